@@ -1,0 +1,1 @@
+"""Exact arithmetic at hardware speed."""
