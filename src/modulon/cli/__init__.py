@@ -1,0 +1,66 @@
+"""The command line. Each command's file parses, calls the library and prints.
+
+Command files import the library inside their functions, so that ``--help`` stays quick.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, NoReturn
+
+import typer
+
+from modulon.cli.common import complain, describe
+from modulon.errors import VerificationError
+
+# Each name is a module of this package with a function `command`.
+COMMANDS = (
+    "devices",
+    "selftest",
+    "bench",
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"modulon {version('modulon')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Exact arithmetic at hardware speed: commit, encrypt and search."""
+
+
+def _application() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    for name in COMMANDS:
+        app.command(name)(import_module(f"modulon.cli.{name}").command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command and exit: with 0, with 1 and a line naming the cause, or 2 for bad usage."""
+    try:
+        _application()(args=arguments, prog_name="modulon")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, TypeError, OSError, MemoryError, VerificationError) as error:
+        complain(describe(error))
+    sys.exit(1)

@@ -1,0 +1,73 @@
+"""``modulon bench``"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from modulon.cli.common import JsonOption, print_table, progress
+
+if TYPE_CHECKING:
+    from modulon.bench.measure import Row
+
+
+def command(
+    topics: Annotated[
+        list[str] | None, typer.Argument(help="Time only these, such as hashes or aes.")
+    ] = None,
+    device: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Time only this device; may repeat.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Use small sizes, to which no target applies.")
+    ] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="Keep raw data and charts here."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Time each job beside its peers or stated baselines."""
+    from modulon import bench, files
+    from modulon.bench.measure import Settings
+    from modulon.device import cpu, registry
+
+    devices = [registry.get(name) for name in device] if device else bench.default_devices()
+    if output is not None:
+        output.mkdir(parents=True, exist_ok=True)
+    rows = []
+    with progress("timing", None) as advance:
+        for row in bench.run(topics or bench.TOPICS, devices, Settings(quick, output)):
+            rows.append(row)
+            advance(1)
+    hardware = {str(device): device.description for device in devices}
+    report = {
+        "format": "modulon-bench",
+        "version": 1,
+        "hardware": hardware,
+        "threads": cpu.threads(),
+        "rows": [{**asdict(row), "ratio": row.ratio, "met": row.met} for row in rows],
+    }
+    if output is not None:
+        with files.writing_text(output / "bench.json") as file:
+            json.dump(report, file, indent=2)
+    if as_json:
+        print(json.dumps(report, indent=2))
+        return
+    for name, description in hardware.items():
+        print(f"{name}: {description}")
+    print_table(("work", "device", "result", "peer", "ratio", "target"), map(_cells, rows))
+
+
+def _cells(row: "Row") -> tuple[str, ...]:
+    def figure(value: float) -> str:
+        return f"{value:,.0f} {row.unit}" if value >= 1000 else f"{value:.4g} {row.unit}"
+
+    peer = row.peer or ""
+    if row.peer_value is not None:
+        peer += f": {figure(row.peer_value)}{' (quoted)' if row.quoted else ''}"
+    ratio = "" if row.ratio is None else f"{row.ratio:.2f}"
+    target = "" if row.target is None else f"{figure(row.target)}, {'met' if row.met else 'MISSED'}"
+    return row.work, row.device, figure(row.value), peer, ratio, target

@@ -1,0 +1,80 @@
+"""What the commands share: options, messages, tables and progress bars."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+DeviceOption = Annotated[
+    str,
+    typer.Option(
+        "--device",
+        metavar="NAME",
+        help="cpu, cuda, cuda:1, hip, opencl or python; auto picks the fastest for the job.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+VerboseOption = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Name the kernel that ran, on standard error.")
+]
+
+
+def complain(message: str) -> None:
+    print(f"modulon: {message}", file=sys.stderr)
+
+
+def describe(error: BaseException) -> str:
+    """An error as one line."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}" if str(error) else "out of memory"
+    return " ".join(str(error).splitlines())
+
+
+def name_kernel(verbose: bool) -> None:
+    """Answer ``--verbose``."""
+    from modulon.device.base import last_kernel
+
+    if verbose:
+        print(f"kernel: {last_kernel() or 'none was needed'}", file=sys.stderr)
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
+) -> None:
+    """Print a table. Cells stay plain text, and lines wrap only on a terminal."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def plain(cell: object) -> Text:
+        return Text("".join(c if c.isprintable() else " " for c in str(cell)))
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings:
+        table.add_column(plain(heading), overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    if title:
+        console.print(plain(title), style="bold")
+    console.print(table)
+
+
+@contextmanager
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """A function that advances a progress bar, drawn only if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(label), total=total)
+        yield lambda done: bar.advance(task, done)

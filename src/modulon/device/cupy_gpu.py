@@ -1,0 +1,168 @@
+"""The ``cuda`` and ``hip`` devices, through CuPy, which also caches compiled kernels on disk."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.device.gpu import MAX_GROUP_THREADS, Array, DeviceArray, Gpu
+from modulon.device.program import Target
+from modulon.errors import DeviceError
+
+_INSTALL = {"cuda": "modulon's cuda12 or cuda13 extra", "hip": "ROCm 7 and modulon's rocm extra"}
+_DEFAULT_SHARED_BYTES = 48 << 10
+# NVIDIA's other chips run doubles at a 32nd of the single-precision rate, or less.
+_FAST_FP64_CAPABILITIES = (60, 70, 80, 90, 100)
+
+
+def discover(kind: str) -> list[Gpu]:
+    """The cards of `kind`, ``"cuda"`` or ``"hip"``."""
+    try:
+        import cupy
+    except ImportError as error:
+        raise DeviceError(f"CuPy cannot be imported: install {_INSTALL[kind]}") from error
+    if cupy.cuda.runtime.is_hip != (kind == "hip"):
+        raise DeviceError(f"CuPy is built for the other vendor: install {_INSTALL[kind]}")
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise DeviceError(f"no card or no driver was found ({error})") from error
+    return [CupyGpu(cupy, kind, index) for index in range(count)]
+
+
+class _ForeignStream:
+    """Another library's stream, in the form that CuPy adopts."""
+
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+
+class CupyGpu(Gpu):
+    """A card. A `DeviceArray`'s memory is a CuPy memory pointer, and a queue is a stream."""
+
+    def __init__(self, cupy: Any, kind: str, index: int) -> None:
+        self.cupy = cupy
+        self._runtime = cupy.cuda.runtime
+        properties = self._runtime.getDeviceProperties(index)
+        self.max_array_bytes = properties["totalGlobalMem"]
+        name = properties["name"].decode()
+        super().__init__(kind, f"{name}, {self.max_array_bytes / 2**30:.0f} GiB", index)
+        capability = 10 * properties["major"] + properties["minor"]
+        if kind == "cuda":
+            self.target = Target(kind, capability, capability in _FAST_FP64_CAPABILITIES)
+        else:
+            self.target = Target(kind, fast_fp64=capability // 10 == 9)  # the Instinct line
+        self.multiprocessors = properties["multiProcessorCount"]
+        self.max_threads = min(properties["maxThreadsPerBlock"], MAX_GROUP_THREADS)
+        self.max_shared_bytes = max(
+            properties["sharedMemPerBlock"], properties.get("sharedMemPerBlockOptin", 0)
+        )
+
+    def selected(self) -> Any:
+        """A context in which this card is CuPy's current one."""
+        return self.cupy.cuda.Device(self.index)
+
+    def adopt(self, array: Any) -> DeviceArray:
+        """A CuPy array as a `DeviceArray`: the same memory, unless it is strided."""
+        if not array.flags.c_contiguous:
+            with self.selected():
+                array = array.copy(order="C")
+        return DeviceArray(self, array.data, 0, array.shape, array.dtype)
+
+    def export(self, array: DeviceArray) -> Any:
+        """The same memory as a CuPy array."""
+        with self.selected():
+            return self.cupy.ndarray(array.shape, array.dtype, array.memory + array.offset)
+
+    def foreign_queue(self, handle: int) -> Any:
+        streams = self.cupy.cuda.Stream
+        with self.selected():
+            return streams.from_external(_ForeignStream(handle)) if handle else streams.null
+
+    def clear(self, array: DeviceArray) -> None:
+        with self.selected():
+            self._runtime.memsetAsync(array.address, 0, array.nbytes, self._stream().ptr)
+
+    def wait(self) -> None:
+        with self.selected():
+            self._stream().synchronize()
+
+    def wait_all(self) -> None:
+        self.selected().synchronize()
+
+    def free_bytes(self) -> int:
+        with self.selected():
+            pooled = self.cupy.get_default_memory_pool().free_bytes()
+            return int(self._runtime.memGetInfo()[0] + pooled)
+
+    def pinned(self, nbytes: int) -> NDArray[np.uint8]:
+        with self.selected():
+            return np.frombuffer(self.cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)
+
+    def is_pinned(self, host: NDArray[Any]) -> bool:
+        try:
+            with self.selected():
+                attributes = self._runtime.pointerGetAttributes(host.ctypes.data)
+        except RuntimeError:  # ROCm's answer for memory that it does not know
+            return False
+        return bool(attributes.hostPointer and attributes.devicePointer)
+
+    def new_queue(self) -> Any:
+        with self.selected():
+            return self.cupy.cuda.Stream(non_blocking=True)
+
+    @contextmanager
+    def using(self, queue: Any) -> Iterator[None]:
+        with self.selected(), queue:
+            yield
+
+    def address_of(self, memory: Any) -> int:
+        return int(memory.ptr)
+
+    def _stream(self) -> Any:
+        return self.cupy.cuda.get_current_stream()
+
+    def _allocate(self, nbytes: int) -> Any:
+        with self.selected():
+            return self.cupy.cuda.alloc(nbytes)
+
+    def _copy(self, target: Array, source: Array) -> None:
+        to, origin = (
+            array.address if isinstance(array, DeviceArray) else array.ctypes.data
+            for array in (target, source)
+        )
+        runtime = self._runtime
+        with self.selected():
+            runtime.memcpyAsync(
+                to, origin, target.nbytes, runtime.memcpyDefault, self._stream().ptr
+            )
+
+    def _compile(self, source: str) -> Any:
+        with self.selected():
+            return self.cupy.RawModule(code=source, options=("-std=c++17",)), {}
+
+    def _pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
+        return (np.uint64(0 if array is None else array.address),)
+
+    def _launch(
+        self,
+        module: Any,
+        name: str,
+        groups: int,
+        threads: int,
+        values: list[object],
+        shared_bytes: int,
+    ) -> None:
+        code, kernels = module
+        with self.selected():
+            kernel = kernels.get(name)
+            if kernel is None:
+                kernel = kernels[name] = code.get_function(name)
+            if shared_bytes > _DEFAULT_SHARED_BYTES and self.kind == "cuda":
+                kernel.max_dynamic_shared_size_bytes = shared_bytes
+            kernel((groups,), (threads,), tuple(values), shared_mem=shared_bytes)

@@ -1,0 +1,292 @@
+"""What a GPU back end provides, and the arrays that live on one."""
+
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from modulon.device.base import Device, record_kernel
+from modulon.device.program import Parameter, Program, Target
+
+MAX_GROUPS = 2**31 - 1
+MAX_GROUP_THREADS = 1024
+_CACHED_BYTES = 256 << 20
+_SCALARS: dict[str, Callable[[Any], object]] = {
+    "u32": np.uint32,
+    "i32": np.int32,
+    "u64": np.uint64,
+    "i64": np.int64,
+    "float": np.float32,
+    "double": np.float64,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DeviceArray:
+    """A C-contiguous array in a GPU's memory. Reshapes, views and row slices share that memory."""
+
+    device: "Gpu"
+    memory: Any
+    """The back end's object that owns the bytes."""
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def address(self) -> int:
+        """The first byte's address, or under OpenCL its offset in an aligned buffer."""
+        return self.device.address_of(self.memory) + self.offset
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={str(self.device)!r})"
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
+        raise TypeError(f"the array is on {self.device}: fetch it with modulon.to_host")
+
+    def reshape(self, shape: int | Sequence[int], *more: int) -> "DeviceArray":
+        wanted = (shape, *more) if isinstance(shape, int) else tuple(shape)
+        known = math.prod(size for size in wanted if size != -1)
+        sizes = tuple(self.size // known if size == -1 and known else size for size in wanted)
+        if math.prod(sizes) != self.size or min(sizes, default=0) < 0:
+            raise ValueError(f"cannot reshape an array of shape {self.shape} to {wanted}")
+        return DeviceArray(self.device, self.memory, self.offset, sizes, self.dtype)
+
+    def view(self, dtype: DTypeLike) -> "DeviceArray":
+        """The same bytes as another type; the last axis changes length to suit."""
+        new = np.dtype(dtype)
+        if new.itemsize == self.dtype.itemsize:
+            return replace(self, dtype=new)
+        length, rest = divmod(math.prod(self.shape[-1:]) * self.dtype.itemsize, new.itemsize)
+        if rest or self.address % new.itemsize:
+            raise ValueError(f"{self!r} does not divide into aligned items of type {new}")
+        return replace(self, shape=(*self.shape[:-1], length), dtype=new)
+
+    def __getitem__(self, index: int | slice) -> "DeviceArray":
+        """One row, or a run of rows."""
+        row_shape = self.shape[1:]
+        rows = range(self.shape[0])[index]
+        if isinstance(rows, int):
+            first, shape = rows, row_shape
+        elif rows.step == 1:
+            first, shape = rows.start, (len(rows), *row_shape)
+        else:
+            raise ValueError("a slice of a device array must have step 1")
+        offset = self.offset + first * math.prod(row_shape) * self.dtype.itemsize
+        return DeviceArray(self.device, self.memory, offset, shape, self.dtype)
+
+
+Array: TypeAlias = NDArray[Any] | DeviceArray
+
+
+class Gpu(Device, ABC):
+    """A device that runs `Program`s. Work is queued in order, and `wait` or a download ends it."""
+
+    target: Target
+    multiprocessors: int
+    max_threads: int
+    """The most threads in a group."""
+    max_shared_bytes: int
+    """The most shared memory in a group."""
+    max_array_bytes: int
+    """The largest single allocation."""
+
+    def __init__(self, kind: str, description: str, index: int) -> None:
+        super().__init__(kind, description, index)
+        self._programs: dict[Hashable, tuple[Any, dict[str, list[Parameter]]]] = {}
+        self._tables: OrderedDict[Hashable, DeviceArray] = OrderedDict()
+        self._lock = threading.RLock()
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> DeviceArray:
+        """A new array, aligned to at least 128 bytes. Raises MemoryError if it does not fit."""
+        sizes = (shape,) if isinstance(shape, int) else tuple(shape)
+        item = np.dtype(dtype)
+        nbytes = math.prod(sizes) * item.itemsize
+        if nbytes > self.max_array_bytes:
+            raise MemoryError(
+                f"{self} holds arrays of at most {self.max_array_bytes:,} bytes, not {nbytes:,}"
+            )
+        return DeviceArray(self, self._allocate(max(nbytes, 1)), 0, sizes, item)
+
+    def zeros(self, shape: int | Sequence[int], dtype: DTypeLike) -> DeviceArray:
+        array = self.empty(shape, dtype)
+        self.clear(array)
+        return array
+
+    def upload(self, host: NDArray[Any]) -> DeviceArray:
+        """Copy a host array here. The host array may be changed as soon as this returns."""
+        array = self.empty(host.shape, host.dtype)
+        self.copy(array, np.ascontiguousarray(host))
+        return array
+
+    def download(self, array: DeviceArray) -> NDArray[Any]:
+        host = np.empty(array.shape, array.dtype)
+        self.copy(host, array)
+        return host
+
+    def table(self, key: Hashable, build: Callable[[], NDArray[Any] | DeviceArray]) -> DeviceArray:
+        """A constant that is built once and kept here while it is among those recently used."""
+        with self._lock:
+            if key in self._tables:
+                self._tables.move_to_end(key)
+                return self._tables[key]
+            built = build()
+            array = self._tables[key] = (
+                built if isinstance(built, DeviceArray) else self.upload(built)
+            )
+            self.wait()  # any queue may read it from now on
+            while sum(table.nbytes for table in self._tables.values()) > max(
+                _CACHED_BYTES, array.nbytes
+            ):
+                self.wait_all()  # another queue may still be reading the oldest
+                self._tables.popitem(last=False)
+            return array
+
+    def copy(self, target: Array, source: Array, *, wait: bool = True) -> None:
+        """Copy between contiguous arrays of the same byte size, at least one of them here.
+
+        A copy to or from the host is complete on return, unless ``wait=False``: then the host
+        array must stay alive and untouched until `wait`. A copy within the device is queued, and
+        its arrays must not overlap.
+        """
+        if target.nbytes != source.nbytes:
+            raise ValueError(f"cannot copy {source.nbytes} bytes into {target.nbytes}")
+        hosts = [array for array in (target, source) if isinstance(array, np.ndarray)]
+        if any(not host.flags.c_contiguous for host in hosts):
+            raise ValueError("a host array must be contiguous to be copied to or from a GPU")
+        if target.nbytes:
+            self._copy(target, source)
+            if hosts and wait:
+                self.wait()
+
+    def launch(
+        self,
+        program: Program,
+        name: str,
+        groups: int,
+        threads: int,
+        *arguments: object,
+        shared_bytes: int = 0,
+        record: bool = True,
+    ) -> None:
+        """Queue the kernel `name` on `groups` groups of `threads` threads.
+
+        Pointers are `DeviceArray`s or None, scalars are Python numbers, and a struct is a NumPy
+        array of its bytes. `shared_bytes` is the size of the kernel's LARGE_SHARED array.
+        Housekeeping kernels pass ``record=False`` to stay out of `last_kernel`.
+        """
+        if groups > MAX_GROUPS or threads > self.max_threads:
+            raise ValueError(f"{self} cannot run {groups} groups of {threads} threads")
+        if record:
+            record_kernel(str(self), f"{program.label}.{name}")
+        if groups == 0:
+            return
+        module, signatures = self._compiled(program)
+        values: list[object] = []
+        for parameter, argument in zip(signatures[name], arguments, strict=True):
+            if parameter.is_pointer:
+                if argument is not None and not (
+                    isinstance(argument, DeviceArray) and argument.device is self
+                ):
+                    raise TypeError(f"argument {parameter.name} of {name} is not on {self}")
+                values.extend(self._pointer(argument))
+            else:
+                scalar = _SCALARS.get(parameter.c_type.removeprefix("const "), _struct)
+                values.append(scalar(argument))
+        self._launch(module, name, groups, threads, values, shared_bytes)
+
+    def _compiled(self, program: Program) -> tuple[Any, dict[str, list[Parameter]]]:
+        compiled = self._programs.get(program.key)
+        if compiled is None:
+            compiled = self._compile(program.source(self.target)), program.signatures(self.target)
+            self._programs[program.key] = compiled
+        return compiled
+
+    @abstractmethod
+    def clear(self, array: DeviceArray) -> None:
+        """Queue the zeroing of an array."""
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Wait for the current queue."""
+
+    @abstractmethod
+    def wait_all(self) -> None:
+        """Wait for every queue."""
+
+    @abstractmethod
+    def free_bytes(self) -> int:
+        """About how much more can be allocated."""
+
+    @abstractmethod
+    def pinned(self, nbytes: int) -> NDArray[np.uint8]:
+        """Host memory that copies can use while kernels run."""
+
+    @abstractmethod
+    def is_pinned(self, host: NDArray[Any]) -> bool: ...
+
+    @abstractmethod
+    def new_queue(self) -> Any: ...
+
+    @abstractmethod
+    def using(self, queue: Any) -> AbstractContextManager[object]:
+        """Make `queue` this thread's current queue."""
+
+    @abstractmethod
+    def address_of(self, memory: Any) -> int: ...
+
+    @abstractmethod
+    def _allocate(self, nbytes: int) -> Any: ...
+
+    @abstractmethod
+    def _copy(self, target: Array, source: Array) -> None: ...
+
+    @abstractmethod
+    def _compile(self, source: str) -> Any: ...
+
+    @abstractmethod
+    def _pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
+        """The values that pass one pointer to a kernel."""
+
+    @abstractmethod
+    def _launch(
+        self,
+        module: Any,
+        name: str,
+        groups: int,
+        threads: int,
+        values: list[object],
+        shared_bytes: int,
+    ) -> None: ...
+
+
+def _struct(argument: Any) -> NDArray[np.void]:
+    """One item that spans the argument's bytes: that is how both runtimes take a struct."""
+    flat = np.ascontiguousarray(argument).reshape(-1).view(np.uint8)
+    return flat.view(np.dtype((np.void, flat.size)))
+
+
+def groups_for(count: int, per_group: int) -> int:
+    """How many groups cover `count` items."""
+    return -(-count // per_group)

@@ -1,0 +1,186 @@
+"""The ``opencl`` device, through pyopencl. It and the drivers cache compiled kernels on disk."""
+
+import threading
+import warnings
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.device.gpu import MAX_GROUP_THREADS, Array, DeviceArray, Gpu
+from modulon.device.program import Target
+from modulon.errors import DeviceError
+
+# PoCL offers megabytes of local memory. Holding it to a card's keeps its tests faithful.
+_MAX_SHARED_BYTES = 64 << 10
+
+
+def discover() -> list[Gpu]:
+    """Every OpenCL device, cards before processors."""
+    try:
+        import pyopencl as cl
+    except ImportError as error:
+        raise DeviceError("pyopencl cannot be imported: install modulon's opencl extra") from error
+    try:
+        found = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+    except cl.Error:
+        found = []
+    if not found:
+        raise DeviceError("no OpenCL driver was found: install your card's, or PoCL")
+    found.sort(key=lambda device: not device.type & cl.device_type.GPU)
+    return [OpenclGpu(cl, device, index) for index, device in enumerate(found)]
+
+
+class OpenclGpu(Gpu):
+    """An OpenCL device. A `DeviceArray`'s memory is a buffer."""
+
+    def __init__(self, cl: Any, device: Any, index: int) -> None:
+        super().__init__("opencl", f"{device.name.strip()} ({device.platform.name})", index)
+        self._cl = cl
+        self._device = device
+        self._local = threading.local()
+        self._queues: weakref.WeakSet[_Queue] = weakref.WeakSet()
+        # Only a card's own local memory is a scratchpad: Oclgrind claims to be every type at once.
+        on_cpu = bool(device.type & cl.device_type.CPU)
+        self.target = Target("opencl", on_cpu=on_cpu)
+        self.multiprocessors = device.max_compute_units
+        self.max_threads = min(device.max_work_group_size, MAX_GROUP_THREADS)
+        self.max_shared_bytes = min(device.local_mem_size, _MAX_SHARED_BYTES)
+        self.max_array_bytes = device.max_mem_alloc_size
+
+    @cached_property
+    def _context(self) -> Any:
+        with self._lock:
+            return self.__dict__.get("_context") or self._cl.Context([self._device])
+
+    @cached_property
+    def _default_queue(self) -> "_Queue":
+        with self._lock:
+            return self.__dict__.get("_default_queue") or self.new_queue()
+
+    @property
+    def _queue(self) -> "_Queue":
+        return getattr(self._local, "queue", None) or self._default_queue
+
+    def clear(self, array: DeviceArray) -> None:
+        if array.nbytes:
+            with self._memory_errors():
+                self._cl.enqueue_fill_buffer(
+                    self._queue.handle, array.memory, np.uint8(0), array.offset, array.nbytes
+                )
+
+    def wait(self) -> None:
+        self._queue.finish()
+
+    def wait_all(self) -> None:
+        for queue in list(self._queues):
+            queue.finish()
+
+    def free_bytes(self) -> int:
+        """OpenCL does not say what is in use, so this is half of all the memory."""
+        return int(self._device.global_mem_size // 2)
+
+    def pinned(self, nbytes: int) -> NDArray[np.uint8]:
+        cl = self._cl
+        buffer = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        host: NDArray[np.uint8] = cl.enqueue_map_buffer(
+            self._default_queue.handle, buffer, access, 0, (nbytes,), np.uint8
+        )[0]
+        return host
+
+    def is_pinned(self, host: NDArray[Any]) -> bool:
+        owner: object = host
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        return self.target.on_cpu or isinstance(owner, self._cl.MemoryMap)
+
+    def new_queue(self) -> "_Queue":
+        queue = _Queue(self._cl.CommandQueue(self._context))
+        self._queues.add(queue)
+        return queue
+
+    @contextmanager
+    def using(self, queue: Any) -> Iterator[None]:
+        before = getattr(self._local, "queue", None)
+        self._local.queue = queue
+        try:
+            yield
+        finally:
+            self._local.queue = before
+
+    def address_of(self, memory: Any) -> int:
+        return 0
+
+    @contextmanager
+    def _memory_errors(self) -> Iterator[None]:
+        """Drivers allocate late, so any call may be the one that finds the memory gone."""
+        try:
+            yield
+        except self._cl.MemoryError as error:
+            raise MemoryError(f"{self} is out of memory") from error
+
+    def _allocate(self, nbytes: int) -> Any:
+        with self._memory_errors():
+            return self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, nbytes)
+
+    def _copy(self, target: Array, source: Array) -> None:
+        options: dict[str, int] = {}
+        ends = []
+        for array, side in ((target, "dst"), (source, "src")):
+            if isinstance(array, DeviceArray):
+                options[f"{side}_offset"] = array.offset
+                ends.append(array.memory)
+            else:
+                ends.append(array.reshape(-1).view(np.uint8))
+        queue = self._queue
+        with self._memory_errors():
+            if len(options) == 2:
+                self._cl.enqueue_copy(queue.handle, *ends, byte_count=target.nbytes, **options)
+            else:
+                event = self._cl.enqueue_copy(queue.handle, *ends, is_blocking=False, **options)
+                queue.host_copies.append(event)
+
+    def _compile(self, source: str) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", self._cl.CompilerWarning)
+            return self._cl.Program(self._context, source).build(["-cl-std=CL1.2", "-w"]), {}
+
+    def _pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
+        return (None, np.uint64(0)) if array is None else (array.memory, np.uint64(array.offset))
+
+    def _launch(
+        self,
+        module: Any,
+        name: str,
+        groups: int,
+        threads: int,
+        values: list[object],
+        shared_bytes: int,
+    ) -> None:
+        code, kernels = module
+        with self._lock, self._memory_errors():  # a kernel object holds one set of arguments
+            kernel = kernels.get(name)
+            if kernel is None:
+                kernel = kernels[name] = self._cl.Kernel(code, name)
+            for position, value in enumerate(values):
+                kernel.set_arg(position, value)
+            self._cl.enqueue_nd_range_kernel(
+                self._queue.handle, kernel, (groups * threads,), (threads,)
+            )
+
+
+class _Queue:
+    """A command queue with its unfinished host copies: dropping one's event would wait for it."""
+
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+        self.host_copies: list[Any] = []
+
+    def finish(self) -> None:
+        self.handle.finish()
+        self.host_copies.clear()

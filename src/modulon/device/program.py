@@ -1,0 +1,125 @@
+"""GPU programs: one source file, specialised by Python, for CUDA, HIP and OpenCL alike."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent.parent
+_INCLUDE = re.compile(r'^#include "([\w/.]+)"$', re.MULTILINE)
+_KERNEL = re.compile(r"^(KERNEL\([^{;]*?\)\s+void\s+(\w+)\s*)\(([^(){};]*)\)\s*\{", re.MULTILINE)
+_PARAMETER = re.compile(r"(.*?)\s*(\w+)$", re.DOTALL)
+_GENERATED = "generated.cuh"
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a program may assume of the device that it is compiled for."""
+
+    backend: str
+    """``"cuda"``, ``"hip"`` or ``"opencl"``; the source sees BACKEND_CUDA and so on."""
+    capability: int = 0
+    """NVIDIA's compute capability under CUDA, such as 90; otherwise 0."""
+    fast_fp64: bool = False
+    """Doubles run about as fast as 32-bit integer products (FAST_FP64)."""
+    on_cpu: bool = False
+    """An OpenCL device that is a processor: no warps, and memory behind caches (ON_CPU)."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A kernel parameter: its C type as written, and its name."""
+
+    c_type: str
+    name: str
+
+    @property
+    def is_pointer(self) -> bool:
+        return "*" in self.c_type
+
+
+class Program:
+    """A source file of the package with its macros and generated text.
+
+    `path` is relative to the package. `generated` replaces ``#include "generated.cuh"``; it is
+    written to the compiler's cache on disk, so it must hold neither secrets nor users' text.
+    """
+
+    def __init__(
+        self, path: str, defines: Mapping[str, int | str] | None = None, generated: str = ""
+    ) -> None:
+        self.path = path
+        self.defines = {
+            name: int(value) if isinstance(value, bool) else value
+            for name, value in (defines or {}).items()
+        }
+        self.generated = generated
+        self.label = path.removesuffix(".cu").removesuffix("/gpu").replace("/", ".")
+        self.key = (path, tuple(self.defines.items()), generated)
+
+    def __repr__(self) -> str:
+        return " ".join([self.path, *(f"{name}={value}" for name, value in self.defines.items())])
+
+    def source(self, target: Target) -> str:
+        """The whole text to compile, with no includes left."""
+        text = self._portable_source(target)
+        return _KERNEL.sub(_with_offsets, text) if target.backend == "opencl" else text
+
+    def signatures(self, target: Target) -> dict[str, list[Parameter]]:
+        """The parameters of each kernel."""
+        kernels = _KERNEL.finditer(self._portable_source(target))
+        return {kernel[2]: _parameters(kernel[3]) for kernel in kernels}
+
+    def _portable_source(self, target: Target) -> str:
+        defines = {
+            **{f"BACKEND_{name.upper()}": int(name == target.backend) for name in _BACKENDS},
+            "CAPABILITY": target.capability,
+            "FAST_FP64": int(target.fast_fp64),
+            "ON_CPU": int(target.on_cpu),
+            **self.defines,
+        }
+        included: set[str] = set()
+
+        def expand(path: str) -> str:
+            if path in included:
+                return ""
+            included.add(path)
+            text = self.generated if path == _GENERATED else _read(path)
+            return _INCLUDE.sub(lambda include: expand(include[1]), text)
+
+        macros = "".join(f"#define {name} {value}\n" for name, value in defines.items())
+        return macros + expand("device/prelude.cuh") + expand(self.path)
+
+
+_BACKENDS = ("cuda", "hip", "opencl")
+
+
+@cache
+def _read(path: str) -> str:
+    return (_PACKAGE / path).read_text(encoding="utf-8")
+
+
+def _parameters(text: str) -> list[Parameter]:
+    declarations = (_PARAMETER.match(part.strip()) for part in text.split(","))
+    return [Parameter(" ".join(found[1].split()), found[2]) for found in declarations if found]
+
+
+def _with_offsets(kernel: re.Match[str]) -> str:
+    """Pass each pointer as a buffer and a byte offset: OpenCL has no pointers into buffers."""
+    declarations, prologue = [], []
+    for parameter in _parameters(kernel[3]):
+        c_type, name = parameter.c_type, parameter.name
+        if parameter.is_pointer:
+            declarations.append(f"GLOBAL u8* {name}_buffer, u64 {name}_offset")
+            cast = c_type.replace("RESTRICT", "")
+            prologue.append(f" {c_type} {name} = ({cast})({name}_buffer + {name}_offset);")
+        else:
+            declarations.append(f"{c_type} {name}")
+    return f"{kernel[1]}({', '.join(declarations)}) {{{''.join(prologue)}"
+
+
+def constant_array(c_type: str, name: str, values: Iterable[int]) -> str:
+    """C text for a table in constant memory, of a prelude integer type or of whole doubles."""
+    form = {"u64": "U64({})", "i64": "(i64){}", "u32": "{}u", "double": "{}.0"}.get(c_type, "{}")
+    return f"CONSTANT {c_type} {name}[] = {{{', '.join(map(form.format, values))}}};\n"

@@ -1,0 +1,1 @@
+"""Goldilocks and word-size modular arithmetic: Python, SIMD and GPU primitives."""

@@ -1,0 +1,105 @@
+"""Opening input and output files. ``-`` is the standard stream, and no output is half written."""
+
+import errno
+import io
+import os
+import secrets
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TextIO, TypeAlias
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def reading(path: FilePath) -> Iterator[BinaryIO]:
+    """A file to read, or standard input for ``-``."""
+    if os.fspath(path) == "-":
+        yield sys.stdin.buffer
+    else:
+        with Path(path).open("rb") as file:
+            yield file
+
+
+def read_into(file: BinaryIO, buffer: memoryview) -> int:
+    """Fill `buffer` unless the file ends first, even from a pipe. Returns the bytes read."""
+    filled = 0
+    while filled < len(buffer):
+        count = file.readinto(buffer[filled:])  # type: ignore[attr-defined]
+        if not count:
+            break
+        filled += count
+    return filled
+
+
+@contextmanager
+def writing(path: FilePath, *, private: bool = False) -> Iterator[BinaryIO]:
+    """A file that appears at `path` only if the block ends without an error.
+
+    It is written beside its target, flushed to disk and renamed into place, so an earlier file
+    survives any failure. It keeps that file's permissions; a `private` one has mode 0600.
+    ``-``, pipes and devices are written directly.
+    """
+    if os.fspath(path) == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    given = Path(path)
+    if given.exists() and not given.is_file():
+        with given.open("wb") as stream:
+            yield stream
+        return
+    target = given.resolve()  # replace what a link points to, not the link
+    earlier_mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    if earlier_mode is not None and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(given))
+    mode = 0o600 if private else earlier_mode
+    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.part")
+    try:
+        descriptor, named = _create(draft, 0o666 if mode is None else mode)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(given)) from None
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            if mode is not None:
+                os.fchmod(descriptor, mode)
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+            if not named:
+                _name(descriptor, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _create(draft: Path, mode: int) -> tuple[int, bool]:
+    """Open a new file. Where Linux allows it has no name yet, so even a kill leaves nothing."""
+    if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
+        try:
+            return os.open(draft.parent, os.O_TMPFILE | os.O_WRONLY, mode), False
+        except OSError:
+            pass  # not every file system has unnamed files; a real fault will show again below
+    return os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode), True
+
+
+def _name(descriptor: int, draft: Path) -> None:
+    descriptors = os.open("/proc/self/fd", os.O_RDONLY)
+    try:
+        os.link(str(descriptor), draft, src_dir_fd=descriptors, follow_symlinks=True)
+    finally:
+        os.close(descriptors)
+
+
+@contextmanager
+def writing_text(path: FilePath, *, private: bool = False) -> Iterator[TextIO]:
+    """`writing`, for UTF-8 text whose line ends are written as they are given."""
+    with writing(path, private=private) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="", write_through=True)
+        try:
+            yield text
+        finally:
+            text.detach()

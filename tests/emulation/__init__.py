@@ -1,0 +1,75 @@
+"""A stand-in for the extension that sends each launch to runner.cpp under an emulator."""
+
+import operator
+import shlex
+import struct
+import subprocess
+import threading
+
+import numpy as np
+
+from modulon.device import cpu
+
+
+class RemoteKernels:
+    def __init__(self, command):
+        self._process = subprocess.Popen(
+            shlex.split(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        self._lock = threading.Lock()
+        self._isas = self._line()
+        self._kernels = list(iter(self._line, []))
+
+    def _line(self):
+        return self._process.stdout.readline().decode().split()
+
+    def supported_isas(self):
+        return self._isas
+
+    def kernels(self):
+        return [tuple(kernel[:3]) for kernel in self._kernels]
+
+    def launch(self, index, count, grain, threads, arguments):
+        pairs = list(zip(self._kernels[index][3], arguments, strict=True))
+        buffers = {
+            position: np.frombuffer(value, np.uint8)
+            for position, (letter, value) in enumerate(pairs)
+            if letter in "rw" and value is not None
+        }
+        offsets, size = _lay_out(buffers)
+        memory = np.zeros(size, np.uint8)
+        words = [index, count, grain, size]
+        for position, (letter, value) in enumerate(pairs):
+            if position in buffers:
+                words.append(offsets[position])
+                memory[offsets[position] :][: buffers[position].size] = buffers[position]
+            elif letter == "f":
+                words.append(int(np.float64(value).view(np.uint64)))
+            else:
+                words.append(0 if value is None else operator.index(value) % 2**64)
+        with self._lock:
+            self._process.stdin.write(struct.pack(f"<{len(words)}Q", *words) + memory.tobytes())
+            self._process.stdin.flush()
+            reply = np.frombuffer(self._process.stdout.read(size + 1), np.uint8)
+        assert reply.size == size + 1, "the runner stopped"
+        for position, buffer in buffers.items():
+            if pairs[position][0] == "w":
+                buffer[:] = reply[offsets[position] :][: buffer.size]
+        return bool(reply[-1])
+
+
+def _lay_out(buffers):
+    """Offsets, never 0, in one block that keep the buffers' overlaps and their alignment."""
+    offsets, shift, reach = {}, 0, 0
+    for position, buffer in sorted(buffers.items(), key=lambda item: item[1].ctypes.data):
+        address = buffer.ctypes.data
+        if address >= reach:
+            shift = (reach + shift) // 64 * 64 + 64 + address % 64 - address
+        offsets[position] = address + shift
+        reach = max(reach, address + buffer.size)
+    return offsets, reach + shift
+
+
+def emulate(command):
+    remote = RemoteKernels(command)
+    cpu.native = lambda: remote

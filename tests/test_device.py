@@ -1,0 +1,191 @@
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import modulon
+from modulon.device import arrays, cpu, registry, streaming
+from modulon.device.arrays import Call
+from modulon.device.gpu import DeviceArray, groups_for
+from modulon.device.program import Program
+
+ADD_INDEX = Program(
+    "generated.cuh",
+    generated="""
+typedef struct { u32 factors[2]; } Factors;
+KERNEL(64, 1) void add_index(GLOBAL const u64* source, GLOBAL u64* target, u64 count, u64 first,
+                             Factors scale) {
+    const u64 i = global_index();
+    if (i < count) target[i] = source[i] * scale.factors[1] + first + i;
+}
+""",
+)
+
+
+def doubled_plus_index(device, source, target):
+    def compute(rows, result, first):
+        if isinstance(rows, DeviceArray):
+            arguments = rows, result, len(rows), first, np.array([0, 2], np.uint32)
+            device.launch(ADD_INDEX, "add_index", groups_for(len(rows), 64), 64, *arguments)
+        else:
+            result[:] = rows * 2 + np.arange(first, first + len(rows), dtype=np.uint64)
+
+    streaming.map_rows(device, compute, source, target)
+
+
+def test_every_listed_device_can_be_named():
+    found = modulon.devices()
+    assert {"cpu", "python"} <= {str(device) for device in found}
+    assert [registry.get(str(device)) for device in found] == found
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("gpu", "unknown device"), ("cuda:x", "unknown device"), ("cpu:1", "no device cpu:1")],
+)
+def test_a_bad_device_is_named(name, message):
+    with pytest.raises(ValueError, match=message):
+        modulon.to_device([1], name)
+
+
+def test_a_missing_device_says_what_to_install():
+    missing = "hip" if isinstance(registry.survey("hip"), str) else "cuda"
+    with pytest.raises(modulon.DeviceError, match="install"):
+        modulon.to_device([1], missing)
+
+
+@pytest.mark.parametrize(("variable", "value"), [("MODULON_ISA", "mmx"), ("MODULON_THREADS", "0")])
+def test_a_bad_cap_is_named(monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(ValueError, match=variable):
+        streaming.copy_host(np.empty(1 << 20, np.uint8), np.zeros(1 << 20, np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("data", "dtype"),
+    [([1, 2**64 - 1], np.uint64), ([[-1], [2]], np.int64), (b"abc", np.uint8), ([], np.uint64)],
+)
+def test_lists_and_bytes_keep_their_values(device, data, dtype):
+    back = modulon.to_host(modulon.to_device(data, device))
+    assert (back.dtype, back.tolist()) == (dtype, list(data))
+
+
+@pytest.mark.parametrize("data", [[2**64], [-1, 2**63]])
+def test_integers_never_wrap(data):
+    with pytest.raises(ValueError, match="64-bit"):
+        modulon.to_device(data, "cpu")
+
+
+def test_strided_and_byte_swapped_arrays_keep_their_values(device):
+    data = np.arange(24, dtype=">u4").reshape(4, 6).T[::2]
+    assert modulon.to_host(modulon.to_device(data, device)).tolist() == data.tolist()
+
+
+def test_views_share_memory(gpu):
+    device = registry.get(gpu)
+    whole = device.upload(np.arange(12, dtype=np.uint32))
+    rows = whole.reshape(-1, 4)
+    device.clear(rows[1])
+    device.copy(rows[2][:2], whole[2:4])
+    assert device.download(whole).tolist() == [0, 1, 2, 3, 0, 0, 0, 0, 2, 3, 10, 11]
+    assert device.download(rows[-1].view(np.uint64)).tolist() == [2 + (3 << 32), 10 + (11 << 32)]
+    assert arrays.overlap(whole[3:5], rows[1]) and not arrays.overlap(whole[:4], rows[1])
+
+
+@pytest.mark.parametrize("count", [0, 1, 1000, 300_001])
+@pytest.mark.parametrize("layout", ["plain", "strided", "in place", "shifted", "pinned"])
+def test_host_rows_stream_through_any_device(device, monkeypatch, count, layout):
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", 1 << 18)
+    monkeypatch.setattr(streaming, "_pipeline", streaming._Pipeline)
+    where = registry.get(device)
+    memory = np.empty(2 * count + 1, np.uint64)
+    if layout == "pinned" and hasattr(where, "pinned"):
+        memory = where.pinned(memory.nbytes).view(np.uint64)
+    memory[:] = np.arange(len(memory)) ** 2
+    source = memory[: 2 * count : 2] if layout == "strided" else memory[:count]
+    targets = {"in place": source, "shifted": memory[1 : count + 1], "pinned": memory[count + 1 :]}
+    target = targets.get(layout, np.empty(count, np.uint64))
+    expected = source * 2 + np.arange(count, dtype=np.uint64)
+    doubled_plus_index(where, source, target)
+    assert np.array_equal(target, expected)
+
+
+@pytest.mark.parametrize("runs_on", [None, "cpu"])
+def test_results_stay_beside_their_input(gpu, runs_on):
+    data = modulon.to_device([5, 6, 7], gpu)
+    with Call(data, runs_on) as call:
+        target = call.output(None, (3,), np.uint64)
+        doubled_plus_index(call.device, call.array(data), target)
+        result = call.result(target)
+    assert type(result) is type(data)
+    assert modulon.to_host(result).tolist() == [10, 13, 16]
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        ([0, 0], "must be an array"),
+        (np.zeros(2, np.int64), "type int64"),
+        (np.zeros(3, np.uint64), "shape"),
+        (np.zeros(4, np.uint64)[::2], "contiguous"),
+        (np.frombuffer(bytes(16), np.uint64), "read-only"),
+        (np.frombuffer(bytearray(17), np.uint64, offset=1), "aligned"),
+    ],
+)
+def test_a_bad_out_is_refused(out, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        Call(None, "cpu").output(out, (2,), np.uint64)
+
+
+def test_an_oversized_array_leaves_the_device_usable(gpu):
+    with pytest.raises(MemoryError):
+        registry.get(gpu).empty(2**50, np.uint8)
+    assert modulon.to_host(modulon.to_device([1], gpu)).tolist() == [1]
+
+
+def copies_correctly(seed):
+    source = np.random.default_rng(seed).integers(0, 256, 100_003, np.uint8)
+    target = np.zeros_like(source)
+    cpu.launch("memory.copy", len(source), target, source, grain=1000)
+    return np.array_equal(source, target)
+
+
+def test_many_threads_may_launch_at_once():
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(copies_correctly, range(200)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_may_launch():
+    assert copies_correctly(0)
+    child = os.fork()
+    if child == 0:
+        os._exit(0 if copies_correctly(1) else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_native_code_never_converts_a_buffer():
+    data = np.zeros(8, np.uint8)
+    with pytest.raises((BufferError, ValueError), match="contiguous"):
+        cpu.launch("memory.copy", 4, data[::2], data, grain=4)
+    with pytest.raises((BufferError, ValueError), match="writable"):
+        cpu.launch("memory.copy", 4, bytes(4), data, grain=4)
+
+
+def test_an_interrupt_stops_a_launch():
+    source = np.ones(1 << 28, np.uint8)
+    target = np.zeros_like(source)
+
+    def interrupt_once_started():
+        while not target[0]:
+            time.sleep(0.001)
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Thread(target=interrupt_once_started).start()
+    with pytest.raises(KeyboardInterrupt):
+        cpu.launch("memory.copy", len(source), target, source, grain=1)
+    assert not target[-1]
