@@ -11,6 +11,7 @@ set(package ${PROJECT_SOURCE_DIR}/src/modulon)
 include(cmake/kernels.cmake)
 
 modulon_unit(memory device/native/memory.cpp portable)
+modulon_unit(range field/range.cpp portable avx2 avx512 neon)
 
 modulon_write_unit_list()
 find_package(Threads REQUIRED)

@@ -132,3 +132,5 @@ FN void sync_group() {
 typedef struct __attribute__((aligned(16))) {
     u32 word[4];
 } Quad;
+
+FN u64 min_u64(u64 a, u64 b) { return a < b ? a : b; }

@@ -1,0 +1,104 @@
+"""Reading callers' field elements. Anything but an integer below the modulus is refused."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.device import cpu, registry
+from modulon.device.arrays import Call
+from modulon.device.gpu import Array, DeviceArray
+from modulon.field import range_gpu
+from modulon.field.goldilocks import P
+
+_SCAN_GRAIN = 1 << 16
+_SEARCH_ELEMENTS = 1 << 22
+
+
+def read(call: Call, data: Any, name: str, *, check: bool = True) -> Array:
+    """`data` as Goldilocks elements: uint64, where it lives, with no copy of a 64-bit array.
+
+    ``check=False`` trusts the values of an integer array; its type is always checked.
+    """
+    array = integers(call, data, name, P)
+    if check:
+        require_below(array, P, name)
+    if array.dtype.itemsize == 8 and array.dtype.isnative:
+        return array if array.dtype == np.uint64 else array.view(np.uint64)
+    if isinstance(array, DeviceArray):
+        raise TypeError(f"{name} has type {array.dtype}; on a GPU it must be uint64")
+    return array.astype(np.uint64)
+
+
+def integers(call: Call, data: Any, name: str, modulus: int) -> Array:
+    """`data` as an array of its own integer type. A list is checked and becomes uint64."""
+    if isinstance(data, bytes | bytearray | str):
+        raise TypeError(f"{name} must hold integers, not be {type(data).__name__}")
+    if isinstance(data, list | tuple | range | int):
+        # As objects: NumPy would turn a mix of small and large integers into floats.
+        try:
+            data = np.array(data, dtype=object)
+        except ValueError:
+            raise ValueError(f"the rows of {name} differ in length") from None
+    array = call.array(data)
+    if isinstance(array, np.ndarray) and array.dtype == object:
+        return _from_objects(array, name, modulus)
+    if array.dtype.kind not in "iu":
+        raise TypeError(f"{name} has type {array.dtype}; field elements must be integers")
+    return array
+
+
+def _from_objects(items: NDArray[Any], name: str, modulus: int) -> NDArray[np.uint64]:
+    for position, item in enumerate(items.flat):
+        if isinstance(item, list | tuple | np.ndarray):
+            raise ValueError(f"the rows of {name} differ in length")
+        if isinstance(item, bool) or not hasattr(item, "__index__"):
+            where = _element_name(name, position, items.shape)
+            raise TypeError(f"{where} is a {type(item).__name__}; field elements must be integers")
+        if not 0 <= int(item) < modulus:
+            _refuse(name, position, items.shape, int(item), modulus)
+    return items.astype(np.uint64)
+
+
+def require_below(array: Array, modulus: int, name: str) -> None:
+    """Raise a ValueError that names the first entry outside [0, modulus), if there is one."""
+    if array.size and not _all_below(array, modulus):
+        refuse_first_outside(array, modulus, name)
+
+
+def _all_below(array: Array, modulus: int) -> bool:
+    # Read as unsigned, a negative entry is above every value that its type can hold.
+    bound = min(modulus, 2 ** (8 * array.dtype.itemsize - (array.dtype.kind == "i")))
+    if isinstance(array, DeviceArray):
+        return array.dtype.itemsize in (4, 8) and range_gpu.all_below(array, bound)
+    plain = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+    if plain and array.itemsize in (4, 8) and registry.host().kind == "cpu":
+        kernel = f"range.any_above_u{8 * array.itemsize}"
+        return not cpu.launch(kernel, array.size, array, bound - 1, grain=_SCAN_GRAIN, record=False)
+    return int(array.min()) >= 0 and int(array.max()) < modulus
+
+
+def refuse_first_outside(array: Array, modulus: int, name: str) -> None:
+    """Find the first entry outside [0, modulus), a piece at a time, and raise if there is one."""
+    for first in range(0, array.size, _SEARCH_ELEMENTS):
+        span = slice(first, first + _SEARCH_ELEMENTS)
+        if isinstance(array, DeviceArray):
+            piece = array.device.download(array.reshape(-1)[span])
+        else:
+            piece = array.flat[span]
+        outside = np.flatnonzero((piece < 0) | (piece >= modulus))
+        if outside.size:
+            _refuse(name, first + int(outside[0]), array.shape, int(piece[outside[0]]), modulus)
+
+
+def _element_name(name: str, position: int, shape: tuple[int, ...]) -> str:
+    index = ", ".join(str(i) for i in np.unravel_index(position, shape)) if shape else ""
+    return f"{name}[{index}]" if index else name
+
+
+def _refuse(name: str, position: int, shape: tuple[int, ...], value: int, modulus: int) -> NoReturn:
+    shown = value if value.bit_length() <= 256 else f"a {value.bit_length()}-bit integer"
+    raise ValueError(
+        f"{_element_name(name, position, shape)} is {shown}; "
+        f"a field element must be at least 0 and below p = {modulus}"
+    )
