@@ -41,4 +41,4 @@ def shoup_quotients(
 ) -> NDArray[np.uint32]:
     """floor(factor * R / p) for reduced factors: what `shoup_mul` needs beside each of them."""
     shifted = np.asarray(factors, dtype=np.uint64) << np.uint64(32)
-    return (shifted // np.asarray(modulus, dtype=np.uint64)).astype(np.uint32)
+    return np.asarray(shifted // np.asarray(modulus, dtype=np.uint64), dtype=np.uint32)
