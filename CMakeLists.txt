@@ -12,6 +12,9 @@ include(cmake/kernels.cmake)
 
 modulon_unit(memory device/native/memory.cpp portable)
 modulon_unit(range field/range.cpp portable avx2 avx512 neon)
+modulon_unit(rns_crt rns/crt.cpp portable avx2 avx512 neon)
+modulon_unit(rns_floats rns/floats.cpp portable)
+modulon_unit(rns_machine rns/machine.cpp portable avx2 avx512 neon)
 
 modulon_write_unit_list()
 find_package(Threads REQUIRED)

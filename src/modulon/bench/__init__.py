@@ -13,6 +13,7 @@ from modulon.device.gpu import Gpu
 
 TOPICS = (
     "hashes",
+    "rns",
 )  # fmt: skip
 
 

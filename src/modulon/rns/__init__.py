@@ -1,0 +1,1 @@
+"""Residue number systems: exact big-integer arithmetic in word-size lanes."""

@@ -1,0 +1,139 @@
+"""From a SymPy matrix to bytecode."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from modulon.rns.bytecode import Instruction, OpCodes, Program
+from modulon.rns.primes import whole_number
+
+
+def compile_matrix(matrix: Any, symbols: Sequence[Any], K: int = 1) -> Program:
+    """A program for a square SymPy matrix of rational functions of `symbols`, in that order.
+
+    Constants may be integers of any size, or rationals. Shared subexpressions are computed once.
+    The program suits every basis; `K` only repeats the row of `const_values`, as RNS-ROCm does.
+
+    >>> import sympy
+    >>> n = sympy.Symbol("n")
+    >>> compile_matrix(sympy.Matrix([[0, n**2], [1, 2]]), [n]).out_reg
+    (1, 2, 3, 4)
+    """
+    import sympy
+
+    rows = whole_number(K, "K", 1)
+    if isinstance(matrix, sympy.MatrixBase):
+        matrix = matrix.tolist()
+    if not isinstance(matrix, list | tuple) or not all(isinstance(r, list | tuple) for r in matrix):
+        raise TypeError(f"matrix must be a SymPy matrix or rows, not {type(matrix).__name__}")
+    if not matrix or any(len(row) != len(matrix) for row in matrix):
+        lengths = [len(row) for row in matrix]
+        raise ValueError(
+            f"matrix must be square, but its {len(matrix)} rows have {lengths} entries"
+        )
+    symbols = [symbols] if isinstance(symbols, sympy.Symbol) else list(symbols)
+    for index, symbol in enumerate(symbols):
+        if not isinstance(symbol, sympy.Symbol):
+            raise TypeError(f"symbols must be SymPy symbols, not {symbol!r}")
+        if symbol in symbols[:index]:
+            raise ValueError(f"symbol {symbol} is repeated")
+    entries = [_expression(entry) for row in matrix for entry in row]
+
+    code = _Code()
+    for index, symbol in enumerate(symbols):
+        code.known[symbol] = code.emit(OpCodes.LOAD_X, index)
+    shared, reduced = sympy.cse(entries, sympy.numbered_symbols(cls=sympy.Dummy), order="none")
+    for name, expression in shared:
+        code.known[name] = code.register(expression)
+    outputs = [code.register(entry) for entry in reduced]
+    instructions = [Instruction(op, dst, a, b) for (op, a, b), dst in code.lines.items()]
+    constants = [list(code.constants)] * rows
+    return Program(len(matrix), len(symbols), instructions, outputs, len(instructions), constants)
+
+
+def _expression(entry: Any) -> Any:
+    import sympy
+
+    try:
+        expression = sympy.sympify(entry, strict=True)  # Strict: text is never evaluated.
+    except sympy.SympifyError:
+        expression = None
+    if not isinstance(expression, sympy.Expr):
+        raise TypeError(f"entries must be SymPy expressions or exact numbers, not {entry!r}")
+    return expression
+
+
+class _Code:
+    """Instructions in single-assignment form; asking for one twice gives the same register."""
+
+    def __init__(self) -> None:
+        self.lines: dict[tuple[OpCodes, int, int], int] = {}
+        self.constants: dict[int, int] = {}
+        self.known: dict[Any, int] = {}
+
+    def emit(self, op: OpCodes, a: int, b: int = 0) -> int:
+        if op in (OpCodes.ADD, OpCodes.MUL):
+            a, b = sorted((a, b))
+        return self.lines.setdefault((op, a, b), len(self.lines))
+
+    def register(self, expression: Any) -> int:
+        if expression not in self.known:
+            self.known[expression] = self._translate(expression)
+        return self.known[expression]
+
+    def _translate(self, e: Any) -> int:
+        if _has_minus_sign(e):
+            return self.emit(OpCodes.NEG, self.register(-e))
+        if e.is_Integer:
+            return self.emit(OpCodes.LOAD_C, self.constants.setdefault(int(e), len(self.constants)))
+        if e.is_Rational:
+            return self.emit(OpCodes.MULINV, *map(self.register, e.as_numer_denom()))
+        if e.is_Add:
+            first, *rest = sorted(e.args, key=_has_minus_sign)
+            total = self.register(first)
+            for term in rest:
+                op, term = (OpCodes.SUB, -term) if _has_minus_sign(term) else (OpCodes.ADD, term)
+                total = self.emit(op, total, self.register(term))
+            return total
+        if e.is_Mul or (e.is_Pow and e.exp.is_Integer):
+            return self._quotient(e.args if e.is_Mul else [e])
+        if e.is_Symbol:
+            raise ValueError(f"the matrix uses {e}, which is not among the symbols")
+        if e.is_Float:
+            raise ValueError(f"{e} is a float: write it as a sympy.Rational")
+        raise ValueError(f"{e} is not a rational function with rational coefficients")
+
+    def _quotient(self, factors: Sequence[Any]) -> int:
+        above: list[int] = []
+        below: list[int] = []
+        for factor in factors:
+            whole_power = factor.is_Pow and factor.exp.is_Integer
+            base, exponent = (factor.base, int(factor.exp)) if whole_power else (factor, 1)
+            (above if exponent >= 0 else below).append(self._power(base, abs(exponent)))
+
+        def product(registers: list[int]) -> int:
+            return functools.reduce(functools.partial(self.emit, OpCodes.MUL), registers)
+
+        if not below:
+            return product(above)
+        if not above:
+            return self.emit(OpCodes.INV, product(below))
+        return self.emit(OpCodes.MULINV, product(above), product(below))
+
+    def _power(self, base: Any, exponent: int) -> int:
+        if exponent == 0:
+            return self.register(base**0)
+        result = register = self.register(base)
+        bits = bin(exponent)[3:]
+        if bits.startswith("1"):
+            result, bits = self.emit(OpCodes.POW3, register), bits[1:]
+        for bit in bits:
+            result = self.emit(OpCodes.POW2, result)
+            if bit == "1":
+                result = self.emit(OpCodes.MUL, result, register)
+        return result
+
+
+def _has_minus_sign(e: Any) -> bool:
+    coefficient = e.args[0] if e.is_Mul else e
+    return bool(coefficient.is_Rational and coefficient.p < 0)

@@ -1,0 +1,20 @@
+// The few words of device/prelude.cuh that let the CPU compile this folder's shared .cuh files.
+#pragma once
+
+#include "device/native/kernel.hpp"
+
+#define FN INLINE
+#define GLOBAL
+#define U64(digits) digits##ULL
+#define COMPILED 0
+
+namespace modulon {
+namespace {
+
+INLINE double double_from_bits(u64 bits) { return bit_cast<double>(bits); }
+INLINE u64 bits_of_double(double value) { return bit_cast<u64>(value); }
+INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
+INLINE u64 mul_high_u64(u64 a, u64 b) { return (u128)a * b >> 64; }
+
+}  // namespace
+}  // namespace modulon

@@ -1,0 +1,99 @@
+"""Where the primes of a basis come from."""
+
+import functools
+import math
+import operator
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.field.modular import MODULUS_LIMIT, is_prime
+
+MAX_PRIMES = 1 << 22
+"""130 million bits. Every standard prime up to this many is above 2**30.9."""
+
+_SEGMENT = 1 << 20  # About 48,800 primes.
+
+
+def whole_number(value: object, name: str, least: int | None = None) -> int:
+    """`value` as a Python integer. Floats are refused even when they are whole."""
+    try:
+        number = operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}") from None
+    if least is not None and number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    return number
+
+
+def _checked_count(count: int) -> int:
+    count = whole_number(count, "the number of primes", 1)
+    if count > MAX_PRIMES:
+        raise ValueError(f"a basis has at most {MAX_PRIMES:,} primes, and this needs {count:,}")
+    return count
+
+
+@functools.cache
+def _segment(index: int) -> NDArray[np.uint32]:
+    """The primes of the `index`-th stretch below 2**31, largest first, by Eratosthenes' sieve."""
+    low = MODULUS_LIMIT - (index + 1) * _SEGMENT
+    small = np.ones(math.isqrt(MODULUS_LIMIT) + 1, dtype=bool)
+    for n in range(2, math.isqrt(len(small)) + 1):
+        small[n * n :: n] = False
+    sieve = np.ones(_SEGMENT, dtype=bool)
+    for p in np.flatnonzero(small)[2:].tolist():
+        sieve[-low % p :: p] = False
+    return (low + np.flatnonzero(sieve)[::-1]).astype(np.uint32)
+
+
+def standard(count: int) -> NDArray[np.uint32]:
+    """The `count` largest primes below 2**31, largest first."""
+    count = _checked_count(count)
+    segments: list[NDArray[np.uint32]] = []
+    while sum(map(len, segments)) < count:
+        segments.append(_segment(len(segments)))
+    return np.concatenate(segments)[:count].copy()
+
+
+def count_for_bits(bits: int) -> int:
+    """How few standard primes have a product above 2**(bits + 1)."""
+    enough = _checked_count((bits + 1) * 10 // 309 + 1)
+    # Each logarithm is rounded down to a multiple of 2**-32, so the integer sums are lower bounds.
+    logarithms = (np.log2(standard(enough).astype(np.float64)) * 2.0**32).astype(np.int64) - 1
+    return int(np.searchsorted(np.cumsum(logarithms), (bits + 1) << 32)) + 1
+
+
+def seeded(count: int, seed: int) -> list[int]:
+    """`count` distinct primes between 2**30 and 2**31, fixed for ever by `seed`.
+
+    Candidates are the high words of Knuth's MMIX generator with bits 0 and 30 set, as in RNS-ROCm.
+    Those of 2**31 or more are passed over.
+    """
+    count = _checked_count(count)
+    state = whole_number(seed, "seed")
+    found: dict[int, None] = {}
+    while len(found) < count:
+        state = (6364136223846793005 * state + 1442695040888963407) % 2**64
+        candidate = state >> 32 | 1 << 30 | 1
+        if candidate < MODULUS_LIMIT and is_prime(candidate):
+            found[candidate] = None
+    return list(found)
+
+
+def verified(moduli: Iterable[int]) -> list[int]:
+    """`moduli` as a list, once they are known to be distinct primes below 2**31."""
+    if not isinstance(moduli, Iterable):
+        raise TypeError(f"primes must be a sequence of integers, not {type(moduli).__name__}")
+    seen: dict[int, None] = {}
+    for modulus in moduli:
+        p = whole_number(modulus, "a modulus")
+        if p >= MODULUS_LIMIT:
+            raise ValueError(f"modulus {p} is too large: primes must be below 2**31")
+        if not is_prime(p):
+            raise ValueError(f"modulus {p} is {'composite' if p > 1 else 'not a prime'}")
+        if p in seen:
+            raise ValueError(f"modulus {p} is repeated: the primes of a basis must be distinct")
+        seen[p] = None
+    _checked_count(len(seen))
+    return list(seen)

@@ -1,0 +1,123 @@
+"""The residue number system in Python integers: the definitions, and the `python` device."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+
+from modulon.rns.bytecode import Program, interpret
+
+R = 2**32
+
+Matrix = list[list[int]]
+
+ELEMENTWISE: dict[str, Callable[[int, int, int], int]] = {
+    "add": lambda a, b, p: (a + b) % p,
+    "subtract": lambda a, b, p: (a - b) % p,
+    "multiply": lambda a, b, p: a * b % p,
+    "montgomery_multiply": lambda a, b, p: a * b * pow(R, -1, p) % p,
+    "negate": lambda a, _, p: -a % p,
+    "to_montgomery": lambda a, _, p: a * R % p,
+    "from_montgomery": lambda a, _, p: a * pow(R, -1, p) % p,
+    "power": lambda a, exponent, p: pow(a, exponent, p),
+    "reduce": lambda a, _, p: a % p,
+    "montgomery_reduce": lambda a, _, p: a * pow(R, -1, p) % p,
+}
+
+
+def mixed_radix(residues: Sequence[int], primes: Sequence[int]) -> list[int]:
+    """Garner's digits: x = d_0 + d_1 p_0 + d_2 p_0 p_1 + ..., with 0 <= d_k < p_k."""
+    digits = []
+    value, place = 0, 1
+    for residue, p in zip(residues, primes, strict=True):
+        digits.append((residue - value) * pow(place, -1, p) % p)
+        value += digits[-1] * place
+        place *= p
+    return digits
+
+
+def decode(residues: Sequence[int], primes: Sequence[int], signed: bool) -> int:
+    """The integer in [0, M), or in [-M/2, M/2), with these residues; M is the primes' product."""
+    value, modulus = 0, 1
+    for digit, p in zip(mixed_radix(residues, primes), primes, strict=True):
+        value += digit * modulus
+        modulus *= p
+    return value - modulus if signed and 2 * value >= modulus else value
+
+
+def matmul(a: Matrix, b: Matrix, p: int) -> Matrix:
+    return [
+        [sum(map(int.__mul__, row, column)) % p for column in zip(*b, strict=True)] for row in a
+    ]
+
+
+def walk(
+    program: Program,
+    constants: Sequence[int],
+    shift: Sequence[int],
+    direction: Sequence[int],
+    depth: int,
+    p: int,
+) -> tuple[Matrix, int]:
+    """T(shift) T(shift + direction) ... modulo p, and the steps taken before a division by zero."""
+    m = program.m
+    product = [[int(i == j) for j in range(m)] for i in range(m)]
+    for t in range(depth):
+        x = [(s + t * d) % p for s, d in zip(shift, direction, strict=True)]
+        try:
+            entries = interpret(program, x, constants, lambda value: pow(value, -1, p))
+        except ValueError:
+            return [[0] * m for _ in range(m)], t
+        product = matmul(product, [entries[i : i + m] for i in range(0, m * m, m)], p)
+    return product, depth
+
+
+def scores(
+    program: Program,
+    constants: Sequence[int],
+    shift: Sequence[int],
+    direction: Sequence[int],
+    depth: int,
+) -> tuple[float, float]:
+    """The log of the Frobenius norm of the exact product P, and |P[0][1] / P[0][0]|."""
+    m = program.m
+    product = [[Fraction(i == j) for j in range(m)] for i in range(m)]
+    for t in range(depth):
+        x = [Fraction(s + t * d) for s, d in zip(shift, direction, strict=True)]
+        step = interpret(program, x, list(map(Fraction, constants)), lambda value: 1 / value)
+        product = [
+            [sum(map(Fraction.__mul__, row, step[j::m]), Fraction()) for j in range(m)]
+            for row in product
+        ]
+    square = sum((entry**2 for row in product for entry in row), Fraction())
+    log_norm = (log_magnitude(square.numerator) - log_magnitude(square.denominator)) / 2
+    above, below = product[0][1] if m > 1 else 0, product[0][0]
+    return log_norm, abs(ratio(above, below)) if below else math.inf
+
+
+def sign(value: int) -> int:
+    return (value > 0) - (value < 0)
+
+
+def log_magnitude(value: int) -> float:
+    return math.log(abs(value)) if value else -math.inf
+
+
+def ratio(numerator: int | Fraction, denominator: int | Fraction) -> float:
+    """The quotient as IEEE arithmetic would give it: infinite or NaN rather than an error."""
+    try:
+        return float(Fraction(numerator, denominator))
+    except (OverflowError, ZeroDivisionError):
+        if numerator == 0:
+            return math.nan
+        return math.inf if (numerator < 0) == (denominator < 0) else -math.inf
+
+
+def top_k(values: Sequence[float], alive: Sequence[bool], k: int, largest: bool) -> list[int]:
+    """The indices of the best `k`: ties go to the lower index, dead and NaN entries come last."""
+
+    def rank(i: int) -> tuple[bool, float]:
+        if not alive[i] or math.isnan(values[i]):
+            return True, 0
+        return False, -values[i] if largest else values[i]
+
+    return sorted(range(len(values)), key=rank)[:k]

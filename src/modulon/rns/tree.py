@@ -1,0 +1,58 @@
+"""The Chinese remainder theorem on the host, in quasi-linear time."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+
+class ProductTree:
+    """The primes, the products of their pairs, and so on up to M, as FLINT integers."""
+
+    def __init__(self, primes: Sequence[int]) -> None:
+        from flint import fmpz
+
+        self._levels: list[list[Any]] = [[fmpz(p) for p in primes]]
+        while len(level := self._levels[-1]) > 1:
+            pairs = [left * right for left, right in zip(level[::2], level[1::2], strict=False)]
+            self._levels.append(pairs + level[2 * len(pairs) :])
+        self.modulus = int(self._levels[-1][0])
+
+    def _inverse_cofactors(self, later_primes: bool) -> list[int]:
+        """For each p, the inverse modulo p of the product of the earlier (and later) primes."""
+        outside: list[Any] = [1]
+        for level in reversed(self._levels[:-1]):
+            outside = [
+                outside[i // 2] % node * level[i ^ 1] % node
+                if i % 2 or (later_primes and i + 1 < len(level))
+                else outside[i // 2] % node
+                for i, node in enumerate(level)
+            ]
+        return [pow(int(c), -1, int(p)) for c, p in zip(outside, self._levels[0], strict=True)]
+
+    @functools.cached_property
+    def weights(self) -> list[int]:
+        """(M / p)**-1 mod p."""
+        return self._inverse_cofactors(later_primes=True)
+
+    @functools.cached_property
+    def garner_weights(self) -> list[int]:
+        """(p_0 ... p_(k-1))**-1 mod p_k."""
+        return self._inverse_cofactors(later_primes=False)
+
+    def combine(self, residues: Sequence[int], signed: bool) -> int:
+        """The integer in [0, M), or in [-M/2, M/2), that has these residues."""
+        sums = [r * w % p for r, w, p in zip(residues, self.weights, self._levels[0], strict=True)]
+        for level in self._levels[:-1]:
+            pairs = [
+                sums[i] * level[i + 1] + sums[i + 1] * level[i] for i in range(0, len(sums) - 1, 2)
+            ]
+            sums = pairs + sums[2 * len(pairs) :]
+        value = int(sums[0] % self._levels[-1][0])
+        return value - self.modulus if signed and 2 * value >= self.modulus else value
+
+    def split(self, value: int) -> list[int]:
+        """`value` modulo each prime."""
+        remainders: list[Any] = [value]
+        for level in reversed(self._levels):
+            remainders = [remainders[i // 2] % node for i, node in enumerate(level)]
+        return [int(r) for r in remainders]
