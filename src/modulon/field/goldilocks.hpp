@@ -81,7 +81,7 @@ INLINE Packed tighten(Packed x) { return reduce(x); }
 // Any u64 in every lane. The representative between -p/2 and p/2 has halves of at most phi/2.
 INLINE Packed constant(u64 x) {
     const i64 centred = i64(x > GOLDILOCKS_P / 2 ? x - GOLDILOCKS_P : x), low = i32(centred);
-    return {splat<F64s>(double(low)), splat<F64s>(double((centred - low) >> 32))};
+    return {splat<F64s>(double(low)), splat<F64s>(double((centred >> 32) + (low < 0)))};
 }
 
 // LANES words, each any u64.
