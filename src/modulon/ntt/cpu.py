@@ -1,0 +1,79 @@
+"""Launches the CPU kernels."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.device import cpu
+from modulon.field.modular import montgomery_constants
+from modulon.ntt.fields import GOLDILOCKS, Field
+from modulon.ntt.kernels import Lines
+from modulon.ntt.plan import Pass, Twiddles, even_split
+
+_MAX_LOG_LENGTH = {4: 11, 8: 10}  # by word size: MAX_LENGTH in lanes.hpp
+_TILE_BYTES = 128
+# A grain starts by making its own table of roots, which costs a twentieth of a tile.
+_GRAIN_BYTES = (1 << 17, 1 << 20)
+_ELEMENTWISE_GRAIN = 1 << 16
+
+
+@lru_cache(maxsize=256)
+def _modulus(p: int) -> NDArray[np.uint32]:
+    return montgomery_constants([p])
+
+
+@lru_cache(maxsize=512)
+def _packed(step: Pass) -> NDArray[np.uint64]:
+    shape = step.log_length, step.log_blocks, step.root, step.twist
+    return np.array([*shape, step.twiddles is not None, *(step.twiddles or Twiddles())], np.uint64)
+
+
+def _for_field(field: Field, kernel: str) -> tuple[str, tuple[object, ...]]:
+    """A kernel's name over `field`, and its last arguments."""
+    if field.p == GOLDILOCKS:
+        return f"goldilocks_{kernel}", ()
+    return f"small_prime_{kernel}", (_modulus(field.p),)
+
+
+class CpuKernels:
+    """The `Kernels` of the ``cpu`` device."""
+
+    def split(self, field: Field, log_size: int, n_columns: int) -> tuple[int, ...]:
+        count = -(-log_size // _MAX_LOG_LENGTH[field.dtype.itemsize])
+        # One pass over a few columns would leave most lanes idle.
+        few_columns = n_columns < 8 and log_size >= 8
+        return even_split(log_size, max(count, 2 if few_columns else 1))
+
+    def run_pass(self, step: Pass, source: Any, target: Any, fault: Any = None) -> None:
+        least, most = _GRAIN_BYTES
+        grain_bytes = min(max(target.nbytes // (4 * cpu.threads()), least), most)
+        tiles = max(grain_bytes // (_TILE_BYTES << step.log_length), 1)
+        name, modulus = _for_field(step.field, "pass")
+        width, filled = step.stride * target.shape[2], source.shape[1] // step.stride
+        arguments = source, target, width, filled >> step.log_blocks, _packed(step), *modulus
+        grain = tiles * _TILE_BYTES // target.itemsize
+        cpu.launch(f"ntt.{name}", target.size >> step.log_length, *arguments, grain=grain)
+
+    def resize(self, source: Any, target: Any, lines: Lines, prime: int | None) -> None:
+        arrays = source, source.itemsize, target, target.itemsize
+        layout = lines.source_pitch, lines.target_pitch, lines.length
+        modulus = None if prime is None else _modulus(prime)
+        _elementwise("resize", target.size, *arrays, *layout, modulus)
+
+    def pointwise(self, field: Field, target: Any, factors: Any) -> None:
+        name, modulus = _for_field(field, "pointwise")
+        _elementwise(name, target.size, target, factors, *modulus)
+
+    def combine(self, residues: Any, target: Any, lines: Lines, crt: NDArray[np.uint32]) -> None:
+        arrays = residues, target, target.itemsize, residues[0].size
+        layout = lines.source_pitch, lines.target_pitch, lines.length
+        _elementwise("combine", lines.n_lines * lines.length, *arrays, *layout, crt)
+
+    def take_rows(self, source: Any, indices: NDArray[np.int64]) -> NDArray[np.uint64]:
+        return np.asarray(source[indices])
+
+
+def _elementwise(name: str, count: int, *arguments: object) -> None:
+    cpu.launch(f"ntt_elementwise.{name}", count, *arguments, grain=_ELEMENTWISE_GRAIN, record=False)

@@ -1,0 +1,151 @@
+// One Stockham pass (see plan.py) on a GPU. A group takes COLUMNS columns of RADIX * SHARERS rows.
+// Each of the SHARERS threads of a column transforms RADIX elements in registers, multiplies by
+// twiddles, trades elements through shared memory, and transforms them again.
+//
+// The root in registers is fixed, so that over Goldilocks its powers are shifts. Any other root of
+// the same order only permutes the inputs: input i is row `order` * i.
+#include "ntt/arithmetic.cuh"
+
+#define RADIX (1u << LOG_RADIX)
+#define SHARERS (1u << LOG_SHARERS)
+#define LENGTH (RADIX * SHARERS)
+#define THREADS (COLUMNS * SHARERS)
+#define STAGES (LOG_SHARERS ? 2 : 1)
+
+// Neighbouring threads take neighbouring columns, or where a column is contiguous, its rows.
+#define sharer_of(thread, by_rows) ((by_rows) ? (thread) % SHARERS : (thread) / COLUMNS)
+#define column_of(thread, by_rows) ((by_rows) ? (thread) / SHARERS : (thread) % COLUMNS)
+#define thread_of(sharer, column, by_rows) \
+    ((by_rows) ? (column) * SHARERS + (sharer) : (sharer) * COLUMNS + (column))
+
+FN u32 reverse_bits(u32 i, u32 bits) {
+    return ((i & 1) << 4 | (i & 2) << 2 | (i & 4) | (i & 8) >> 2 | (i & 16) >> 4) >> (5 - bits);
+}
+
+// Transforms the 2^log_size elements v[0], v[spacing], ... in place, in natural order.
+FN void transform_registers(Word* v, u32 log_size, u32 spacing, const Field* field) {
+    const u32 size = 1u << log_size;
+    Sum x[RADIX];
+    x[0] = widen_first(v[0]);
+    UNROLL
+    for (u32 i = 1; i < size; ++i) x[reverse_bits(i, log_size)] = widen(v[i * spacing]);
+    UNROLL
+    for (u32 level = 0; level < log_size; ++level) {
+        UNROLL
+        for (u32 pair = 0; pair < size / 2; ++pair) {
+            const u32 span = 1u << level, j = pair % span, low = 2 * pair - j;
+            const u32 exponent = j * (RADIX / 2 >> level);
+            const Sum term = j ? rotate_sum(x[low + span], exponent, RADIX, field) : x[low + span];
+            x[low + span] = subtract(x[low], term, field);
+            x[low] = add(x[low], term, field);
+        }
+    }
+    UNROLL
+    for (u32 i = 0; i < size; ++i) v[i * spacing] = narrow(x[i]);
+}
+
+// Columns are numbered by (batch, block, place in the row), and a row of a block has `width` words.
+// Only the first `filled` rows are in the source; the rest are zeros.
+//
+// `twist`, `inner` and `outer` multiply the rows before, between and after the stages, and the
+// first and last may be null. With `steps`, `outer` has only each block's first SHARERS twiddles,
+// and each thread makes the rest by a running product.
+KERNEL(THREADS, MIN_GROUPS)
+void pass(GLOBAL const Word* source, GLOBAL Word* target, GLOBAL const Word* RESTRICT twist,
+          GLOBAL const Word* RESTRICT inner, GLOBAL const Word* RESTRICT outer,
+          GLOBAL const Word* RESTRICT steps, GLOBAL u32* fault, u64 n_columns, u64 width,
+          u32 log_blocks, u32 filled, u32 order, Field constants) {
+    const Field* field = &constants;
+    const u32 thread = thread_index();
+    const u64 first_column = group_index() * COLUMNS, block_mask = ((u64)1 << log_blocks) - 1;
+    Word v[RADIX];
+
+    const u32 first_row = sharer_of(thread, LOAD_BY_ROWS) * order % SHARERS;
+    const u64 read_column = min_u64(first_column + column_of(thread, LOAD_BY_ROWS), n_columns - 1);
+    const u64 read_block = STORE_BY_ROWS ? read_column : read_column / width;
+    const u64 pitch = width << log_blocks;
+    source += read_column + ((read_block >> log_blocks) * (filled - 1) + first_row) * pitch;
+    // Counted in bytes, an address takes half as many instructions.
+    const u64 input_bytes = SHARERS * pitch * sizeof(Word);
+#define input(i) *(GLOBAL const Word*)((GLOBAL const u8*)source + (i) * input_bytes)
+    if (filled == LENGTH) {
+        UNROLL
+        for (u32 i = 0; i < RADIX; ++i) v[i] = input(i * order % RADIX);
+    } else {
+        const u32 present = (filled + SHARERS - 1 - first_row) / SHARERS;
+        UNROLL
+        for (u32 i = 0; i < RADIX; ++i) {
+            v[i] = i * order % RADIX < present ? input(i * order % RADIX) : 0;
+        }
+    }
+    if (fault) {
+        bool valid = true;
+        UNROLL
+        for (u32 i = 0; i < RADIX; ++i) valid &= is_element(v[i], field);
+        if (!valid) atomic_or_u32(fault, 1u);
+    }
+
+    const u32 sharer = sharer_of(thread, STORE_BY_ROWS), lane = column_of(thread, STORE_BY_ROWS);
+    const u64 column = first_column + lane;
+    const u64 block = STORE_BY_ROWS ? column : read_block;  // counted across the batch
+#if STAGES == 2
+    LARGE_SHARED(Word, exchange, RADIX * EXCHANGE_PITCH);
+#endif
+
+    // One copy of the code serves both stages of radix 32: two overflow the instruction cache.
+    GLOBAL const Word* factors = twist + first_row;
+    bool has_factors = twist != 0;
+#if LOG_SHARERS == 5 && !ON_CPU
+    ROLLED
+#else
+    _Pragma("unroll")
+#endif
+    for (u32 stage = 0; stage <= STAGES; ++stage) {
+        if (has_factors) {
+            UNROLL
+            for (u32 i = 0; i < RADIX; ++i) v[i] = product(v[i], factors[i * SHARERS], field);
+        }
+        if (stage == STAGES) break;
+#if STAGES == 2
+        if (stage == 1) {
+            UNROLL
+            for (u32 i = 0; i < RADIX; ++i) exchange[i * EXCHANGE_PITCH + thread] = v[i];
+            sync_group();
+            UNROLL
+            for (u32 i = 0; i < RADIX; ++i) {
+                const u32 frequency = sharer + i % (RADIX / SHARERS) * SHARERS;
+                const u32 writer = thread_of(i / (RADIX / SHARERS), lane, LOAD_BY_ROWS);
+                v[i] = exchange[frequency * EXCHANGE_PITCH + writer];
+            }
+        }
+#endif
+        if (RADIX == SHARERS || stage == 0) {
+            transform_registers(v, LOG_RADIX, 1, field);
+        } else {
+            transform_registers(v, LOG_SHARERS, 2, field);
+            transform_registers(v + 1, LOG_SHARERS, 2, field);
+        }
+        const bool is_last = stage == STAGES - 1;
+        factors = is_last ? outer + (block & block_mask) * LENGTH + sharer : inner + first_row;
+        has_factors = !is_last || (outer && !steps);
+    }
+
+    if (column >= n_columns) return;
+    target += column + (block * (LENGTH - 1) + sharer) * width;
+    const u64 spacing = STORE_BY_ROWS ? SHARERS : SHARERS * width;
+    if (steps) {
+        const Word step = steps[block & block_mask];
+        Word twiddle = outer[(block & block_mask) * SHARERS + sharer];
+        UNROLL
+        for (u32 i = 0; i < RADIX; ++i, target += spacing) {
+            *target = product(v[i], twiddle, field);
+            twiddle = product(twiddle, step, field);
+        }
+    } else if (outer) {
+        UNROLL
+        for (u32 i = 0; i < RADIX; ++i, target += spacing) *target = v[i];
+    } else {
+        UNROLL
+        for (u32 i = 0; i < RADIX; ++i, target += spacing) *target = finish(v[i]);
+    }
+}

@@ -1,0 +1,100 @@
+// The two kinds of field behind the one interface that the CPU transform is written against.
+//
+//   Word     an element in memory. `encode` puts a constant in the form that `product` keeps.
+//   Lanes    WIDTH elements in registers
+//   Factor   an encoded constant, made ready to multiply many Lanes
+#pragma once
+
+#include "field/goldilocks.hpp"
+#include "field/modular.hpp"
+
+namespace modulon {
+namespace {
+
+// An odd prime below 2^31. Constants are in Montgomery form; the data is not.
+struct SmallPrime {
+    using Word = u32;
+    using Lanes = U32s;
+    struct Factor {
+        u32 value, quotient;
+    };
+    static constexpr u32 WIDTH = WORD_LANES;
+    static constexpr u32 MAX_LENGTH = 2048;
+
+    Modulus modulus;
+
+    INLINE Word product(Word a, Word b) const {
+        const u64 wide = u64(a) * b, multiple = u32(wide) * modulus.negative_inverse;
+        const u32 lazy = (wide + multiple * modulus.p) >> 32;
+        return min(lazy, lazy - modulus.p);
+    }
+    INLINE Word encode(Word x) const { return product(x, modulus.r_squared); }
+    // value R = quotient p + encoded, so Shoup's quotient needs no division.
+    INLINE Factor factor(Word encoded) const {
+        return {product(encoded, 1), encoded * modulus.negative_inverse};
+    }
+
+    INLINE Lanes p() const { return splat<U32s>(modulus.p); }
+    INLINE Lanes unpack(const Word* words) const { return load<U32s>(words); }
+    INLINE void pack(Word* words, Lanes x) const { store(words, x); }
+    INLINE Lanes add(Lanes x, Lanes y) const { return add_mod(x, y, p()); }
+    INLINE Lanes subtract(Lanes x, Lanes y) const { return sub_mod(x, y, p()); }
+    INLINE Lanes shrink(Lanes x) const { return x; }
+    INLINE Lanes multiply(Lanes x, Lanes encoded) const {
+        return montgomery_mul(x, encoded, p(), splat<U32s>(modulus.negative_inverse));
+    }
+    INLINE Lanes multiply(Lanes x, Factor y) const {
+        return shoup_mul(x, splat<U32s>(y.value), splat<U32s>(y.quotient), p());
+    }
+};
+
+struct Goldilocks {
+    using Word = u64;
+    static constexpr u32 WIDTH = LANES;
+    static constexpr u32 MAX_LENGTH = 1024;
+
+    INLINE Word product(Word a, Word b) const { return canonical(reduce_wide(u128(a) * b)); }
+    INLINE Word encode(Word x) const { return x; }
+
+#if defined(ISA_PORTABLE)
+    // Canonical words throughout. The corrections are masks, as branches would be unpredictable.
+    using Lanes = u64;
+    using Factor = u64;
+
+    INLINE Factor factor(Word x) const { return x; }
+    INLINE Lanes unpack(const Word* words) const { return *words; }
+    INLINE void pack(Word* words, Lanes x) const { *words = x; }
+    INLINE Lanes add(Lanes x, Lanes y) const { return subtract(x, GOLDILOCKS_P - y); }
+    INLINE Lanes subtract(Lanes x, Lanes y) const { return x - y - u32(-u32(x < y)); }
+    INLINE Lanes shrink(Lanes x) const { return x; }
+    INLINE Lanes multiply(Lanes x, Lanes y) const { return product(x, y); }
+#else
+    // In the sizes of goldilocks.hpp, `unpack` gives 1 and a butterfly takes s to 2.51 s + 1. Ten
+    // levels reach 17,000, which a twiddle of size 1.8 may still multiply: nothing is reduced
+    // within a pass.
+    using Lanes = Packed;
+    struct Factor {
+        double low, high;
+    };
+
+    INLINE Factor factor(Word x) const {
+        const Packed centred = constant(x);
+        return {centred.low[0], centred.high[0]};
+    }
+    INLINE Lanes unpack(const Word* words) const {
+        const U64s x = load<U64s>(words), exponent = (U64s)splat<F64s>(0x1p52);
+        return {(F64s)((x & 0xffffffff) | exponent) - 0x1p52, (F64s)(x >> 32 | exponent) - 0x1p52};
+    }
+    INLINE void pack(Word* words, Lanes x) const { store_packed(words, x); }
+    INLINE Lanes add(Lanes x, Lanes y) const { return x + y; }
+    INLINE Lanes subtract(Lanes x, Lanes y) const { return x - y; }
+    INLINE Lanes shrink(Lanes x) const { return reduce(x); }
+    INLINE Lanes multiply(Lanes x, Lanes y) const { return x * y; }
+    INLINE Lanes multiply(Lanes x, Factor y) const {
+        return x * Packed{splat<F64s>(y.low), splat<F64s>(y.high)};
+    }
+#endif
+};
+
+}  // namespace
+}  // namespace modulon

@@ -1,0 +1,77 @@
+"""A transform as Stockham passes, which take and leave natural order.
+
+A pass reads an array of shape (batch, length, blocks, stride, width), transforms it along
+`length`, multiplies by twiddles and writes (batch, blocks, length, stride, width). `stride` is the
+product of the earlier passes' lengths and `blocks` that of the later ones. Coset offsets and the
+inverse's 1/n are folded into the twiddles, so they cost no pass of their own.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from modulon.ntt.fields import Field
+
+
+class Twiddles(NamedTuple):
+    """Row k of block b is multiplied by ``first * per_block**b * (per_row * cross**b)**k``."""
+
+    first: int = 1
+    per_block: int = 1
+    per_row: int = 1
+    cross: int = 1
+
+
+@dataclass(frozen=True)
+class Pass:
+    field: Field
+    log_length: int
+    log_blocks: int
+    stride: int
+    root: int
+    """Its order is the pass's length."""
+    twist: int
+    """Input row j is multiplied by ``twist**j``."""
+    twiddles: Twiddles | None
+
+
+def even_split(log_size: int, count: int) -> tuple[int, ...]:
+    """`log_size` as `count` parts that differ by at most one, the largest first."""
+    return tuple((log_size + count - 1 - part) // count for part in range(count))
+
+
+@lru_cache(maxsize=512)
+def passes(
+    field: Field, log_lengths: tuple[int, ...], inverse: bool, offset: int
+) -> tuple[Pass, ...]:
+    """The passes of these lengths that evaluate on the coset of `offset`, or interpolate there."""
+    p, log_blocks = field.p, sum(log_lengths)
+    root = field.root(1 << log_blocks)
+    if inverse:
+        root, scale, input_ratio = pow(root, -1, p), pow(2, -log_blocks, p), 1
+        output_ratio = pow(offset, -1, p)
+    else:
+        scale, input_ratio, output_ratio = 1, offset, 1
+    planned, stride = [], 1
+    for log_length in log_lengths:
+        log_blocks -= log_length
+        if log_blocks:
+            twiddles = Twiddles(scale, input_ratio, output_ratio, root)
+        else:
+            twiddles = Twiddles(scale, per_row=output_ratio)
+        planned.append(
+            Pass(
+                field,
+                log_length,
+                log_blocks,
+                stride,
+                root=pow(root, 1 << log_blocks, p),
+                twist=pow(input_ratio, 1 << log_blocks, p),
+                twiddles=None if twiddles == Twiddles() else twiddles,
+            )
+        )
+        # What remains is a plain transform of the blocks.
+        stride <<= log_length
+        root, output_ratio = pow(root, 1 << log_length, p), pow(output_ratio, 1 << log_length, p)
+        scale = input_ratio = 1
+    return tuple(planned)

@@ -1,0 +1,220 @@
+import doctest
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ntt_data import FIELDS, P, assert_as_reference, elements
+
+import modulon
+from modulon import ntt
+from modulon.device import registry
+from modulon.ntt import cpu, fields, gpu, operands, products, reference, transforms
+
+OPERATIONS = [ntt.forward, ntt.inverse, ntt.extend]
+
+
+@pytest.mark.parametrize("module", [transforms, products])
+def test_examples_in_docstrings(module):
+    failed, tried = doctest.testmod(module)
+    assert tried and not failed
+
+
+@pytest.mark.parametrize("p", [P, 97])
+@pytest.mark.parametrize("size", [1, 2, 8])
+def test_reference_is_the_definition(p, size):
+    field, coefficients = fields.get(p), elements(size, p).tolist()
+
+    def values_at(offset, count):
+        points = (offset * pow(field.root(count), i, p) for i in range(count))
+        return [sum(c * x**j for j, c in enumerate(coefficients)) % p for x in points]
+
+    assert reference.forward(coefficients, field, 5) == values_at(5, size)
+    assert reference.inverse(values_at(5, size), field, 5) == coefficients
+    assert reference.extend(values_at(1, size), 4, field, 5) == values_at(5, 4 * size)
+    extended = ntt.extend(values_at(1, size), 4, modulus=p, offset=5, device="python")
+    assert extended.tolist() == values_at(5, 4 * size)
+
+
+@pytest.mark.parametrize(
+    ("p", "generator", "two_adicity", "root"),
+    [
+        (ntt.BABYBEAR, 31, 27, 0x1A427A41),
+        (ntt.KOALABEAR, 3, 24, 0x6AC49F88),
+        (998244353, 3, 23, 15311432),
+        (3, 2, 1, 2),
+        (2**31 - 1, 7, 1, 2**31 - 2),
+    ],
+)
+def test_roots_of_small_primes(p, generator, two_adicity, root):
+    assert fields.get(p) == fields.Field(p, generator, two_adicity, root)
+
+
+@pytest.mark.parametrize("p", FIELDS)
+@pytest.mark.parametrize("log_size", range(14))
+def test_every_size(fast_device, p, log_size):
+    data = elements(1 << log_size, p)
+    assert_as_reference(ntt.forward, fast_device, data, modulus=p)
+    assert_as_reference(ntt.inverse, fast_device, data, modulus=p, convention="plonky3", offset=3)
+
+
+@pytest.mark.parametrize("p", FIELDS)
+@pytest.mark.parametrize("count", [2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65])
+def test_batches_either_side_of_lanes_and_tiles(fast_device, p, count):
+    for operation in OPERATIONS:
+        assert_as_reference(operation, fast_device, elements((8, count), p), modulus=p)
+        assert_as_reference(operation, fast_device, elements((count, 8), p), modulus=p, axis=-1)
+
+
+@pytest.mark.parametrize("p", [3, 5, 17, 257, 12289, 998244353, ntt.KOALABEAR, 2**31 - 1])
+def test_users_primes_at_their_largest_sizes(fast_device, p):
+    size = 1 << min(fields.get(p).two_adicity, 12)
+    data = elements(size, p)
+    assert_as_reference(ntt.forward, fast_device, data, modulus=p, offset=p - 1)
+    assert_as_reference(ntt.inverse, fast_device, data, modulus=p)
+    assert_as_reference(ntt.extend, fast_device, data[::2], 2, modulus=p)
+
+
+@pytest.mark.parametrize("p", FIELDS)
+@pytest.mark.parametrize(
+    ("size", "blowup"), [(1, 1), (1, 8), (8, 1), (1, 4096), (4, 1024), (512, 8)]
+)
+def test_blowups(fast_device, p, size, blowup):
+    assert_as_reference(
+        ntt.extend, fast_device, elements((2, size, 1), p), blowup, modulus=p, axis=1
+    )
+
+
+@pytest.mark.parametrize("p", FIELDS)
+@pytest.mark.parametrize("lengths", [(3, 3), (3, 3, 3), (3, 2, 2, 2), (2, 2, 2, 2, 2)])
+def test_many_passes(fast_device, p, lengths, monkeypatch):
+    """The route of the largest transforms, with twiddles by a running product, at a small size."""
+    for kernels in (cpu.CpuKernels, gpu.GpuKernels):
+        monkeypatch.setattr(kernels, "split", lambda *arguments: lengths)
+    monkeypatch.setattr(gpu, "_MAX_LOG_FULL_TABLE", 0)
+    data = elements((2, 1 << sum(lengths), 3), p)
+    keywords = {"modulus": p, "axis": 1, "offset": 11}
+    for operation in (ntt.forward, ntt.inverse):
+        expected = operation(data, device="python", **keywords)
+        for check in (True, False):
+            there = modulon.to_device(data.copy(), fast_device)
+            result = operation(there, check=check, **keywords)
+            assert np.array_equal(modulon.to_host(there), data)
+            assert operation(there, out=there, check=check, **keywords) is there
+            assert np.array_equal(modulon.to_host(result), expected)
+            assert np.array_equal(modulon.to_host(there), expected)
+
+
+@pytest.mark.parametrize("p", FIELDS)
+def test_longest_pass_of_a_large_card(gpu, p, monkeypatch):
+    card = registry.get(gpu)
+    if card.target.on_cpu:
+        monkeypatch.setattr(card, "max_shared_bytes", 128 << 10)
+    for shape in [(1024, 3), (1024,)]:
+        assert_as_reference(ntt.forward, gpu, elements(shape, p), modulus=p, offset=7)
+    data = elements(1 << 20, p)
+    assert np.array_equal(ntt.inverse(data, modulus=p, device=gpu), ntt.inverse(data, modulus=p))
+
+
+@pytest.mark.parametrize("p", FIELDS)
+def test_inputs_that_make_the_largest_sums(fast_device, p):
+    """Square waves at every frequency, and in both phases, between the extreme words."""
+    size = 512 if fast_device != "cpu" else 1024
+    waves = (np.arange(size)[:, None] >> np.arange(11)) & 1
+    extremes = [(0, p - 1), (p - 1, 0), (0, (p - 2) % 2**32), (p - 2, 1)]
+    data = np.hstack([np.array(pair, np.uint64)[waves] for pair in extremes])
+    assert_as_reference(ntt.forward, fast_device, data, modulus=p, offset=p // 2)
+    assert_as_reference(ntt.inverse, fast_device, data, modulus=p)
+
+
+@given(
+    operation=st.sampled_from(OPERATIONS),
+    p=st.sampled_from(FIELDS),
+    shape=st.tuples(st.integers(1, 3), st.sampled_from([1, 4, 8, 64]), st.integers(1, 5)),
+    convention=st.sampled_from(["winterfell", "plonky3"]),
+    offset=st.integers(1, ntt.BABYBEAR - 1),
+)
+def test_random_calls(fast_device, operation, p, shape, convention, offset):
+    keywords = {"modulus": p, "axis": 1, "convention": convention, "offset": offset}
+    assert_as_reference(operation, fast_device, elements(shape, p, seed=offset), **keywords)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, 3, -1, -4])
+def test_any_axis(device, axis):
+    data, field = elements((2, 4, 1, 8)), fields.get(P)
+    expected = np.apply_along_axis(
+        lambda line: np.array(reference.forward(line.tolist(), field), np.uint64), axis, data
+    )
+    assert np.array_equal(ntt.forward(data, axis=axis, device=device), expected)
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_arrays_in_any_layout(device, operation):
+    data = elements((8, 6))
+    expected = operation(data, device="python")
+    misaligned = np.frombuffer(b"\0" + data.tobytes(), np.uint64, offset=1).reshape(data.shape)
+    strided = np.repeat(data[::-1], 2, axis=1)[::-1, ::2]
+    for form in (np.asfortranarray(data), misaligned, strided, data.astype(">u8"), data.tolist()):
+        np.testing.assert_array_equal(operation(form, device=device), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "u4", "i8", "u8"])
+@pytest.mark.parametrize("p", FIELDS)
+def test_result_is_narrow_only_if_input_and_modulus_are(device, p, dtype):
+    data = np.arange(8, dtype=dtype)
+    narrow = p != P and data.itemsize <= 4
+    for operation in OPERATIONS:
+        result = operation(data, modulus=p, device=device)
+        assert result.dtype == (np.uint32 if narrow else np.uint64)
+        assert result.tolist() == operation(data.tolist(), modulus=p, device="python").tolist()
+
+
+def test_empty_batches(device):
+    assert ntt.forward(np.empty((8, 0), np.uint64), device=device).shape == (8, 0)
+    assert ntt.extend(np.empty((0, 8), np.uint64), 2, axis=1, device=device).shape == (0, 16)
+
+
+def test_out_may_overlap_the_input(device):
+    memory = elements(80)
+    there = modulon.to_device(memory.copy(), device)
+    ntt.forward(there[:64], out=there[16:], device=device)
+    assert np.array_equal(modulon.to_host(there[16:]), ntt.forward(memory[:64], device="python"))
+    there = modulon.to_device(memory.copy(), device)
+    ntt.extend(there[:8], out=there[:64], device=device)
+    assert np.array_equal(modulon.to_host(there[:64]), ntt.extend(memory[:8], device="python"))
+
+
+def test_results_stay_with_the_input(gpu):
+    data = elements((8, 3))
+    there = modulon.to_device(data, gpu)
+    for device in (None, "cpu"):
+        result = ntt.extend(there, device=device)
+        assert type(result) is type(there)
+        assert modulon.last_kernel().startswith("ntt.")
+        assert f" on {device or gpu}" in modulon.last_kernel()
+        assert np.array_equal(modulon.to_host(result), ntt.extend(data, device="python"))
+
+
+def test_host_data_larger_than_the_card(gpu, monkeypatch):
+    card = registry.get(gpu)
+    monkeypatch.setattr(operands, "_ALWAYS_FITS_BYTES", 0)
+    monkeypatch.setattr(card, "max_array_bytes", 4096)
+    data = elements((64, 21))
+    assert data.nbytes > card.max_array_bytes
+    assert_as_reference(ntt.extend, gpu, data[:8])
+    assert_as_reference(ntt.multiply, gpu, data[:5], data[5:9])
+    expected = ntt.forward(data, device="python")
+    assert np.array_equal(ntt.forward(data, out=data, device=gpu), expected)
+
+
+def test_long_host_batches_stream(gpu):
+    data = elements((40_000, 64))
+    assert np.array_equal(ntt.forward(data, axis=1, device=gpu), ntt.forward(data, axis=1))
+
+
+def test_calls_from_many_threads(fast_device):
+    inputs = [elements(4096, seed=seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda data: ntt.inverse(data, device=fast_device), inputs))
+    assert np.array_equal(found, ntt.inverse(np.array(inputs), axis=1, device="python"))
