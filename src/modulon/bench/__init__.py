@@ -13,6 +13,7 @@ from modulon.device.gpu import Gpu
 
 TOPICS = (
     "hashes",
+    "ntt",
     "rns",
 )  # fmt: skip
 

@@ -17,6 +17,7 @@ from modulon.ntt.plan import Pass, Twiddles, even_split
 _THREADS = 256
 _MAX_LOG_LENGTH = 10
 _BANK_BYTES = 128
+_MIN_GROUPS = {32: 2}
 # A group reads at least this much of each row. Half as much was 13% slower.
 _MIN_ROW_BYTES = 64
 # A table of every twiddle saves a product per element, for as long as it stays in the L2 cache.
@@ -63,7 +64,7 @@ def _shape(
                 "EXCHANGE_PITCH": pitch,
                 "LOAD_BY_ROWS": by_rows[0],
                 "STORE_BY_ROWS": by_rows[1],
-                "MIN_GROUPS": 2 if radix == 32 else 3,
+                "MIN_GROUPS": _MIN_GROUPS.get(radix, 3),
             }
             return _Shape(radix, sharers, columns, shared_bytes, Program("ntt/gpu.cu", defines))
         columns //= 2

@@ -12,6 +12,7 @@ from modulon.device.base import Device
 
 TOPICS = (
     "hashes",
+    "ntt",
     "rns",
 )  # fmt: skip
 

@@ -1,0 +1,128 @@
+"""Transforms beside sppark's and Winterfell's, and products beside FLINT's."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon import ntt, to_device, to_host
+from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.device import cpu
+from modulon.device.base import Device
+from modulon.device.gpu import Gpu
+from modulon.ntt import BABYBEAR, GOLDILOCKS, fields
+
+_SPPARK = "sppark on an H100"
+_SPPARK_MICROSECONDS = {(1 << 20,): 53, (1 << 24,): 746, (64, 1 << 20): 2399}
+_WINTERFELL_MILLISECONDS = 26.6
+_PRODUCT_MODULI = {"998244353": 998244353, "10^9 + 7": 10**9 + 7, "2^64 - 59": 2**64 - 59}
+
+
+def rows(device: Device, settings: Settings) -> Iterator[Row]:
+    small = settings.small(device)
+    if isinstance(device, Gpu):
+        yield from _gpu_rows(device, small)
+    else:
+        yield from _cpu_transforms(1 << (12 if small else 20), small)
+        yield from _cpu_products(1 << (11 if small else 20), small)
+
+
+def _random(modulus: int, *shape: int, seed: int = 0) -> NDArray[Any]:
+    dtype = np.uint32 if modulus < 2**32 else np.uint64
+    return np.random.default_rng(seed).integers(0, modulus, shape, dtype)
+
+
+def _power(size: int) -> str:
+    return f"2^{size.bit_length() - 1}"
+
+
+def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
+    long, tall, wide = (1 << 14, 1 << 12, 4) if small else (1 << 24, 1 << 20, 64)
+
+    def row(work: str, operation: Callable[..., Any], *inputs: Any, **keywords: Any) -> Row:
+        """Time on the card what the CPU has confirmed. Plain transforms have a peer."""
+        expected = operation(*inputs, **keywords)
+        there = [to_device(array, gpu) for array in inputs]
+        out = to_device(np.zeros_like(expected), gpu)
+        run = partial(operation, *there, out=out, **{"check": False, **keywords})
+        confirm(np.array_equal(to_host(run()), expected), work)
+        time = seconds(run, gpu, calls=2 if small else 20) * 1e6
+        plain = operation is ntt.forward and "modulus" not in keywords
+        peer = _SPPARK_MICROSECONDS.get(inputs[0].shape) if plain else None
+        if peer is None:
+            return Row(work, str(gpu), time, "µs")
+        target = peer / 2 if inputs[0].size > tall and "check" not in keywords else None
+        return Row(work, str(gpu), time, "µs", _SPPARK, peer, quoted=True, target=target)
+
+    vector, name = _random(GOLDILOCKS, long), _power(long)
+    yield row(f"NTT {name}", ntt.forward, vector)
+    yield row(f"NTT {name}, with the range check", ntt.forward, vector, check=True)
+    yield row(f"inverse NTT {name}", ntt.inverse, vector)
+    yield row(f"BabyBear NTT {name}", ntt.forward, _random(BABYBEAR, long), modulus=BABYBEAR)
+    yield row(f"NTT {_power(tall)}", ntt.forward, vector[:tall])
+
+    columns, name = _random(GOLDILOCKS, wide, tall), f"{_power(tall)} x {wide}"
+    yield row(f"NTT {name}, contiguous columns", ntt.forward, columns, axis=1)
+    yield row(f"NTT {name}, the same with the check", ntt.forward, columns, axis=1, check=True)
+    yield row(f"NTT {name}, contiguous rows", ntt.forward, columns.reshape(tall, wide))
+    yield row(f"extend {_power(tall)} x 8, blowup 8", ntt.extend, _random(GOLDILOCKS, tall, 8))
+    for label, modulus in _PRODUCT_MODULI.items():
+        f, g = (_random(modulus, tall, seed=seed) for seed in range(2))
+        yield row(f"multiply {_power(tall)} terms mod {label}", ntt.multiply, f, g, modulus=modulus)
+
+    work, out = f"NTT {name}, host to host", np.zeros_like(columns)
+    run = partial(ntt.forward, columns, axis=1, out=out, device=gpu)
+    confirm(np.array_equal(run(), ntt.forward(columns, axis=1)), work)
+    yield Row(work, str(gpu), seconds(run, gpu, samples=3) * 1e3, "ms")
+
+
+def _is_transform(coefficients: NDArray[Any], values: NDArray[Any], p: int) -> bool:
+    """Whether FLINT finds the same values at some of the points."""
+    from flint import nmod_poly
+
+    polynomial, size = nmod_poly(coefficients.tolist(), p), len(values)
+    root = fields.get(p).root(size)
+    return all(polynomial(pow(root, i, p)) == int(values[i]) for i in range(1, size, size // 7))
+
+
+def _cpu_transforms(size: int, small: bool) -> Iterator[Row]:
+    with cpu.limits(isa="avx2" if "avx2" in cpu.isa_caps() else None):
+        narrower = cpu.isa_of("ntt.goldilocks_pass")
+    widest = cpu.isa_of("ntt.goldilocks_pass")
+    setups = dict.fromkeys([(narrower, 1), (widest, 1), (widest, cpu.threads())])
+    for label, p in ("NTT", GOLDILOCKS), ("BabyBear NTT", BABYBEAR):
+        data = _random(p, size)
+        run = partial(ntt.forward, data, modulus=p, out=np.zeros_like(data))
+        for isa, threads in setups:
+            work = f"{label} {_power(size)}, {isa}, {threads} thread{'s' * (threads > 1)}"
+            with cpu.limits(isa=isa, threads=threads):
+                confirm(_is_transform(data, run(), p), work)
+                time = seconds(run, samples=15) * 1e3
+            if small or p != GOLDILOCKS or threads > 1:
+                yield Row(work, "cpu", time, "ms")
+            else:
+                peer = "Winterfell on a Zen 3", _WINTERFELL_MILLISECONDS
+                target = _WINTERFELL_MILLISECONDS / 2 if isa == "avx2" else None
+                yield Row(work, "cpu", time, "ms", *peer, quoted=True, target=target)
+
+
+def _cpu_products(terms: int, small: bool) -> Iterator[Row]:
+    from flint import nmod_poly
+
+    cases = [(terms, label) for label in _PRODUCT_MODULI]
+    for length, label in [*cases, (1024, "998244353"), (64, "998244353")]:
+        modulus = _PRODUCT_MODULI[label]
+        f, g = (_random(modulus, length, seed=seed) for seed in range(2))
+        by_flint = partial(nmod_poly(f.tolist(), modulus).__mul__, nmod_poly(g.tolist(), modulus))
+        run = partial(ntt.multiply, f, g, modulus)
+        work = f"multiply {_power(length)} terms mod {label}, 1 thread"
+        repeats = {"samples": 3} if length == terms else {"calls": 20}
+        with cpu.limits(threads=1):
+            confirm(nmod_poly(run().tolist(), modulus) == by_flint(), work)
+            time, peer = (seconds(side, None, **repeats) * 1e3 for side in (run, by_flint))
+        has_target = (length, label) == cases[0] and not small
+        yield Row(
+            work, "cpu", time, "ms", "python-flint", peer, target=peer if has_target else None
+        )

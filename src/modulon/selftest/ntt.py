@@ -1,0 +1,86 @@
+"""Known answers of the transforms and products.
+
+Each is the start of the SHA-256 of the result that the reference gives.
+"""
+
+import hashlib
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon import ntt, to_device, to_host
+from modulon.device import arrays
+from modulon.device.base import Device
+from modulon.ntt import BABYBEAR, GOLDILOCKS
+from modulon.ntt.cosets import Cosets
+from modulon.selftest import WrongAnswerError, expect
+
+_KNOWN_TRANSFORMS = {
+    GOLDILOCKS: "29cdb8a4361a6412 af775f8f7aa14d97 baf21cc2bdf946a3 2b78f456500cd83f 3a15ea06981de90a",
+    BABYBEAR: "a17428ed0e7bf53d 565a7799b6436a28 1e1aa7b3712b6638 01dcedb75389b602 03147d12a1f641cc",
+}
+
+
+def _sample(modulus: int, *shape: int) -> NDArray[np.uint64]:
+    """Scrambled residues, of which every third is one of the two largest."""
+    counter = np.arange(np.prod(shape), dtype=np.uint64)
+    words = (counter + 1) ** 3 * np.uint64(0x9E3779B97F4A7C15) % np.uint64(modulus)
+    return np.where(counter % 3, words, np.uint64(modulus - 1) - counter % 2).reshape(shape)
+
+
+def _expect_digest(what: str, result: Any, known: str) -> None:
+    digest = hashlib.sha256(to_host(result).astype("<u8").tobytes()).hexdigest()
+    expect(f"the digest of {what}", digest[:16], known)
+
+
+def _transforms(p: int, device: Device) -> None:
+    known = _KNOWN_TRANSFORMS[p].split()
+    keywords: dict[str, Any] = {"modulus": p, "device": device}
+    _expect_digest("a transform", ntt.forward(_sample(p, 3, 1024), axis=1, **keywords), known[0])
+    inverse = ntt.inverse(_sample(p, 128, 35), convention="plonky3", offset=5, **keywords)
+    _expect_digest("an inverse", inverse, known[1])
+    _expect_digest("an extension", ntt.extend(_sample(p, 8), 512, **keywords), known[2])
+    # The longest passes, and then three passes with twiddles by a running product.
+    if device.kind != "python":
+        forward = ntt.forward(_sample(p, 1 << 20), modulus=p, device=device)
+        _expect_digest("a transform of 2**20", forward, known[3])
+        inverse = ntt.inverse(_sample(p, 1 << 21), modulus=p, offset=3, device=device)
+        _expect_digest("an inverse of 2**21", inverse, known[4])
+
+
+def _products(device: Device) -> None:
+    for modulus, known in {
+        GOLDILOCKS: "62de7fe185575a89",
+        998244353: "ba3477a0d13e26d2",
+        2**64 - 1: "7103df672e7172e9",
+    }.items():
+        product = ntt.multiply(_sample(modulus, 2000), _sample(modulus, 99), modulus, device=device)
+        _expect_digest(f"a product modulo {modulus}", product, known)
+
+
+def _extended_rows(device: Device) -> None:
+    cosets = Cosets(arrays.move(_sample(GOLDILOCKS, 128, 3), device), 4, device)
+    _expect_digest("some extended rows", cosets.rows([511, 0, 77]), "28fd99dd72b15f0a")
+
+
+def _range_check(device: Device) -> None:
+    for p, dtype in (GOLDILOCKS, np.uint64), (BABYBEAR, np.uint32):
+        data = _sample(p, 4096).astype(dtype)
+        data[-1] = p
+        try:
+            ntt.forward(to_device(data, device), modulus=p, device=device)
+        except ValueError as error:
+            expect("the refused element", str(error).split()[0], "coefficients[4095]")
+        else:
+            raise WrongAnswerError(f"{p} was accepted as an element modulo {p}")
+
+
+CHECKS = {
+    "Goldilocks": partial(_transforms, GOLDILOCKS),
+    "BabyBear": partial(_transforms, BABYBEAR),
+    "products": _products,
+    "extended rows": _extended_rows,
+    "range check": _range_check,
+}
