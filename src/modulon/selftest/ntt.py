@@ -18,8 +18,8 @@ from modulon.ntt.cosets import Cosets
 from modulon.selftest import WrongAnswerError, expect
 
 _KNOWN_TRANSFORMS = {
-    GOLDILOCKS: "29cdb8a4361a6412 af775f8f7aa14d97 baf21cc2bdf946a3 2b78f456500cd83f 3a15ea06981de90a",
-    BABYBEAR: "a17428ed0e7bf53d 565a7799b6436a28 1e1aa7b3712b6638 01dcedb75389b602 03147d12a1f641cc",
+    GOLDILOCKS: "29cdb8a4361a af775f8f7aa1 baf21cc2bdf9 2b78f456500c 3a15ea06981d",
+    BABYBEAR: "a17428ed0e7b 565a7799b643 1e1aa7b3712b 01dcedb75389 03147d12a1f6",
 }
 
 
@@ -32,7 +32,7 @@ def _sample(modulus: int, *shape: int) -> NDArray[np.uint64]:
 
 def _expect_digest(what: str, result: Any, known: str) -> None:
     digest = hashlib.sha256(to_host(result).astype("<u8").tobytes()).hexdigest()
-    expect(f"the digest of {what}", digest[:16], known)
+    expect(f"the digest of {what}", digest[:12], known)
 
 
 def _transforms(p: int, device: Device) -> None:
@@ -52,9 +52,9 @@ def _transforms(p: int, device: Device) -> None:
 
 def _products(device: Device) -> None:
     for modulus, known in {
-        GOLDILOCKS: "62de7fe185575a89",
-        998244353: "ba3477a0d13e26d2",
-        2**64 - 1: "7103df672e7172e9",
+        GOLDILOCKS: "62de7fe18557",
+        998244353: "ba3477a0d13e",
+        2**64 - 1: "7103df672e71",
     }.items():
         product = ntt.multiply(_sample(modulus, 2000), _sample(modulus, 99), modulus, device=device)
         _expect_digest(f"a product modulo {modulus}", product, known)
@@ -62,7 +62,7 @@ def _products(device: Device) -> None:
 
 def _extended_rows(device: Device) -> None:
     cosets = Cosets(arrays.move(_sample(GOLDILOCKS, 128, 3), device), 4, device)
-    _expect_digest("some extended rows", cosets.rows([511, 0, 77]), "28fd99dd72b15f0a")
+    _expect_digest("some extended rows", cosets.rows([511, 0, 77]), "28fd99dd72b1")
 
 
 def _range_check(device: Device) -> None:
