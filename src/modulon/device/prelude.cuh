@@ -1,7 +1,8 @@
 // The words in which GPU kernels are written, for CUDA, HIP and OpenCL C 1.2.
 //
 // Kernels are C, not C++. Python puts this file in front of each, after the macros of its Target,
-// and includes each header once. A kernel is declared at the start of a line as
+// and includes each header at its first mention, even under a false #if.
+// A kernel is declared at the start of a line as
 //     KERNEL(most threads in a group, groups to fit on a multiprocessor) void name(...) {
 // and its parameters are GLOBAL pointers, the scalar types below, double, or structs by value.
 

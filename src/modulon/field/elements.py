@@ -11,6 +11,7 @@ from modulon.device.gpu import Array, DeviceArray
 from modulon.field import range_gpu
 from modulon.field.goldilocks import P
 
+_WORD_LIMIT = 2**64
 _SCAN_GRAIN = 1 << 16
 _SEARCH_ELEMENTS = 1 << 22
 
@@ -23,6 +24,18 @@ def read(call: Call, data: Any, name: str, *, check: bool = True) -> Array:
     array = integers(call, data, name, P)
     if check:
         require_below(array, P, name)
+    return _as_words(array, name)
+
+
+def read_words(call: Call, data: Any, name: str) -> Array:
+    """`data` as uint64, from any integers that the type can hold."""
+    array = integers(call, data, name, _WORD_LIMIT)
+    if array.dtype.kind == "i":
+        require_below(array, _WORD_LIMIT, name)
+    return _as_words(array, name)
+
+
+def _as_words(array: Array, name: str) -> Array:
     if array.dtype.itemsize == 8 and array.dtype.isnative:
         return array if array.dtype == np.uint64 else array.view(np.uint64)
     if isinstance(array, DeviceArray):
@@ -98,7 +111,7 @@ def _element_name(name: str, position: int, shape: tuple[int, ...]) -> str:
 
 def _refuse(name: str, position: int, shape: tuple[int, ...], value: int, modulus: int) -> NoReturn:
     shown = value if value.bit_length() <= 256 else f"a {value.bit_length()}-bit integer"
-    raise ValueError(
-        f"{_element_name(name, position, shape)} is {shown}; "
-        f"a field element must be at least 0 and below p = {modulus}"
-    )
+    rule = f"a field element must be at least 0 and below p = {modulus}"
+    if modulus == _WORD_LIMIT:
+        rule = "it must be at least 0 and below 2^64"
+    raise ValueError(f"{_element_name(name, position, shape)} is {shown}; {rule}")

@@ -84,12 +84,11 @@ FN u64 montgomery_square(u64 a) {
 FN u64 fold(u64 low, u64 high) {
     u64 result;
     asm("{\n"
-        ".reg .u32 h0, h1, x, y, carry;\n"
-        ".reg .u64 wide;\n"
-        "mov.b64 {h0, h1}, %2;\n"
-        "mad.wide.u32 wide, h1, 0xffffffff, %1;  mov.b64 {x, y}, wide;\n"
-        "add.cc.u32 y, y, h0;  addc.u32 carry, 0, 0;\n"
-        "sub.cc.u32 x, x, carry;  subc.u32 y, y, 0;  add.u32 y, y, carry;\n"
+        ".reg .u32 x, y, h0, h1;\n"
+        "mov.b64 {x, y}, %1;  mov.b64 {h0, h1}, %2;\n"
+        // (y + h0 + h1 : x) - h1, where a carry out of the top word is worth phi - 1
+        "add.u32 y, y, h1;  add.cc.u32 y, y, h0;  addc.u32 h1, h1, 0;  addc.u32 y, y, 0;\n"
+        "sub.cc.u32 x, x, h1;  subc.u32 y, y, 0;\n"
         "mov.b64 %0, {x, y};\n}"
         : "=l"(result)
         : "l"(low), "l"(high));
@@ -124,6 +123,11 @@ FN u64 fold(u64 low, u64 high) {
 
 #endif
 
-// x 2^64 and x / 2^64. Both take any u64.
-FN u64 to_montgomery(u64 x) { return multiply(x, GOLDILOCKS_EPSILON); }
+// x 2^64, for any u64: (a + b phi)(phi - 1) = a phi - a - b. The constants add up to 2p.
+FN u64 to_montgomery(u64 x) {
+    const u64 low = (u32)x;
+    return fold(U64(0x200000002) - low - (x >> 32), U64(0x1fffffffc) + low);
+}
+
+// x / 2^64 in [0, p), for any u64.
 FN u64 from_montgomery(u64 x) { return canonical(montgomery_multiply(x, 1)); }
