@@ -17,6 +17,7 @@ modulon_unit(rns_floats rns/floats.cpp portable)
 modulon_unit(rns_machine rns/machine.cpp portable avx2 avx512 neon)
 modulon_unit(ntt ntt/cpu.cpp portable avx2 avx512 neon)
 modulon_unit(ntt_elementwise ntt/elementwise.cpp portable avx2 avx512 neon)
+modulon_unit(hashes hashes/cpu.cpp portable avx2 avx512 neon)
 
 modulon_write_unit_list()
 find_package(Threads REQUIRED)

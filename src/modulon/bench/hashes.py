@@ -1,0 +1,90 @@
+"""Two-to-one merges. The peers need toolchains of their own, so their figures are quoted."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon import hashes
+from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.device import cpu
+from modulon.device.arrays import to_device, to_host
+from modulon.device.base import Device
+from modulon.device.gpu import Gpu
+from modulon.field.goldilocks import P
+
+NAMES = ("rpo", "rpx", "poseidon2", "rp64", "rp64-2021")
+# Millions of merges a second on an H100 or H200: the peer, its rate, and our target.
+_GPU_PEERS = {
+    "rpo": ("a kernel on sppark's field", 143, 220),
+    "rp64-2021": ("vectorized-rescue-prime", 43, 170),
+}
+# Microseconds a merge on one AVX2 thread of an EPYC Zen 3, and how many times as fast we must be.
+_CPU_PEERS = {
+    "rpo": ("Miden", 5.05, 1.25),
+    "rpx": ("Miden", 2.68, None),
+    "poseidon2": ("Plonky3, packed", 0.79, 1),
+    "rp64": ("Winterfell", 7.9, None),
+    "rp64-2021": ("vectorized-rescue-prime on PoCL", 12.5, 2.3),
+}
+_BASELINE_SHA3_SECONDS = 0.040
+
+
+def random_elements(*shape: int) -> NDArray[np.uint64]:
+    return np.random.default_rng(1).integers(0, P, shape, np.uint64)
+
+
+def rows(device: Device, settings: Settings) -> Iterator[Row]:
+    small = settings.small(device)
+    yield from _gpu_rows(device, small) if isinstance(device, Gpu) else _cpu_rows(device, small)
+
+
+def _merge_seconds(name: str, pairs: Any, device: Device, samples: int = 7) -> float:
+    hasher = hashes.get(name)
+    picked = np.linspace(0, len(pairs) - 1, 9, dtype=int)
+    known = hasher.merge(to_host(pairs)[picked], device="python")
+    merge = partial(hasher.merge, pairs, device=device)
+    confirm(np.array_equal(to_host(merge())[picked], known), f"{name} merge")
+    return seconds(merge, device, samples=samples)
+
+
+def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
+    log_count = 10 if small else 22
+    host = random_elements(1 << log_count, 8)
+    pairs = to_device(host, gpu)
+    for name in NAMES:
+        rate = len(host) / _merge_seconds(name, pairs, gpu) / 1e6
+        peer, peer_rate, target = _GPU_PEERS.get("" if small else name, (None, None, None))
+        work = f"{name} merge, batch 2^{log_count}"
+        yield Row(work, str(gpu), rate, "M/s", peer, peer_rate, bool(peer), target)
+    rate = len(host) / _merge_seconds("rpo", host, gpu) / 1e6
+    yield Row("rpo merge, host to host, pageable", str(gpu), rate, "M/s")
+
+
+def _cpu_rows(device: Device, small: bool) -> Iterator[Row]:
+    """The peers' times are scaled by how long SHA3-256 takes here, which carries over roughly."""
+    block = bytes(16 << 20)
+    scale = seconds(lambda: hashlib.sha3_256(block)) / _BASELINE_SHA3_SECONDS
+    pairs = random_elements(256 if small else 4096, 8)
+    for isa in cpu.isa_caps():
+        if isa == "aesni":
+            continue
+        for name, (peer, baseline, times) in _CPU_PEERS.items():
+            with cpu.limits(isa=isa, threads=1):
+                micros = _merge_seconds(name, pairs, device, samples=15) / len(pairs) * 1e6
+            target = baseline * scale / times if times and isa == "avx2" and not small else None
+            work = f"{name} merge, one {isa} thread"
+            yield Row(work, str(device), micros, "µs", peer, baseline * scale, True, target)
+
+    threads = cpu.threads()
+    pairs = random_elements(threads * (256 if small else 8192), 8)
+    with cpu.limits(threads=1):
+        alone = _merge_seconds("rpo", pairs, device, samples=2)
+    together = _merge_seconds("rpo", pairs, device)
+    work = f"rpo merge, {threads} threads"
+    yield Row(work, str(device), len(pairs) / together / 1e6, "M/s")
+    target = 12 if threads == 16 and not small else None
+    yield Row(f"{work} against one", str(device), alone / together, "x", target=target)

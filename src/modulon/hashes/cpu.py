@@ -1,0 +1,52 @@
+"""Launches the CPU's hash kernels."""
+
+from functools import cache
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.device import cpu
+from modulon.device.gpu import Array
+from modulon.hashes.batch import Batch
+from modulon.hashes.permutations import Permutation, Rescue
+from modulon.hashes.sponges import Sponge
+
+_MOST_LANES = 8
+# About 100 microseconds of permutations.
+_GRAINS = {"rescue": 64, "poseidon2": 512}
+
+
+def _family(permutation: Permutation) -> str:
+    return "rescue" if isinstance(permutation, Rescue) else "poseidon2"
+
+
+@cache
+def _table(permutation: Permutation) -> NDArray[np.uint64]:
+    """What the constructors in rescue.hpp and poseidon2.hpp read."""
+    if isinstance(permutation, Rescue):
+        steps = [(step.mixes, step.power, *step.constants) for step in permutation.steps]
+        rows = [(len(steps), permutation.dense), *permutation.mds, *steps]
+    else:
+        rows = [*permutation.initial, *permutation.terminal, permutation.internal]
+    return np.array([int(word) for word in chain(*rows)], np.uint64)
+
+
+def permute(permutation: Permutation, source: Array, target: Array) -> None:
+    family = _family(permutation)
+    arguments = _table(permutation), source, target
+    cpu.launch(f"hashes.permute_{family}", len(source), *arguments, grain=_GRAINS[family])
+
+
+def absorb(sponge: Sponge, batch: Batch, target: Array) -> None:
+    permutation = sponge.permutation()
+    family = _family(permutation)
+    slots = sponge.rate_start, sponge.tag_slot, sponge.digest_start, sponge.adds
+    vectors = _GRAINS[family] // _MOST_LANES // max(batch.blocks, 1)
+    cpu.launch(
+        f"hashes.absorb_{family}",
+        batch.count,
+        *(_table(permutation), np.array(slots, np.uint64), batch.layout(sponge)),
+        *(batch.data, batch.spans, batch.states, target),
+        grain=max(vectors, 1) * _MOST_LANES,
+    )

@@ -1,0 +1,123 @@
+"""Specialises and launches the GPU's hash kernels."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.device.gpu import Array, Gpu, groups_for
+from modulon.device.program import Program, Target, constant_array
+from modulon.field.goldilocks import MONTGOMERY_R, P
+from modulon.hashes.batch import Batch
+from modulon.hashes.constants import WIDTH
+from modulon.hashes.permutations import Permutation, Power, Rescue
+from modulon.hashes.sponges import SPONGES, Sponge
+
+_THREADS = 128
+_NARROW_STATES = 8
+# Up to this many messages a multiprocessor, a thread for each element is the faster (H100).
+_NARROW_LIMIT = 96
+_PHI = 2**32
+_WITH_INT = Program("hashes/with_int.cu")
+TUNE: dict[str, int] = {}
+
+
+def programs(target: Target) -> Iterator[Program]:
+    yield _WITH_INT
+    distinct = {(sponge.permutation, sponge.rate_start): sponge for sponge in SPONGES.values()}
+    for sponge in distinct.values():
+        yield _program(sponge, False, target.fast_fp64)
+        if isinstance(sponge.permutation(), Rescue):
+            yield _program(sponge, True, target.fast_fp64)
+
+
+def _montgomery(words: Iterable[int]) -> list[int]:
+    return [word * MONTGOMERY_R % P for word in words]
+
+
+def _constant_limbs(words: Iterable[int]) -> str:
+    """Each constant as two limbs, with 2 (phi + 1, phi - 2) added, which stands for zero."""
+    pairs = ((w % _PHI + 2 * _PHI + 2, w // _PHI + 2 * _PHI - 4) for w in _montgomery(words))
+    return constant_array("u64", "ROUND_CONSTANTS", chain(*pairs))
+
+
+def _tables(permutation: Permutation) -> str:
+    if not isinstance(permutation, Rescue):
+        rows = (*permutation.initial, *permutation.terminal, (0,) * WIDTH, permutation.internal)
+        return _constant_limbs(chain(*rows))
+    steps = permutation.steps
+    text = _constant_limbs(chain(*(step.constants for step in steps)))
+    text += constant_array("u32", "STEP_MIXES", (int(step.mixes) for step in steps))
+    text += constant_array("u32", "STEP_POWERS", (int(step.power) for step in steps))
+    if permutation.dense:
+        words = (word for entry in chain(*permutation.mds) for word in (entry, entry * _PHI % P))
+        pieces = (word >> shift & 0xFFFF for word in words for shift in (0, 16, 32, 48))
+        text += constant_array("int", "DENSE_PIECES", pieces)
+    return text
+
+
+@cache
+def _program(sponge: Sponge, narrow: bool, fast_fp64: bool) -> Program:
+    permutation = sponge.permutation()
+    defines: dict[str, int] = {
+        "THREADS": _NARROW_STATES * WIDTH if narrow else _THREADS,
+        "RESIDENT": 4,
+        "CHAIN_FORM": 0,
+        "LIMBS_IN_DOUBLES": fast_fp64,
+        "RATE_START": sponge.rate_start,
+        "TAG_SLOT": sponge.tag_slot,
+        "DIGEST_START": sponge.digest_start,
+        "ADDS": sponge.adds,
+        "POSEIDON2": not isinstance(permutation, Rescue),
+    }
+    if isinstance(permutation, Rescue):
+        defines["STEPS"] = len(permutation.steps)
+        defines["DENSE"] = permutation.dense
+        defines["HAS_CUBIC"] = any(step.power is Power.CUBIC for step in permutation.steps)
+    defines.update(TUNE)
+    path = "hashes/narrow.cu" if narrow else "hashes/sponge.cu"
+    return Program(path, defines, _tables(permutation))
+
+
+def _narrow_table(rescue: Rescue) -> NDArray[np.uint64]:
+    matrix = list(chain(*rescue.mds))
+    constants = _montgomery(chain(*(step.constants for step in rescue.steps)))
+    return np.array((_montgomery(matrix) if rescue.dense else matrix) + constants, np.uint64)
+
+
+def narrow_limit(gpu: Gpu) -> int:
+    """The largest batch of Rescue messages that takes narrow.cu."""
+    return _NARROW_LIMIT * gpu.multiprocessors
+
+
+def permute(gpu: Gpu, sponge: Sponge, source: Array, target: Array) -> None:
+    program, count = _program(sponge, False, gpu.target.fast_fp64), len(source)
+    gpu.launch(program, "permute", groups_for(count, _THREADS), _THREADS, source, target, count)
+
+
+def absorb(gpu: Gpu, sponge: Sponge, batch: Batch, target: Array) -> None:
+    permutation = sponge.permutation()
+    arguments = batch.layout(sponge), batch.data, batch.spans, batch.states, target
+    if isinstance(permutation, Rescue) and batch.count <= narrow_limit(gpu):
+        program = _program(sponge, True, gpu.target.fast_fp64)
+        table = gpu.table(permutation, lambda: _narrow_table(permutation))
+        groups = groups_for(batch.count, _NARROW_STATES)
+        gpu.launch(program, "absorb", groups, _NARROW_STATES * WIDTH, *arguments, table)
+    else:
+        program = _program(sponge, False, gpu.target.fast_fp64)
+        gpu.launch(program, "absorb", groups_for(batch.count, _THREADS), _THREADS, *arguments)
+
+
+def lay_out_with_int(
+    gpu: Gpu, sponge: Sponge, digests: Array, values: Array, count: int
+) -> tuple[Array, Array]:
+    """The messages and spans of `merge_with_int`. A lone digest or value serves every message."""
+    messages, spans = gpu.empty((count, 6), np.uint64), gpu.empty((count, 4), np.uint64)
+    gpu.launch(
+        *(_WITH_INT, "lay_out", groups_for(count, 256), 256),
+        *(digests, 4 * (len(digests) > 1), values, int(len(values) > 1), count),
+        *(sponge.element_tag(5), sponge.element_tag(6), messages, spans),
+    )
+    return messages, spans

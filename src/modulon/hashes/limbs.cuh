@@ -1,0 +1,43 @@
+// Linear layers work on the low and high 32-bit halves of the state apart, in 53 bits or more.
+#include "field/goldilocks.cuh"
+
+#if LIMBS_IN_DOUBLES
+// A word below 2^53, read as a double, is that many times 2^-1074. So the FP64 pipe, which the
+// S-boxes leave idle, adds and scales such words exactly, and conversion costs nothing.
+typedef double Limb;
+FN Limb to_limb(u64 word) { return double_from_bits(word); }
+FN u64 from_limb(Limb x) { return bits_of_double(x); }
+FN Limb scale_add(Limb x, int factor, Limb y) { return fused(x, (double)factor, y); }
+#else
+typedef i64 Limb;
+FN Limb to_limb(u64 word) { return (i64)word; }
+FN u64 from_limb(Limb x) { return (u64)x; }
+FN Limb scale_add(Limb x, int factor, Limb y) { return x * factor + y; }
+#endif
+
+FN Limb scale(Limb x, int factor) { return x * (Limb)factor; }
+
+#include "hashes/batch.h"
+#include "hashes/linear.h"
+
+// ROUND_CONSTANTS holds a pair of limbs for each constant, in Montgomery form. Each limb is at
+// least phi - 2, so it lifts a reduced negative limb above zero.
+#include "generated.cuh"
+
+FN Limb low_limb(u64 word) { return to_limb((u32)word); }
+FN Limb high_limb(u64 word) { return to_limb(word >> 32); }
+
+// low + high phi, for limbs that are not negative.
+FN u64 join(Limb low, Limb high) { return fold(from_limb(low), from_limb(high)); }
+
+FN u64 join_with_constant(Limb low, Limb high, u32 index) {
+    return join(low + to_limb(ROUND_CONSTANTS[2 * index]),
+                high + to_limb(ROUND_CONSTANTS[2 * index + 1]));
+}
+
+FN u64 add_words(u64 a, u64 b) { return fold((u64)(u32)a + (u32)b, (a >> 32) + (b >> 32)); }
+
+FN u64 sbox(u64 x) {
+    const u64 squared = montgomery_square(x);
+    return montgomery_multiply(montgomery_square(squared), montgomery_multiply(squared, x));
+}

@@ -1,0 +1,101 @@
+// Rescue's costly layers, on words in Montgomery form. CHAINS elements are raised side by side.
+#include "hashes/limbs.cuh"
+
+#define EACH_CHAIN(i) \
+    UNROLL            \
+    for (int i = 0; i < CHAINS; i++)
+
+#if CHAIN_FORM == 0
+FN void square_then_multiply(u64* x, int squarings, const u64* factor) {
+    ROLLED
+    for (int fours = squarings / 4; fours > 0; fours--) {
+        UNROLL
+        for (int n = 0; n < 4; n++) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
+    }
+    UNROLL
+    for (int n = 0; n < squarings % 4; n++) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
+    EACH_CHAIN(i) x[i] = montgomery_multiply(x[i], factor[i]);
+}
+
+// x^(1/7) in 63 squares and 8 products. The exponent is 16 A (2^32 + 3) + 7, where A is a run of
+// ten ones spaced three bits apart.
+FN void inverse_sbox(u64* x) {
+    u64 run[CHAINS], run_of_two[CHAINS], seventh[CHAINS];
+    EACH_CHAIN(i) {
+        const u64 squared = montgomery_square(x[i]);
+        run[i] = montgomery_multiply(squared, x[i]);
+        x[i] = montgomery_square(squared);
+        seventh[i] = montgomery_multiply(x[i], run[i]);
+    }
+    square_then_multiply(x, 30, run);
+    EACH_CHAIN(i) run[i] = x[i];
+    square_then_multiply(x, 3, run);
+    EACH_CHAIN(i) run_of_two[i] = x[i];
+    square_then_multiply(x, 6, run_of_two);
+    EACH_CHAIN(i) run[i] = x[i];
+    square_then_multiply(x, 12, run);
+    square_then_multiply(x, 6, run_of_two);
+    square_then_multiply(x, 4, seventh);
+}
+#else
+CONSTANT int SQUARINGS[] = {30, 3, 6, 12, 6, 4};
+
+FN void inverse_sbox(u64* x) {
+    u64 factor[CHAINS], run_of_two[CHAINS], seventh[CHAINS];
+    EACH_CHAIN(i) {
+        const u64 squared = montgomery_square(x[i]);
+        run_of_two[i] = factor[i] = montgomery_multiply(squared, x[i]);
+        x[i] = montgomery_square(squared);
+        seventh[i] = montgomery_multiply(x[i], factor[i]);
+    }
+    ROLLED
+    for (int stage = 0; stage < 6; stage++) {
+        int left = SQUARINGS[stage];
+        ROLLED
+        for (; left >= 3; left -= 3) {
+            UNROLL
+            for (int n = 0; n < 3; n++) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
+        }
+        if (left) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
+        EACH_CHAIN(i) {
+            x[i] = montgomery_multiply(x[i], factor[i]);
+            if (stage == 1) run_of_two[i] = x[i];
+            factor[i] = stage < 3 ? x[i] : stage == 3 ? run_of_two[i] : seventh[i];
+        }
+    }
+}
+#endif
+
+// Sets a to the quartic with these coefficients, reduced by x^3 = x + 1 and x^4 = x^2 + x.
+FN void from_quartic(u64* a, const Limb* low, const Limb* high) {
+    a[0] = join(low[0] + low[3], high[0] + high[3]);
+    a[1] = join(low[1] + low[3] + low[4], high[1] + high[3] + high[4]);
+    a[2] = join(low[2] + low[4], high[2] + high[4]);
+}
+
+// a = a b in F_p[x] / (x^3 - x - 1). A square takes each mixed product once, and doubles it.
+FN void cubic_multiply(u64* a, const u64* b, bool is_square) {
+    Limb low[5] = {0, 0, 0, 0, 0}, high[5] = {0, 0, 0, 0, 0};
+    UNROLL
+    for (int i = 0; i < 3; i++) {
+        UNROLL
+        for (int j = is_square ? i : 0; j < 3; j++) {
+            const u64 product =
+                is_square && i == j ? montgomery_square(a[i]) : montgomery_multiply(a[i], b[j]);
+            const int times = is_square && i != j ? 2 : 1;
+            low[i + j] = scale_add(low_limb(product), times, low[i + j]);
+            high[i + j] = scale_add(high_limb(product), times, high[i + j]);
+        }
+    }
+    from_quartic(a, low, high);
+}
+
+// x = x^7, as (x^2 x)^2 x.
+FN void cubic_sbox(u64* x) {
+    const u64 base[3] = {x[0], x[1], x[2]};
+    ROLLED
+    for (int twice = 0; twice < 2; twice++) {
+        cubic_multiply(x, x, true);
+        cubic_multiply(x, base, false);
+    }
+}
