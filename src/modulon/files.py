@@ -103,3 +103,10 @@ def writing_text(path: FilePath, *, private: bool = False) -> Iterator[TextIO]:
             yield text
         finally:
             text.detach()
+
+
+def refuse_same(source: FilePath, output: FilePath) -> None:
+    """Refuse an output that would replace the input it is made from."""
+    paths = [Path(path) for path in (source, output) if os.fspath(path) != "-"]
+    if len(paths) == 2 and all(map(Path.is_file, paths)) and paths[0].samefile(paths[1]):
+        raise ValueError(f"the output {output} is the input file: name another")

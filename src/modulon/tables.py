@@ -15,6 +15,7 @@ from modulon.files import FilePath
 
 MAX_LINE_CHARACTERS = 1 << 24
 _SNIFFED_LINES = 200
+_WINDOWS_TEXT = "modulon-cp1252"
 _DELIMITERS = ("\t", ";", ",", "|")  # in order of preference, where they fit equally well
 _FOREIGN_FORMATS = {b"PK\x03\x04": "a workbook or an archive", b"\xd0\xcf\x11\xe0": "a workbook"}
 
@@ -24,7 +25,7 @@ def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
 
-codecs.register_error("modulon-cp1252", _as_windows_text)
+codecs.register_error(_WINDOWS_TEXT, _as_windows_text)
 
 
 def _encoding(head: bytes) -> str:
@@ -38,23 +39,23 @@ def _encoding(head: bytes) -> str:
 
 
 @contextmanager
-def reading_text(path: FilePath) -> Iterator[TextIO]:
+def reading_text(path: FilePath, errors: str = _WINDOWS_TEXT) -> Iterator[TextIO]:
     """A text file in UTF-8, UTF-16, UTF-32 or Windows-1252, with any BOM and line ends."""
     with files.reading(path) as file:
         buffered: Any = file if hasattr(file, "peek") else io.BufferedReader(file)
         head = buffered.peek(4)[:4]
         if head in _FOREIGN_FORMATS:
             raise ValueError(f"{path} is {_FOREIGN_FORMATS[head]}, not text: save it as CSV")
-        text = io.TextIOWrapper(buffered, _encoding(head), errors="modulon-cp1252")
+        text = io.TextIOWrapper(buffered, _encoding(head), errors=errors)
         try:
             yield text
         finally:
             text.detach()
 
 
-def read_lines(path: FilePath) -> Iterator[str]:
-    """The lines of a text file, with their ends."""
-    with reading_text(path) as text:
+def read_lines(path: FilePath, errors: str = _WINDOWS_TEXT) -> Iterator[str]:
+    """The lines of a text file, with their ends. `errors` handles bytes that are not UTF-8."""
+    with reading_text(path, errors) as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
             if len(line) == MAX_LINE_CHARACTERS:
                 raise ValueError(

@@ -14,6 +14,7 @@ from modulon.device.gpu import Gpu
 TOPICS = (
     "hashes",
     "ntt",
+    "merkle",
     "rns",
 )  # fmt: skip
 

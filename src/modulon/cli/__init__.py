@@ -16,6 +16,10 @@ from modulon.errors import VerificationError
 
 # Each name is a module of this package with a function `command`.
 COMMANDS = (
+    "hash",
+    "commit",
+    "prove",
+    "verify",
     "devices",
     "selftest",
     "bench",

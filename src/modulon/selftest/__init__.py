@@ -13,6 +13,7 @@ from modulon.device.base import Device
 TOPICS = (
     "hashes",
     "ntt",
+    "merkle",
     "rns",
 )  # fmt: skip
 

@@ -1,0 +1,38 @@
+"""Measuring peak memory, of a command on the host and of a call on a card."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+from modulon.device.base import Device
+from modulon.device.cupy_gpu import CupyGpu
+
+# A child's peak starts from its parent's size, so a small process stands between us and it.
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "modulon", *sys.argv[1:]], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def command_cost(*arguments: object) -> tuple[str, float, int]:
+    """Run ``modulon`` afresh. Returns its output, its seconds and its peak resident bytes."""
+    command = [sys.executable, "-S", "-c", _MEASURE, *map(str, arguments)]
+    start = time.perf_counter()
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
+    output, _, peak = done.stdout.rstrip().rpartition("\n")
+    return output, time.perf_counter() - start, int(peak) * _RSS_UNIT
+
+
+def peak_device_bytes(device: Device, work: Callable[[], object]) -> int | None:
+    """How far `work` grows CuPy's emptied pool, which bounds its peak. OpenCL cannot say."""
+    if not isinstance(device, CupyGpu):
+        return None
+    with device.selected():
+        pool = device.cupy.get_default_memory_pool()
+        pool.free_all_blocks()
+        before = pool.used_bytes()
+        work()
+        return int(pool.total_bytes() - before)

@@ -1,0 +1,48 @@
+"""``modulon prove``"""
+
+import json
+from typing import Annotated
+
+import typer
+
+from modulon.cli import trees
+from modulon.cli.common import DeviceOption, JsonOption
+
+
+def command(
+    trace: trees.TraceArgument,
+    index: trees.IndexOption,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="Write the proof here.")
+    ] = "-",
+    proof_format: trees.FormatOption = "json",
+    blowup: trees.BlowupOption = 8,
+    hasher: trees.HasherOption = "rpo",
+    convention: trees.ConventionOption = "winterfell",
+    partitions: trees.PartitionsOption = 1,
+    leaves: trees.LeavesOption = False,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Prove rows of a trace's extension. With -o, print what a verifier needs beside the proof."""
+    from modulon import files, hashes
+
+    indices = trees.read_indices(index)
+    trees.check_format(proof_format)
+    files.refuse_same(trace, output)
+    tree = trees.tree_of(trace, hasher, blowup, convention, partitions, leaves, device)
+    proof = tree.prove(indices, rows=proof_format == "json" and not leaves)
+    data = (
+        f"{proof.to_json()}\n".encode() if proof_format == "json" else proof.to_bytes(proof_format)
+    )
+    with files.writing(output) as file:
+        file.write(data)
+    if output == "-":
+        return
+    root, digests = hashes.to_hex(tree.root), [hashes.to_hex(leaf) for leaf in proof.leaves]
+    if as_json:
+        print(json.dumps({"root": root, "hasher": hasher, "depth": tree.depth, "leaves": digests}))
+        return
+    print(f"root {root}\nhasher {hasher}\ndepth {tree.depth}")
+    for number, digest in zip(indices, digests, strict=True):
+        print(f"leaf {number} {digest}")

@@ -1,0 +1,83 @@
+"""``modulon verify``"""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from modulon.cli import trees
+from modulon.cli.common import DeviceOption, JsonOption
+
+if TYPE_CHECKING:
+    from modulon.merkle import Proof
+
+MAX_PROOF_BYTES = 1 << 28
+
+
+def command(
+    path: Annotated[str, typer.Argument(metavar="PROOF", help="The proof's file, or -.")],
+    root: Annotated[str, typer.Option(metavar="HEX", help="The root that you trust.")],
+    index: trees.IndexOption,
+    depth: Annotated[int, typer.Option(help="The tree has 2 to this power leaves.")],
+    hasher: trees.HasherOption = "rpo",
+    proof_format: trees.FormatOption = "json",
+    leaf: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HEX", help="The leaf at each index, in turn; may repeat."),
+    ] = None,
+    partitions: trees.PartitionsOption = 1,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Check a proof, and print the leaves and rows that it opens."""
+    from modulon import hashes, merkle
+    from modulon.device import registry
+    from modulon.errors import VerificationError
+
+    indices, trusted = trees.read_indices(index), hashes.from_hex(root)
+    trees.check_format(proof_format)
+    expected = [hashes.from_hex(digest).tolist() for digest in leaf] if leaf else None
+    if expected and len(expected) != len(indices):
+        raise ValueError(
+            f"there are {len(indices)} indices, but --leaf is given {len(expected)} times"
+        )
+    if not expected and proof_format not in ("json", "miden"):
+        raise ValueError(f"a {proof_format} proof does not hold its leaves: give each with --leaf")
+    data = _read(path)
+    if proof_format == "json":
+        proof = merkle.Proof.from_json(data)
+    else:
+        proof = merkle.Proof.from_bytes(data, proof_format, indices, depth=depth, leaves=expected)
+    chosen = registry.fastest(device, worth_a_gpu=False)
+    leaves = merkle.verify(
+        trusted, proof, indices, hasher=hasher, depth=depth, partitions=partitions, device=chosen
+    )
+    if expected and leaves.tolist() != expected:
+        raise VerificationError("the proof opens other leaves than those given with --leaf")
+    _report(proof, indices, as_json)
+
+
+def _read(path: str) -> bytes:
+    from modulon import files
+
+    with files.reading(path) as file:
+        data = file.read(MAX_PROOF_BYTES + 1)
+    if len(data) > MAX_PROOF_BYTES:
+        raise ValueError(
+            f"{path} is too large for a proof: the limit is {MAX_PROOF_BYTES >> 20} MiB"
+        )
+    return data
+
+
+def _report(proof: "Proof", indices: list[int], as_json: bool) -> None:
+    from modulon import hashes
+
+    places = {index: place for place, index in enumerate(proof.indices)}
+    opened = []
+    for index in indices:
+        leaf = hashes.to_hex(proof.leaves[places[index]])
+        row = None if proof.rows is None else proof.rows[places[index]].astype(str).tolist()
+        opened.append({"index": index, "leaf": leaf, "row": row})
+        if not as_json:
+            print(f"leaf {index} {leaf}" + (f"\nrow {index} {','.join(row)}" if row else ""))
+    print(json.dumps(opened) if as_json else "OK")

@@ -1,0 +1,29 @@
+"""Lists of roots and file names, in the form that sha256sum writes and reads."""
+
+import re
+
+_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
+_LINE = re.compile(r"\s*(\\?)(?:0[xX])?([0-9a-fA-F]{64})(?: [ *]?|\t)(.+)")
+
+
+def escape(name: str) -> tuple[str, str]:
+    """A backslash to begin the line with if the name needs escapes, and the name with them."""
+    escaped = name.translate(str.maketrans(_ESCAPES))
+    return "\\" * (escaped != name), escaped
+
+
+def write_line(root: str, name: str) -> str:
+    mark, escaped = escape(name)
+    return f"{mark}{root}  {escaped}"
+
+
+def read_line(line: str) -> tuple[str, str] | None:
+    """The root in lower-case hex and the name, or None if the line is not of this form."""
+    parts = _LINE.fullmatch(line.removesuffix("\n"))
+    if parts is None:
+        return None
+    mark, root, name = parts.groups()
+    if mark:
+        plain = {escaped: character for character, escaped in _ESCAPES.items()}
+        name = re.sub(r"\\[\\nr]", lambda found: plain[found[0]], name)
+    return root.lower(), name

@@ -1,0 +1,132 @@
+"""Proofs as Winterfell 0.13 and Miden serialise them.
+
+The indices and the depth fix every byte of a proof but its digests. So one layout serves both
+directions, and reading compares a proof's claimed sizes with the layout's and never acts on them.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.hashes import digests
+from modulon.hashes.digests import DIGEST_BYTES
+from modulon.merkle import paths
+from modulon.merkle.paths import MalformedProofError, Node
+
+Matrix = NDArray[np.uint64]
+
+
+class _Fixed(NamedTuple):
+    """A number that must have this value and these bytes."""
+
+    meaning: str
+    value: int
+    encoded: bytes
+
+
+_Layout = Iterator[_Fixed | Node]
+
+
+def vint(value: int) -> bytes:
+    """Winterfell's integer of variable length: the first byte's trailing zeros give the length."""
+    size = max(1, -(-value.bit_length() // 7))
+    if size > 8:
+        return b"\0" + value.to_bytes(8, "little")
+    return ((2 * value + 1) << (size - 1)).to_bytes(size, "little")
+
+
+def _sized(meaning: str, value: int, size: int) -> _Fixed:
+    return _Fixed(meaning, value, value.to_bytes(size, "little"))
+
+
+def _winterfell_path(indices: Sequence[int], depth: int) -> _Layout:
+    yield _Fixed("the depth", depth, vint(depth))
+    yield from paths.siblings(indices, depth)
+
+
+def _miden_path(indices: Sequence[int], depth: int) -> _Layout:
+    yield _sized("the depth", depth, 1)
+    yield from paths.siblings(indices, depth)
+
+
+def _winterfell_batch(indices: Sequence[int], depth: int) -> _Layout:
+    """A list for each pair of leaves. Higher up, a level's j-th path node sends to list j."""
+    pairs = {pair: number for number, pair in enumerate(sorted({i >> 1 for i in indices}))}
+    lists: list[list[Node]] = [[] for _ in pairs]
+    for height, positions in enumerate(paths.levels(indices, depth)):
+        known = set(positions)
+        for rank, position in enumerate(positions):
+            if position ^ 1 not in known:
+                lists[rank if height else pairs[position >> 1]].append((height, position ^ 1))
+    yield _sized("the depth", depth, 1)
+    yield _Fixed("the number of lists", len(lists), vint(len(lists)))
+    for number, nodes in enumerate(lists):
+        yield _Fixed(f"the number of digests in list {number}", len(nodes), vint(len(nodes)))
+        yield from nodes
+
+
+def _miden_batch(indices: Sequence[int], depth: int) -> _Layout:
+    """A PartialMerkleTree: leaves and siblings from the top down, each after its place."""
+    nodes = [*((0, index) for index in indices), *paths.siblings(indices, depth)]
+    yield _sized("the number of nodes", len(nodes), 8)
+    for height, position in sorted(nodes, key=lambda node: (-node[0], node[1])):
+        yield _sized("a node's depth", depth - height, 1)
+        yield _sized("a node's position", position, 8)
+        yield height, position
+
+
+_LAYOUTS = {
+    "winterfell": _winterfell_batch,
+    "winterfell-path": _winterfell_path,
+    "miden": _miden_batch,
+    "miden-path": _miden_path,
+}
+FORMATS = tuple(_LAYOUTS)
+
+
+def _layout(format: str, indices: Sequence[int], depth: int) -> _Layout:
+    if format not in FORMATS:
+        raise ValueError(f"unknown proof format {format!r}: use {', '.join(FORMATS)}")
+    if format.endswith("-path") and len(indices) != 1:
+        raise ValueError(f"a {format} proof is of one leaf, not {len(indices)}")
+    return _LAYOUTS[format](indices, depth)
+
+
+def write(
+    format: str, depth: int, indices: Sequence[int], leaves: Matrix, siblings: Matrix
+) -> bytes:
+    nodes = {(0, index): leaf for index, leaf in zip(indices, leaves, strict=True)}
+    nodes.update(zip(paths.siblings(indices, depth), siblings, strict=True))
+    return b"".join(
+        part.encoded if isinstance(part, _Fixed) else nodes[part].astype("<u8").tobytes()
+        for part in _layout(format, indices, depth)
+    )
+
+
+def read(
+    format: str, data: bytes, depth: int, indices: Sequence[int]
+) -> tuple[Matrix | None, Matrix]:
+    """The leaves, if the format holds them, and the siblings."""
+    nodes, offset = {}, 0
+    for part in _layout(format, indices, depth):
+        size = len(part.encoded) if isinstance(part, _Fixed) else DIGEST_BYTES
+        found = data[offset : offset + size]
+        if len(found) < size:
+            raise MalformedProofError(f"missing data: the proof ends after {len(data)} bytes")
+        if not isinstance(part, _Fixed):
+            try:
+                nodes[part] = digests.from_bytes(found)
+            except ValueError as error:
+                raise MalformedProofError(f"at byte {offset} of the proof, {error}") from None
+        elif found != part.encoded:
+            raise MalformedProofError(
+                f"at byte {offset} of the proof, {part.meaning} is not {part.value}, "
+                f"as it must be for these indices in a tree of depth {depth}"
+            )
+        offset += size
+    if offset < len(data):
+        raise MalformedProofError(f"trailing data: {len(data) - offset} bytes follow the proof")
+    siblings = np.array([nodes[node] for node in paths.siblings(indices, depth)], np.uint64)
+    return (np.array([nodes[0, i] for i in indices]) if format == "miden" else None), siblings

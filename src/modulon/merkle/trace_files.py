@@ -1,0 +1,157 @@
+"""Reading a table of field elements from a .npy file, or from CSV as people save it."""
+
+import re
+from array import array
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon import tables
+from modulon.field.goldilocks import P
+from modulon.files import FilePath
+from modulon.tables import Row
+
+_NUMBER = re.compile(r"[-+\u2212]?(0[xX][0-9a-fA-F]+|[0-9][0-9.,_'\s]*([eE][-+]?[0-9]+)?)")
+_PLAIN = re.compile(r"[0-9]{1,40}|0[xX][0-9a-fA-F]{1,40}")
+_GROUPED = re.compile(
+    r"[1-9][0-9]{0,2}(?:([,_'\s])[0-9]{3}(?:\1[0-9]{3}){0,9}|(?:\.[0-9]{3}){2,9})"
+)
+_DECIMAL = re.compile(r"[0-9]{1,40}([.,][0-9]{0,40})?([eE][-+]?[0-9]{1,3})?")
+_AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,]000")
+_SPREADSHEET_DIGITS = 15
+_KEEP_DIGITS = "Save the table again from its source, as .npy or with the cells as text"
+
+
+def read(path: FilePath) -> NDArray[Any]:
+    """The table (rows, columns). The values in a .npy file are the caller's to check."""
+    table = _read_npy(path) if _is_npy(path) else _read_text(path)
+    return table[:, None] if table.ndim == 1 else table
+
+
+def _is_npy(path: FilePath) -> bool:
+    if not Path(path).is_file():  # a pipe cannot be looked at twice
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(6) == b"\x93NUMPY"
+
+
+def _read_npy(path: FilePath) -> NDArray[Any]:
+    try:
+        table: NDArray[Any] = np.load(path, mmap_mode="r", allow_pickle=False)
+    except Exception as error:  # NumPy's parser lets through whatever a damaged header raises
+        raise ValueError(f"{path} is not a whole .npy file of integers: {error}") from None
+    if table.dtype.kind not in "iu":
+        raise ValueError(
+            f"{path} has type {table.dtype}; field elements must be integers, such as uint64"
+        )
+    return table
+
+
+def _read_text(path: FilePath) -> NDArray[np.uint64]:
+    rows = map(_split, tables.read_rows(path))
+    header, first = _skip_headings(rows)
+    if first is None:
+        raise ValueError(f"{path} holds no rows of numbers")
+    # A spreadsheet pads rows with empty cells, and may leave the first columns empty.
+    margin = next(place for place, cell in enumerate(first.cells) if cell)
+    width, words = len(first.cells) - margin, array("Q")
+    for line, cells in chain([first], rows):
+        if len(cells) - margin != width or any(cells[:margin]):
+            raise ValueError(
+                f"{path}, line {line}: {len(cells)} cells, where line {first.line} "
+                f"has {len(first.cells)}"
+            )
+        words.extend(_elements(cells[margin:], f"{path}, line {line}", margin))
+    table = np.frombuffer(words, np.uint64).reshape(-1, width)
+    _refuse_rounded(table, path)
+    unnamed_first = len(header) == len(first.cells) and not header[margin] and width > 1
+    if unnamed_first and table[0, 0] <= 1 and (np.diff(table[:, 0]) == 1).all():
+        return table[:, 1:]  # the row numbers that pandas and R add
+    return table
+
+
+def _split(row: Row) -> Row:
+    """Drop empty cells at the end, and cut a line that has only spaces between its numbers."""
+    cells = row.cells
+    while not cells[-1]:
+        cells.pop()
+    return Row(row.line, re.split(" +", cells[0]) if len(cells) == 1 else cells)
+
+
+def _skip_headings(rows: Iterator[Row]) -> tuple[list[str], Row | None]:
+    """The last row of titles or names, and the first row of numbers."""
+    header: list[str] = []
+    for row in rows:
+        numbers = [_NUMBER.fullmatch(cell.lstrip("'=\"").rstrip('"')) for cell in row.cells if cell]
+        numbered_names = row.cells == ["", *map(str, range(len(row.cells) - 1))] and not header
+        if (numbers[0] or 2 * sum(map(bool, numbers)) > len(numbers)) and not numbered_names:
+            return header, row
+        header = row.cells
+    return header, None
+
+
+def _elements(cells: list[str], where: str, margin: int) -> list[int]:
+    digits = "".join(cells)
+    if digits.isascii() and digits.isdigit() and all(0 < len(cell) <= 20 for cell in cells):
+        values = list(map(int, cells))
+        if max(values) < P:
+            return values
+    values = []
+    for column, cell in enumerate(cells, margin + 1):
+        try:
+            values.append(_element(cell))
+        except ValueError as error:
+            raise ValueError(f"{where}, column {column}: {cell[:60]!r} {error}") from None
+    return values
+
+
+def _element(cell: str) -> int:
+    """Raises the end of a sentence that begins with the cell."""
+    text = re.sub(r"""^'|^="(.*)"$""", r"\1", cell).removeprefix("+")  # spreadsheets' marks of text
+    if not text:
+        raise ValueError("is empty")
+    if text[0] in "-\u2212":
+        raise ValueError("is negative; write p minus its size")
+    if _AMBIGUOUS.fullmatch(text):
+        raise ValueError("may be in ones or in thousands; write it with digits alone")
+    if _PLAIN.fullmatch(text):
+        value = int(text, 16 if text[:2].lower() == "0x" else 10)
+    elif _GROUPED.fullmatch(text):
+        value = int(re.sub(r"\D", "", text))
+    elif _DECIMAL.fullmatch(text):
+        value = _from_float(Decimal(text.replace(",", ".")))
+    else:
+        raise ValueError("is not a whole number")
+    if value >= P:
+        raise ValueError(f"is not below p = {P}")
+    return value
+
+
+def _from_float(number: Decimal) -> int:
+    """Accept 5.0, but nothing whose last digits a double or a narrow column may have rounded."""
+    if number >= 10**_SPREADSHEET_DIGITS or (number and int(number.as_tuple().exponent) > 0):
+        raise ValueError(f"is a rounded number, which has lost digits. {_KEEP_DIGITS}")
+    if number != int(number):
+        raise ValueError("is not a whole number")
+    return int(number)
+
+
+def _refuse_rounded(table: NDArray[np.uint64], path: FilePath) -> None:
+    """A spreadsheet keeps 15 digits and pads with zeros. A true element ends so once in 10^4."""
+    example = None
+    for start in range(0, table.size, 1 << 16):
+        words = table.reshape(-1)[start : start + (1 << 16)]
+        large = words[words >= 10**18]
+        if (large % np.where(large >= 10**19, 10**5, 10**4).astype(np.uint64)).any():
+            return
+        example = next(iter(large[large % 10**8 > 0]), example)
+    if example is not None:
+        raise ValueError(
+            f"{path} has lost digits: every large number, such as {example}, ends in zeros after "
+            f"{_SPREADSHEET_DIGITS} digits, as from a spreadsheet. {_KEEP_DIGITS}, or in hex"
+        )

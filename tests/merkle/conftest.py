@@ -1,0 +1,12 @@
+import pytest
+
+from modulon.device import cpu, registry
+
+
+@pytest.fixture
+def processor_is_slow(fast_device, request):
+    """Whether to leave out the largest vectors: scalar code, an emulator, or OpenCL on a CPU."""
+    if fast_device == "cpu":
+        portable = cpu.isa_of("hashes.absorb_rescue") == "portable"
+        return portable or bool(request.config.getoption("--emulate"))
+    return registry.get(fast_device).target.on_cpu

@@ -1,0 +1,139 @@
+import io
+import json
+import os
+import sys
+
+import numpy as np
+import pytest
+from goldilocks_data import same
+
+from modulon import hashes, merkle
+from modulon.field.goldilocks import P
+from modulon.merkle import trace_files
+
+TRACE = [[1, P - 1], [2, 1234567]]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "trace.csv").write_text(f"a,b\n1,{P - 1}\n2,1234567\n")
+    return tmp_path
+
+
+def test_hash_prints_and_checks_as_sha256sum_does(cli, folder):
+    names = ["plain", "two  spaces", "back\\slash\nline"]
+    for name in names:
+        (folder / name).write_bytes(b"abc")
+    hasher = hashes.get("rpx")
+    root = hashes.to_hex(hasher.merge([*hasher.hash_bytes(b"abc").tolist(), 0, 0, 0, 0]))
+    status, listing, _ = cli("hash", "--hasher", "rpx", *names)
+    assert status == 0
+    assert listing == f"{root}  plain\n{root}  two  spaces\n\\{root}  back\\\\slash\\nline\n"
+
+    (folder / "sums").write_text(listing, encoding="utf-16", newline="\r\n")
+    status, output, _ = cli("hash", "--check", "sums", "--hasher", "rpx")
+    assert (status, output.count(": OK\n")) == (0, 3)
+    assert cli("hash", "-c", "sums")[1].count(": FAILED\n") == 3
+    (folder / "plain").write_bytes(b"abd")
+    (folder / "two  spaces").unlink()
+    status, output, errors = cli("hash", "-c", "sums", "--hasher", "rpx", "--json")
+    assert (status, [row["ok"] for row in json.loads(output)]) == (1, [False, False, True])
+    assert "No such file" in errors
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf8_is_checked(cli, folder):
+    path = folder / os.fsdecode(b"caf\xe9")
+    path.write_bytes(b"")
+    (folder / "sums").write_bytes(hashes.to_hex(merkle.hash_file(path)).encode() + b" *caf\xe9\n")
+    assert cli("hash", "-c", "sums", "--json")[0] == 0
+
+
+def test_hash_reads_a_pipe_and_goes_on_past_a_bad_file(cli, folder, monkeypatch):
+    piped = io.BytesIO((folder / "trace.csv").read_bytes())
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(piped))
+    status, output, errors = cli("hash", "absent", ".", "-", "trace.csv")
+    assert status == 1 and "absent: No such file" in errors and "directory" in errors
+    assert len(output.splitlines()) == 2 and len({line[:64] for line in output.splitlines()}) == 1
+    assert "every length" in cli("hash", "--hasher", "rp64", "trace.csv")[2]
+
+
+@pytest.mark.parametrize("listing", ["", "not a line\n"])
+def test_a_listing_without_roots_fails(cli, folder, listing):
+    (folder / "sums").write_text(listing)
+    assert cli("hash", "-c", "sums")[0] == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,{p}\n2,1234567",
+        "\ufeffMy trace;;\r\n;;\r\nx;y;\r\n1;{p};\r\n\r\n2;1.234.567;\r\n",
+        '"1","{p}"\n2.0,"1,234,567"\n',
+        "1 {p}\n2   1234567\n",
+        ",0,1\n0,1,{p}\n1,2,1234567\n",
+        ",x,y\n,1,'{p}\n,2,1234567\n",
+        "0x1\t0xFFFFFFFF00000000\n2.000000000000000000e+00\t+1234567\n",
+    ],
+)
+def test_tables_as_people_save_them(folder, text):
+    (folder / "saved.csv").write_text(text.format(p=P - 1), newline="", encoding="utf-8")
+    assert same(trace_files.read("saved.csv"), TRACE)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            "1,1.84467E+19\n2,3\n",
+            "line 1, column 2: '1.84467E+19' is a rounded number, which has lost",
+        ),
+        ("1;2\n1,23457E+11;3\n", "lost digits"),
+        ("1,18446744069414500000\n2,3\n", "lost digits"),
+        (f"1,2\n3,{P}\n", "line 2, column 2"),
+        ("1,2\n-3,4\n", "negative"),
+        ("1,2\n3.5,4\n", "not a whole number"),
+        ("1,x\n3,4\n5,6\n", "line 1, column 2"),
+        ("1;2\n1.000;4\n", "thousands"),
+        ("1,2,3\n3,,4\n", "empty"),
+        ("1,2\n3\n", "line 2: 1 cells"),
+        ("1\n2\n3\n", "power of two"),
+        ("a,b\n", "no rows"),
+    ],
+)
+def test_bad_tables_are_refused(cli, folder, text, cause):
+    (folder / "bad.csv").write_text(text)
+    status, output, errors = cli("commit", "bad.csv")
+    assert (status, output) == (1, "") and cause in errors
+
+
+def test_npy_files(cli, folder):
+    root = hashes.to_hex(merkle.commit(TRACE, "rp64", 4).root)
+    for array in (np.array(TRACE, np.uint64), np.asfortranarray(np.array(TRACE, ">u8"))):
+        np.save("trace.npy", array)
+        assert cli("commit", "trace.npy", "--blowup", 4, "--hasher", "rp64")[1] == root + "\n"
+    (folder / "cut.npy").write_bytes((folder / "trace.npy").read_bytes()[:-3])
+    np.save("floats.npy", np.ones((2, 2)))
+    np.save("objects.npy", np.array(TRACE, object))
+    for name, cause in (("cut", "not a whole"), ("floats", "float64"), ("objects", "integers")):
+        assert cause in cli("commit", f"{name}.npy")[2]
+
+
+@pytest.mark.parametrize("form", ["json", "winterfell", "miden", "winterfell-path", "miden-path"])
+def test_prove_then_verify(cli, form):
+    shared = "--index", "9" if form.endswith("path") else "9,2", "--format", form
+    made = json.loads(cli("prove", "trace.csv", *shared, "-o", "proof", "--json")[1])
+    assert made["root"] == cli("commit", "trace.csv")[1].strip()
+    leaves = [] if form in ("json", "miden") else [f"--leaf={leaf}" for leaf in made["leaves"]]
+    verify = "verify", "proof", *shared, *leaves, "--root", "0x" + made["root"]
+    status, output, _ = cli(*verify, "--depth", made["depth"])
+    assert status == 0 and f"leaf 9 {made['leaves'][0]}" in output
+    assert ("row 9 " in output) == (form == "json")
+    for wrong in (("--depth", 5), ("--depth", 4, "--hasher", "rpx")):
+        assert cli(*verify, *wrong)[:2] == (1, "")
+
+
+def test_prove_does_not_replace_its_trace(cli):
+    assert "is the input" in cli("prove", "trace.csv", "-i", 0, "-o", "trace.csv")[2]
+    assert same(trace_files.read("trace.csv"), TRACE)
