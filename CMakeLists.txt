@@ -18,6 +18,7 @@ modulon_unit(rns_machine rns/machine.cpp portable avx2 avx512 neon)
 modulon_unit(ntt ntt/cpu.cpp portable avx2 avx512 neon)
 modulon_unit(ntt_elementwise ntt/elementwise.cpp portable avx2 avx512 neon)
 modulon_unit(hashes hashes/cpu.cpp portable avx2 avx512 neon)
+modulon_unit(aes aes/cpu.cpp portable aesni vaes256 vaes512 armaes)
 
 modulon_write_unit_list()
 find_package(Threads REQUIRED)

@@ -15,6 +15,7 @@ TOPICS = (
     "hashes",
     "ntt",
     "merkle",
+    "aes",
     "rns",
 )  # fmt: skip
 

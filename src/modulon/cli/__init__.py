@@ -23,6 +23,9 @@ COMMANDS = (
     "devices",
     "selftest",
     "bench",
+    "keygen",
+    "encrypt",
+    "decrypt",
 )
 
 

@@ -14,6 +14,7 @@ TOPICS = (
     "hashes",
     "ntt",
     "merkle",
+    "aes",
     "rns",
 )  # fmt: skip
 

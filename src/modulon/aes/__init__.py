@@ -1,0 +1,33 @@
+"""AES in every common mode, on buffers, arrays and files, on any device.
+
+>>> from modulon import aes
+>>> key, iv = bytes(range(32)), bytes(12)
+>>> ciphertext, tag = aes.GCM(key).encrypt(b"attack at dawn", iv)
+>>> aes.GCM(key).decrypt(ciphertext, iv, tag)
+b'attack at dawn'
+"""
+
+from modulon.aes.encrypted_files import decrypt_array, decrypt_file, encrypt_array, encrypt_file
+from modulon.aes.gcm import GCM
+from modulon.aes.keyset import Keyset
+from modulon.aes.keystream import Keystream
+from modulon.aes.modes import CBC, CFB, CTR, ECB, OFB
+from modulon.aes.openssl_format import OpenSSL
+from modulon.aes.xts import XTS
+
+__all__ = [
+    "CBC",
+    "CFB",
+    "CTR",
+    "ECB",
+    "GCM",
+    "OFB",
+    "XTS",
+    "Keyset",
+    "Keystream",
+    "OpenSSL",
+    "decrypt_array",
+    "decrypt_file",
+    "encrypt_array",
+    "encrypt_file",
+]

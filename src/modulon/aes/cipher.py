@@ -1,0 +1,32 @@
+"""What every mode shares: its key, and the end of that key's life."""
+
+from typing import Any, Self
+
+from modulon.aes.engine import Engine
+from modulon.aes.key import Key
+from modulon.aes.routing import engine_for
+from modulon.device.base import Device
+
+
+class Cipher:
+    def __init__(self, key: Any, *, bitsliced: bool = False) -> None:
+        """Take a key of 16, 24 or 32 bytes. With `bitsliced`, GPU kernels use no lookup tables."""
+        self._key = Key(key)
+        self._bitsliced = bitsliced
+
+    def _engine(self, device: Device) -> Engine:
+        self._key.check()
+        return engine_for(self._key, device, self._bitsliced)
+
+    def wipe(self) -> None:
+        """Zero the round keys now. The end of a ``with`` block, or of the object, does so too."""
+        self._key.wipe()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.wipe()
+
+    def __repr__(self) -> str:
+        return f"<AES-{8 * self._key.size}-{type(self).__name__}>"

@@ -1,0 +1,179 @@
+"""Encrypting and decrypting whole files, in bounded memory.
+
+A source or target is a path, ``-`` for the standard stream, or an open binary file. A target path
+is replaced only once all has gone well.
+"""
+
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from modulon.aes import gcm, openssl_format, streams, tink_format
+from modulon.aes.incremental import join
+from modulon.aes.keyset import Keyset
+from modulon.aes.modes import DeviceName
+from modulon.aes.openssl_format import OpenSSL
+from modulon.aes.operands import Operands, host_bytes
+from modulon.aes.streams import File, Progress, Reader
+from modulon.device import arrays, registry
+from modulon.device.base import Device
+from modulon.device.gpu import Array, Gpu
+from modulon.errors import VerificationError
+from modulon.files import FilePath
+
+
+def _keyset(key: object) -> Keyset:
+    if isinstance(key, str) and key.lstrip().startswith("{"):
+        raise ValueError("key is JSON text, not a path: read it with Keyset.from_json")
+    if isinstance(key, str | os.PathLike):
+        return Keyset.load(key)
+    if not isinstance(key, Keyset):
+        raise TypeError(f"key must be a Keyset or the path of one, not {type(key).__name__}")
+    return key
+
+
+def _settle(key: object, aad: Any, device: DeviceName) -> tuple[Keyset | OpenSSL, bytes, Device]:
+    where, data = (
+        registry.host() if device is None else registry.get(device),
+        host_bytes(aad, "aad"),
+    )
+    if not isinstance(key, OpenSSL):
+        return _keyset(key), data, where
+    if data:
+        raise ValueError("the openssl format cannot authenticate associated data")
+    warnings.warn(openssl_format.WARNING, stacklevel=3)
+    return key, data, where
+
+
+def encrypt_file(
+    source: File,
+    target: File,
+    key: Keyset | OpenSSL | FilePath,
+    aad: Any = b"",
+    *,
+    device: DeviceName = None,
+    progress: Progress = None,
+) -> None:
+    """Encrypt in Tink's streaming format, or given `OpenSSL` settings, as ``openssl enc`` does.
+
+    The same `aad` must be given to decrypt. `progress` is called with each count of bytes read.
+    """
+    secret, aad, where = _settle(key, aad, device)
+    with streams.reading(source, progress) as reader, streams.writing(target) as writer:
+        if isinstance(secret, OpenSSL):
+            openssl_format.encrypt(reader, writer, secret, where)
+        else:
+            tink_format.encrypt(tink_format.chunks_of(reader), writer, secret, aad, where)
+
+
+def decrypt_file(
+    source: File,
+    target: File,
+    key: Keyset | OpenSSL | FilePath,
+    aad: Any = b"",
+    *,
+    device: DeviceName = None,
+    progress: Progress = None,
+) -> None:
+    """Undo `encrypt_file`. A Tink file that is not exactly as written raises `VerificationError`.
+
+    A pipe or an open file may by then have received an authentic start of the plaintext; the error
+    says how much.
+    """
+    secret, aad, where = _settle(key, aad, device)
+    with streams.reading(source, progress) as reader, streams.writing(target) as writer:
+        if isinstance(secret, OpenSSL):
+            openssl_format.decrypt(reader, writer, secret, where)
+            return
+        try:
+            with tink_format.open_file(reader, secret, aad, where) as cipher:
+                for part in tink_format.decrypt(reader, cipher, writer.buffer):
+                    assert isinstance(part, np.ndarray)
+                    writer.write(part)
+        except VerificationError as error:
+            outcome = "nothing was written"
+            if writer.n_bytes and not writer.recallable:
+                outcome = f"the {writer.n_bytes:,} bytes already sent are authentic but incomplete"
+            raise VerificationError(f"cannot decrypt {reader.name}: {error}; {outcome}") from None
+
+
+def encrypt_array(
+    data: Any, target: File, key: Keyset | FilePath, aad: Any = b"", *, device: DeviceName = None
+) -> None:
+    """Write the bytes of any buffer or array as a Tink file. They are encrypted where they live."""
+    keyset, aad = _keyset(key), host_bytes(aad, "aad")
+    with Operands(data, None, device) as call, streams.writing(target) as writer:
+        rest = call.source
+
+        def read(size: int) -> tuple[Array, bool]:
+            nonlocal rest
+            part, rest = rest[:size], rest[size:]
+            return part, rest.size == 0
+
+        tink_format.encrypt(read, writer, keyset, aad, call.device)
+
+
+def decrypt_array(
+    source: File,
+    key: Keyset | FilePath,
+    aad: Any = b"",
+    *,
+    out: Any = None,
+    device: DeviceName = None,
+) -> Any:
+    """Decrypt a Tink file into a new uint8 array on `device`, or into `out`, of the right size.
+
+    A GPU is sent the ciphertext and decrypts it itself. After any failure `out` holds zeros.
+    """
+    keyset, aad = _keyset(key), host_bytes(aad, "aad")
+    if out is None:
+        where = registry.host() if device is None else registry.get(device)
+        like = arrays.to_device(b"", where)
+    with (
+        arrays.Call(like if out is None else out, device) as call,
+        streams.reading(source) as reader,
+    ):
+        target = None
+        if out is not None:
+            call.check_writable(out)
+            target = call.bytes(out, "out")
+        try:
+            plaintext = _decrypt_into(target, reader, keyset, aad, call.device)
+        except BaseException as error:
+            if target is not None:
+                gcm.wipe(target)
+            if isinstance(error, VerificationError):
+                raise VerificationError(f"cannot decrypt {reader.name}: {error}") from None
+            raise
+        return call.result(plaintext) if out is None else out
+
+
+def _decrypt_into(
+    target: Array | None, reader: Reader, keyset: Keyset, aad: bytes, device: Device
+) -> Array:
+    home = device if isinstance(device, Gpu) else None
+    with tink_format.open_file(reader, keyset, aad, device) as cipher:
+        remaining = reader.remaining()
+        if target is None and remaining is not None:
+            size = tink_format.plaintext_size(cipher.parameters, remaining)
+            target = arrays.empty(home, (size,), np.uint8)
+        filled = 0
+
+        def room(size: int) -> Array:
+            """Past the end of the target, the file is still checked: it may be what is wrong."""
+            nonlocal filled
+            filled += size
+            if target is not None and filled <= target.size:
+                return target[filled - size : filled]
+            spare: Array = arrays.empty(home, (size,), np.uint8)
+            return spare
+
+        parts = tink_format.decrypt(reader, cipher, room)
+        if target is None:
+            return join(list(parts), home)
+        size = sum(part.size for part in parts)
+        if size != target.size:
+            raise ValueError(f"{reader.name} holds {size:,} bytes, but out has {target.size:,}")
+        return target

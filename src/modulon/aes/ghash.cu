@@ -1,0 +1,105 @@
+// GHASH by folding. Lane l of `lanes` runs Horner's rule with M = H^lanes over blocks l, l + lanes,
+// ... of a message, counted so that the last lane gets the last block. The lanes' results form a
+// shorter message with the same GHASH, and Python folds that in turn.
+//
+// With HASH_TABLE, a product by M is 16 lookups in shared memory. Without, it is integer products,
+// with no secret addresses.
+
+#include "aes/blocks.cuh"
+#include "aes/carryless.h"
+
+#define LOADS_AHEAD (HASH_TABLE ? 4 : 1)
+
+// The x^0 coefficient is the top bit of byte 0. As big-endian integers, elements are therefore
+// mirrored: their product comes out one bit low, and the reduction shifts right.
+FN Block multiply(Block first, Block second) {
+    const Block a = reverse_block(first), b = reverse_block(second);
+    const Wide low = carryless_64(half_of(a, 0), half_of(b, 0));
+    const Wide high = carryless_64(half_of(a, 1), half_of(b, 1));
+    const Wide sum = carryless_64(half_of(a, 0) ^ half_of(a, 1), half_of(b, 0) ^ half_of(b, 1));
+    u64 z[4] = {low.low, low.high ^ sum.low ^ low.low ^ high.low,
+                high.low ^ sum.high ^ low.high ^ high.high, high.high};
+    UNROLL
+    for (int i = 3; i >= 0; i--) z[i] = z[i] << 1 | (i ? z[i - 1] >> 63 : 0);
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        z[i + 2] ^= z[i] ^ z[i] >> 1 ^ z[i] >> 2 ^ z[i] >> 7;
+        z[i + 1] ^= z[i] << 63 ^ z[i] << 62 ^ z[i] << 57;
+    }
+    return reverse_block(from_halves(z[2], z[3]));
+}
+
+// Entry 16 v + p is M times the block whose byte p is v. A barrier must follow.
+FN void fill_table(SHARED_POINTER Block* table, Block multiplier) {
+    ROLLED
+    for (u32 entry = thread_index(); entry < 256 * 16; entry += THREADS) {
+        const u64 half_block = (u64)(entry / 16) << 8 * (entry % 8);
+        table[entry] = multiply(entry & 8 ? from_halves(0, half_block) : from_halves(half_block, 0),
+                                multiplier);
+    }
+}
+
+// 16-byte loads are served 8 lanes at a time. At step s, lane l looks up byte s ^ (l % 8), so those
+// lanes cover all 32 banks, whatever the values.
+FN Block multiply_by_table(SHARED_POINTER const Block* table, Block element) {
+    const u32 turn = thread_index() % 8;
+    Block product = zero_block();
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        const u32 selector = (i & 1 ? 0x7654 : 0x3210) ^ 0x1111 * turn;
+        const u32 values = permute_bytes(element.word[i & 2], element.word[i | 1], selector);
+        UNROLL
+        for (int j = 0; j < 4; j++) {
+            const u32 position = (4 * i + j) % 8 ^ turn;
+            const u32 offset = permute_bytes(values, 16 * position, 0x5504 | j << 4);
+            SHARED_POINTER const u8* entry =
+                (SHARED_POINTER const u8*)(table + 8 * (i / 2)) + offset;
+            product = xor_blocks(product, *(SHARED_POINTER const Block*)entry);
+        }
+    }
+    return product;
+}
+
+KERNEL(THREADS, RESIDENT_GROUPS)
+void fold(GLOBAL Block* folded, GLOBAL const u8* source, u64 rows, i64 length, u64 lanes,
+          const Wide power) {
+    const Block multiplier = from_halves(power.low, power.high);
+#if HASH_TABLE
+    LARGE_SHARED(Block, table, 256 * 16);
+    fill_table(table, multiplier);
+    sync_group();
+#define TIMES_M(element) multiply_by_table(table, element)
+#else
+#define TIMES_M(element) multiply(element, multiplier)
+#endif
+    const i64 end = (length + 15) / 16 * 16, step = 16 * lanes;
+    const i64 padding = (step - end % step) % step;
+    // Warps are dealt to the groups in turn, so that a short last pass still uses every one.
+    const u64 first =
+        (thread_index() / WARP * group_count() + group_index()) * WARP + thread_index() % WARP;
+    for (u64 item = first; item < rows * lanes; item += global_size()) {
+        GLOBAL const u8* message = source + item / lanes * length;
+        i64 start = 16 * (item % lanes) - padding;
+        Block sum = load_block(message, length, start);
+        start += step;
+        if (HASH_TABLE && is_aligned(message, 16)) {
+            for (; start + (LOADS_AHEAD - 1) * step + 16 <= length; start += LOADS_AHEAD * step) {
+                Block data[LOADS_AHEAD];
+                UNROLL
+                for (int k = 0; k < LOADS_AHEAD; k++)
+                    data[k] = load_aligned(message + start + k * step);
+                UNROLL
+                for (int k = 0; k < LOADS_AHEAD; k++) sum = xor_blocks(TIMES_M(sum), data[k]);
+            }
+        }
+        ROLLED
+        for (; start < end; start += step) {
+            const Block data = load_block(message, length, start);
+            sum = xor_blocks(TIMES_M(sum), data);
+        }
+        folded[item] = sum;
+    }
+#if HASH_TABLE
+    wipe_shared((SHARED_POINTER u32*)table, 4 * 256 * 16);
+#endif
+}

@@ -1,0 +1,240 @@
+"""The GPU devices: lays jobs out for the kernels. Nothing here waits for a lone message."""
+
+import struct
+
+import numpy as np
+
+from modulon.aes import kernels_gpu as kernels
+from modulon.aes.engine import (
+    Absorb,
+    Action,
+    Bytes,
+    Chain,
+    Engine,
+    HostEngine,
+    advance,
+    as_row,
+    blocks_in,
+)
+from modulon.aes.kernels_gpu import TILE_BLOCKS, TWEAK_SPACING, WARP, run_helper
+from modulon.aes.key import Key
+from modulon.aes.reference import BLOCK
+from modulon.device import arrays
+from modulon.device.gpu import Array, DeviceArray, Gpu, groups_for
+
+# From here on, caching a counter's first two rounds repays building the cache.
+CACHING_BYTES = 4 << 20
+# Likewise for GHASH's table.
+HASH_TABLE_BYTES = 1 << 20
+# The host finishes a GHASH once folding has left this little of it.
+HOST_HASH_BYTES = 32 << 10
+SCRATCH_BYTES = 64 << 20
+_FOLD_STEPS = 8  # the fewest products that a thread makes in one fold
+_LINE_BLOCKS = 8  # neighbouring lanes that read one cache line
+_TWEAKS_PER_THREAD = 64
+_ONE = b"\x80".ljust(BLOCK, b"\0")  # in GHASH's field
+
+
+class GpuEngine(Engine):
+    device: Gpu
+
+    def __init__(self, key: Key, gpu: Gpu, host: HostEngine, bitsliced: bool) -> None:
+        super().__init__(key, gpu)
+        self._host = host
+        self._tables = 0 if bitsliced else kernels.table_count(gpu)
+
+    @property
+    def host(self) -> HostEngine:
+        return self._host
+
+    def _blocks_here(self, blocks: Array) -> DeviceArray:
+        here: DeviceArray = arrays.move(blocks, self.device)
+        return arrays.duplicate(here) if here.address % BLOCK else here
+
+    def _parallel(
+        self,
+        mode: str,
+        inverse: bool,
+        target: DeviceArray,
+        source: DeviceArray | None,
+        ivs: Array | None = None,
+        *,
+        key: Key | None = None,
+        columns: range | None = None,
+        skip: int = 0,
+        narrow: bool = False,
+    ) -> None:
+        """Launch parallel.cu on each row, or on the given columns of each."""
+        rows, stride = target.shape
+        length = stride
+        if columns is not None and source is not None:
+            length = len(columns)
+            target, source = (array.reshape(-1)[columns.start :] for array in (target, source))
+        lone_iv, ivs_per_row = b"", 1
+        if isinstance(ivs, np.ndarray) and rows == 1:
+            lone_iv, ivs = ivs.tobytes(), None
+        elif ivs is not None:
+            ivs_per_row, ivs = ivs.size // BLOCK // rows, self._blocks_here(ivs)
+        blocks = blocks_in(length + skip if mode == "ctr" else length)
+        fields = rows, length, stride, blocks, skip, narrow, ivs_per_row, lone_iv
+        layout = as_row(struct.pack("<7Q16s", *fields))
+        arguments = target, source, ivs, (key or self.key).round_keys(inverse), layout
+        kernel = kernels.parallel(mode, inverse, self._tables)
+        kernel.launch(self.device, groups_for(rows * blocks, TILE_BLOCKS), *arguments)
+
+    def ecb(self, target: DeviceArray, source: DeviceArray, inverse: bool) -> None:
+        self._parallel("ecb", inverse, target, source)
+
+    def ctr(
+        self,
+        target: DeviceArray,
+        source: DeviceArray | None,
+        counters: Array,
+        skip: int,
+        narrow: bool,
+    ) -> None:
+        if len(target) > 1 or target.size < CACHING_BYTES:
+            self._parallel("ctr", False, target, source, counters, skip=skip, narrow=narrow)
+            return
+        kernel, counter, start = (
+            kernels.cached_counter(self._tables),
+            arrays.move(counters, None),
+            0,
+        )
+        while start < target.size:  # once for each value of the counter's first 96 bits
+            block = counter.tobytes()
+            number = int.from_bytes(block[12:])
+            length = min(target.size - start, BLOCK * (2**32 - number) - skip)
+            first_tile, first_block = divmod(number, TILE_BLOCKS)
+            dropped = BLOCK * first_block + skip
+            layout = as_row(struct.pack("<3Q16s", length, dropped, first_tile, block[:12]))
+            data = (None if a is None else a[0][start:] for a in (target, source))
+            tiles = groups_for(dropped + length, BLOCK * TILE_BLOCKS)
+            kernel.launch(self.device, tiles, *data, self.key.round_keys(False), layout)
+            counter, skip, start = advance(counter, 2**32 - number, narrow), 0, start + length
+
+    def serial(self, target: DeviceArray, source: DeviceArray, ivs: Array, chain: Chain) -> None:
+        rows, length = source.shape
+        warps = groups_for(rows, WARP if self._tables else TILE_BLOCKS)
+        arguments = target, source, self._blocks_here(ivs), self.key.round_keys(False)
+        kernels.serial(self._tables).launch(self.device, warps, *arguments, rows, length, chain)
+
+    def unchain(self, target: DeviceArray, source: DeviceArray, ivs: Array, chain: Chain) -> None:
+        mode = chain.name.lower(), chain is Chain.CBC
+        rows, length = source.shape
+        if not arrays.overlap(source, target):
+            self._parallel(*mode, target, source, ivs)
+        elif rows > 1:  # a block needs its neighbour's ciphertext, so work from a copy
+            step = max(SCRATCH_BYTES // length, 1)
+            for first in range(0, rows, step):
+                part = slice(first, first + step)
+                self._parallel(*mode, target[part], arrays.duplicate(source[part]), ivs[part])
+        else:
+            for start in reversed(range(0, length, SCRATCH_BYTES)):
+                piece = target[0][start : start + SCRATCH_BYTES].reshape(1, -1)
+                iv = target[0][start - BLOCK : start] if start else ivs
+                self._parallel(*mode, piece, arrays.duplicate(piece), iv)
+
+    def xts(
+        self,
+        target: DeviceArray,
+        source: DeviceArray,
+        tweak_key: Key,
+        tweaks: Array | int,
+        inverse: bool,
+    ) -> None:
+        step = SCRATCH_BYTES // BLOCK
+        for first in range(0, len(source), step):
+            part = slice(first, first + step)
+            own_tweaks = tweaks + first if isinstance(tweaks, int) else tweaks[part]
+            masks = self._xts_masks(tweak_key, own_tweaks, *source[part].shape)
+            self._xts_units(target[part], source[part], masks, inverse)
+            self.device.clear(masks)
+
+    def _xts_masks(
+        self, tweak_key: Key, tweaks: Array | int, rows: int, length: int
+    ) -> DeviceArray:
+        """The encrypted tweak of every TWEAK_SPACING-th block of each unit."""
+        firsts = self.device.empty((1, rows * BLOCK), np.uint8)
+        if isinstance(tweaks, int):
+            run_helper("number_sectors", rows, firsts, rows, tweaks % 2**64, tweaks >> 64)
+        else:
+            arrays.assign(firsts, tweaks)
+        self._parallel("ecb", False, firsts, firsts, key=tweak_key)
+        per_row = groups_for(blocks_in(length), TWEAK_SPACING)
+        if per_row == 1:
+            return firsts
+        masks = self.device.empty((rows, per_row * BLOCK), np.uint8)
+        threads = rows * groups_for(per_row, _TWEAKS_PER_THREAD)
+        run_helper("spread_tweaks", threads, masks, firsts, rows, per_row, _TWEAKS_PER_THREAD)
+        self.device.clear(firsts)
+        return masks
+
+    def _xts_units(
+        self, target: DeviceArray, source: DeviceArray, masks: DeviceArray, inverse: bool
+    ) -> None:
+        def crypt(data: DeviceArray, first: int, end: int, first_tweak: int) -> None:
+            columns = range(BLOCK * first, BLOCK * end)
+            self._parallel("xts", inverse, target, data, masks, columns=columns, skip=first_tweak)
+
+        rows, length = source.shape
+        whole, tail = divmod(length, BLOCK)
+        if tail and inverse:  # decryption takes the last two tweaks in the other order
+            crypt(source, 0, whole - 1, 0)
+            crypt(source, whole - 1, whole, whole)
+        else:
+            crypt(source, 0, whole, 0)
+        if tail:
+            run_helper("steal", rows, target, source, rows, length)
+            crypt(target, whole - 1, whole, whole - inverse)
+
+    def gcm(
+        self, target: DeviceArray, source: DeviceArray, counters: Bytes, action: Action
+    ) -> Absorb:
+        if action is not Action.ENCRYPT:
+            folded = self._fold(source, record=action is Action.HASH)
+        if action is not Action.HASH:
+            self.ctr(target, source, counters, 0, True)
+        if action is Action.ENCRYPT:
+            folded = self._fold(target, record=False)
+        n_blocks = blocks_in(source.shape[1])
+
+        def absorb(states: Bytes) -> None:
+            short = self.device.download(folded)
+            hashes = self.host.hash_rows(short)
+            self.host.join(states, hashes, n_blocks)
+            self.device.clear(folded)
+            short.fill(0)
+            hashes.fill(0)
+
+        return absorb
+
+    def _fold(self, messages: DeviceArray, record: bool) -> DeviceArray:
+        """Short rows with the same GHASH. Like the powers of H, they are as secret as the key."""
+        gpu, longer = self.device, messages
+        while True:
+            rows, length = longer.shape
+            kernel = kernels.fold(self._tables > 0 and longer.size >= HASH_TABLE_BYTES)
+            wanted = max(kernel.capacity(gpu) // rows // _LINE_BLOCKS, 1) * _LINE_BLOCKS
+            lanes = max(min(wanted, blocks_in(length) // _FOLD_STEPS), 1)
+            power = as_row(_ONE).copy()
+            self.host.join(power, as_row(bytes(BLOCK)), lanes)
+            shorter = gpu.empty((rows, lanes * BLOCK), np.uint8)
+            arguments = shorter, longer, rows, length, lanes, power
+            kernel.launch(gpu, groups_for(rows * lanes, WARP), *arguments, record=record)
+            power.fill(0)
+            if longer is not messages:
+                gpu.clear(longer)
+            if lanes == 1 or shorter.size <= HOST_HASH_BYTES:
+                return shorter
+            longer = shorter
+
+    def integers(self, target: DeviceArray, counter: Bytes, modulus: int) -> None:
+        step = SCRATCH_BYTES // BLOCK
+        scratch = self.device.empty(BLOCK * min(step, target.size), np.uint8)
+        for first in range(0, target.size, step):
+            part = target[first : first + step]
+            stream = scratch[: BLOCK * part.size].reshape(1, -1)
+            self.ctr(stream, None, advance(counter, first, False), 0, False)
+            run_helper("scale", part.size, part, stream, part.size, modulus - 1)
+        self.device.clear(scratch)

@@ -1,0 +1,133 @@
+"""The variants of the GPU kernels, and which of them a card gets."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from modulon.device.gpu import DeviceArray, Gpu, groups_for
+from modulon.device.program import Program, Target
+
+WARP = 32
+TILE_BLOCKS = 256
+"""The blocks that a warp takes at a time."""
+TWEAK_SPACING = 256
+"""XTS's kernel is given the tweak of one block in this many, and works out the rest."""
+MODES = ("ecb", "ctr", "cbc", "cfb", "xts")
+"""In the order of parallel.cu's numbers."""
+
+# Shared memory in words, as engine.cuh, counter.cu and ghash.cu lay it out.
+_TABLE_WORDS = 256 * WARP
+_ENGINE_WORDS = 32 * 14 + 4
+_CACHE_WORDS = 4 * 4 * 256
+_HASH_TABLE_WORDS = 4 * 256 * 16
+_HELPER_THREADS = 128
+_HELPERS = Program("aes/helpers.cu", {"THREADS": _HELPER_THREADS, "TWEAK_SPACING": TWEAK_SPACING})
+
+
+@dataclass(frozen=True)
+class Group:
+    """The make-up of a group of threads."""
+
+    table_warps: int
+    sliced_warps: int
+    resident: int
+    """Groups on a multiprocessor."""
+
+    @property
+    def threads(self) -> int:
+        return WARP * (self.table_warps + self.sliced_warps)
+
+
+BITSLICED = Group(0, 4, resident=4)
+HYBRID = Group(12, 4, resident=1)
+CACHED_HYBRID = Group(12, 4, resident=1)
+SERIAL_TABLES = Group(32, 0, resident=1)
+
+
+def table_count(gpu: Gpu) -> int:
+    """How many AES tables a card has room for, or 0 where lookups could betray the key.
+
+    They are free of conflicts given 32 banks that serve warps of 32, which only CUDA promises.
+    """
+    return _tables_in(gpu.max_shared_bytes) if gpu.kind == "cuda" else 0
+
+
+def _tables_in(shared_bytes: int) -> int:
+    room = (shared_bytes // 4 - _ENGINE_WORDS - _CACHE_WORDS) // _TABLE_WORDS
+    return max(count for count in (0, 1, 2, 4) if count <= max(room, 0))
+
+
+class Kernel:
+    """A kernel that loops over its work from a grid that just fills the card."""
+
+    def __init__(
+        self, file: str, name: str, label: str, group: Group, shared_words: int, **defines: int
+    ) -> None:
+        self.name = name
+        self.group = group
+        self.shared_bytes = 4 * shared_words
+        sizes = {"THREADS": group.threads, "RESIDENT_GROUPS": group.resident}
+        self.program = Program(f"aes/{file}", {**sizes, "SHARED_WORDS": shared_words, **defines})
+        self.program.label = f"aes.{label}"
+
+    def capacity(self, gpu: Gpu) -> int:
+        """The threads that run at once."""
+        return gpu.multiprocessors * self.group.resident * self.group.threads
+
+    def launch(self, gpu: Gpu, warps: int, *arguments: object, record: bool = True) -> None:
+        """Run on work that could keep `warps` warps busy."""
+        groups = min(warps, gpu.multiprocessors * self.group.resident)
+        options = self.program, self.name, groups, self.group.threads
+        gpu.launch(*options, *arguments, shared_bytes=self.shared_bytes, record=record)
+
+
+def _cipher_kernel(
+    file: str, name: str, mode: str, group: Group, tables: int, spare_words: int, **defines: int
+) -> Kernel:
+    group = group if tables else BITSLICED
+    design = "bitsliced" if not tables else "hybrid" if group.sliced_warps else "tables"
+    words = tables * _TABLE_WORDS + _ENGINE_WORDS + spare_words
+    warps = {"TABLE_WARPS": group.table_warps, "TABLES": max(tables, 1)}
+    return Kernel(file, name, f"{mode}.{design}", group, words, **warps, **defines)
+
+
+@cache
+def parallel(mode: str, inverse: bool, tables: int) -> Kernel:
+    defines = {"MODE": MODES.index(mode), "INVERSE": inverse, "TWEAK_SPACING": TWEAK_SPACING}
+    return _cipher_kernel("parallel.cu", "crypt_blocks", mode, HYBRID, tables, 0, **defines)
+
+
+@cache
+def cached_counter(tables: int) -> Kernel:
+    return _cipher_kernel("counter.cu", "cached_ctr", "ctr", CACHED_HYBRID, tables, _CACHE_WORDS)
+
+
+@cache
+def serial(tables: int) -> Kernel:
+    blocks = 1 if tables else 8
+    options = "serial.cu", "crypt_chains", "serial", SERIAL_TABLES, tables, 0
+    return _cipher_kernel(*options, BLOCKS=blocks)
+
+
+@cache
+def fold(by_table: bool) -> Kernel:
+    if by_table:
+        options = "ghash.table", Group(32, 0, resident=1), _HASH_TABLE_WORDS
+    else:
+        options = "ghash.products", Group(0, 4, resident=8), 0
+    return Kernel("ghash.cu", "fold", *options, HASH_TABLE=by_table)
+
+
+def run_helper(name: str, count: int, target: DeviceArray, *arguments: object) -> None:
+    """Run a kernel of helpers.cu on `count` threads."""
+    groups = groups_for(count, _HELPER_THREADS)
+    target.device.launch(_HELPERS, name, groups, _HELPER_THREADS, target, *arguments, record=False)
+
+
+def programs(target: Target) -> list[Program]:
+    shared_bytes = 64 << 10 if target.capability < 80 else 227 << 10
+    kernels = [fold(False)]
+    for tables in (0, _tables_in(shared_bytes)) if target.backend == "cuda" else (0,):
+        kernels += [parallel(mode, False, tables) for mode in ("ecb", "ctr", "cfb", "xts")]
+        kernels += [parallel(mode, True, tables) for mode in ("ecb", "cbc", "xts")]
+        kernels += [cached_counter(tables), serial(tables), *([fold(True)] if tables else [])]
+    return [_HELPERS, *(kernel.program for kernel in kernels)]

@@ -1,0 +1,209 @@
+"""Tink's cleartext JSON keysets, for keys of type AesGcmHkdfStreamingKey."""
+
+import base64
+import errno
+import json
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+from modulon import files, tables
+from modulon.aes.operands import whole_number
+from modulon.files import FilePath
+
+TYPE_URL = "type.googleapis.com/google.crypto.tink.AesGcmHkdfStreamingKey"
+MAX_KEYSET_CHARACTERS = 1 << 22
+_HASHES = {1: "sha1", 3: "sha256", 4: "sha512"}
+_ENABLED = ("ENABLED", 1)
+_SWITCHED_OFF = ("DISABLED", 2, "DESTROYED", 3)
+_VARINT, _LENGTH_DELIMITED = 0, 2  # protobuf's wire types
+
+
+@dataclass(frozen=True, eq=False)
+class StreamingKey:
+    material: bytes = field(repr=False)
+    derived_size: int
+    segment_size: int
+    hash_name: str
+
+    def __post_init__(self) -> None:
+        if self.derived_size not in (16, 32):
+            raise ValueError("its derived keys must have 16 or 32 bytes")
+        if len(self.material) < self.derived_size:
+            raise ValueError("its key material is shorter than its derived keys")
+        if not self.derived_size + 24 < self.segment_size < 2**31:
+            raise ValueError(f"the segment size must be from {self.derived_size + 25} to 2**31 - 1")
+
+    @property
+    def header_size(self) -> int:
+        return self.derived_size + 8
+
+
+class Keyset:
+    """Keys for Tink's streaming format. The primary key encrypts, and any enabled key decrypts.
+
+    Make one with `generate`, `load` or `from_json`.
+    """
+
+    def __init__(self, document: Any) -> None:
+        if not isinstance(document, dict):
+            raise ValueError("it is not a JSON object")
+        if _field(document, "encrypted_keyset") is not None:
+            raise ValueError("it is an encrypted keyset, and only cleartext ones can be read")
+        entries = document.get("key")
+        if not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
+            raise ValueError('it has no list "key" of keys')
+        if any(entry.get("status") not in _ENABLED + _SWITCHED_OFF for entry in entries):
+            raise ValueError("a key's status is not ENABLED, DISABLED or DESTROYED")
+        usable = [
+            (_key_id(_field(entry, "key_id")), _read_key(data))
+            for entry in entries
+            if entry["status"] in _ENABLED
+            and isinstance(data := _field(entry, "key_data"), dict)
+            and _field(data, "type_url") == TYPE_URL
+        ]
+        if not usable:
+            raise ValueError("it has no enabled key of type AesGcmHkdfStreamingKey")
+        primary_id = _key_id(_field(document, "primary_key_id"))
+        self._document = document
+        self._primaries = [key for key_id, key in usable if key_id == primary_id]
+        self._keys = self._primaries + [key for key_id, key in usable if key_id != primary_id]
+
+    @classmethod
+    def generate(cls, bits: int = 256, segment_size: int = 1 << 20) -> Self:
+        """A new random key. The defaults are those of Tink's AES256_GCM_HKDF_1MB."""
+        if whole_number(bits, "bits") not in (128, 256):
+            raise ValueError(f"bits is {bits}; Tink's format has keys of 128 or 256")
+        size, key_id = int(bits) // 8, secrets.randbelow(2**31 - 1) + 1
+        segment_size = whole_number(segment_size, "segment_size")
+        key = StreamingKey(secrets.token_bytes(size), size, segment_size, "sha256")
+        value = base64.b64encode(_serialise(key)).decode()
+        data = {"typeUrl": TYPE_URL, "value": value, "keyMaterialType": "SYMMETRIC"}
+        entry = {"keyData": data, "status": "ENABLED", "keyId": key_id, "outputPrefixType": "RAW"}
+        return cls({"primaryKeyId": key_id, "key": [entry]})
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls._parse(text, "the text")
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        with tables.reading_text(path) as file:
+            try:
+                text = file.read(MAX_KEYSET_CHARACTERS + 1)
+            except UnicodeError:
+                text = ""
+        if len(text) > MAX_KEYSET_CHARACTERS:
+            raise ValueError(f"{path} is too long to be a keyset")
+        return cls._parse(text, str(path))
+
+    @classmethod
+    def _parse(cls, text: str, name: str) -> Self:
+        """Errors are raised outside their handlers, so that no exception carries the text."""
+        try:
+            return cls(json.loads(text.lstrip("\ufeff").rstrip("\x1a \t\r\n")))
+        except json.JSONDecodeError as error:
+            reason = f"it is not JSON (line {error.lineno}, column {error.colno})"
+        except RecursionError:
+            reason = "it is nested too deeply"
+        except ValueError as error:
+            reason = str(error)
+        raise ValueError(f"{name} is not a usable Tink keyset: {reason}")
+
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write the keyset, in the clear, to a file of mode 0600."""
+        write_key_file(path, json.dumps(self._document, indent=2), overwrite)
+
+    def _primary(self) -> StreamingKey:
+        if len(self._primaries) != 1:
+            raise ValueError("the keyset's primary key is not one enabled AesGcmHkdfStreamingKey")
+        return self._primaries[0]
+
+    def __repr__(self) -> str:
+        return f"<Keyset, enabled keys: {len(self._keys)}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a keyset cannot be pickled or copied: use save and load")
+
+
+def write_key_file(path: FilePath, text: str, overwrite: bool) -> None:
+    if not overwrite and str(path) != "-" and Path(path).is_file() and Path(path).stat().st_size:
+        reason = "the file exists, and replacing a key loses all that it encrypted"
+        raise FileExistsError(errno.EEXIST, reason, str(path))
+    with files.writing_text(path, private=True) as file:
+        file.write(text + "\n")
+
+
+def _field(message: dict[str, Any], name: str) -> Any:
+    """Protobuf's JSON may spell a field as key_id or keyId."""
+    first, *rest = name.split("_")
+    return message.get(first + "".join(map(str.title, rest)), message.get(name))
+
+
+def _key_id(value: Any) -> int:
+    """Protobuf's JSON may quote a number or omit a zero, and old Java writers made ids negative."""
+    try:
+        return int(value or 0) % 2**32
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError("a key id is not an integer")
+
+
+def _read_key(data: dict[str, Any]) -> StreamingKey:
+    try:
+        text = "".join(data["value"].split()).rstrip("=")
+        message = _fields(base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True))
+        parameters, material = _fields(message[2, _LENGTH_DELIMITED]), message[3, _LENGTH_DELIMITED]
+        segment_size, derived_size, hash_number = (parameters[n, _VARINT] for n in (1, 2, 3))
+    except (AttributeError, LookupError, ValueError):
+        message = {}
+    if not message:
+        raise ValueError("a key's value is damaged")
+    if message.get((1, _VARINT), 0) != 0:
+        raise ValueError("a key has a version other than 0")
+    if hash_number not in _HASHES:
+        raise ValueError("a key's hash is not SHA-1, SHA-256 or SHA-512")
+    return StreamingKey(material, derived_size, segment_size, _HASHES[hash_number])
+
+
+def _fields(message: bytes) -> dict[tuple[int, int], Any]:
+    """A protobuf message's values, by field number and wire type."""
+    found: dict[tuple[int, int], Any] = {}
+    position = 0
+
+    def varint() -> int:
+        nonlocal position
+        value = 0
+        for shift in range(0, 70, 7):
+            byte, position = message[position], position + 1
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return value
+        raise ValueError("overlong varint")
+
+    while position < len(message):
+        number, wire_type = divmod(varint(), 8)
+        value = varint()
+        if wire_type == _VARINT:
+            found[number, wire_type] = value
+        elif wire_type == _LENGTH_DELIMITED and position + value <= len(message):
+            found[number, wire_type] = message[position : position + value]
+            position += value
+        else:
+            raise ValueError("unknown wire type or short field")
+    return found
+
+
+def _serialise(key: StreamingKey) -> bytes:
+    def varint(value: int) -> bytes:
+        return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + varint(value >> 7)
+
+    def encode(number: int, value: int | bytes) -> bytes:
+        if isinstance(value, int):
+            return varint(8 * number + _VARINT) + varint(value)
+        return varint(8 * number + _LENGTH_DELIMITED) + varint(len(value)) + value
+
+    hash_number = next(number for number, name in _HASHES.items() if name == key.hash_name)
+    parameters = encode(1, key.segment_size) + encode(2, key.derived_size) + encode(3, hash_number)
+    return encode(2, parameters) + encode(3, key.material)

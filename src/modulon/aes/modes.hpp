@@ -1,0 +1,308 @@
+// The modes of operation over one message, in steps of IN_FLIGHT vectors.
+#pragma once
+
+#include "aes/cipher.hpp"
+#include "aes/ghash.hpp"
+
+namespace modulon {
+namespace {
+
+typedef Lanes Step[IN_FLIGHT];
+
+struct Span {
+    const u8* source;
+    u8* target;
+    u64 length;
+    bool streaming;  // the job is far larger than the cache
+
+    INLINE Span part(u64 start, u64 n_bytes) const {
+        return {source + start, target + start, n_bytes, streaming};
+    }
+    INLINE Span from(u64 start) const { return part(start, length - start); }
+};
+
+INLINE Lanes vector_at(const u8* data, int index) {
+    return load<Lanes>(data + index * sizeof(Lanes));
+}
+
+// `work(source, result)` turns STEP_BYTES of source into a step of target. This does the span's
+// full steps, and returns how many bytes they hold.
+template <class Work>
+INLINE u64 full_steps(Span span, Work work) {
+    constexpr int PREFETCH_BYTES = 2048;
+    const u64 length = span.length / STEP_BYTES * STEP_BYTES;
+    const bool streaming =
+        span.streaming && span.source != span.target && (uintptr_t)span.target % 16 == 0;
+    for (u64 start = 0; start < length; start += STEP_BYTES) {
+        Step result;
+        work(span.source + start, result);
+        u8* const target = span.target + start;
+        if (span.streaming) {
+            UNROLL
+            for (int i = 0; i < STEP_BYTES; i += 64)
+                __builtin_prefetch(span.source + start + PREFETCH_BYTES + i);
+        }
+        if (streaming) {
+            UNROLL
+            for (int i = 0; i < IN_FLIGHT; i++)
+                store_streaming(target + i * sizeof(Lanes), result[i]);
+        } else {
+            UNROLL
+            for (int i = 0; i < IN_FLIGHT; i++) store(target + i * sizeof(Lanes), result[i]);
+        }
+    }
+    if (streaming) finish_streaming();
+    return length;
+}
+
+// All of the span: what is left of it is padded to a step.
+template <class Work>
+INLINE void all_steps(Span span, Work work) {
+    const Span rest = span.from(full_steps(span, work));
+    if (rest.length == 0) return;
+    Step padded = {}, result;
+    memcpy(padded, rest.source, rest.length);
+    work((const u8*)padded, result);
+    memcpy(rest.target, result, rest.length);
+}
+
+template <bool INVERSE>
+void crypt_ecb(const Cipher<INVERSE>& cipher, Span span) {
+    all_steps(span, [&](const u8* source, Step& state) INLINED {
+        UNROLL
+        for (int i = 0; i < IN_FLIGHT; i++) state[i] = vector_at(source, i);
+        crypt(cipher, state);
+    });
+}
+
+// Adds to a big-endian counter block: to its last 32 bits alone if `narrow`, as GCM does.
+INLINE Block add_to_counter(Block counter, u64 amount, bool narrow) {
+    const u128 number = bit_cast<u128>(reverse_bytes(counter)), sum = number + amount;
+    return reverse_bytes(bit_cast<Block>(narrow ? number >> 32 << 32 | u32(sum) : sum));
+}
+
+// Successive counter blocks, which wrap in their last 32 bits.
+class Counters {
+  public:
+    INLINE explicit Counters(Block first) {
+        const Block number = reverse_bytes(first);
+        numbers = (LaneWords)broadcast(number);
+        UNROLL
+        for (int lane = 1; lane < LANES; lane++) numbers[4 * lane] += lane;
+        last_byte = number[0];
+    }
+
+    INLINE void next(Step& blocks) {
+        // Unless the last byte carries, the sums can be taken in big-endian order.
+        if (__builtin_expect(last_byte <= 256 - STEP_BLOCKS, true)) {
+            const Lanes first = reverse_bytes((Lanes)numbers);
+            UNROLL
+            for (u64 i = 0; i < IN_FLIGHT; i++)
+                blocks[i] = first + broadcast(Block{0, i * LANES << 56});
+        } else {
+            LaneWords next = numbers;
+            UNROLL
+            for (Lanes& block : blocks) block = reverse_bytes((Lanes)next), next += steps(LANES);
+        }
+        numbers += steps(STEP_BLOCKS);
+        last_byte += STEP_BLOCKS;
+    }
+
+  private:
+    LaneWords numbers;
+    u8 last_byte;
+
+    static INLINE LaneWords steps(u64 amount) { return (LaneWords)broadcast(Block{amount, 0}); }
+};
+
+INLINE void xor_source(Step& state, const u8* source) {
+    UNROLL
+    for (int i = 0; i < IN_FLIGHT; i++) state[i] ^= vector_at(source, i);
+}
+
+void crypt_narrow_ctr(const Cipher<false>& cipher, Span span, Block first) {
+    Counters counters(first);
+    all_steps(span, [&](const u8* source, Step& state) INLINED {
+        counters.next(state);
+        crypt(cipher, state);
+        xor_source(state, source);
+    });
+}
+
+// The span begins `offset` bytes into the keystream of `first`.
+void crypt_ctr(const Cipher<false>& cipher, Span span, Block first, u64 offset, bool narrow) {
+    while (span.length) {
+        const Block counter = add_to_counter(first, offset / 16, narrow);
+        const u64 skip = offset % 16, until_carry = (u64{1} << 32) - u32(reverse_bytes(counter)[0]);
+        const u64 length = min(span.length, skip ? 16 - skip : 16 * until_carry);
+        if (skip) {
+            const Block stream = crypt_block(cipher, counter);
+            for (u64 i = 0; i < length; i++)
+                span.target[i] = span.source[i] ^ ((const u8*)&stream)[skip + i];
+        } else {
+            crypt_narrow_ctr(cipher, span.part(0, length), counter);
+        }
+        span = span.from(length);
+        offset += length;
+    }
+}
+
+// CTR and GHASH woven together, since they run on different units. Returns the new hash state.
+template <bool DECRYPT>
+Block crypt_gcm(const Cipher<false>& cipher, const HashKey& key, Span span, Block first,
+                Block state) {
+    Counters counters(first);
+    // While a step is encrypted, `hashed` is absorbed; the vector that needs `state` goes last.
+    const auto step = [&](const u8* source, Step& blocks, const u8* hashed) INLINED {
+        constexpr int PER_ROUND = IN_FLIGHT / 8;
+        HashStep hash(key, state);
+        counters.next(blocks);
+        cipher.crypt(blocks, [&](int round) INLINED {
+            if (round == 8) return (void)(state = hash.finish());
+            UNROLL
+            for (int j = 0; j < PER_ROUND; j++) {
+                const int i = IN_FLIGHT - 1 - PER_ROUND * round - j;
+                hash.absorb(i, vector_at(hashed, i));
+            }
+        });
+        xor_source(blocks, source);
+    };
+    u64 done = 0;
+    if (DECRYPT) {
+        done = full_steps(
+            span, [&](const u8* source, Step& blocks) INLINED { step(source, blocks, source); });
+    } else if (span.length >= STEP_BYTES) {
+        // Encryption hashes one step behind, from a copy, since the target may bypass the cache.
+        Step previous;
+        counters.next(previous);
+        crypt(cipher, previous);
+        xor_source(previous, span.source);
+        memcpy(span.target, previous, STEP_BYTES);
+        done = STEP_BYTES +
+               full_steps(span.from(STEP_BYTES), [&](const u8* source, Step& blocks) INLINED {
+                   step(source, blocks, (const u8*)previous);
+                   UNROLL
+                   for (int i = 0; i < IN_FLIGHT; i++) previous[i] = blocks[i];
+               });
+        state = ghash(key, state, (const u8*)previous, STEP_BYTES);
+    }
+    const Span rest = span.from(done);
+    if (DECRYPT) state = ghash(key, state, rest.source, rest.length);
+    crypt_narrow_ctr(cipher, rest, add_to_counter(first, done / 16, true));
+    return DECRYPT ? state : ghash(key, state, rest.target, rest.length);
+}
+
+// CBC decryption with the inverse cipher, CFB decryption with the cipher.
+template <bool INVERSE>
+void decrypt_chain(const Cipher<INVERSE>& cipher, Span span, Block iv) {
+    Lanes last = broadcast(iv);
+    all_steps(span, [&](const u8* source, Step& state) INLINED {
+        const auto previous = [&](int i) INLINED {
+            return i ? vector_at(source - 16, i) : shift_in_lane(last, vector_at(source, 0));
+        };
+        UNROLL
+        for (int i = 0; i < IN_FLIGHT; i++) state[i] = INVERSE ? vector_at(source, i) : previous(i);
+        crypt(cipher, state);
+        UNROLL
+        for (int i = 0; i < IN_FLIGHT; i++)
+            state[i] ^= INVERSE ? previous(i) : vector_at(source, i);
+        last = vector_at(source, IN_FLIGHT - 1);
+    });
+}
+
+enum Chain { CBC, CFB, OFB };
+
+// Each block waits for the one before it, so N messages advance side by side.
+template <Chain MODE, int N>
+void encrypt_together(const Cipher<false>& cipher, const u8* source, u8* target, u64 length,
+                      const u8* ivs) {
+    Block chain[N];
+    UNROLL
+    for (int i = 0; i < N; i++) chain[i] = load<Block>(ivs + 16 * i);
+    u64 start = 0;
+    for (; start + 16 <= length; start += 16) {
+        UNROLL
+        for (int i = 0; i < N; i++) {
+            if (MODE == CBC) chain[i] ^= load<Block>(source + i * length + start);
+        }
+        crypt(cipher, chain);
+        UNROLL
+        for (int i = 0; i < N; i++) {
+            const u64 place = i * length + start;
+            const Block text = MODE == CBC ? chain[i] : chain[i] ^ load<Block>(source + place);
+            store(target + place, text);
+            if (MODE == CFB) chain[i] = text;
+        }
+    }
+    if (MODE == CBC || start == length) return;
+    crypt(cipher, chain);
+    UNROLL
+    for (int i = 0; i < N; i++) {
+        const Block text = chain[i] ^ load_part(source + i * length + start, length - start);
+        memcpy(target + i * length + start, &text, length - start);
+    }
+}
+
+// tweak * x^BITS, where x^128 = x^7 + x^2 + x + 1. The bits that leave the top come round to the
+// bottom as the term 1, and a product by 0x86 adds the other three.
+template <int BITS, class V>
+INLINE V shift_tweak(V tweak) {
+    V rotated;
+    if constexpr (BITS % 8 == 0) {
+        rotated = rotate_bytes<BITS / 8>(tweak);
+    } else {
+        rotated = tweak << BITS | rotate_bytes<8>(tweak) >> (64 - BITS);
+    }
+    const V carry = rotated & broadcast<V>(Block{(u64{1} << BITS) - 1, 0});
+#if defined(X86_AES) || defined(ARM_AES)
+    return rotated ^ carryless<0, 0>(carry, broadcast<V>(Block{0x86, 0}));
+#else
+    return rotated ^ carry << 1 ^ carry << 2 ^ carry << 7;
+#endif
+}
+
+// One data unit of at least 16 bytes, given its encrypted tweak.
+template <bool INVERSE>
+void crypt_xts(const Cipher<INVERSE>& cipher, Span span, Block first) {
+    Step tweaks;
+    Block lanes[LANES] = {first};
+    UNROLL
+    for (int lane = 1; lane < LANES; lane++) lanes[lane] = shift_tweak<1>(lanes[lane - 1]);
+    tweaks[0] = join_lanes(lanes);
+    tweaks[1] = shift_tweak<LANES>(tweaks[0]);
+    UNROLL
+    for (int i = 2; i < IN_FLIGHT; i++) {
+        tweaks[i] =
+            i < 4 ? shift_tweak<2 * LANES>(tweaks[i - 2]) : shift_tweak<4 * LANES>(tweaks[i - 4]);
+    }
+
+    const u64 tail = span.length % 16, plain = span.length - (tail ? 16 + tail : 0);
+    all_steps(span.part(0, plain), [&](const u8* source, Step& state) INLINED {
+        UNROLL
+        for (int i = 0; i < IN_FLIGHT; i++) state[i] = vector_at(source, i) ^ tweaks[i];
+        crypt(cipher, state);
+        UNROLL
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            state[i] ^= tweaks[i];
+            tweaks[i] = shift_tweak<STEP_BLOCKS>(tweaks[i]);
+        }
+    });
+    if (tail == 0) return;
+
+    // Ciphertext stealing. Decryption takes the last two tweaks in the other order.
+    Block tweak = first;
+    for (u64 i = 0; i < plain / 16 / 32; i++) tweak = shift_tweak<32>(tweak);
+    for (u64 i = 0; i < plain / 16 % 32; i++) tweak = shift_tweak<1>(tweak);
+    const Block next = shift_tweak<1>(tweak);
+    const auto crypt_with = [&](Block mask, Block block) {
+        return crypt_block(cipher, block ^ mask) ^ mask;
+    };
+    const Block stolen = crypt_with(INVERSE ? next : tweak, load<Block>(span.source + plain));
+    Block joined = stolen;
+    memcpy(&joined, span.source + plain + 16, tail);
+    memcpy(span.target + plain + 16, &stolen, tail);
+    store(span.target + plain, crypt_with(INVERSE ? tweak : next, joined));
+}
+
+}  // namespace
+}  // namespace modulon

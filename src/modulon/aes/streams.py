@@ -1,0 +1,130 @@
+"""Files in chunks: reading with a look ahead, and writing while the next chunk is computed."""
+
+import io
+import os
+import stat
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+
+from modulon import files
+from modulon.aes.engine import Bytes
+from modulon.files import FilePath
+
+File: TypeAlias = FilePath | BinaryIO
+Progress: TypeAlias = Callable[[int], None] | None
+
+CHUNK_BYTES = 8 << 20
+
+
+def _is_path(file: object, method: str) -> bool:
+    if isinstance(file, str | os.PathLike):
+        return True
+    if not hasattr(file, method):
+        raise TypeError(f"expected a path or a binary file, not {type(file).__name__}")
+    return False
+
+
+class Reader:
+    def __init__(self, file: BinaryIO, name: str, progress: Progress) -> None:
+        self.name = name
+        self._file = file
+        self._ahead = memoryview(b"")
+        self._ended = False
+        self._progress = progress
+
+    def _fill(self, buffer: memoryview) -> int:
+        count = 0 if self._ended else files.read_into(self._file, buffer)
+        self._ended = self._ended or count < len(buffer)
+        if self._progress is not None:
+            self._progress(count)
+        return count
+
+    def peek(self, size: int) -> memoryview:
+        """Up to `size` bytes, which will be read again."""
+        have = len(self._ahead)
+        if have < size and not self._ended:
+            buffer = np.empty(size, np.uint8).data
+            buffer[:have] = self._ahead
+            self._ahead = buffer[: have + self._fill(buffer[have:])]
+        return self._ahead[:size]
+
+    def read_into(self, buffer: Bytes) -> Bytes:
+        """The part of `buffer` that could be filled."""
+        have = min(len(self._ahead), len(buffer))
+        buffer.data[:have], self._ahead = self._ahead[:have], self._ahead[have:]
+        return buffer[: have + self._fill(buffer.data[have:])]
+
+    def read(self, size: int) -> bytes:
+        return self.read_into(np.empty(size, np.uint8)).tobytes()
+
+    def at_end(self) -> bool:
+        return not self.peek(1)
+
+    def remaining(self) -> int | None:
+        """The bytes still to come, if this is a plain file."""
+        with suppress(OSError, AttributeError):
+            if isinstance(getattr(self._file, "raw", self._file), io.FileIO):
+                status = os.fstat(self._file.fileno())
+                if stat.S_ISREG(status.st_mode):
+                    return status.st_size - self._file.tell() + len(self._ahead)
+        return None
+
+
+@contextmanager
+def reading(source: File, progress: Progress = None) -> Iterator[Reader]:
+    given: Any = source
+    if not _is_path(source, "readinto"):
+        yield Reader(given, "the input", progress)
+        return
+    with files.reading(given) as file:
+        yield Reader(file, "the input" if given == "-" else os.fspath(given), progress)
+
+
+class Writer:
+    """Writes in a thread of its own, since filling the page cache is slower than AES."""
+
+    def __init__(self, file: BinaryIO, pool: ThreadPoolExecutor, recallable: bool) -> None:
+        self.recallable = recallable
+        """Whether the output vanishes on failure. What a pipe has been sent does not."""
+        self.n_bytes = 0
+        self._file, self._pool = file, pool
+        self._writing: Future[None] | None = None
+        self._buffers = [np.empty(0, np.uint8)] * 2
+
+    def buffer(self, size: int) -> Bytes:
+        """Memory for the next `write`, which the write in progress is not using."""
+        self._buffers.reverse()
+        if len(self._buffers[0]) < size:
+            self._buffers[0] = np.empty(size, np.uint8)
+        return self._buffers[0][:size]
+
+    def write(self, data: bytes | Bytes) -> None:
+        self.wait()
+        self.n_bytes += len(data)
+        self._writing = self._pool.submit(self._write, memoryview(data))
+
+    def wait(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing is not None:
+            writing.result()
+
+    def _write(self, data: memoryview) -> None:
+        while data:
+            count = self._file.write(data)  # an unbuffered file may take only a part
+            data = data[len(data) if count is None else count :]
+
+
+@contextmanager
+def writing(target: File) -> Iterator[Writer]:
+    given: Any = target
+    is_path = _is_path(target, "write")
+    with files.writing(given) if is_path else nullcontext(given) as file:
+        recallable = is_path and given != "-" and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+        with ThreadPoolExecutor(1) as pool:
+            writer = Writer(file, pool, recallable)
+            yield writer
+            writer.wait()

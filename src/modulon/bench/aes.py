@@ -1,0 +1,242 @@
+"""AES: the GPU kernels, the trip through a GPU, one CPU thread against OpenSSL, and files."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon import aes
+from modulon.bench import aes_files
+from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.device import cpu
+from modulon.device.arrays import to_host
+from modulon.device.base import Device
+from modulon.device.gpu import DeviceArray, Gpu
+from modulon.device.streaming import CHUNK_BYTES
+
+KEY, IV, GCM_IV = bytes(range(64)), bytes(range(100, 116)), bytes(range(12))
+SECTOR_BYTES = 4096
+BITS = (128, 256)
+# In GB/s on an H100 or H200, for AES-128 and AES-256.
+GPU_TARGETS = {
+    "CTR": (900, 620),
+    "bitsliced CTR": (580, 400),
+    "ECB encrypt": (720, 530),
+    "ECB decrypt": (720, 530),
+    "GCM encrypt": (560, 430),
+    "GCM decrypt": (560, 430),
+}
+# Tezcan's 2021 kernel on an H200, with the reading and writing of data added.
+TEZCAN = {128: 373, 256: 280}
+_BATCH_MESSAGE_BYTES = 4096
+
+Job = Callable[[Any, Any], object]
+"""Takes the data and ``out``."""
+
+
+def rows(device: Device, settings: Settings) -> Iterator[Row]:
+    found = _gpu_rows(device, settings) if isinstance(device, Gpu) else _cpu_rows(settings)
+    for row in found:
+        yield replace(row, target=None) if settings.small(device) else row
+
+
+def noise(size: int) -> NDArray[np.uint8]:
+    data: NDArray[np.uint8] = aes.Keystream(bytes(16)).bytes(size)
+    return data
+
+
+def size_name(size: int) -> str:
+    power = min(int(math.log2(size)) // 10, 3)
+    return f"{size >> 10 * power} {('B', 'KiB', 'MiB', 'GiB')[power]}"
+
+
+def _jobs(bits: int, data: NDArray[np.uint8], device: str | Device) -> dict[str, Job]:
+    key = KEY[: bits // 8]
+    ecb, cbc, ctr, gcm = aes.ECB(key), aes.CBC(key), aes.CTR(key), aes.GCM(key)
+    sliced, xts = aes.CTR(key, bitsliced=True), aes.XTS(KEY[: bits // 4])
+    tag = gcm.encrypt(ctr.encrypt(data, GCM_IV + (2).to_bytes(4)), GCM_IV)[1]  # of `data` itself
+    jobs: dict[str, Any] = {
+        "CTR": partial(ctr.encrypt, iv=IV),
+        "bitsliced CTR": partial(sliced.encrypt, iv=IV),
+        "ECB encrypt": ecb.encrypt,
+        "ECB decrypt": ecb.decrypt,
+        "GCM encrypt": partial(gcm.encrypt, iv=GCM_IV),
+        "GCM decrypt": partial(gcm.decrypt, iv=GCM_IV, tag=tag),
+        "XTS encrypt": partial(xts.encrypt, iv=0, sector_size=SECTOR_BYTES),
+        "XTS decrypt": partial(xts.decrypt, iv=0, sector_size=SECTOR_BYTES),
+        "CBC decrypt": partial(cbc.decrypt, iv=IV),
+    }
+    return {name: partial(_into, job, device) for name, job in jobs.items()}
+
+
+def _into(job: Callable[..., object], device: str | Device, data: Any, out: Any) -> object:
+    return job(data, out=out, device=device)
+
+
+def _agree(found: DeviceArray, known: NDArray[np.uint8]) -> bool:
+    return np.array_equal(to_host(found).view(np.uint64), known.view(np.uint64))
+
+
+def _gpu_rows(gpu: Gpu, settings: Settings) -> Iterator[Row]:
+    size = 1 << (22 if settings.small(gpu) else 30)
+    data, known = noise(size), np.empty(size, np.uint8)
+    source, target = gpu.upload(data), gpu.empty(size, np.uint8)
+    for column, bits in enumerate(BITS):
+        on_cpu, speeds = _jobs(bits, data, "cpu"), {}
+        for name, job in _jobs(bits, data, gpu).items():
+            work = f"AES-{bits} {name}, {size_name(size)}"
+            results = job(source, target), on_cpu[name](data, known)
+            tags = [result[1] for result in results if isinstance(result, tuple)]
+            confirm(_agree(target, known) and len(set(tags)) <= 1, work)
+            speeds[name] = size / seconds(partial(job, source, target), gpu, calls=5) / 1e9
+            row = Row(work, str(gpu), speeds[name], "GB/s")
+            if name.startswith("XTS"):
+                ecb = speeds[name.replace("XTS", "ECB")]
+                row = replace(row, peer="our ECB", peer_value=ecb, target=0.8 * ecb)
+            elif name in GPU_TARGETS and gpu.kind == "cuda":
+                row = replace(row, target=GPU_TARGETS[name][column])
+            if name == "CTR" and gpu.kind == "cuda":
+                row = replace(row, peer="Tezcan, H200", peer_value=TEZCAN[bits], quoted=True)
+            yield row
+    yield from _batch_rows(gpu, data, source, target)
+    yield from _host_to_host_rows(gpu, data)
+
+
+def _batch_rows(
+    gpu: Gpu, data: NDArray[np.uint8], source: DeviceArray, target: DeviceArray
+) -> Iterator[Row]:
+    shape = data.size // _BATCH_MESSAGE_BYTES, _BATCH_MESSAGE_BYTES
+    for cipher, iv_size in ((aes.CBC(KEY[:16]), 16), (aes.GCM(KEY[:16]), 12)):
+        name = type(cipher).__name__
+        work = f"AES-128 {name} encrypt, {shape[0]:,} messages of {size_name(shape[1])}"
+        ivs, known = noise(shape[0] * iv_size).reshape(-1, iv_size), np.empty_like(data)
+        own_ivs = gpu.upload(ivs) if name == "CBC" else ivs
+        job = partial(cipher.encrypt, source.reshape(shape), own_ivs, out=target)
+        job()
+        cipher.encrypt(data.reshape(shape), ivs, out=known)
+        confirm(_agree(target, known), work)
+        yield Row(work, str(gpu), data.size / seconds(job, gpu) / 1e9, "GB/s")
+
+
+def _two_way_copy(gpu: Gpu, source: NDArray[np.uint8], target: NDArray[np.uint8]) -> float:
+    """The link's best time for a copy each way at once, whole or in chunks."""
+    queues, buffers = [gpu.new_queue(), gpu.new_queue()], [gpu.upload(source), gpu.upload(source)]
+
+    def copy(step: int) -> None:
+        for start in range(0, source.size, step):
+            part = slice(start, start + step)
+            with gpu.using(queues[0]):
+                gpu.copy(buffers[0][part], source[part], wait=False)
+            with gpu.using(queues[1]):
+                gpu.copy(target[part], buffers[1][part], wait=False)
+
+    return min(seconds(partial(copy, step), gpu) for step in (CHUNK_BYTES, source.size))
+
+
+def _host_to_host_rows(gpu: Gpu, data: NDArray[np.uint8]) -> Iterator[Row]:
+    source, target = gpu.pinned(data.size), gpu.pinned(data.size)
+    source[:] = data
+    link = data.size / _two_way_copy(gpu, source, target) / 1e9
+    jobs, on_cpu, known = _jobs(256, data, gpu), _jobs(256, data, "cpu"), np.empty_like(data)
+    pageable = data, np.empty_like(data)
+    for name, buffers in [
+        ("CTR", (source, target)),
+        ("GCM encrypt", (source, target)),
+        ("CTR", pageable),
+    ]:
+        pinned = buffers is not pageable
+        work = f"AES-256 {name}, host to host, {'pinned' if pinned else 'pageable'}"
+        jobs[name](*buffers)
+        on_cpu[name](data, known)
+        confirm(np.array_equal(buffers[1], known), work)
+        speed = data.size / seconds(partial(jobs[name], *buffers), gpu) / 1e9
+        goal = 0.85 * link if pinned else None
+        yield Row(work, str(gpu), speed, "GB/s", "two-way copy", link, target=goal)
+
+
+def _openssl_job(name: str, bits: int, tag: bytes) -> Job:
+    """``cryptography`` at its best: into an existing buffer, and XTS as one long unit."""
+    ciphers = import_module("cryptography.hazmat.primitives.ciphers")
+    mode, _, direction = name.partition(" ")
+    if mode == "GCM":
+        aead = import_module("cryptography.hazmat.primitives.ciphers.aead").AESGCM(KEY[: bits // 8])
+        if hasattr(aead, "encrypt_into"):
+            crypt = aead.decrypt_into if direction == "decrypt" else aead.encrypt_into
+            cut = (0, 16) if direction == "decrypt" else (16, 0)
+            return lambda data, out: crypt(
+                GCM_IV, data[: len(data) - cut[0]], None, out[: len(out) - cut[1]]
+            )
+    key = ciphers.algorithms.AES(KEY[: bits // (4 if mode == "XTS" else 8)])
+    arguments = (GCM_IV, tag if direction == "decrypt" else None) if mode == "GCM" else (IV,)
+    cipher = ciphers.Cipher(key, getattr(ciphers.modes, mode)(*arguments))
+    start = cipher.decryptor if direction == "decrypt" else cipher.encryptor
+    return lambda data, out: start().update_into(data[:-16], out)
+
+
+def _one_thread_row(name: str, bits: int, size: int) -> Row:
+    """Both sides get buffers with 16 bytes to spare, where a tag may lie."""
+    data, ours, theirs = (_aligned(size + 16) for _ in range(3))
+    data[:] = noise(size + 16)
+    source, target, key = data[:size], ours[:size], KEY[: bits // 8]
+    mode, _, direction = name.partition(" ")
+    cipher = getattr(aes, mode)(KEY[: bits // 4] if mode == "XTS" else key)
+    arguments: tuple[bytes, ...] = (GCM_IV if mode == "GCM" else IV,)
+    if name == "GCM decrypt":
+        arguments += (cipher.encrypt(source, GCM_IV, out=source)[1],)
+        data[size:] = list(arguments[1])
+    job = partial(getattr(cipher, direction or "encrypt"), source, *arguments, out=target)
+    work, calls = f"AES-{bits} {name}, {size_name(size)}, one thread", max((8 << 20) // size, 1)
+    with cpu.limits(threads=1):
+        job()
+        if find_spec("cryptography") is None:
+            return Row(work, "cpu", size / seconds(job, calls=calls) / 1e9, "GB/s")
+        peer = partial(_openssl_job(name, bits, arguments[-1]), data.data, theirs.data)
+        peer()
+        confirm(np.array_equal(target, theirs[:size]), work)
+        turns = [[seconds(w, samples=3, calls=calls) for w in (job, peer)] for _ in range(5)]
+    speed, peer_speed = (size / min(times) / 1e9 for times in zip(*turns, strict=True))
+    return Row(
+        work, "cpu", speed, "GB/s", "cryptography", peer_speed, target=_goal(mode, peer_speed)
+    )
+
+
+def _goal(mode: str, peer_speed: float) -> float | None:
+    """OpenSSL has VAES paths for GCM and XTS only with AVX-512. Ours need only 256-bit VAES."""
+    isa = cpu.isa_of("aes.ctr")
+    if mode == "CTR":
+        return 1.7 * peer_speed if isa.startswith("vaes") else None
+    return peer_speed * (1.5 if isa == "vaes256" else 1)
+
+
+def _aligned(size: int) -> NDArray[np.uint8]:
+    spare = np.zeros(size + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size]
+
+
+def _cpu_rows(settings: Settings) -> Iterator[Row]:
+    large = 1 << (22 if settings.quick else 28)
+    for bits in BITS:
+        for name in ("CTR", "GCM encrypt", "GCM decrypt", "XTS encrypt", "XTS decrypt"):
+            yield _one_thread_row(name, bits, 1 << 20)
+            if name.startswith("XTS"):
+                yield _one_thread_row(name, bits, min(large, 16 << 20))
+            else:
+                row = _one_thread_row(name, bits, large)
+                yield replace(row, target=None) if name == "CTR" else row
+    data, out = noise(large), np.empty(large, np.uint8)
+    jobs = _jobs(256, data, "cpu")
+    for name in ("CTR", "GCM encrypt", "XTS encrypt"):
+        jobs[name](data, out)
+        shared = out.copy()
+        with cpu.limits(threads=1):
+            jobs[name](data, out)
+        work = f"AES-256 {name}, {size_name(large)}, {cpu.threads()} threads"
+        confirm(np.array_equal(out, shared), work)
+        yield Row(work, "cpu", large / seconds(partial(jobs[name], data, out)) / 1e9, "GB/s")
+    yield from aes_files.rows(settings)

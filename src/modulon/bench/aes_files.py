@@ -1,0 +1,87 @@
+"""``modulon encrypt`` against the ``tink`` package, each as a process of its own.
+
+Both read a file that is in the page cache. They write to the null device, which shows their own
+speed, and to a file that is flushed, which adds the file system's.
+"""
+
+import filecmp
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from modulon import aes
+from modulon.bench.measure import Row, Settings, confirm
+
+MEMORY_LIMIT_MIB = 256
+_TINK = """
+import os, sys, tink
+from tink import secret_key_access, streaming_aead
+streaming_aead.register()
+source, key, target = sys.argv[1:]
+handle = tink.json_proto_keyset_format.parse(open(key).read(), secret_key_access.TOKEN)
+file = open(target, "wb")
+descriptor = os.dup(file.fileno())
+with handle.primitive(streaming_aead.StreamingAead).new_encrypting_stream(file, b"") as stream:
+    with open(source, "rb") as plaintext:
+        while chunk := plaintext.read(1 << 20):
+            stream.write(chunk)
+if target != os.devnull:
+    os.fsync(descriptor)
+"""
+# A child's peak memory starts at its parent's, so a small process stands between.
+_MEASURE = """
+import os, sys, time
+start = time.perf_counter()
+child = os.posix_spawn(sys.executable, [sys.executable, *sys.argv[1:]], os.environ)
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+sys.exit(bool(status))
+"""
+
+
+def run_measured(*arguments: object) -> tuple[float, float]:
+    """The seconds and the peak MiB of a Python process."""
+    command = [sys.executable, "-c", _MEASURE, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise OSError(f"a timed command failed: {done.stderr.strip()[-300:]}")
+    elapsed, peak = map(float, done.stdout.split())
+    return elapsed, peak
+
+
+def rows(settings: Settings) -> Iterator[Row]:
+    n_pieces, size_name = (1, "16 MiB") if settings.quick else (128, "2 GiB")
+    size = n_pieces << 24
+    with tempfile.TemporaryDirectory() as name:
+        source, key, sealed, back = (Path(name, n) for n in ("data", "key", "sealed", "back"))
+        aes.Keyset.generate().save(key)
+        with source.open("wb") as file:
+            stream = aes.Keystream(bytes(16))
+            for _ in range(n_pieces):
+                file.write(stream.bytes(1 << 24))
+            os.fsync(file.fileno())
+        aes.encrypt_file(source, sealed, key)
+        aes.decrypt_file(sealed, back, key)
+        confirm(filecmp.cmp(source, back, shallow=False), "modulon encrypt")
+        back.unlink()
+
+        def best(*arguments: object) -> tuple[float, float]:
+            runs = []
+            for _ in range(1 if settings.quick else 2):
+                sealed.unlink(missing_ok=True)
+                runs.append(run_measured(*arguments))
+            return size / min(run[0] for run in runs) / 1e9, max(run[1] for run in runs)
+
+        for target, label in ((os.devnull, "the null device"), (sealed, "a flushed file")):
+            speed, peak = best("-m", "modulon", "encrypt", source, "--key", key, "-o", target)
+            work = f"modulon encrypt, {size_name} to {label}"
+            if find_spec("tink") is None:
+                yield Row(work, "cpu", speed, "GB/s")
+            else:
+                peer = best("-c", _TINK, source, key, target)[0]
+                yield Row(work, "cpu", speed, "GB/s", "tink", peer, target=3 * peer)
+        yield Row("modulon encrypt, peak memory", "cpu", peak, "MiB", target=MEMORY_LIMIT_MIB)

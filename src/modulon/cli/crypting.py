@@ -1,0 +1,165 @@
+"""The options and the work that ``modulon encrypt`` and ``modulon decrypt`` share."""
+
+import getpass
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from modulon.cli.common import DeviceOption, VerboseOption, complain, name_kernel, progress
+
+
+class Format(StrEnum):
+    tink = "tink"
+    openssl = "openssl"
+
+
+FormatOption = Annotated[
+    Format, typer.Option("--format", help="tink is authenticated; openssl is not.")
+]
+
+
+def _openssl(name: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, metavar=metavar, help=f"openssl: {text}")
+
+
+def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
+    def command(
+        file: Annotated[str, typer.Argument(help="The input; - is standard input.")] = "-",
+        output: Annotated[
+            str, typer.Option("--output", "-o", metavar="FILE", help="- is standard output.")
+        ] = "-",
+        key: Annotated[
+            str | None,
+            typer.Option(metavar="FILE", help="A Tink keyset, or for openssl a hexadecimal key."),
+        ] = None,
+        aad: Annotated[
+            str, typer.Option(metavar="TEXT", help="Associated data, needed again to decrypt.")
+        ] = "",
+        file_format: FormatOption = Format.tink,
+        password_file: Annotated[
+            str | None, _openssl("--password-file", "the password is its first line.", "FILE")
+        ] = None,
+        password_env: Annotated[
+            str | None, _openssl("--password-env", "the variable with the password.", "NAME")
+        ] = None,
+        cipher: Annotated[
+            str | None, _openssl("--cipher", "aes-256-cbc by default.", "NAME")
+        ] = None,
+        kdf: Annotated[
+            str | None, _openssl("--kdf", "pbkdf2 by default, or legacy.", "NAME")
+        ] = None,
+        iterations: Annotated[
+            int | None, _openssl("--iter", "PBKDF2's count, 10000 by default.", "N")
+        ] = None,
+        digest: Annotated[
+            str | None, _openssl("--md", "sha256 by default; old files have md5.", "NAME")
+        ] = None,
+        iv: Annotated[str | None, _openssl("--iv", "the IV for a raw key.", "HEX")] = None,
+        salt: Annotated[str | None, _openssl("--salt", "this salt, and no header.", "HEX")] = None,
+        no_salt: Annotated[bool, _openssl("--no-salt", "no salt, and no header.")] = False,
+        no_padding: Annotated[bool, _openssl("--no-padding", "no PKCS#7 padding.")] = False,
+        base64: Annotated[bool, _openssl("--base64", "the ciphertext is base64 text.")] = False,
+        device: DeviceOption = "auto",
+        verbose: VerboseOption = False,
+    ) -> None:
+        from modulon import aes
+        from modulon.device import registry
+
+        _check_files(file, output, key, password_file)
+        if output == "-" and sys.stdout.isatty() and not (decrypt or base64):
+            raise ValueError("ciphertext is not written to a terminal: give -o FILE, or a pipe")
+        where = registry.fastest(device, worth_a_gpu=False)
+        if no_salt and salt is not None:
+            raise ValueError("give --salt or --no-salt, not both")
+        given: dict[str, Any] = {
+            "cipher": cipher,
+            "kdf": kdf,
+            "iterations": iterations,
+            "digest": digest,
+            "iv": _from_hex(iv, "--iv"),
+            "salt": b"" if no_salt else _from_hex(salt, "--salt"),
+            "padding": False if no_padding else None,
+            "base64": base64 or None,
+        }
+        settings = {name: value for name, value in given.items() if value is not None}
+        secret: aes.Keyset | aes.OpenSSL
+        if file_format is Format.openssl:
+            settings |= _openssl_secret(key, password_file, password_env, decrypt)
+            secret = aes.OpenSSL(**settings)
+        elif settings or password_file or password_env:
+            raise ValueError("passwords and cipher settings go with --format openssl")
+        elif key is None:
+            raise ValueError("--key is needed: make a keyset with modulon keygen -o KEY.json")
+        else:
+            secret = aes.Keyset.load(key)
+
+        crypt = aes.decrypt_file if decrypt else aes.encrypt_file
+        size = Path(file).stat().st_size if file != "-" and Path(file).is_file() else None
+        with warnings.catch_warnings(), progress(file, size) as advance:
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+            crypt(file, output, secret, os.fsencode(aad), device=where, progress=advance)
+        name_kernel(verbose)
+
+    command.__doc__ = summary
+    return command
+
+
+def _check_files(file: str, output: str, key: str | None, password_file: str | None) -> None:
+    for option, path in (("--key", key), ("--password-file", password_file)):
+        if path is None:
+            continue
+        if path == "-":
+            if file == "-":
+                raise ValueError(f"{option} and the input cannot both be standard input")
+        elif not os.path.lexists(path) and (
+            option != "--key" or re.fullmatch(r"(0x)?[0-9a-fA-F]{16,}|\s*\{.*", path, re.DOTALL)
+        ):  # it may be the secret itself, which an error must not repeat
+            raise ValueError(f"{option} takes the name of a file, and there is no such file")
+        elif output != "-" and Path(output).is_file() and Path(output).samefile(path):
+            raise ValueError(f"the output would replace {path}, the file of {option}")
+
+
+def _from_hex(text: str | None, option: str) -> bytes | None:
+    try:
+        return None if text is None else bytes.fromhex(text.lower().removeprefix("0x"))
+    except ValueError:
+        raise ValueError(f"{option} must be bytes in hexadecimal") from None
+
+
+def _openssl_secret(
+    key: str | None, password_file: str | None, password_env: str | None, decrypt: bool
+) -> dict[str, bytes]:
+    from modulon.aes import key_files
+
+    if [key, password_file, password_env].count(None) < 2:
+        raise ValueError("give only one of --key, --password-file and --password-env")
+    if key is not None:
+        return {"key": key_files.read_hex_key(key)}
+    if password_file is not None:
+        password = key_files.read_password(password_file)
+    elif password_env is None:
+        password = _ask_for_password(confirm=not decrypt)
+    elif password_env in os.environ:
+        password = os.fsencode(os.environ[password_env])
+    else:
+        raise ValueError("the variable that --password-env names is not set")
+    if not (password or decrypt):
+        raise ValueError("the password is empty")
+    return {"password": password}
+
+
+def _ask_for_password(*, confirm: bool) -> bytes:
+    if not sys.stderr.isatty():
+        raise ValueError("no terminal to ask on: give --password-file, --password-env or --key")
+    password = getpass.getpass("Password: ")
+    if confirm and getpass.getpass("The same again: ") != password:
+        raise ValueError("the two passwords differ")
+    return os.fsencode(password)

@@ -1,0 +1,7 @@
+"""``modulon encrypt``"""
+
+from modulon.cli.crypting import make_command
+
+command = make_command(
+    "Encrypt a file or a pipe, in Tink's streaming format or as openssl enc does.", decrypt=False
+)

@@ -1,0 +1,21 @@
+import pytest
+
+from modulon.aes import gpu_engine, kernels_gpu
+from modulon.device import registry
+
+
+@pytest.fixture(params=["default", "other"])
+def design(request, gpu, monkeypatch):
+    """Both kinds of GPU kernel, with the paths for long messages open to short ones.
+
+    The table kernels are made to run off CUDA too, which is how CI reaches them.
+    """
+    if request.param == "other":
+        if gpu != "cuda" and not registry.get(gpu).target.on_cpu:
+            pytest.skip("off CUDA, only a processor has the local memory for the table kernels")
+        monkeypatch.setattr(kernels_gpu, "table_count", lambda _: 0 if gpu == "cuda" else 2)
+    monkeypatch.setattr(gpu_engine, "CACHING_BYTES", 8192)
+    monkeypatch.setattr(gpu_engine, "HASH_TABLE_BYTES", 4096)
+    monkeypatch.setattr(gpu_engine, "HOST_HASH_BYTES", 256)
+    monkeypatch.setattr(gpu_engine, "SCRATCH_BYTES", 16384)
+    return gpu
