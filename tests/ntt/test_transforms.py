@@ -1,4 +1,5 @@
 import doctest
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from ntt_data import FIELDS, P, assert_as_reference, elements
+from support import ROOT
 
 import modulon
 from modulon import ntt
@@ -18,6 +20,11 @@ OPERATIONS = [ntt.forward, ntt.inverse, ntt.extend]
 @pytest.mark.parametrize("module", [transforms, products])
 def test_examples_in_docstrings(module):
     failed, tried = doctest.testmod(module)
+    assert tried and not failed
+
+
+def test_example_in_the_manual():
+    failed, tried = doctest.testfile(str(ROOT / "docs" / "ntt.md"), module_relative=False)
     assert tried and not failed
 
 
@@ -215,6 +222,11 @@ def test_long_host_batches_stream(gpu):
 
 def test_calls_from_many_threads(fast_device):
     inputs = [elements(4096, seed=seed) for seed in range(4)]
-    with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda data: ntt.inverse(data, device=fast_device), inputs))
+    # The CPU kernels must fit the small stacks that musl gives.
+    usual = threading.stack_size(128 << 10 if fast_device == "cpu" else 0)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            found = list(pool.map(lambda data: ntt.inverse(data, device=fast_device), inputs))
+    finally:
+        threading.stack_size(usual)
     assert np.array_equal(found, ntt.inverse(np.array(inputs), axis=1, device="python"))

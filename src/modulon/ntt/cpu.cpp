@@ -1,5 +1,7 @@
 // One Stockham pass (see plan.py) on a CPU. Each SIMD lane transforms a column of its own, so the
 // butterflies need no shuffles and their twiddles are the same in every lane.
+#include <stdlib.h>
+
 #include "ntt/lanes.hpp"
 #include "ntt/tile.hpp"
 
@@ -151,16 +153,24 @@ NOINLINE void pack_twiddled(const Field field, Word* rows, const Lanes* values, 
 
 // Transforms columns [begin, end), numbered by (batch, block, place in the row). A row of a block
 // has `width` words. Only the first `filled` rows are in the source; the rest are zeros.
+// Returns true if there is no memory to work in.
 template <class Field, class Word = typename Field::Word>
-INLINE void run_pass(const Field field, u64 begin, u64 end, const Word* source, Word* target,
+INLINE bool run_pass(const Field field, u64 begin, u64 end, const Word* source, Word* target,
                      u64 width, u32 filled, const Pass& pass) {
     using Buffer = Tile<Word, Field::WIDTH, Field::MAX_LENGTH>;
     constexpr u32 COLUMNS = Buffer::COLUMNS;
     const u32 length = 1 << pass.log_length;
     const u64 blocks = u64(1) << pass.log_blocks, source_pitch = blocks * width;
     const RemainderTree<Field> tree(field, pass);
-    Buffer tile;
-    typename Field::Lanes values[Field::MAX_LENGTH];
+    // Hundreds of kilobytes: more than some systems give a thread's stack.
+    struct Workspace {
+        Buffer tile;
+        typename Field::Lanes values[Field::MAX_LENGTH];
+    };
+    void* const memory = malloc(sizeof(Workspace) + alignof(Workspace));
+    if (!memory) return true;
+    const uintptr_t aligned = (uintptr_t(memory) | (alignof(Workspace) - 1)) + 1;
+    auto& [tile, values] = *reinterpret_cast<Workspace*>(aligned);
 
     const Word per_block = field.encode(pass.per_block), cross = field.encode(pass.cross);
     const Word origin = field.encode(pass.first), per_row = field.encode(pass.per_row);
@@ -199,16 +209,18 @@ INLINE void run_pass(const Field field, u64 begin, u64 end, const Word* source, 
         }
         tile.transfer(target, to, n_columns, width, length);
     }
+    free(memory);
+    return false;
 }
 
-void goldilocks_pass(u64 begin, u64 end, const u64* source, u64* target, u64 width, u32 filled,
+bool goldilocks_pass(u64 begin, u64 end, const u64* source, u64* target, u64 width, u32 filled,
                      const Pass* pass) {
-    run_pass(Goldilocks{}, begin, end, source, target, width, filled, *pass);
+    return run_pass(Goldilocks{}, begin, end, source, target, width, filled, *pass);
 }
 
-void small_prime_pass(u64 begin, u64 end, const u32* source, u32* target, u64 width, u32 filled,
+bool small_prime_pass(u64 begin, u64 end, const u32* source, u32* target, u64 width, u32 filled,
                       const Pass* pass, const Modulus* modulus) {
-    run_pass(SmallPrime{*modulus}, begin, end, source, target, width, filled, *pass);
+    return run_pass(SmallPrime{*modulus}, begin, end, source, target, width, filled, *pass);
 }
 
 }  // namespace

@@ -54,7 +54,8 @@ class CpuKernels:
         width, filled = step.stride * target.shape[2], source.shape[1] // step.stride
         arguments = source, target, width, filled >> step.log_blocks, _packed(step), *modulus
         grain = tiles * _TILE_BYTES // target.itemsize
-        cpu.launch(f"ntt.{name}", target.size >> step.log_length, *arguments, grain=grain)
+        if cpu.launch(f"ntt.{name}", target.size >> step.log_length, *arguments, grain=grain):
+            raise MemoryError("there is no memory left for a transform's workspace")
 
     def resize(self, source: Any, target: Any, lines: Lines, prime: int | None) -> None:
         arrays = source, source.itemsize, target, target.itemsize

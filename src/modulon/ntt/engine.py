@@ -50,7 +50,10 @@ def transform(
         refuse = None
     if must_resize:
         source = resized(device, source, rows, field.dtype)
-    result = target if target.dtype == field.dtype else _like(device, target, field.dtype)
+    if target.dtype == field.dtype:
+        result = target
+    else:
+        result = source if must_resize and rows == size else _like(device, target, field.dtype)
 
     # Only the last pass can work in place. The others alternate so as to end in `result`, unless
     # the first must leave it alone.
