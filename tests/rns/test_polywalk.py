@@ -3,7 +3,7 @@ import random
 import pytest
 
 from modulon.device import registry
-from modulon.rns import machine_gpu, pieces, polywalk
+from modulon.rns import polywalk
 from modulon.rns.polywalk import walk_columns
 
 APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
@@ -51,13 +51,11 @@ def test_deep_walks_do_not_wrap(fast_device):
     agree(fast_device, [APERY] * 3, [1, 4096, -2000], 1000, [[0, 1], [1, 0], [-3, 2**70]])
 
 
-def test_a_batch_is_cut_up(fast_device, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 2000)
+def test_a_batch_is_cut_up(fast_device, small_pieces):
     agree(fast_device, [APERY] * 70, range(70), 30, [[0, 1]] * 70)
 
 
-def test_compiled_kernels(gpu, monkeypatch):
-    monkeypatch.setattr(machine_gpu, "_worth_compiling", lambda *_: True)
+def test_compiled_kernels(gpu, compiled):
     agree(gpu, [APERY] * 3, [1, 9, -50], 101, [[0, 1]] * 3)
 
 

@@ -1,20 +1,39 @@
-"""Residue arithmetic beside RNS-ROCm."""
+"""Residue arithmetic beside RNS-ROCm, NumPy and python-flint."""
 
+import operator
+import random
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+from flint import fmpz_mat, nmod_mat
+
+from modulon import rns
 from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.device import arrays, cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.rns import crt, moduli, pieces, polywalk
+from modulon.rns import Basis, crt, limbs, moduli, pieces, polywalk
 
 _APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
-_ROCM_WALK = 9.7  # G lane-steps/s, with its kernel built as CUDA, on an H200.
+# RNS-ROCm's kernels built as CUDA, and a Garner kernel, as measured on an H200.
+_ROCM_WALK = 9.7
+_ROCM_SHARE_OF_COPY = {4: 39, 6: 29, 8: 24, 10: 19, 16: 11, 20: 9}
+_GARNER_PAIR = 1.31
 
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
+    small = settings.small(device)
     if isinstance(device, Gpu):
-        yield _last_column(device, settings.small(device))
+        yield _last_column(device, small)
+        yield _whole_matrix(device, small)
+        yield _reconstruction(device, small)
+        for m in (4,) if small else _ROCM_SHARE_OF_COPY:
+            yield _gpu_gemm(device, m, small)
+    else:
+        for m in (4,) if small else range(4, 11):
+            yield _cpu_gemm(m, small)
+    yield from _big_integers(device, small)
 
 
 def _apery_column(start: int, depth: int) -> list[int]:
@@ -22,6 +41,11 @@ def _apery_column(start: int, depth: int) -> list[int]:
     for n in reversed(range(start, start + depth)):
         top, bottom = -(n**6) * bottom, top + (34 * n**3 + 51 * n**2 + 27 * n + 5) * bottom
     return [top, bottom]
+
+
+def _walk_row(work: str, gpu: Gpu, lane_steps: int, time: float, target: float | None) -> Row:
+    rate = lane_steps / time / 1e9
+    return Row(work, str(gpu), rate, "G lane-steps/s", "RNS-ROCm", _ROCM_WALK, True, target)
 
 
 def _last_column(gpu: Gpu, small: bool) -> Row:
@@ -36,6 +60,155 @@ def _last_column(gpu: Gpu, small: bool) -> Row:
     work = f"RNS walk of {count:,} W{depth}, last column"
     found = crt.decode(gpu, basis, walk(), True, pieces.zeros(gpu, 1)).reshape(count, 2)
     confirm(all(found[b].tolist() == _apery_column(1 + b, depth) for b in (0, 7, count - 1)), work)
-    rate = count * len(basis) * depth / seconds(walk, gpu) / 1e9
-    target = None if small else 600
-    return Row(work, str(gpu), rate, "G lane-steps/s", "RNS-ROCm", _ROCM_WALK, True, target)
+    lane_steps = count * len(basis) * depth
+    return _walk_row(work, gpu, lane_steps, seconds(walk, gpu), None if small else 600)
+
+
+def _whole_matrix(gpu: Gpu, small: bool) -> Row:
+    from sympy.abc import n
+
+    count, depth, n_primes = (16, 100, 80) if small else (4096, 1000, 1392)
+    program = rns.compile_matrix([[0, -(n**6)], [1, 34 * n**3 + 51 * n**2 + 27 * n + 5]], [n])
+    basis = Basis.standard(n_primes)
+    primes = np.array(basis.primes, np.uint32)
+    shifts = arrays.to_device(np.arange(1, count + 1, dtype=np.int32)[:, None], gpu)
+
+    def walk() -> Any:
+        return rns.run_walk(program, shifts, [1], primes, depth, depth // 2, depth)["residues"]
+
+    work = f"run_walk of {count:,} W{depth}, whole matrix"
+    found = basis.decode(arrays.to_host(walk())[:, -1])
+    confirm(found[1::2].tolist() == _apery_column(count, depth), work)
+    target = None if small else 25 * _ROCM_WALK
+    return _walk_row(work, gpu, count * n_primes * depth, seconds(walk, gpu), target)
+
+
+def _random_residues(basis: Basis, *shape: int, seed: int = 0) -> Any:
+    rng = np.random.default_rng(seed)
+    return np.stack([rng.integers(0, p, shape, np.uint32) for p in basis.primes])
+
+
+def _reconstruction(gpu: Gpu, small: bool) -> Row:
+    pairs, basis = (16, Basis.standard(80)) if small else (32768, Basis.standard(1392))
+    host = _random_residues(basis, pairs, 2)
+    residues = arrays.to_device(host, gpu)
+    work = f"CRT of a pair, K = {len(basis):,}, batch {pairs:,}"
+    found = limbs.to_ints(limbs.Limbs(arrays.to_host(basis.decode_limbs(residues)[-1])))
+    confirm([[x % p for x in found] for p in basis.primes] == host[:, -1].tolist(), work)
+    time = seconds(lambda: basis.decode_limbs(residues), gpu) / pairs * 1e6
+    if small:
+        return Row(work, str(gpu), time, "µs")
+    return Row(work, str(gpu), time, "µs", "Garner", _GARNER_PAIR, quoted=True, target=0.35)
+
+
+def _repeated_on(gpu: Gpu, residues: Any, times: int) -> Any:
+    """A long batch, without the host having to make it."""
+    n_primes, count, *shape = residues.shape
+    short, long = gpu.upload(residues), gpu.empty((n_primes, times, count, *shape), np.uint32)
+    for k, turn in np.ndindex(n_primes, times):
+        gpu.copy(long[k][turn], short[k])
+    return arrays.to_device(long.reshape(n_primes, times * count, *shape), gpu)
+
+
+def _gpu_gemm(gpu: Gpu, m: int, small: bool) -> Row:
+    basis = Basis.standard(32)
+    count, times = (8, 1) if small else (2**18 // m**2, 64)  # 2 GiB in each array.
+    hosts = [_random_residues(basis, count, m, m, seed=seed) for seed in (1, 2)]
+    a, b = (_repeated_on(gpu, host, times) for host in hosts)
+    product = basis.matmul(a, b)
+    work = f"GEMM, m = {m}, share of the copy bandwidth"
+    expected = _numpy_by_halves(hosts[0][-1], hosts[1][-1], basis.primes[-1])
+    confirm(np.array_equal(arrays.to_host(product[-1][-count:]), expected), work)
+    time = seconds(lambda: basis.matmul(a, b, out=product), gpu)
+    with arrays.Call(a, gpu) as call:
+        copy_time = seconds(lambda: gpu.copy(call.array(product), call.array(a)), gpu)
+    share, target = 100 * (3 / time) / (2 / copy_time), 75 if m == 20 else 90
+    peer = "RNS-ROCm", _ROCM_SHARE_OF_COPY[m]
+    return Row(work, str(gpu), share, "%", *peer, True, None if small else target)
+
+
+def _remainder(x: Any, p: int) -> Any:
+    """NumPy divides by a constant with SIMD products, which its % does not."""
+    x -= x // p * p
+    return x
+
+
+def _numpy_by_halves(a: Any, b: Any, p: int) -> Any:
+    """In doubles, through BLAS: a sum of 20 products of 31 and 16 bits is exact."""
+    left = a.astype(np.float64)
+    high, low = (
+        (left @ half.astype(np.float64)).astype(np.int64) for half in (b >> 16, b & 0xFFFF)
+    )
+    return _remainder((_remainder(high, p) << 16) + low, p)
+
+
+def _numpy_by_fours(a: Any, b: Any, p: int) -> Any:
+    """In integers: a sum of four products fits 64 bits."""
+    left, right = a.astype(np.uint64), b.astype(np.uint64)
+    total = left[..., :4] @ right[..., :4, :]
+    for k in range(4, a.shape[-1], 4):
+        total = _remainder(total, p) + left[..., k : k + 4] @ right[..., k : k + 4, :]
+    return _remainder(total, p)
+
+
+def _cpu_gemm(m: int, small: bool) -> Row:
+    """The arrays fit the cache. python-flint's matrices are made before it is timed."""
+    basis, count = Basis.standard(4), 16 if small else 16 * (2048 // m**2)
+    a, b = (_random_residues(basis, count, m, m, seed=seed) for seed in (1, 2))
+    by_prime = list(zip(a, b, basis.primes, strict=True))
+    lefts, rights = (
+        [nmod_mat(x, p) for row, p in zip(side.tolist(), basis.primes, strict=True) for x in row]
+        for side in (a, b)
+    )
+    ways: dict[str, Any] = {
+        "NumPy, doubles": lambda: [_numpy_by_halves(*row) for row in by_prime],
+        "NumPy, integers": lambda: [_numpy_by_fours(*row) for row in by_prime],
+        "python-flint": lambda: list(map(operator.mul, lefts, rights)),
+    }
+    work = f"GEMM, m = {m}, one thread"
+    with cpu.limits(threads=1):
+        product = basis.matmul(a, b)
+        last = list(map(int, ways["python-flint"]()[-1].entries()))
+        confirm(last == product[-1, -1].ravel().tolist(), work)
+        confirm(all(np.array_equal(way(), product) for way in list(ways.values())[:2]), work)
+        time = seconds(lambda: basis.matmul(a, b, out=product), samples=15, calls=5)
+    peer_time, peer = min((seconds(way, samples=15), name) for name, way in ways.items())
+    ours, theirs = (t / len(lefts) * 1e9 for t in (time, peer_time))
+    return Row(work, "cpu", ours, "ns", peer, theirs, target=None if small else theirs / 10)
+
+
+def _big_integers(device: Device, small: bool) -> Iterator[Row]:
+    count, bits, rng = 10 if small else 10_000, 500, random.Random(1)
+    entries = [rng.getrandbits(bits + 1) - 2**bits for _ in range(2 * count * 64)]
+    a, b = np.array(entries, object).reshape(2, count, 8, 8).tolist()
+
+    def by_flint() -> list[list[int]]:
+        products = (fmpz_mat(x) * fmpz_mat(y) for x, y in zip(a, b, strict=True))
+        return [list(map(int, product.entries())) for product in products]
+
+    work = f"rns.matmul, {count:,} 8 x 8 of {bits} bits, Python integers in and out"
+    product = rns.matmul(a, b, device=device)
+    confirm(product.reshape(count, 64).tolist() == by_flint(), work)
+    time = 1e3 * seconds(lambda: rns.matmul(a, b, device=device), device, samples=3)
+    peer = 1e3 * seconds(by_flint, samples=2)
+    yield Row(work, str(device), time, "ms", "python-flint", peer, target=None if small else peer)
+
+    # What is left without the conversions, for both.
+    basis = moduli.standard(moduli.roomy_count(2 * bits + 3))
+    packed = limbs.from_ints(entries).words.reshape(2, 64 * count, -1)
+    residues = arrays.empty(device, (2, len(basis), 64 * count), np.uint32)
+    public = Basis(basis.values)
+
+    def on_limbs() -> Any:
+        for side in range(2):
+            everything = slice(0, 64 * count)
+            crt.encode(device, basis, limbs.Limbs(packed[side]), residues[side], everything)
+        operands = (residues[side].reshape(len(basis), count, 8, 8) for side in range(2))
+        return arrays.to_host(public.decode_limbs(public.matmul(*operands)))
+
+    work = "the same, limbs in and out"
+    confirm(limbs.to_ints(limbs.Limbs(on_limbs()[-1, -1])) == product[-1, -1].tolist(), work)
+    lefts, rights = ([fmpz_mat(x) for x in side] for side in (a, b))
+    peer = 1e3 * seconds(lambda: list(map(operator.mul, lefts, rights)), samples=2)
+    time = 1e3 * seconds(on_limbs, device, samples=3)
+    yield Row(work, str(device), time, "ms", "python-flint, fmpz_mat in and out", peer)

@@ -157,7 +157,7 @@ def constants(program: Program, primes: Sequence[int]) -> list[int]:
         if len(table) != len(primes):
             raise ValueError(
                 f"const_values holds residues for {len(table)} primes, "
-                f"but the basis has {len(primes)}"
+                f"but the basis has {len(primes) or 'not been given'}"
             )
         tree = ProductTree(primes)
         for column in differing:

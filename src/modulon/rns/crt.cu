@@ -140,8 +140,8 @@ void carry(u64 count, u64 padded_count, GLOBAL const u64* RESTRICT sums,
         for (u32 j = 0; j < CARRY_LIMBS; ++j) column[j] = sums[(first + j) * padded_count + n];
         UNROLL
         for (u32 j = 0; j < CARRY_LIMBS; j += 4) {
-            if (first + j >= n_limbs) break;
-            const Quad subtrahend = *(GLOBAL const Quad*)(negated + first + j);
+            const Quad subtrahend =
+                *(GLOBAL const Quad*)(negated + minimum(first + j, n_limbs - 4));
             Quad done;
             UNROLL
             for (u32 w = 0; w < 4; ++w) {
@@ -149,7 +149,7 @@ void carry(u64 count, u64 padded_count, GLOBAL const u64* RESTRICT sums,
                 done.word[w] = (u32)running;
                 running >>= 32;
             }
-            *(GLOBAL Quad*)(limbs + first + j) = done;
+            if (first + j < n_limbs) *(GLOBAL Quad*)(limbs + first + j) = done;
         }
     }
     bring_into_range(limbs, n_limbs, largest, negated);

@@ -31,9 +31,13 @@ _CRT = Program(
     },
 )
 _SHAPE = {"LIMB_OCTETS": 2, "NUMBER_OCTETS": 8, "LIMB_WARPS": 4, "NUMBER_WARPS": 1}
-_TENSOR = Program(
-    "rns/crt_tensor.cu", {**_SHAPE, "GROUPS": 2, "AHEAD": 0, "UNROLL_TILES": "ROLLED"}
-)
+_TENSOR = [
+    Program(
+        "rns/crt_tensor.cu",
+        {**_SHAPE, "GROUPS": 2, "AHEAD": 0, "UNROLL_TILES": "ROLLED", "ACCUMULATE": accumulate},
+    )
+    for accumulate in (False, True)
+]
 _GARNER = {threads: Program("rns/garner.cu", {"THREADS": threads}) for threads in (32, 128)}
 _ESTIMATE = Program("rns/estimate.cu", {"THREADS": _THREADS})
 
@@ -43,7 +47,7 @@ def _has_tensor_cores(target: Target) -> bool:
 
 
 def programs(target: Target) -> list[Program]:
-    return [_CRT, _ESTIMATE, *_GARNER.values(), *[_TENSOR] * _has_tensor_cores(target)]
+    return [_CRT, _ESTIMATE, *_GARNER.values(), *_TENSOR * _has_tensor_cores(target)]
 
 
 def _run(gpu: Gpu, kernel: str, n_threads: int, *arguments: object) -> None:
@@ -154,14 +158,14 @@ def _multiply(
     count: int, weighted: DeviceArray, table: DeviceArray, sums: DeviceArray, accumulate: bool
 ) -> None:
     gpu, (padded_limbs, padded_count) = sums.device, sums.shape
-    arguments = count, padded_count, weighted, table, len(table), padded_limbs, accumulate, sums
+    arguments = count, padded_count, weighted, table, len(table), padded_limbs
     if not _has_tensor_cores(gpu.target):
-        _run(gpu, "multiply", count * padded_limbs // 4, *arguments)
+        _run(gpu, "multiply", count * padded_limbs // 4, *arguments, accumulate, sums)
         return
     across = padded_limbs // (8 * _SHAPE["LIMB_OCTETS"] * _SHAPE["LIMB_WARPS"])
     down = groups_for(count, 8 * _SHAPE["NUMBER_OCTETS"] * _SHAPE["NUMBER_WARPS"])
     threads = 32 * _SHAPE["LIMB_WARPS"] * _SHAPE["NUMBER_WARPS"]
-    gpu.launch(_TENSOR, "multiply", across * down, threads, *arguments)
+    gpu.launch(_TENSOR[accumulate], "multiply", across * down, threads, *arguments, sums)
 
 
 def digits(

@@ -22,7 +22,7 @@ FN u32 window(u32 below, u32 at, u32 byte) {
 // A warp does 8 LIMB_OCTETS limbs of 8 NUMBER_OCTETS numbers.
 KERNEL(32 * LIMB_WARPS * NUMBER_WARPS, GROUPS)
 void multiply(u64 count, u64 padded_count, GLOBAL const Quad* RESTRICT weighted,
-              GLOBAL const Quad* RESTRICT table, u32 n_tiles, u32 padded_limbs, u32 accumulate,
+              GLOBAL const Quad* RESTRICT table, u32 n_tiles, u32 padded_limbs,
               GLOBAL u64* RESTRICT sums) {
     const u32 lane = thread_index() % 32, warp = thread_index() / 32;
     const u32 across = padded_limbs / (8 * LIMB_OCTETS * LIMB_WARPS);
@@ -33,6 +33,7 @@ void multiply(u64 count, u64 padded_count, GLOBAL const Quad* RESTRICT weighted,
     table += 4 * limb + lane;
 
     u32 bytes[LIMB_OCTETS][NUMBER_OCTETS][2][4] = {{{{0}}}};
+    __builtin_assume(n_tiles > 0);  // Otherwise the sums are all widened at once, and spill.
     UNROLL_TILES
     for (u32 tile = 0; tile < n_tiles; ++tile) {
 #if AHEAD
@@ -77,15 +78,17 @@ void multiply(u64 count, u64 padded_count, GLOBAL const Quad* RESTRICT weighted,
         UNROLL
         for (u32 i = 0; i < NUMBER_OCTETS; ++i) {
             GLOBAL u64* const target = sums + 8 * j * padded_count + 8 * i;
+            ulonglong2 pair = {0, 0};
             UNROLL
-            for (u32 column = 0; column < 2; ++column) {
-                u64 sum = accumulate ? target[column] : 0;
-                UNROLL
-                for (u32 byte = 0; byte < 4; ++byte) {
-                    sum += (u64)bytes[j][i][byte / 2][byte % 2 * 2 + column] << 8 * byte;
-                }
-                target[column] = sum;
+            for (u32 byte = 0; byte < 4; ++byte) {
+                pair.x += (u64)bytes[j][i][byte / 2][byte % 2 * 2] << 8 * byte;
+                pair.y += (u64)bytes[j][i][byte / 2][byte % 2 * 2 + 1] << 8 * byte;
             }
+            if (ACCUMULATE) {
+                pair.x += target[0];
+                pair.y += target[1];
+            }
+            *(ulonglong2*)target = pair;
         }
     }
 }

@@ -45,11 +45,17 @@ struct Moduli {
     }
 };
 
+#if defined(ISA_AVX2)
+INLINE __m256i first_lanes(int count) { return (__m256i)(I32s{0, 1, 2, 3, 4, 5, 6, 7} < count); }
+#endif
+
 // The first `count` words, or a vector's worth if that is fewer. Other lanes are 0.
 INLINE U32s load_words(const u32* source, u64 count) {
     if (count >= WORD_LANES) return load<U32s>(source);
 #if defined(ISA_AVX512)
     return (U32s)_mm512_maskz_loadu_epi32((1u << count) - 1, source);
+#elif defined(ISA_AVX2)
+    return (U32s)_mm256_maskload_epi32((const int*)source, first_lanes(count));
 #else
     U32s words{};
     for (u64 i = 0; i < count; ++i) words[i] = source[i];
@@ -61,6 +67,8 @@ INLINE void store_words(u32* target, U32s words, u64 count) {
     if (count >= WORD_LANES) return store(target, words);
 #if defined(ISA_AVX512)
     _mm512_mask_storeu_epi32(target, (1u << count) - 1, (__m512i)words);
+#elif defined(ISA_AVX2)
+    _mm256_maskstore_epi32((int*)target, first_lanes(count), (__m256i)words);
 #else
     for (u64 i = 0; i < count; ++i) target[i] = words[i];
 #endif

@@ -66,6 +66,11 @@ def element_name(name: str, position: int, shape: tuple[int, ...]) -> str:
     return f"{name}[{', '.join(map(str, np.unravel_index(position, shape)))}]" if shape else name
 
 
+def describe(value: int) -> str:
+    """For messages: Python refuses to print very long integers."""
+    return str(value) if value.bit_length() <= 128 else f"a {value.bit_length():,}-bit integer"
+
+
 def bit_length(integers: NDArray[Any]) -> int:
     """That of the largest magnitude."""
     if integers.dtype == object:

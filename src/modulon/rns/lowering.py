@@ -39,12 +39,12 @@ def _product(circuit: Circuit, powers: Counter[Wire]) -> Wire:
     return math.prod((wire**exponent for wire, exponent in powers.items()), start=circuit.one)
 
 
-def lower(program: Program, constants: Sequence[int], tabulate_for: int = 0) -> Recurrence:
+def lower(program: Program, constants: Sequence[int], depth: int, exact: bool) -> Recurrence:
     """The walk of `program` as a matrix of numerators and their one denominator.
 
     A walk's own inputs are its shift; the direction and the constants are shared. The denominator
     has every inverted value as a factor, so it vanishes exactly when the program divides by zero.
-    `tabulate_for` is the depth, or 0 for code that will run on floats.
+    The code is good for up to `depth` steps, and unless it is `exact`, for floats too.
     """
     m, dim = program.m, program.dim
     circuit = Circuit(n_own=dim, n_shared=dim + len(constants))
@@ -67,15 +67,16 @@ def lower(program: Program, constants: Sequence[int], tabulate_for: int = 0) -> 
     for entry in entries:
         common |= entry.denominator
     *step, denominator = circuit.tabulate(
-        [*(entry.over(common) for entry in entries), _product(circuit, common)], tabulate_for
+        [*(entry.over(common) for entry in entries), _product(circuit, common)],
+        depth if exact else 0,
     )
 
     product = [
         [circuit.state(circuit.one if i == j else circuit.zero) for j in range(m)] for i in range(m)
     ]
-    for row in product:
+    for i, row in enumerate(product):
         for j, state in enumerate(row):
-            circuit.step[state] = circuit.dot(row, step[j::m])
+            circuit.step[state] = circuit.dot(row, step[j::m]) if depth > 1 else step[i * m + j]
     scale = None
     if common:
         scale = circuit.state(circuit.one)

@@ -2,6 +2,9 @@
 
 import functools
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -22,6 +25,17 @@ _MAX_COMPILED_LINES = {_WALK: 6000, _SHADOW: 1000}
 
 _interpreted_seconds: weakref.WeakKeyDictionary[Recurrence, dict[tuple[Gpu, str], float]]
 _interpreted_seconds = weakref.WeakKeyDictionary()
+_always_compile = ContextVar("always_compile", default=False)
+
+
+@contextmanager
+def always_compiling() -> Iterator[None]:
+    """Compile even short walks, so that checks reach the kernels that long ones use."""
+    token = _always_compile.set(True)
+    try:
+        yield
+    finally:
+        _always_compile.reset(token)
 
 
 @functools.lru_cache(maxsize=256)
@@ -56,7 +70,7 @@ def _worth_compiling(gpu: Gpu, path: str, code: Recurrence, lanes: int, depth: i
     spent = _interpreted_seconds.setdefault(code, {})
     seconds = _LINE_COST[path] * line_seconds * (code.n_slots + depth * len(code.step))
     spent[gpu, path] = spent.get((gpu, path), 0) + seconds
-    return spent[gpu, path] > (1 if on_cpu else 0.02)
+    return _always_compile.get() or spent[gpu, path] > (1 if on_cpu else 0.02)
 
 
 def _launch(

@@ -3,12 +3,13 @@
 import functools
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from modulon.field.modular import MODULUS_LIMIT, is_prime
+from modulon.rns.limbs import describe
 
 MAX_PRIMES = 1 << 22
 """130 million bits. Every standard prime up to this many is above 2**30.9."""
@@ -81,19 +82,27 @@ def seeded(count: int, seed: int) -> list[int]:
     return list(found)
 
 
-def verified(moduli: Iterable[int]) -> list[int]:
-    """`moduli` as a list, once they are known to be distinct primes below 2**31."""
-    if not isinstance(moduli, Iterable):
-        raise TypeError(f"primes must be a sequence of integers, not {type(moduli).__name__}")
-    seen: dict[int, None] = {}
-    for modulus in moduli:
-        p = whole_number(modulus, "a modulus")
+def read(moduli: Iterable[int]) -> tuple[int, ...]:
+    """A caller's moduli as Python integers."""
+    if isinstance(moduli, np.ndarray):
+        moduli = moduli.tolist()
+    if not isinstance(moduli, Iterable) or isinstance(moduli, str | bytes):
+        raise TypeError(
+            f"primes must be a sequence of integers, not {type(moduli).__name__}; "
+            "Basis.standard takes a number of primes"
+        )
+    return tuple(p if type(p) is int else whole_number(p, "a modulus") for p in moduli)
+
+
+def verify(moduli: Sequence[int]) -> None:
+    """Refuse all but distinct primes below 2**31."""
+    _checked_count(len(moduli))
+    seen = set()
+    for p in moduli:
         if p >= MODULUS_LIMIT:
-            raise ValueError(f"modulus {p} is too large: primes must be below 2**31")
+            raise ValueError(f"modulus {describe(p)} is too large: primes must be below 2**31")
         if not is_prime(p):
-            raise ValueError(f"modulus {p} is {'composite' if p > 1 else 'not a prime'}")
+            raise ValueError(f"modulus {describe(p)} is {'composite' if p > 1 else 'not a prime'}")
         if p in seen:
             raise ValueError(f"modulus {p} is repeated: the primes of a basis must be distinct")
-        seen[p] = None
-    _checked_count(len(seen))
-    return list(seen)
+        seen.add(p)

@@ -1,0 +1,120 @@
+"""Launches elementwise arithmetic and matrix products."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.device.gpu import DeviceArray, groups_for
+from modulon.device.program import Program, Target
+from modulon.rns.moduli import Moduli
+
+_THREADS = 256
+_ITEMS = 8
+_ELEMENTWISE = Program("rns/elementwise.cu", {"THREADS": _THREADS, "ITEMS": _ITEMS})
+_LARGE_TILE = 4
+_LARGE = Program("rns/gemm_large.cu", {"THREADS": _THREADS, "TILE": _LARGE_TILE})
+_LARGEST_SMALL = 24
+_STAGED_WORDS = 6144  # 24 KiB, so that several groups fit a multiprocessor.
+
+Rows = NDArray[np.uint64]
+
+
+class _Tiling(NamedTuple):
+    rows: int
+    columns: int
+    matrices: int
+    """In a group. A multiple of 4, so that every group's words begin on 16 bytes."""
+
+    def threads(self, rows: int, columns: int) -> int:
+        return self.matrices * groups_for(rows, self.rows) * groups_for(columns, self.columns)
+
+
+# The fastest that were measured on an H100.
+_SQUARE_TILINGS = {
+    4: _Tiling(1, 4, 64),
+    6: _Tiling(3, 2, 32),
+    8: _Tiling(2, 4, 16),
+    10: _Tiling(5, 2, 16),
+    16: _Tiling(4, 4, 8),
+    20: _Tiling(5, 4, 8),
+}
+_EXTRA = {"ASYNC": 1, "GROUPS": 1}
+
+
+def programs(target: Target) -> list[Program]:
+    shapes = [(m, m, m) for m in range(2, 21)] + [(1, 24, 1), (24, 1, 24), (24, 24, 24)]
+    return [_ELEMENTWISE, _LARGE, *(_small(*shape)[0] for shape in shapes)]
+
+
+def rows(first: int, per_prime: int) -> Rows:
+    """The `Rows` of rows.cuh."""
+    return np.array([first, per_prime, (2**64 - 1) // per_prime], np.uint64)
+
+
+def elementwise(
+    moduli: Moduli, operation: int, rows: Rows, left: DeviceArray, arguments: tuple[object, ...]
+) -> None:
+    gpu, groups = left.device, groups_for(left.size, _THREADS * _ITEMS)
+    head = operation, left.size, rows, moduli.on(gpu, "montgomery")
+    gpu.launch(_ELEMENTWISE, "residues", groups, _THREADS, *head, *arguments)
+
+
+def reduce(
+    moduli: Moduli, operation: int, rows: Rows, words: DeviceArray, target: DeviceArray
+) -> None:
+    gpu, groups = words.device, groups_for(words.size, _THREADS * _ITEMS)
+    tables = moduli.on(gpu, "montgomery"), moduli.on(gpu, "reciprocals")
+    arguments = operation, words.size, rows, *tables, words, target
+    gpu.launch(_ELEMENTWISE, "double_words", groups, _THREADS, *arguments)
+
+
+def _tile_length(length: int) -> int:
+    """Long tiles save loads, and tiles that overhang waste products."""
+    return min(range(1, 6), key=lambda tile: groups_for(length, tile) * (tile + 0.5))
+
+
+def _tiling(rows: int, inner: int, columns: int) -> _Tiling:
+    if rows == inner == columns and rows in _SQUARE_TILINGS:
+        return _SQUARE_TILINGS[rows]
+    one = _Tiling(_tile_length(rows), _tile_length(columns), 1)
+    per_matrix = one.threads(rows, columns)
+    words = rows * max(inner, columns) + inner * columns
+    most = max(min(_THREADS // per_matrix, _STAGED_WORDS // words), 4)
+
+    def idle_share(matrices: int) -> tuple[float, int]:
+        threads = matrices * per_matrix
+        return round(math.ceil(threads / 32) * 32 / threads, 1), abs(threads - 128)
+
+    return one._replace(matrices=min(range(4, most + 1, 4), key=idle_share))
+
+
+@functools.cache
+def _small(rows: int, inner: int, columns: int) -> tuple[Program, _Tiling]:
+    tiling = _tiling(rows, inner, columns)
+    sizes = {"ROWS": rows, "INNER": inner, "COLUMNS": columns, "MATRICES": tiling.matrices}
+    tile = {"TILE_ROWS": tiling.rows, "TILE_COLUMNS": tiling.columns}
+    return Program("rns/gemm_small.cu", {**sizes, **tile, **_EXTRA}), tiling
+
+
+def matmul(
+    moduli: Moduli,
+    rows: Rows,
+    left: DeviceArray,
+    right: DeviceArray,
+    product: DeviceArray,
+    fault: DeviceArray,
+) -> None:
+    gpu, (count, n_rows, inner), n_columns = left.device, left.shape, right.shape[2]
+    head = count, rows, moduli.on(gpu, "montgomery"), left, right, product
+    if max(n_rows, inner, n_columns) > _LARGEST_SMALL:
+        tiles = count * _Tiling(_LARGE_TILE, _LARGE_TILE, 1).threads(n_rows, n_columns)
+        groups = groups_for(tiles, _THREADS)
+        gpu.launch(_LARGE, "multiply", groups, _THREADS, *head, n_rows, inner, n_columns, fault)
+        return
+    program, tiling = _small(n_rows, inner, n_columns)
+    groups, threads = groups_for(count, tiling.matrices), tiling.threads(n_rows, n_columns)
+    aligned = (left.address | right.address | product.address) % 16 == 0
+    gpu.launch(program, "multiply", groups, threads, *head, aligned, fault)

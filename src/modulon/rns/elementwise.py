@@ -1,0 +1,145 @@
+"""Arithmetic on each residue, on any device."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from modulon.device import arrays, cpu
+from modulon.device.arrays import Call
+from modulon.device.base import Device, record_kernel
+from modulon.device.gpu import Array, Gpu
+from modulon.device.streaming import map_rows
+from modulon.rns import arithmetic_gpu, operands, pieces, reference
+from modulon.rns.moduli import Moduli, Words
+
+
+class Operation(IntEnum):
+    """Numbered as in elementwise.cu and elementwise.cpp."""
+
+    ADD = 0
+    SUBTRACT = 1
+    MULTIPLY = 2
+    MONTGOMERY_MULTIPLY = 3
+    NEGATE = 4
+    TO_MONTGOMERY = 5
+    FROM_MONTGOMERY = 6
+    POWER = 7
+    NEGATIVE_POWER = 8
+    REDUCE = 9
+    MONTGOMERY_REDUCE = 10
+
+
+_POWERS = (Operation.POWER, Operation.NEGATIVE_POWER)
+_REDUCTIONS = (Operation.REDUCE, Operation.MONTGOMERY_REDUCE)
+
+
+def apply(
+    moduli: Moduli,
+    operation: Operation,
+    given: dict[str, Any],
+    out: Any,
+    device: str | Device | None,
+    check: bool,
+    exponent: int = 0,
+) -> Any:
+    """The operation on a caller's one or two arrays, which are given by name."""
+    if "MONTGOMERY" in operation.name and 2 in moduli.values:
+        raise ValueError("Montgomery form needs odd primes, and this basis has 2")
+    dtype = np.uint64 if operation in _REDUCTIONS else np.uint32
+    with Call(next(iter(given.values())), device) as call:
+        read = {
+            name: operands.read_words(call, x, name, moduli, dtype) for name, x in given.items()
+        }
+        shape, *others = (array.shape for array in read.values())
+        if others and others[0] != shape:
+            raise ValueError(f"a has shape {shape} and b has shape {others[0]}; they must be equal")
+        target = operands.output(call, out, shape, np.uint32)
+        job = _Job(call.device, moduli, operation, target.size // len(moduli), exponent)
+        zero = operation == Operation.NEGATIVE_POWER
+        if check and dtype == np.uint32 and any(arrays.overlap(a, target) for a in read.values()):
+            require_reduced(call.device, moduli, read, zero=zero)
+        left, *right = (_flat_source(call.device, array, target) for array in read.values())
+
+        def compute(rows: Any, results: Any, first: int) -> None:
+            others = [arrays.move(b[first : first + len(rows)], call.device) for b in right]
+            job.run(first, rows, *others, target=results)
+
+        map_rows(call.device, compute, left, target.reshape(-1))
+        if check and dtype == np.uint32:
+            operands.report(job.fault, read, moduli, zero=zero)
+        return call.result(target, out)
+
+
+def _flat_source(device: Device, array: Array, target: Array) -> Array:
+    """An operand, flat and within reach, that writing the target will not spoil."""
+    if arrays.overlap(array, target) and not arrays.same_memory(array, target):
+        array = arrays.duplicate(array)
+    return pieces.within_reach(array, device).reshape(-1)
+
+
+def require_reduced(
+    device: Device, moduli: Moduli, given: dict[str, Array], *, zero: bool = False
+) -> None:
+    """A pass of its own, for operands that a refused call would otherwise have overwritten."""
+    for name, array in given.items():
+        operation = Operation.NEGATIVE_POWER if zero else Operation.NEGATE
+        job = _Job(device, moduli, operation, array.size // len(moduli), -1)
+        flat = pieces.within_reach(array, device).reshape(-1)
+        for piece in pieces.cut(flat.size, 4):
+            job.run(piece.start, arrays.move(flat[piece], device), target=None)
+        operands.report(job.fault, {name: array}, moduli, zero=zero)
+
+
+class _Job:
+    """An operation on an array with `per_prime` items in each row, to be run a piece at a time."""
+
+    def __init__(
+        self, device: Device, moduli: Moduli, operation: Operation, per_prime: int, exponent: int
+    ) -> None:
+        self.device, self.moduli, self.operation = device, moduli, operation
+        self.per_prime, self.exponent = per_prime, exponent
+        self.fault = pieces.zeros(device, 1)
+        self.exponents = None
+        if operation in _POWERS:
+            self.exponents = arrays.move(_short_exponents(moduli, exponent), device)
+
+    def run(self, first: int, left: Any, right: Any = None, *, target: Any) -> None:
+        moduli, operation = self.moduli, self.operation
+        if isinstance(self.device, Gpu):
+            rows = arithmetic_gpu.rows(first, self.per_prime)
+            if operation in _REDUCTIONS:
+                arithmetic_gpu.reduce(moduli, operation, rows, left, target)
+            else:
+                arguments = self.exponents, left, right, target, self.fault
+                arithmetic_gpu.elementwise(moduli, operation, rows, left, arguments)
+        elif self.device.kind == "python":
+            self._by_reference(first, left, right, target)
+        else:
+            head = len(left), int(operation), first, self.per_prime, moduli.montgomery
+            grain = 1 << (12 if operation in _POWERS else 16)
+            if operation in _REDUCTIONS:
+                words = moduli.reciprocals, left, target
+                cpu.launch("rns_elementwise.double_words", *head, *words, grain=grain)
+            else:
+                residues = self.exponents, left, right, target
+                self.fault |= cpu.launch("rns_elementwise.residues", *head, *residues, grain=grain)
+
+    def _by_reference(self, first: int, left: Any, right: Any, target: Any) -> None:
+        name = self.operation.name.lower().removeprefix("negative_")
+        record_kernel("python", f"rns.{name}")
+        primes = self.moduli.primes[(first + np.arange(len(left))) // self.per_prime]
+        bad = (left if right is None else np.maximum(left, right)) >= primes
+        if self.operation == Operation.NEGATIVE_POWER:
+            bad |= left == 0
+        if self.operation not in _REDUCTIONS and bad.any():
+            self.fault |= 1
+        elif target is not None:
+            others = [self.exponent] * len(left) if right is None else right.tolist()
+            define = reference.ELEMENTWISE[name]
+            target[:] = list(map(define, left.tolist(), others, primes.tolist()))
+
+
+def _short_exponents(moduli: Moduli, exponent: int) -> Words:
+    """By Fermat's theorem. Only 0 becomes 0, so that powers of zero stay zero."""
+    return np.array([exponent and (exponent - 1) % (p - 1) + 1 for p in moduli.values], np.uint32)

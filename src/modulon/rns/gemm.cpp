@@ -1,0 +1,232 @@
+// Matrix products. Small ones run with a matrix in each SIMD lane, others with a column in each.
+#include "rns/lanes.hpp"
+#include "rns/transpose.hpp"
+
+namespace modulon {
+namespace {
+
+constexpr int LARGEST_SMALL = 20;     // As in gemm.py.
+constexpr int ROWS_AT_ONCE = 4;       // Likewise.
+constexpr double ROUNDER = 0x1.8p52;  // Adding it leaves the nearest integer in the low bits.
+
+// Reduces sums of products modulo a prime in each 64-bit lane. The sum is kept modulo 2^64, which
+// gives the remainder, and roughly in a double, which gives the quotient.
+class Divider {
+  public:
+    INLINE explicit Divider(U64s p) : p_(p) {
+#if defined(ISA_AVX512) || defined(ISA_NEON)
+        reciprocal_ = 1.0 / approximate(p);
+#else
+        dropped_bits_ = (U64s)((I64s)p >= 1 << 25) & 12;
+        reciprocal_ = exactly(splat<U64s>((u64)1) << dropped_bits_) / exactly(p);
+#endif
+    }
+
+    // For a sum of up to four products. It errs by far less than p.
+    INLINE F64s approximate(U64s sum) const {
+#if defined(ISA_AVX512) || defined(ISA_NEON)
+        return __builtin_convertvector(sum, F64s);
+#else
+        return exactly(sum >> dropped_bits_);
+#endif
+    }
+
+    // In the low word of each lane, as a signed number below p in magnitude.
+    INLINE U64s remainder(U64s wrapped, F64s rough) const {
+#if defined(ISA_PORTABLE)
+        const F64s quotient = rough * reciprocal_ + ROUNDER;
+#else
+        const F64s quotient = fused(rough, reciprocal_, splat<F64s>(ROUNDER));
+#endif
+        return wrapped - multiply_low_halves((U64s)quotient, p_);
+    }
+
+  private:
+    // Below 2^52.
+    static INLINE F64s exactly(U64s x) { return (F64s)(x | bit_cast<u64>(0x1p52)) - 0x1p52; }
+
+    U64s p_, dropped_bits_{};
+    F64s reciprocal_;
+};
+
+// Even and odd lanes of a vector of primes.
+struct Dividers {
+    U32s p;
+    Divider even, odd;
+
+    INLINE explicit Dividers(U32s p) : p(p), even((U64s)p & 0xffffffff), odd((U64s)p >> 32) {}
+
+    INLINE U32s residues(U64s even_remainders, U64s odd_remainders) const {
+#if defined(ISA_AVX512)
+        const U32s r = (U32s)_mm512_mask_shuffle_epi32((__m512i)even_remainders, 0xaaaa,
+                                                       (__m512i)odd_remainders, _MM_PERM_CCAA);
+#elif defined(ISA_AVX2)
+        const U32s r = (U32s)_mm256_blend_epi32((__m256i)even_remainders,
+                                                (__m256i)(odd_remainders << 32), 0xaa);
+#else
+        const U32s r = (U32s)((even_remainders & 0xffffffff) | odd_remainders << 32);
+#endif
+        return sub_mod(r, U32s{}, p);
+    }
+};
+
+// The odd words of a vector in memory, in the low halves of the lanes. On x86 the load does it.
+INLINE U64s odd_words(const U32s& words) {
+#if defined(ISA_AVX512)
+    return (U64s)_mm512_maskz_movehdup_ps(0xffff, (__m512)words);
+#elif defined(ISA_AVX2)
+    return (U64s)_mm256_movehdup_ps((__m256)words);
+#else
+    return (U64s)words >> 32;
+#endif
+}
+
+template <int INNER, class Term>
+INLINE U64s dot(const Divider& divider, Term term) {
+    U64s wrapped{};
+    F64s rough{};
+    UNROLL
+    for (int first = 0; first < INNER; first += 4) {
+        U64s sum{};
+        UNROLL
+        for (int k = 0; k < 4; ++k) {
+            if (first + k < INNER) sum += term(first + k);
+        }
+        wrapped += sum;
+        rough = first == 0 ? divider.approximate(sum) : rough + divider.approximate(sum);
+    }
+    return divider.remainder(wrapped, rough);
+}
+
+// Both operands have a matrix in each lane, and `right` is stored column by column.
+template <int INNER>
+void multiply_lanes(const U32s* __restrict left, const U32s* __restrict right, u32 n_rows,
+                    u32 n_columns, const Dividers& shared, U32s* __restrict product) {
+    const Dividers dividers = shared;
+    for (u32 i = 0; i < n_rows; ++i, left += INNER) {
+        const U32s* column = right;
+        ROLLED
+        for (u32 j = 0; j < n_columns; ++j, column += INNER) {
+            const U64s even = dot<INNER>(dividers.even, [&](int k) {
+                return multiply_low_halves((U64s)left[k], (U64s)column[k]);
+            });
+            const U64s odd = dot<INNER>(dividers.odd, [&](int k) {
+                return multiply_low_halves(odd_words(left[k]), odd_words(column[k]));
+            });
+            *product++ = dividers.residues(even, odd);
+        }
+    }
+}
+
+template <size_t... index>
+INLINE auto specialised(u32 inner, std::index_sequence<index...>) {
+    static constexpr decltype(&multiply_lanes<1>) kernels[] = {multiply_lanes<index + 1>...};
+    return kernels[inner - 1];
+}
+
+// Word w of each record goes to lanes[places[w]]. Returns the largest word of each record.
+INLINE U32s spread(const u32* records, u32 size, const u16* places, U32s* lanes) {
+    U32s largest{};
+    for (u32 next = 0; next < size; next += 4) {
+        const u32 first = min(next, size - 4);
+        for (int line = 0; line < WORD_LANES / 4; ++line) {  // The records that come next.
+            __builtin_prefetch(records + WORD_LANES * (size + first) + 16 * line);
+        }
+        U32s columns[4];
+        load_columns(records, size, first, columns);
+        UNROLL
+        for (int i = 0; i < 4; ++i) {
+            largest = maximum(largest, columns[i]);
+            lanes[places ? places[first + i] : first + i] = columns[i];
+        }
+    }
+    return largest;
+}
+
+// Items are ROWS_AT_ONCE rows of a product. True if an operand is not reduced.
+bool large(u64 begin, u64 end, u64 first, u64 per_prime, const Modulus* moduli, const u32* left,
+           const u32* right, u32* product, u64 n_rows, u64 inner, u64 n_columns) {
+    const u64 strips = (n_rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
+    U32s unreduced{};
+    for (u64 item = begin; item < end; ++item) {
+        const u64 matrix = item / strips;
+        const Moduli modulus(moduli[(first + matrix) / per_prime]);
+        // Takes p from high words, and 0 from low ones, to keep a sum below p R.
+        const auto fold = [&, high = (U32s)((U64s)modulus.p << 32)](U64s sum) {
+            return (U64s)reduce_once((U32s)sum, high);
+        };
+        u64 rows[ROWS_AT_ONCE];  // A strip that overhangs the matrix repeats its last row.
+        for (u64 r = 0; r < ROWS_AT_ONCE; ++r) {
+            rows[r] = matrix * n_rows + min(item % strips * ROWS_AT_ONCE + r, n_rows - 1);
+        }
+        for (u64 j = 0; j < n_columns; j += WORD_LANES) {
+            Products sums[ROWS_AT_ONCE] = {};
+            U32s largest{};
+            for (u64 k = 0; k < inner; ++k) {
+                const U32s b =
+                    load_words(right + (matrix * inner + k) * n_columns + j, n_columns - j);
+                largest = maximum(largest, b);
+                UNROLL
+                for (int r = 0; r < ROWS_AT_ONCE; ++r) {
+                    const U32s a = splat<U32s>(left[rows[r] * inner + k]);
+                    largest = maximum(largest, a);
+                    const Products sum = sums[r] + multiply_wide(a, b);
+                    sums[r] = {fold(sum.first), fold(sum.second)};
+                }
+            }
+            unreduced |= (U32s)(largest >= modulus.p);
+            UNROLL
+            for (int r = 0; r < ROWS_AT_ONCE; ++r) {
+                const U32s residues = modulus.to_montgomery(modulus.reduce(sums[r]));
+                store_words(product + rows[r] * n_columns + j, residues, n_columns - j);
+            }
+        }
+    }
+    return reaches(unreduced, 1);
+}
+
+// Items are products. No side is above LARGEST_SMALL, and every matrix has four entries or more.
+// True if an operand is not reduced.
+bool small(u64 begin, u64 end, u64 first, u64 per_prime, const Modulus* moduli, const u32* left,
+           const u32* right, u32* product, u32 n_rows, u32 inner, u32 n_columns) {
+    constexpr int ENTRIES = LARGEST_SMALL * LARGEST_SMALL;
+    const u32 left_size = n_rows * inner, right_size = inner * n_columns, size = n_rows * n_columns;
+    const auto multiply = specialised(inner, std::make_index_sequence<LARGEST_SMALL>{});
+    u16 transposed[ENTRIES];
+    for (u32 w = 0; w < right_size; ++w) transposed[w] = w % n_columns * inner + w / n_columns;
+    U32s lanes[3 * ENTRIES], unreduced{};
+    U32s *const a = lanes, *const b = a + left_size, *const c = b + right_size;
+
+    while (end - begin >= WORD_LANES) {
+        // The lanes keep their primes for as long as they all lie in one row of the arrays.
+        const u64 in_row = per_prime - (first + begin) % per_prime;
+        const u64 vectors = max<u64>(min(in_row, end - begin) / WORD_LANES, 1);
+        const Dividers dividers(
+            gather([&](int lane) { return moduli[(first + begin + lane) / per_prime].p; }));
+        for (u64 v = 0; v < vectors; ++v, begin += WORD_LANES) {
+            const U32s largest =
+                maximum(spread(left + begin * left_size, left_size, nullptr, a),
+                        spread(right + begin * right_size, right_size, transposed, b));
+            unreduced |= (U32s)(largest >= dividers.p);
+            multiply(a, b, n_rows, n_columns, dividers, c);
+            for (u32 next = 0; next < size; next += 4) {
+                const u32 word = min(next, size - 4);
+                for (int line = 0; line < WORD_LANES / 4; ++line) {
+                    __builtin_prefetch(
+                        product + (begin + WORD_LANES) * size + WORD_LANES * word + 16 * line, 1);
+                }
+                store_columns(product + begin * size, size, word, c + word);
+            }
+        }
+    }
+    const u64 strips = (n_rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
+    return large(begin * strips, end * strips, first, per_prime, moduli, left, right, product,
+                 n_rows, inner, n_columns) ||
+           reaches(unreduced, 1);
+}
+
+}  // namespace
+
+EXPORT_KERNELS(KERNEL(small), KERNEL(large));
+
+}  // namespace modulon

@@ -1,0 +1,140 @@
+"""Exact products of matrices of Python integers. Each sizes its own basis, so none can wrap."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.device import arrays
+from modulon.device.arrays import Call
+from modulon.device.base import Device
+from modulon.device.gpu import Gpu
+from modulon.rns import crt, gemm, limbs, moduli, pieces
+from modulon.rns.conversions import Where
+
+Integers = NDArray[Any]
+
+# On a CPU, a piece of a batch that stays in the cache is faster than a larger one.
+_CPU_PIECE_BYTES = 8 << 20
+
+
+def matmul(a: Any, b: Any, *, device: Where = None) -> Integers:
+    """The exact products of (..., rows, inner) and (..., inner, columns) integer matrices.
+
+    Batch axes broadcast, as in NumPy. The result is a NumPy array of Python integers.
+
+    >>> matmul([[2**100, 1]], [[2**100], [-1]]).tolist() == [[2**200 - 1]]
+    True
+    """
+    with Call(a, device) as call:
+        return _product(call.device, _read(call, a, "a"), _read(call, b, "b"))
+
+
+def chain(factors: Iterable[Any], *, device: Where = None) -> Integers:
+    """factors[0] @ factors[1] @ ..., exactly. Each factor is what `matmul` takes.
+
+    It is a balanced tree of products, so only the last few need a large basis.
+
+    >>> chain([[[1, 1], [1, 0]]] * 100)[0, 1]
+    354224848179261915075
+    """
+    if arrays.home_of(factors) is not None:
+        device, factors = device or arrays.home_of(factors), arrays.to_host(factors)
+    given = list(factors)
+    if not given:
+        raise ValueError("a chain needs at least one factor")
+    with Call(given[0], device) as call:
+        level = [_read(call, factor, f"factors[{i}]") for i, factor in enumerate(given)]
+        for i in range(len(level) - 1):
+            if level[i].shape[-1] != level[i + 1].shape[-2]:
+                raise ValueError(
+                    f"cannot multiply factors {i} and {i + 1}, "
+                    f"of shapes {level[i].shape} and {level[i + 1].shape}"
+                )
+        while len(level) > 1:
+            level = _pair_up(call.device, level)
+        return level[0].astype(object, copy=len(given) == 1)
+
+
+def _pair_up(device: Device, factors: list[Integers]) -> list[Integers]:
+    """Multiply neighbours. Pairs of the same shapes make one batch."""
+    batches = defaultdict(list)
+    for i in range(0, len(factors) - 1, 2):
+        batches[factors[i].shape, factors[i + 1].shape].append(i)
+    products = factors[::2]
+    for shapes, members in batches.items():
+        ndim = max(map(len, shapes))
+        left, right = (
+            np.stack([factors[i + side] for i in members], dtype=object).reshape(
+                len(members), *[1] * (ndim - len(shape)), *shape
+            )
+            for side, shape in enumerate(shapes)
+        )
+        for i, product in zip(members, _product(device, left, right), strict=True):
+            products[i // 2] = product
+    return products
+
+
+def _read(call: Call, data: Any, name: str) -> Integers:
+    array = limbs.read_integers(call, data, name)
+    if array.ndim < 2:
+        raise ValueError(f"{name} has shape {array.shape}; it must be a matrix or a batch of them")
+    return array if isinstance(array, np.ndarray) else arrays.move(array, None)
+
+
+def _product(device: Device, a: Integers, b: Integers) -> Integers:
+    try:
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    except ValueError:
+        batch = None
+    if batch is None or a.shape[-1] != b.shape[-2]:
+        raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+    product = np.zeros((math.prod(batch), a.shape[-2], b.shape[-1]), object)
+    if product.size and a.shape[-1]:
+        left, right = (
+            np.broadcast_to(x, batch + x.shape[-2:]).reshape(-1, *x.shape[-2:]) for x in (a, b)
+        )
+        _fill(device, left, right, product, (limbs.bit_length(a), limbs.bit_length(b)))
+    return product.reshape(*batch, *product.shape[1:])
+
+
+def _fill(
+    device: Device, a: Integers, b: Integers, product: Integers, bits: tuple[int, int]
+) -> None:
+    """Stacks of matrices whose entries have at most these many bits."""
+    (count, n_rows, inner), n_columns = a.shape, b.shape[2]
+    basis = moduli.standard(moduli.roomy_count(sum(bits) + (inner - 1).bit_length()))
+    matrix_bytes = 4 * len(basis) * (inner * (n_rows + n_columns) + n_rows * n_columns)
+    longest = max(n_rows, inner, n_columns)
+    if matrix_bytes > 2 * pieces.PIECE_BYTES and longest > 1:
+        for half in slice(longest // 2), slice(longest // 2, None):
+            if longest == n_rows:
+                _fill(device, a[:, half], b, product[:, half], bits)
+            elif longest == n_columns:
+                _fill(device, a, b[:, :, half], product[:, :, half], bits)
+            else:
+                earlier = product.copy()
+                _fill(device, a[:, :, half], b[:, half], product, bits)
+                product += earlier if half.start else 0
+        return
+
+    fault = pieces.zeros(device, 1)  # Never set: the residues are our own.
+    budget = None if isinstance(device, Gpu) else _CPU_PIECE_BYTES
+    for piece in pieces.cut(count, matrix_bytes, budget):
+        left, right = (
+            _encode(device, basis, a[piece], bits[0]),
+            _encode(device, basis, b[piece], bits[1]),
+        )
+        residues = arrays.empty(device, (len(left), n_rows, n_columns), np.uint32)
+        gemm.multiply(device, basis, (0, piece.stop - piece.start), left, right, residues, fault)
+        integers = crt.decode(device, basis, residues.reshape(len(basis), -1), True, fault)
+        product[piece] = integers.reshape(-1, n_rows, n_columns)
+
+
+def _encode(device: Device, basis: moduli.Moduli, matrices: Integers, bits: int) -> Any:
+    residues = arrays.empty(device, (len(basis), matrices.size), np.uint32)
+    crt.encode(device, basis, limbs.from_array(matrices, bits), residues, slice(0, matrices.size))
+    return residues.reshape(-1, *matrices.shape[1:])

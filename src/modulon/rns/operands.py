@@ -1,0 +1,89 @@
+"""Reading callers' residues, and naming what is wrong with them."""
+
+from typing import Any
+
+import numpy as np
+
+from modulon.device import arrays
+from modulon.device.arrays import Call
+from modulon.device.gpu import Array, DeviceArray
+from modulon.rns import limbs, pieces
+from modulon.rns.moduli import Moduli
+
+
+def read_words(call: Call, data: Any, name: str, moduli: Moduli, dtype: type = np.uint32) -> Array:
+    """`data` as unsigned words with a row for each prime. Kernels check that they are reduced."""
+    plain = type(data) is np.ndarray and data.dtype == dtype
+    array = data if plain else limbs.read_integers(call, data, name)
+    require_beside(call, array, name)
+    if array.shape[:1] != (len(moduli),):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but its first axis must match the basis, which has "
+            f"{len(moduli)} primes: was it encoded in another basis?"
+        )
+    if array.dtype == dtype:
+        return array
+    wanted: np.dtype[Any] = np.dtype(dtype)
+    if isinstance(array, DeviceArray):
+        # Read as unsigned, a negative int32 is above every prime, so the kernels refuse it.
+        if array.dtype != np.int32 or wanted != np.uint32:
+            raise TypeError(f"{name} has type {array.dtype}; on a GPU it must be {wanted}")
+        return array.view(wanted)
+    if array.size and not 0 <= int(array.min()) <= int(array.max()) <= np.iinfo(wanted).max:
+        if wanted == np.uint32:
+            refuse_unreduced(array, name, moduli)
+        raise ValueError(f"{name} must hold integers from 0 to 2**64 - 1")
+    return array.astype(wanted)
+
+
+def require_beside(call: Call, array: Array, name: str) -> None:
+    home = arrays.home_of(array)
+    if home is not call.home:
+        raise ValueError(
+            f"{name} is on {home or 'the host'}, but the first operand is on "
+            f"{call.home or 'the host'}: move one with modulon.to_device"
+        )
+
+
+def refuse_unreduced(array: Array, name: str, moduli: Moduli, *, zero: bool = False) -> None:
+    """Raise at the first entry that is not reduced, or with `zero` has no inverse, if any."""
+    per_prime = array.size // len(moduli)
+    for piece in pieces.cut(array.size, 64):
+        words = arrays.move(array.reshape(-1)[piece], None)
+        primes = moduli.primes[np.arange(piece.start, piece.stop) // per_prime].astype(np.int64)
+        for index in np.flatnonzero((words < int(zero)) | (words >= primes))[:1].tolist():
+            where = limbs.element_name(name, piece.start + index, array.shape)
+            value, p = int(words[index]), primes[index]
+            if value == 0:
+                raise ZeroInverseError(f"{where} is zero, which has no inverse modulo {p}")
+            raise ValueError(
+                f"{where} is {limbs.describe(value)}, an unreduced residue: "
+                f"it must be at least 0 and below its prime, {p}"
+            )
+
+
+class ZeroInverseError(ValueError, ZeroDivisionError):
+    """The inverse of zero was asked for."""
+
+
+def report(fault: Array, operands: dict[str, Array], moduli: Moduli, *, zero: bool = False) -> None:
+    """Wait for the kernels, and if one has set `fault`, raise an error that names the entry."""
+    if arrays.move(fault, None)[0]:
+        for name, array in operands.items():
+            refuse_unreduced(array, name, moduli, zero=zero)
+        raise ValueError(f"{' or '.join(operands)} held an unreduced residue during the call")
+
+
+def output(call: Call, out: Any, shape: tuple[int, ...], dtype: type) -> Array:
+    """An array to fill that is within the device's reach. `call.result` delivers it."""
+    if call.home is None or call.home is call.device:
+        return call.output(out, shape, dtype)
+    if out is not None:
+        call.output(out, shape, dtype)
+    return np.empty(shape, dtype)
+
+
+def table(call: Call, residues: Array) -> Array:
+    """Residues with one column for each number, within the device's reach."""
+    columns = residues.size // len(residues)
+    return pieces.within_reach(residues, call.device).reshape(len(residues), columns)
