@@ -1,6 +1,5 @@
 """Two-to-one merges. The peers need toolchains of their own, so their figures are quoted."""
 
-import hashlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon import hashes
-from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.bench.measure import Row, Settings, baseline_scale, confirm, seconds
 from modulon.device import cpu
 from modulon.device.arrays import to_device, to_host
 from modulon.device.base import Device
@@ -30,7 +29,6 @@ _CPU_PEERS = {
     "rp64": ("Winterfell", 7.9, None),
     "rp64-2021": ("vectorized-rescue-prime on PoCL", 12.5, 2.3),
 }
-_BASELINE_SHA3_SECONDS = 0.040
 
 
 def random_elements(*shape: int) -> NDArray[np.uint64]:
@@ -65,9 +63,7 @@ def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
 
 
 def _cpu_rows(device: Device, small: bool) -> Iterator[Row]:
-    """The peers' times are scaled by how long SHA3-256 takes here, which carries over roughly."""
-    block = bytes(16 << 20)
-    scale = seconds(lambda: hashlib.sha3_256(block)) / _BASELINE_SHA3_SECONDS
+    scale = baseline_scale()
     pairs = random_elements(256 if small else 4096, 8)
     for isa in cpu.isa_caps():
         if isa == "aesni":

@@ -1,5 +1,6 @@
 """Timing, and the row in which a measurement meets its peer and its target."""
 
+import hashlib
 import statistics
 import time
 from collections.abc import Callable
@@ -9,6 +10,9 @@ from pathlib import Path
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import VerificationError
+
+# SHA3-256 of 16 MiB, on the Zen 3 thread where the quoted CPU peers were timed.
+_BASELINE_SHA3_SECONDS = 0.040
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,12 @@ def seconds(
         wait()
         times.append((time.perf_counter() - start) / calls)
     return statistics.median(times) if isinstance(device, Gpu) else min(times)
+
+
+def baseline_scale() -> float:
+    """The factor that carries a quoted CPU time to this machine, roughly: that of SHA3-256."""
+    block = bytes(16 << 20)
+    return seconds(lambda: hashlib.sha3_256(block)) / _BASELINE_SHA3_SECONDS
 
 
 def confirm(agrees: bool, work: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon import ntt, to_device, to_host
-from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.bench.measure import Row, Settings, baseline_scale, confirm, seconds
 from modulon.device import cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -103,9 +103,9 @@ def _cpu_transforms(size: int, small: bool) -> Iterator[Row]:
             if small or p != GOLDILOCKS or threads > 1:
                 yield Row(work, "cpu", time, "ms")
             else:
-                peer = "Winterfell on a Zen 3", _WINTERFELL_MILLISECONDS
-                target = _WINTERFELL_MILLISECONDS / 2 if isa == "avx2" else None
-                yield Row(work, "cpu", time, "ms", *peer, quoted=True, target=target)
+                peer = _WINTERFELL_MILLISECONDS * baseline_scale()
+                target = peer / 2 if isa == "avx2" else None
+                yield Row(work, "cpu", time, "ms", "Winterfell", peer, quoted=True, target=target)
 
 
 def _cpu_products(terms: int, small: bool) -> Iterator[Row]:
