@@ -78,7 +78,11 @@ def read_rows(path: FilePath) -> Iterator[Row]:
     Cells may be parted by commas, semicolons, tabs or bars, and are stripped of white space.
     Title rows and headers are the caller's to recognise.
     """
-    lines = read_lines(path)
+    return parse_rows(read_lines(path), path)
+
+
+def parse_rows(lines: Iterator[str], path: FilePath) -> Iterator[Row]:
+    """`read_rows` for a caller that has already opened the file and looked at its first lines."""
     head = list(islice(lines, _SNIFFED_LINES))
     declared = re.fullmatch(r'"?sep=(.)"?\n?', head[0], re.IGNORECASE) if head else None
     if declared:
