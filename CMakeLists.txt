@@ -21,6 +21,7 @@ modulon_unit(ntt ntt/cpu.cpp portable avx2 avx512 neon)
 modulon_unit(ntt_elementwise ntt/elementwise.cpp portable avx2 avx512 neon)
 modulon_unit(hashes hashes/cpu.cpp portable avx2 avx512 neon)
 modulon_unit(aes aes/cpu.cpp portable aesni vaes256 vaes512 armaes)
+modulon_unit(cmf cmf/cpu.cpp portable avx2 neon)
 
 modulon_write_unit_list()
 find_package(Threads REQUIRED)

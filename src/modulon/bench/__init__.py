@@ -17,6 +17,7 @@ TOPICS = (
     "merkle",
     "aes",
     "rns",
+    "cmf",
 )  # fmt: skip
 
 

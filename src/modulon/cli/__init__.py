@@ -26,6 +26,9 @@ COMMANDS = (
     "keygen",
     "encrypt",
     "decrypt",
+    "delta",
+    "search",
+    "report",
 )
 
 

@@ -16,6 +16,7 @@ TOPICS = (
     "merkle",
     "aes",
     "rns",
+    "cmf",
 )  # fmt: skip
 
 

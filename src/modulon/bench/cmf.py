@@ -1,0 +1,220 @@
+"""Deltas and sweeps beside ramanujantools, their use of the cores, and their memory."""
+
+import importlib.util
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+from modulon import cmf
+from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.cmf import rational
+from modulon.cmf.sweep.formula_files import read_formulas
+from modulon.device import cpu
+from modulon.device.base import Device
+
+PEER = "ramanujantools"
+
+_CLASSICAL = [("2*n + 1", "n**2"), ("2", "(2*n - 1)**2"), ("11*n**2 + 11*n + 3", "n**4")]
+_NEAR_APERY = {"a": "34*n**3 + 51*n**2 + c1*n + c0", "b": "-n**6"}
+_MANY_FORMULAS = """
+family = {{ a = "a2*n^2 + a1*n + a0", b = "-b4*n^4 + b3*n^3" }}
+depth = 200
+top = 100
+filter = {{ near = "8/pi**2", tolerance = 1e-9 }}
+[coefficients]
+a0 = {{ from = 1, to = {n_first} }}
+a1 = {{ from = 0, to = 99 }}
+a2 = {{ from = 1, to = 10 }}
+each = {{ from = 1, to = 10 }}
+"""
+
+Deltas = Callable[[], Sequence[float | None]]
+
+
+def rows(device: Device, settings: Settings) -> Iterator[Row]:
+    if device.kind != "cpu":
+        yield _on_a_card(device, settings)
+        return
+    with cpu.limits(threads=1):
+        yield _formulas(settings)
+        yield _zeta3(settings)
+        yield _6f5(settings)
+    yield from _cores(settings)
+    if Path("/proc/self/smaps_rollup").exists():
+        yield from _memory(settings)
+
+
+def _race(work: str, ours: Deltas, peer: Callable[[], Deltas], goal: int | None) -> Row:
+    """The peer is timed once, since it caches what it derives; setting it up is not timed."""
+    found = ours()
+    confirm(None not in found, work)
+    before = seconds(ours, samples=3)
+    if importlib.util.find_spec(PEER) is None:
+        return Row(work, "cpu", 1e3 * before, "ms", f"{PEER} is not installed")
+    theirs, started = peer(), time.perf_counter()
+    expected = theirs()
+    peer_ms = 1e3 * (time.perf_counter() - started)
+    # The peer rounds its blind limit, which moves the delta of a slow formula by up to 2e-5.
+    pairs = zip(found, expected, strict=True)
+    confirm(all(math.isclose(x or 0, y or 0, abs_tol=1e-4) for x, y in pairs), work)
+    ms = 1e3 * min(before, seconds(ours, samples=3))
+    return Row(work, "cpu", ms, "ms", PEER, peer_ms, target=peer_ms / goal if goal else None)
+
+
+def _formulas(settings: Settings) -> Row:
+    """The target is for euler2ai's 149 formulas for pi, which MODULON_PI_FORMULAS must name."""
+    table = None if settings.quick else os.environ.get("MODULON_PI_FORMULAS")
+    formulas = (
+        [(row.a, row.b) for row in islice(read_formulas(table), 149)] if table else _CLASSICAL
+    )
+    depth = 200 if settings.quick else 2000
+
+    def peer() -> Deltas:
+        from ramanujantools.pcf import PCF
+        from sympy import Rational, Symbol
+
+        def polynomial(text: str | None) -> Any:
+            terms = rational.function(text, rational.LINE).numerator.terms()
+            return sum(Rational(int(c.p), int(c.q)) * Symbol("n") ** int(k) for (k,), c in terms)
+
+        theirs = [PCF(polynomial(a), polynomial(b)) for a, b in formulas]
+        return lambda: [float(pcf.delta(depth)) for pcf in theirs]
+
+    return _race(
+        f"blind delta of {len(formulas)} formulas for pi, depth {depth}, one thread",
+        lambda: [result.delta for result in cmf.deltas(formulas, depth, device="cpu")],
+        peer,
+        60 if len(formulas) == 149 else None,
+    )
+
+
+def _zeta3(settings: Settings) -> Row:
+    starts, depth = [(1, 1), (2, 1), ("1/2", 1)], 1000
+    trajectories = list(product(range(4), repeat=2))[1:]
+    if settings.quick:
+        starts, trajectories, depth = starts[:1], trajectories[4:6], 100
+
+    def ours() -> list[float | None]:
+        found = cmf.search(
+            "zeta3", start=starts, trajectory=trajectories, depth=depth, device="cpu"
+        )
+        return [row["delta"] for row in found]
+
+    def peer() -> Deltas:
+        from ramanujantools.cmf.known_cmfs import zeta3
+
+        return partial(_peer_sweep, zeta3(), "x y", starts, trajectories, depth)
+
+    work = f"sweep of zeta3, {len(starts) * len(trajectories)} walks, depth {depth}, one thread"
+    return _race(work, ours, peer, None if settings.quick else 50)
+
+
+def _6f5(settings: Settings) -> Row:
+    p, depth = (3, 100) if settings.quick else (6, 1000)
+    start, trajectory = [2] * p + [4] * (p - 1), [1] * p + [2] * (p - 1)
+    field = cmf.pfq(p, p - 1, z=1)
+
+    def peer() -> Deltas:
+        from ramanujantools.cmf import pFq
+
+        axes = " ".join(field.axes)
+        return partial(_peer_sweep, pFq(p, p - 1, 1), axes, [start], [trajectory], depth)
+
+    return _race(
+        f"blind delta of a {p}F{p - 1} walk, depth {depth}, one thread",
+        lambda: [field.delta(start, trajectory, depth, device="cpu")],
+        peer,
+        None if settings.quick else 35,
+    )
+
+
+def _peer_sweep(field: Any, axes: str, starts: Any, trajectories: Any, depth: int) -> list[float]:
+    from sympy import Rational, symbols
+
+    def position(values: Sequence[Any]) -> dict[Any, Any]:
+        return dict(zip(symbols(axes), map(Rational, values), strict=True))
+
+    return [
+        float(field.delta(position(trajectory), depth, position(start)))
+        for start, trajectory in product(starts, trajectories)
+    ]
+
+
+def _walks_per_second(count: int, depth: int, device: str) -> float:
+    """Exact deltas of formulas that differ from Apery's, and each other, in two coefficients."""
+    coefficients = {"c1": range(27, 27 + count // 10), "c0": range(5, 15)}
+    apery = cmf.PCF("34*n**3 + 51*n**2 + 27*n + 5", "-n**6").delta(depth)
+
+    def sweep() -> None:
+        keys = {"family": _NEAR_APERY, "coefficients": coefficients, "depth": depth, "top": 1}
+        [best] = cmf.search(device=device, **keys)
+        confirm(math.isclose(best["delta"], apery), "the sweep around Apery's formula")
+
+    return count / seconds(sweep, samples=1)
+
+
+def _cores(settings: Settings) -> Iterator[Row]:
+    n_threads, count = cpu.threads(), 20 if settings.quick else 600
+    with cpu.limits(threads=1):
+        one = _walks_per_second(count, 1000, "cpu")
+    work = "search of a family, exact delta at depth 1000"
+    yield Row(f"{work}, one thread", "cpu", one, "walks/s")
+    if n_threads > 1:
+        every = _walks_per_second(count * n_threads, 1000, "cpu")
+        target = 11 * one if n_threads == 16 and not settings.quick else None
+        yield Row(
+            f"{work}, {n_threads} cores", "cpu", every, "walks/s", "one thread", one, target=target
+        )
+
+
+def _on_a_card(device: Device, settings: Settings) -> Row:
+    count, depth = (10, 100) if settings.small(device) else (500, 1000)
+    with cpu.limits(threads=1):
+        host = _walks_per_second(count, depth, "cpu")
+    work = f"search of a family, exact delta at depth {depth}, host to host"
+    card = _walks_per_second(count, depth, str(device))
+    return Row(work, str(device), card, "walks/s", "one CPU thread", host)
+
+
+def _memory(settings: Settings) -> Iterator[Row]:
+    """The whole command. Ten million walks would take minutes on a small machine."""
+    n_first = 1 if settings.quick else 100 if cpu.threads() >= 8 else 10
+    count, peak = n_first * 100_000, 0
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "search.toml")
+        path.write_text(_MANY_FORMULAS.format(n_first=n_first))
+        command = [sys.executable, "-m", "modulon", "search", str(path), "--device", "cpu"]
+        started = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            while True:
+                peak = max(peak, _kib_in_use(process.pid))
+                with suppress(subprocess.TimeoutExpired):
+                    printed = process.communicate(timeout=0.1)[0]
+                    break
+        elapsed = time.perf_counter() - started
+    work = f"modulon search of {count:,} formulas with the float pass, depth 200"
+    confirm(f"{count:,} walks" in printed and "8/pi**2" in printed, work)
+    yield Row(work, "cpu", count / elapsed, "walks/s")
+    target = 500 if count == 10_000_000 else None
+    yield Row(
+        "the same: peak memory of all its processes", "cpu", peak / 1024, "MiB", target=target
+    )
+
+
+def _kib_in_use(pid: int) -> int:
+    """A process and its children, with each shared page counted once."""
+    total = 0
+    with suppress(OSError, IndexError):
+        total += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        total += sum(_kib_in_use(int(child)) for child in children)
+    return total

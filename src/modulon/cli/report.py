@@ -1,0 +1,31 @@
+"""``modulon report``"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from modulon.cli.sweeps import refuse_overwriting
+
+
+def command(
+    results: Annotated[Path, typer.Argument(help="The output of modulon search or delta.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The page. [default: RESULTS ending in .html]"
+        ),
+    ] = None,
+    top: Annotated[int, typer.Option(metavar="K", min=1, help="The length of the ranking.")] = 100,
+) -> None:
+    """Write one HTML page with the ranking, the formulas and plots of a sweep."""
+    from modulon import files
+    from modulon.cmf.report.page import render
+
+    page = render(results, top)
+    output = output or (results if str(results) == "-" else results.with_suffix(".html"))
+    refuse_overwriting(output, [results])
+    with files.writing(output) as file:
+        file.write(page.encode(errors="xmlcharrefreplace"))
+    if str(output) != "-":
+        print(f"wrote {output}")

@@ -1,0 +1,218 @@
+"""The grammar of formulas and limits. Text becomes a tree here and is never executed.
+
+sum     = term {("+" | "-") term}
+term    = signed {("*" | "/") signed | power}      a bare power multiplies: 2n, (n+1)(n+2)
+signed  = {"+" | "-"} power
+power   = atom [("**" | "^") signed]
+atom    = number | name | function "(" sum ")" | "(" sum ")"
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, NoReturn
+
+from flint import arb, fmpq, fmpz
+
+MAX_LENGTH = 1_000_000
+MAX_NESTING = 100
+MAX_EXPONENT = 10_000
+MAX_NUMBER_BITS = 4_000_000
+
+FUNCTIONS = frozenset(
+    {"sqrt", "exp", "log", "ln", "zeta", "gamma"}
+    | {"sin", "cos", "tan", "cot", "asin", "acos", "atan"}
+    | {"sinh", "cosh", "tanh", "coth", "asinh", "acosh", "atanh"}
+)
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+_TOKEN = re.compile(rf"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|{NAME.pattern}|\*\*|\S")
+_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+_TYPESET = str.maketrans(
+    dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}", "-")
+    | dict.fromkeys("\N{MULTIPLICATION SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}", "*")
+    | {"\N{FRACTION SLASH}": "/", "π": " pi ", "ζ": " zeta", "√": " sqrt"}
+    | {"\N{ZERO WIDTH SPACE}": ""}
+    | {raised: str(digit) for digit, raised in enumerate(_SUPERSCRIPTS)}
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    text: str
+
+    @property
+    def is_integer(self) -> bool:
+        return self.text.isdigit()
+
+    def value_and_unit(self) -> tuple[fmpq, fmpq]:
+        """The number as written, and one unit in its last place."""
+        mantissa, _, exponent = self.text.lower().partition("e")
+        whole, _, decimals = mantissa.partition(".")
+        if len(exponent) > 8 or abs(int(exponent or 0)) > MAX_EXPONENT:
+            raise ValueError(f"the exponent of {quote(self.text)} is above {MAX_EXPONENT}")
+        unit = fmpq(10) ** (int(exponent or 0) - len(decimals))
+        return fmpz(whole + decimals) * unit, unit
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    function: str
+    argument: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Power:
+    base: Node
+    exponent: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    """A sum, with operators + and -, or a product, with * and /. Each operand has its own."""
+
+    links: tuple[tuple[str, Node], ...]
+
+    @property
+    def is_sum(self) -> bool:
+        return self.links[0][0] in "+-"
+
+
+Node = Number | Name | Call | Power | Chain
+
+
+def parse(text: str) -> Node:
+    """The tree of an expression; a ValueError says what is wrong with any other text."""
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"an expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
+    return _Parser(text).whole()
+
+
+def leaves(node: Node) -> Iterator[Number | Name]:
+    """The numbers and names of a tree, from left to right."""
+    match node:
+        case Call(_, argument):
+            yield from leaves(argument)
+        case Power(base, exponent):
+            yield from leaves(base)
+            yield from leaves(exponent)
+        case Chain(links):
+            for _, operand in links:
+                yield from leaves(operand)
+        case _:
+            yield node
+
+
+def names(value: Any) -> set[str]:
+    """The names that occur in an expression."""
+    return {leaf.name for leaf in leaves(parse(as_text(value))) if isinstance(leaf, Name)}
+
+
+def as_text(value: Any) -> str:
+    """Text for a string, a number, or an expression of SymPy or mpmath."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, numbers.Rational | fmpz | fmpq) and not isinstance(value, bool):
+        return str(fmpq(int(value.numerator), int(value.denominator)))  # str(int) has a size limit
+    if isinstance(value, float | Decimal):
+        return str(value)
+    if hasattr(value, "free_symbols") and hasattr(value, "as_expr"):
+        return str(value.as_expr())
+    if hasattr(value, "_mpf_"):
+        sign, mantissa, exponent, n_bits = value._mpf_
+        exact = arb((fmpz(int(-mantissa if sign else mantissa)), fmpz(int(exponent))))
+        return str(exact.str(max(15, int(n_bits * math.log10(2)) - 1), radius=False))
+    raise TypeError(f"expected an expression or a number, not {quote(repr(value))}")
+
+
+def quote(text: str) -> str:
+    """Text as a message shows it: quoted, on one line and not too long."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        if not text.isascii():
+            text = re.sub(f"[{_SUPERSCRIPTS}]+", r"^\g<0> ", text).translate(_TYPESET)
+        self.tokens: list[str] = ["", *reversed(_TOKEN.findall(text))]
+        self.nesting = 0
+
+    def whole(self) -> Node:
+        if len(self.tokens) == 1:
+            raise ValueError("the expression is empty")
+        node = self.sum()
+        if self.tokens[-1]:
+            self.fail(f"unexpected {quote(self.tokens[-1])}")
+        return node
+
+    def sum(self) -> Node:
+        sign = self.tokens.pop() if self.tokens[-1] in ("+", "-") else "+"
+        links = [(sign, self.term())]
+        while self.tokens[-1] in ("+", "-"):
+            links.append((self.tokens.pop(), self.term()))
+        return links[0][1] if len(links) == 1 and sign == "+" else Chain(tuple(links))
+
+    def term(self) -> Node:
+        links = [("*", self.signed())]
+        while True:
+            token = self.tokens[-1]
+            if token in ("*", "/"):
+                links.append((self.tokens.pop(), self.signed()))
+            elif token == "(" or NAME.match(token):
+                if links[-1][0] == "/":
+                    self.fail("a form like 1/2n is ambiguous; write 1/(2*n) or (1/2)*n")
+                links.append(("*", self.power()))
+            else:
+                return links[0][1] if len(links) == 1 else Chain(tuple(links))
+
+    def signed(self) -> Node:
+        negative = False
+        while self.tokens[-1] in ("+", "-"):
+            negative ^= self.tokens.pop() == "-"
+        node = self.power()
+        return Chain((("-", node),)) if negative else node
+
+    def power(self) -> Node:
+        if self.nesting > MAX_NESTING:
+            self.fail(f"it is nested more than {MAX_NESTING} deep")
+        self.nesting += 1
+        node = self.atom()
+        if self.tokens[-1] in ("**", "^"):
+            self.tokens.pop()
+            node = Power(node, self.signed())
+        self.nesting -= 1
+        return node
+
+    def atom(self) -> Node:
+        token = self.tokens.pop()
+        if token == "(":
+            return self.bracketed()
+        if token in FUNCTIONS and self.tokens[-1] == "(":
+            self.tokens.pop()
+            return Call(token, self.bracketed())
+        if NAME.match(token):
+            return Name(token)
+        if token in ("", ".") or token[0] not in "0123456789.":
+            self.fail(f"unexpected {quote(token)}" if token else "it ends too early")
+        return Number(token)
+
+    def bracketed(self) -> Node:
+        node = self.sum()
+        token = self.tokens.pop()
+        if token != ")":
+            self.fail(f"unexpected {quote(token)}" if token else "a bracket is not closed")
+        return node
+
+    def fail(self, reason: str) -> NoReturn:
+        raise ValueError(f"cannot read {quote(self.text)}: {reason}")

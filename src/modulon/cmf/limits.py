@@ -1,0 +1,115 @@
+"""Real constants given as expressions, enclosed in balls of any precision."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from flint import arb, ctx
+
+from modulon.cmf import expressions
+from modulon.cmf.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
+
+CONSTANTS: dict[str, Callable[[], arb]] = {
+    "pi": arb.pi,
+    "Pi": arb.pi,
+    "E": arb.const_e,
+    "e": arb.const_e,
+    "Catalan": arb.const_catalan,
+    "catalan": arb.const_catalan,
+    "EulerGamma": arb.const_euler,
+    "GoldenRatio": lambda: (1 + arb(5).sqrt()) / 2,
+}
+_LARGEST = arb((1, MAX_NUMBER_BITS))
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A real number. A decimal in its text is only trusted to one unit in the last place."""
+
+    text: str
+    tree: expressions.Node = field(compare=False)
+
+    @staticmethod
+    def of(value: Any) -> Limit:
+        return value if isinstance(value, Limit) else _read(as_text(value))
+
+    def ball(self, bits: int) -> arb:
+        """An enclosure computed with at least this working precision."""
+        granule = 1 << max(6, bits.bit_length() - 3)  # so that neighbouring walks share one
+        return _enclose(self, -(-bits // granule) * granule)
+
+    @property
+    def n_decimal_digits(self) -> int | None:
+        """Significant digits of the shortest decimal in the text; None if there is none."""
+        return min(_decimal_lengths(self.tree), default=None)
+
+
+@functools.lru_cache(maxsize=256)
+def _read(text: str) -> Limit:
+    limit = Limit(text, expressions.parse(text))
+    try:
+        if not any(limit.ball(bits).is_finite() for bits in (128, 2048, 65536)):
+            raise ValueError("it is not a finite real number")
+    except ValueError as error:
+        raise ValueError(f"cannot use the constant {quote(text)}: {error}") from None
+    return limit
+
+
+@functools.lru_cache(maxsize=64)
+def _enclose(limit: Limit, bits: int) -> arb:
+    with ctx.workprec(bits):
+        return _evaluate(limit.tree)
+
+
+def _evaluate(node: expressions.Node) -> arb:
+    match node:
+        case expressions.Number():
+            value, unit = node.value_and_unit()
+            return arb(value.p) if node.is_integer else arb(value) + arb(0, 1) * arb(unit)
+        case expressions.Name(name):
+            if name not in CONSTANTS:
+                raise ValueError(
+                    f"unknown name {quote(name)} (allowed: pi, E, Catalan, EulerGamma, "
+                    "GoldenRatio, and functions such as zeta(3), log(2) and sqrt(5))"
+                )
+            return CONSTANTS[name]()
+        case expressions.Call(name, argument):
+            return _bounded(_call(name, argument))
+        case expressions.Power(base, exponent):
+            power = _evaluate(exponent)
+            if abs(power) > MAX_EXPONENT:
+                raise ValueError(f"an exponent is above the limit of {MAX_EXPONENT}")
+            return _bounded(_evaluate(base) ** power)
+        case expressions.Chain(links):
+            total = arb(0 if node.is_sum else 1)
+            for operator, operand in links:
+                value = _evaluate(operand)
+                if node.is_sum:
+                    total = total + value if operator == "+" else total - value
+                else:
+                    total = total * value if operator == "*" else total / value
+            return _bounded(total)
+
+
+def _call(name: str, argument: expressions.Node) -> arb:
+    value = _evaluate(argument)
+    if name in ("zeta", "gamma") and abs(value) > MAX_EXPONENT:
+        raise ValueError(f"the argument of {name} is above the limit of {MAX_EXPONENT}")
+    return getattr(value, "log" if name == "ln" else name)()
+
+
+def _bounded(value: arb) -> arb:
+    if abs(value) > _LARGEST or 0 < abs(value) * _LARGEST < 1:
+        raise ValueError(f"a number in it is above the limit of {MAX_NUMBER_BITS:,} bits")
+    return value
+
+
+def _decimal_lengths(node: expressions.Node) -> list[int]:
+    return [
+        len(leaf.text.lower().partition("e")[0].replace(".", "").lstrip("0"))
+        for leaf in expressions.leaves(node)
+        if isinstance(leaf, expressions.Number) and not leaf.is_integer
+    ]

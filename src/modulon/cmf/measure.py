@@ -1,0 +1,217 @@
+"""Convergents and deltas of batches of walks.
+
+p/q at depth N is exact. Delta also needs the distance to the value at depth 2N, but only to a few
+digits: the second half of the walk is multiplied in balls, whose precision is raised until those
+digits are certain.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+from flint import arb, arb_mat, ctx, fmpq, fmpz_mat
+
+from modulon.cmf import convergence, products, rational
+from modulon.cmf.limits import Limit
+from modulon.cmf.products import Factors, Route
+from modulon.cmf.results import Convergent, Delta, WalkError
+from modulon.cmf.walks import Walk
+from modulon.device.base import Device
+
+VALUE_DIGITS = 150
+_WORKING_BITS = 576  # holds VALUE_DIGITS
+_CERTAIN_BITS = 64  # of a distance, before its logarithm is rounded to a float
+_DECIMAL_TOLERANCE = 1e-9  # the most that the unknown digits of a decimal limit may move delta
+
+Result = TypeVar("Result", Convergent, Delta)
+Prepared = Walk | WalkError  # a walk that could not be set up stays in its batch as the reason
+
+
+def convergents(walks: Sequence[Prepared], depth: int, device: Device) -> list[Convergent]:
+    def cuts(walk: Walk) -> list[int]:
+        walk.check(depth)
+        return [0, int(min(depth, walk.freezing_depth)) if walk.is_fraction else depth]
+
+    def finish(walk: Walk, stretches: list[Factors]) -> Convergent:
+        return Convergent("ok", rational.fraction(_head(walk, depth, stretches[0])[1]))
+
+    return _run(walks, device, cuts, finish, Convergent)
+
+
+def deltas(walks: Sequence[Prepared], depth: int, device: Device) -> list[Delta]:
+    def cuts(walk: Walk) -> list[int]:
+        without_tail = walk.limit is not None and walk.step.first_pole < 2 * depth
+        walk.check(depth if without_tail else 2 * depth)
+        if walk.freezing_depth <= 2 * depth:
+            return [0, int(walk.freezing_depth)]
+        return [0, depth] if without_tail else [0, depth, (3 * depth + 1) // 2, 2 * depth]
+
+    def finish(walk: Walk, stretches: list[Factors]) -> Delta:
+        with ctx.workprec(_WORKING_BITS):
+            return _delta(walk, depth, stretches)
+
+    return _run(walks, device, cuts, finish, Delta)
+
+
+def _run(
+    walks: Sequence[Prepared],
+    device: Device,
+    cuts: Callable[[Walk], list[int]],
+    finish: Callable[[Walk, list[Factors]], Result],
+    result: type[Result],
+) -> list[Result]:
+    walks, routes = list(walks), []
+    for index, walk in enumerate(walks):
+        if isinstance(walk, Walk):
+            try:
+                routes.append(Route(walk.step, cuts(walk)))
+            except WalkError as error:
+                walks[index] = error
+    stretches = products.factor_lists(routes, device)
+
+    def outcome(walk: Prepared) -> Result:
+        if isinstance(walk, Walk):
+            try:
+                return finish(walk, next(stretches))
+            except WalkError as error:
+                walk = error
+        return result(walk.status, step=walk.step, message=walk.message)
+
+    return [outcome(walk) for walk in walks]
+
+
+def _head(walk: Walk, depth: int, factors: Factors) -> tuple[fmpz_mat, fmpq]:
+    """The two rows at the end of these factors, and p/q in lowest terms."""
+    rows = products.multiply_primitive([walk.rows * factors[0], *factors[1:]])
+    corner = rows * walk.columns
+    if corner[1, 1] == 0 or walk.step.first_zero < depth:
+        raise WalkError("small_denominator", f"q is 0 at depth {depth}")
+    return rows, fmpq(corner[0, 0], corner[1, 1])
+
+
+class _Moves(NamedTuple):
+    """How far p/q moves from depth N to depths N + 1, 3N/2 and 2N; NaN where q is 0."""
+
+    next: arb
+    halfway: arb
+    gap: arb
+
+
+def _delta(walk: Walk, depth: int, stretches: list[Factors]) -> Delta:
+    rows, value = _head(walk, depth, stretches[0])
+    if walk.freezing_depth <= 2 * depth:
+        raise WalkError("rational", f"the walk freezes at depth {walk.freezing_depth}")
+    has_tail = len(stretches) > 1 and walk.step.first_zero >= 2 * depth
+    moves = _moves(walk, depth, rows, value, stretches[1:]) if has_tail else None
+    oscillates = walk.is_second_order and convergence.oscillates(walk)
+    if moves and moves.gap.is_zero() and (moves.next.is_zero() or not oscillates):
+        raise WalkError("rational", f"p/q is the same at depths {depth} and {2 * depth}")
+    if value.q == 1:
+        raise WalkError("small_denominator", f"q is 1 at depth {depth}")
+
+    result = Delta("ok", q_bits=value.q.bit_length())
+    gap = moves.gap if moves and moves.gap.is_finite() and not moves.gap.is_zero() else None
+    if gap is not None:
+        result = replace(result, convergence_rate=-float(abs(gap).log()) / depth)
+    if oscillates:
+        return replace(result, status="not_converging", message="p/q oscillates for ever")
+    if gap is None and not walk.limit:
+        raise WalkError("small_denominator", f"q is 0 at depth {2 * depth}")
+
+    error: arb = _error(walk.limit, value, gap) if walk.limit else gap
+    result = replace(result, convergence_rate=-float(abs(error).log()) / depth)
+    if moves and gap is not None:
+        if reason := _divergence(walk, depth, arb(value), moves, error):
+            return replace(result, status="not_converging", message=reason)
+        result = replace(result, blind_delta=_exponent(gap, value))
+        if walk.is_second_order or not convergence.is_doubtful(arb(value), moves):
+            result = replace(result, value=_decimal(arb(value), moves))
+        else:
+            result = replace(result, message="p/q still moves by over 1% and may not converge")
+    return replace(result, delta=_exponent(error, value))
+
+
+def _exponent(error: arb, value: fmpq) -> float:
+    return float(-1 - abs(error).log() / arb(value.q).log())
+
+
+def _moves(walk: Walk, depth: int, rows: fmpz_mat, value: fmpq, tail: list[Factors]) -> _Moves:
+    one_column = walk.reads_one_column
+    if one_column:  # then the leading digits of p/q cancel here, exactly, and not in the balls
+        rows = fmpz_mat([[value.q, -value.p], [0, 1]]) * rows
+
+    def move(corner: Any) -> arb:
+        top, bottom = corner[0, 0], corner[1, 1]
+        if not one_column:
+            top = value.q * top - value.p * bottom
+        return arb(top) / (arb(bottom) * value.q)
+
+    next_move = move(rows * (walk.step.at(depth) * walk.columns))
+    bits, exact_bits = 192, depth * walk.step.bound_bits(2 * depth)
+    while True:
+        is_exact = 4 * bits > exact_bits
+        kind = fmpz_mat if is_exact else arb_mat
+        with ctx.workprec(bits):
+            first, second = (products.multiply([*map(kind, factors)]) for factors in tail)
+            middle, columns = kind(rows) * first, kind(walk.columns)
+            moves = _Moves(next_move, move(middle * columns), move(middle * (second * columns)))
+        if is_exact or (moves.gap.is_finite() and moves.gap.rel_accuracy_bits() >= _CERTAIN_BITS):
+            return moves
+        bits *= 4
+
+
+def _error(limit: Limit, value: fmpq, gap: arb | None) -> arb:
+    """limit - p/q, to enough digits for delta."""
+    expected = arb((1, -2 * value.q.bit_length())) if gap is None else abs(gap)
+    bits = max(0, math.ceil(float((abs(arb(value)).max(1) / expected).log_base(2)))) + 128
+    allowed = _DECIMAL_TOLERANCE * arb(value.q).log()
+    for _ in range(5):
+        ball = limit.ball(bits)
+        with ctx.workprec(bits):
+            error = ball - arb(value)
+        if error.is_finite() and not error.is_zero() and error.rel_accuracy_bits() >= _CERTAIN_BITS:
+            return error
+        if limit.n_decimal_digits is not None and ball.is_finite():
+            if ball.rad() < allowed * abs(error):
+                return error
+            if ball.rad() < 2 * limit.ball(2 * bits).rad():  # more precision does not help
+                missing = math.ceil(float((ball.rad() / (allowed * expected)).log_base(10)))
+                raise _too_few_digits(limit.n_decimal_digits, max(missing, 0) + 1)
+        bits *= 2
+    raise WalkError("rational", "p/q is equal to the limit")
+
+
+def _too_few_digits(n_given: int, n_missing: int) -> WalkError:
+    return WalkError(
+        "error",
+        f"the limit has {n_given} digits and this depth needs {n_given + n_missing}; "
+        "give more digits, or an exact expression such as 6/zeta(3) or 3/2",
+    )
+
+
+def _divergence(walk: Walk, depth: int, value: arb, moves: _Moves, error: arb) -> str:
+    """Why the walk does not converge to its limit; empty if it does."""
+    if not walk.is_second_order:
+        if convergence.wanders(value, moves.gap):
+            return f"p/q has not settled by depth {2 * depth}"
+    elif depth >= 16 and convergence.runs_away(value, moves.halfway, moves.gap):
+        nears_limit = walk.limit and abs(error - moves.gap) < abs(error)
+        if not nears_limit:
+            return "p/q grows without bound"
+    if abs(error) > 4096 * (abs(moves.gap) + abs(moves.halfway)):
+        return f"the walk tends to {_decimal(value, moves, 20)}, not to the limit given"
+    return ""
+
+
+def _decimal(value: arb, moves: _Moves, n_digits: int = VALUE_DIGITS) -> str | None:
+    """The value at depth 2N, to the digits that the last quarter of the walk left alone."""
+    last_move = moves.gap - moves.halfway
+    radius = 16 * (last_move if last_move.is_finite() else moves.gap).abs_upper()
+    value = (value + moves.gap).mid()
+    if not abs(value) > radius:
+        return "0" if radius < 1e-20 else None
+    n_digits = min(n_digits, math.floor(float((abs(value) / radius).log_base(10).min(n_digits))))
+    return str(value.str(n_digits, radius=False)) if n_digits else None

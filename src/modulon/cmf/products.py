@@ -1,0 +1,158 @@
+"""Products of many steps: a product tree on the CPU, residues on a GPU.
+
+Every back end answers with a list of integer matrices whose product is the one asked for. The
+caller multiplies them out exactly, or in balls where a few digits will do.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from flint import fmpq, fmpq_mat, fmpz, fmpz_mat, fmpz_poly
+
+from modulon.cmf import matrices, reference
+from modulon.cmf.cpu import PackedStep
+from modulon.cmf.matrices import Matrix
+from modulon.cmf.steps import Step, first_root
+from modulon.device import registry
+from modulon.device.base import Device, record_kernel
+from modulon.device.gpu import Gpu
+
+Factors = list[fmpz_mat]
+
+# The largest steps worth doubling, timed on formulas of degree 2 to 30 at depth 2000.
+_SMALL_STEP_BITS = 240
+_CANCELLING_STEP_BITS = 330
+
+
+class Route(NamedTuple):
+    """A request for the product of a step's integer matrix between each pair of cuts."""
+
+    step: Step
+    cuts: Sequence[int]
+    keep_scalar: bool = False  # otherwise each product may be off by a non-zero factor
+
+
+def resolve(device: str | Device | None) -> Device:
+    return registry.host() if device is None else registry.get(device)
+
+
+def factor_lists(routes: Sequence[Route], device: Device) -> Iterator[list[Factors]]:
+    """For each route in turn, the factors of each of its stretches."""
+    if isinstance(device, Gpu):
+        return iter(_by_residues(routes, device))
+    if device.kind == "python":
+        record_kernel("python", "cmf.reference")
+        return map(_by_reference, routes)
+    return map(_by_leaves, routes)
+
+
+def exact_product(step: Step, depth: int, device: Device) -> fmpq_mat:
+    """T(0) ... T(depth - 1) itself, scalar and all."""
+    one = fmpz_poly([1])
+    parts = [step, Step([[step.numerator]], one, one), Step([[step.denominator]], one, one)]
+    routes = [Route(part, [0, depth], keep_scalar=True) for part in parts]
+    matrix, top, bottom = (multiply(factors) for (factors,) in factor_lists(routes, device))
+    return fmpq_mat(matrix) * fmpq(top[0, 0], bottom[0, 0])
+
+
+def multiply(factors: Sequence[Any]) -> Any:
+    """The product of exact or ball matrices, by a balanced tree."""
+    while len(factors) > 1:
+        factors = _pair_up(factors)
+    return factors[0]
+
+
+def multiply_primitive(factors: Factors) -> fmpz_mat:
+    """The product up to a positive factor.
+
+    Most of the size of a long product is a common factor of its entries. Taking it out of a few
+    middle-sized products makes the top of the tree and the final gcd several times smaller.
+    """
+    while len(factors) > 20:
+        factors = _pair_up(factors)
+    return multiply([_primitive(factor) for factor in factors])
+
+
+def _pair_up(factors: Sequence[Any]) -> list[Any]:
+    products = [left * right for left, right in zip(factors[::2], factors[1::2], strict=False)]
+    return [*products, factors[-1]] if len(factors) % 2 else products
+
+
+def _primitive(matrix: fmpz_mat) -> fmpz_mat:
+    entries = matrix.entries()
+    if entries[-1].bit_length() < 2000:  # below this the gcd costs more than it saves
+        return matrix
+    return matrix / (matrices.content([entries], fmpz(0)) or 1)
+
+
+def _by_leaves(route: Route) -> list[Factors]:
+    step, cuts = route.step, route.cuts
+    merged, stride = _merge(route)
+    packed = PackedStep(merged, cuts[-1])
+    stretches = []
+    for start, stop in pairwise(cuts):
+        count, spare = divmod(stop - start, stride)
+        factors = packed.leaves(start, count, stride)
+        if spare:
+            factors.append(multiply([step.at(n) for n in range(stop - spare, stop)]))
+        stretches.append(factors or [fmpz_mat(matrices.identity(step.size, 1))])
+    return stretches
+
+
+def _merge(route: Route) -> tuple[Matrix, int]:
+    """T(n) T(n + 1) ... T(n + k - 1) as polynomials, and k, which is 1, 2, 4, 8 or 16.
+
+    Steps of a word or two are merged to save the kernel's overhead. Larger ones are merged only
+    while a factor telescopes, which is then removed once instead of being carried through.
+    """
+    step, n_steps = route.step, route.cuts[-1] - route.cuts[0]
+    matrix, stride, cancels = step.matrix, 1, not route.keep_scalar
+    while stride < 16 and 128 * stride <= n_steps:
+        bits = matrices.bound_bits(matrix, n_steps)
+        if bits > (_CANCELLING_STEP_BITS if cancels else _SMALL_STEP_BITS):
+            break
+        shift = fmpz_poly([stride, 1])
+        matrix = matrices.multiply(matrix, [[entry(shift) for entry in row] for row in matrix])
+        stride *= 2
+        if not route.keep_scalar:
+            content = matrices.content(matrix, fmpz_poly())
+            if first_root(content) < route.cuts[-1]:  # there the product is 0, and must stay so
+                break
+            matrix, cancels = matrices.divide(matrix, content), content.degree() > 0
+    return matrix, stride
+
+
+def _by_reference(route: Route) -> list[Factors]:
+    step = _coefficients(route.step)
+    return [[fmpz_mat(reference.product(step, *ends))] for ends in pairwise(route.cuts)]
+
+
+def _by_residues(routes: Sequence[Route], gpu: Gpu) -> list[list[Factors]]:
+    """One batch for each size and length, with a walk for each column of each stretch."""
+    from modulon.rns.polywalk import walk_columns
+
+    steps = [_coefficients(route.step) for route in routes]
+    batches: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+    for index, route in enumerate(routes):
+        for stretch, (start, stop) in enumerate(pairwise(route.cuts)):
+            batches[route.step.size, stop - start].append((index, stretch))
+
+    answers: list[list[Factors]] = [[[] for _ in route.cuts[1:]] for route in routes]
+    for (size, length), members in batches.items():
+        columns = matrices.identity(size, 1) * len(members)
+        if length:
+            owners = [member for member in members for _ in range(size)]
+            starts = [routes[index].cuts[stretch] for index, stretch in owners]
+            batch = [steps[index] for index, _ in owners]
+            columns = walk_columns(batch, starts, length, columns, gpu)
+        for k, (index, stretch) in enumerate(members):
+            answers[index][stretch] = [fmpz_mat(columns[k * size : (k + 1) * size]).transpose()]
+    return answers
+
+
+def _coefficients(step: Step) -> list[list[list[int]]]:
+    return [[[int(c) for c in entry.coeffs()] or [0] for entry in row] for row in step.matrix]

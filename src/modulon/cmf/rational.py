@@ -1,0 +1,204 @@
+"""Exact values of expressions: rational numbers and rational functions, of bounded size."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from numbers import Rational
+from typing import Any, NamedTuple
+
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly, fmpz, fmpz_poly
+
+from modulon.cmf import expressions
+from modulon.cmf.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
+
+MAX_DEGREE = 1000
+MAX_VARIABLES = 128
+MAX_POLYNOMIAL_BITS = 1 << 28
+
+
+def ring(variables: Sequence[str]) -> fmpq_mpoly_ctx:
+    return fmpq_mpoly_ctx.get(tuple(variables), "lex")
+
+
+LINE = ring(["n"])
+_MONOMIAL = re.compile(r"(-?)(?:([0-9]+)|(?:([0-9]+)\*)?n(?:\*\*([0-9]{1,3}))?)")
+
+
+class RationalFunction(NamedTuple):
+    """A quotient in lowest terms. The denominator is monic, so a polynomial's is 1."""
+
+    numerator: fmpq_mpoly
+    denominator: fmpq_mpoly
+
+    @classmethod
+    def reduced(cls, numerator: fmpq_mpoly, denominator: fmpq_mpoly) -> RationalFunction:
+        if denominator.is_one():
+            return cls(numerator, denominator)
+        if denominator.is_zero():
+            raise ValueError("it divides by zero")
+        common = numerator.gcd(denominator) * denominator.leading_coefficient()
+        return cls(numerator / common, denominator / common)
+
+    def substitute(self, values: Mapping[str, fmpq]) -> RationalFunction:
+        return self.reduced(self.numerator.subs(values), self.denominator.subs(values))
+
+    def __str__(self) -> str:
+        if self.denominator.is_one():
+            return str(self.numerator).replace("^", "**")
+        scale = common_denominator([*self.numerator.coeffs(), *self.denominator.coeffs()])
+        return f"({self.numerator * scale})/({self.denominator * scale})".replace("^", "**")
+
+
+def function(value: Any, context: fmpq_mpoly_ctx) -> RationalFunction:
+    """The rational function that an expression stands for, in the variables of a ring."""
+    text = as_text(value)
+    if context is LINE and (polynomial := _expanded(text)) is not None:
+        return RationalFunction(polynomial, context.constant(1))
+    tree = expressions.parse(text)
+    try:
+        return _evaluate(tree, context)
+    except ValueError as error:
+        raise ValueError(f"cannot use {quote(text)}: {error}") from None
+
+
+def number(value: Any) -> fmpq:
+    """An exact number from 3, "1/2", "0.25", a Fraction, or "-1_2" as euler2ai writes -1/2."""
+    if type(value) in (int, fmpq):
+        return fmpq(value)
+    text = as_text(value)
+    if match := re.fullmatch(r"(-?[0-9]+)(?:[/_](0*[1-9][0-9]*))?", text):
+        return fmpq(fmpz(match[1]), fmpz(match[2] or 1))
+    if re.fullmatch(r"-?[0-9]*\.[0-9]{7,}", text):
+        raise ValueError(f'{text} looks rounded; write a fraction as text, such as "1/3"')
+    return function(text, ring([])).numerator.leading_coefficient()
+
+
+def common_denominator(numbers: Sequence[fmpq]) -> fmpz:
+    scale = fmpz(1)
+    for value in numbers:
+        scale = scale.lcm(value.q)
+    return scale
+
+
+def univariate(polynomial: fmpq_mpoly) -> fmpq_poly:
+    """A polynomial in which only the first variable of its ring occurs."""
+    coefficients = [0] * (polynomial.total_degree() + 1)
+    for exponents, coefficient in polynomial.terms():
+        coefficients[exponents[0]] = coefficient
+    return fmpq_poly(coefficients)
+
+
+def polynomial_text(polynomial: fmpz_poly) -> str:
+    terms = {(power,): c for power, c in enumerate(polynomial.coeffs()) if c}
+    return str(LINE.from_dict(terms)).replace("^", "**")
+
+
+@Rational.register
+class _Coprime(NamedTuple):
+    numerator: int
+    denominator: int
+
+
+def fraction(value: fmpq) -> Fraction:
+    return coprime_fraction(int(value.p), int(value.q))
+
+
+def coprime_fraction(p: int, q: int) -> Fraction:
+    """p/q, known to be in lowest terms, without the quadratic gcd of Fraction(p, q)."""
+    coprime: Any = _Coprime(p, q)
+    return Fraction(coprime)
+
+
+def _expanded(text: str) -> fmpq_mpoly | None:
+    """A polynomial in n as programs print it, read twenty times faster than by the grammar."""
+    if len(text) > 10_000:
+        return None
+    coefficients: dict[tuple[int], fmpz] = {}
+    for term in text.replace(" - ", " + -").split(" + "):
+        if not (match := _MONOMIAL.fullmatch(term)):
+            return None
+        sign, constant, factor, exponent = match.groups()
+        power = (0 if constant else int(exponent or 1),)
+        coefficients[power] = coefficients.get(power, 0) + fmpz(sign + (constant or factor or "1"))
+    return LINE.from_dict({power: value for power, value in coefficients.items() if value})
+
+
+def _evaluate(node: expressions.Node, context: fmpq_mpoly_ctx) -> RationalFunction:
+    one = context.constant(1)
+    match node:
+        case expressions.Number(text) if node.is_integer:
+            return RationalFunction(context.constant(fmpz(text)), one)
+        case expressions.Number(text):
+            if "e" in text.lower():
+                raise ValueError(f"{text} looks rounded, as by a spreadsheet; write every digit")
+            return RationalFunction(context.constant(node.value_and_unit()[0]), one)
+        case expressions.Name(name):
+            if name not in context.names():
+                allowed = ", ".join(context.names()) or "only numbers"
+                raise ValueError(f"unknown name {quote(name)} (allowed: {allowed})")
+            return RationalFunction(context.gen(context.variable_to_index(name)), one)
+        case expressions.Call(name):
+            raise ValueError(f"{name}() is not a rational function")
+        case expressions.Power(base, exponent):
+            return _power(_evaluate(base, context), _evaluate(exponent, context))
+        case expressions.Chain(links):
+            total = RationalFunction(one - 1 if node.is_sum else one, one)
+            for operator, operand in links:
+                total = _combine(total, operator, _evaluate(operand, context))
+            return total
+
+
+def _combine(left: RationalFunction, operator: str, right: RationalFunction) -> RationalFunction:
+    (a, b), (c, d) = left, right
+    if operator == "/":
+        c, d = d, c
+    if operator in "*/":
+        return RationalFunction.reduced(_times(a, c), _times(b, d))
+    if operator == "-":
+        c = -c
+    if b == d:
+        return RationalFunction.reduced(a + c, b)
+    return RationalFunction.reduced(_times(a, d) + _times(c, b), _times(b, d))
+
+
+def _times(left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
+    if left.is_one() or right.is_one():
+        return left * right
+    degree = left.total_degree() + right.total_degree()
+    _check_size(left.context(), degree, len(left) * len(right), _bits(left) + _bits(right))
+    return left * right
+
+
+def _power(base: RationalFunction, exponent: RationalFunction) -> RationalFunction:
+    value = exponent.numerator.leading_coefficient()
+    if not (exponent.numerator.is_constant() and exponent.denominator.is_one() and value.q == 1):
+        raise ValueError("an exponent must be a whole number")
+    count = abs(int(value.p))
+    if count > MAX_EXPONENT:
+        raise ValueError(f"an exponent is above the limit of {MAX_EXPONENT}")
+    for part in base:
+        if not (part.is_zero() or part.is_one()):
+            n_terms = math.comb(len(part) + count - 1, count)
+            _check_size(part.context(), part.total_degree() * count, n_terms, _bits(part) * count)
+    top, bottom = base.numerator**count, base.denominator**count
+    return RationalFunction.reduced(bottom, top) if value < 0 else RationalFunction(top, bottom)
+
+
+def _bits(polynomial: fmpq_mpoly) -> int:
+    heights = [coefficient.height_bits() for coefficient in polynomial.coeffs()]
+    return int(max(heights, default=0)) + (len(heights) - 1).bit_length()
+
+
+def _check_size(context: fmpq_mpoly_ctx, degree: int, n_terms: int, bits: int) -> None:
+    if degree > MAX_DEGREE:
+        raise ValueError(f"its degree is above the limit of {MAX_DEGREE}")
+    if bits > MAX_NUMBER_BITS:
+        raise ValueError(f"a number in it is above the limit of {MAX_NUMBER_BITS:,} bits")
+    n_terms = min(n_terms, math.comb(max(degree, 0) + context.nvars(), context.nvars()))
+    if n_terms * (bits + 256) > MAX_POLYNOMIAL_BITS:
+        raise ValueError(
+            f"multiplied out, it is above the limit of {MAX_POLYNOMIAL_BITS >> 23} MiB"
+        )

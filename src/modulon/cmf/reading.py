@@ -1,0 +1,77 @@
+"""How p and q are read from the product of a walk through a field."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from flint import fmpq_mat, fmpz_mat
+
+from modulon.cmf import matrices, rational
+from modulon.cmf.explicit import rows_of
+from modulon.cmf.limits import Limit
+from modulon.cmf.steps import Step
+from modulon.cmf.walks import Walk
+
+
+class ReadingOptions(TypedDict, total=False):
+    """With P the product, p = U[0] P F[:, 0] and q = U[1] P F[:, 1]."""
+
+    initial_values: Any
+    """U, two rows. By default the first two unit rows."""
+    projection: Any
+    """F, two columns. By default both are the last unit vector."""
+    column: int | None
+    """Short for the projection onto this column of P."""
+    inverse_transpose: bool
+    """Read the inverse transpose of the product instead."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    rows: fmpz_mat
+    columns: fmpz_mat
+    inverse_transpose: bool
+
+    @staticmethod
+    def of(size: int, options: ReadingOptions) -> Reading:
+        if unknown := options.keys() - ReadingOptions.__annotations__.keys():
+            raise TypeError(f"unexpected argument {min(unknown)!r}")
+        if size < 2:
+            raise ValueError("p/q cannot be read from a field of 1 x 1 matrices")
+        unit = matrices.identity(size, 1)
+        rows, columns = options.get("initial_values"), options.get("projection")
+        column, inverse_transpose = options.get("column"), options.get("inverse_transpose", False)
+        if column is not None and columns is not None:
+            raise ValueError("give a column or a projection, not both")
+        if column is not None and (type(column) is not int or not -size <= column < size):
+            raise ValueError(f"column must be an integer from 0 to {size - 1}, not {column!r}")
+        if not isinstance(inverse_transpose, bool):
+            raise TypeError(f"inverse_transpose must be true or false, not {inverse_transpose!r}")
+        if columns is None:
+            columns = matrices.transpose([unit[-1 if column is None else column]] * 2)
+        return Reading(
+            _integers(unit[:2] if rows is None else rows, 2, size, "initial_values"),
+            _integers(columns, size, 2, "projection"),
+            inverse_transpose,
+        )
+
+    def describe(self) -> ReadingOptions:
+        """Plain data from which `of` makes the reading again."""
+        return {
+            "initial_values": [[*map(str, row)] for row in self.rows.tolist()],
+            "projection": [[*map(str, row)] for row in self.columns.tolist()],
+            "inverse_transpose": self.inverse_transpose,
+        }
+
+    def walk(self, step: Step, limit: Limit | None = None) -> Walk:
+        step = step.inverse_transpose() if self.inverse_transpose else step
+        return Walk(step, self.rows, self.columns, limit)
+
+
+def _integers(given: Any, n_rows: int, n_columns: int, name: str) -> fmpz_mat:
+    """The matrix with its denominators cleared, which leaves p/q as it is."""
+    rows = rows_of(given, name)
+    if len(rows) != n_rows or any(len(row) != n_columns for row in rows):
+        raise ValueError(f"{name} must have {n_rows} rows of {n_columns} numbers")
+    return fmpq_mat([[rational.number(x) for x in row] for row in rows]).numer_denom()[0]

@@ -1,0 +1,62 @@
+"""Walks and delta as they are defined, in Python integers. Slow, and the oracle for the rest."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+
+Polynomial = Sequence[int]  # constant term first
+Term = Callable[[int], int | Fraction]
+
+
+def product(step: Sequence[Sequence[Polynomial]], start: int, stop: int) -> list[list[int]]:
+    """T(start) T(start + 1) ... T(stop - 1) for a matrix T of integer polynomials."""
+    indices = range(len(step))
+    total = [[int(i == j) for j in indices] for i in indices]
+    for n in range(start, stop):
+        t = [[sum(c * n**k for k, c in enumerate(entry)) for entry in row] for row in step]
+        total = [[sum(row[k] * t[k][j] for k in indices) for j in indices] for row in total]
+    return total
+
+
+def convergent(a: Term, b: Term, depth: int) -> Fraction:
+    """a(0) + b(1)/(a(1) + b(2)/(a(2) + ... + b(depth)/a(depth)))."""
+    p_before, p, q_before, q = map(Fraction, (1, a(0), 0, 1))
+    for n in range(1, depth + 1):
+        p_before, p = p, a(n) * p + b(n) * p_before
+        q_before, q = q, a(n) * q + b(n) * q_before
+    return p / q
+
+
+def delta(value: Fraction, limit: Fraction) -> float:
+    """The delta for which |p/q - limit| = q^-(1 + delta), with p/q in lowest terms."""
+    error = abs(value - limit)
+    log_error = math.log(error.numerator) - math.log(error.denominator)
+    return -1 - log_error / math.log(value.denominator)
+
+
+def blind_delta(a: Term, b: Term, depth: int) -> float:
+    """Delta with the convergent at twice the depth standing in for the limit."""
+    return delta(convergent(a, b, depth), convergent(a, b, 2 * depth))
+
+
+def estimate(
+    step: Sequence[Sequence[Sequence[float]]],
+    rows: Sequence[Sequence[float]],
+    columns: Sequence[Sequence[float]],
+    depths: Sequence[int],
+) -> list[float]:
+    """p/q at each depth in floats. Steps are divided by n^degree, and rows by their size."""
+    indices, degree = range(len(step)), len(step[0][0]) - 1
+    values = []
+    for n in range(depths[-1] + 1):
+        p, q = (sum(rows[i][k] * columns[i][k] for k in indices) for i in (0, 1))
+        values += [p / q if q else p * math.inf] * depths.count(n)
+        powers = [n ** (k - degree) if n else k == 0 for k in range(degree + 1)]
+        t = [[sum(map(operator.mul, entry, powers)) for entry in row] for row in step]
+        rows = [[sum(row[k] * t[k][j] for k in indices) for j in indices] for row in rows]
+        largest = max(abs(x) for row in rows for x in row) or math.nan
+        rows = [[x / largest for x in row] for row in rows]
+    return values

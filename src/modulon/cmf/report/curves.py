@@ -1,0 +1,58 @@
+"""Walks made again from their rows, to show their steps and to plot how they converge."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from modulon.cmf import measure, pcf, products
+from modulon.cmf.field import described, step_of
+from modulon.cmf.limits import Limit
+from modulon.cmf.reading import Reading
+from modulon.cmf.sweep.rows import Row
+from modulon.cmf.walks import Walk, checked_depth
+
+MAX_PLOTTED_DEPTH = 4000
+_N_POINTS = 24
+
+
+class Point(NamedTuple):
+    depth: int
+    delta: float
+    digits: float
+
+
+class Rebuilder:
+    def __init__(self, header: dict[str, Any]) -> None:
+        given = header.get("field")
+        self._field = described(given) if isinstance(given, dict) else None
+        self._reading = header.get("reading", {})
+
+    def walk(self, row: Row) -> Walk | None:
+        """None if the file does not say enough: a table of walks does not record their field."""
+        try:
+            if row["a"] and row["b"]:
+                walk = pcf.prepare((row["a"], row["b"]))
+            elif self._field and row["start"] and row["trajectory"]:
+                own = {"initial_values": row["initial_values"]} if row["initial_values"] else {}
+                reading = Reading.of(self._field.size, self._reading | own)
+                walk = reading.walk(step_of(self._field, row["start"], row["trajectory"]))
+            else:
+                return None
+            limit = Limit.of(row["limit"]) if row["limit"] else None
+        except (TypeError, ValueError):
+            return None
+        return replace(walk, limit=limit) if isinstance(walk, Walk) else None
+
+
+def curve(walk: Walk, depth: int) -> list[Point]:
+    """The exact delta and the correct digits at depths up to this one, closer together at first."""
+    last = checked_depth(min(depth, MAX_PLOTTED_DEPTH), least=1)
+    depths = sorted({math.ceil(last * (k / _N_POINTS) ** 2) for k in range(3, _N_POINTS + 1)})
+    points = []
+    for n in depths:
+        [result] = measure.deltas([walk], n, products.resolve(None))
+        if result.delta is not None and result.convergence_rate is not None:
+            points.append(Point(n, result.delta, n * result.convergence_rate / math.log(10)))
+    return points

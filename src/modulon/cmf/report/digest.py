@@ -1,0 +1,131 @@
+"""What a report needs from a result file, gathered in one pass and in bounded memory."""
+
+from __future__ import annotations
+
+import heapq
+import json
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from modulon.cmf.expressions import quote
+from modulon.cmf.results import Status
+from modulon.cmf.sweep.records import Layout, is_own_header, read_records
+from modulon.cmf.sweep.rows import FORMAT, VERSION, Ranking, Row
+from modulon.files import FilePath
+
+_MAX_TRAJECTORIES = 4000
+_MAX_PROBLEMS = 20
+_TEXTS = ("name", "a", "b", "limit", "value", "identified", "kind", "message")
+
+
+@dataclass
+class Digest:
+    ranking: Ranking
+    header: dict[str, Any] = field(default_factory=dict)
+    statuses: Counter[str] = field(default_factory=Counter)
+    by_trajectory: dict[tuple[int, ...], float | None] = field(default_factory=dict)
+    """The best delta along each trajectory. If there are thousands, only the best are kept."""
+    axes: tuple[str, ...] = ()
+    problems: list[str] = field(default_factory=list)
+
+    def add(self, row: Row) -> None:
+        self.statuses[row["status"]] += 1
+        self.ranking.add([row])
+        if row["status"] == "error":
+            place = f"Input line {row['line']}: " if row["line"] else ""
+            self.note(place + (row["message"] or "an error"))
+        if row["trajectory"]:
+            self.axes = self.axes or tuple(row["trajectory"])
+            delta = row["delta"] if row["status"] == "ok" and row["kind"] != "rational" else None
+            self._add_trajectory(tuple(row["trajectory"].get(x, 0) for x in self.axes), delta)
+
+    def note(self, problem: str) -> None:
+        if len(self.problems) < _MAX_PROBLEMS:
+            self.problems.append(problem)
+
+    def best_trajectories(self, count: int) -> list[tuple[tuple[int, ...], float]]:
+        scored = [(key, delta) for key, delta in self.by_trajectory.items() if delta is not None]
+        return heapq.nlargest(count, scored, key=lambda item: item[1])
+
+    def _add_trajectory(self, key: tuple[int, ...], delta: float | None) -> None:
+        deltas = [x for x in (self.by_trajectory.get(key), delta) if x is not None]
+        self.by_trajectory[key] = max(deltas, default=None)
+        if len(self.by_trajectory) > 2 * _MAX_TRAJECTORIES:
+            self.by_trajectory = {**dict(self.best_trajectories(_MAX_TRAJECTORIES))}
+
+
+def read_digest(path: FilePath, top: int) -> Digest:
+    """A line that cannot be read, such as a torn last one, is noted and passed over."""
+    digest = Digest(Ranking(top))
+    layout = Layout("the output of modulon delta or search", _is_header, lambda cells: False)
+    for record in read_records(path, layout):
+        if is_own_header(record.data):
+            found = record.data["format"], record.data.get("version")
+            if found != (FORMAT, VERSION):
+                raise ValueError(
+                    f"{path} is {found[0]} version {found[1]}, not {FORMAT} version {VERSION}"
+                )
+            if digest.header and digest.header.get("field") != record.data.get("field"):
+                raise ValueError(f"{path}, line {record.line}: a search of another field begins")
+            digest.header = record.data
+            continue
+        try:
+            digest.add(_row(record.data, record.line))
+        except (ArithmeticError, TypeError, ValueError) as error:
+            digest.note(f"Line {record.line} of the results was passed over: {error}")
+    if not (digest.statuses or digest.header):
+        raise ValueError(f"{path} holds no rows of modulon delta or search")
+    return digest
+
+
+def _is_header(names: list[str]) -> bool:
+    return "format" in names or {"status", "delta"} <= {*names}
+
+
+def _row(data: Any, line: int) -> Row:
+    """The row with every column that the page uses, each of its proper type or None."""
+    if isinstance(data, ValueError):
+        raise data
+    if not isinstance(data, dict) or data.get("status") not in get_args(Status):
+        raise ValueError("it has no status")
+
+    def column(key: str, kind: Any) -> Any:
+        return None if data.get(key) in (None, "") else kind(data[key])
+
+    row = {key: column(key, str) for key in _TEXTS}
+    row |= {key: column(key, _finite) for key in ("delta", "convergence_rate")}
+    row |= {key: column(key, _integer) for key in ("depth", "q_bits", "line")}
+    row |= {
+        "index": line,
+        "status": data["status"],
+        "start": column("start", lambda given: _position(given, str)),
+        "trajectory": column("trajectory", lambda given: _position(given, _integer)),
+        "initial_values": column("initial_values", _matrix),
+    }
+    if row["status"] == "ok" and row["delta"] is None:
+        raise ValueError("its status is ok, but it has no delta")
+    return row
+
+
+def _finite(given: Any) -> float:
+    value = float(str(given).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    if not math.isfinite(value) or abs(value) > 1e100:
+        raise ValueError(f"{quote(str(given))} is out of range")
+    return value
+
+
+def _integer(given: Any) -> int:
+    return round(_finite(given))
+
+
+def _position(given: Any, kind: Any) -> dict[str, Any]:
+    pairs = given.items() if isinstance(given, dict) else re.findall(r"(\w+)=(\S+)", given)
+    return {axis: kind(value) for axis, value in pairs}
+
+
+def _matrix(given: Any) -> list[list[int]]:
+    rows = json.loads(given) if isinstance(given, str) else given
+    return [[*map(int, row)] for row in rows]

@@ -1,0 +1,233 @@
+"""The page. It has no script and loads nothing; text from the file is escaped or typeset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from modulon.cmf import expressions, rational, typeset
+from modulon.cmf.report import charts, curves
+from modulon.cmf.report.charts import Series
+from modulon.cmf.report.digest import Digest, read_digest
+from modulon.cmf.sweep.rows import Row
+from modulon.cmf.walks import Walk
+from modulon.files import FilePath
+
+_N_SHOWN = 6  # walks that are plotted and written out; the style sheet has a colour for each
+_N_TRAJECTORIES = 30
+_CELL_LENGTH, _CARD_LENGTH = 48, 240  # a longer formula is shown on request
+
+_TEMPLATE = """<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>{style}</style>
+</head>
+<body>
+<h1>{title}</h1>
+{body}
+</body>
+</html>
+"""
+_STEPS = "<p class='aside'>Each step is shown up to a scalar. The walk starts at n = 0.</p>"
+_FRACTION = (
+    '<math display="block"><msub><mi>a</mi><mn>0</mn></msub><mo>+</mo><mfrac>'
+    "<msub><mi>b</mi><mn>1</mn></msub><mrow><msub><mi>a</mi><mn>1</mn></msub><mo>+</mo><mfrac>"
+    "<msub><mi>b</mi><mn>2</mn></msub><mrow><msub><mi>a</mi><mn>2</mn></msub><mo>+</mo>"
+    "<mo>&ctdot;</mo></mrow></mfrac></mrow></mfrac></math>"
+)
+
+
+def render(path: FilePath, top: int) -> str:
+    """The report on a result file, with a ranking of `top` rows."""
+    digest = read_digest(path, top)
+    best = digest.ranking.best()
+    rebuilder = curves.Rebuilder(digest.header)
+    shown = [(row, rebuilder.walk(row)) for row in best[:_N_SHOWN]]
+    sections = {
+        "Ranking": _ranking(best),
+        "Delta over the trajectories": _trajectories(digest),
+        "Delta and convergence rate": "" if digest.axes else _scatter(best),
+        "Convergence": _convergence(shown),
+        "Formulas": _formulas(shown),
+        "Problems": _items(map(escape, digest.problems)),
+    }
+    body = [f"<h2>{title}</h2>\n{html}" for title, html in sections.items() if html]
+    return _TEMPLATE.format(
+        title=escape(f"Sweep of {digest.header.get('name') or Path(path).name}"),
+        style=resources.files(__package__).joinpath("page.css").read_text("utf-8"),
+        body="\n".join([_summary(digest), *body]),
+    )
+
+
+def _summary(digest: Digest) -> str:
+    counts = ", ".join(f"{n:,} {status}" for status, n in digest.statuses.most_common())
+    text = f"{digest.statuses.total():,} walks: {counts or 'none has a delta'}."
+    if digest.header.get("top") and isinstance(digest.header.get("count"), int):
+        text = f"The best {digest.statuses.total():,} of {digest.header['count']:,} walks."
+    if digest.statuses["filtered"]:
+        text += " Filtered walks were dropped by the float pass and never measured."
+    return (
+        f"<p>{text}</p><p class='aside'>Delta is defined by |<i>p</i>/<i>q</i> &minus; <i>L</i>| ="
+        " <i>q</i><sup>&minus;(1 + &delta;)</sup>, with <i>p</i>/<i>q</i> in lowest terms."
+        " Where no limit <i>L</i> was given, the value at twice the depth stands in for it.</p>"
+    )
+
+
+def _ranking(best: Sequence[Row]) -> str:
+    if not best:
+        return "<p>No walk has a delta.</p>"
+    table = [
+        {
+            "rank": str(rank),
+            "delta": _number(row["delta"], ".6f"),
+            "rate": _number(row["convergence_rate"], ".3f"),
+            "start": _position(row["start"]),
+            "trajectory": _position(row["trajectory"]),
+            "a(n)": _math(row["a"], _CELL_LENGTH),
+            "b(n)": _math(row["b"], _CELL_LENGTH),
+            "limit": _limit(row, _CELL_LENGTH),
+            "depth": _number(row["depth"], ","),
+            "name": escape(row["name"] or ""),
+        }
+        for rank, row in enumerate(best, 1)
+    ]
+    numeric = ("rank", "delta", "rate", "depth")
+    kinds = {
+        key: "number" if key in numeric else "text"
+        for key in table[0]
+        if any(cells[key] for cells in table)
+    }
+    head = "".join(f'<th class="{kind}">{key}</th>' for key, kind in kinds.items())
+    rows = (
+        "".join(f'<td class="{kind}">{cells[key]}</td>' for key, kind in kinds.items())
+        for cells in table
+    )
+    body = "\n".join(f"<tr>{row}</tr>" for row in rows)
+    html = f'<div class="scroll"><table><thead><tr>{head}</tr></thead>\n{body}</table></div>'
+    return _figure(html, f"The best {len(best):,}. The rate is \N{MINUS SIGN}log|error| / depth.")
+
+
+def _trajectories(digest: Digest) -> str:
+    best = digest.best_trajectories(_N_TRAJECTORIES)
+    if not best:
+        return ""
+    spans = [max(steps) - min(steps) for steps in zip(*digest.by_trajectory, strict=True)]
+    if len(spans) == 2 and max(spans) < charts.MAX_GRID_SIDE:
+        chart = charts.grid(digest.by_trajectory, digest.axes)
+        caption = "The best delta over all starts; a stronger colour is better."
+    else:
+        chart = charts.ranked_dots([(str(steps), delta) for steps, delta in best])
+        caption = f"The best trajectories in ({', '.join(digest.axes)}), each at its best start."
+    return _figure(chart, caption)
+
+
+def _scatter(best: Sequence[Row]) -> str:
+    series = [
+        Series(f"rank {rank}", [(row["convergence_rate"], row["delta"])])
+        for rank, row in enumerate(best, 1)
+        if row["convergence_rate"] is not None
+    ]
+    if not series:
+        return ""
+    chart = charts.plot(series, "convergence rate", "delta", joined=False)
+    return _figure(chart, "A dot for each formula in the ranking.")
+
+
+def _convergence(shown: Sequence[tuple[Row, Walk | None]]) -> str:
+    plotted = [
+        (f"{rank}. {_label(row)}", points)
+        for rank, (row, walk) in enumerate(shown, 1)
+        if walk and (row["depth"] or 0) > 0 and (points := curves.curve(walk, row["depth"]))
+    ]
+    if not plotted:
+        reason = "These rows cannot be walked again. The JSON Lines output records all it takes."
+        return f"<p>{reason}</p>" if shown else ""
+    deltas = [Series(name, [(p.depth, p.delta) for p in points]) for name, points in plotted]
+    digits = [Series(name, [(p.depth, p.digits) for p in points]) for name, points in plotted]
+    legend = (f'<b class="series{k}"></b>{escape(name)}' for k, (name, _) in enumerate(plotted))
+    figures = _figure(
+        charts.plot(deltas, "depth", "delta", joined=True), "The exact delta."
+    ) + _figure(charts.plot(digits, "depth", "correct digits", joined=True), "Digits of the limit.")
+    return f'<div class="legend">{_items(legend)}</div><div class="pair">{figures}</div>'
+
+
+def _formulas(shown: Sequence[tuple[Row, Walk | None]]) -> str:
+    cards = []
+    for rank, (row, walk) in enumerate(shown, 1):
+        lines = {"a(n)": _math(row["a"]), "b(n)": _math(row["b"]), "limit": _limit(row)}
+        lines["value"] = f"<code>{escape(row['value'])}</code>" if row["value"] else ""
+        lines["name"] = escape(row["name"] or "")
+        lines["bits of q"] = _number(row["q_bits"], ",")
+        lines["initial values"] = escape(str(row["initial_values"] or ""))
+        if walk and not walk.is_fraction:
+            lines["step"] = _matrix(walk)
+        terms = "".join(f"<dt>{key}</dt><dd>{html}</dd>" for key, html in lines.items() if html)
+        title = f"{rank}. {escape(_label(row))}"
+        delta = f"&delta; = {_number(row['delta'], '.6f')}"
+        cards.append(f"<section><h3>{title} <span>{delta}</span></h3><dl>{terms}</dl></section>")
+    if not cards:
+        return ""
+    return (_FRACTION if shown[0][0]["a"] else _STEPS) + "\n".join(cards)
+
+
+def _matrix(walk: Walk) -> str:
+    texts = [[rational.polynomial_text(entry) for entry in row] for row in walk.step.matrix]
+    rows = ("".join(f"<td>{_math(text)}</td>" for text in row) for row in texts)
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<div class="scroll"><table class="matrix">{body}</table></div>'
+
+
+def _limit(row: Row, room: int = _CARD_LENGTH) -> str:
+    mark = f' <span class="mark">{escape(row["kind"])}</span>' if row["kind"] else ""
+    if exact := row["limit"] or row["identified"]:
+        return _math(exact, room) + mark
+    digits, _, exponent = (row["value"] or "").partition("e")
+    text = digits[:18] + "\N{HORIZONTAL ELLIPSIS}" + (exponent and f"e{exponent}") if digits else ""
+    return escape(text) + mark
+
+
+def _math(text: str | None, room: int = _CARD_LENGTH) -> str:
+    if not text:
+        return ""
+    try:
+        html = typeset.mathml(expressions.parse(text))
+    except ValueError:
+        html = f"<code>{escape(text)}</code>"
+    if len(text) > room:
+        return f"<details><summary>{escape(text[:16])}&hellip;</summary>{html}</details>"
+    return html
+
+
+def _label(row: Row) -> str:
+    if row["start"] and row["trajectory"]:
+        return f"from {_tuple(row['start'])} along {_tuple(row['trajectory'])}"
+    text = f"PCF({row['a']}, {row['b']})".replace("**", "^").replace("*n", "n")
+    return text if len(text) <= 60 else text[:59] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def _tuple(position: dict[str, Any]) -> str:
+    return f"({', '.join(map(str, position.values()))})"
+
+
+def _position(position: dict[str, Any] | None) -> str:
+    return escape(_tuple(position)) if position else ""
+
+
+def _number(value: float | None, style: str) -> str:
+    return "" if value is None else format(value, style).replace("-", "&minus;")
+
+
+def _figure(content: str, caption: str) -> str:
+    return f"<figure>{content}<figcaption>{escape(caption)}</figcaption></figure>"
+
+
+def _items(items: Iterable[str]) -> str:
+    html = "".join(f"<li>{item}</li>" for item in items)
+    return f"<ul>{html}</ul>" if html else ""

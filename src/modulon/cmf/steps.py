@@ -1,0 +1,96 @@
+"""The step T(n) of a walk, as a scalar times a matrix of coprime integer polynomials."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from flint import fmpq_poly, fmpz, fmpz_mat, fmpz_poly
+
+from modulon.cmf import matrices
+from modulon.cmf.matrices import Matrix
+
+
+@dataclass(frozen=True)
+class Step:
+    """T(n) = matrix(n) * numerator(n) / denominator(n), with nothing left to cancel.
+
+    A denominator of zero stands for a step that is undefined for every n.
+    """
+
+    matrix: Matrix
+    numerator: fmpz_poly
+    denominator: fmpz_poly
+
+    @staticmethod
+    def of(entries: Matrix, denominator: fmpq_poly) -> Step:
+        """The step entries / denominator, from polynomials over the rationals."""
+        scale = fmpz(1)
+        for row in entries:
+            for entry in row:
+                scale = scale.lcm(entry.denom())
+        matrix = [[(entry * scale).numer() for entry in row] for row in entries]
+        content = matrices.content(matrix, fmpz_poly())
+        if not content:
+            return Step(matrix, content, fmpz_poly([1]))
+        top, bottom = content * denominator.denom(), denominator.numer() * scale
+        common = top.gcd(bottom)
+        return Step(matrices.divide(matrix, content), top / common, bottom / common)
+
+    @staticmethod
+    def undefined(size: int) -> Step:
+        return Step(matrices.identity(size, fmpz_poly([1])), fmpz_poly([1]), fmpz_poly())
+
+    @property
+    def size(self) -> int:
+        return len(self.matrix)
+
+    @cached_property
+    def determinant(self) -> fmpz_poly:
+        """That of the integer matrix; above size 2, up to its sign."""
+        return matrices.determinant(self.matrix)
+
+    @cached_property
+    def first_pole(self) -> float:
+        return first_root(self.denominator)
+
+    @cached_property
+    def first_zero(self) -> float:
+        """The first n at which T(n) is the zero matrix."""
+        return first_root(self.numerator)
+
+    @cached_property
+    def first_singular(self) -> float:
+        """The first n at which the integer matrix has no inverse."""
+        return first_root(self.determinant)
+
+    def bound_bits(self, n: int) -> int:
+        """A bound on the bits that one step before the n-th adds to a product."""
+        scalars = [self.numerator, self.denominator]
+        return self.size.bit_length() + matrices.bound_bits([*self.matrix, scalars], n)
+
+    def at(self, n: int) -> fmpz_mat:
+        """The integer matrix at n."""
+        return fmpz_mat([[entry(n) for entry in row] for row in self.matrix])
+
+    def inverse_transpose(self) -> Step:
+        """The step whose walk is the inverse transpose, up to a scalar.
+
+        Its denominator vanishes wherever T has a pole or no inverse.
+        """
+        adjugate, determinant = matrices.inverse(self.matrix)
+        if not determinant:
+            return Step.undefined(self.size)
+        adjugate = matrices.divide(adjugate, matrices.content(adjugate, fmpz_poly()))
+        forbidden = determinant * self.numerator * self.denominator
+        return Step(matrices.transpose(adjugate), fmpz_poly([1]), forbidden)
+
+
+def first_root(polynomial: fmpz_poly) -> float:
+    """The least integer root that is not negative, or infinity."""
+    if polynomial[0] == 0:
+        return 0
+    coefficients = polynomial.coeffs()
+    if min(coefficients) >= 0 or max(coefficients) <= 0:
+        return float("inf")
+    return min((int(root) for root, _ in polynomial.roots() if root > 0), default=float("inf"))

@@ -1,0 +1,111 @@
+"""The field of a search: by name, as a table, or from a file."""
+
+from __future__ import annotations
+
+import random
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from modulon.cmf.explicit import MAX_SIZE
+from modulon.cmf.expressions import quote
+from modulon.cmf.field import CMF, described, known, pfq
+from modulon.cmf.matrices import identity
+from modulon.cmf.sweep.keys import check_keys
+from modulon.cmf.sweep.records import Layout, Record, read_records
+
+
+def field_of(given: Any, folder: Path) -> tuple[CMF, str]:
+    """The field, and a name for it."""
+    if isinstance(given, Path) or (isinstance(given, str) and re.search(r"[./]", given)):
+        return _read_field(folder / given, None)
+    if isinstance(given, str):
+        return known(given), given
+    if isinstance(given, Mapping) and isinstance(given.get("file"), str | Path):
+        check_keys(given, ("file", "name"), "field")
+        return _read_field(folder / given["file"], given.get("name"))
+    field = described(given) if isinstance(given, Mapping) else CMF(given)
+    is_pfq = isinstance(given, Mapping) and isinstance(given.get("p"), int)
+    return field, f"{given['p']}F{given['q']}" if is_pfq else f"{field.size} x {field.size}"
+
+
+def _read_field(path: Path, wanted: Any) -> tuple[CMF, str]:
+    layout = Layout("a field in JSON", _is_field, lambda cells: False)
+    records = {_name(record, path): record for record in read_records(path, layout)}
+    offered = quote(", ".join(records))
+    if wanted is None and len(records) != 1:
+        raise ValueError(
+            f"{path} holds {len(records)} fields; choose one of {offered} with "
+            'field = { file = "...", name = "..." }'
+        )
+    name = next(iter(records)) if wanted is None else str(wanted)
+    if name not in records:
+        raise ValueError(f"{path} has no field named {quote(name)}; it has {offered}")
+    try:
+        return _field(records[name].data), name
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}, line {records[name].line}: {error}") from None
+
+
+def _is_field(keys: list[str]) -> bool:
+    return "matrices" in keys or "axes" in keys or {"p", "q"} <= {*keys}
+
+
+def _name(record: Record, path: Path) -> str:
+    data = record.data if isinstance(record.data, dict) else {}
+    name = record.key or data.get("cmf_id") or data.get("name")
+    return str(name or (path.stem if record.line == 1 else f"line {record.line}"))
+
+
+def _field(data: Any) -> CMF:
+    if isinstance(data, ValueError):
+        raise data
+    if not isinstance(data, dict):
+        raise ValueError("a field is an object with the key matrices, or with p, q and z")
+    axes = data.get("axes")
+    matrices = data.get("matrices", axes)
+    if not isinstance(matrices, dict):
+        if not {"p", "q"} <= data.keys():
+            raise ValueError("a field needs the key matrices, or the keys p, q and z")
+        return described({key: data[key] for key in ("p", "q", "z") if key in data})
+    if isinstance(axes, list):  # it gives the order in which lists of coordinates are read
+        if sorted(map(str, axes)) != sorted(matrices):
+            raise ValueError("its axes are not those for which it has matrices")
+        matrices = {axis: matrices[axis] for axis in axes}
+    cells = [_cell(key) for m in matrices.values() if isinstance(m, dict) for key in m]
+    size = 1 + max(map(max, cells), default=0)
+    field = CMF({axis: _dense(matrix, size) for axis, matrix in matrices.items()})
+    return _same_pfq(field, data) or field
+
+
+def _same_pfq(field: CMF, data: dict[str, Any]) -> CMF | None:
+    """The pFq field that the record says it is, if its matrices agree at a random point.
+
+    Its steps back have a closed form, which is up to a hundred times faster than elimination.
+    """
+    start = [random.Random(axis).getrandbits(128) for axis in field.axes]
+    try:
+        named = pfq(data["p"], data["q"], data["z"])
+        is_same = named.axes == field.axes and all(
+            named.walk(start, unit, 1) == field.walk(start, unit, 1)
+            for unit in identity(len(start), 1)
+        )
+    except (KeyError, TypeError, ValueError):
+        return None
+    return named if is_same else None
+
+
+def _cell(key: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\(?\s*([0-9]{1,4})\s*,\s*([0-9]{1,4})\s*\)?", key)
+    if not match or max(int(match[1]), int(match[2])) >= MAX_SIZE:
+        raise ValueError(f'an entry needs a key "row,column" below {MAX_SIZE}, not {quote(key)}')
+    return int(match[1]), int(match[2])
+
+
+def _dense(matrix: Any, size: int) -> Any:
+    """Rows from entries keyed "row,column", where a missing entry is 0."""
+    if not isinstance(matrix, dict):
+        return matrix
+    entries = {_cell(key): entry for key, entry in matrix.items()}
+    return [[entries.get((i, j), 0) for j in range(size)] for i in range(size)]

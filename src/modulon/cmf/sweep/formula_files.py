@@ -1,0 +1,109 @@
+"""Files of continued fractions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from modulon.cmf import expressions, rational
+from modulon.cmf.expressions import quote
+from modulon.cmf.pcf import PCF
+from modulon.cmf.sweep.records import Layout, Record, column_name, is_own_header, read_records
+from modulon.cmf.walks import checked_depth
+from modulon.files import FilePath
+
+_HEADINGS = {
+    "a": ("a", "a_n", "an", "a(n)", "a[n]", "a_(n)"),
+    "b": ("b", "b_n", "bn", "b(n)", "b[n]", "b_(n)"),
+    "both": ("ab", "pcf", "formula"),
+    "limit": ("limit", "lim", "l"),
+    "depth": ("depth", "delta_depth"),
+    "name": ("name", "title", "id", "source"),
+}
+_BLANKS = ("", "-", "?", "none", "null", "nan", "na", "n/a", "#n/a", "unknown")
+
+
+class Formula(NamedTuple):
+    """A row as it was written. Its expressions are not read until it is walked."""
+
+    line: int
+    a: str | None = None
+    b: str | None = None
+    limit: str | None = None
+    depth: str | None = None
+    name: str | None = None
+    problem: str = ""
+
+    def own_depth(self) -> int | None:
+        if self.depth is None:
+            return None
+        depth = rational.number(self.depth)
+        if depth.q != 1:
+            raise ValueError(f"depth must be an integer, not {quote(self.depth)}")
+        return checked_depth(int(depth.p), least=1)
+
+
+def read_formulas(path: FilePath) -> Iterator[Formula]:
+    """A table with columns a, b and perhaps limit, depth and name; or JSON with those keys."""
+    layout = Layout("a header with the columns a and b", _is_header, _is_data)
+    for record in read_records(path, layout):
+        if not is_own_header(record.data):
+            try:
+                yield _formula(record)
+            except (TypeError, ValueError) as error:
+                yield Formula(record.line, problem=str(error))
+
+
+def _is_header(names: list[str]) -> bool:
+    has = {role for role, headings in _HEADINGS.items() if any(x in names for x in headings)}
+    return {"a", "b"} <= has or "both" in has
+
+
+def _is_data(cells: list[str]) -> bool:
+    try:
+        PCF(*(_split(cells[0]) if len(cells) == 1 else cells[:2]))
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _formula(record: Record) -> Formula:
+    data = record.data
+    if isinstance(data, ValueError):
+        raise data
+    if isinstance(data, list) and 1 <= len(data) <= 3:
+        data = dict(zip(("ab",) if len(data) == 1 else ("a", "b", "limit"), data, strict=False))
+    if not isinstance(data, dict):
+        raise ValueError(f"expected a, b and perhaps a limit, not {quote(str(data))}")
+    named = {column_name(key): value for key, value in data.items() if not _is_blank(value)}
+    given = {
+        role: next((named[heading] for heading in headings if heading in named), None)
+        for role, headings in _HEADINGS.items()
+    }
+    both, name = given.pop("both"), given.pop("name")
+    if given["a"] is None and given["b"] is None and both is not None:
+        given["a"], given["b"] = _split(both)
+    texts = {role: None if x is None else expressions.as_text(x) for role, x in given.items()}
+    if texts["limit"] and re.fullmatch(r"-?[0-9]+,[0-9]+", texts["limit"]):
+        texts["limit"] = texts["limit"].replace(",", ".")
+    missing = [term for term in "ab" if texts[term] is None]
+    return Formula(
+        record.line,
+        *(texts["a"], texts["b"], texts["limit"], texts["depth"]),
+        name=None if name is None else str(name),
+        problem=f"the row has no {missing[0]}" if missing else "",
+    )
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.strip().lower() in _BLANKS)
+
+
+def _split(both: Any) -> list[Any]:
+    """a and b from a list, or from text such as PCF(2, n**2) or ['2', 'n**2']."""
+    if isinstance(both, str) and (match := re.fullmatch(r"(?:PCF\s*)?[(\[](.*)[)\]]", both)):
+        both = [term.strip(" '\"") for term in match[1].split(",")]
+    if not isinstance(both, list) or len(both) != 2:
+        raise ValueError(f"expected a formula such as PCF(2, n**2), not {quote(str(both))}")
+    return both

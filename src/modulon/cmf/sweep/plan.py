@@ -1,0 +1,143 @@
+"""From the keys of a search to a checked plan: numbered walks, and what to do with each."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, cast
+
+from modulon import tables
+from modulon.cmf import relations
+from modulon.cmf.field import CMF, description, require_values
+from modulon.cmf.limits import Limit
+from modulon.cmf.reading import Reading, ReadingOptions
+from modulon.cmf.sweep.field_files import field_of
+from modulon.cmf.sweep.formula_files import read_formulas
+from modulon.cmf.sweep.keys import check_keys, integer
+from modulon.cmf.sweep.positions import Positions, pairs_space, sampled
+from modulon.cmf.sweep.screen import Screen
+from modulon.cmf.sweep.sources import FamilySource, FieldSource, FormulaSource, Source
+from modulon.cmf.sweep.spaces import Grid, Space
+from modulon.cmf.sweep.spool import Spool
+from modulon.cmf.walks import checked_depth
+from modulon.files import FilePath
+
+DEFAULT_DEPTH = 1000
+MAX_WALKS = 1 << 62
+
+_READING_KEYS = tuple(ReadingOptions.__annotations__)
+_COMMON_KEYS = ("depth", "top", "limit", "constants", "filter", "sample", "seed")
+_KEYS_BY_KIND = {
+    "field": ("parameters", "start", "trajectory", "pairs", "target", *_READING_KEYS),
+    "family": ("coefficients",),
+    "formulas": ("blind",),
+}
+_KEYS = (*_KEYS_BY_KIND, *_COMMON_KEYS, *(key for keys in _KEYS_BY_KIND.values() for key in keys))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Walk k is that of source.candidate(space[k]), in any process and on any device."""
+
+    source: Source
+    space: Space
+    depth: int
+    top: int | None
+    screen: Screen | None
+    target: Limit | None
+    constants: tuple[Limit, ...]
+    subject: dict[str, Any]
+    """What is swept, as the header of a result file records it."""
+
+    @staticmethod
+    def of(given: Mapping[str, Any], folder: Path = Path()) -> Plan:
+        """Files that the keys name are looked for in `folder`."""
+        check_keys(given, _KEYS, "the search")
+        keys = {key: value for key, value in given.items() if value is not None}
+        kind = _kind(keys)
+        depth = checked_depth(keys.get("depth", DEFAULT_DEPTH), least=1)
+        top = integer(keys["top"], "top", 1) if "top" in keys else None
+        screen = Screen.of(keys.get("filter"), depth)
+        limit, target = (Limit.of(keys[k]) if k in keys else None for k in ("limit", "target"))
+        if limit and target:
+            raise ValueError("give a limit or a target, not both")
+        constants = keys.get("constants", relations.CONSTANTS)
+        if not isinstance(constants, list | tuple):
+            raise ValueError('constants must be a list, such as ["pi", "zeta(3)"]')
+        named = tuple(map(Limit.of, constants))
+
+        build = {"field": _field, "family": _family, "formulas": _formulas}[kind]
+        source, space, subject = build(keys, limit, folder)
+        space = sampled(space, keys)
+        if space.count > MAX_WALKS:
+            raise ValueError("the search has more than 2^62 walks; draw some with the key sample")
+        return Plan(source, space, depth, top, screen, target, named, subject)
+
+
+def read_search(path: FilePath) -> dict[str, Any]:
+    """The keys of a search file. Decimals keep all their digits."""
+    try:
+        return tomllib.loads("".join(tables.read_lines(path)), parse_float=Decimal)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not a TOML file: {error}") from None
+    except RecursionError:
+        raise ValueError(f"{path} is nested too deeply") from None
+
+
+def _kind(keys: Mapping[str, Any]) -> str:
+    kinds = [kind for kind in _KEYS_BY_KIND if kind in keys]
+    if len(kinds) != 1:
+        raise ValueError("a search needs exactly one of the keys field, family and formulas")
+    for kind, its_keys in _KEYS_BY_KIND.items():
+        for key in its_keys:
+            if key in keys and kind != kinds[0]:
+                raise ValueError(f"the key {key} goes with {kind}, not with {kinds[0]}")
+    return kinds[0]
+
+
+_Parts = tuple[Source, Space, dict[str, Any]]
+
+
+def _field(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts:
+    field, name = field_of(keys["field"], folder)
+    if not isinstance(keys.get("parameters", {}), Mapping):
+        raise ValueError("parameters must be a table, such as { z = -1 }")
+    field = CMF(field, keys.get("parameters"))
+    require_values(field)
+    options = {key: keys[key] for key in _READING_KEYS if key in keys}
+    reading = Reading.of(field.size, cast(ReadingOptions, options))
+    if "target" in keys and "initial_values" in keys:
+        raise ValueError("give initial_values, or a target for which to find them, not both")
+
+    starts, trajectories = (Positions(key, field.axes, folder) for key in ("start", "trajectory"))
+    given = [key for key in ("start", "trajectory", "pairs") if key in keys]
+    if given == ["pairs"]:
+        space = pairs_space(keys["pairs"], starts, trajectories)
+    elif given == ["start", "trajectory"]:
+        space = Grid([starts.space(keys["start"]), trajectories.space(keys["trajectory"])])
+    else:
+        raise ValueError("a search of a field needs both start and trajectory, or else pairs")
+    subject = {"name": name, "field": description(field), "reading": reading.describe()}
+    return FieldSource(field, reading, limit), space, subject
+
+
+def _family(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts:
+    source = FamilySource(keys["family"], limit)
+    space = Positions("coefficients", source.names, folder).space(keys.get("coefficients", {}))
+    return source, space, {"name": "a = {a}, b = {b}".format_map(keys["family"])}
+
+
+def _formulas(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts:
+    name, blind = keys["formulas"], keys.get("blind", False)
+    if not isinstance(name, str | Path):
+        raise ValueError("formulas must be the name of a file")
+    if not isinstance(blind, bool) or (blind and limit):
+        raise ValueError("blind must be true or false, and a blind search takes no limit")
+    space = Spool(read_formulas(folder / name))
+    if not space.count:
+        raise ValueError(f"{name} holds no formulas")
+    source = FormulaSource(limit, uses_own_limits=not blind, uses_own_depths="depth" not in keys)
+    return source, space, {"name": Path(name).name}

@@ -1,0 +1,203 @@
+"""The starts, trajectories and coefficients of a search, in each form that they may be given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flint import fmpq
+
+from modulon.cmf import rational
+from modulon.cmf.expressions import quote
+from modulon.cmf.field import coordinates, whole
+from modulon.cmf.sweep.keys import check_keys, integer
+from modulon.cmf.sweep.records import Layout, Record, column_name, is_own_header, read_records
+from modulon.cmf.sweep.spaces import Grid, Progression, Sample, Space
+from modulon.cmf.sweep.spool import Spool
+
+_OPTIONS = ("each", "file", "offset", "sample", "seed")
+
+
+class BadRow(NamedTuple):
+    """Stands in a space for a line of a file that could not be read."""
+
+    line: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Positions:
+    """Reads the value of one key of a search. Members are lists of fmpq, in the axes' order."""
+
+    key: str
+    axes: tuple[str, ...]
+    folder: Path
+
+    def space(self, given: Any) -> Space:
+        if isinstance(given, str | Path):
+            space: Space = self._file(given, None)
+        elif isinstance(given, Mapping):
+            space = self._table({str(key): value for key, value in given.items()})
+        elif isinstance(given, Iterable):
+            space = self._list(iter(given))
+        else:
+            raise ValueError(f"{self.key} must be a table of axes, a list or the name of a file")
+        if not space.count:
+            raise ValueError(f"{self.key} is empty")
+        return space
+
+    def point(self, given: Any) -> list[fmpq]:
+        if isinstance(given, str) and "=" in given:  # as a cell of a result table has it
+            given = dict(re.findall(r"(\w+)=(\S+)", given))
+        return [self._checked(x) for x in coordinates(self.axes, given, self.key)]
+
+    def _checked(self, value: fmpq) -> fmpq:
+        if self.key == "trajectory":
+            whole(value)
+        return value
+
+    def _table(self, given: dict[str, Any]) -> Space:
+        options = {k: given.pop(k) for k in _OPTIONS if k in given and k not in self.axes}
+        noun = "coefficient" if self.key == "coefficients" else "axis"
+        check_keys(given, (*self.axes, *_OPTIONS), self.key, noun)
+        if "file" in options:
+            if given or "each" in options:
+                raise ValueError(f"{self.key} takes a file or values for its axes, not both")
+            offset = self.point(options["offset"]) if "offset" in options else None
+            return sampled(self._file(options["file"], offset), options)
+        if "offset" in options:
+            raise ValueError(f"offset in {self.key} goes with a file")
+        for axis in self.axes:
+            if axis not in given and "each" not in options:
+                raise ValueError(f"{self.key} has no values for the {noun} {axis}")
+        columns = [self._values(axis, given.get(axis, options.get("each"))) for axis in self.axes]
+        return sampled(Grid(columns), options)
+
+    def _values(self, axis: str, given: Any) -> Space:
+        try:
+            if isinstance(given, Mapping):
+                values: Space = _progression(given)
+            elif isinstance(given, range):
+                count = max(0, -((given.start - given.stop) // given.step))
+                values = Progression(fmpq(given.start), fmpq(given.step), count)
+            else:
+                listed = given if _is_collection(given) else [given]
+                values = Spool(self._checked(rational.number(x)) for x in listed)
+            for index in range(min(2, values.count)):
+                self._checked(values[index])
+            if not values.count:
+                raise ValueError("there are no values")
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{self.key}.{axis}: {error}") from None
+        return values
+
+    def _list(self, given: Iterator[Any]) -> Space:
+        first = list(islice(given, 1))
+        if first and not _is_collection(first[0]):  # the coordinates of a single point
+            return Spool([self.point([*first, *islice(given, len(self.axes))])])
+        return Spool(map(self.point, chain(first, given)))
+
+    def _file(self, name: Any, offset: list[fmpq] | None) -> Space:
+        def read(data: Any) -> list[list[fmpq]]:
+            point = self.point(self._coordinates(data))
+            return [point if offset is None else [*map(sum, zip(point, offset, strict=True))]]
+
+        def is_header(names: list[str]) -> bool:
+            keyed = {column_name(axis) for axis in self.axes} <= {*names}
+            return keyed or self.key in names or "nums" in names
+
+        def is_data(cells: list[str]) -> bool:
+            try:
+                return bool(coordinates(self.axes, cells, self.key))
+            except ValueError:
+                return False
+
+        layout = Layout(f"a header with the columns {', '.join(self.axes)}", is_header, is_data)
+        return _file_space(self.folder, name, layout, read)
+
+    def _coordinates(self, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        if self.key in data:
+            return data[self.key]
+        if "nums" in data:
+            tops = coordinates(self.axes, data["nums"], "list of nums")
+            bottoms = coordinates(self.axes, data.get("dens", [1] * len(tops)), "list of dens")
+            if not all(bottoms):
+                raise ValueError("a denominator is 0")
+            return [top / bottom for top, bottom in zip(tops, bottoms, strict=True)]
+        named = {column_name(key): value for key, value in data.items()} | data
+        spellings = [(axis, axis if axis in named else column_name(axis)) for axis in self.axes]
+        return {axis: named[spelling] for axis, spelling in spellings if spelling in named}
+
+
+def pairs_space(given: Any, starts: Positions, trajectories: Positions) -> Space:
+    """Members are [start, trajectory], from a list or from a file."""
+
+    def read(data: Any) -> list[Any]:
+        if isinstance(data, Mapping) and isinstance(data.get("sources"), list):  # as in euler2ai
+            pairs = [(start, trajectory) for trajectory, start in map(_two, data["sources"])]
+        elif isinstance(data, Mapping):
+            pairs = [_two([data[key] for key in ("start", "trajectory") if key in data])]
+        else:
+            pairs = [_two(data)]
+        return [[starts.point(start), trajectories.point(along)] for start, along in pairs]
+
+    if isinstance(given, str | Path):
+        layout = Layout(
+            "a header with the columns start and trajectory",
+            lambda names: {"start", "trajectory"} <= {*names} or "sources" in names,
+            lambda cells: False,
+        )
+        return _file_space(starts.folder, given, layout, read)
+    if isinstance(given, Mapping) or not isinstance(given, Iterable):
+        raise ValueError("pairs must be a list of starts with trajectories, or the name of a file")
+    return Spool(chain.from_iterable(map(read, given)))
+
+
+def sampled(space: Space, options: Mapping[str, Any]) -> Space:
+    if options.get("sample") is None:
+        if options.get("seed") is not None:
+            raise ValueError("seed goes with sample, the number of members to draw")
+        return space
+    seed = integer(options.get("seed", 0), "seed", 0)
+    return Sample(space, integer(options["sample"], "sample", 1), seed)
+
+
+def _file_space(folder: Path, name: Any, layout: Layout, read: Callable[[Any], list[Any]]) -> Space:
+    if not isinstance(name, str | Path):
+        raise ValueError(f"file must be the name of a file, not {quote(str(name))}")
+
+    def members(record: Record) -> list[Any]:
+        try:
+            if isinstance(record.data, ValueError):
+                raise record.data
+            return [] if is_own_header(record.data) else read(record.data)
+        except (TypeError, ValueError) as error:
+            return [BadRow(record.line, f"{name}, line {record.line}: {error}")]
+
+    return Spool(chain.from_iterable(map(members, read_records(folder / name, layout))))
+
+
+def _progression(given: Mapping[str, Any]) -> Progression:
+    check_keys(given, ("from", "to", "step"), "a range")
+    if "from" not in given or "to" not in given:
+        raise ValueError("a range needs both from and to")
+    first, last, step = map(rational.number, (given["from"], given["to"], given.get("step", 1)))
+    if not step or (last - first) / step < 0:
+        raise ValueError(f"steps of {step} do not lead from {first} to {last}")
+    return Progression(first, step, int(((last - first) / step).floor()) + 1)
+
+
+def _two(data: Any) -> tuple[Any, Any]:
+    if not isinstance(data, list | tuple) or len(data) != 2:
+        raise ValueError(f"expected a start and a trajectory, not {quote(str(data))}")
+    return data[0], data[1]
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)

@@ -1,0 +1,164 @@
+"""The three things that can be swept: a field, a family of formulas, and a file of formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from flint import fmpq, fmpq_mpoly
+
+from modulon.cmf import expressions, pcf, rational
+from modulon.cmf.field import CMF, step_of
+from modulon.cmf.limits import Limit
+from modulon.cmf.measure import Prepared
+from modulon.cmf.rational import RationalFunction
+from modulon.cmf.reading import Reading
+from modulon.cmf.results import WalkError
+from modulon.cmf.sweep.formula_files import Formula
+from modulon.cmf.sweep.keys import check_keys
+from modulon.cmf.sweep.positions import BadRow
+from modulon.cmf.sweep.rows import Row
+from modulon.cmf.sweep.screen import Floats, FloatWalks
+from modulon.cmf.walks import Walk, pole
+
+
+class Candidate(NamedTuple):
+    labels: Row
+    """The columns that say which walk it is."""
+    walk: Prepared
+    depth: int | None = None
+    """If it has one of its own."""
+
+
+class Source(Protocol):
+    """Makes the walk for each member of a search's space."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The keys of a candidate's labels."""
+
+    def candidate(self, member: Any) -> Candidate: ...
+
+
+@dataclass(frozen=True)
+class FieldSource:
+    field: CMF
+    reading: Reading
+    limit: Limit | None
+    columns = ("start", "trajectory")
+
+    def candidate(self, member: Any) -> Candidate:
+        parts = [member] * 2 if isinstance(member, BadRow) else member
+        labels = {
+            name: None if isinstance(part, BadRow) else _by_name(self.field.axes, part, kind)
+            for name, part, kind in zip(self.columns, parts, (str, int), strict=True)
+        }
+        for part in parts:
+            if isinstance(part, BadRow):
+                return Candidate(labels | {"line": part.line}, WalkError("error", part.message))
+        try:
+            return Candidate(labels, self.reading.walk(step_of(self.field, *parts), self.limit))
+        except ValueError as error:
+            return Candidate(labels, WalkError("error", str(error)))
+
+
+@dataclass(frozen=True)
+class FormulaSource:
+    limit: Limit | None
+    """For the rows that give none."""
+    uses_own_limits: bool
+    uses_own_depths: bool
+    columns = ("line", "name", "a", "b")
+
+    def candidate(self, member: Formula) -> Candidate:
+        labels = {column: getattr(member, column) for column in self.columns}
+        limit = (member.limit if self.uses_own_limits else None) or self.limit
+        labels["limit"] = limit.text if isinstance(limit, Limit) else limit
+        try:
+            if member.problem:
+                raise ValueError(member.problem)
+            depth = member.own_depth() if self.uses_own_depths else None
+        except ValueError as error:
+            return Candidate(labels, WalkError("error", str(error)))
+        return Candidate(labels, pcf.prepare((member.a, member.b), limit), depth)
+
+
+class FamilySource:
+    """Continued fractions in which every name but n is a coefficient."""
+
+    columns = ("coefficients", "a", "b")
+
+    def __init__(self, given: Any, limit: Limit | None) -> None:
+        if not isinstance(given, Mapping):
+            raise ValueError('family must be a table such as { a = "c0 + c1*n", b = "n^2" }')
+        check_keys(given, ("a", "b"), "family")
+        if len(given) != 2:
+            raise ValueError("family needs both a and b")
+        names = expressions.names(given["a"]) | expressions.names(given["b"])
+        self.names = tuple(sorted(names - {"n"}))
+        if len(self.names) > rational.MAX_VARIABLES:
+            raise ValueError(f"a family may have at most {rational.MAX_VARIABLES} coefficients")
+        context = rational.ring(["n", *self.names])
+        self._terms = [rational.function(given[term], context) for term in "ab"]
+        self._limit = limit
+
+    def candidate(self, member: Any) -> Candidate:
+        if isinstance(member, BadRow):
+            return Candidate({"line": member.line}, WalkError("error", member.message))
+        labels, terms = self.labelled(member)
+        if terms is None:
+            return Candidate(labels, pole(0))
+        walk = pcf.fraction_walk(*terms)
+        return Candidate(
+            labels, replace(walk, limit=self._limit) if isinstance(walk, Walk) else walk
+        )
+
+    def labelled(self, point: Sequence[fmpq]) -> tuple[Row, list[RationalFunction] | None]:
+        """The labels of a member, and its a and b unless they divide by zero."""
+        labels = {"coefficients": _by_name(self.names, point, str)}
+        values = dict(zip(self.names, point, strict=True))
+        try:
+            terms = [term.substitute(values) for term in self._terms]
+        except ValueError:
+            return labels, None
+        return labels | {"a": str(terms[0]), "b": str(terms[1])}, terms
+
+    def float_walks(self, points: Sequence[Any]) -> FloatWalks | None:
+        """A whole batch for the float pass with no symbolic work, if a and b are polynomials."""
+        if not all(term.denominator.is_one() for term in self._terms):
+            return None
+        if any(isinstance(point, BadRow) for point in points):
+            return None
+        a, b = (term.numerator for term in self._terms)
+        n, *others = a.context().gens()
+        n_terms = 1 + max(0, a.degrees()[0], b.degrees()[0])
+        steps = np.zeros((len(points), 2, 2, n_terms))
+        rows, columns = np.zeros((2, len(points), 2, 2))
+        try:
+            values = np.array([[*map(float, point)] for point in points])
+            steps[:, 0, 1] = _coefficients(b.compose(n + 1, *others), values, n_terms)
+            steps[:, 1, 1] = _coefficients(a.compose(n + 1, *others), values, n_terms)
+            rows[:, 0, 1] = _coefficients(a, values, n_terms)[:, 0]
+        except (OverflowError, FloatingPointError):
+            return None
+        steps[:, 1, 0, 0] = rows[:, 0, 0] = rows[:, 1, 1] = columns[:, :, 1] = 1
+        return FloatWalks(steps, rows, columns)
+
+
+@np.errstate(over="raise", invalid="raise")
+def _coefficients(polynomial: fmpq_mpoly, values: Floats, n_terms: int) -> Floats:
+    """Its coefficients in n, for each row of values of the other variables."""
+    coefficients = np.zeros((len(values), n_terms))
+    for (power, *exponents), factor in polynomial.terms():
+        term = np.full(len(values), float(factor))
+        for column, exponent in enumerate(map(int, exponents)):
+            if exponent:
+                term *= values[:, column] ** exponent
+        coefficients[:, int(power)] += term
+    return coefficients
+
+
+def _by_name(names: Sequence[str], point: Sequence[fmpq], kind: type) -> dict[str, Any]:
+    return dict(zip(names, map(kind, point), strict=True))

@@ -1,0 +1,132 @@
+"""The step of a walk through a field: the product of unit steps along a trajectory."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from flint import fmpq, fmpq_poly
+
+from modulon.cmf import matrices, rational
+from modulon.cmf.matrices import Matrix
+from modulon.cmf.steps import Step
+
+MAX_UNIT_STEPS = 1000
+
+_PLANE = rational.ring(["n", "e"])
+
+Polynomial = Any  # fmpq_poly on a line, which is the faster, and fmpq_mpoly elsewhere
+Point = Sequence[Polynomial]
+
+
+class Quotient(NamedTuple):
+    """A matrix of rational functions. A denominator of zero means that it is undefined."""
+
+    entries: Matrix
+    denominator: Polynomial
+
+    def reduced(self) -> Quotient:
+        if not self.denominator:
+            return self
+        common = matrices.content(self.entries, self.denominator)
+        return Quotient(matrices.divide(self.entries, common), self.denominator / common)
+
+    def univariate(self) -> Quotient:
+        entries = [[rational.univariate(entry) for entry in row] for row in self.entries]
+        return Quotient(entries, rational.univariate(self.denominator))
+
+
+class Rule(Protocol):
+    """How a field makes its matrices."""
+
+    axes: tuple[str, ...]
+    parameters: tuple[str, ...]  # those that have no value yet
+    size: int
+
+    def unit_step(self, axis: int, sign: int, point: Point) -> Quotient:
+        """The matrix of one step from a point: polynomials for the axes, then the parameters."""
+
+    def substitute(self, values: dict[str, fmpq]) -> Rule: ...
+
+    def describe(self) -> dict[str, Any]:
+        """The field as a search file writes it."""
+
+
+def step_along(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> Step:
+    """T(n), the matrix that leads from start + n * trajectory to the next such point."""
+    if sum(map(abs, trajectory)) > MAX_UNIT_STEPS:
+        raise ValueError(f"a trajectory may have at most {MAX_UNIT_STEPS} unit steps")
+    product = _on_the_line(rule, start, trajectory) or _as_a_limit(rule, start, trajectory)
+    if product is None:
+        return Step.undefined(rule.size)
+    return Step.of(*product)
+
+
+def _on_the_line(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> Quotient | None:
+    """Takes any unit step that is defined for general n, until none is left or none is defined."""
+    one = fmpq_poly([1])
+    point = [fmpq_poly([s, t]) for s, t in zip(start, trajectory, strict=True)]
+    left = list(trajectory)
+    product = Quotient(matrices.identity(rule.size, one), one)
+    while any(left):
+        for axis, sign in _choices(left):
+            unit = rule.unit_step(axis, sign, point)
+            if unit.denominator:
+                break
+        else:
+            return None
+        entries = matrices.multiply(product.entries, unit.entries)
+        product = Quotient(entries, product.denominator * unit.denominator).reduced()
+        point[axis] += sign
+        left[axis] -= sign
+    return product
+
+
+def _choices(left: Sequence[int]) -> list[tuple[int, int]]:
+    axes = sorted((axis for axis in range(len(left)) if left[axis]), key=lambda k: -abs(left[k]))
+    return [(axis, 1 if left[axis] > 0 else -1) for axis in axes]
+
+
+def _as_a_limit(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> Quotient | None:
+    """Walks a parallel line a distance e away, where every step is defined, and lets e go to 0.
+
+    The poles of the unit steps cancel if the whole step is regular on the line. If it is not, the
+    limit is infinite or depends on the side from which it is taken, so two sides must agree.
+    """
+    first = _limit_from(0, rule, start, trajectory)
+    second = first and _limit_from(1, rule, start, trajectory)
+    if first is None or second is None:
+        return None
+    for row, other in zip(first.entries, second.entries, strict=True):
+        if [x * second.denominator for x in row] != [x * first.denominator for x in other]:
+            return None
+    return first
+
+
+def _limit_from(
+    side: int, rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]
+) -> Quotient | None:
+    n, e = _PLANE.gens()
+    draw = random.Random(side).getrandbits
+    point = [s + n * t + e * draw(48) for s, t in zip(start, trajectory, strict=True)]
+    left, units = list(trajectory), []
+    while any(left):
+        axis, sign = _choices(left)[0]
+        units.append(rule.unit_step(axis, sign, point).reduced())
+        point[axis] += sign
+        left[axis] -= sign
+    if not all(unit.denominator for unit in units):
+        return None
+
+    orders = [min(power for _, power in unit.denominator.monoms()) for unit in units]
+    pole, ignored = e ** sum(orders), e ** (sum(orders) + 1)
+    entries, denominator = matrices.identity(rule.size, e**0), e**0
+    for unit, order in zip(units, orders, strict=True):
+        entries = matrices.multiply(entries, [[x % ignored for x in row] for row in unit.entries])
+        entries = [[x % ignored for x in row] for row in entries]
+        denominator *= unit.denominator / e**order % e
+        entries, denominator = Quotient(entries, denominator).reduced()
+    if any(x % pole for row in entries for x in row):
+        return None
+    return Quotient(matrices.divide(entries, pole), denominator).univariate()

@@ -1,0 +1,129 @@
+"""Expression trees as LaTeX, for notebooks, and as MathML, which browsers draw unaided.
+
+Only numbers and names that the grammar accepted reach the output, so it needs no escaping.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from modulon.cmf.expressions import Call, Chain, Name, Node, Number, Power
+
+
+class _Notation(NamedTuple):
+    """Format strings, and the names that are written as symbols."""
+
+    number: str
+    name: str
+    subscript: str
+    function: str
+    root: str
+    power: str
+    fraction: str
+    brackets: str
+    plus: str
+    minus: str
+    times: str
+    symbols: dict[str, str]
+
+
+_LATEX = _Notation(
+    number="{}",
+    name="{} ",
+    subscript="{}_{{{}}}",
+    function=r"\operatorname{{{}}}",
+    root=r"\sqrt{{{}}}",
+    power="{{{}}}^{{{}}}",
+    fraction=r"\frac{{{}}}{{{}}}",
+    brackets=r"\left({}\right)",
+    plus=" + ",
+    minus=" - ",
+    times=r" \cdot ",
+    symbols={"pi": r"\pi", "zeta": r"\zeta", "gamma": r"\Gamma", "EulerGamma": r"\gamma"}
+    | {"E": "e", "Catalan": "G", "GoldenRatio": r"\varphi", "_": r"\_"},
+)
+_MATHML = _Notation(
+    number="<mn>{}</mn>",
+    name="<mi>{}</mi>",
+    subscript="<msub>{}<mn>{}</mn></msub>",
+    function="<mi>{}</mi>",
+    root="<msqrt>{}</msqrt>",
+    power="<msup><mrow>{}</mrow><mrow>{}</mrow></msup>",
+    fraction="<mfrac><mrow>{}</mrow><mrow>{}</mrow></mfrac>",
+    brackets='<mrow><mo stretchy="false">(</mo>{}<mo stretchy="false">)</mo></mrow>',
+    plus="<mo>+</mo>",
+    minus="<mo>&minus;</mo>",
+    times="<mo>&sdot;</mo>",
+    symbols={"pi": "&pi;", "zeta": "&zeta;", "gamma": "&Gamma;", "EulerGamma": "&gamma;"}
+    | {"E": "e", "Catalan": "G", "GoldenRatio": "&phi;", "_": "_"},
+)
+
+
+def latex(node: Node) -> str:
+    return _write(node, _LATEX)
+
+
+def mathml(node: Node) -> str:
+    """An element for each term of a sum, so that a long one can break between lines."""
+    is_sum = isinstance(node, Chain) and node.is_sum
+    terms = _terms(node, _MATHML) if isinstance(node, Chain) and is_sum else [_write(node, _MATHML)]
+    lead = ["", *["<mspace></mspace>"] * len(terms)]  # keeps a leading sign a binary operator
+    return "<wbr>".join(
+        f'<math displaystyle="true">{space}{term}</math>'
+        for space, term in zip(lead, terms, strict=False)
+    )
+
+
+def _write(node: Node, notation: _Notation) -> str:
+    match node:
+        case Number(text):
+            return notation.number.format(text)
+        case Name(name):
+            if indexed := re.fullmatch(r"([A-Za-z]+)_?([0-9]+)", name):
+                return notation.subscript.format(notation.name.format(indexed[1]), indexed[2])
+            plain = name.replace("_", notation.symbols["_"])
+            return notation.name.format(notation.symbols.get(name, plain))
+        case Call("sqrt", argument):
+            return notation.root.format(_write(argument, notation))
+        case Call(name, argument):
+            symbol = notation.symbols.get(name)
+            head = notation.name.format(symbol) if symbol else notation.function.format(name)
+            return head + notation.brackets.format(_write(argument, notation))
+        case Power(base, exponent):
+            below = _write(base, notation)
+            if isinstance(base, Chain | Power):
+                below = notation.brackets.format(below)
+            return notation.power.format(below, _write(exponent, notation))
+        case Chain(links):
+            if node.is_sum:
+                return "".join(_terms(node, notation))
+            top = _product([x for operator, x in links if operator == "*"], notation)
+            bottom = _product([x for operator, x in links if operator == "/"], notation)
+            return notation.fraction.format(top, bottom) if bottom else top
+
+
+def _terms(node: Chain, notation: _Notation) -> list[str]:
+    terms: list[str] = []
+    for operator, operand in node.links:
+        sign = notation.minus if operator == "-" else notation.plus if terms else ""
+        terms.append(sign + _operand(operand, notation))
+    return terms
+
+
+def _product(factors: list[Node], notation: _Notation) -> str:
+    if len(factors) == 1:
+        return _write(factors[0], notation)
+    parts: list[str] = []
+    for factor in factors:
+        base = factor.base if isinstance(factor, Power) else factor
+        runs_together = isinstance(base, Number) or (isinstance(base, Chain) and not base.is_sum)
+        parts.append(
+            (notation.times if parts and runs_together else "") + _operand(factor, notation)
+        )
+    return "".join(parts)
+
+
+def _operand(node: Node, notation: _Notation) -> str:
+    text = _write(node, notation)
+    return notation.brackets.format(text) if isinstance(node, Chain) and node.is_sum else text

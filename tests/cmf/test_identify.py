@@ -1,0 +1,56 @@
+import csv
+import random
+
+import pytest
+from flint import ctx
+from hypothesis import given
+from hypothesis import strategies as st
+from support import shared_data
+
+from modulon import cmf
+from modulon.cmf.limits import Limit
+from modulon.cmf.relations import CONSTANTS
+
+
+def digits(text, count=80):
+    return Limit.of(text).ball(600).str(count, radius=False)
+
+
+def agree(first, second):
+    with ctx.workprec(2000):
+        return abs(Limit.of(first).ball(2000) - Limit.of(second).ball(2000)) < 1e-300
+
+
+@pytest.mark.parametrize(
+    "text", ["6/zeta(3)", "1 - sqrt(2)", "(1 + E)/(E - 1)", "22/7", "(sqrt(5) + 1)/2", "-pi**2/6"]
+)
+def test_familiar_limits(text):
+    assert agree(cmf.identify(digits(text)), text)
+
+
+@given(st.tuples(*[st.integers(-(10**6), 10**6).filter(bool)] * 4), st.sampled_from(CONSTANTS))
+def test_mobius_images(integers, constant):
+    text = "({1}*({0}) + {2})/({3}*({0}) + {4})".format(constant, *integers)
+    assert agree(cmf.identify(digits(text)), text)
+
+
+@pytest.mark.parametrize("count", [12, 20, 40, 80])
+def test_random_digits_get_no_name(count):
+    draw = random.Random(count)
+    assert not any(cmf.identify(f"1.{draw.randrange(10**count):0{count}}") for _ in range(40))
+
+
+def test_a_relation_that_fails_on_later_digits_is_not_reported():
+    assert cmf.identify(digits("4/pi + 10**-70")) is None
+
+
+def test_other_constants():
+    assert cmf.identify(digits("3/tan(1)")) is None
+    assert cmf.identify(digits("3/tan(1)"), ["tan(1)"]) == "3/tan(1)"
+
+
+def test_published_limits_are_recovered():
+    with shared_data("cmf/pcfs.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if float(row["convergence_rate"] or 0) > 0.5]
+    for row, result in zip(rows, cmf.deltas(rows, 600), strict=True):
+        assert agree(cmf.identify(result.value), row["limit"])

@@ -1,0 +1,91 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+from support import ROOT
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def report(cli, tmp_path):
+    def run(results):
+        status, _, err = cli("report", results, "-o", tmp_path / "page.html")
+        assert (status, err) == (0, "")
+        page = Page(tmp_path / "page.html")
+        assert not {"script", "link", "img"} & {*page.tags}
+        assert not {"src", "href", "onerror"} & page.attributes
+        return page
+
+    return run
+
+
+@pytest.mark.parametrize(("name", "n_curves"), [("out.jsonl", 12), ("out.csv", 0)])
+def test_a_sweep_of_a_field(cli, report, tmp_path, name, n_curves):
+    _, out, _ = cli("search", ROOT / "examples/zeta3.toml", "--depth", 60, "-o", tmp_path / name)
+    page = report(tmp_path / name)
+    assert (page.tags.count("rect"), page.tags.count("polyline")) == (16, n_curves)
+    assert "48 walks: 45 ok, 3 rational" in page.text
+    assert out.split()[-1] in page.text  # the best delta
+    assert "mfrac" in page.tags
+    assert "\N{GREEK SMALL LETTER ZETA}" in page.text
+
+
+def test_a_curve_ends_at_the_delta_of_its_row(cli, report, tmp_path):
+    (tmp_path / "s.toml").write_text(
+        'field = "4F3_z1"\nstart = [2, 2, 2, 2, 4, 4, 4]\ntrajectory = [1, 1, 1, 1, 2, 2, 2]\n'
+        'inverse_transpose = true\ncolumn = 0\ntarget = "zeta(3)"\ndepth = 100'
+    )
+    [row] = json.loads(cli("search", tmp_path / "s.toml", "-o", tmp_path / "o.jsonl", "--json")[1])
+    text = report(tmp_path / "o.jsonl").text.replace("\N{MINUS SIGN}", "-")
+    assert f"depth 100, delta {row['delta']:.7g}" in text
+
+
+def test_text_stays_text(cli, report, tmp_path):
+    markup = "<script>alert(1)</script><img src=x onerror=y>"
+    (tmp_path / "<b>.csv").write_text(f"name,a,b\n{markup},1,1\nx,{markup},1\n")
+    cli("delta", tmp_path / "<b>.csv", "--depth", 100, "-o", tmp_path / "out.jsonl")
+    edited = dict.fromkeys(("a", "b", "limit", "value", "kind"), markup)
+    edited |= {"status": "ok", "delta": 2, "start": {markup: markup}, "trajectory": {markup: 1}}
+    with (tmp_path / "out.jsonl").open("a") as file:
+        print(json.dumps(edited), file=file)
+    text = report(tmp_path / "out.jsonl").text
+    assert markup in text
+    assert "Sweep of <b>.csv" in text
+    assert "quadratic" in text
+    assert "Input line 3" in text
+
+
+def test_no_delta_and_a_torn_line(report, tmp_path):
+    (tmp_path / "out.jsonl").write_text('{"status": "pole", "delta": null}\n{"status": "ok", "del')
+    text = report(tmp_path / "out.jsonl").text
+    assert "No walk has a delta" in text
+    assert "Line 2 of the results was passed over" in text
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"format": "modulon-walks", "version": 2}\n', "version 2"),
+        ("a,b\n1,1\n", "expected the output of modulon"),
+        ("", "holds no rows"),
+    ],
+)
+def test_other_files_are_refused(cli, tmp_path, content, cause):
+    (tmp_path / "out.jsonl").write_text(content)
+    status, _, err = cli("report", tmp_path / "out.jsonl")
+    assert status == 1
+    assert cause in err
+    assert not (tmp_path / "out.html").exists()
