@@ -32,6 +32,8 @@ def test_the_largest_entries_do_not_wrap(device):
 def test_very_long_entries(fast_device):
     a = matrices((2, 2), 60000)
     assert (rns.matmul(a, a, device=fast_device) == a @ a).all()
+    small = np.array([[1, -1], [0, 2**62]])
+    assert (rns.matmul(small, a, device=fast_device) == small.astype(object) @ a).all()
 
 
 @pytest.mark.parametrize(

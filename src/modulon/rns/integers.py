@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from modulon.device import arrays
 from modulon.device.arrays import Call
-from modulon.device.base import Device
+from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Gpu
 from modulon.rns import crt, gemm, limbs, moduli, pieces
 from modulon.rns.conversions import Where
@@ -19,6 +19,8 @@ Integers = NDArray[Any]
 
 # On a CPU, a piece of a batch that stays in the cache is faster than a larger one.
 _CPU_PIECE_BYTES = 8 << 20
+# Conversions are quadratic in the bits, so on a CPU longer products are faster by FLINT.
+_CPU_MAX_BITS = 4096
 
 
 def matmul(a: Any, b: Any, *, device: Where = None) -> Integers:
@@ -97,8 +99,21 @@ def _product(device: Device, a: Integers, b: Integers) -> Integers:
         left, right = (
             np.broadcast_to(x, batch + x.shape[-2:]).reshape(-1, *x.shape[-2:]) for x in (a, b)
         )
-        _fill(device, left, right, product, (limbs.bit_length(a), limbs.bit_length(b)))
+        bits = limbs.bit_length(a), limbs.bit_length(b)
+        if device.kind == "cpu" and sum(bits) > _CPU_MAX_BITS:
+            _fill_by_flint(left, right, product)
+        else:
+            _fill(device, left, right, product, bits)
     return product.reshape(*batch, *product.shape[1:])
+
+
+def _fill_by_flint(a: Integers, b: Integers, product: Integers) -> None:
+    from flint import fmpz_mat
+
+    record_kernel("cpu (FLINT)", "rns.matmul")
+    for left, right, result in zip(a, b, product, strict=True):
+        entries = (fmpz_mat(left.tolist()) * fmpz_mat(right.tolist())).entries()
+        result.flat = list(map(int, entries))
 
 
 def _fill(
