@@ -97,6 +97,7 @@ def test_tables_as_people_save_them(folder, text):
         ("1,x\n3,4\n5,6\n", "line 1, column 2"),
         ("1;2\n1.000;4\n", "thousands"),
         ("1,2,3\n3,,4\n", "empty"),
+        ("a,b\n,2\n3,4\n", "line 2, column 1: the cell is empty"),
         ("1,2\n3\n", "line 2: 1 cells"),
         ("1\n2\n3\n", "power of two"),
         ("a,b\n", "no rows"),

@@ -61,7 +61,9 @@ def _read_text(path: FilePath) -> NDArray[np.uint64]:
     margin = next(place for place, cell in enumerate(first.cells) if cell)
     width, words = len(first.cells) - margin, array("Q")
     for line, cells in chain([first], rows):
-        if len(cells) - margin != width or any(cells[:margin]):
+        if any(cells[:margin]):
+            raise ValueError(f"{path}, line {first.line}, column 1: the cell is empty")
+        if len(cells) - margin != width:
             raise ValueError(
                 f"{path}, line {line}: {len(cells)} cells, where line {first.line} "
                 f"has {len(first.cells)}"
