@@ -9,12 +9,19 @@ from ntt_data import P, assert_as_reference, elements
 
 import modulon
 from modulon import ntt
-from modulon.ntt import crt, fields
+from modulon.ntt import crt, fields, products
 
 MODULI = [
     *(2, 3, 10, 17, 65536, 998244353, 10**9 + 7, ntt.BABYBEAR, 2**31 - 1, 2**31, 2**32 - 1, 2**32),
     *(2**32 + 1, 2**45, 2**61 - 1, 2**63, P, 2**64 - 59, 2**64 - 1, math.prod(crt.PRIMES[:2])),
 ]
+
+
+@pytest.fixture(autouse=True, params=["transforms", "schoolbook"])
+def route(request, monkeypatch):
+    """Every test of short factors takes both routes."""
+    monkeypatch.setattr(products, "_PRODUCTS_PER_TERM", 0)
+    monkeypatch.setattr(products, "_PRODUCTS_PER_CALL", 10**7 * (request.param == "schoolbook"))
 
 
 def by_flint(f, g, modulus):
@@ -99,6 +106,11 @@ def test_out_may_hold_the_factors(device, modulus):
     there = modulon.to_device(memory.copy(), device)
     ntt.multiply(there[:4], there[4:], modulus, out=there[:7], device=device)
     assert modulon.to_host(there[:7]).tolist() == by_flint(memory[:4], memory[4:], modulus)
+
+
+def test_the_route_is_the_one_asked_for(fast_device, request):
+    ntt.multiply([1, 2], [3, 4], device=fast_device)
+    assert ("schoolbook" in modulon.last_kernel()) == ("schoolbook" in request.node.name)
 
 
 def test_factors_in_different_places(gpu):

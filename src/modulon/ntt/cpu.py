@@ -72,6 +72,11 @@ class CpuKernels:
         layout = lines.source_pitch, lines.target_pitch, lines.length
         _elementwise("combine", lines.n_lines * lines.length, *arrays, *layout, crt)
 
+    def schoolbook(self, f: Any, g: Any, target: Any, weights: NDArray[np.uint32]) -> None:
+        arguments = f, g, target, target.itemsize, f.shape[1], g.shape[1], target.shape[2], weights
+        grain = _ELEMENTWISE_GRAIN // 8
+        cpu.launch("ntt_elementwise.schoolbook", target.size, *arguments, grain=grain)
+
     def take_rows(self, source: Any, indices: NDArray[np.int64]) -> NDArray[np.uint64]:
         return np.asarray(source[indices])
 

@@ -1,9 +1,9 @@
-"""The primes through which products run when the modulus has no roots of unity of its own.
+"""Reducing a product's integer coefficients modulo any word m, with no division.
 
-Garner's algorithm turns the residues into digits: x = d0 + d1 p0 + d2 p0 p1 + .... The kernels then
-find x mod m with no division. Each digit's weight w is stored as the fraction (w mod m) / m,
-rounded up to 128 bits. Their sum with the digits, mod 1, is (x mod m) / m plus less than 2**-94, so
-m times it rounds down to x mod m.
+A coefficient comes as digits below 2**32 with known weights: powers of 2**32 from a schoolbook sum,
+or 1, p0, p0 p1, ... from Garner's algorithm on its residues. Each weight w is stored as the
+fraction (w mod m) / m, rounded up to 128 bits. Their sum with the digits, mod 1, is (x mod m) / m
+plus less than 2**-93, so m times it rounds down to x mod m.
 """
 
 import math
@@ -26,16 +26,27 @@ def primes_for(modulus: int, terms: int) -> tuple[int, ...]:
     return next(PRIMES[:k] for k in range(1, len(PRIMES) + 1) if math.prod(PRIMES[:k]) > largest)
 
 
+def _weights(weights: list[int], modulus: int) -> NDArray[np.uint32]:
+    """The kernels' `Weights`, as words."""
+    words = np.zeros((len(PRIMES) + 1, 2), np.uint64)
+    for k, weight in enumerate(weights):
+        fraction = -(-(weight % modulus << 128) // modulus)
+        words[k] = fraction % 2**64, fraction >> 64
+    words[-1] = len(weights), modulus
+    return words.ravel().view(np.uint32)
+
+
+@lru_cache(maxsize=64)
+def word_weights(modulus: int) -> NDArray[np.uint32]:
+    """`Weights` for the 32-bit words of a sum of fewer than 2**32 products."""
+    return _weights([RADIX**k for k in range(3 if modulus <= RADIX else 5)], modulus)
+
+
 @lru_cache(maxsize=64)
 def constants(modulus: int, n_primes: int) -> NDArray[np.uint32]:
     """The kernels' `Crt`, as words."""
-    inverses = np.zeros(
-        (len(PRIMES), len(PRIMES) + 1), np.uint32
-    )  # the last column aligns the rest
-    wide = []
+    inverses = np.zeros((len(PRIMES), len(PRIMES)), np.uint32)
     for k, p in enumerate(PRIMES):
         inverses[k, :k] = [pow(earlier, -1, p) * RADIX % p for earlier in PRIMES[:k]]
-        fraction = -(-(math.prod(PRIMES[:k]) % modulus << 128) // modulus)
-        wide += [fraction % 2**64, fraction >> 64]
-    tail = np.array([*wide, n_primes, modulus, 0], np.uint64).view(np.uint32)
-    return np.concatenate([montgomery_constants(PRIMES).ravel(), inverses.ravel(), tail])
+    weights = _weights([math.prod(PRIMES[:k]) for k in range(n_primes)], modulus)
+    return np.concatenate([weights, montgomery_constants(PRIMES).ravel(), inverses.ravel()])

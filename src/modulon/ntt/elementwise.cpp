@@ -69,24 +69,38 @@ void small_prime_pointwise(u64 begin, u64 end, u32* target, const u32* factors,
     pointwise(SmallPrime{*modulus}, begin, end, target, factors);
 }
 
-constexpr u32 MAX_PRIMES = 5;
+constexpr u32 MAX_DIGITS = 5;
 
 // What crt.py prepares.
-struct Crt {
-    Modulus primes[MAX_PRIMES];
-    u32 inverses[MAX_PRIMES][MAX_PRIMES + 1];
-    u64 fractions[MAX_PRIMES][2];
-    u64 n_primes, modulus;
+struct Weights {
+    u64 fractions[MAX_DIGITS][2];
+    u64 n_digits, modulus;
 };
 
-// Adds to target[0, count) the integers with these residues, modulo crt.modulus.
+struct Crt {
+    Weights weights;
+    Modulus primes[MAX_DIGITS];
+    u32 inverses[MAX_DIGITS][MAX_DIGITS];
+};
+
+// The residue of the number whose digits are digits[0], digits[spacing], ...
+INLINE u64 residue(const Weights& weights, const u32* digits, u64 spacing) {
+    u128 fraction = 0;
+    for (u32 k = 0; k < weights.n_digits; ++k) {
+        fraction += load<u128>(weights.fractions[k]) * digits[k * spacing];
+    }
+    const u128 below = u128(u64(fraction)) * weights.modulus >> 64;
+    return ((fraction >> 64) * weights.modulus + below) >> 64;
+}
+
+// Adds to target[0, count) the integers with these residues, modulo the weights' modulus.
 template <class Word>
 INLINE void add_combined(const Crt& crt, const u32* residues, u64 plane, Word* target, u64 count) {
     constexpr u64 RUN = 256;
     for (u64 start = 0; start < count; start += RUN) {
         const u64 size = min(RUN, count - start);
-        u32 digits[MAX_PRIMES][RUN];
-        for (u32 k = 0; k < crt.n_primes; ++k) {
+        u32 digits[MAX_DIGITS][RUN];
+        for (u32 k = 0; k < crt.weights.n_digits; ++k) {
             const SmallPrime field{crt.primes[k]};
             memcpy(digits[k], residues + k * plane + start, size * sizeof(u32));
             for (u32 j = 0; j < k; ++j) {
@@ -97,14 +111,9 @@ INLINE void add_combined(const Crt& crt, const u32* residues, u64 plane, Word* t
                 }
             }
         }
-        const u64 modulus = crt.modulus;
+        const u64 modulus = crt.weights.modulus;
         for (u64 i = 0; i < size; ++i) {
-            u128 fraction = 0;
-            for (u32 k = 0; k < crt.n_primes; ++k) {
-                fraction += load<u128>(crt.fractions[k]) * digits[k][i];
-            }
-            const u128 below = u128(u64(fraction)) * modulus >> 64;
-            const u64 value = ((fraction >> 64) * modulus + below) >> 64;
+            const u64 value = residue(crt.weights, &digits[0][i], RUN);
             const u64 room = modulus - target[start + i];
             target[start + i] = value - room + (modulus & -u64(value < room));
         }
@@ -125,9 +134,45 @@ void combine(u64 begin, u64 end, const u32* residues, void* target, u32 target_b
     });
 }
 
+// Items are the words of the product. All three arrays have the shape (batch, rows, width).
+template <class Word>
+INLINE void sum_products(u64 begin, u64 end, const Word* f, const Word* g, Word* target, u64 f_rows,
+                         u64 g_rows, u64 width, const Weights weights) {
+    const u64 pitch = (f_rows + g_rows - 1) * width;
+    by_lines(begin, end, pitch, [=](u64 batch, u64 first, u64 last) {
+        u64 row = first / width, column = first % width;
+        for (u64 i = first; i < last; ++i) {
+            const u64 least = max(row + 1, g_rows) - g_rows, terms = min(row + 1, f_rows) - least;
+            const Word* rising = f + (batch * f_rows + least) * width + column;
+            const Word* falling = g + (batch * g_rows + row - least) * width + column;
+            u128 sum = 0;
+            u32 carries = 0;
+            for (u64 step = 0; step < terms * width; step += width) {
+                const u128 term = u128(rising[step]) * *(falling - step);
+                sum += term;
+                if (sizeof(Word) == 8) carries += sum < term;
+            }
+            const u32 digits[] = {u32(sum), u32(sum >> 32), u32(sum >> 64), u32(sum >> 96),
+                                  carries};
+            target[batch * pitch + i] = residue(weights, digits, 1);
+            if (++column == width) column = 0, ++row;
+        }
+    });
+}
+
+void schoolbook(u64 begin, u64 end, const void* f, const void* g, void* target, u32 word_bytes,
+                u64 f_rows, u64 g_rows, u64 width, const Weights* weights) {
+    const auto in_words = [=](auto word) {
+        using Word = decltype(word);
+        sum_products(begin, end, static_cast<const Word*>(f), static_cast<const Word*>(g),
+                     static_cast<Word*>(target), f_rows, g_rows, width, *weights);
+    };
+    word_bytes == 4 ? in_words(u32{}) : in_words(u64{});
+}
+
 }  // namespace
 
 EXPORT_KERNELS(KERNEL(resize), KERNEL(goldilocks_pointwise), KERNEL(small_prime_pointwise),
-               KERNEL(combine));
+               KERNEL(combine), KERNEL(schoolbook));
 
 }  // namespace modulon

@@ -1,4 +1,4 @@
-// Copies between lines of 32- and 64-bit words: the GPU's twin of elementwise.cpp.
+// Kernels on 32- or 64-bit words that write one word in each thread: the twin of elementwise.cpp.
 #include "field/modular.cuh"
 
 FN u64 read_word(GLOBAL const u8* words, u32 bytes, u64 i) {
@@ -28,15 +28,34 @@ void resize(GLOBAL const u8* source, u32 source_bytes, GLOBAL u8* target, u32 ta
     write_word(target, target_bytes, global_index(), x);
 }
 
-#define MAX_PRIMES 5
+#define MAX_DIGITS 5
 
 // What crt.py prepares.
 typedef struct {
-    Modulus primes[MAX_PRIMES];
-    u32 inverses[MAX_PRIMES][MAX_PRIMES + 1];
-    u64 fractions[MAX_PRIMES][2];
-    u64 n_primes, modulus;
+    u64 fractions[MAX_DIGITS][2];
+    u64 n_digits, modulus;
+} Weights;
+
+typedef struct {
+    Weights weights;
+    Modulus primes[MAX_DIGITS];
+    u32 inverses[MAX_DIGITS][MAX_DIGITS];
 } Crt;
+
+// The residue of the number with these digits.
+FN u64 residue(GLOBAL const Weights* weights, const u32* digits) {
+    u64 low = 0, high = 0;
+    UNROLL
+    for (u32 k = 0; k < MAX_DIGITS; ++k) {
+        if (k >= weights->n_digits) break;
+        const u64 term = weights->fractions[k][0] * digits[k];
+        low += term;
+        high += mul_high_u64(weights->fractions[k][0], digits[k]) + (low < term);
+        high += weights->fractions[k][1] * digits[k];
+    }
+    const u64 modulus = weights->modulus, below = mul_high_u64(low, modulus);
+    return mul_high_u64(high, modulus) + (high * modulus + below < below);
+}
 
 // Adds to the first `count` words of each line the integers whose residues are in each `plane`.
 KERNEL(THREADS, 1)
@@ -45,11 +64,10 @@ void combine(GLOBAL const u32* RESTRICT residues, GLOBAL u8* target, u32 target_
              GLOBAL const Crt* RESTRICT crt) {
     const u64 line = global_index() / count, i = global_index() - line * count;
     if (line >= n_lines) return;
-    u32 digits[MAX_PRIMES];
-    u64 low = 0, high = 0;
+    u32 digits[MAX_DIGITS] = {0};
     UNROLL
-    for (u32 k = 0; k < MAX_PRIMES; ++k) {
-        if (k >= crt->n_primes) break;
+    for (u32 k = 0; k < MAX_DIGITS; ++k) {
+        if (k >= crt->weights.n_digits) break;
         const u32 p = crt->primes[k].p, negative_inverse = crt->primes[k].negative_inverse;
         u32 digit = residues[k * plane + line * source_pitch + i];
         UNROLL
@@ -58,16 +76,34 @@ void combine(GLOBAL const u32* RESTRICT residues, GLOBAL u8* target, u32 target_
             digit = montgomery_mul(difference, crt->inverses[k][j], p, negative_inverse);
         }
         digits[k] = digit;
-        const u64 term = crt->fractions[k][0] * digit;
-        low += term;
-        high += crt->fractions[k][1] * digit + mul_high_u64(crt->fractions[k][0], digit);
-        high += low < term;
     }
-    const u64 modulus = crt->modulus, below = mul_high_u64(low, modulus);
-    const u64 value = mul_high_u64(high, modulus) + (high * modulus + below < below);
+    const u64 modulus = crt->weights.modulus, value = residue(&crt->weights, digits);
     const u64 place = line * target_pitch + i;
     const u64 room = modulus - read_word(target, target_bytes, place);
     write_word(target, target_bytes, place, value - room + (value < room ? modulus : 0));
+}
+
+// All three arrays have the shape (batch, rows, width), and the target has `count` words.
+KERNEL(THREADS, 1)
+void schoolbook(GLOBAL const u8* f, GLOBAL const u8* g, GLOBAL u8* target, u32 word_bytes,
+                u64 count, u64 f_rows, u64 g_rows, u64 width,
+                GLOBAL const Weights* RESTRICT weights) {
+    const u64 i = global_index(), rows = f_rows + g_rows - 1;
+    if (i >= count) return;
+    const u64 column = i % width, row = i / width % rows, batch = i / width / rows;
+    u64 low = 0, high = 0;
+    u32 carries = 0;
+    for (u64 j = row < g_rows ? 0 : row + 1 - g_rows; j < min_u64(row + 1, f_rows); ++j) {
+        const u64 a = read_word(f, word_bytes, (batch * f_rows + j) * width + column);
+        const u64 b = read_word(g, word_bytes, (batch * g_rows + row - j) * width + column);
+        low += a * b;
+        const u64 upper = mul_high_u64(a, b) + (low < a * b);  // a high word is below 2^64 - 1
+        high += upper;
+        carries += high < upper;
+    }
+    const u32 digits[MAX_DIGITS] = {(u32)low, (u32)(low >> 32), (u32)high, (u32)(high >> 32),
+                                    carries};
+    write_word(target, word_bytes, i, residue(weights, digits));
 }
 
 KERNEL(THREADS, 1)

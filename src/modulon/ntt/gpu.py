@@ -187,6 +187,13 @@ class GpuKernels:
         table = self._gpu.table(("ntt crt", crt.tobytes()), lambda: crt)
         self._launch(_ELEMENTWISE, "combine", lines.n_lines * lines.length, *arrays, *layout, table)
 
+    def schoolbook(self, f: Any, g: Any, target: Any, weights: NDArray[np.uint32]) -> None:
+        table = self._gpu.table(("ntt weights", weights.tobytes()), lambda: weights)
+        shape = target.size, f.shape[1], g.shape[1], target.shape[2]
+        arguments = f, g, target, target.dtype.itemsize, *shape, table
+        groups = groups_for(target.size, _THREADS)
+        self._gpu.launch(_ELEMENTWISE, "schoolbook", groups, _THREADS, *arguments)
+
     def take_rows(self, source: Any, indices: NDArray[np.int64]) -> NDArray[np.uint64]:
         rows = self._gpu.empty((len(indices), source.shape[1]), np.uint64)
         arguments = source, self._gpu.upload(indices), rows, *rows.shape

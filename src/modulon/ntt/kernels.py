@@ -38,5 +38,8 @@ class Kernels(Protocol):
     def combine(self, residues: Any, target: Any, lines: Lines, crt: NDArray[np.uint32]) -> None:
         """Add to the target's lines the integers whose residues are in each plane."""
 
+    def schoolbook(self, f: Any, g: Any, target: Any, weights: NDArray[np.uint32]) -> None:
+        """Multiply (batch, rows, width) arrays of one type, term by term."""
+
     def take_rows(self, source: Any, indices: NDArray[np.int64]) -> NDArray[np.uint64]:
         """Some rows of a matrix of 64-bit words, on the host."""

@@ -16,6 +16,10 @@ from modulon.ntt.kernels import Lines
 
 # A product's transforms are up to twice its length, and five primes' worth are held at once.
 _WORKING_BYTES_PER_TERM = 80
+# On a CPU, a product by transforms over one prime costs as much as this many term-by-term products
+# for each coefficient, and this many to start.
+_PRODUCTS_PER_TERM = 24
+_PRODUCTS_PER_CALL = 50_000
 
 
 def multiply(
@@ -102,22 +106,38 @@ def _multiply(device: Device, f: Any, g: Any, target: Any, modulus: int) -> None
         _reference(f, g, target, modulus)
         return
     batch, length, width = target.shape
-    f_rows, g_rows, size = range(f.shape[1]), range(g.shape[1]), _power_of_two(length)
-    field = fields.find(modulus)
-    if field is not None and size <= 1 << field.two_adicity:
-        product = arrays.empty(device, (batch, size, width), field.dtype)
-        _cyclic_product(device, field, (f, f_rows), (g, g_rows), product, reduce=False)
-        engine.copy_rows(device, product, target)
-        return
+    size, field = _power_of_two(length), fields.find(modulus)
+    if field is not None and size > 1 << field.two_adicity:
+        field = None
+    shorter = min(f.shape[1], g.shape[1], crt.MAX_SIZE // 2)
+    n_words = len(crt.primes_for(modulus, shorter)) if field is None else field.dtype.itemsize // 4
+    transforms_cost = n_words * (_PRODUCTS_PER_TERM * target.size + _PRODUCTS_PER_CALL)
 
+    if shorter * max(f.size, g.size) <= transforms_cost:
+        f, g = (
+            x if x.dtype == target.dtype else engine.resized(device, x, x.shape[1], target.dtype)
+            for x in (f, g)
+        )
+        engine.kernels_for(device).schoolbook(f, g, target, crt.word_weights(modulus))
+    elif field is not None:
+        product = arrays.empty(device, (batch, size, width), field.dtype)
+        runs = (f, range(f.shape[1])), (g, range(g.shape[1]))
+        _cyclic_product(device, field, *runs, product, reduce=False)
+        engine.copy_rows(device, product, target)
+    else:
+        _through_primes(device, f, g, target, modulus)
+
+
+def _through_primes(device: Device, f: Any, g: Any, target: Any, modulus: int) -> None:
+    """A product too long for the primes' roots is a sum of products of runs of the factors."""
     if isinstance(device, Gpu):
         device.clear(target)
     else:
         target.fill(0)
-    # A product too long for the primes' roots is a sum of products of runs of the factors.
-    shorter = min(len(f_rows), len(g_rows), crt.MAX_SIZE // 2)
-    steps = shorter, crt.MAX_SIZE + 1 - shorter
-    f_step, g_step = steps if len(f_rows) <= len(g_rows) else steps[::-1]
+    f, g = (f, g) if f.shape[1] <= g.shape[1] else (g, f)
+    f_rows, g_rows = range(f.shape[1]), range(g.shape[1])
+    f_step = min(len(f_rows), crt.MAX_SIZE // 2)
+    g_step = crt.MAX_SIZE + 1 - f_step
     for i, j in itertools.product(f_rows[::f_step], g_rows[::g_step]):
         runs = (f, f_rows[i : i + f_step]), (g, g_rows[j : j + g_step])
         _add_product(device, *runs, target, modulus)

@@ -21,6 +21,12 @@ _KNOWN_TRANSFORMS = {
     GOLDILOCKS: "29cdb8a4361a af775f8f7aa1 baf21cc2bdf9 2b78f456500c 3a15ea06981d",
     BABYBEAR: "a17428ed0e7b 565a7799b643 1e1aa7b3712b 01dcedb75389 03147d12a1f6",
 }
+_KNOWN_PRODUCTS = {
+    (GOLDILOCKS, 999): "6f239eaf0efd",
+    (998244353, 999): "aa73c45b8d3c",
+    (2**64 - 1, 999): "270b5072e04f",
+    (2**64 - 1, 9): "6df1948750e0",
+}
 
 
 def _sample(modulus: int, *shape: int) -> NDArray[np.uint64]:
@@ -51,13 +57,11 @@ def _transforms(p: int, device: Device) -> None:
 
 
 def _products(device: Device) -> None:
-    for modulus, known in {
-        GOLDILOCKS: "62de7fe18557",
-        998244353: "ba3477a0d13e",
-        2**64 - 1: "7103df672e71",
-    }.items():
-        product = ntt.multiply(_sample(modulus, 2000), _sample(modulus, 99), modulus, device=device)
-        _expect_digest(f"a product modulo {modulus}", product, known)
+    """By transforms over each kind of field, through five primes, and term by term."""
+    for (modulus, terms), known in _KNOWN_PRODUCTS.items():
+        f, g = _sample(modulus, 3000), _sample(modulus, terms)
+        product = ntt.multiply(f, g, modulus, device=device)
+        _expect_digest(f"a product by {terms} terms modulo {modulus}", product, known)
 
 
 def _extended_rows(device: Device) -> None:
