@@ -35,13 +35,14 @@ def run(
     plan: "Plan", device: str, output: Path | None, *, as_json: bool, verbose: bool, in_order: bool
 ) -> None:
     """Print the ranking, or with `in_order` every row. Fails if no input row could be used."""
-    from modulon.cmf.sweep.rows import writing_rows
+    from modulon.cmf.sweep.evaluator import repays_a_gpu
+    from modulon.cmf.sweep.output import writing_rows
     from modulon.cmf.sweep.run import Sweep
     from modulon.device import registry
 
     if as_json and str(output) == "-":
         raise ValueError("--json and -o - would both write to standard output")
-    sweep = Sweep(plan, registry.fastest(device, worth_a_gpu=False))
+    sweep = Sweep(plan, registry.fastest(device, worth_a_gpu=repays_a_gpu(plan)))
     prints_table = not as_json and str(output) != "-"
     lists_all = in_order and plan.top is None and (not output or plan.space.count <= _TABLE_ROWS)
     waiting: list[Row] = []
