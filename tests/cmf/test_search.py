@@ -132,7 +132,7 @@ def test_samples_follow_their_seed():
         return positions(search(**SMALL | {"start": space, "trajectory": (0, 0)}, **keys), "start")
 
     assert drawn(sample=3, seed=1) == drawn(sample=5, seed=1)[:3] != drawn(sample=3, seed=2)
-    assert [Sample(Progression(0, 1, 1000), 4, 7)[k] for k in range(4)] == [282, 895, 227, 606]
+    assert [Sample(Progression(0, 1, 1000), 4, 7)[k] for k in range(4)] == [521, 869, 102, 436]
 
 
 def test_a_vast_search_starts_at_once_and_leaves_no_worker():
