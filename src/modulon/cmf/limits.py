@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from flint import arb, ctx
+from flint import arb
 
 from modulon.cmf import expressions
 from modulon.cmf.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
+from modulon.cmf.precision import working_precision
 
 CONSTANTS: dict[str, Callable[[], arb]] = {
     "pi": arb.pi,
@@ -60,7 +61,7 @@ def _read(text: str) -> Limit:
 
 @functools.lru_cache(maxsize=64)
 def _enclose(limit: Limit, bits: int) -> arb:
-    with ctx.workprec(bits):
+    with working_precision(bits):
         return _evaluate(limit.tree)
 
 

@@ -12,10 +12,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from flint import arb, arb_mat, ctx, fmpq, fmpz_mat
+from flint import arb, arb_mat, fmpq, fmpz_mat
 
 from modulon.cmf import convergence, products, rational
 from modulon.cmf.limits import Limit
+from modulon.cmf.precision import working_precision
 from modulon.cmf.products import Factors, Route
 from modulon.cmf.results import Convergent, Delta, WalkError
 from modulon.cmf.walks import Walk
@@ -50,7 +51,7 @@ def deltas(walks: Sequence[Prepared], depth: int, device: Device) -> list[Delta]
         return [0, depth] if without_tail else [0, depth, (3 * depth + 1) // 2, 2 * depth]
 
     def finish(walk: Walk, stretches: list[Factors]) -> Delta:
-        with ctx.workprec(_WORKING_BITS):
+        with working_precision(_WORKING_BITS):
             return _delta(walk, depth, stretches)
 
     return _run(walks, device, cuts, finish, Delta)
@@ -154,7 +155,7 @@ def _moves(walk: Walk, depth: int, rows: fmpz_mat, value: fmpq, tail: list[Facto
     while True:
         is_exact = 4 * bits > exact_bits
         kind = fmpz_mat if is_exact else arb_mat
-        with ctx.workprec(bits):
+        with working_precision(bits):
             first, second = (products.multiply([*map(kind, factors)]) for factors in tail)
             middle, columns = kind(rows) * first, kind(walk.columns)
             moves = _Moves(next_move, move(middle * columns), move(middle * (second * columns)))
@@ -170,7 +171,7 @@ def _error(limit: Limit, value: fmpq, gap: arb | None) -> arb:
     allowed = _DECIMAL_TOLERANCE * arb(value.q).log()
     for _ in range(5):
         ball = limit.ball(bits)
-        with ctx.workprec(bits):
+        with working_precision(bits):
             error = ball - arb(value)
         if error.is_finite() and not error.is_zero() and error.rel_accuracy_bits() >= _CERTAIN_BITS:
             return error

@@ -10,10 +10,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from flint import arb, ctx, fmpq, fmpz_mat, fmpz_poly
+from flint import arb, fmpq, fmpz_mat, fmpz_poly
 
 from modulon.cmf import products
 from modulon.cmf.limits import Limit
+from modulon.cmf.precision import working_precision
 from modulon.cmf.products import Route
 from modulon.cmf.walks import Walk
 from modulon.device.base import Device
@@ -49,13 +50,13 @@ def ball_of(decimal: str) -> arb:
     """A walk's `value`, good to one unit in its last place even if it has no decimal point."""
     mantissa, _, exponent = decimal.partition("e")
     n_decimals = 20 if decimal == "0" else len(mantissa.partition(".")[2])
-    with ctx.workprec(_WORKING_BITS):
+    with working_precision(_WORKING_BITS):
         return arb(decimal) + arb(0, 1) * arb(10) ** (int(exponent or 0) - n_decimals)
 
 
 def algebraic(value: arb) -> tuple[int, str] | None:
     """The degree and the expression of a number that is rational or quadratic."""
-    with ctx.workprec(_WORKING_BITS):
+    with working_precision(_WORKING_BITS):
         for relation in _relations([arb(1), value, value * value]):
             for factor, _ in fmpz_poly(relation).factor()[1]:
                 if not factor(value).contains(0):
@@ -68,7 +69,7 @@ def algebraic(value: arb) -> tuple[int, str] | None:
 
 def mobius(value: arb, constants: Sequence[Limit]) -> str | None:
     """An irrational number as a quotient of two linear forms in the first constant that fits."""
-    with ctx.workprec(_WORKING_BITS):
+    with working_precision(_WORKING_BITS):
         for constant in constants:
             c = constant.ball(_WORKING_BITS)
             for a, b, d, e in _relations([c, arb(1), -value * c, -value]):
@@ -95,7 +96,7 @@ def initial_values(
 def _rows_leading_to(target: Limit, before: list[Any], after: list[Any]) -> list[list[int]] | None:
     size = len(after)
     bits = 4 * size * _SEEN_BITS_PER_NUMBER
-    with ctx.workprec(bits):
+    with working_precision(bits):
         pivot = max(range(size), key=lambda k: abs(after[k]))
         if not (before[pivot] and after[pivot]):
             return None
