@@ -16,6 +16,7 @@ TOPICS = (
     "ntt",
     "merkle",
     "aes",
+    "aes_study",
     "rns",
     "cmf",
 )  # fmt: skip
