@@ -84,17 +84,36 @@ def test_padded_batches(device):
     assert cipher.decrypt(texts, ivs, padding=True, device=device) == ragged
 
 
-@pytest.mark.parametrize("iv_size", [12, 20])
-def test_gcm_batch_with_shared_and_own_aad(device, iv_size):
+@pytest.mark.parametrize("resident", [False, True])
+@pytest.mark.parametrize(("iv_size", "tag_size"), [(12, 16), (12, 13), (20, 8)])
+def test_gcm_batch_with_shared_and_own_aad(device, iv_size, tag_size, resident):
     key, data = key_for("GCM"), as_array(noise(2 * 3 * 40)).reshape(2, 3, 40)
     ivs, aads = (as_array(noise(6 * n)).reshape(2, 3, n) for n in (iv_size, 19))
+    cipher = aes.GCM(key, tag_size=tag_size)
+    source = modulon.to_device(data, device) if resident else data
     for aad in (aads, b"shared"):
-        texts, tags = aes.GCM(key).encrypt(data, ivs, aad, device=device)
-        assert tags.shape == (2, 3, 16)
+        sealed, own_tags = cipher.encrypt(source, ivs, aad, device=device)
+        texts, tags = modulon.to_host(sealed), modulon.to_host(own_tags).copy()
+        assert tags.shape == (2, 3, tag_size)
         for at in np.ndindex(2, 3):
             own = aad if isinstance(aad, bytes) else bytes(aad[at])
-            expected = openssl("GCM", key, bytes(data[at]), bytes(ivs[at]), own)
-            assert (bytes(texts[at]), bytes(tags[at])) == expected
+            text, tag = openssl("GCM", key, bytes(data[at]), bytes(ivs[at]), own)
+            assert (bytes(texts[at]), bytes(tags[at])) == (text, tag[:tag_size])
+        opened = cipher.decrypt(sealed, ivs, own_tags, aad, device=device)
+        assert np.array_equal(modulon.to_host(opened), data)
+        for byte in (0, -1):
+            forged = tags.copy()
+            forged[1, 1, byte] ^= 0x80
+            with pytest.raises(VerificationError, match="message 4"):
+                cipher.decrypt(sealed, ivs, forged, aad, device=device)
+
+
+def test_long_gcm_batch_with_its_aad_on_the_card(design):
+    key = key_for("GCM")
+    rows = [as_array(noise(150 * n)).reshape(150, n) for n in (70, 12, 300)]
+    tags = aes.GCM(key).encrypt(*(modulon.to_device(array, design) for array in rows))[1]
+    expected = [openssl("GCM", key, *map(bytes, row))[1] for row in zip(*rows, strict=True)]
+    assert [bytes(tag) for tag in modulon.to_host(tags)] == expected
 
 
 def test_a_bad_tag_names_its_message():

@@ -18,7 +18,6 @@ def test_study_keeps_its_data_and_charts(gpu, tmp_path, monkeypatch):
     optional_module("matplotlib")
     monkeypatch.setattr(designs_gpu, "GROUP_THREADS", (32,))
     monkeypatch.setattr(aes_study, "_SMALL_SIZES", (4096, 8192))
-    monkeypatch.setattr(aes_study, "_MAX_CALLS", 1)
     monkeypatch.setattr(traffic.shutil, "which", lambda name: None)
     rows = list(aes_study.rows(registry.get(gpu), Settings(quick=True, folder=tmp_path)))
     assert len(rows) == 4

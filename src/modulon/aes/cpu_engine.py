@@ -106,20 +106,18 @@ class CpuEngine(HostEngine):
 
         return absorb
 
-    def suits_whole_gcm(self, target: Array | None, source: Array, aad: Array) -> bool:
-        """Whether `whole_gcm` can take these arrays, and would keep the threads as busy."""
-        if DeviceArray in (type(target), type(source), type(aad)):
-            return False
-        longest = max(source.shape[1], aad.shape[1])
-        return longest <= GRAIN_BYTES or (
-            longest < STREAMING_BYTES and len(source) >= min(cpu.threads(), _ENOUGH_THREADS)
-        )
-
     def whole_gcm(
-        self, target: Bytes | None, source: Bytes, j0s: Bytes, aad: Bytes, action: Action
-    ) -> Bytes:
-        """All of GCM in one launch, a message to a thread. Rows may have gaps. Returns the tags."""
+        self, target: Bytes | None, source: Array, j0s: Array, aad: Array, action: Action
+    ) -> Bytes | None:
+        """One launch, a message to a thread, where that keeps the threads busy."""
+        if isinstance(source, DeviceArray) or DeviceArray in (type(target), type(aad)):
+            return None
         (rows, length), (aad_rows, aad_length) = source.shape, aad.shape
+        longest = max(length, aad_length)
+        if longest > GRAIN_BYTES and (
+            longest >= STREAMING_BYTES or rows < min(cpu.threads(), _ENOUGH_THREADS)
+        ):
+            return None
         tags = np.empty((rows, BLOCK), np.uint8)
         cpu.launch(
             "aes.gcm",

@@ -78,6 +78,15 @@ class Engine(ABC):
     def gcm(self, target: Any, source: Any, counters: Bytes, action: Action) -> Absorb:
         """CTR and the hash of the ciphertext. `Action.HASH` uses neither target nor counters."""
 
+    def whole_gcm(
+        self, target: Any, source: Any, j0s: Array, aad: Array, action: Action
+    ) -> Array | None:
+        """All of GCM at once, giving the tags; or None, with nothing done, if that does not suit.
+
+        These arrays may be anywhere, and rows on the host may have gaps.
+        """
+        return None
+
     @abstractmethod
     def integers(self, target: Any, counter: Bytes, modulus: int) -> None:
         """Fill a flat uint64 array, one keystream block to an integer."""

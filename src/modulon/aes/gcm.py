@@ -8,11 +8,12 @@ import numpy as np
 
 from modulon.aes import lists, routing
 from modulon.aes.cipher import Cipher
-from modulon.aes.cpu_engine import CpuEngine
 from modulon.aes.engine import Action, Bytes, Engine, advance, as_row, blocks_in
+from modulon.aes.gpu_engine import counters_after, tags_agree
 from modulon.aes.incremental import Incremental
 from modulon.aes.modes import DeviceName
 from modulon.aes.operands import Operands, host_bytes, is_list_of_messages, whole_number
+from modulon.aes.padding import columns
 from modulon.aes.reference import BLOCK, length_block
 from modulon.device import arrays, registry
 from modulon.device.gpu import Array, DeviceArray
@@ -55,9 +56,11 @@ class GCM(Cipher):
             engine = self._engine(call.device)
             target, j0s, aad_rows = _prepare(call, engine, iv, aad)
             rows = call.rows(target), call.rows(call.source)
-            tags = seal(engine, *rows, j0s, aad_rows)[:, : self._tag_size]
+            tags = seal(engine, *rows, j0s, aad_rows)
+            if self._tag_size < BLOCK:
+                tags = columns(tags, 0, self._tag_size)
             if not call.batch:
-                return call.finish(target), tags.tobytes()
+                return call.finish(target), bytes(arrays.move(tags, None))
             return call.finish(target), call.result(tags.reshape(*call.batch, self._tag_size))
 
     def decrypt(
@@ -80,7 +83,7 @@ class GCM(Cipher):
         with Operands(data, out, device) as call:
             engine = self._engine(call.device)
             target, j0s, aad_rows = _prepare(call, engine, iv, aad)
-            tags = arrays.move(call.per_message(tag, "tag"), None).copy()
+            tags = arrays.duplicate(call.per_message(tag, "tag"))
             rows = call.rows(target), call.rows(call.source)
             unseal(engine, *rows, j0s, aad_rows, tags, self._tag_size, in_place=call.in_place)
             return call.finish(target)
@@ -113,15 +116,15 @@ class GCM(Cipher):
             aads = [host_bytes(aad, "aad")] * len(messages)
         stacked = lists.all_buffers(messages)
         texts = [bytes(message) for message in messages] if stacked else messages
-        columns = [texts, ivs, aads] if tags is None else [texts, ivs, tags, aads]
+        fields = [texts, ivs, aads] if tags is None else [texts, ivs, tags, aads]
         crypt = self.encrypt if tags is None else self.decrypt
 
         def work(positions: list[int]) -> Iterable[Any]:
             try:
                 if len(positions) == 1:
-                    return [crypt(*(column[positions[0]] for column in columns), device=device)]
-                arrays_ = (lists.stack([column[i] for i in positions]) for column in columns)
-                result = crypt(*arrays_, device=device)
+                    return [crypt(*(field[positions[0]] for field in fields), device=device)]
+                batch = (lists.stack([field[i] for i in positions]) for field in fields)
+                result = crypt(*batch, device=device)
             except BadTagError as error:
                 raise BadTagError(positions[error.index], error.reason) from None
             if tags is None:
@@ -130,7 +133,7 @@ class GCM(Cipher):
 
         if not stacked:
             return lists.in_groups(range(len(texts)), work)
-        return lists.in_groups([tuple(map(len, row)) for row in zip(*columns, strict=True)], work)
+        return lists.in_groups([tuple(map(len, row)) for row in zip(*fields, strict=True)], work)
 
 
 class BadTagError(VerificationError):
@@ -144,11 +147,14 @@ class BadTagError(VerificationError):
         return f"the tag of message {self.index} {self.reason}"
 
 
-def _prepare(call: Operands, engine: Engine, iv: Any, aad: Any) -> tuple[Array, Bytes, Array]:
-    ivs = arrays.move(call.ivs(iv, size=None), None)
+def _prepare(call: Operands, engine: Engine, iv: Any, aad: Any) -> tuple[Array, Array, Array]:
+    ivs = call.ivs(iv, size=None)
     aad_rows = call.per_message(aad, "aad", shared=True)
     _check_lengths(call.length, aad_rows.shape[1])
-    j0s = first_blocks(engine, ivs)
+    if len(ivs) > 1 and ivs.shape[1] == _USUAL_IV_BYTES and call.home is call.device:
+        j0s: Array = counters_after(arrays.move(ivs, call.device), 1, True)
+    else:
+        j0s = first_blocks(engine, arrays.move(ivs, None))
     target = call.target(call.source.size)
     if aad_rows.size and arrays.overlap(aad_rows, target):
         aad_rows = arrays.duplicate(aad_rows)
@@ -184,11 +190,11 @@ def _hash_aad(engine: Engine, aad: Array, n_messages: int) -> Bytes:
     return states if len(aad) == n_messages else np.repeat(states, n_messages, axis=0)
 
 
-def _run(engine: Engine, target: Any, source: Any, j0s: Bytes, aad: Any, action: Action) -> Bytes:
+def _run(engine: Engine, target: Any, source: Any, j0s: Any, aad: Array, action: Action) -> Array:
     """One pass over the messages, which gives their tags. Rows on the host may have gaps."""
-    if isinstance(engine, CpuEngine) and engine.suits_whole_gcm(target, source, aad):
-        return engine.whole_gcm(target, source, j0s, aad, action)
-    states = _hash_aad(engine, aad, len(source))
+    if (tags := engine.whole_gcm(target, source, j0s, aad, action)) is not None:
+        return tags
+    j0s, states = arrays.move(j0s, None), _hash_aad(engine, aad, len(source))
     has_gaps = isinstance(target, np.ndarray) and not target.flags.c_contiguous
     packed = np.empty(target.shape, np.uint8) if has_gaps else target
     routing.gcm(engine, packed, source, advance(j0s, 1, True), action, states)
@@ -198,13 +204,13 @@ def _run(engine: Engine, target: Any, source: Any, j0s: Bytes, aad: Any, action:
     return states
 
 
-def seal(engine: Engine, target: Array, source: Array, j0s: Bytes, aad: Array) -> Bytes:
+def seal(engine: Engine, target: Array, source: Array, j0s: Array, aad: Array) -> Array:
     """Encrypt rows, and return their full tags."""
     return _run(engine, target, source, j0s, aad, Action.ENCRYPT)
 
 
 def verify(
-    engine: Engine, source: Array, j0s: Bytes, aad: Array, tags: Bytes, tag_size: int = BLOCK
+    engine: Engine, source: Array, j0s: Array, aad: Array, tags: Array, tag_size: int = BLOCK
 ) -> None:
     """Check the tags of rows without decrypting them."""
     _compare(_run(engine, None, source, j0s, aad, Action.HASH), tags, tag_size)
@@ -214,9 +220,9 @@ def unseal(
     engine: Engine,
     target: Array,
     source: Array,
-    j0s: Bytes,
+    j0s: Array,
     aad: Array,
-    tags: Bytes,
+    tags: Array,
     tag_size: int = BLOCK,
     *,
     in_place: bool = False,
@@ -241,19 +247,23 @@ def wipe(array: Array) -> None:
         array.fill(0)
 
 
-def _compare(computed: Bytes, given: Bytes, tag_size: int) -> None:
+def _compare(computed: Array, given: Array, tag_size: int) -> None:
     """The right tag of a forged message is a secret, so it is compared blind and then wiped."""
     try:
         if len(given) and given.shape[1] != tag_size:
             raise BadTagError(0, f"has {given.shape[1]} bytes, but tag_size is {tag_size}")
-        expected = np.ascontiguousarray(computed[:, :tag_size])
-        if given.size and not hmac.compare_digest(expected.data.cast("B"), given.tobytes()):
-            wrong = np.bitwise_or.reduce(expected ^ given, axis=1) != 0
-            expected.fill(0)
+        if given.size == 0 or (isinstance(computed, DeviceArray) and tags_agree(computed, given)):
+            return
+        cut = computed if tag_size == BLOCK else columns(computed, 0, tag_size)
+        expected, claimed = arrays.move(cut, None), arrays.move(given, None)
+        if not hmac.compare_digest(expected.data.cast("B"), claimed.tobytes()):
+            wrong = np.bitwise_or.reduce(expected ^ claimed, axis=1) != 0
+            wipe(expected)
+            wipe(cut)
             reason = "is wrong: the key, IV or aad differs, or the data has been changed"
             raise BadTagError(int(wrong.argmax()), reason)
     finally:
-        computed.fill(0)
+        wipe(computed)
 
 
 class _Encryptor(Incremental):

@@ -10,6 +10,8 @@
 
 #define LOADS_AHEAD (HASH_TABLE ? 4 : 1)
 
+FN Block as_block(Wide halves) { return from_halves(halves.low, halves.high); }
+
 // The x^0 coefficient is the top bit of byte 0. As big-endian integers, elements are therefore
 // mirrored: their product comes out one bit low, and the reduction shifts right.
 FN Block multiply(Block first, Block second) {
@@ -63,7 +65,7 @@ FN Block multiply_by_table(SHARED_POINTER const Block* table, Block element) {
 KERNEL(THREADS, RESIDENT_GROUPS)
 void fold(GLOBAL Block* folded, GLOBAL const u8* source, u64 rows, i64 length, u64 lanes,
           const Wide power) {
-    const Block multiplier = from_halves(power.low, power.high);
+    const Block multiplier = as_block(power);
 #if HASH_TABLE
     LARGE_SHARED(Block, table, 256 * 16);
     fill_table(table, multiplier);
@@ -103,3 +105,19 @@ void fold(GLOBAL Block* folded, GLOBAL const u8* source, u64 rows, i64 length, u
     wipe_shared((SHARED_POINTER u32*)table, 4 * 256 * 16);
 #endif
 }
+
+#if !HASH_TABLE
+// Turns each E(J0) into its tag, given the text and the associated data folded to one block each.
+// The associated data may be null, or with a step of 0 the same for all. `shift` is H to the number
+// of blocks in the text.
+KERNEL(THREADS, RESIDENT_GROUPS)
+void finish_tags(GLOBAL Block* tags, GLOBAL const Block* texts, GLOBAL const Block* aads, u64 rows,
+                 u32 aad_step, const Wide hash_key, const Wide shift, const Wide lengths) {
+    for (u64 row = global_index(); row < rows; row += global_size()) {
+        Block sum = texts[row];
+        if (aads) sum = xor_blocks(sum, multiply(aads[row * aad_step], as_block(shift)));
+        sum = xor_blocks(multiply(sum, as_block(hash_key)), as_block(lengths));
+        tags[row] = xor_blocks(tags[row], multiply(sum, as_block(hash_key)));
+    }
+}
+#endif

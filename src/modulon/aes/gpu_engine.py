@@ -1,6 +1,9 @@
 """The GPU devices: lays jobs out for the kernels. Nothing here waits for a lone message."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +21,7 @@ from modulon.aes.engine import (
 )
 from modulon.aes.kernels_gpu import TILE_BLOCKS, TWEAK_SPACING, WARP, run_helper
 from modulon.aes.key import Key
-from modulon.aes.reference import BLOCK
+from modulon.aes.reference import BLOCK, length_block
 from modulon.device import arrays
 from modulon.device.gpu import Array, DeviceArray, Gpu, groups_for
 
@@ -33,6 +36,22 @@ _FOLD_STEPS = 8  # the fewest products that a thread makes in one fold
 _LINE_BLOCKS = 8  # neighbouring lanes that read one cache line
 _TWEAKS_PER_THREAD = 64
 _ONE = b"\x80".ljust(BLOCK, b"\0")  # in GHASH's field
+
+
+def counters_after(ivs: DeviceArray, n_blocks: int, narrow: bool) -> DeviceArray:
+    """`advance` on the card, by fewer than 2**64 blocks. Short rows are filled up with zeros."""
+    rows, size = ivs.shape
+    counters = ivs.device.empty((rows, BLOCK), np.uint8)
+    run_helper("advance_counters", rows, counters, ivs, rows, size, n_blocks, narrow)
+    return counters
+
+
+def tags_agree(computed: DeviceArray, given: Array) -> bool:
+    """Whether each given tag is the start of its computed one."""
+    gpu, (rows, size) = computed.device, given.shape
+    wrong = gpu.zeros(1, np.uint32)
+    run_helper("compare_tags", rows, wrong, computed, arrays.move(given, gpu), rows, size)
+    return not gpu.download(wrong)[0]
 
 
 class GpuEngine(Engine):
@@ -191,12 +210,7 @@ class GpuEngine(Engine):
     def gcm(
         self, target: DeviceArray, source: DeviceArray, counters: Bytes, action: Action
     ) -> Absorb:
-        if action is not Action.ENCRYPT:
-            folded = self._fold(source, record=action is Action.HASH)
-        if action is not Action.HASH:
-            self.ctr(target, source, counters, 0, True)
-        if action is Action.ENCRYPT:
-            folded = self._fold(target, record=False)
+        folded = self._crypt_and_fold(target, source, counters, action, HOST_HASH_BYTES)
         n_blocks = blocks_in(source.shape[1])
 
         def absorb(states: Bytes) -> None:
@@ -209,23 +223,77 @@ class GpuEngine(Engine):
 
         return absorb
 
-    def _fold(self, messages: DeviceArray, record: bool) -> DeviceArray:
-        """Short rows with the same GHASH. Like the powers of H, they are as secret as the key."""
+    def whole_gcm(
+        self, target: DeviceArray | None, source: Array, j0s: Array, aad: Array, action: Action
+    ) -> DeviceArray | None:
+        """A batch that is on the card: its tags are made there, and nothing waits."""
+        gpu = self.device
+        if not isinstance(source, DeviceArray) or source.device is not gpu:
+            return None
+        if len(source) < 2 or source.size == 0 or aad.size > max(source.size, SCRATCH_BYTES):
+            return None
+        firsts, aad_rows = self._blocks_here(j0s), arrays.move(aad, gpu)
+        tags = gpu.empty(firsts.shape, np.uint8)
+        self._parallel("ecb", False, tags.reshape(1, -1), firsts.reshape(1, -1))
+        step = SCRATCH_BYTES // (BLOCK * _LINE_BLOCKS)
+        for first in range(0, len(source), step):
+            part = slice(first, first + step)
+            result = None if target is None else target[part]
+            counters = counters_after(firsts[part], 1, True)
+            texts = self._crypt_and_fold(result, source[part], counters, action, 0)
+            own_aad = aad_rows[part] if len(aad_rows) > 1 else aad_rows
+            self._finish_tags(tags[part], texts, own_aad, source.shape[1])
+        return tags
+
+    def _finish_tags(
+        self, masks: DeviceArray, texts: DeviceArray, aad: DeviceArray, length: int
+    ) -> None:
+        aads = self._fold(aad, 0, record=False) if aad.size else None
+        lengths = as_row(length_block(aad.shape[1], length))
+        with self._power(1) as hash_key, self._power(blocks_in(length)) as shift:
+            arguments = masks, texts, aads, len(masks), len(aad) > 1, hash_key, shift, lengths
+            warps = groups_for(len(masks), WARP)
+            kernels.finish_tags().launch(self.device, warps, *arguments, record=False)
+        self.device.clear(texts)
+        if aads is not None:
+            self.device.clear(aads)
+
+    def _crypt_and_fold(
+        self, target: Any, source: DeviceArray, counters: Array, action: Action, enough: int
+    ) -> DeviceArray:
+        if action is not Action.ENCRYPT:
+            folded = self._fold(source, enough, record=action is Action.HASH)
+        if action is not Action.HASH:
+            self.ctr(target, source, counters, 0, True)
+        if action is Action.ENCRYPT:
+            folded = self._fold(target, enough, record=False)
+        return folded
+
+    @contextmanager
+    def _power(self, exponent: int) -> Iterator[Bytes]:
+        """A power of H, wiped afterwards."""
+        power = as_row(_ONE).copy()
+        self.host.join(power, as_row(bytes(BLOCK)), exponent)
+        try:
+            yield power
+        finally:
+            power.fill(0)
+
+    def _fold(self, messages: DeviceArray, enough: int, record: bool) -> DeviceArray:
+        """Rows with the same GHASH, of one block or `enough` bytes in all. They are secret."""
         gpu, longer = self.device, messages
         while True:
             rows, length = longer.shape
             kernel = kernels.fold(self._tables > 0 and longer.size >= HASH_TABLE_BYTES)
             wanted = max(kernel.capacity(gpu) // rows // _LINE_BLOCKS, 1) * _LINE_BLOCKS
             lanes = max(min(wanted, blocks_in(length) // _FOLD_STEPS), 1)
-            power = as_row(_ONE).copy()
-            self.host.join(power, as_row(bytes(BLOCK)), lanes)
             shorter = gpu.empty((rows, lanes * BLOCK), np.uint8)
-            arguments = shorter, longer, rows, length, lanes, power
-            kernel.launch(gpu, groups_for(rows * lanes, WARP), *arguments, record=record)
-            power.fill(0)
+            with self._power(lanes) as power:
+                arguments = shorter, longer, rows, length, lanes, power
+                kernel.launch(gpu, groups_for(rows * lanes, WARP), *arguments, record=record)
             if longer is not messages:
                 gpu.clear(longer)
-            if lanes == 1 or shorter.size <= HOST_HASH_BYTES:
+            if lanes == 1 or shorter.size <= enough:
                 return shorter
             longer = shorter
 

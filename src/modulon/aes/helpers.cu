@@ -1,7 +1,27 @@
-// Small kernels around the cipher: XTS's tweaks and ciphertext stealing, padding, and uniform
-// integers.
+// Small kernels around the cipher: counters, tags, XTS's tweaks and ciphertext stealing, padding,
+// and uniform integers.
 
 #include "aes/blocks.cuh"
+
+// Each IV, filled up with zeros to a counter block, and `amount` blocks later.
+KERNEL(THREADS, 1)
+void advance_counters(GLOBAL Block* counters, GLOBAL const u8* ivs, u64 rows, u32 iv_bytes,
+                      u64 amount, u32 narrow) {
+    const u64 row = global_index();
+    if (row >= rows) return;
+    counters[row] = add_to_counter(load_block(ivs + row * iv_bytes, iv_bytes, 0), amount, narrow);
+}
+
+// Sets `wrong` if any given tag is not the start of its computed one. No byte ends the look early.
+KERNEL(THREADS, 1)
+void compare_tags(GLOBAL u32* wrong, GLOBAL const u8* computed, GLOBAL const u8* given, u64 rows,
+                  u32 tag_bytes) {
+    const u64 row = global_index();
+    if (row >= rows) return;
+    const Block difference = xor_blocks(load_block(computed + 16 * row, tag_bytes, 0),
+                                        load_block(given + tag_bytes * row, tag_bytes, 0));
+    if (half_of(difference, 0) | half_of(difference, 1)) atomic_or_u32(wrong, 1);
+}
 
 // Consecutive 128-bit little-endian sector numbers.
 KERNEL(THREADS, 1)

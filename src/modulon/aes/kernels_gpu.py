@@ -39,8 +39,9 @@ class Group:
 
 BITSLICED = Group(0, 4, resident=4)
 HYBRID = Group(12, 4, resident=1)
-CACHED_HYBRID = Group(12, 4, resident=1)
 SERIAL_TABLES = Group(32, 0, resident=1)
+_HASH_BY_TABLE = "ghash.table", Group(32, 0, resident=1), _HASH_TABLE_WORDS
+_HASH_BY_PRODUCTS = "ghash.products", Group(0, 4, resident=8), 0
 
 
 def table_count(gpu: Gpu) -> int:
@@ -98,7 +99,7 @@ def parallel(mode: str, inverse: bool, tables: int) -> Kernel:
 
 @cache
 def cached_counter(tables: int) -> Kernel:
-    return _cipher_kernel("counter.cu", "cached_ctr", "ctr", CACHED_HYBRID, tables, _CACHE_WORDS)
+    return _cipher_kernel("counter.cu", "cached_ctr", "ctr", HYBRID, tables, _CACHE_WORDS)
 
 
 @cache
@@ -110,11 +111,13 @@ def serial(tables: int) -> Kernel:
 
 @cache
 def fold(by_table: bool) -> Kernel:
-    if by_table:
-        options = "ghash.table", Group(32, 0, resident=1), _HASH_TABLE_WORDS
-    else:
-        options = "ghash.products", Group(0, 4, resident=8), 0
+    options = _HASH_BY_TABLE if by_table else _HASH_BY_PRODUCTS
     return Kernel("ghash.cu", "fold", *options, HASH_TABLE=by_table)
+
+
+@cache
+def finish_tags() -> Kernel:
+    return Kernel("ghash.cu", "finish_tags", *_HASH_BY_PRODUCTS, HASH_TABLE=False)
 
 
 def run_helper(name: str, count: int, target: DeviceArray, *arguments: object) -> None:

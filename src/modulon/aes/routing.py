@@ -5,7 +5,7 @@ from typing import Any
 
 from modulon.aes.cpu_engine import CpuEngine
 from modulon.aes.engine import Absorb, Action, Bytes, Chain, Engine, HostEngine, advance
-from modulon.aes.gpu_engine import GpuEngine
+from modulon.aes.gpu_engine import GpuEngine, counters_after
 from modulon.aes.key import Key
 from modulon.aes.python_engine import PythonEngine
 from modulon.aes.reference import BLOCK
@@ -81,7 +81,9 @@ def ctr(
     def work(result: Any, piece: Any, rows: slice, start: int) -> None:
         n_blocks, skip = divmod(offset + start, BLOCK)
         first = counters[rows]
-        if n_blocks:
+        if isinstance(first, DeviceArray) and 0 < n_blocks < 2**64:
+            first = counters_after(first, n_blocks, narrow)
+        elif n_blocks:
             first = advance(arrays.move(first, None), n_blocks, narrow)
         engine.ctr(result, piece, first, skip, narrow)
 

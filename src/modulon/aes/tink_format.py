@@ -19,7 +19,7 @@ from modulon.aes.keyset import Keyset, StreamingKey
 from modulon.aes.reference import BLOCK
 from modulon.aes.routing import engine_for
 from modulon.aes.streams import Reader, Writer
-from modulon.device import registry
+from modulon.device import arrays, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Array
 from modulon.errors import VerificationError
@@ -71,7 +71,7 @@ class FileCipher:
     def seal(self, target: Bytes, run: Run) -> None:
         rows = target.reshape(len(run.rows), -1)
         tags = gcm.seal(self._engine, rows[:, :-TAG_BYTES], run.rows, self._j0s(run), _NO_AAD)
-        rows[:, -TAG_BYTES:] = tags
+        rows[:, -TAG_BYTES:] = arrays.move(tags, None)
 
     def accepts(self, run: Run) -> bool:
         texts, tags = run.rows[:, :-TAG_BYTES], run.rows[:, -TAG_BYTES:]

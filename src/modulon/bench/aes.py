@@ -34,7 +34,6 @@ GPU_TARGETS = {
 }
 # Tezcan's 2021 kernel on an H200, with the reading and writing of data added.
 TEZCAN = {128: 373, 256: 280}
-_BATCH_MESSAGE_BYTES = 4096
 
 Job = Callable[[Any, Any], object]
 """Takes the data and ``out``."""
@@ -79,7 +78,7 @@ def _into(job: Callable[..., object], device: str | Device, data: Any, out: Any)
     return job(data, out=out, device=device)
 
 
-def _agree(found: DeviceArray, known: NDArray[np.uint8]) -> bool:
+def _agree(found: Any, known: NDArray[np.uint8]) -> bool:
     return np.array_equal(to_host(found).view(np.uint64), known.view(np.uint64))
 
 
@@ -111,17 +110,25 @@ def _gpu_rows(gpu: Gpu, settings: Settings) -> Iterator[Row]:
 def _batch_rows(
     gpu: Gpu, data: NDArray[np.uint8], source: DeviceArray, target: DeviceArray
 ) -> Iterator[Row]:
-    shape = data.size // _BATCH_MESSAGE_BYTES, _BATCH_MESSAGE_BYTES
-    for cipher, iv_size in ((aes.CBC(KEY[:16]), 16), (aes.GCM(KEY[:16]), 12)):
-        name = type(cipher).__name__
-        work = f"AES-128 {name} encrypt, {shape[0]:,} messages of {size_name(shape[1])}"
-        ivs, known = noise(shape[0] * iv_size).reshape(-1, iv_size), np.empty_like(data)
-        own_ivs = gpu.upload(ivs) if name == "CBC" else ivs
-        job = partial(cipher.encrypt, source.reshape(shape), own_ivs, out=target)
-        job()
-        cipher.encrypt(data.reshape(shape), ivs, out=known)
-        confirm(_agree(target, known), work)
-        yield Row(work, str(gpu), data.size / seconds(job, gpu) / 1e9, "GB/s")
+    """Many messages in one call, with their IVs and tags on the card too."""
+    cbc, gcm, known = aes.CBC(KEY[:16]), aes.GCM(KEY[:16]), np.empty_like(data)
+
+    def row(name: str, length: int, job: Callable[[], object], agrees: bool) -> Row:
+        work = f"AES-128 {name}, {data.size // length:,} messages of {size_name(length)}"
+        confirm(agrees, work)
+        return Row(work, str(gpu), data.size / seconds(job, gpu, samples=3, calls=3) / 1e9, "GB/s")
+
+    for cipher, iv_size, length in ((cbc, 16, 4096), (gcm, 12, 256), (gcm, 12, 4096)):
+        ivs = noise(data.size // length * iv_size).reshape(-1, iv_size)
+        own_ivs, texts = gpu.upload(ivs), target.reshape(-1, length)
+        job = partial(cipher.encrypt, source.reshape(-1, length), own_ivs, out=texts)
+        result, expected = job(), cipher.encrypt(data.reshape(-1, length), ivs, out=known)
+        tags_agree = cipher is cbc or _agree(result[1], expected[1])
+        name = f"{type(cipher).__name__} encrypt"
+        yield row(name, length, job, tags_agree and _agree(target, known))
+    opened = gpu.empty(data.size, np.uint8)
+    job = partial(gcm.decrypt, texts, own_ivs, result[1], out=opened)
+    yield row("GCM decrypt", length, job, _agree(job(), data))
 
 
 def _two_way_copy(gpu: Gpu, source: NDArray[np.uint8], target: NDArray[np.uint8]) -> float:

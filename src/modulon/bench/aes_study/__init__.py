@@ -25,7 +25,7 @@ from modulon.device.base import Device
 from modulon.device.gpu import Array, Gpu
 
 SIZES = tuple(4096 * 4**step for step in range(10))
-_SMALL_SIZES = SIZES[:4]
+_SMALL_SIZES = SIZES[:3]
 _CHECKED_BYTES = 8 << 20  # at each end of the largest message
 _SAMPLE_BYTES = 4 << 20  # a short message is repeated, up to _MAX_CALLS times, to fill a sample
 _MAX_CALLS = 20
@@ -49,10 +49,12 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
 def _timings(
     case: Case, run: Run, target: Array, source: Array, sizes: Sequence[int], gpu: Gpu | None
 ) -> Iterator[Record]:
+    is_emulated = gpu is not None and gpu.target.on_cpu
     for size in sizes:
-        calls = min(max(_SAMPLE_BYTES // size, 1), _MAX_CALLS)
+        calls = 1 if is_emulated else min(max(_SAMPLE_BYTES // size, 1), _MAX_CALLS)
         work = partial(run, target[:size], source[:size])
-        taken = seconds(work, gpu, samples=3 if size < 2**28 or gpu else 1, calls=calls)
+        is_slow = is_emulated or (size >= 2**28 and (not gpu or case.design in designs.TEXTBOOK))
+        taken = seconds(work, gpu, samples=1 if is_slow else 3, calls=calls)
         speed = float(f"{size / taken / 1e9:.4g}")
         yield {**case._asdict(), "bytes": size, "seconds": float(f"{taken:.4g}"), "gb_per_s": speed}
 

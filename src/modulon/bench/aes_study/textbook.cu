@@ -5,6 +5,9 @@
 // Set by Python: THREADS, INVERSE, and COUNTER for CTR in place of ECB.
 // `tables` holds the S-box or its inverse, then the round keys.
 
+// Unrolled on processors too, unlike UNROLL: PoCL 3.1 vectorises the rolled loops wrongly.
+#define IN_REGISTERS _Pragma("unroll")
+
 #define SBOX_BYTES 256
 #define TABLE_BYTES (SBOX_BYTES + 15 * 16)
 
@@ -79,7 +82,7 @@ void thread_per_block(GLOBAL Quad* target, GLOBAL const Quad* source, u64 n_bloc
     Quad data = source[block];
 
     u8 state[16], substituted[16];
-    UNROLL
+    IN_REGISTERS
     for (u32 i = 0; i < 16; i++) {
         const u8 input = COUNTER ? counter_byte(counter_high, counter_low, block, i)
                                  : data.word[i / 4] >> 8 * (i % 4);
@@ -87,10 +90,10 @@ void thread_per_block(GLOBAL Quad* target, GLOBAL const Quad* source, u64 n_bloc
     }
     for (u32 round = 1; round <= rounds; round++) {
         SHARED_POINTER const u8* key = table + key_at(round, rounds);
-        UNROLL
+        IN_REGISTERS
         for (u32 i = 0; i < 16; i++)
             substituted[i] = table[state[shifted(i)]] ^ (INVERSE ? key[i] : 0);
-        UNROLL
+        IN_REGISTERS
         for (u32 i = 0; i < 16; i++) {
             const u8* s = substituted;
             state[i] =
@@ -98,7 +101,7 @@ void thread_per_block(GLOBAL Quad* target, GLOBAL const Quad* source, u64 n_bloc
             state[i] ^= INVERSE ? 0 : key[i];
         }
     }
-    UNROLL
+    IN_REGISTERS
     for (u32 column = 0; column < 4; column++) {
         const u8* s = state + 4 * column;
         const u32 word = s[0] | s[1] << 8 | s[2] << 16 | (u32)s[3] << 24;
