@@ -100,6 +100,7 @@ def test_many_passes(fast_device, p, lengths, monkeypatch):
     for kernels in (cpu.CpuKernels, gpu.GpuKernels):
         monkeypatch.setattr(kernels, "split", lambda *arguments: lengths)
     monkeypatch.setattr(gpu, "_MAX_LOG_FULL_TABLE", 0)
+    monkeypatch.setattr(gpu, "_prepare", gpu._prepare.__wrapped__)
     data = elements((2, 1 << sum(lengths), 3), p)
     keywords = {"modulus": p, "axis": 1, "offset": 11}
     for operation in (ntt.forward, ntt.inverse):
@@ -111,6 +112,11 @@ def test_many_passes(fast_device, p, lengths, monkeypatch):
             assert operation(there, out=there, check=check, **keywords) is there
             assert np.array_equal(modulon.to_host(result), expected)
             assert np.array_equal(modulon.to_host(there), expected)
+    data[1, -1, 2] = p
+    there = modulon.to_device(data.copy(), fast_device)
+    with pytest.raises(ValueError, match=f"is {p};"):
+        ntt.forward(there, out=there, **keywords)
+    assert np.array_equal(modulon.to_host(there), data)
 
 
 @pytest.mark.parametrize("p", FIELDS)

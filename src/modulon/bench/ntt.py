@@ -45,27 +45,28 @@ def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
         """Time on the card what the CPU has confirmed. Plain transforms have a peer."""
         expected = operation(*inputs, **keywords)
         there = [to_device(array, gpu) for array in inputs]
-        out = to_device(np.zeros_like(expected), gpu)
-        run = partial(operation, *there, out=out, **{"check": False, **keywords})
+        run = partial(operation, *there, out=to_device(np.empty_like(expected), gpu), **keywords)
         confirm(np.array_equal(to_host(run()), expected), work)
-        time = seconds(run, gpu, calls=2 if small else 20) * 1e6
+        time = seconds(run, gpu, calls=2 if small or expected.size > 1 << 26 else 20) * 1e6
         plain = operation is ntt.forward and "modulus" not in keywords
         peer = _SPPARK_MICROSECONDS.get(inputs[0].shape) if plain else None
         if peer is None:
             return Row(work, str(gpu), time, "µs")
-        target = peer / 2 if inputs[0].size > tall and "check" not in keywords else None
+        target = peer / 2 if inputs[0].size > tall else None
         return Row(work, str(gpu), time, "µs", _SPPARK, peer, quoted=True, target=target)
 
     vector, name = _random(GOLDILOCKS, long), _power(long)
     yield row(f"NTT {name}", ntt.forward, vector)
-    yield row(f"NTT {name}, with the range check", ntt.forward, vector, check=True)
+    yield row(f"NTT {name}, check=False", ntt.forward, vector, check=False)
     yield row(f"inverse NTT {name}", ntt.inverse, vector)
     yield row(f"BabyBear NTT {name}", ntt.forward, _random(BABYBEAR, long), modulus=BABYBEAR)
     yield row(f"NTT {_power(tall)}", ntt.forward, vector[:tall])
+    yield row(f"NTT {_power(tall)}, check=False", ntt.forward, vector[:tall], check=False)
+    if gpu.free_bytes() > 64 * vector.nbytes and gpu.max_array_bytes >= 16 * vector.nbytes:
+        yield row(f"NTT {_power(16 * long)}", ntt.forward, _random(GOLDILOCKS, 16 * long))
 
     columns, name = _random(GOLDILOCKS, wide, tall), f"{_power(tall)} x {wide}"
     yield row(f"NTT {name}, contiguous columns", ntt.forward, columns, axis=1)
-    yield row(f"NTT {name}, the same with the check", ntt.forward, columns, axis=1, check=True)
     yield row(f"NTT {name}, contiguous rows", ntt.forward, columns.reshape(tall, wide))
     yield row(f"extend {_power(tall)} x 8, blowup 8", ntt.extend, _random(GOLDILOCKS, tall, 8))
     for label, modulus in _PRODUCT_MODULI.items():

@@ -1,6 +1,6 @@
 """The ``cuda`` and ``hip`` devices, through CuPy, which also caches compiled kernels on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from modulon.errors import DeviceError
 
 _INSTALL = {"cuda": "modulon's cuda12 or cuda13 extra", "hip": "ROCm 7 and modulon's rocm extra"}
 _DEFAULT_SHARED_BYTES = 48 << 10
+_NULL = (np.uint64(0),)
 # NVIDIA's other chips run doubles at a 32nd of the single-precision rate, or less.
 _FAST_FP64_CAPABILITIES = (60, 70, 80, 90, 100)
 
@@ -88,6 +89,21 @@ class CupyGpu(Gpu):
         with self.selected():
             self._runtime.memsetAsync(array.address, 0, array.nbytes, self._stream().ptr)
 
+    def download_later(self, array: DeviceArray) -> Callable[[], NDArray[Any]]:
+        runtime, cuda, nbytes = self._runtime, self.cupy.cuda, array.nbytes
+        with self.selected():
+            pinned, stream = cuda.alloc_pinned_memory(nbytes), self._stream()
+            runtime.memcpyAsync(
+                pinned.ptr, array.address, nbytes, runtime.memcpyDeviceToHost, stream.ptr
+            )
+            copied = stream.record()
+
+        def fetch() -> NDArray[Any]:
+            copied.synchronize()
+            return np.ndarray(array.shape, array.dtype, pinned)
+
+        return fetch
+
     def wait(self) -> None:
         with self.selected():
             self._stream().synchronize()
@@ -147,7 +163,7 @@ class CupyGpu(Gpu):
             return self.cupy.RawModule(code=source, options=("-std=c++17",)), {}
 
     def _pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
-        return (np.uint64(0 if array is None else array.address),)
+        return _NULL if array is None else (np.uint64(array.memory.ptr + array.offset),)
 
     def _launch(
         self,
@@ -160,9 +176,8 @@ class CupyGpu(Gpu):
     ) -> None:
         code, kernels = module
         with self.selected():
-            kernel = kernels.get(name)
-            if kernel is None:
-                kernel = kernels[name] = code.get_function(name)
-            if shared_bytes > _DEFAULT_SHARED_BYTES and self.kind == "cuda":
-                kernel.max_dynamic_shared_size_bytes = shared_bytes
+            kernel, allowed = kernels.get(name) or (code.get_function(name), _DEFAULT_SHARED_BYTES)
+            if shared_bytes > allowed and self.kind == "cuda":
+                kernel.max_dynamic_shared_size_bytes = allowed = shared_bytes
+            kernels[name] = kernel, allowed
             kernel((groups,), (threads,), tuple(values), shared_mem=shared_bytes)

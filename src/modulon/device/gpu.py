@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,7 +29,7 @@ _SCALARS: dict[str, Callable[[Any], object]] = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class DeviceArray:
     """A C-contiguous array in a GPU's memory. Reshapes, views and row slices share that memory."""
 
@@ -67,9 +68,10 @@ class DeviceArray:
 
     def reshape(self, shape: int | Sequence[int], *more: int) -> "DeviceArray":
         wanted = (shape, *more) if isinstance(shape, int) else tuple(shape)
-        known = math.prod(size for size in wanted if size != -1)
-        sizes = tuple(self.size // known if size == -1 and known else size for size in wanted)
-        if math.prod(sizes) != self.size or min(sizes, default=0) < 0:
+        sizes, total = wanted, self.size
+        if -1 in wanted and (known := -math.prod(wanted)):
+            sizes = tuple(total // known if size == -1 else size for size in wanted)
+        if math.prod(sizes) != total or (sizes and min(sizes) < 0):
             raise ValueError(f"cannot reshape an array of shape {self.shape} to {wanted}")
         return DeviceArray(self.device, self.memory, self.offset, sizes, self.dtype)
 
@@ -145,6 +147,10 @@ class Gpu(Device, ABC):
         self.copy(host, array)
         return host
 
+    @abstractmethod
+    def download_later(self, array: DeviceArray) -> Callable[[], NDArray[Any]]:
+        """Queue a download, and return what waits for it but not for the work queued after it."""
+
     def table(self, key: Hashable, build: Callable[[], NDArray[Any] | DeviceArray]) -> DeviceArray:
         """A constant that is built once and kept here while it is among those recently used."""
         with self._lock:
@@ -196,25 +202,51 @@ class Gpu(Device, ABC):
         array of its bytes. `shared_bytes` is the size of the kernel's LARGE_SHARED array.
         Housekeeping kernels pass ``record=False`` to stay out of `last_kernel`.
         """
+        self.launcher(
+            program, name, groups, threads, *arguments, shared_bytes=shared_bytes, record=record
+        )()
+
+    def launcher(
+        self,
+        program: Program,
+        name: str,
+        groups: int,
+        threads: int,
+        *last: object,
+        shared_bytes: int = 0,
+        record: bool = True,
+    ) -> Callable[..., None]:
+        """A `launch` to repeat: it has the `last` arguments ready, and takes the first ones."""
         if groups > MAX_GROUPS or threads > self.max_threads:
             raise ValueError(f"{self} cannot run {groups} groups of {threads} threads")
-        if record:
-            record_kernel(str(self), f"{program.label}.{name}")
+        where, label = str(self), f"{program.label}.{name}"
         if groups == 0:
-            return
+            return lambda *first: record_kernel(where, label) if record else None
         module, signatures = self._compiled(program)
+        split = len(signatures[name]) - len(last)
+        parameters = signatures[name][:split]
+        ready = self._values(name, signatures[name][split:], last)
+
+        def run(*first: object, _keeps_alive: object = last) -> None:
+            if record:
+                record_kernel(where, label)
+            values = self._values(name, parameters, first) + ready
+            self._launch(module, name, groups, threads, values, shared_bytes)
+
+        return run
+
+    def _values(
+        self, name: str, parameters: list[Parameter], arguments: Sequence[object]
+    ) -> list[object]:
         values: list[object] = []
-        for parameter, argument in zip(signatures[name], arguments, strict=True):
-            if parameter.is_pointer:
-                if argument is not None and not (
-                    isinstance(argument, DeviceArray) and argument.device is self
-                ):
-                    raise TypeError(f"argument {parameter.name} of {name} is not on {self}")
-                values.extend(self._pointer(argument))
+        for parameter, argument in zip(parameters, arguments, strict=True):
+            if "*" not in parameter.c_type:
+                values.append(_scalar_type(parameter.c_type)(argument))
+            elif argument is None or (type(argument) is DeviceArray and argument.device is self):
+                values += self._pointer(argument)
             else:
-                scalar = _SCALARS.get(parameter.c_type.removeprefix("const "), _struct)
-                values.append(scalar(argument))
-        self._launch(module, name, groups, threads, values, shared_bytes)
+                raise TypeError(f"argument {parameter.name} of {name} is not on {self}")
+        return values
 
     def _compiled(self, program: Program) -> tuple[Any, dict[str, list[Parameter]]]:
         compiled = self._programs.get(program.key)
@@ -281,10 +313,15 @@ class Gpu(Device, ABC):
     ) -> None: ...
 
 
+@cache
+def _scalar_type(c_type: str) -> Callable[[Any], object]:
+    return _SCALARS.get(c_type.removeprefix("const "), _struct)
+
+
 def _struct(argument: Any) -> NDArray[np.void]:
     """One item that spans the argument's bytes: that is how both runtimes take a struct."""
     flat = np.ascontiguousarray(argument).reshape(-1).view(np.uint8)
-    return flat.view(np.dtype((np.void, flat.size)))
+    return flat.view(f"V{flat.size}")
 
 
 def groups_for(count: int, per_group: int) -> int:

@@ -3,7 +3,7 @@
 import threading
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -72,6 +72,19 @@ class OpenclGpu(Gpu):
                 self._cl.enqueue_fill_buffer(
                     self._queue.handle, array.memory, np.uint8(0), array.offset, array.nbytes
                 )
+
+    def download_later(self, array: DeviceArray) -> Callable[[], NDArray[Any]]:
+        host = np.empty(array.shape, array.dtype)
+        with self._memory_errors():
+            copied = self._cl.enqueue_copy(
+                self._queue.handle, host, array.memory, src_offset=array.offset, is_blocking=False
+            )
+
+        def fetch() -> NDArray[Any]:
+            copied.wait()
+            return host
+
+        return fetch
 
     def wait(self) -> None:
         self._queue.finish()

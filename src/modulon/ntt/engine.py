@@ -1,6 +1,7 @@
 """Runs transforms on contiguous (batch, rows, width) arrays in one device's memory."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from modulon.ntt.gpu import GpuKernels
 from modulon.ntt.kernels import Kernels, Lines
 
 
+@cache
 def kernels_for(device: Device) -> Kernels:
     return GpuKernels(device) if isinstance(device, Gpu) else CpuKernels()
 
@@ -34,7 +36,7 @@ def transform(
 
     The source may have a smaller power of two of rows, and is then padded with zeros. Words are
     unsigned, of 32 or 64 bits. If `refuse` is given, a GPU checks the source's range as it reads
-    it; unless that shows all to be well it calls `refuse`, before anything is written to `target`.
+    it; unless that shows all to be well it calls `refuse`, and leaves `target` as it was.
     """
     batch, size, width = target.shape
     if device.kind == "python":
@@ -59,21 +61,21 @@ def transform(
     # the first must leave it alone.
     keep_result = refuse is not None or arrays.same_memory(source, result)
     to_scratch = keep_result or len(passes) % 2 == 1
-    scratch = None
+    scratch = fault = verdict = None
+    if refuse and isinstance(device, Gpu):
+        fault = device.zeros((1,), np.uint32)
     for step in passes[:-1]:
         if to_scratch and scratch is None:
             scratch = _like(device, result, field.dtype)
         written = scratch if to_scratch else result
-        if refuse and isinstance(device, Gpu):
-            fault = device.zeros(1, np.uint32)
-            kernels.run_pass(step, source, written, fault)
-            if device.download(fault)[0]:
-                refuse()
-            refuse = None
-        else:
-            kernels.run_pass(step, source, written)
+        kernels.run_pass(step, source, written, fault)
+        if fault is not None and verdict is None:
+            verdict = fault.device.download_later(fault)
         source, to_scratch = written, not to_scratch
-    kernels.run_pass(passes[-1], source, result)
+    kernels.run_pass(passes[-1], source, result, fault)
+    # The later passes keep the card busy while the host hears from the first.
+    if refuse and verdict and verdict()[0]:
+        refuse()
     if result is not target:
         copy_rows(device, result, target)
 

@@ -1,9 +1,8 @@
 """The prime fields that transforms run over, and their roots of unity."""
 
 import operator
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +14,11 @@ KOALABEAR = 2**31 - 2**24 + 1
 
 # Each convention's root of order 2**32 in Goldilocks. Plonky3's is the generator's power.
 _GOLDILOCKS_ROOTS = {"winterfell": 7277203076849721926, "plonky3": 1753635133440165772}
+_WORD_LIMIT = 2**64
+_WIDE, _NARROW = np.dtype(np.uint64), np.dtype(np.uint32)
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     """The integers modulo `p`, with `top_root` of order ``2**two_adicity``."""
 
     p: int
@@ -29,7 +29,7 @@ class Field:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The word in which kernels hold an element."""
-        return np.dtype(np.uint64 if self.p == GOLDILOCKS else np.uint32)
+        return _WIDE if self.p == GOLDILOCKS else _NARROW
 
     def root(self, size: int) -> int:
         """The root of unity whose order is `size`, a power of two."""
@@ -64,6 +64,8 @@ class Field:
 
 def integer(value: Any, name: str) -> int:
     """An argument as a Python integer, short enough to print in an error."""
+    if type(value) is int and -1 <= value < _WORD_LIMIT:
+        return value
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
     number = operator.index(value)

@@ -50,11 +50,14 @@ FN void transform_registers(Word* v, u32 log_size, u32 spacing, const Field* fie
 // `twist`, `inner` and `outer` multiply the rows before, between and after the stages, and the
 // first and last may be null. With `steps`, `outer` has only each block's first SHARERS twiddles,
 // and each thread makes the rest by a running product.
+//
+// Unless `fault` is null, a transform's first pass sets it if the source is out of range, and the
+// later passes then write nothing.
 KERNEL(THREADS, MIN_GROUPS)
 void pass(GLOBAL const Word* source, GLOBAL Word* target, GLOBAL const Word* RESTRICT twist,
-          GLOBAL const Word* RESTRICT inner, GLOBAL const Word* RESTRICT outer,
-          GLOBAL const Word* RESTRICT steps, GLOBAL u32* fault, u64 n_columns, u64 width,
-          u32 log_blocks, u32 filled, u32 order, Field constants) {
+          GLOBAL const Word* RESTRICT outer, GLOBAL const Word* RESTRICT steps, GLOBAL u32* fault,
+          GLOBAL const Word* RESTRICT inner, u64 n_columns, u64 width, u32 log_blocks, u32 filled,
+          u32 order, u32 is_first, Field constants) {
     const Field* field = &constants;
     const u32 thread = thread_index();
     const u64 first_column = group_index() * COLUMNS, block_mask = ((u64)1 << log_blocks) - 1;
@@ -78,7 +81,7 @@ void pass(GLOBAL const Word* source, GLOBAL Word* target, GLOBAL const Word* RES
             v[i] = i * order % RADIX < present ? input(i * order % RADIX) : 0;
         }
     }
-    if (fault) {
+    if (fault && is_first) {
         bool valid = true;
         UNROLL
         for (u32 i = 0; i < RADIX; ++i) valid &= is_element(v[i], field);
@@ -130,7 +133,7 @@ void pass(GLOBAL const Word* source, GLOBAL Word* target, GLOBAL const Word* RES
         has_factors = !is_last || (outer && !steps);
     }
 
-    if (column >= n_columns) return;
+    if (column >= n_columns || (fault && !is_first && *fault)) return;
     target += column + (block * (LENGTH - 1) + sharer) * width;
     const u64 spacing = STORE_BY_ROWS ? SHARERS : SHARERS * width;
     if (steps) {

@@ -1,7 +1,9 @@
 """Shapes the GPU's passes, makes their tables and launches the kernels."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,8 @@ _POWERS = {
     size: Program("ntt/powers.cu", {"GOLDILOCKS": size == 8, "THREADS": _THREADS})
     for size in (4, 8)
 }
+
+_Table = Callable[[], DeviceArray]
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,72 @@ def _constants(p: int, root: int = 1, radix: int = 1) -> tuple[NDArray[np.uint32
     return np.concatenate([modulus, roots, shoup_quotients(roots, p)]), 1
 
 
+def _filler(
+    gpu: Gpu, field: Field, twiddles: Twiddles, blocks: int, length: int, order: int = 1
+) -> _Table:
+    log_sharers = min(length.bit_length() - 1, 5 if length > 32 else 2)
+    groups = groups_for(blocks << log_sharers, _THREADS)
+    arguments = blocks, length, log_sharers, order, *twiddles, _constants(field.p)[0]
+    program = _POWERS[field.dtype.itemsize]
+    launch = gpu.launcher(program, "twiddles", groups, _THREADS, *arguments, record=False)
+
+    def fill() -> DeviceArray:
+        table = gpu.empty((blocks, length), field.dtype)
+        launch(table)
+        return table
+
+    return fill
+
+
+def _table(gpu: Gpu, field: Field, twiddles: Twiddles, blocks: int, length: int) -> _Table:
+    """Twiddles that stay on the card, unless they belong to one coset among many."""
+    fill = _filler(gpu, field, twiddles, blocks, length)
+    if length > 1 and (twiddles.per_block, twiddles.per_row) != (1, 1):
+        return fill
+    return partial(gpu.table, ("ntt", field.p, twiddles, blocks, length), fill)
+
+
+@lru_cache(maxsize=512)
+def _prepare(
+    gpu: Gpu, step: Pass, target_shape: tuple[int, int, int], source_rows: int
+) -> tuple[Callable[..., None], _Table | None, _Table | None, _Table | None]:
+    """A pass's launch, and how to come by its `twist`, `outer` and `steps`."""
+    field, p, width = step.field, step.field.p, step.stride * target_shape[2]
+    by_rows = width << step.log_blocks == 1, width == 1
+    limits = gpu.max_shared_bytes, gpu.max_threads
+    shape = _shape(field.dtype.itemsize, step.log_length, by_rows, *limits)
+    assert shape is not None
+    radix, sharers = shape.radix, shape.sharers
+    constants, order = _constants(p, pow(step.root, sharers, p), radix)
+
+    twist = inner = outer = steps = None
+    if step.twist != 1:
+        powers = Twiddles(per_block=pow(step.twist, sharers, p), per_row=step.twist)
+        twist = _filler(gpu, field, powers, radix, sharers, order)
+    if sharers > 1:
+        inner = _table(gpu, field, Twiddles(cross=step.root), radix, sharers)()
+    if (twiddles := step.twiddles) is not None:
+        blocks = 1 << step.log_blocks
+        if step.log_blocks + step.log_length <= _MAX_LOG_FULL_TABLE:
+            outer = _table(gpu, field, twiddles, blocks, radix * sharers)
+        else:
+            outer = _table(gpu, field, twiddles, blocks, sharers)
+            strides = pow(twiddles.per_row, sharers, p), pow(twiddles.cross, sharers, p)
+            steps = _table(gpu, field, Twiddles(*strides), blocks, 1)
+
+    n_columns = math.prod(target_shape) >> step.log_length
+    filled = source_rows // step.stride >> step.log_blocks
+    launch = gpu.launcher(
+        shape.program,
+        "pass",
+        groups_for(n_columns, shape.columns),
+        shape.columns * sharers,
+        *(inner, n_columns, width, step.log_blocks, filled, order, step.stride == 1, constants),
+        shared_bytes=shape.shared_bytes,
+    )
+    return launch, twist, outer, steps
+
+
 class GpuKernels:
     """The `Kernels` of one GPU."""
 
@@ -118,74 +188,25 @@ class GpuKernels:
         return even_split(log_size, max(-(-log_size // longest), 1))
 
     def run_pass(self, step: Pass, source: Any, target: Any, fault: Any = None) -> None:
-        gpu, field = self._gpu, step.field
-        p, width = field.p, step.stride * target.shape[2]
-        by_rows = width << step.log_blocks == 1, width == 1
-        limits = gpu.max_shared_bytes, gpu.max_threads
-        shape = _shape(target.dtype.itemsize, step.log_length, by_rows, *limits)
-        assert shape is not None
-        radix, sharers = shape.radix, shape.sharers
-        constants, order = _constants(p, pow(step.root, sharers, p), radix)
-
-        twist = inner = outer = steps = None
-        if step.twist != 1:
-            powers = Twiddles(per_block=pow(step.twist, sharers, p), per_row=step.twist)
-            twist = self._fill(field, powers, radix, sharers, order)
-        if sharers > 1:
-            inner = self._table(field, Twiddles(cross=step.root), radix, sharers)
-        if (twiddles := step.twiddles) is not None:
-            blocks = 1 << step.log_blocks
-            if step.log_blocks + step.log_length <= _MAX_LOG_FULL_TABLE:
-                outer = self._table(field, twiddles, blocks, radix * sharers)
-            else:
-                outer = self._table(field, twiddles, blocks, sharers)
-                strides = pow(twiddles.per_row, sharers, p), pow(twiddles.cross, sharers, p)
-                steps = self._table(field, Twiddles(*strides), blocks, 1)
-
-        n_columns = target.size >> step.log_length
-        filled = source.shape[1] // step.stride >> step.log_blocks
-        gpu.launch(
-            shape.program,
-            "pass",
-            groups_for(n_columns, shape.columns),
-            shape.columns * sharers,
-            *(source, target, twist, inner, outer, steps, fault),
-            *(n_columns, width, step.log_blocks, filled, order, constants),
-            shared_bytes=shape.shared_bytes,
-        )
-
-    def _table(self, field: Field, twiddles: Twiddles, blocks: int, length: int) -> DeviceArray:
-        """Twiddles that stay on the card, unless they belong to one coset among many."""
-        if length > 1 and (twiddles.per_block, twiddles.per_row) != (1, 1):
-            return self._fill(field, twiddles, blocks, length)
-        key = "ntt", field.p, twiddles, blocks, length
-        return self._gpu.table(key, lambda: self._fill(field, twiddles, blocks, length))
-
-    def _fill(
-        self, field: Field, twiddles: Twiddles, blocks: int, length: int, order: int = 1
-    ) -> DeviceArray:
-        table = self._gpu.empty((blocks, length), field.dtype)
-        log_sharers = min(length.bit_length() - 1, 5 if length > 32 else 2)
-        shape = blocks, length, log_sharers, order
-        arguments = table, *shape, *twiddles, _constants(field.p)[0]
-        self._launch(_POWERS[field.dtype.itemsize], "twiddles", blocks << log_sharers, *arguments)
-        return table
+        launch, twist, outer, steps = _prepare(self._gpu, step, target.shape, source.shape[1])
+        launch(source, target, twist and twist(), outer and outer(), steps and steps(), fault)
 
     def resize(self, source: Any, target: Any, lines: Lines, prime: int | None) -> None:
         arrays = source, source.dtype.itemsize, target, target.dtype.itemsize
         layout = lines.n_lines, lines.source_pitch, lines.target_pitch, lines.length
         modulus = (0, 0, 0, 0) if prime is None else _modulus(prime)
-        self._launch(_ELEMENTWISE, "resize", target.size, *arrays, *layout, *modulus)
+        _launch(self._gpu, _ELEMENTWISE, "resize", target.size, *arrays, *layout, *modulus)
 
     def pointwise(self, field: Field, target: Any, factors: Any) -> None:
         arguments = target, factors, target.size, _constants(field.p)[0]
-        self._launch(_POWERS[field.dtype.itemsize], "pointwise", target.size, *arguments)
+        _launch(self._gpu, _POWERS[field.dtype.itemsize], "pointwise", target.size, *arguments)
 
     def combine(self, residues: Any, target: Any, lines: Lines, crt: NDArray[np.uint32]) -> None:
         arrays = residues, target, target.dtype.itemsize, residues[0].size
         layout = lines.n_lines, lines.source_pitch, lines.target_pitch, lines.length
         table = self._gpu.table(("ntt crt", crt.tobytes()), lambda: crt)
-        self._launch(_ELEMENTWISE, "combine", lines.n_lines * lines.length, *arrays, *layout, table)
+        count = lines.n_lines * lines.length
+        _launch(self._gpu, _ELEMENTWISE, "combine", count, *arrays, *layout, table)
 
     def schoolbook(self, f: Any, g: Any, target: Any, weights: NDArray[np.uint32]) -> None:
         table = self._gpu.table(("ntt weights", weights.tobytes()), lambda: weights)
@@ -197,12 +218,12 @@ class GpuKernels:
     def take_rows(self, source: Any, indices: NDArray[np.int64]) -> NDArray[np.uint64]:
         rows = self._gpu.empty((len(indices), source.shape[1]), np.uint64)
         arguments = source, self._gpu.upload(indices), rows, *rows.shape
-        self._launch(_ELEMENTWISE, "take_rows", rows.size, *arguments)
+        _launch(self._gpu, _ELEMENTWISE, "take_rows", rows.size, *arguments)
         return self._gpu.download(rows)
 
-    def _launch(self, program: Program, name: str, count: int, *arguments: object) -> None:
-        groups = groups_for(count, _THREADS)
-        self._gpu.launch(program, name, groups, _THREADS, *arguments, record=False)
+
+def _launch(gpu: Gpu, program: Program, name: str, count: int, *arguments: object) -> None:
+    gpu.launch(program, name, groups_for(count, _THREADS), _THREADS, *arguments, record=False)
 
 
 @lru_cache(maxsize=256)

@@ -25,8 +25,8 @@ class Kernels(Protocol):
     def run_pass(self, step: Pass, source: Any, target: Any, fault: Any = None) -> None:
         """Run a pass on (batch, rows, width) arrays. Rows that the source lacks are zeros.
 
-        The two may be one array if the pass has one block. On a GPU, the word `fault` is set if
-        the source holds anything but field elements.
+        The two may be one array if the pass has one block. On a GPU, a first pass sets the word
+        `fault` if the source holds anything but field elements, and later ones then write nothing.
         """
 
     def resize(self, source: Any, target: Any, lines: Lines, prime: int | None) -> None:

@@ -13,14 +13,14 @@ from modulon.ntt.fields import integer
 _ALWAYS_FITS_BYTES = 64 << 20
 
 
-def axis_of(array: Array, axis: int, name: str) -> int:
+def axis_of(shape: tuple[int, ...], axis: int, name: str) -> int:
     """`axis` counted from the front."""
     axis = integer(axis, "axis")
-    if array.ndim == 0:
+    if not shape:
         raise ValueError(f"{name} is a single number; it must be an array")
-    if not -array.ndim <= axis < array.ndim:
-        raise ValueError(f"axis is {axis}, but {name} has shape {array.shape}")
-    return axis % array.ndim
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(f"axis is {axis}, but {name} has shape {shape}")
+    return axis % len(shape)
 
 
 def with_length(shape: tuple[int, ...], axis: int, length: int) -> tuple[int, ...]:
@@ -48,8 +48,8 @@ def as_words(array: Array, axis: int, name: str) -> Any:
 
 def runs_that_fit(device: Device, result: Array, count: int, item_bytes: int) -> list[slice]:
     """`count` items in runs that a GPU has room to work on, if their `result` is on the host."""
-    step = count
     on_host = isinstance(result, np.ndarray)
-    if isinstance(device, Gpu) and on_host and count * item_bytes > _ALWAYS_FITS_BYTES:
-        step = max(min(device.free_bytes(), device.max_array_bytes) // item_bytes, 1)
+    if not (on_host and isinstance(device, Gpu) and count * item_bytes > _ALWAYS_FITS_BYTES):
+        return [slice(count)]
+    step = max(min(device.free_bytes(), device.max_array_bytes) // item_bytes, 1)
     return [slice(first, first + step) for first in range(0, count, step)]

@@ -7,7 +7,7 @@ inverse's 1/n are folded into the twiddles, so they cost no pass of their own.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from modulon.ntt.fields import Field
@@ -22,7 +22,7 @@ class Twiddles(NamedTuple):
     cross: int = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pass:
     field: Field
     log_length: int
@@ -35,6 +35,7 @@ class Pass:
     twiddles: Twiddles | None
 
 
+@cache
 def even_split(log_size: int, count: int) -> tuple[int, ...]:
     """`log_size` as `count` parts that differ by at most one, the largest first."""
     return tuple((log_size + count - 1 - part) // count for part in range(count))

@@ -50,7 +50,7 @@ def multiply(
     with Call(f, device) as call:
         first = elements.integers(call, f, "f", modulus)
         second = first if g is f else elements.integers(call, g, "g", modulus)
-        axis = operands.axis_of(first, axis, "f")
+        axis = operands.axis_of(first.shape, axis, "f")
         if first.ndim != second.ndim or second.shape != operands.with_length(
             first.shape, axis, second.shape[axis]
         ):

@@ -1,6 +1,6 @@
 """The forward and inverse transforms, and low-degree extension."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -103,34 +103,46 @@ def _apply(
     if operation != "extend":
         offset = fields.integer(offset, "offset")
     shift = field.coset_offset(offset)
+    axis, blowup = fields.integer(axis, "axis"), fields.integer(blowup, "blowup")
     with Call(data, device) as call:
         array = elements.integers(call, data, name, field.p)
-        axis = operands.axis_of(array, axis, name)
-        size = array.shape[axis]
-        field.require_size(size, f"the length of {name} along axis {axis}")
-        shape = operands.with_length(array.shape, axis, size * field.require_blowup(size, blowup))
+        axis, shape = _result_shape(field, array.shape, axis, blowup, name)
         result = call.output(out, shape, operands.result_type(field.p, array))
-        source, target = (operands.as_words(end, axis, name) for end in (array, result))
+        source, target = operands.as_words(array, axis, name), operands.as_words(result, axis, name)
 
         refuse = partial(elements.require_below, array, field.p, name) if check else None
-        in_kernel = isinstance(array, DeviceArray) and array.device is call.device
+        where = call.device
+        in_kernel = isinstance(array, DeviceArray) and array.device is where
         # Read as unsigned, a negative 64-bit integer may be below Goldilocks.
         if refuse and not (in_kernel and (array.dtype.kind == "u" or field.p != GOLDILOCKS)):
             refuse()
             refuse = None
 
         def compute(given: Any, wanted: Any, first: int) -> None:
-            run = partial(engine.transform, call.device, field)
             if operation == "extend":
-                coefficients = arrays.empty(call.device, given.shape, field.dtype)
-                run(given, coefficients, inverse=True, refuse=refuse)
-                run(coefficients, wanted, offset=shift)
+                coefficients = arrays.empty(where, given.shape, field.dtype)
+                engine.transform(where, field, given, coefficients, inverse=True, refuse=refuse)
+                engine.transform(where, field, coefficients, wanted, offset=shift)
             else:
-                run(given, wanted, inverse=operation == "inverse", offset=shift, refuse=refuse)
+                back = operation == "inverse"
+                engine.transform(
+                    where, field, given, wanted, inverse=back, offset=shift, refuse=refuse
+                )
 
         if target.size:
-            _in_pieces(call.device, compute, source, target)
-        return call.result(result, out)
+            _in_pieces(where, compute, source, target)
+        return call.result(result) if out is None else out
+
+
+@lru_cache(maxsize=256)
+def _result_shape(
+    field: Field, shape: tuple[int, ...], axis: int, blowup: int, name: str
+) -> tuple[int, tuple[int, ...]]:
+    """`axis` counted from the front, and the shape, if the field has roots for it."""
+    axis = operands.axis_of(shape, axis, name)
+    size = shape[axis]
+    field.require_size(size, f"the length of {name} along axis {axis}")
+    return axis, operands.with_length(shape, axis, size * field.require_blowup(size, blowup))
 
 
 def _in_pieces(device: Device, compute: Any, source: Any, target: Any) -> None:
