@@ -41,7 +41,6 @@ _SQUARE_TILINGS = {
     16: _Tiling(4, 4, 8),
     20: _Tiling(5, 4, 8),
 }
-_EXTRA = {"ASYNC": 1, "GROUPS": 1}
 
 
 def programs(target: Target) -> list[Program]:
@@ -96,7 +95,7 @@ def _small(rows: int, inner: int, columns: int) -> tuple[Program, _Tiling]:
     tiling = _tiling(rows, inner, columns)
     sizes = {"ROWS": rows, "INNER": inner, "COLUMNS": columns, "MATRICES": tiling.matrices}
     tile = {"TILE_ROWS": tiling.rows, "TILE_COLUMNS": tiling.columns}
-    return Program("rns/gemm_small.cu", {**sizes, **tile, **_EXTRA}), tiling
+    return Program("rns/gemm_small.cu", {**sizes, **tile}), tiling
 
 
 def matmul(

@@ -32,10 +32,7 @@ _CRT = Program(
 )
 _SHAPE = {"LIMB_OCTETS": 2, "NUMBER_OCTETS": 8, "LIMB_WARPS": 4, "NUMBER_WARPS": 1}
 _TENSOR = [
-    Program(
-        "rns/crt_tensor.cu",
-        {**_SHAPE, "GROUPS": 2, "AHEAD": 0, "UNROLL_TILES": "ROLLED", "ACCUMULATE": accumulate},
-    )
+    Program("rns/crt_tensor.cu", {**_SHAPE, "ACCUMULATE": accumulate})
     for accumulate in (False, True)
 ]
 _GARNER = {threads: Program("rns/garner.cu", {"THREADS": threads}) for threads in (32, 128)}

@@ -20,7 +20,7 @@ FN u32 window(u32 below, u32 at, u32 byte) {
 }
 
 // A warp does 8 LIMB_OCTETS limbs of 8 NUMBER_OCTETS numbers.
-KERNEL(32 * LIMB_WARPS * NUMBER_WARPS, GROUPS)
+KERNEL(32 * LIMB_WARPS * NUMBER_WARPS, 2)
 void multiply(u64 count, u64 padded_count, GLOBAL const Quad* RESTRICT weighted,
               GLOBAL const Quad* RESTRICT table, u32 n_tiles, u32 padded_limbs,
               GLOBAL u64* RESTRICT sums) {
@@ -34,18 +34,8 @@ void multiply(u64 count, u64 padded_count, GLOBAL const Quad* RESTRICT weighted,
 
     u32 bytes[LIMB_OCTETS][NUMBER_OCTETS][2][4] = {{{{0}}}};
     __builtin_assume(n_tiles > 0);  // Otherwise the sums are all widened at once, and spill.
-    UNROLL_TILES
+    ROLLED
     for (u32 tile = 0; tile < n_tiles; ++tile) {
-#if AHEAD
-        if (tile + AHEAD < n_tiles) {
-            if (lane < 4 * NUMBER_OCTETS)
-                asm volatile("prefetch.global.L1 [%0];" ::"l"(weighted + AHEAD * 4 * padded_count +
-                                                              7 * lane));
-            if (lane <= 4 * LIMB_OCTETS)
-                asm volatile("prefetch.global.L1 [%0];" ::"l"(
-                    table + AHEAD * 4 * (1 + padded_limbs) + 7 * lane));
-        }
-#endif
         Quad y[NUMBER_OCTETS];
         UNROLL
         for (u32 i = 0; i < NUMBER_OCTETS; ++i) y[i] = weighted[32 * i];

@@ -23,7 +23,7 @@
          ++turn, i += THREADS)                                                           \
         if (i < (words) / 4)
 
-#if CAPABILITY >= 80 && ASYNC
+#if CAPABILITY >= 80
 FN void start_copy(Quad* target, const Quad* source) {
     const u32 address = (u32)__cvta_generic_to_shared(target);
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(source)
@@ -36,7 +36,7 @@ FN void finish_copies() {}
 #endif
 
 // `aligned` says that all three arrays begin at multiples of 16 bytes.
-KERNEL(THREADS, GROUPS)
+KERNEL(THREADS, 1)
 void multiply(u64 count, Rows rows, GLOBAL const Modulus* RESTRICT moduli,
               GLOBAL const u32* RESTRICT left, GLOBAL const u32* RESTRICT right,
               GLOBAL u32* RESTRICT product, u32 aligned, GLOBAL u32* fault) {
