@@ -5,6 +5,7 @@ skip. MODULON_TEST_DEVICES keeps only the back ends that it names, such as "cuda
 """
 
 import os
+from collections import Counter
 from functools import cache
 
 import pytest
@@ -64,6 +65,13 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--emulate"):
         items[:] = [item for item in items if "cpu-neon" in item.name]
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count} skipped: {reason}")
 
 
 def _select(name, monkeypatch):

@@ -1,6 +1,7 @@
 """A stand-in for the extension that sends each launch to runner.cpp under an emulator."""
 
 import operator
+import os
 import shlex
 import struct
 import subprocess
@@ -25,6 +26,9 @@ class RemoteKernels:
 
     def supported_isas(self):
         return self._isas
+
+    def environment(self, name):
+        return os.environ.get(name, "")
 
     def kernels(self):
         return [tuple(kernel[:3]) for kernel in self._kernels]

@@ -12,6 +12,7 @@ from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 
 TOPICS = (
+    "startup",
     "hashes",
     "ntt",
     "merkle",

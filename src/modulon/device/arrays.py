@@ -47,9 +47,10 @@ class Call:
     """
 
     def __init__(self, data: object, device: str | Device | None) -> None:
-        self.home = home_of(data)
+        plain = type(data) is np.ndarray or type(data) is bytes
+        self.home = None if plain else home_of(data)
         self.device = (self.home or registry.host()) if device is None else registry.get(device)
-        self._tensor = _is_tensor(data)
+        self._tensor = not plain and _is_tensor(data)
         self._stream: AbstractContextManager[object] | None = None
 
     def __enter__(self) -> "Call":
@@ -65,6 +66,8 @@ class Call:
 
     def array(self, data: Any) -> Array:
         """A caller's array, where it is. A host array keeps its strides; a GPU's is contiguous."""
+        if type(data) is np.ndarray:
+            return data
         if isinstance(data, np.ndarray):
             if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
                 raise ValueError("an array has masked entries: fill or remove them first")
@@ -83,6 +86,8 @@ class Call:
 
     def bytes(self, data: Any, name: str) -> Array:
         """The bytes of any buffer or array, in C order, as a flat uint8 array."""
+        if type(data) is bytes:
+            return np.frombuffer(data, np.uint8)
         if _is_tensor(data):  # its types, such as bfloat16, may be unknown to NumPy and CuPy
             data = data.detach().contiguous().reshape(-1).view(sys.modules["torch"].uint8)
         if isinstance(data, np.ndarray | DeviceArray) or hasattr(data, "__dlpack__"):
@@ -145,6 +150,8 @@ class Call:
             if not same_memory(target, array):
                 assign(target, array)
             return out
+        if type(array) is np.ndarray and self.home is None and not self._tensor:
+            return array if array.flags.carray else move(array, None)
         array = move(array, self.home)
         if isinstance(array, np.ndarray):
             return sys.modules["torch"].from_numpy(array) if self._tensor else array
@@ -192,6 +199,8 @@ def duplicate(array: Array) -> Any:
 def overlap(first: Array, second: Array) -> bool:
     """Whether two arrays may share a byte."""
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        if first.flags.owndata and second.flags.owndata:
+            return first is second
         return np.may_share_memory(first, second)
     if not (isinstance(first, DeviceArray) and isinstance(second, DeviceArray)):
         return False

@@ -64,7 +64,7 @@ def _threads(cap: str) -> int:
 
 
 def _isa_cap() -> str:
-    return os.environ.get("MODULON_ISA", "")
+    return str(native().environment("MODULON_ISA"))
 
 
 @cache
@@ -98,10 +98,11 @@ def limits(*, isa: str | None = None, threads: int | None = None) -> Iterator[No
 
 
 @cache
-def _choose(kernel: str, cap: str) -> tuple[int, str]:
+def _choose(kernel: str, cap: str) -> tuple[int, str, str]:
+    """The widest build allowed: its index, its instruction set, and its place for people."""
     allowed = _allowed_isas(cap)
     builds = [
-        (index, isa)
+        (index, isa, f"cpu ({isa})")
         for index, (unit, isa, name) in enumerate(native().kernels())
         if f"{unit}.{name}" == kernel and isa in allowed
     ]
@@ -124,8 +125,9 @@ def launch(kernel: str, count: int, *arguments: object, grain: int, record: bool
     pointer. Returns whether the kernel reported a fault. Housekeeping kernels pass
     ``record=False`` to stay out of `last_kernel`.
     """
-    index, isa = _choose(kernel, _isa_cap())
+    extension = native()
+    index, _, where = _choose(kernel, extension.environment("MODULON_ISA"))
     if record:
-        record_kernel(f"cpu ({isa})", kernel)
+        record_kernel(where, kernel)
     n_threads = threads() if count > grain else 1
-    return bool(native().launch(index, count, grain, n_threads, arguments))
+    return bool(extension.launch(index, count, grain, n_threads, arguments))

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
@@ -102,7 +102,7 @@ class DeviceArray:
 Array: TypeAlias = NDArray[Any] | DeviceArray
 
 
-class Gpu(Device, ABC):
+class Gpu(Device):  # not an ABC: that would make every isinstance test five times as slow
     """A device that runs `Program`s. Work is queued in order, and `wait` or a download ends it."""
 
     target: Target
@@ -198,8 +198,8 @@ class Gpu(Device, ABC):
     ) -> None:
         """Queue the kernel `name` on `groups` groups of `threads` threads.
 
-        Pointers are `DeviceArray`s or None, scalars are Python numbers, and a struct is a NumPy
-        array of its bytes. `shared_bytes` is the size of the kernel's LARGE_SHARED array.
+        Pointers are `DeviceArray`s or None, scalars are Python numbers, and a struct is its bytes,
+        or a NumPy array of them. `shared_bytes` is the size of the kernel's LARGE_SHARED array.
         Housekeeping kernels pass ``record=False`` to stay out of `last_kernel`.
         """
         self.launcher(
@@ -320,6 +320,8 @@ def _scalar_type(c_type: str) -> Callable[[Any], object]:
 
 def _struct(argument: Any) -> NDArray[np.void]:
     """One item that spans the argument's bytes: that is how both runtimes take a struct."""
+    if isinstance(argument, bytes):
+        return np.frombuffer(argument, f"V{len(argument)}")
     flat = np.ascontiguousarray(argument).reshape(-1).view(np.uint8)
     return flat.view(f"V{flat.size}")
 

@@ -37,7 +37,7 @@ def map_rows(
         return
     if arrays.overlap(source, target) and not arrays.same_memory(source, target):
         source = arrays.duplicate(source)
-    if _ready(source, device) and _ready(target, device):
+    if is_ready(source, device) and is_ready(target, device):
         compute(source, target, 0)
         return
     row_bytes = max(source.nbytes // len(source), target.nbytes // len(source), 1)
@@ -53,16 +53,18 @@ def map_rows(
         return
     for first in range(0, len(source), rows):
         part = target[first : first + rows]
-        result = part if _ready(part, device) else arrays.empty(device, part.shape, part.dtype)
+        result = part if is_ready(part, device) else arrays.empty(device, part.shape, part.dtype)
         compute(arrays.move(source[first : first + rows], device), result, first)
         if result is not part:
             arrays.assign(part, result)
 
 
-def _ready(array: Array, device: Device) -> bool:
+def is_ready(array: Array, device: Device) -> bool:
+    """Whether the kernels of `device` can use `array` as it lies."""
     if isinstance(array, DeviceArray):
         return array.device is device
-    return not isinstance(device, Gpu) and array.flags.c_contiguous and array.flags.aligned
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned and not isinstance(device, Gpu)
 
 
 def copy_host(target: NDArray[Any], source: NDArray[Any]) -> None:

@@ -12,7 +12,9 @@ from modulon.field import range_gpu
 from modulon.field.goldilocks import P
 
 _WORD_LIMIT = 2**64
+_WORD = np.dtype(np.uint64)
 _SCAN_GRAIN = 1 << 16
+_QUICK_ELEMENTS = 256
 _SEARCH_ELEMENTS = 1 << 22
 
 
@@ -21,10 +23,17 @@ def read(call: Call, data: Any, name: str, *, check: bool = True) -> Array:
 
     ``check=False`` trusts the values of an integer array; its type is always checked.
     """
+    if type(data) is np.ndarray and data.dtype is _WORD and _quickly_below_p(data):
+        return data
     array = integers(call, data, name, P)
     if check:
         require_below(array, P, name)
     return _as_words(array, name)
+
+
+def _quickly_below_p(words: NDArray[Any]) -> bool:
+    """A test that costs less than a launch: a word of p or more has four bytes of all ones."""
+    return words.size <= _QUICK_ELEMENTS and b"\xff\xff\xff\xff" not in words.tobytes()
 
 
 def read_words(call: Call, data: Any, name: str) -> Array:

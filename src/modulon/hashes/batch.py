@@ -1,15 +1,15 @@
 """Where a batch of messages lies in memory, as the kernels read it (batch.h)."""
 
+import struct
 from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
 
 from modulon.device.gpu import Array
 from modulon.hashes.sponges import CHUNK_BYTES, DIGEST, RATE, Sponge
 
+_LAYOUT = struct.Struct("=11Q")
 
-@dataclass(frozen=True)
+
+@dataclass(slots=True)
 class Batch:
     """Messages in one device's memory. Lengths and strides count items: elements, or bytes."""
 
@@ -39,11 +39,10 @@ class Batch:
         """How many permutations the longest message takes."""
         return -(-self.length // (RATE * CHUNK_BYTES if self.in_bytes else RATE))
 
-    def layout(self, sponge: Sponge) -> NDArray[np.uint64]:
+    def layout(self, sponge: Sponge) -> bytes:
         """The kernels' struct Layout."""
-        fields = (
-            *(self.count, self.length, self.row_stride, self.element_stride),
-            *(self.tag, self.domain, self.target_stride, self.keeps_states),
-            *(self.in_bytes, sponge.marker_limit, sponge.tagging == "flag"),
-        )
-        return np.array(fields, np.uint64)
+        return _LAYOUT.pack(
+            self.count, self.length, self.row_stride, self.element_stride,
+            self.tag, self.domain, self.target_stride, self.keeps_states,
+            self.in_bytes, sponge.marker_limit, sponge.tagging == "flag",
+        )  # fmt: skip

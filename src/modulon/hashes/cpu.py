@@ -38,15 +38,18 @@ def permute(permutation: Permutation, source: Array, target: Array) -> None:
     cpu.launch(f"hashes.permute_{family}", len(source), *arguments, grain=_GRAINS[family])
 
 
-def absorb(sponge: Sponge, batch: Batch, target: Array) -> None:
+@cache
+def _absorber(sponge: Sponge) -> tuple[str, NDArray[np.uint64], NDArray[np.uint64], int]:
+    """The kernel, its two tables, and how many vectors of permutations make a grain."""
     permutation = sponge.permutation()
     family = _family(permutation)
     slots = sponge.rate_start, sponge.tag_slot, sponge.digest_start, sponge.adds
-    vectors = _GRAINS[family] // _MOST_LANES // max(batch.blocks, 1)
-    cpu.launch(
-        f"hashes.absorb_{family}",
-        batch.count,
-        *(_table(permutation), np.array(slots, np.uint64), batch.layout(sponge)),
-        *(batch.data, batch.spans, batch.states, target),
-        grain=max(vectors, 1) * _MOST_LANES,
-    )
+    tables = _table(permutation), np.array(slots, np.uint64)
+    return f"hashes.absorb_{family}", *tables, _GRAINS[family] // _MOST_LANES
+
+
+def absorb(sponge: Sponge, batch: Batch, target: Array) -> None:
+    kernel, table, slots, vectors = _absorber(sponge)
+    grain = (vectors // (batch.blocks or 1) or 1) * _MOST_LANES
+    arguments = table, slots, batch.layout(sponge), batch.data, batch.spans, batch.states, target
+    cpu.launch(kernel, batch.count, *arguments, grain=grain)

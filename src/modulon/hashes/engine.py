@@ -36,7 +36,7 @@ def hash_rows(device: Device, sponge: Sponge, rows: Array, target: Array, domain
     """Hash each row of a contiguous matrix of elements or of bytes."""
     count, length = rows.shape
     tag = sponge.byte_tag(length) if rows.dtype.itemsize == 1 else sponge.element_tag(length)
-    absorb(device, sponge, Batch(rows, count, length, length, tag=tag, domain=domain), target)
+    absorb(device, sponge, Batch(rows, count, length, length, 1, tag, domain), target)
 
 
 def _absorb_in_python(sponge: Sponge, batch: Batch, target: Array) -> None:

@@ -11,7 +11,7 @@ from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray
-from modulon.device.streaming import map_rows
+from modulon.device.streaming import is_ready, map_rows
 from modulon.field import elements
 from modulon.field.goldilocks import P
 from modulon.hashes import engine, ragged
@@ -178,12 +178,16 @@ class Hasher:
         domain = self._checked_domain(domain)
         batch_shape, length = source.shape[:-axes], math.prod(source.shape[-axes:])
         target = call.output(out, (*batch_shape, DIGEST), np.uint64)
-        map_rows(
-            call.device,
-            lambda rows, into, _: engine.hash_rows(call.device, self._sponge, rows, into, domain),
-            source.reshape(math.prod(batch_shape), length),
-            target.reshape(-1, DIGEST),
-        )
+        device, rows = call.device, source.reshape(math.prod(batch_shape), length)
+        if out is None and len(rows) and is_ready(rows, device) and is_ready(target, device):
+            engine.hash_rows(device, self._sponge, rows, target, domain)
+        else:
+            map_rows(
+                device,
+                lambda rows, into, _: engine.hash_rows(device, self._sponge, rows, into, domain),
+                rows,
+                target.reshape(-1, DIGEST),
+            )
         return call.result(target, out)
 
     def _hash_messages(self, call: Call, data: Array, lengths: Any, domain: int, out: Any) -> Any:
@@ -196,6 +200,8 @@ class Hasher:
         return call.result(target, out)
 
     def _checked_domain(self, domain: int) -> int:
+        if type(domain) is int and domain == 0:
+            return 0
         if not hasattr(domain, "__index__"):
             raise TypeError(f"domain must be an integer, not {type(domain).__name__}")
         domain = operator.index(domain)

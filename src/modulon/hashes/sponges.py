@@ -18,7 +18,7 @@ _UNLIMITED = 2**64 - 1
 Length = TypeVar("Length", int, NDArray[np.int64])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sponge:
     """The defaults are Miden's, from 0.21."""
 

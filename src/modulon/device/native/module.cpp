@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstdlib>
 #include <cstring>
 
 #include "device/native/runtime.hpp"
@@ -76,6 +77,12 @@ bool launch(size_t index, u64 count, u64 grain, u64 threads, nb::tuple values) {
     return faulted;
 }
 
+// Python's os.environ takes a microsecond to find that a variable is not set.
+const char* environment(const char* name) {
+    const char* value = std::getenv(name);
+    return value ? value : "";
+}
+
 nb::list kernels() {
     nb::list rows;
     for (const BuiltKernel& built : built_kernels()) {
@@ -89,6 +96,7 @@ nb::list kernels() {
 
 NB_MODULE(_native, module) {
     module.def("supported_isas", &modulon::supported_isas);
+    module.def("environment", &modulon::environment);
     module.def("kernels", &modulon::kernels);
     module.def("launch", &modulon::launch);
 }

@@ -1,0 +1,66 @@
+"""What a user waits for besides the arithmetic: imports, help, and a call's own Python."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from modulon import aes, hashes, ntt, rns
+from modulon.bench.measure import Row, Settings, seconds
+from modulon.device import cpu
+from modulon.device.base import Device
+
+_IMPORT = """
+import time, numpy
+start = time.perf_counter()
+import {}
+print(time.perf_counter() - start)
+"""
+
+
+def rows(device: Device, settings: Settings) -> Iterator[Row]:
+    if device.kind != "cpu":
+        return
+    samples = 1 if settings.quick else 7
+    for module in ("modulon", "modulon.merkle", "modulon.aes", "modulon.rns", "modulon.cmf"):
+        time = min(float(_python("-c", _IMPORT.format(module))) for _ in range(samples))
+        target = 50 if module == "modulon" else None
+        yield Row(f"import {module}, after NumPy", str(device), time * 1e3, "ms", target=target)
+    time = seconds(lambda: _python("-m", "modulon", "--help"), samples=samples)
+    yield Row("modulon --help", str(device), time * 1e3, "ms", target=300)
+    for name, call in _small_calls().items():
+        time = _overhead(call, 10 * samples)
+        yield Row(f"{name}, outside the kernels", str(device), time * 1e6, "µs", target=10)
+
+
+def _python(*arguments: str) -> str:
+    return subprocess.check_output([sys.executable, *arguments], text=True)
+
+
+def _small_calls() -> dict[str, Callable[[], object]]:
+    words, hasher = np.arange(8, dtype=np.uint64), hashes.get("poseidon2")
+    block, nonce, counter, sealer = bytes(16), bytes(12), aes.CTR(bytes(16)), aes.GCM(bytes(16))
+    basis = rns.Basis.for_bits(60)
+    matrices = basis.encode(np.arange(4).reshape(1, 2, 2))
+    return {
+        "merge of one pair": lambda: hasher.merge(words),
+        "NTT of 8 elements": lambda: ntt.forward(words),
+        "CTR of one block": lambda: counter.encrypt(block, block),
+        "GCM of one block": lambda: sealer.encrypt(block, nonce),
+        "RNS product of one matrix": lambda: basis.matmul(matrices, matrices),
+    }
+
+
+def _overhead(call: Callable[[], object], samples: int) -> float:
+    """The time of a call, less that of the same launches made directly."""
+    extension = cpu.native()
+    launch: Callable[..., Any] = extension.launch
+    call()  # tables are built once
+    with mock.patch.object(extension, "launch", wraps=launch) as spy:
+        call()
+    launches = [made.args for made in spy.call_args_list]
+    kernels = seconds(lambda: [launch(*given) for given in launches], samples=samples, calls=50)
+    return seconds(call, samples=samples, calls=50) - kernels
