@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import secrets
+import select
 import stat
 import sys
 from collections.abc import Iterator
@@ -29,10 +30,27 @@ def read_into(file: BinaryIO, buffer: memoryview) -> int:
     filled = 0
     while filled < len(buffer):
         count = file.readinto(buffer[filled:])  # type: ignore[attr-defined]
-        if not count:
+        if count is None:  # the other end has made this pipe non-blocking
+            select.select([file], [], [])
+        elif count == 0:
             break
-        filled += count
+        else:
+            filled += count
     return filled
+
+
+def write_all(file: BinaryIO, data: memoryview) -> None:
+    """Write every byte, even to an unbuffered file or a non-blocking pipe."""
+    while data:
+        try:
+            count = file.write(data)
+        except BlockingIOError as error:
+            count = error.characters_written
+        if count is None and not isinstance(file, io.RawIOBase):
+            return  # a caller's own kind of file may report no count
+        if not count:
+            select.select([], [file], [])
+        data = data[count or 0 :]
 
 
 @contextmanager

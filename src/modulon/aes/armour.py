@@ -7,6 +7,8 @@ import io
 import json
 from typing import Any
 
+import numpy as np
+
 from modulon.aes.streams import Reader
 
 _LINE_BYTES = 48  # 64 characters
@@ -22,7 +24,11 @@ class Encoder:
         data = self._held + data
         cut = len(data) if final else len(data) - len(data) % _LINE_BYTES
         text, self._held = base64.b64encode(data[:cut]), data[cut:]
-        return b"".join(text[start : start + 64] + b"\n" for start in range(0, len(text), 64))
+        count = len(text) // 64
+        lines = np.full((count, 65), ord("\n"), np.uint8)
+        lines[:, :64] = np.frombuffer(text, np.uint8, 64 * count).reshape(count, 64)
+        rest = text[64 * count :]
+        return lines.tobytes() + (rest and rest + b"\n")
 
 
 def text_decoder(head: bytes) -> codecs.IncrementalDecoder:

@@ -85,10 +85,10 @@ def reading(source: File, progress: Progress = None) -> Iterator[Reader]:
 
 
 class Writer:
-    """Writes in a thread of its own, since filling the page cache is slower than AES."""
+    """Given a `pool`, writes in its thread, since filling the page cache is slower than AES."""
 
-    def __init__(self, file: BinaryIO, pool: ThreadPoolExecutor, recallable: bool) -> None:
-        self.recallable = recallable
+    def __init__(self, file: BinaryIO, pool: ThreadPoolExecutor | None) -> None:
+        self.recallable = pool is not None
         """Whether the output vanishes on failure. What a pipe has been sent does not."""
         self.n_bytes = 0
         self._file, self._pool = file, pool
@@ -105,17 +105,15 @@ class Writer:
     def write(self, data: bytes | Bytes) -> None:
         self.wait()
         self.n_bytes += len(data)
-        self._writing = self._pool.submit(self._write, memoryview(data))
+        if self._pool is None:
+            files.write_all(self._file, memoryview(data))
+        else:
+            self._writing = self._pool.submit(files.write_all, self._file, memoryview(data))
 
     def wait(self) -> None:
         writing, self._writing = self._writing, None
         if writing is not None:
             writing.result()
-
-    def _write(self, data: memoryview) -> None:
-        while data:
-            count = self._file.write(data)  # an unbuffered file may take only a part
-            data = data[len(data) if count is None else count :]
 
 
 @contextmanager
@@ -123,8 +121,9 @@ def writing(target: File) -> Iterator[Writer]:
     given: Any = target
     is_path = _is_path(target, "write")
     with files.writing(given) if is_path else nullcontext(given) as file:
-        recallable = is_path and given != "-" and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
-        with ThreadPoolExecutor(1) as pool:
-            writer = Writer(file, pool, recallable)
+        # A pipe may block for ever, and only the main thread can be interrupted.
+        is_draft = is_path and given != "-" and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+        with ThreadPoolExecutor(1) if is_draft else nullcontext() as pool:
+            writer = Writer(file, pool)
             yield writer
             writer.wait()
