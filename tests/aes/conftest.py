@@ -18,4 +18,5 @@ def design(request, gpu, monkeypatch):
     monkeypatch.setattr(gpu_engine, "HASH_TABLE_BYTES", 4096)
     monkeypatch.setattr(gpu_engine, "HOST_HASH_BYTES", 256)
     monkeypatch.setattr(gpu_engine, "SCRATCH_BYTES", 16384)
+    monkeypatch.setattr(gpu_engine, "SERIAL_BYTES", 1024)
     return gpu

@@ -6,6 +6,8 @@ import json
 import os
 import pickle
 import stat
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -159,6 +161,40 @@ def test_arrays(device, tmp_path, small_chunks):
     with pytest.raises(VerificationError):
         aes.decrypt_array(path, key, b"v1", out=out)
     assert not modulon.to_host(out).any()
+
+
+@pytest.mark.parametrize("where", [None, "cpu"])
+def test_gpu_arrays_of_many_segments(gpu, where):
+    key, data, file = aes.Keyset.generate(128, 4096), noise(100_001), io.BytesIO()
+    aes.encrypt_array(modulon.to_device(data, gpu), file, key, device=where)
+    assert opened(file.getvalue(), key) == data
+    for home, device in [(gpu, where), ("cpu", gpu)]:
+        out = modulon.to_device(np.ones(len(data), np.uint8), home)
+        aes.decrypt_array(io.BytesIO(file.getvalue()), key, out=out, device=device)
+        assert modulon.to_host(out).tobytes() == data
+        changed = bytearray(file.getvalue())
+        changed[5 * 4096 + 7] ^= 1
+        with pytest.raises(VerificationError, match="segment 5 "):
+            aes.decrypt_array(io.BytesIO(changed), key, out=out, device=device)
+        assert not modulon.to_host(out).any()
+
+
+@pytest.mark.parametrize("buffering", [0, -1])
+def test_pipes_that_do_not_block(buffering):
+    key, data = aes.Keyset.generate(128, 4096), noise(1_000_000)
+    ends = os.pipe()
+    for end in ends:
+        os.set_blocking(end, False)
+
+    def send():
+        with os.fdopen(ends[1], "wb", buffering) as pipe:
+            time.sleep(0.05)  # so that the reader finds it empty
+            aes.encrypt_file(io.BytesIO(data), pipe, key)
+            os.set_blocking(ends[1], True)  # for the flush on closing
+
+    with ThreadPoolExecutor(1) as pool, os.fdopen(ends[0], "rb", buffering) as pipe:
+        pool.submit(send)
+        assert aes.decrypt_array(pipe, key).tobytes() == data
 
 
 def test_the_segment_count_is_limited(monkeypatch):

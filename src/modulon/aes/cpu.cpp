@@ -68,20 +68,24 @@ void decrypt_chains(u64 begin, u64 end, const Schedule* key, u8* target, const u
 
 template <Chain MODE, int N>
 void encrypt_rows(const Cipher<false>& cipher, u64 begin, u64 end, u8* target, const u8* source,
-                  u64 length, const u8* ivs) {
+                  u64 stride, u64 length, u8* ivs) {
     for (; end - begin >= N; begin += N) {
-        encrypt_together<MODE, N>(cipher, source + begin * length, target + begin * length, length,
-                                  ivs + 16 * begin);
+        encrypt_together<MODE, N>(cipher, source + begin * stride, target + begin * stride, stride,
+                                  length, ivs + 16 * begin);
     }
-    if constexpr (N > 1) encrypt_rows<MODE, N / 2>(cipher, begin, end, target, source, length, ivs);
+    if constexpr (N > 1) {
+        encrypt_rows<MODE, N / 2>(cipher, begin, end, target, source, stride, length, ivs);
+    }
 }
 
+// Bytes first .. last - 1 of each row. The IVs are left ready for the next bytes.
 void encrypt_chains(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source,
-                    u64 length, const u8* ivs, int mode) {
+                    u64 length, u64 first, u64 last, u8* ivs, int mode) {
     const auto run = mode == CBC   ? encrypt_rows<CBC, IN_FLIGHT>
                      : mode == CFB ? encrypt_rows<CFB, IN_FLIGHT>
                                    : encrypt_rows<OFB, IN_FLIGHT>;
-    run(Cipher<false>(key->forward), begin, end, target, source, length, ivs);
+    run(Cipher<false>(key->forward), begin, end, target + first, source + first, length,
+        last - first, ivs);
 }
 
 // If `numbered`, there is one tweak, and row r adds r to it.
@@ -136,8 +140,8 @@ void gcm(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, 
          u64 aad_length, u64 aad_stride, u8* tags, int action) {
     const Cipher<false> cipher(key->forward);
     for (u64 row = begin; row < end; row++) {
-        const Span span = {source + row * source_stride, target + row * target_stride, length,
-                           streaming};
+        const Span span = {source + row * source_stride,
+                           target ? target + row * target_stride : target, length, streaming};
         const Block j0 = load<Block>(j0s + 16 * row);
         Block state = ghash(key->hash, Block{}, aad + row * aad_stride, aad_length);
         state = gcm_row(cipher, key->hash, action, span, add_to_counter(j0, 1, true), state);

@@ -62,8 +62,11 @@ class CpuEngine(HostEngine):
         rows, length = source.shape
         together = min(_CHAINS, -(-rows // cpu.threads()))
         grain = -(-_rows_per_grain(length) // together) * together
-        arguments = self.key.schedule, target, source, length, move(ivs, None), int(chain)
-        cpu.launch("aes.encrypt_chains", rows, *arguments, grain=grain)
+        data, states = (self.key.schedule, target, source, length), move(ivs, None).copy()
+        for first in range(0, length, GRAIN_BYTES):  # a long chain must not hold off Ctrl-C
+            window = first, min(first + GRAIN_BYTES, length)
+            cpu.launch("aes.encrypt_chains", rows, *data, *window, states, int(chain), grain=grain)
+        states.fill(0)  # OFB's are keystream
 
     def unchain(self, target: Bytes, source: Bytes, ivs: Array, chain: Chain) -> None:
         first_ivs, cbc = move(ivs, None), chain is Chain.CBC

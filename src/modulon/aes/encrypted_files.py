@@ -65,7 +65,7 @@ def encrypt_file(
         if isinstance(secret, OpenSSL):
             openssl_format.encrypt(reader, writer, secret, where)
         else:
-            tink_format.encrypt(tink_format.chunks_of(reader), writer, secret, aad, where)
+            tink_format.encrypt(tink_format.chunks_of(reader, where), writer, secret, aad, where)
 
 
 def decrypt_file(

@@ -17,6 +17,9 @@ from modulon.aes.reference import BLOCK, add_to_counter
 from modulon.device.base import Device
 from modulon.device.gpu import Array
 
+# GCM's first block, J0, is an IV of the usual size and then this count.
+USUAL_IV_BYTES, FIRST_COUNT = 12, (1).to_bytes(4)
+
 Bytes: TypeAlias = NDArray[np.uint8]
 Absorb: TypeAlias = Callable[[Bytes], None]
 """Extends GHASH states, one for each message, by the ciphertext that an engine has seen."""

@@ -6,14 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from modulon.aes import lists, routing
+from modulon.aes import columns, direct, lists, routing
 from modulon.aes.cipher import Cipher
-from modulon.aes.engine import Action, Bytes, Engine, advance, as_row, blocks_in
+from modulon.aes.engine import (
+    FIRST_COUNT,
+    USUAL_IV_BYTES,
+    Action,
+    Bytes,
+    Engine,
+    advance,
+    as_row,
+    blocks_in,
+)
 from modulon.aes.gpu_engine import counters_after, tags_agree
 from modulon.aes.incremental import Incremental
 from modulon.aes.modes import DeviceName
 from modulon.aes.operands import Operands, host_bytes, is_list_of_messages, whole_number
-from modulon.aes.padding import columns
 from modulon.aes.reference import BLOCK, length_block
 from modulon.device import arrays, registry
 from modulon.device.gpu import Array, DeviceArray
@@ -22,8 +30,6 @@ from modulon.errors import VerificationError
 MAX_MESSAGE_BYTES = 2**36 - 32
 MAX_AAD_BYTES = 2**61 - 1
 TAG_SIZES = (4, 8, 12, 13, 14, 15, 16)
-_USUAL_IV_BYTES = 12
-_FIRST_COUNT = (1).to_bytes(4)
 
 
 class GCM(Cipher):
@@ -48,6 +54,8 @@ class GCM(Cipher):
         self, data: Any, iv: Any, aad: Any = b"", *, out: Any = None, device: DeviceName = None
     ) -> tuple[Any, Any]:
         """Return the ciphertext and the tag."""
+        if (done := direct.seal(self._key, data, iv, aad, out, device)) is not None:
+            return done[0], done[1][: self._tag_size]
         if is_list_of_messages(data):
             lists.refuse_out(out)
             pairs = self._crypt_list(data, iv, None, aad, device)
@@ -58,7 +66,7 @@ class GCM(Cipher):
             rows = call.rows(target), call.rows(call.source)
             tags = seal(engine, *rows, j0s, aad_rows)
             if self._tag_size < BLOCK:
-                tags = columns(tags, 0, self._tag_size)
+                tags = columns.take(tags, 0, self._tag_size)
             if not call.batch:
                 return call.finish(target), bytes(arrays.move(tags, None))
             return call.finish(target), call.result(tags.reshape(*call.batch, self._tag_size))
@@ -77,6 +85,10 @@ class GCM(Cipher):
 
         After that error a separate `out` holds zeros, and data decrypted in place is unchanged.
         """
+        if self._tag_size == BLOCK:
+            done = direct.unseal(self._key, data, iv, tag, aad, out, device)
+            if done is not None:
+                return done
         if is_list_of_messages(data):
             lists.refuse_out(out)
             return self._crypt_list(data, iv, lists.one_each(tag, len(data), "tag"), aad, device)
@@ -151,7 +163,7 @@ def _prepare(call: Operands, engine: Engine, iv: Any, aad: Any) -> tuple[Array, 
     ivs = call.ivs(iv, size=None)
     aad_rows = call.per_message(aad, "aad", shared=True)
     _check_lengths(call.length, aad_rows.shape[1])
-    if len(ivs) > 1 and ivs.shape[1] == _USUAL_IV_BYTES and call.home is call.device:
+    if len(ivs) > 1 and ivs.shape[1] == USUAL_IV_BYTES and call.home is call.device:
         j0s: Array = counters_after(arrays.move(ivs, call.device), 1, True)
     else:
         j0s = first_blocks(engine, arrays.move(ivs, None))
@@ -171,12 +183,12 @@ def _check_lengths(length: int, aad_length: int) -> None:
 def first_blocks(engine: Engine, ivs: Bytes) -> Bytes:
     """The standard's J0 for each IV."""
     rows, size = ivs.shape
-    if rows == 1 and size == _USUAL_IV_BYTES:
-        return as_row(ivs.tobytes() + _FIRST_COUNT)
+    if rows == 1 and size == USUAL_IV_BYTES:
+        return as_row(ivs.tobytes() + FIRST_COUNT)
     if rows and not size:
         raise ValueError("iv is empty; GCM needs at least 1 byte, and 12 are usual")
-    usual = size == _USUAL_IV_BYTES
-    ending = _FIRST_COUNT if usual else bytes(-size % BLOCK) + length_block(0, size)
+    usual = size == USUAL_IV_BYTES
+    ending = FIRST_COUNT if usual else bytes(-size % BLOCK) + length_block(0, size)
     blocks = np.empty((rows, size + len(ending)), np.uint8)
     blocks[:, :size], blocks[:, size:] = ivs, as_row(ending)
     return blocks if usual else engine.host.hash_rows(blocks)
@@ -254,7 +266,7 @@ def _compare(computed: Array, given: Array, tag_size: int) -> None:
             raise BadTagError(0, f"has {given.shape[1]} bytes, but tag_size is {tag_size}")
         if given.size == 0 or (isinstance(computed, DeviceArray) and tags_agree(computed, given)):
             return
-        cut = computed if tag_size == BLOCK else columns(computed, 0, tag_size)
+        cut = computed if tag_size == BLOCK else columns.take(computed, 0, tag_size)
         expected, claimed = arrays.move(cut, None), arrays.move(given, None)
         if not hmac.compare_digest(expected.data.cast("B"), claimed.tobytes()):
             wrong = np.bitwise_or.reduce(expected ^ claimed, axis=1) != 0

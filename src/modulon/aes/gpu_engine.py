@@ -1,4 +1,4 @@
-"""The GPU devices: lays jobs out for the kernels. Nothing here waits for a lone message."""
+"""The GPU devices: lays jobs out for the kernels. Only long serial chains wait."""
 
 import struct
 from collections.abc import Iterator
@@ -32,6 +32,8 @@ HASH_TABLE_BYTES = 1 << 20
 # The host finishes a GHASH once folding has left this little of it.
 HOST_HASH_BYTES = 32 << 10
 SCRATCH_BYTES = 64 << 20
+# A launch takes serial chains this far, which is a fraction of a second even when bitsliced.
+SERIAL_BYTES = 256 << 10
 _FOLD_STEPS = 8  # the fewest products that a thread makes in one fold
 _LINE_BLOCKS = 8  # neighbouring lanes that read one cache line
 _TWEAKS_PER_THREAD = 64
@@ -135,8 +137,16 @@ class GpuEngine(Engine):
     def serial(self, target: DeviceArray, source: DeviceArray, ivs: Array, chain: Chain) -> None:
         rows, length = source.shape
         warps = groups_for(rows, WARP if self._tables else TILE_BLOCKS)
-        arguments = target, source, self._blocks_here(ivs), self.key.round_keys(False)
-        kernels.serial(self._tables).launch(self.device, warps, *arguments, rows, length, chain)
+        states = self.device.empty(ivs.shape, np.uint8)
+        arrays.assign(states, ivs)
+        kernel, keys = kernels.serial(self._tables), self.key.round_keys(False)
+        for first in range(0, length, SERIAL_BYTES):
+            if first:  # only between waits can Ctrl-C be seen
+                self.device.wait()
+            window = first, min(first + SERIAL_BYTES, length)
+            arguments = target, source, states, keys, rows, length, *window, chain
+            kernel.launch(self.device, warps, *arguments)
+        self.device.clear(states)  # OFB's are keystream
 
     def unchain(self, target: DeviceArray, source: DeviceArray, ivs: Array, chain: Chain) -> None:
         mode = chain.name.lower(), chain is Chain.CBC
@@ -211,13 +221,14 @@ class GpuEngine(Engine):
         self, target: DeviceArray, source: DeviceArray, counters: Bytes, action: Action
     ) -> Absorb:
         folded = self._crypt_and_fold(target, source, counters, action, HOST_HASH_BYTES)
+        fetch = self.device.download_later(folded)
+        self.device.clear(folded)  # on the queue that will reuse its memory
         n_blocks = blocks_in(source.shape[1])
 
         def absorb(states: Bytes) -> None:
-            short = self.device.download(folded)
+            short = fetch()
             hashes = self.host.hash_rows(short)
             self.host.join(states, hashes, n_blocks)
-            self.device.clear(folded)
             short.fill(0)
             hashes.fill(0)
 
@@ -229,6 +240,8 @@ class GpuEngine(Engine):
         """A batch that is on the card: its tags are made there, and nothing waits."""
         gpu = self.device
         if not isinstance(source, DeviceArray) or source.device is not gpu:
+            return None
+        if target is not None and arrays.home_of(target) is not gpu:
             return None
         if len(source) < 2 or source.size == 0 or aad.size > max(source.size, SCRATCH_BYTES):
             return None

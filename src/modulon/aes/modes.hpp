@@ -212,10 +212,11 @@ void decrypt_chain(const Cipher<INVERSE>& cipher, Span span, Block iv) {
 
 enum Chain { CBC, CFB, OFB };
 
-// Each block waits for the one before it, so N messages advance side by side.
+// Each block waits for the one before it, so N messages, `stride` bytes apart, advance side by
+// side. `ivs` is left ready for the blocks that follow.
 template <Chain MODE, int N>
-void encrypt_together(const Cipher<false>& cipher, const u8* source, u8* target, u64 length,
-                      const u8* ivs) {
+void encrypt_together(const Cipher<false>& cipher, const u8* source, u8* target, u64 stride,
+                      u64 length, u8* ivs) {
     Block chain[N];
     UNROLL
     for (int i = 0; i < N; i++) chain[i] = load<Block>(ivs + 16 * i);
@@ -223,23 +224,25 @@ void encrypt_together(const Cipher<false>& cipher, const u8* source, u8* target,
     for (; start + 16 <= length; start += 16) {
         UNROLL
         for (int i = 0; i < N; i++) {
-            if (MODE == CBC) chain[i] ^= load<Block>(source + i * length + start);
+            if (MODE == CBC) chain[i] ^= load<Block>(source + i * stride + start);
         }
         crypt(cipher, chain);
         UNROLL
         for (int i = 0; i < N; i++) {
-            const u64 place = i * length + start;
+            const u64 place = i * stride + start;
             const Block text = MODE == CBC ? chain[i] : chain[i] ^ load<Block>(source + place);
             store(target + place, text);
             if (MODE == CFB) chain[i] = text;
         }
     }
+    UNROLL
+    for (int i = 0; i < N; i++) store(ivs + 16 * i, chain[i]);
     if (MODE == CBC || start == length) return;
     crypt(cipher, chain);
     UNROLL
     for (int i = 0; i < N; i++) {
-        const Block text = chain[i] ^ load_part(source + i * length + start, length - start);
-        memcpy(target + i * length + start, &text, length - start);
+        const Block text = chain[i] ^ load_part(source + i * stride + start, length - start);
+        memcpy(target + i * stride + start, &text, length - start);
     }
 }
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from modulon.aes import incremental, lists, routing
+from modulon.aes import columns, direct, incremental, lists, routing
 from modulon.aes import padding as pkcs7
 from modulon.aes.cipher import Cipher
 from modulon.aes.engine import Chain
@@ -42,7 +42,7 @@ def _in_blocks(
         raise ValueError("the messages differ in length once unpadded: pass them as a list")
     length = call.length - int(counts[0])
     if call.batch:
-        return call.as_bytes(pkcs7.columns(rows, 0, length).reshape(-1))
+        return call.as_bytes(columns.take(rows, 0, length).reshape(-1))
     if call.out is None:
         return call.as_bytes(target[:length])
     return call.result(target[:length]) if hasattr(call.out, "dtype") else target[:length].data  # type: ignore[union-attr]
@@ -86,6 +86,9 @@ class ECB(Cipher):
         return incremental.Blocks(self._engine, device, None, bytes(BLOCK), True, padding)
 
     def _crypt(self, data: Any, padding: bool, out: Any, device: DeviceName, decrypt: bool) -> Any:
+        done = None if padding else direct.ecb(self._key, data, out, device, decrypt)
+        if done is not None:
+            return done
         if is_list_of_messages(data):
             lists.refuse_out(out)
             return [self._crypt(message, padding, None, device, decrypt) for message in data]
@@ -139,6 +142,10 @@ class CBC(Cipher):
     def _crypt(
         self, data: Any, iv: Any, padding: bool, out: Any, device: DeviceName, decrypt: bool
     ) -> Any:
+        if not padding:
+            done = direct.chained(self._key, data, iv, out, device, Chain.CBC, decrypt)
+            if done is not None:
+                return done
         if is_list_of_messages(data):
             lists.refuse_out(out)
             again = partial(self._crypt, out=None, device=device, decrypt=decrypt)
@@ -170,6 +177,9 @@ class _Feedback(Cipher):
         return incremental.Feedback(self._engine, device, self._CHAIN, _block(iv), True)
 
     def _crypt(self, data: Any, iv: Any, out: Any, device: DeviceName, decrypt: bool) -> Any:
+        done = direct.chained(self._key, data, iv, out, device, self._CHAIN, decrypt)
+        if done is not None:
+            return done
         if is_list_of_messages(data):
             lists.refuse_out(out)
             again = partial(self._crypt, out=None, device=device, decrypt=decrypt)
@@ -224,6 +234,11 @@ class CTR(Cipher):
         With a 4-byte `nonce` the IV has 8 bytes, and the counter block is that of RFC 3686.
         """
         offset = whole_number(offset, "offset")
+        done = (
+            direct.ctr(self._key, data, iv, out, device) if nonce is None and not offset else None
+        )
+        if done is not None:
+            return done
         if is_list_of_messages(data):
             lists.refuse_out(out)
             again = partial(self.encrypt, offset=offset, nonce=nonce, device=device)

@@ -14,7 +14,7 @@ from modulon.device.base import Device
 from modulon.device.gpu import Array
 
 # A smaller result is cheaper to copy into a bytes object than to write in place.
-_IN_PLACE_BYTES = 1 << 15
+IN_PLACE_BYTES = 1 << 15
 # Types whose every bit pattern is a value that copies preserve. Not so bool, strings or records.
 _FAITHFUL_TYPES = "bBhHiIlLqQnNpPefdFDmM"
 
@@ -146,7 +146,7 @@ class Operands(Call):
             if self.in_place and not arrays.same_memory(self.source, target):
                 self.source = arrays.duplicate(self.source)
             return target
-        if self._is_array or size < _IN_PLACE_BYTES:
+        if self._is_array or size < IN_PLACE_BYTES:
             return self.output(None, (size,), np.uint8)
         self._new_bytes = _NewBytes(size)
         return np.asarray(self._new_bytes)

@@ -1,5 +1,7 @@
 // OFB, and CBC and CFB encryption. Each block waits for the one before it, so a thread walks BLOCKS
 // messages from start to end: one with tables, eight when bitsliced.
+//
+// A launch does bytes first .. last - 1 of each, and leaves the IVs ready for the next bytes.
 
 #define INVERSE 0
 #include "aes/engine.cuh"
@@ -11,8 +13,8 @@
 #define PREFETCH_BYTES 256
 
 KERNEL(THREADS, RESIDENT_GROUPS)
-void crypt_chains(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL const Block* ivs,
-                  const RoundKeys keys, u64 rows, i64 length, u32 mode) {
+void crypt_chains(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL Block* ivs,
+                  const RoundKeys keys, u64 rows, i64 length, i64 first, i64 last, u32 mode) {
     LARGE_SHARED(u32, shared, SHARED_WORDS);
     set_up_engine(shared, &keys);
     sync_group();
@@ -27,7 +29,7 @@ void crypt_chains(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL const Block
             set_block(state, k,
                       first_row + WARP * k < rows ? ivs[first_row + WARP * k] : zero_block());
         }
-        for (i64 start = 0; start < length; start += 16) {
+        for (i64 start = first; start < last; start += 16) {
             Block data[BLOCKS];
             UNROLL
             for (int k = 0; k < BLOCKS; k++) {
@@ -49,6 +51,10 @@ void crypt_chains(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL const Block
                 store_block(target + row * length, row < rows ? length : 0, start, text);
                 set_block(state, k, mode == SERIAL_OFB ? output : text);
             }
+        }
+        UNROLL
+        for (int k = 0; k < BLOCKS; k++) {
+            if (first_row + WARP * k < rows) ivs[first_row + WARP * k] = get_block(state, k);
         }
     }
     wipe_engine(shared);

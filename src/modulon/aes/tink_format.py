@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from modulon.aes import gcm, streams
+from modulon.aes import columns, gcm, streams
 from modulon.aes.engine import Bytes, as_row
 from modulon.aes.key import Key
 from modulon.aes.keyset import Keyset, StreamingKey
@@ -21,7 +21,7 @@ from modulon.aes.routing import engine_for
 from modulon.aes.streams import Reader, Writer
 from modulon.device import arrays, registry
 from modulon.device.base import Device
-from modulon.device.gpu import Array
+from modulon.device.gpu import Array, Gpu
 from modulon.errors import VerificationError
 
 TAG_BYTES = 16
@@ -47,6 +47,7 @@ class FileCipher:
     def __init__(self, key: StreamingKey, header: bytes, aad: bytes, device: Device) -> None:
         salt, self._prefix = header[1:-_PREFIX_BYTES], header[-_PREFIX_BYTES:]
         self.parameters = key
+        self.gpu = device if isinstance(device, Gpu) else None
         self._key = Key(hkdf(key.hash_name, key.material, salt, aad, key.derived_size))
         self._engine = engine_for(self._key, device, bitsliced=False)
 
@@ -69,9 +70,18 @@ class FileCipher:
         return blocks
 
     def seal(self, target: Bytes, run: Run) -> None:
-        rows = target.reshape(len(run.rows), -1)
-        tags = gcm.seal(self._engine, rows[:, :-TAG_BYTES], run.rows, self._j0s(run), _NO_AAD)
-        rows[:, -TAG_BYTES:] = arrays.move(tags, None)
+        rows, j0s, gpu = target.reshape(len(run.rows), -1), self._j0s(run), self.gpu
+        if gpu is None:
+            source = arrays.move(run.rows, None)
+            rows[:, -TAG_BYTES:] = gcm.seal(
+                self._engine, rows[:, :-TAG_BYTES], source, j0s, _NO_AAD
+            )
+            return
+        texts, segments = gpu.empty(run.rows.shape, np.uint8), gpu.empty(rows.shape, np.uint8)
+        tags = gcm.seal(self._engine, texts, arrays.move(run.rows, gpu), j0s, _NO_AAD)
+        columns.put(segments, 0, texts)
+        columns.put(segments, texts.shape[1], arrays.move(tags, gpu))
+        gpu.copy(rows, segments)
 
     def accepts(self, run: Run) -> bool:
         texts, tags = run.rows[:, :-TAG_BYTES], run.rows[:, -TAG_BYTES:]
@@ -82,7 +92,13 @@ class FileCipher:
         return True
 
     def unseal(self, target: Array, run: Run) -> None:
-        texts, tags = run.rows[:, :-TAG_BYTES], run.rows[:, -TAG_BYTES:]
+        gpu, length = self.gpu, run.rows.shape[1] - TAG_BYTES
+        if gpu is None:
+            texts, tags = run.rows[:, :length], run.rows[:, length:]
+        else:
+            rows = gpu.upload(run.rows)
+            texts = columns.take(rows, 0, length)
+            tags = columns.take(rows, length, length + TAG_BYTES)
         try:
             gcm.unseal(
                 self._engine, target.reshape(texts.shape), texts, self._j0s(run), _NO_AAD, tags
@@ -105,13 +121,15 @@ def hkdf(hash_name: str, material: bytes, salt: bytes, info: bytes, size: int) -
     return output[:size]
 
 
-def chunks_of(reader: Reader) -> Read:
+def chunks_of(reader: Reader, device: Device | None) -> Read:
+    """Chunks bound for a GPU are read into pinned memory."""
     buffer = np.empty(0, np.uint8)
 
     def read(size: int) -> tuple[Array, bool]:
         nonlocal buffer
         if len(buffer) < size:
-            buffer = np.empty(size, np.uint8)
+            pin = isinstance(device, Gpu) and size <= streams.CHUNK_BYTES
+            buffer = device.pinned(size) if pin else np.empty(size, np.uint8)  # type: ignore[attr-defined]
         return reader.read_into(buffer[:size]), reader.at_end()
 
     return read
@@ -172,7 +190,7 @@ def open_file(reader: Reader, keyset: Keyset, aad: bytes, device: Device) -> Fil
 def decrypt(reader: Reader, cipher: FileCipher, room: Callable[[int], Array]) -> Iterator[Array]:
     """Yield authenticated plaintext, each part in the flat array that ``room(size)`` gave."""
     key = cipher.parameters
-    for run in _runs(chunks_of(reader), key.segment_size, key.header_size):
+    for run in _runs(chunks_of(reader, cipher.gpu), key.segment_size, key.header_size):
         if run.rows.shape[1] < TAG_BYTES:
             raise VerificationError(
                 f"segment {run.first} has no whole tag: the file has been cut short or added to"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from modulon.aes import lists, routing
+from modulon.aes import direct, lists, routing
 from modulon.aes.cipher import Cipher
 from modulon.aes.engine import Engine
 from modulon.aes.incremental import Incremental
@@ -86,6 +86,10 @@ class XTS(Cipher):
         device: DeviceName,
         decrypt: bool,
     ) -> Any:
+        if sector_size is None:
+            done = direct.xts(self._key, self._tweak_key, data, iv, out, device, decrypt)
+            if done is not None:
+                return done
         if _is_list_of_tweaks(iv, data):
             iv = [_sector_number(tweak).to_bytes(BLOCK, "little") for tweak in iv]
         is_batch = is_list_of_messages(iv) or len(getattr(iv, "shape", ())) > 1
