@@ -1,9 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from rns_support import MIXED, ODD, column_of, edge_residues, largest_residues
 
 from modulon import to_device, to_host
-from modulon.rns import Basis
+from modulon.rns import Basis, pieces
 
 R = 2**32
 power = np.frompyfunc(pow, 3, 1)
@@ -111,3 +113,17 @@ def test_operands_must_be_in_one_place(gpu):
         ODD.add(to_device(a, gpu), a)
     with pytest.raises(TypeError, match="must be uint32"):
         ODD.negate(to_device(a.astype(np.uint64), gpu))
+
+
+def test_a_slice_of_a_batch_is_not_copied_whole(monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
+    sliced = edge_residues(MIXED, (2, 3000, 2, 2))[:, :, :2500]
+    whole, out = sliced.copy(), np.empty(sliced.shape, np.uint32)
+    for operation in MIXED.multiply, MIXED.matmul:
+        known = operation(whole, whole)
+        tracemalloc.start()
+        operation(sliced, whole, out=out)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert (out == known).all()
+        assert peak < sliced.nbytes // 8

@@ -64,11 +64,16 @@ def encode(device: Device, moduli: Moduli, numbers: Limbs, residues: Array, piec
         if isinstance(device, Gpu):
             crt_gpu.encode(moduli, numbers, target, stride)
         else:
-            scales = moduli.times_radix(1, numbers.width + 1)
+            scales = _scales(moduli, numbers.width)
             arguments = numbers.words, numbers.width, numbers.signed + 0, moduli.montgomery, scales
             grain = _grain(n_primes * numbers.width)
             cpu.launch("rns_crt.encode", count, *arguments, n_primes, target, stride, grain=grain)
     return None
+
+
+@functools.lru_cache(maxsize=32)
+def _scales(moduli: Moduli, n_limbs: int) -> Words:
+    return moduli.times_radix(1, n_limbs + 1)
 
 
 def _has_kernel(device: Device, moduli: Moduli) -> bool:

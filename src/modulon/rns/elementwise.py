@@ -30,8 +30,10 @@ class Operation(IntEnum):
     MONTGOMERY_REDUCE = 10
 
 
+_GRAIN = 1 << 16
 _POWERS = (Operation.POWER, Operation.NEGATIVE_POWER)
 _REDUCTIONS = (Operation.REDUCE, Operation.MONTGOMERY_REDUCE)
+_MONTGOMERY = frozenset(operation for operation in Operation if "MONTGOMERY" in operation.name)
 
 
 def apply(
@@ -44,8 +46,10 @@ def apply(
     exponent: int = 0,
 ) -> Any:
     """The operation on a caller's one or two arrays, which are given by name."""
-    if "MONTGOMERY" in operation.name and 2 in moduli.values:
+    if moduli.has_two and operation in _MONTGOMERY:
         raise ValueError("Montgomery form needs odd primes, and this basis has 2")
+    if (result := _at_once(moduli, operation, given, out, device, exponent)) is not None:
+        return result
     dtype = np.uint64 if operation in _REDUCTIONS else np.uint32
     with Call(next(iter(given.values())), device) as call:
         read = {
@@ -59,23 +63,54 @@ def apply(
         zero = operation == Operation.NEGATIVE_POWER
         if check and dtype == np.uint32 and any(arrays.overlap(a, target) for a in read.values()):
             require_reduced(call.device, moduli, read, zero=zero)
-        left, *right = (_flat_source(call.device, array, target) for array in read.values())
-
-        def compute(rows: Any, results: Any, first: int) -> None:
-            others = [arrays.move(b[first : first + len(rows)], call.device) for b in right]
-            job.run(first, rows, *others, target=results)
-
-        map_rows(call.device, compute, left, target.reshape(-1))
+        sources = [_safe_source(call.device, array, target) for array in read.values()]
+        for block, flat in pieces.flat_blocks(sources):
+            job.stream(block.start, flat, target.reshape(-1)[block])
         if check and dtype == np.uint32:
             operands.report(job.fault, read, moduli, zero=zero)
         return call.result(target, out)
 
 
-def _flat_source(device: Device, array: Array, target: Array) -> Array:
-    """An operand, flat and within reach, that writing the target will not spoil."""
+def _at_once(
+    moduli: Moduli,
+    operation: Operation,
+    given: dict[str, Any],
+    out: Any,
+    device: str | Device | None,
+    exponent: int,
+) -> Any:
+    """The usual call on the CPU. None for any other, and for one that has an error to name."""
+    if operation in _REDUCTIONS:
+        return None
+    a = given["a"]
+    b = given.get("b", a)
+    if not operands.are_plain(moduli, device, a, b) or a.shape != b.shape:
+        return None
+    job = moduli, operation, 0, a.size // len(a), _short_exponents(moduli, operation, exponent)
+    if out is None:
+        out = np.empty(a.shape, np.uint32)
+    elif (out is a or out is b) and (a is b or not np.may_share_memory(a, b)):
+        if _on_cpu(*job, a, b, None):  # A refused call must leave its operands as they were.
+            return None
+    elif not operands.is_plain_output(out, a.shape, a, b):
+        return None
+    return None if _on_cpu(*job, a, b, out) else out
+
+
+def _on_cpu(
+    moduli: Moduli, operation: Operation, first: int, per_prime: int, exponents: Any, *words: Any
+) -> bool:
+    """`words` are both operands and the target. True if a residue was refused."""
+    head = int(operation), first, per_prime, moduli.montgomery, exponents
+    grain = _GRAIN if exponents is None else _GRAIN // 16
+    return cpu.launch("rns_elementwise.residues", words[0].size, *head, *words, grain=grain)
+
+
+def _safe_source(device: Device, array: Array, target: Array) -> Array:
+    """An operand, within reach, that writing the target will not spoil."""
     if arrays.overlap(array, target) and not arrays.same_memory(array, target):
         array = arrays.duplicate(array)
-    return pieces.within_reach(array, device).reshape(-1)
+    return pieces.within_reach(array, device)
 
 
 def require_reduced(
@@ -85,9 +120,9 @@ def require_reduced(
     for name, array in given.items():
         operation = Operation.NEGATIVE_POWER if zero else Operation.NEGATE
         job = _Job(device, moduli, operation, array.size // len(moduli), -1)
-        flat = pieces.within_reach(array, device).reshape(-1)
-        for piece in pieces.cut(flat.size, 4):
-            job.run(piece.start, arrays.move(flat[piece], device), target=None)
+        for block, (flat,) in pieces.flat_blocks([pieces.within_reach(array, device)]):
+            for piece in pieces.cut(flat.size, 4):
+                job.run(block.start + piece.start, arrays.move(flat[piece], device), target=None)
         operands.report(job.fault, {name: array}, moduli, zero=zero)
 
 
@@ -100,9 +135,17 @@ class _Job:
         self.device, self.moduli, self.operation = device, moduli, operation
         self.per_prime, self.exponent = per_prime, exponent
         self.fault = pieces.zeros(device, 1)
-        self.exponents = None
-        if operation in _POWERS:
-            self.exponents = arrays.move(_short_exponents(moduli, exponent), device)
+        exponents = _short_exponents(moduli, operation, exponent)
+        self.exponents = None if exponents is None else arrays.move(exponents, device)
+
+    def stream(self, start: int, sources: list[Array], target: Array) -> None:
+        """Flat arrays within reach, which begin at item `start` of the whole."""
+
+        def compute(rows: Any, results: Any, first: int) -> None:
+            others = [arrays.move(b[first : first + len(rows)], self.device) for b in sources[1:]]
+            self.run(start + first, rows, *others, target=results)
+
+        map_rows(self.device, compute, sources[0], target)
 
     def run(self, first: int, left: Any, right: Any = None, *, target: Any) -> None:
         moduli, operation = self.moduli, self.operation
@@ -115,15 +158,13 @@ class _Job:
                 arithmetic_gpu.elementwise(moduli, operation, rows, left, arguments)
         elif self.device.kind == "python":
             self._by_reference(first, left, right, target)
-        else:
+        elif operation in _REDUCTIONS:
             head = len(left), int(operation), first, self.per_prime, moduli.montgomery
-            grain = 1 << (12 if operation in _POWERS else 16)
-            if operation in _REDUCTIONS:
-                words = moduli.reciprocals, left, target
-                cpu.launch("rns_elementwise.double_words", *head, *words, grain=grain)
-            else:
-                residues = self.exponents, left, right, target
-                self.fault |= cpu.launch("rns_elementwise.residues", *head, *residues, grain=grain)
+            words = moduli.reciprocals, left, target
+            cpu.launch("rns_elementwise.double_words", *head, *words, grain=_GRAIN)
+        else:
+            place = first, self.per_prime
+            self.fault |= _on_cpu(moduli, operation, *place, self.exponents, left, right, target)
 
     def _by_reference(self, first: int, left: Any, right: Any, target: Any) -> None:
         name = self.operation.name.lower().removeprefix("negative_")
@@ -140,6 +181,8 @@ class _Job:
             target[:] = list(map(define, left.tolist(), others, primes.tolist()))
 
 
-def _short_exponents(moduli: Moduli, exponent: int) -> Words:
+def _short_exponents(moduli: Moduli, operation: Operation, exponent: int) -> Words | None:
     """By Fermat's theorem. Only 0 becomes 0, so that powers of zero stay zero."""
+    if operation not in _POWERS:
+        return None
     return np.array([exponent and (exponent - 1) % (p - 1) + 1 for p in moduli.values], np.uint32)

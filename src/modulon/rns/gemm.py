@@ -1,5 +1,6 @@
 """Batched matrix products modulo each prime, on any device."""
 
+import functools
 import math
 from typing import Any
 
@@ -22,13 +23,15 @@ def matmul(
     moduli: Moduli, a: Any, b: Any, out: Any, device: str | Device | None, check: bool
 ) -> Any:
     """The products of a caller's arrays."""
+    if (result := _at_once(moduli, a, b, out, device)) is not None:
+        return result
     with Call(a, device) as call:
         read = {
             "a": operands.read_words(call, a, "a", moduli),
             "b": operands.read_words(call, b, "b", moduli),
         }
         left, right = read["a"].shape, read["b"].shape
-        if min(len(left), len(right)) < 3 or left[:-2] != right[:-2] or left[-1] != right[-2]:
+        if not _conform(left, right):
             raise ValueError(
                 f"cannot multiply shapes {left} and {right}: "
                 "they must be (K, ..., rows, inner) and (K, ..., inner, columns)"
@@ -39,29 +42,50 @@ def matmul(
                 elementwise.require_reduced(call.device, moduli, read)
             target = operands.output(call, None, target.shape, np.uint32)
         count, fault = math.prod(left[:-2]), pieces.zeros(call.device, 1)
-        lefts, rights, products = (
-            pieces.within_reach(array, call.device).reshape(count, *array.shape[-2:])
-            for array in (*read.values(), target)
-        )
-        if not (lefts.size and rights.size):
+        if 0 in (*left, *right):
             arrays.assign(target, np.zeros(target.shape, np.uint32))
-        elif all(pieces.resident(array, call.device) for array in (lefts, rights, products)):
-            multiply(call.device, moduli, (0, count // len(moduli)), lefts, rights, products, fault)
         else:
-            _stream(call.device, moduli, lefts, rights, products, fault)
+            sources = [pieces.within_reach(array, call.device) for array in read.values()]
+            products = target.reshape(count, *target.shape[-2:])
+            for block, stacks in pieces.flat_blocks(sources, item_axes=2):
+                place = block.start, count // len(moduli)
+                _stream(call.device, moduli, place, [*stacks, products[block]], fault)
         if check:
             operands.report(fault, read, moduli)
         return call.result(target, out)
 
 
+def _conform(left: tuple[int, ...], right: tuple[int, ...]) -> bool:
+    return len(left) == len(right) >= 3 and left[:-2] == right[:-2] and left[-1] == right[-2]
+
+
+def _at_once(moduli: Moduli, a: Any, b: Any, out: Any, device: str | Device | None) -> Any:
+    """The usual call on the CPU. None for any other, and for one that has an error to name."""
+    if not (operands.are_plain(moduli, device, a, b) and _conform(a.shape, b.shape)):
+        return None
+    shape = (*a.shape[:-1], b.shape[-1])
+    if out is None:
+        out = np.empty(shape, np.uint32)
+    elif not operands.is_plain_output(out, shape, a, b):
+        return None
+    per_prime = math.prod(shape[1:-2])
+    return None if _on_cpu(moduli, len(a) * per_prime, (0, per_prime), a, b, out) else out
+
+
 def _stream(
-    device: Device, moduli: Moduli, lefts: Array, rights: Array, products: Array, fault: Array
+    device: Device, moduli: Moduli, place: tuple[int, int], stacks: list[Array], fault: Array
 ) -> None:
+    """`multiply` for two stacks of operands and one of products, which need only be in reach."""
+    lefts, rights, products = stacks
+    if all(pieces.resident(stack, device) for stack in stacks):
+        multiply(device, moduli, place, lefts, rights, products, fault)
+        return
+
     def compute(rows: Any, results: Any, first: int) -> None:
         for piece in pieces.cut(len(rows), rights.nbytes // len(rights)):
             others = arrays.move(rights[first + piece.start : first + piece.stop], device)
-            place = first + piece.start, len(lefts) // len(moduli)
-            multiply(device, moduli, place, rows[piece], others, results[piece], fault)
+            here = place[0] + first + piece.start, place[1]
+            multiply(device, moduli, here, rows[piece], others, results[piece], fault)
 
     map_rows(device, compute, lefts, products)
 
@@ -89,13 +113,25 @@ def multiply(
             fault |= max(a.max(), b.max()) >= p
             product[n] = reference.matmul(a.tolist(), b.tolist(), p)
         return
-    (count, n_rows, inner), n_columns = left.shape, right.shape[2]
-    arguments = *place, moduli.montgomery, left, right, product, n_rows, inner, n_columns
+    fault |= _on_cpu(moduli, len(left), place, left, right, product)
+
+
+def _on_cpu(
+    moduli: Moduli, count: int, place: tuple[int, int], left: Any, right: Any, product: Any
+) -> bool:
+    """True if a residue is not reduced."""
+    sides = *left.shape[-2:], right.shape[-1]
+    kernel, items_each, grain = _cpu_kernel(*sides)
+    arguments = *place, moduli.montgomery, left, right, product, *sides
+    return cpu.launch(kernel, count * items_each, *arguments, grain=grain)
+
+
+@functools.lru_cache(maxsize=256)
+def _cpu_kernel(n_rows: int, inner: int, n_columns: int) -> tuple[str, int, int]:
+    """Its name, how many of its items make one product, and its grain."""
     sides = sorted((n_rows, inner, n_columns))
     if sides[2] <= _LARGEST_SMALL and sides[0] * sides[1] >= 4:
-        grain = 16 * max(_PRODUCTS_PER_GRAIN // (16 * n_rows * (inner + 8) * n_columns), 1)
-        fault |= cpu.launch("rns_gemm.small", count, *arguments, grain=grain)
-    else:
-        grain = max(_PRODUCTS_PER_GRAIN // (_ROWS_AT_ONCE * (inner + 8) * (n_columns + 16)), 1)
-        strips = count * math.ceil(n_rows / _ROWS_AT_ONCE)
-        fault |= cpu.launch("rns_gemm.large", strips, *arguments, grain=grain)
+        vectors = _PRODUCTS_PER_GRAIN // (16 * n_rows * (inner + 8) * n_columns)
+        return "rns_gemm.small", 1, 16 * max(vectors, 1)
+    strips = _PRODUCTS_PER_GRAIN // (_ROWS_AT_ONCE * (inner + 8) * (n_columns + 16))
+    return "rns_gemm.large", math.ceil(n_rows / _ROWS_AT_ONCE), max(strips, 1)

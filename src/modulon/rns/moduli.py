@@ -21,6 +21,7 @@ class Moduli:
         self.primes = primes
         self.values: tuple[int, ...] = tuple(primes.tolist())
         self.key = primes.tobytes()
+        self.has_two = 2 in self.values
 
     def __len__(self) -> int:
         return len(self.values)
@@ -84,7 +85,7 @@ class Moduli:
         """A row for each prime: the `Place` of estimate.cuh."""
         rows = []
         leading, dropped = 1, 0  # The product so far is about leading * 2**dropped.
-        below_two = 2 in self.values
+        below_two = self.has_two
         for p in self.values:
             below_two &= p != 2
             mantissa, exponent = math.frexp(leading)

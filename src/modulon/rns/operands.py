@@ -4,11 +4,31 @@ from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays
+from modulon.device import arrays, registry
 from modulon.device.arrays import Call
+from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray
 from modulon.rns import limbs, pieces
 from modulon.rns.moduli import Moduli
+
+_WORD = np.dtype(np.uint32)
+
+
+def are_plain(moduli: Moduli, device: str | Device | None, a: Any, b: Any) -> bool:
+    """Whether the CPU's kernels can take these residues as they are, which saves 20 µs a call."""
+    on_cpu = (registry.host() if device is None else registry.get(device)).kind == "cpu"
+    return on_cpu and _is_plain(a) and _is_plain(b) and len(a) == len(moduli.values)
+
+
+def is_plain_output(out: Any, shape: tuple[int, ...], a: Any, b: Any) -> bool:
+    """Likewise for `out`, which must be apart from the operands."""
+    fits = _is_plain(out) and out.shape == shape
+    return fits and not (np.may_share_memory(out, a) or np.may_share_memory(out, b))
+
+
+def _is_plain(array: Any) -> bool:
+    is_words = type(array) is np.ndarray and array.dtype is _WORD
+    return is_words and array.flags.carray and array.ndim > 0 and array.size > 0
 
 
 def read_words(call: Call, data: Any, name: str, moduli: Moduli, dtype: type = np.uint32) -> Array:
@@ -48,8 +68,9 @@ def require_beside(call: Call, array: Array, name: str) -> None:
 def refuse_unreduced(array: Array, name: str, moduli: Moduli, *, zero: bool = False) -> None:
     """Raise at the first entry that is not reduced, or with `zero` has no inverse, if any."""
     per_prime = array.size // len(moduli)
+    flat: Any = array.flat if isinstance(array, np.ndarray) else array.reshape(-1)
     for piece in pieces.cut(array.size, 64):
-        words = arrays.move(array.reshape(-1)[piece], None)
+        words = arrays.move(flat[piece], None)
         primes = moduli.primes[np.arange(piece.start, piece.stop) // per_prime].astype(np.int64)
         for index in np.flatnonzero((words < int(zero)) | (words >= primes))[:1].tolist():
             where = limbs.element_name(name, piece.start + index, array.shape)

@@ -4,7 +4,8 @@ Residues have a row for each prime, so a piece of a batch is a run of columns. K
 a flat array that begins at its first column, and the distance between rows.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,6 +24,31 @@ def cut(count: int, item_bytes: int, budget: int | None = None) -> Iterator[slic
     n_pieces = -(-count // most)
     for piece in range(n_pieces):
         yield slice(count * piece // n_pieces, count * (piece + 1) // n_pieces)
+
+
+def flat_blocks(given: Sequence[Array], item_axes: int = 0) -> Iterator[tuple[slice, list[Array]]]:
+    """Arrays of one batch shape, with that shape flattened: runs of items, and their places.
+
+    Flattening copies a strided array, so those come a piece at a time.
+    """
+    batch = given[0].shape[: given[0].ndim - item_axes]
+    count = math.prod(batch)
+
+    def flattened(parts: Sequence[Array], length: int) -> list[Array]:
+        return [x.reshape(length, *x.shape[x.ndim - item_axes :]) for x in parts]
+
+    copied = sum(x.nbytes for x in given if isinstance(x, np.ndarray) and not x.flags.c_contiguous)
+    if copied <= PIECE_BYTES or count == 1:
+        yield slice(0, count), flattened(given, count)
+        return
+    row_items = count // batch[0]
+    for rows in cut(batch[0], copied // batch[0]):
+        first, length = rows.start * row_items, (rows.stop - rows.start) * row_items
+        if length == row_items and len(batch) > 1:
+            for block, flat in flat_blocks([x[rows.start] for x in given], item_axes):
+                yield slice(first + block.start, first + block.stop), flat
+        else:
+            yield slice(first, first + length), flattened([x[rows] for x in given], length)
 
 
 def resident(array: Array, device: Device) -> bool:
