@@ -12,6 +12,8 @@
 
 using namespace modulon;
 
+bool modulon::abandoned() { return false; }
+
 int main() {
     for (const std::string& isa : supported_isas()) std::printf("%s ", isa.c_str());
     std::printf("\n");

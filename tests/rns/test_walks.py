@@ -1,5 +1,8 @@
 import math
 import random
+import signal
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -129,3 +132,13 @@ def test_no_walks(device):
 def test_bad_walks(changes, message):
     with pytest.raises((ValueError, TypeError), match=message):
         rns.walk(**{"program": APERY, "shifts": [[1]], "direction": [1], "depth": 5, **changes})
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_an_interrupt_stops_a_deep_walk(monkeypatch, threads):
+    monkeypatch.setenv("MODULON_THREADS", threads)
+    basis, started = Basis.standard(32), time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        rns.walk(APERY, [[1]], [1], 2**32 - 1, basis=basis)
+    assert time.monotonic() - started < 20  # Its first grain alone takes minutes.

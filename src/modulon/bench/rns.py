@@ -2,7 +2,8 @@
 
 import operator
 import random
-from collections.abc import Iterator
+import tracemalloc
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from flint import fmpz_mat, nmod_mat
 
 from modulon import rns
 from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.bench.memory import peak_device_bytes
 from modulon.device import arrays, cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -34,6 +36,8 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
         for m in (4,) if small else range(4, 11):
             yield _cpu_gemm(m, small)
     yield from _big_integers(device, small)
+    if device.kind != "opencl":
+        yield _memory(device, small)
 
 
 def _apery_column(start: int, depth: int) -> list[int]:
@@ -212,3 +216,46 @@ def _big_integers(device: Device, small: bool) -> Iterator[Row]:
     peer = 1e3 * seconds(lambda: list(map(operator.mul, lefts, rights)), samples=2)
     time = 1e3 * seconds(on_limbs, device, samples=3)
     yield Row(work, str(device), time, "ms", "python-flint, fmpz_mat in and out", peer)
+
+
+def _working_bytes(device: Device, work: Callable[[], Any]) -> int:
+    """The peak of a call, less its results: on the card if it runs there, else on the host."""
+    results = []
+    if isinstance(device, Gpu):
+        peak = peak_device_bytes(device, lambda: results.extend(work())) or 0
+        return peak - sum(int(result.nbytes) for result in results)
+    tracemalloc.start()
+    try:
+        results.extend(work())
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    return peak - kept
+
+
+def _memory(device: Device, small: bool) -> Row:
+    from sympy.abc import n
+
+    basis, count = Basis.standard(16), 1 << (6 if small else 22)
+    program = rns.compile_matrix([[0, -(n**2)], [1, 1 / n]], [n])
+    shifts = arrays.to_device(np.arange(1, count + 1, dtype=np.int32)[:, None], device)
+    a = rns.evaluate(program, shifts, basis).residues
+    scores = basis.log_magnitude(a).reshape(-1)
+
+    def walk() -> Any:
+        walks = rns.walk(program, shifts, [1], 4, basis=basis)
+        return walks.residues, walks.alive, walks.log_norms, walks.ratios
+
+    calls: list[Callable[[], Any]] = [
+        walk,
+        lambda: [basis.multiply(a, a)],
+        lambda: [basis.matmul(a, a)],
+        lambda: [basis.encode(shifts)],
+        lambda: [basis.decode_limbs(a)],
+        lambda: [basis.mixed_radix(a)],
+        lambda: [basis.ratio(a, a)],
+        lambda: [rns.top_k(scores, 1000)],
+    ]
+    most = max(_working_bytes(device, call) for call in calls) / 2**20
+    work = f"memory beyond inputs and outputs, most of {len(calls)} calls on {a.nbytes >> 20} MiB"
+    return Row(work, str(device), most, "MiB", target=None if small else 512)

@@ -143,7 +143,7 @@ bool digits(u64 begin, u64 end, const u32* residues, u64 residue_stride, const M
     U32s unreduced{};
     for (; begin < end; begin += WORD_LANES) {
         const u64 count = end - begin;
-        for (u32 first = 0; first < n_primes; first += ROWS) {
+        for (u32 first = 0; first < n_primes && !STOPS_AT(first); first += ROWS) {
             Moduli modulus[ROWS];
             U32s difference[ROWS], place[ROWS];
             UNROLL

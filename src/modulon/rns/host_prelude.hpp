@@ -7,6 +7,8 @@
 #define GLOBAL
 #define U64(digits) digits##ULL
 #define COMPILED 0
+// Whether to leave a loop that may take seconds. It asks rarely, and never in the first turns.
+#define STOPS_AT(turn) ((turn) % 1024 == 1020 && abandoned())
 
 namespace modulon {
 namespace {

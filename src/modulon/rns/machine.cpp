@@ -52,7 +52,7 @@ bool walk(u64 begin, u64 end, const Recurrence* code, const Modulus* moduli, u64
         for (u32 round = 0; round < code->warm_up_rounds; ++round) RUN(warm_up)
 
         U32s lifetime{};
-        for (u32 t = 0; t < depth; ++t) {
+        for (u32 t = 0; t < depth && !STOPS_AT(t); ++t) {
             RUN(step)
             lifetime -= (U32s)(SLOT(code->scale) != 0);
         }

@@ -1,4 +1,5 @@
 // Walks in wide floats: a thread for each walk.
+#define STOPS_AT(turn) false  // Only the CPU can be interrupted inside a kernel.
 #include "rns/shadow.cuh"
 
 KERNEL(THREADS, 1)

@@ -43,7 +43,10 @@ FN void shadow_walk(u64 walk, GLOBAL const Recurrence* code, GLOBAL const u32* o
         const u32 snapshot = turn ^ (second_snapshot < first_snapshot);
         const u32 depth = snapshot ? second_snapshot : first_snapshot;
         ROLLED
-        for (; t < depth; ++t) RUN(step)
+        for (; t < depth; ++t) {
+            if (STOPS_AT(t)) return;
+            RUN(step)
+        }
 
         Wide squares = SLOT(0);
         OVER_SLOTS

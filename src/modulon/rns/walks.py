@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
-from modulon.device.gpu import Array
+from modulon.device.gpu import Array, Gpu
 from modulon.rns import bytecode, limbs, machine, operands, pieces, reference
 from modulon.rns.basis import Basis
 from modulon.rns.bytecode import OpCodes, Program
@@ -21,6 +21,8 @@ from modulon.rns.moduli import Moduli
 from modulon.rns.primes import whole_number
 
 _lowered = functools.lru_cache(maxsize=64)(lower)
+# Operations that count as one byte of a piece, so that a piece takes an H100 about 0.3 s.
+_WORK_A_BYTE = 1 << 14
 
 
 class Evaluation(NamedTuple):
@@ -175,7 +177,10 @@ class _Job:
             self._by_reference(shifts)
             return
         staged = 0 if pieces.resident(self.residues, call.device) else 4 * len(basis) * m * m
-        for piece in pieces.cut(count, staged + 64 * (1 + program.dim)):
+        work = len(basis) * depth * (len(program.instructions) + m**3)
+        for piece in pieces.cut(count, max(staged + 64 * (1 + program.dim), work // _WORK_A_BYTE)):
+            if piece.start and isinstance(call.device, Gpu):
+                call.device.wait()  # Ctrl-C cannot take back what is queued.
             self._run(call.device, shifts[piece], piece)
 
     def _run(self, device: Device, shifts: Array, piece: slice) -> None:

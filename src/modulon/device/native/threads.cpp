@@ -38,16 +38,42 @@ struct Job {
     u64 vacancies;   // workers that may still join; guarded by the pool's mutex
     u64 joined = 0;  // workers that have not left yet; likewise
     std::atomic<u64> next{0};
-    std::atomic<bool> faulted{false};
+    std::atomic<bool> faulted{false}, stopped{false};
 
     // Does one grain, or returns false if none is left.
     bool step() {
         const u64 begin = next.fetch_add(launch.grain, std::memory_order_relaxed);
-        if (begin >= launch.count) return false;
+        if (begin >= launch.count || stopped) return false;
         const u64 end = std::min(begin + launch.grain, launch.count);
         if (launch.kernel->run(begin, end, launch.words)) faulted = true;
         return true;
     }
+};
+
+// A thread's part in a job. Only the caller's thread may ask whether it was interrupted.
+class Shift {
+  public:
+    Shift(Job& job, const std::function<bool()>* interrupted)
+        : job_(job), interrupted_(interrupted), outer_(current) {
+        current = this;
+    }
+    ~Shift() { current = outer_; }
+
+    bool poll() {
+        if (interrupted_ && !job_.stopped && Clock::now() - polled_ >= POLL_INTERVAL) {
+            job_.stopped = (*interrupted_)();
+            polled_ = Clock::now();
+        }
+        return job_.stopped;
+    }
+
+    static inline thread_local Shift* current = nullptr;
+
+  private:
+    Job& job_;
+    const std::function<bool()>* interrupted_;
+    Shift* outer_;  // a signal handler may launch a kernel of its own
+    Clock::time_point polled_ = Clock::now();
 };
 
 class Pool {
@@ -65,10 +91,14 @@ class Pool {
         for (u64 i = 0; i < wanted; ++i) job_opened_.notify_one();
     }
 
-    void close(Job& job) {
+    void close(Job& job, Shift& shift) {
         std::unique_lock<std::mutex> lock(mutex_);
         open_jobs_.erase(std::remove(open_jobs_.begin(), open_jobs_.end(), &job), open_jobs_.end());
-        worker_left_.wait(lock, [&] { return job.joined == 0; });
+        while (!worker_left_.wait_for(lock, POLL_INTERVAL, [&] { return job.joined == 0; })) {
+            lock.unlock();
+            shift.poll();
+            lock.lock();
+        }
     }
 
   private:
@@ -81,7 +111,7 @@ class Pool {
             if (--job.vacancies == 0) open_jobs_.erase(open_jobs_.begin());
             ++job.joined;
             lock.unlock();
-            while (job.step()) continue;
+            for (const Shift shift(job, nullptr); job.step();) continue;
             lock.lock();
             if (--job.joined == 0) worker_left_.notify_all();
         }
@@ -105,21 +135,20 @@ Pool& pool() {
 
 }  // namespace
 
+bool abandoned() { return Shift::current->poll(); }
+
 bool run_parallel(const Launch& launch, const std::function<bool()>& interrupted) {
     if (launch.count == 0) return false;
     const RoundToNearest rounding;
     const u64 grains = (launch.count - 1) / launch.grain + 1;
-    if (grains == 1) return launch.kernel->run(0, launch.count, launch.words);
-
     const u64 helpers = std::min(launch.threads, grains) - 1;
     Job job{launch, helpers};
+    Shift shift(job, &interrupted);
+    if (grains == 1) return launch.kernel->run(0, launch.count, launch.words);
+
     if (helpers) pool().open(job);
-    for (auto polled = Clock::now(); job.step();) {
-        if (Clock::now() - polled < POLL_INTERVAL) continue;
-        if (interrupted()) job.next = launch.count;
-        polled = Clock::now();
-    }
-    if (helpers) pool().close(job);
+    while (job.step()) shift.poll();
+    if (helpers) pool().close(job, shift);
     return job.faulted;
 }
 

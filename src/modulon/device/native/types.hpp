@@ -24,4 +24,8 @@ struct Kernel {
     bool (*run)(u64 begin, u64 end, const u64* words);
 };
 
+// Whether the launch was interrupted, so that its results will be thrown away. A kernel whose one
+// item can take seconds asks now and then, and returns. It costs about 30 ns.
+bool abandoned();
+
 }  // namespace modulon
