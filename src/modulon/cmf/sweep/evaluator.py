@@ -12,10 +12,10 @@ from flint import fmpz_mat
 from modulon.cmf import measure, relations
 from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
-from modulon.cmf.sweep import marks
+from modulon.cmf.sweep import marks, screen
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.rows import RESULT_COLUMNS, Row
-from modulon.cmf.sweep.sources import Candidate, FamilySource
+from modulon.cmf.sweep.sources import Candidate
 from modulon.cmf.walks import Walk
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -73,23 +73,17 @@ class Evaluator:
         return Outcome(rows, statuses, errors)
 
     def _screened(self, batch: range) -> dict[int, Candidate]:
-        """The candidates by number. Under `top`, those that the float pass drops may be absent."""
-        source, screen = self.plan.source, self.plan.screen
-        members = [self.plan.space[index] for index in batch]
-        candidates = {}
-        if screen and isinstance(source, FamilySource) and (walks := source.float_walks(members)):
-            verdicts = screen.verdicts(walks, self.device)
-            for index, member, verdict in zip(batch, members, verdicts, strict=True):
-                if verdict is None:
-                    candidates[index] = source.candidate(member)
-                elif self.plan.top is None:
-                    candidates[index] = Candidate(source.labelled(member)[0], verdict)
-            return candidates
-        for index, member in zip(batch, members, strict=True):
-            candidate = source.candidate(member)
-            if screen and isinstance(walk := candidate.walk, Walk):
-                candidate = candidate._replace(walk=screen.verdict(walk, self.device) or walk)
-            candidates[index] = candidate
+        """The candidates by number. Under `top`, those that the float pass drops are absent."""
+        source, space, candidates = self.plan.source, self.plan.space, {}
+        if self.plan.top is not None:
+            kept = screen.kept(self.plan, batch, self.device).tolist()
+            return {index: source.candidate(space[index]) for index in kept}
+        verdicts = screen.verdicts(self.plan, batch, self.device).tolist()
+        for index, verdict in zip(batch, verdicts, strict=True):
+            if verdict == screen.KEPT:
+                candidates[index] = source.candidate(space[index])
+            else:
+                candidates[index] = Candidate(source.labels(space[index]), screen.REASONS[verdict])
         return candidates
 
     def _aim(self, candidates: dict[int, Candidate], target: Limit) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +18,35 @@ from modulon.cmf.walks import Walk, checked_depth
 from modulon.device import cpu, registry
 from modulon.device.base import Device
 
+if TYPE_CHECKING:
+    from modulon.cmf.sweep.plan import Plan
+
 Floats = NDArray[np.float64]
 
-_UNSETTLED = WalkError("filtered", "the float pass saw no convergence")
-_FAR = WalkError("filtered", "the float pass found its value near no target")
+KEPT, _FAR, _UNSETTLED = range(3)
+REASONS = {
+    _FAR: WalkError("filtered", "the float pass found its value near no target"),
+    _UNSETTLED: WalkError("filtered", "the float pass saw no convergence"),
+}
+
+
+def kept(plan: Plan, batch: range, device: Device) -> NDArray[np.int64]:
+    """The numbers of the walks that go on to the exact pass."""
+    return batch.start + np.flatnonzero(verdicts(plan, batch, device) == KEPT)
+
+
+def verdicts(plan: Plan, batch: range, device: Device) -> NDArray[np.uint8]:
+    """For each walk, KEPT or a key of REASONS. They are the same on every device."""
+    found = np.full(len(batch), KEPT, np.uint8)
+    if plan.screen is None:
+        return found
+    members = [plan.space[index] for index in batch]
+    if walks := getattr(plan.source, "float_walks", lambda members: None)(members):
+        return plan.screen.verdicts(walks, device)
+    for place, member in enumerate(members):
+        if isinstance(walk := plan.source.candidate(member).walk, Walk):
+            found[place] = plan.screen.verdict(walk, device)
+    return found
 
 
 class FloatWalks(NamedTuple):
@@ -68,13 +93,13 @@ class Screen:
             tuple(float(Limit.of(target).ball(128)) for target in targets),
         )
 
-    def verdict(self, walk: Walk, device: Device) -> WalkError | None:
+    def verdict(self, walk: Walk, device: Device) -> int:
         """Why the walk is dropped. The exact pass names poles and frozen walks at little cost."""
         if min(walk.step.first_pole, walk.freezing_depth) <= self.depth:
-            return None
-        return self.verdicts(FloatWalks.of(walk), device)[0]
+            return KEPT
+        return int(self.verdicts(FloatWalks.of(walk), device)[0])
 
-    def verdicts(self, walks: FloatWalks, device: Device) -> list[WalkError | None]:
+    def verdicts(self, walks: FloatWalks, device: Device) -> NDArray[np.uint8]:
         """A walk that overflows the floats gives NaN, and is kept."""
         values = estimate(walks, [3 * self.depth // 4, self.depth - 1, self.depth], device)
         last = values[:, -1:]
@@ -82,8 +107,7 @@ class Screen:
             allowed = self.tolerance * np.maximum(1, np.abs(last))
             unsettled = (np.isinf(values) | (np.abs(values - last) > allowed)).any(axis=1)
             far = (np.abs(last - np.array(self.near)) > allowed).all(axis=1) & bool(self.near)
-        outcomes = (None, _FAR, _UNSETTLED)
-        return [outcomes[k] for k in np.where(unsettled, 2, far).tolist()]
+        return np.select([unsettled, far], [_UNSETTLED, _FAR], KEPT).astype(np.uint8)
 
 
 def estimate(walks: FloatWalks, depths: Sequence[int], device: Device) -> Floats:

@@ -39,6 +39,9 @@ class Source(Protocol):
     def columns(self) -> tuple[str, ...]:
         """The keys of a candidate's labels."""
 
+    def labels(self, member: Any) -> Row:
+        """Those of its candidate, for less work."""
+
     def candidate(self, member: Any) -> Candidate: ...
 
 
@@ -49,12 +52,15 @@ class FieldSource:
     limit: Limit | None
     columns = ("start", "trajectory")
 
-    def candidate(self, member: Any) -> Candidate:
+    def labels(self, member: Any) -> Row:
         parts = [member] * 2 if isinstance(member, BadRow) else member
-        labels = {
+        return {
             name: None if isinstance(part, BadRow) else _by_name(self.field.axes, part, kind)
             for name, part, kind in zip(self.columns, parts, (str, int), strict=True)
         }
+
+    def candidate(self, member: Any) -> Candidate:
+        labels, parts = self.labels(member), [member] if isinstance(member, BadRow) else member
         for part in parts:
             if isinstance(part, BadRow):
                 return Candidate(labels | {"line": part.line}, WalkError("error", part.message))
@@ -71,6 +77,9 @@ class FormulaSource:
     uses_own_limits: bool
     uses_own_depths: bool
     columns = ("line", "name", "a", "b")
+
+    def labels(self, member: Formula) -> Row:
+        return self.candidate(member).labels
 
     def candidate(self, member: Formula) -> Candidate:
         labels = {column: getattr(member, column) for column in self.columns}
@@ -103,6 +112,9 @@ class FamilySource:
         context = rational.ring(["n", *self.names])
         self._terms = [rational.function(given[term], context) for term in "ab"]
         self._limit = limit
+
+    def labels(self, member: Any) -> Row:
+        return self.labelled(member)[0]
 
     def candidate(self, member: Any) -> Candidate:
         if isinstance(member, BadRow):
