@@ -42,6 +42,9 @@ def test_the_classical_example(cli, fast_device):
         'formula,name\n"PCF(2*n + 1, n**2)",x\n"PCF(6*n + 3 , -n**2)",y\n',
         '{"a": "2n+1", "b": "n^2", "limit": null}\n\n{"ab": ["6n+3", "-n^2"], "limit": NaN}\n',
         '[["2n+1", "n^2"], ["6n+3", "-n^2"]]',
+        '```json\n// from the paper\n[["2n+1", "n^2"],\n# Gauss\n["6n+3",\u00a0"-n^2"]]\n```\n',
+        '# two formulas\n{"a": "2n+1", "b": "n^2"}\n{"a": "\uff16n\uff0b3", "b": "-n^2"}\n',
+        "| a | b |\n| --- | :-: |\n| 2n+1 | n^2 |\n| 6n+3 | -n^2 |\n",
         '{"0": {"A": "2n+1", "B": "n^2"},\n "1": {"a": "6n+3", "b": "-n^2"}}',
         '{"formulas": [\n{"a": "2n+1", "b": "n^2"},\n{"a": "6n+3", "b": "-n^2"}\n]}',
     ],
@@ -85,6 +88,12 @@ def test_a_file_with_nothing_usable_fails_in_one_line(delta, content, cause):
     status, _, err = delta(content)
     assert (status, err.count("\n")) == (1, 1)
     assert cause in err
+
+
+def test_a_decimal_comma_is_read_unless_it_may_mark_thousands(delta):
+    _, rows, _ = delta("a;b\n1,5;0,125\n3/2;1/8\n1,200;1\n")
+    assert [row["status"] for row in rows] == ["ok", "ok", "error"]
+    assert rows[0]["delta"] == rows[1]["delta"]
 
 
 def test_limits_and_depths_of_rows(cli, tmp_path):

@@ -38,6 +38,7 @@ _TYPESET = str.maketrans(
     | dict.fromkeys("\N{MULTIPLICATION SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}", "*")
     | {"\N{FRACTION SLASH}": "/", "π": " pi ", "ζ": " zeta", "√": " sqrt"}
     | {"\N{ZERO WIDTH SPACE}": ""}
+    | {chr(0xFEE0 + code): chr(code) for code in range(33, 127)}  # full-width forms
     | {raised: str(digit) for digit, raised in enumerate(_SUPERSCRIPTS)}
 )
 

@@ -47,7 +47,7 @@ _MATHML = _Notation(
     number="<mn>{}</mn>",
     name="<mi>{}</mi>",
     subscript="<msub>{}<mn>{}</mn></msub>",
-    function="<mi>{}</mi>",
+    function='<mo lspace="0.1em" rspace="0">{}</mo>',
     root="<msqrt>{}</msqrt>",
     power="<msup><mrow>{}</mrow><mrow>{}</mrow></msup>",
     fraction="<mfrac><mrow>{}</mrow><mrow>{}</mrow></mfrac>",

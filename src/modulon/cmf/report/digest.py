@@ -77,7 +77,8 @@ def read_digest(path: FilePath, top: int) -> Digest:
         except (ArithmeticError, TypeError, ValueError) as error:
             digest.note(f"Line {record.line} of the results was passed over: {error}")
     if not (digest.statuses or digest.header):
-        raise ValueError(f"{path} holds no rows of modulon delta or search")
+        reason = "".join(f". {problem}" for problem in digest.problems[:1])
+        raise ValueError(f"{path} holds no rows of modulon delta or search{reason}")
     return digest
 
 
@@ -89,8 +90,9 @@ def _row(data: Any, line: int) -> Row:
     """The row with every column that the page uses, each of its proper type or None."""
     if isinstance(data, ValueError):
         raise data
-    if not isinstance(data, dict) or data.get("status") not in get_args(Status):
-        raise ValueError("it has no status")
+    status = str(data.get("status")).lower() if isinstance(data, dict) else None
+    if status not in get_args(Status):
+        raise ValueError("it has no status that modulon writes")
 
     def column(key: str, kind: Any) -> Any:
         return None if data.get(key) in (None, "") else kind(data[key])
@@ -100,7 +102,7 @@ def _row(data: Any, line: int) -> Row:
     row |= {key: column(key, _integer) for key in ("depth", "q_bits", "line")}
     row |= {
         "index": line,
-        "status": data["status"],
+        "status": status,
         "start": column("start", lambda given: _position(given, str)),
         "trajectory": column("trajectory", lambda given: _position(given, _integer)),
         "initial_values": column("initial_values", _matrix),

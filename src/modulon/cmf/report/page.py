@@ -111,7 +111,10 @@ def _ranking(best: Sequence[Row]) -> str:
     )
     body = "\n".join(f"<tr>{row}</tr>" for row in rows)
     html = f'<div class="scroll"><table><thead><tr>{head}</tr></thead>\n{body}</table></div>'
-    return _figure(html, f"The best {len(best):,}. The rate is \N{MINUS SIGN}log|error| / depth.")
+    more = "; the table scrolls" if len(best) > 10 else ""
+    return _figure(
+        html, f"The best {len(best):,}{more}. The rate is \N{MINUS SIGN}log|error| / depth."
+    )
 
 
 def _trajectories(digest: Digest) -> str:

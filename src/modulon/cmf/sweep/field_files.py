@@ -33,6 +33,8 @@ def field_of(given: Any, folder: Path) -> tuple[CMF, str]:
 def _read_field(path: Path, wanted: Any) -> tuple[CMF, str]:
     layout = Layout("a field in JSON", _is_field, lambda cells: False)
     records = {_name(record, path): record for record in read_records(path, layout)}
+    if not records:
+        raise ValueError(f"{path} holds no field")
     offered = quote(", ".join(records))
     if wanted is None and len(records) != 1:
         raise ValueError(

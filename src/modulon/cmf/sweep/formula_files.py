@@ -85,8 +85,6 @@ def _formula(record: Record) -> Formula:
     if given["a"] is None and given["b"] is None and both is not None:
         given["a"], given["b"] = _split(both)
     texts = {role: None if x is None else expressions.as_text(x) for role, x in given.items()}
-    if texts["limit"] and re.fullmatch(r"-?[0-9]+,[0-9]+", texts["limit"]):
-        texts["limit"] = texts["limit"].replace(",", ".")
     missing = [term for term in "ab" if texts[term] is None]
     return Formula(
         record.line,

@@ -9,7 +9,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, cast
 
-from modulon import tables
 from modulon.cmf import relations
 from modulon.cmf.field import CMF, description, require_values
 from modulon.cmf.limits import Limit
@@ -18,6 +17,7 @@ from modulon.cmf.sweep.field_files import field_of
 from modulon.cmf.sweep.formula_files import read_formulas
 from modulon.cmf.sweep.keys import check_keys, integer
 from modulon.cmf.sweep.positions import Positions, pairs_space, sampled
+from modulon.cmf.sweep.records import pasted_lines
 from modulon.cmf.sweep.screen import Screen
 from modulon.cmf.sweep.sources import FamilySource, FieldSource, FormulaSource, Source
 from modulon.cmf.sweep.spaces import Grid, Space
@@ -80,7 +80,7 @@ class Plan:
 def read_search(path: FilePath) -> dict[str, Any]:
     """The keys of a search file. Decimals keep all their digits."""
     try:
-        return tomllib.loads("".join(tables.read_lines(path)), parse_float=Decimal)
+        return tomllib.loads("".join(pasted_lines(path)), parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not a TOML file: {error}") from None
     except RecursionError:
@@ -116,6 +116,8 @@ def _field(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts
     given = [key for key in ("start", "trajectory", "pairs") if key in keys]
     if given == ["pairs"]:
         space = pairs_space(keys["pairs"], starts, trajectories)
+        if not space.count:
+            raise ValueError("pairs is empty")
     elif given == ["start", "trajectory"]:
         space = Grid([starts.space(keys["start"]), trajectories.space(keys["trajectory"])])
     else:

@@ -14,6 +14,9 @@ from modulon.files import FilePath
 
 _HEADER_ROWS = 200  # a header is looked for this far down
 _SPACE = re.compile(r"\s*")
+_DECIMAL_COMMA = re.compile(
+    r"[-\N{MINUS SIGN}]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,}))"
+)  # not 1,200
 _DECODER = json.JSONDecoder(  # numbers that a float or int(text) would spoil stay text
     parse_float=str,
     parse_int=lambda text: int(text) if len(text) < 100 else text,
@@ -43,14 +46,20 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.strip().lower())
 
 
+def pasted_lines(path: FilePath) -> Iterator[str]:
+    """The lines of a file, less what a web page adds: Markdown's fences and no-break spaces."""
+    for line in tables.read_lines(path):
+        yield "\n" if line.startswith("```") else line.replace("\N{NO-BREAK SPACE}", " ")
+
+
 def read_records(path: FilePath, layout: Layout) -> Iterator[Record]:
     """Lazily, except that a single JSON document is read whole."""
-    lines = tables.read_lines(path)
+    lines = pasted_lines(path)
     head: list[str] = []
     content: list[str] = []
     for line in lines:
         head.append(line)
-        content += [line] if line.strip() else []
+        content += [] if _is_empty(line) else [line]
         if len(content) == 2:
             break
     everything = chain(head, lines)
@@ -58,7 +67,12 @@ def read_records(path: FilePath, layout: Layout) -> Iterator[Record]:
         return _table(tables.parse_rows(everything, path), path, layout)
     if len(content) == 2 and _are_json_lines(*content):
         return _json_lines(everything)
-    return _document("".join(everything), path, layout)
+    return _document("".join("\n" if _is_empty(x) else x for x in everything), path, layout)
+
+
+def _is_empty(line: str) -> bool:
+    """Whether it is blank, or a comment that a person has put into JSON."""
+    return not line.strip() or line.lstrip().startswith(("#", "//"))
 
 
 def _table(rows: Iterator[tables.Row], path: FilePath, layout: Layout) -> Iterator[Record]:
@@ -71,10 +85,9 @@ def _table(rows: Iterator[tables.Row], path: FilePath, layout: Layout) -> Iterat
                     f"{path}, line {row.line}: two columns are named {quote(twice[0])}"
                 )
             return _named_rows(chain(head[position + 1 :], rows), names)
-    while len(head) > 1 and sum(map(bool, head[0].cells)) == 1:
-        if layout.is_data(_cells(head[0])):
-            break
-        del head[0]  # a title
+    is_title = [sum(map(bool, x.cells)) == 1 and not layout.is_data(_cells(x)) for x in head]
+    if False in is_title:
+        del head[: is_title.index(False)]
     if head and not layout.is_data(_cells(head[0])):
         raise ValueError(
             f"{path}, line {head[0].line}: expected {layout.description}, "
@@ -89,13 +102,18 @@ def _named_rows(rows: Iterator[tables.Row], names: list[str]) -> Iterator[Record
         if len(cells) > len(names):
             problem = f"the row has {len(cells)} cells and the header has {len(names)}"
             yield Record(row.line, ValueError(problem))
+        elif all(re.fullmatch(r"(:?-+:?)?", cell) for cell in cells):
+            continue  # the rule under the header of a Markdown table
         elif [column_name(cell) for cell in row.cells] != names:  # files joined end to end
             yield Record(row.line, dict(zip(names, cells, strict=False)))
 
 
 def _cells(row: tables.Row) -> list[str]:
-    """Without empty cells at the end, and the apostrophe that marks text in a spreadsheet."""
-    cells = [cell.removeprefix("'") for cell in row.cells]
+    """Without empty cells at the end, and a spreadsheet's decimal commas and mark for text."""
+    cells = [
+        cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell.removeprefix("'")
+        for cell in row.cells
+    ]
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -119,7 +137,7 @@ def _decoded(line: str) -> Any:
 
 def _json_lines(lines: Iterator[str]) -> Iterator[Record]:
     for number, line in enumerate(lines, 1):
-        if line.strip() and not line.lstrip().startswith(("#", "//")):
+        if not _is_empty(line):
             yield Record(number, _decoded(line))
 
 
