@@ -1,0 +1,10 @@
+"""Exact products of polynomial matrices, and fractions in lowest terms, that stay on a GPU.
+
+Integers are rows of little-endian 32-bit limbs in two's complement: an array's last axis.
+"""
+
+from modulon.rns.exact.gcd_gpu import lowest_terms
+from modulon.rns.exact.schedule import products
+from modulon.rns.exact.walks import Walks, to_ints
+
+__all__ = ["Walks", "lowest_terms", "products", "to_ints"]

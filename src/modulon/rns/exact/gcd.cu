@@ -1,0 +1,189 @@
+// Fractions p / q in lowest terms: the common power of two, the odd gcd, and exact division.
+//
+// `integers` has `stride` words for each fraction. p is the first `n_words` and q the last.
+// `working` and `fraction` each have room for `capacity` limbs of every pair.
+#include "rns/exact/divsteps.cuh"
+
+typedef struct {
+    u32 twos;        // that p and q share
+    u32 odd_is_q;    // without those twos, p is even
+    i32 sign;        // of q, with 1 for 0
+    i32 length;      // of the fraction without the twos; 0 until the gcd has begun
+    i32 gcd_length;  // of the working pair
+    i32 zeta;
+    u32 done;
+    u32 is_zero;  // p = q = 0
+} State;
+
+FN u64 first_limb(u64 pair, u32 capacity) { return pair / LANES * LANES * capacity + pair % LANES; }
+
+// The quotients are in two's complement, and this long.
+FN i32 quotient_length(State state) { return state.length - state.gcd_length + 2; }
+
+// Between the two layouts, a warp moves eight places of four pairs: whole sectors of both.
+// A group has eight pairs.
+#define MOVED_PAIR (group_index() * 8 + thread_index() / 32 % 2 * 4 + thread_index() % 4)
+#define FIRST_MOVED_PLACE (thread_index() / 64 * 8 + thread_index() / 4 % 8)
+#define MOVED_PLACES (MOVE_THREADS / 8)
+
+KERNEL(THREADS, 1)
+void inspect(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_words,
+             GLOBAL State* RESTRICT states) {
+    const u64 pair = global_index();
+    if (pair >= count) return;
+    GLOBAL const u32 *const p = integers + pair * stride, *const q = p + stride - n_words;
+    u32 word = 0, bit = 0;
+    while (word < n_words - 1 && (p[word] | q[word]) == 0) ++word;
+    const u32 either = p[word] | q[word];
+    while (bit < 31 && (either >> bit & 1) == 0) ++bit;
+    const i32 sign = (i32)sign_word(q[n_words - 1]) | 1;
+    const State state = {32 * word + bit, ~p[word] >> bit & 1, sign, 0, 0, -1, 0, either == 0};
+    states[pair] = state;
+}
+
+FN i32 limb_from(GLOBAL const u32* words, u32 n_words, u32 bit) {
+    const u64 both =
+        (u64)word_at(words, n_words, bit / 32 + 1) << 32 | word_at(words, n_words, bit / 32);
+    return (i32)(both >> bit % 32) & LIMB_MASK;
+}
+
+// Both copies lose the twos, and get `n_limbs` limbs in two's complement.
+KERNEL(MOVE_THREADS, 1)
+void split(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_words,
+           GLOBAL const State* RESTRICT states, u32 n_limbs, u32 capacity,
+           GLOBAL Pair* RESTRICT fraction, GLOBAL Pair* RESTRICT working) {
+    const u64 pair = MOVED_PAIR, first = first_limb(pair, capacity);
+    if (pair >= count) return;
+    GLOBAL const u32 *const p = integers + pair * stride, *const q = p + stride - n_words;
+    const State state = states[pair];
+    for (u32 j = FIRST_MOVED_PLACE; j < n_limbs; j += MOVED_PLACES) {
+        const u32 bit = state.twos + LIMB_BITS * j;
+        const Pair limb = pair_of(limb_from(p, n_words, bit), limb_from(q, n_words, bit));
+        LIMB(fraction + first, j) = limb;
+        LIMB(working + first, j) = state.odd_is_q ? pair_of(limb.g, limb.f) : limb;
+    }
+}
+
+// Leaves the gcd or its negative in the working f, or else raises `unfinished` after `n_leaps`.
+KERNEL(THREADS, GROUPS)
+void gcd(u64 count, GLOBAL State* RESTRICT states, u32 n_limbs, u32 capacity,
+         GLOBAL Pair* RESTRICT working, u32 n_leaps, GLOBAL u32* unfinished) {
+    if (global_index() >= count) return;
+    GLOBAL State* const state = states + global_index();
+    if (state->done) return;
+    working += first_limb(global_index(), capacity);
+    i32 length = state->gcd_length, zeta = state->zeta;
+    if (length == 0) {
+        const Pair top = LIMB(working, n_limbs - 1);
+        length = trim(working, n_limbs, pair_of(signed_limb(top.f), signed_limb(top.g)));
+        state->length = length;
+    }
+    bool running = !state->is_zero;
+    for (; running && n_leaps > 0; --n_leaps) {
+        Leap leap;
+        plan_leap(&leap, working, length, &zeta);
+        running = apply_leap(&leap, working, &length, leap.n_rounds);
+    }
+    state->gcd_length = length;
+    state->zeta = zeta;
+    state->done = !running;
+    if (running) *unfinished = 1;
+}
+
+// Hensel's division, from the low end and in place: a pass finds BLOCK limbs of both quotients, and
+// takes their multiple of the divisor from the limbs above. It makes the passes that begin from
+// limb `begin` to before `end`. The divisor is the gcd with the sign of q.
+KERNEL(THREADS, GROUPS)
+void divide(u64 count, GLOBAL const State* RESTRICT states, u32 capacity,
+            GLOBAL const Pair* RESTRICT working, GLOBAL Pair* RESTRICT fraction, i32 begin,
+            i32 end) {
+    if (global_index() >= count) return;
+    const State state = states[global_index()];
+    working += first_limb(global_index(), capacity);
+    fraction += first_limb(global_index(), capacity);
+    const i32 length = state.gcd_length, wanted = quotient_length(state);
+    const i32 sign = LIMB(working, length - 1).f < 0 ? -state.sign : state.sign;
+    const u32 lowest = sign * LIMB(working, 0).f;
+    u32 inverse = lowest;  // Right to 3 bits, and each of Newton's steps doubles them.
+    for (u32 i = 0; i < 4; ++i) inverse *= 2 - lowest * inverse;
+
+    for (i32 first = begin; first < wanted && first < end; first += BLOCK) {
+        GLOBAL Pair* const rest = &LIMB(fraction, first);
+        Pair quotient[BLOCK], ahead[BLOCK];
+        i32 negated[2 * BLOCK], divisor_ahead[BLOCK];
+        UNROLL
+        for (i32 i = 0; i < BLOCK; ++i) {
+            quotient[i] = LIMB(rest, i);
+            negated[BLOCK + i] = -sign * limb_or_zero(working, length, i).f;
+            ahead[i] = limb_or_zero(rest, wanted - first, BLOCK + i);
+            divisor_ahead[i] = limb_or_zero(working, length, BLOCK + i).f;
+        }
+        Sums sums = {0, 0};
+        UNROLL
+        for (i32 i = 0; i < BLOCK; ++i) {
+            sums.f += quotient[i].f;
+            sums.g += quotient[i].g;
+            UNROLL
+            for (i32 k = 0; k <= i; ++k) {
+                if (k == i) {
+                    quotient[i].f = (i32)((u32)sums.f * inverse) & LIMB_MASK;
+                    quotient[i].g = (i32)((u32)sums.g * inverse) & LIMB_MASK;
+                }
+                sums.f = add_product(sums.f, quotient[k].f, negated[BLOCK + i - k]);
+                sums.g = add_product(sums.g, quotient[k].g, negated[BLOCK + i - k]);
+            }
+            take_limbs(&sums);
+            LIMB(rest, i) = quotient[i];
+        }
+        i32 at = BLOCK;
+        ROLLED
+        for (; at < wanted - first && at < length + BLOCK; at += BLOCK) {
+            GLOBAL Pair* const here = &LIMB(rest, at);
+            UNROLL
+            for (i32 i = 0; i < BLOCK; ++i) {
+                negated[i] = negated[BLOCK + i];
+                negated[BLOCK + i] = -sign * divisor_ahead[i];
+                divisor_ahead[i] = limb_or_zero(&LIMB(working, at), length - at, BLOCK + i).f;
+            }
+            UNROLL
+            for (i32 i = 0; i < BLOCK; ++i) {
+                sums.f += ahead[i].f;
+                sums.g += ahead[i].g;
+                ahead[i] = limb_or_zero(here, wanted - first - at, BLOCK + i);
+                UNROLL
+                for (i32 k = BLOCK - 1; k >= 0; --k) {
+                    sums.f = add_product(sums.f, quotient[k].f, negated[BLOCK + i - k]);
+                    sums.g = add_product(sums.g, quotient[k].g, negated[BLOCK + i - k]);
+                }
+                LIMB(here, i) = take_limbs(&sums);
+            }
+        }
+        // Past the divisor's end the carry is a unit or two. The next pass takes it further.
+        LIMB(rest, at) = pair_of(ahead[0].f + (i32)sums.f, ahead[0].g + (i32)sums.g);
+    }
+}
+
+// Limb `index` of both quotients, however far beyond their end.
+FN Pair quotient_limb(GLOBAL const Pair* fraction, i32 length, Pair signs, i32 index) {
+    return index < length ? LIMB(fraction, index) : signs;
+}
+
+// `results` is [pair][2][n_words]. A word begins at most 24 bits into a limb, so it spans two.
+KERNEL(MOVE_THREADS, 1)
+void join(u64 count, GLOBAL const State* RESTRICT states, u32 capacity,
+          GLOBAL const Pair* RESTRICT fraction, u32 n_words, GLOBAL u32* RESTRICT results) {
+    const u64 pair = MOVED_PAIR;
+    if (pair >= count) return;
+    fraction += first_limb(pair, capacity);
+    results += pair * 2 * n_words;
+    const i32 length = quotient_length(states[pair]);
+    const Pair top = LIMB(fraction, length - 1);
+    const Pair signs = pair_of(signed_limb(top.f) >> 31, signed_limb(top.g) >> 31);
+    for (u32 word = FIRST_MOVED_PLACE; word < n_words; word += MOVED_PLACES) {
+        const u32 index = 32 * word / LIMB_BITS, skipped = 32 * word % LIMB_BITS;
+        const Pair low = quotient_limb(fraction, length, signs, index);
+        const Pair high = quotient_limb(fraction, length, signs, index + 1);
+        results[word] = (u32)low.f >> skipped | (u32)high.f << (LIMB_BITS - skipped);
+        results[n_words + word] = (u32)low.g >> skipped | (u32)high.g << (LIMB_BITS - skipped);
+    }
+}

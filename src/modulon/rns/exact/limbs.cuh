@@ -1,0 +1,35 @@
+// Long integers. They come and go as 32-bit words in two's complement. To be multiplied they are
+// cut into limbs of 28 bits, so that a hundred products can be summed in 64 bits without a carry.
+// Limbs are signed, and a number is simply their sum, each at its place.
+
+#define LIMB_BITS 28
+#define LIMB_MASK ((1 << LIMB_BITS) - 1)
+
+// sum + a b
+FN i64 add_product(i64 sum, i32 a, i32 b) {
+#if BACKEND_CUDA
+    // From plain C, a limb that is known to be positive gets a full 64-bit product.
+    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(sum) : "r"(a), "r"(b));
+    return sum;
+#else
+    return sum + (i64)a * b;
+#endif
+}
+
+// Takes a limb in [0, 2^28) off the bottom of a running sum.
+FN i32 take_limb(i64* sum) {
+    const i32 limb = (i32)*sum & LIMB_MASK;
+    *sum >>= LIMB_BITS;
+    return limb;
+}
+
+// The top limb of a number in two's complement, in [-2^27, 2^27).
+FN i32 signed_limb(i32 limb) { return (i32)((u32)limb << (32 - LIMB_BITS)) >> (32 - LIMB_BITS); }
+
+// A word of the number's sign.
+FN u32 sign_word(u32 top) { return (u32)((i32)top >> 31); }
+
+// Word `index` of a number, however far beyond its end.
+FN u32 word_at(GLOBAL const u32* words, u32 n_words, u32 index) {
+    return index < n_words ? words[index] : sign_word(words[n_words - 1]);
+}

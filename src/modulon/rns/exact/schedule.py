@@ -1,0 +1,55 @@
+"""Sorting a batch of walks into groups of like size, and choosing how each group is multiplied."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.device.gpu import DeviceArray
+from modulon.rns.exact import memory, residues_gpu, survey_gpu
+from modulon.rns.exact.walks import MAX_INDEX, Walks
+
+Group = tuple[NDArray[np.intp], DeviceArray]
+
+_SMALL_BITS = 4096  # Below this, launches cost more than a smaller basis saves.
+# The rest is for workspace and for the caller's next step: lowest terms take 3.3 times as much.
+_RESULT_SHARE = 1 / 8
+
+
+def products(walks: Walks, depth: int) -> Iterator[Group]:
+    """The exact result of each walk, in groups of like size that fit the card's free memory.
+
+    A group is its members' places in the batch and their results, as [member][r][c][limb]. Limbs
+    are counted from a proven bound, so nothing wraps, and no result is the most negative value.
+    """
+    if not 0 <= depth <= MAX_INDEX:
+        raise ValueError(f"depth must be from 0 to {MAX_INDEX:,}, not {depth}")
+    if not len(walks):
+        return
+    bits, (n_rows, _, n_columns) = survey_gpu.bound_bits(walks, depth), walks.shape
+    input_bytes = sum(array.nbytes for array in walks.arrays) // len(walks)
+    for members in _of_like_size(bits):
+        walk_bytes = input_bytes + n_rows * n_columns * (int(bits[members[0]]) // 8 + 16)
+        work = functools.partial(_group, walks, depth, bits, members)
+        yield from memory.in_runs(walks.gpu, len(members), walk_bytes, work, _RESULT_SHARE)
+
+
+def _of_like_size(bits: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
+    """Longest first, so that a warp's threads finish together and a launch ends on short work."""
+    order = np.argsort(bits)
+    ascending, stop = bits[order], len(bits)
+    while stop:
+        most = ascending[stop - 1]
+        start = int(np.searchsorted(ascending, most // 3 * 2)) if most > _SMALL_BITS else 0
+        yield order[start:stop][::-1]
+        stop = start
+
+
+def _group(
+    walks: Walks, depth: int, bits: NDArray[np.uint32], alike: NDArray[np.intp], run: slice
+) -> Group:
+    members = alike[run]
+    group = survey_gpu.chosen(walks, members)
+    envelope = survey_gpu.envelope(group)
+    return members, residues_gpu.products(group, depth, envelope, int(bits[members[0]]))

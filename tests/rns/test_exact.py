@@ -1,0 +1,184 @@
+import math
+import random
+
+import numpy as np
+import pytest
+
+from modulon.device import registry
+from modulon.rns import exact, limbs
+from modulon.rns.exact import gcd_gpu, survey_gpu
+
+APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
+IDENTITY, LAST = [[1, 0], [0, 1]], [[0], [1]]
+
+
+@pytest.fixture
+def card(gpu):
+    return registry.get(gpu)
+
+
+def plain(step, start, rows, columns, depth):
+    product = np.array(columns, object)
+    for n in reversed(range(start, start + depth)):
+        matrix = [[sum(c * n**k for k, c in enumerate(entry)) for entry in row] for row in step]
+        product = np.array(matrix, object) @ product
+    return (np.array(rows, object) @ product).tolist()
+
+
+def agree(card, batch, depth):
+    """`batch` has a step, a start, rows and columns for each walk. Returns the groups' sizes."""
+    found, sizes = {}, []
+    for members, product in exact.products(exact.Walks.of(card, *zip(*batch, strict=True)), depth):
+        found.update(zip(members.tolist(), exact.to_ints(product).tolist(), strict=True))
+        sizes.append(len(members))
+    assert sum(sizes) == len(batch)
+    assert found == {index: plain(*walk, depth) for index, walk in enumerate(batch)}
+    return sizes
+
+
+def random_walks(seed, count, shape, bits, degree=3):
+    rng, (n_rows, size, n_columns) = random.Random(seed), shape
+
+    def number():
+        return rng.choice([0, 1, -1, rng.randint(-(2**bits), 2**bits), -(2**bits), 2**bits - 1])
+
+    def polynomial():
+        return [number() for _ in range(rng.randint(0, degree + 1))]
+
+    def matrix(height, width, entry):
+        return [[entry() for _ in range(width)] for _ in range(height)]
+
+    return [
+        (
+            matrix(size, size, polynomial),
+            rng.choice([0, 1, rng.randrange(5000)]),
+            matrix(n_rows, size, number),
+            matrix(size, n_columns, number),
+        )
+        for _ in range(count)
+    ]
+
+
+def apery_walks(starts):
+    return [(APERY, start, IDENTITY, LAST) for start in starts]
+
+
+def test_apery_convergent(card):
+    walks = exact.Walks.of(card, [APERY], [1], [[[1, 5], [0, 1]]], [LAST])
+    ((_, product),) = exact.products(walks, 2)
+    assert exact.to_ints(product).tolist() == [[[312120], [62531]]]
+
+
+@pytest.mark.parametrize("depth", [0, 1, 2, 60])
+@pytest.mark.parametrize(
+    ("shape", "bits"), [((2, 2, 1), 31), ((3, 2, 2), 90), ((2, 5, 1), 3), ((1, 1, 1), 700)]
+)
+def test_random_walks(card, shape, bits, depth):
+    agree(card, random_walks(depth, 9, shape, bits), depth)
+
+
+def test_deep_walks_are_grouped_by_size_and_do_not_wrap(card):
+    assert agree(card, apery_walks([1, 2**31 - 1, 900, 2**30, 0]), 700) == [2, 3]
+
+
+def test_compiled_kernels(card, compiled):
+    agree(card, apery_walks([1, 9, 50]), 101)
+
+
+def test_the_bound_is_tight(card):
+    walks = exact.Walks.of(card, [APERY], [1], [IDENTITY], [LAST])
+    (bits,) = survey_gpu.bound_bits(walks, 1000)
+    actual = plain(APERY, 1, IDENTITY, LAST, 1000)[1][0].bit_length()
+    assert actual <= bits < 1.015 * actual
+
+
+def test_bad_batches(card):
+    walks = exact.Walks.of(card, [APERY], [0], [IDENTITY], [LAST])
+    assert list(exact.products(walks[:0], 5)) == []
+    with pytest.raises(ValueError, match="depth"):
+        next(exact.products(walks, -1))
+    with pytest.raises(ValueError, match="do not match"):
+        exact.Walks.of(card, [APERY], [0], [IDENTITY], [[[1]]])
+    with pytest.raises(ValueError, match="do not match"):
+        exact.Walks.of(card, [APERY], [0, 1], [IDENTITY], [LAST])
+    for start in (-1, 2**31, 0.5):
+        with pytest.raises(ValueError, match="starts"):
+            exact.Walks.of(card, [APERY], [start], [IDENTITY], [LAST])
+    with pytest.raises(TypeError):
+        exact.Walks.of(card, [APERY], [0], [IDENTITY], [[[0.5], [1]]])
+    too_late = card.upload(np.array([2**31], np.uint32))
+    with pytest.raises(ValueError, match="starts"):
+        next(exact.products(exact.Walks(walks.steps, too_late, walks.rows, walks.columns), 1))
+
+
+def reduced(p, q):
+    divisor = (math.gcd(p, q) or 1) * (-1 if q < 0 else 1)
+    return [p // divisor, q // divisor]
+
+
+def reduces(card, pairs):
+    words = limbs.from_ints([x for pair in pairs for x in pair]).words
+    found = exact.lowest_terms(card.upload(words).reshape(len(pairs), 2, -1))
+    assert exact.to_ints(found).tolist() == [reduced(*pair) for pair in pairs]
+
+
+def random_fractions(seed, count, bits):
+    rng = random.Random(seed)
+
+    def number():
+        length = rng.choice([rng.randint(0, bits), rng.randint(0, 60), bits])
+        magnitude = rng.choice([rng.getrandbits(length)] * 3 + [2**length + d for d in (-1, 0, 1)])
+        return rng.choice([-1, 1]) * magnitude
+
+    return [(number() * common, number() * common) for common in [number() for _ in range(count)]]
+
+
+def test_small_fractions(card):
+    values = [*range(-6, 7), 2**27, -(2**27), 2**28, -(2**28), 2**28 - 1, 2**31 - 1, 1 - 2**31]
+    reduces(card, [(p, q) for p in values for q in values])
+
+
+@pytest.mark.parametrize("bits", [14, 28, 112, 335, 336, 448, 644, 3000])
+def test_random_fractions(card, bits):
+    reduces(card, random_fractions(bits, 300, bits))
+
+
+def test_fractions_whose_divsteps_are_far_from_typical(card):
+    """Long runs of zero bits fill a leap's matrix twice as fast, and cut it short."""
+    odd = 3**900
+    pairs = [(odd, odd + (7 << k)) for k in range(0, 3000, 97)]
+    pairs += [(odd * 5, 15 << k) for k in range(0, 3000, 101)]
+    reduces(card, [*pairs, (odd, odd), (odd, -odd), (1, odd), (odd, 0), (0, -odd)])
+
+
+def test_long_fractions_take_several_launches(card, monkeypatch):
+    monkeypatch.setattr(gcd_gpu, "_LIMB_PASSES", 500)
+    reduces(card, random_fractions(1, 40, 2500))
+
+
+def test_lowest_terms_reads_the_diagonal(card):
+    matrices = card.upload(np.array([[[[6], [1]], [[1], [-4]]]], np.int32).view(np.uint32))
+    assert exact.to_ints(exact.lowest_terms(matrices)).tolist() == [[-3, 2]]
+
+
+def test_batches_fit_the_free_memory(card, monkeypatch):
+    monkeypatch.setattr(card, "free_bytes", lambda: 60_000)
+    assert len(agree(card, apery_walks(range(70)), 30)) > 2
+    reduces(card, random_fractions(2, 70, 500))
+
+
+def test_batches_shrink_when_memory_runs_out(card, monkeypatch):
+    allocate, most = card.empty, 40_000
+
+    def scarce(shape, dtype):
+        array = allocate(shape, dtype)
+        if array.nbytes > most:
+            raise MemoryError
+        return array
+
+    monkeypatch.setattr(card, "empty", scarce)
+    assert len(agree(card, apery_walks(range(200)), 30)) > 1
+    reduces(card, random_fractions(3, 130, 500))
+    most = 10_000
+    with pytest.raises(MemoryError):
+        reduces(card, [(3**2000, 3)])
