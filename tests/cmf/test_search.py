@@ -3,9 +3,6 @@ import json
 import multiprocessing
 import os
 import signal
-import subprocess
-import sys
-import time
 from itertools import islice
 
 import numpy as np
@@ -269,26 +266,3 @@ def test_a_killed_worker_is_an_error_and_not_a_hang(monkeypatch):
 
     with pytest.raises(ChildProcessError, match="killed"):
         list(batches.map_batches(work, 100, 1000, products.resolve("cpu")))
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_search_leaves_the_old_output_and_no_process(tmp_path, stop):
-    (tmp_path / "s.toml").write_text(
-        'field = "zeta3"\nstart = { each = { from = 1, to = 9999 } }\ntrajectory = [1, 1]'
-    )
-    (tmp_path / "out.jsonl").write_text("earlier")
-    command = [sys.executable, "-m", "modulon", "search", "s.toml", "-o", "out.jsonl", "--json"]
-    with subprocess.Popen(
-        command,
-        cwd=tmp_path,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        process.stdout.readline()
-        time.sleep(0.1)
-        process.send_signal(stop)
-        _, err = process.communicate(timeout=60)  # ends only when every worker has closed its pipes
-    assert process.returncode != 0
-    assert b"Traceback" not in err
-    assert (tmp_path / "out.jsonl").read_text() == "earlier"

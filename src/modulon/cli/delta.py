@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from modulon.cli import sweeps
-from modulon.cli.common import DeviceOption, JsonOption, VerboseOption
+from modulon.cli.common import JsonOption, VerboseOption
 
 
 def command(
@@ -23,13 +23,15 @@ def command(
     ] = False,
     top: sweeps.TopOption = None,
     output: sweeps.OutputOption = None,
-    device: DeviceOption = "auto",
+    device: sweeps.DevicesOption = "auto",
     as_json: JsonOption = False,
     verbose: VerboseOption = False,
 ) -> None:
     """Compute the exact delta of each continued fraction in a file."""
     from modulon.cmf.sweep.plan import Plan
 
-    sweeps.refuse_overwriting(output, [formulas])
-    plan = Plan.of({"formulas": formulas, "depth": depth, "blind": blind, "top": top})
-    sweeps.run(plan, device, output, as_json=as_json, verbose=verbose, in_order=True)
+    def plan() -> Plan:
+        sweeps.refuse_overwriting(output, [formulas])
+        return Plan.of({"formulas": formulas, "depth": depth, "blind": blind, "top": top})
+
+    sweeps.run(plan, sweeps.Options(output, device, as_json, verbose, in_order=True))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from modulon.cli import sweeps
-from modulon.cli.common import DeviceOption, JsonOption, VerboseOption
+from modulon.cli.common import JsonOption, VerboseOption
 
 
 def command(
@@ -17,21 +17,30 @@ def command(
     ] = None,
     top: sweeps.TopOption = None,
     output: sweeps.OutputOption = None,
-    device: DeviceOption = "auto",
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Discard the output, and do not resume from it.")
+    ] = False,
+    device: sweeps.DevicesOption = "auto",
     as_json: JsonOption = False,
     verbose: VerboseOption = False,
 ) -> None:
-    """Sweep a matrix field or a family of formulas, and rank the walks by exact delta."""
+    """Sweep a matrix field or a family of formulas, and rank the walks by exact delta.
+
+    The same command resumes from its output file. Under mpiexec or srun the ranks share the work.
+    """
     from modulon.cmf.sweep.plan import Plan, read_search
 
-    keys = read_search(search)
-    keys |= {key: value for key, value in (("depth", depth), ("top", top)) if value is not None}
-    sweeps.refuse_overwriting(output, [search, *_named_files(keys, search.parent)])
-    try:
-        plan = Plan.of(keys, search.parent)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{search}: {error}") from None
-    sweeps.run(plan, device, output, as_json=as_json, verbose=verbose, in_order=False)
+    def plan() -> Plan:
+        keys = read_search(search)
+        keys |= {key: value for key, value in (("depth", depth), ("top", top)) if value is not None}
+        sweeps.refuse_overwriting(output, [search, *_named_files(keys, search.parent)])
+        try:
+            return Plan.of(keys, search.parent)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{search}: {error}") from None
+
+    options = sweeps.Options(output, device, as_json, verbose, resumes=True, overwrite=overwrite)
+    sweeps.run(plan, options)
 
 
 def _named_files(keys: dict[str, Any], folder: Path) -> Iterator[Path]:

@@ -3,13 +3,16 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from modulon.cli import ranks
 from modulon.cli.common import complain, name_kernel, print_table, progress
 
 if TYPE_CHECKING:
@@ -23,6 +26,15 @@ OutputOption = Annotated[
         "--output", "-o", metavar="FILE", help="Write the rows: CSV for .csv, else JSON Lines."
     ),
 ]
+DevicesOption = Annotated[
+    str,
+    typer.Option(
+        "--device",
+        metavar="NAMES",
+        help="cpu, cuda, hip, opencl or python; several, as in cuda:0,cuda:2 or cuda:all; "
+        "auto picks the fastest for the job.",
+    ),
+]
 TopOption = Annotated[
     int | None, typer.Option(metavar="K", help="Keep only the K best walks, best first.")
 ]
@@ -31,45 +43,96 @@ _TABLE_ROWS = 1000  # a longer listing is printed in parts
 _CELL_WIDTH = 44
 
 
-def run(
-    plan: "Plan", device: str, output: Path | None, *, as_json: bool, verbose: bool, in_order: bool
-) -> None:
-    """Print the ranking, or with `in_order` every row. Fails if no input row could be used."""
-    from modulon.cmf.sweep.evaluator import repays_a_gpu
-    from modulon.cmf.sweep.output import writing_rows
-    from modulon.cmf.sweep.run import Sweep
-    from modulon.device import registry
+@dataclass(frozen=True)
+class Options:
+    output: Path | None
+    device: str
+    as_json: bool
+    verbose: bool
+    in_order: bool = False
+    """Print every row, and not the ranking."""
+    resumes: bool = False
+    overwrite: bool = False
 
-    if as_json and str(output) == "-":
-        raise ValueError("--json and -o - would both write to standard output")
-    sweep = Sweep(plan, registry.fastest(device, worth_a_gpu=repays_a_gpu(plan)))
-    prints_table = not as_json and str(output) != "-"
-    lists_all = in_order and plan.top is None and (not output or plan.space.count <= _TABLE_ROWS)
+    @property
+    def prints_table(self) -> bool:
+        return not self.as_json and str(self.output) != "-"
+
+
+def run(make_plan: Callable[[], "Plan"], options: Options) -> None:
+    """Print the ranking or the rows. Fails if no input row could be used."""
+    from modulon.cmf.sweep.run import Sweep
+
+    with ranks.launched() as team:
+        if options.as_json and str(options.output) == "-":
+            raise ValueError("--json and -o - would both write to standard output")
+        sweep = Sweep(make_plan(), team, options.device)
+        if team.leads:
+            _lead(sweep, options)
+        else:
+            deque(sweep.batches(), maxlen=0)
+    if team.leads:
+        _report_errors(sweep)
+        name_kernel(options.verbose)
+        if sweep.tally.statuses["error"] == sweep.plan.space.count:
+            raise typer.Exit(1)
+
+
+def _lead(sweep: "Sweep", options: Options) -> None:
+    plan = sweep.plan
+    is_short = not options.output or plan.space.count <= _TABLE_ROWS
+    lists_all = options.prints_table and options.in_order and plan.top is None and is_short
     waiting: list[Row] = []
     opening = "[\n"
-    with ExitStack() as stack:
-        write = output and stack.enter_context(writing_rows(output, sweep.header(), sweep.columns))
-        for rows in sweep.batches(stack.enter_context(progress("walking", plan.space.count))):
-            if write:
-                write(rows)
-            if as_json and rows:
+    with _batches(sweep, options, wants_rows=options.as_json or lists_all) as batches:
+        for rows in batches:
+            if options.as_json and rows:
                 print(opening + ",\n".join(map(json.dumps, rows)), end="")
                 opening = ",\n"
-            if prints_table and lists_all:
+            if lists_all:
                 waiting += rows
                 if len(waiting) > _TABLE_ROWS:
                     _print_rows(waiting, ranked=False)
                     waiting.clear()
-    if as_json:
+    if options.as_json:
         print("\n]" if opening == ",\n" else "[]")
-    if prints_table:
-        _print_rows(waiting if lists_all else sweep.ranking.best(), ranked=not lists_all)
+    if options.prints_table:
+        _print_rows(waiting if lists_all else sweep.tally.ranking.best(), ranked=not lists_all)
         print(_summary(sweep))
     sys.stdout.flush()
-    _report_errors(sweep)
-    name_kernel(verbose)
-    if sweep.statuses["error"] == plan.space.count:
-        raise typer.Exit(1)
+
+
+@contextmanager
+def _batches(
+    sweep: "Sweep", options: Options, *, wants_rows: bool
+) -> Iterator[Iterator[list["Row"]]]:
+    """The sweep's rows, which go to the output and move the progress bar as they are read."""
+    from modulon.cmf.sweep import output
+
+    path, count = options.output, sweep.plan.space.count
+    with ExitStack() as stack:
+        target = path and stack.enter_context(
+            output.opened(
+                path,
+                sweep.plan,
+                sweep.fingerprint if options.resumes else None,
+                overwrite=options.overwrite,
+            )
+        )
+        advance = stack.enter_context(progress("walking", count))
+
+        def begin(n_done: int) -> None:
+            advance(n_done)
+            if n_done:
+                complain(f"{path} already has {n_done:,} of the {count:,} walks")
+
+        batches = sweep.batches(target, begin, advance, wants_rows=wants_rows)
+        try:
+            yield stack.enter_context(closing(batches))
+        except (KeyboardInterrupt, SystemExit):
+            if isinstance(target, output.Journal):
+                complain(f"stopped; the same command will resume from {path}")
+            raise
 
 
 def refuse_overwriting(output: Path | None, inputs: Iterable[Path]) -> None:
@@ -119,11 +182,12 @@ def _cells(row: "Row") -> dict[str, str]:
 
 
 def _summary(sweep: "Sweep") -> str:
-    count = sweep.plan.space.count
-    parts = ", ".join(f"{n:,} {status}" for status, n in sweep.statuses.most_common())
-    filtered = " (filtered: dropped by the float pass)" if sweep.statuses["filtered"] else ""
+    count, statuses = sweep.plan.space.count, sweep.tally.statuses
+    commonest = sorted(statuses, key=lambda status: (-statuses[status], status))
+    parts = ", ".join(f"{statuses[status]:,} {status}" for status in commonest)
+    filtered = " (filtered: dropped by the float pass)" if statuses["filtered"] else ""
     summary = f"{count:,} walk{'s' * (count != 1)}: {parts}{filtered}"
-    for best in sweep.ranking.best()[:1]:
+    for best in sweep.tally.ranking.best()[:1]:
         if "trajectory" in best:
             steps = best["trajectory"].values()
             direction = ", ".join(str(step // (math.gcd(*steps) or 1)) for step in steps)
@@ -132,11 +196,12 @@ def _summary(sweep: "Sweep") -> str:
 
 
 def _report_errors(sweep: "Sweep") -> None:
-    for row in sweep.errors:
+    errors = sweep.tally.errors
+    for row in errors:
         if "name" in row:
             place = f"{sweep.plan.subject['name']}, line {row['line']}: "
         else:
             place = "" if row["line"] else f"walk {row['index']}: "
         complain(place + row["message"])
-    if n_more := sweep.statuses["error"] - len(sweep.errors):
-        complain(f"{n_more:,} more rows have errors")
+    if n_more := sweep.tally.statuses["error"] - len(errors):
+        complain(f"{n_more:,} {'more ' * bool(errors)}rows have errors")

@@ -1,6 +1,7 @@
 """Residue number systems: exact big-integer arithmetic in word-size lanes."""
 
 from modulon.rns.basis import Basis
+from modulon.rns.best_walks import walk_top_k
 from modulon.rns.bytecode import Instruction, OpCodes, Program, disassemble
 from modulon.rns.compat import (
     HAS_NATIVE,
@@ -42,6 +43,7 @@ __all__ = [
     "sub_mod",
     "top_k",
     "walk",
+    "walk_top_k",
     "write_csv",
     "write_jsonl",
 ]

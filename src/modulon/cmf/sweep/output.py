@@ -1,47 +1,187 @@
-"""Writing the rows of a sweep."""
+"""Where a sweep's rows go. A search's file is its own checkpoint: the walks below some n are done.
+
+With every row wanted, rows are appended in order, and n is their number. Under `top` the file is
+replaced whole by the ranking so far, and its header counts the walks behind it.
+"""
 
 from __future__ import annotations
 
-import csv
-import json
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO, Protocol
 
 from modulon import files
-from modulon.cmf.sweep.rows import FORMAT, VERSION, Row, position_text
-from modulon.files import FilePath
+from modulon.cmf.sweep.encodings import STATUSES, Encoding, encoding_for, read_stamp
+from modulon.cmf.sweep.evaluator import columns_of
+from modulon.cmf.sweep.locked_file import LockedFile
+from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.sweep.rows import VERSION, Row
+from modulon.cmf.sweep.tally import Tally
 
-_PLAIN_NUMBER = re.compile(r"-?([0-9]{1,15}|[0-9]+\.[0-9]*(e[-+]?[0-9]+)?)")
+_SAVE_SECONDS = 0.5
+_WORK_PER_SAVE = 20  # on a slow disk or with a long ranking, saving takes a twentieth of the time
+_ROWS_AT_ONCE = 1000
+_HEADER_BYTES = 4096  # the stamp is within these
+_WAY_OUT = "name another output, or start again with --overwrite"
+
+
+class Output(Protocol):
+    encoding: Encoding
+
+    def restore(self, tally: Tally) -> Iterator[list[Row]]:
+        """Adds the work of earlier runs to the tally, and yields the rows that will not change."""
+
+    def add(self, lines: bytes, tally: Tally) -> None:
+        """Takes the next batch, which the tally already counts."""
+
+    def finish(self, tally: Tally) -> None: ...
+
+
+def _can_resume(path: Path) -> bool:
+    """Standard output, pipes and devices cannot be read back."""
+    return os.fspath(path) != "-" and (path.is_file() or not path.exists())
 
 
 @contextmanager
-def writing_rows(
-    path: FilePath, header: dict[str, Any], columns: Sequence[str]
-) -> Iterator[Callable[[Sequence[Row]], object]]:
-    """A function that writes rows: as CSV or TSV if the name ends so, or else as JSON Lines."""
-    delimiter = {".csv": ",", ".tsv": "\t"}.get(Path(path).suffix.lower())
-    with files.writing_text(path) as file:
-        if delimiter:
-            table = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-            table.writerow(columns)
-            yield lambda rows: table.writerows([*map(_cell, row.values())] for row in rows)
+def opened(path: Path, plan: Plan, search: str | None, *, overwrite: bool) -> Iterator[Output]:
+    """A `Journal` for the `search` with this fingerprint, or else a file written in one go."""
+    subject = {"count": plan.space.count, "top": plan.top, **plan.subject}
+    encoding = encoding_for(path, columns_of(plan), subject, search)
+    if search and _can_resume(path):
+        with closing(LockedFile(path)) as locked:
+            if overwrite:
+                locked.cut(0)
+            yield Journal(locked, path, plan, encoding)
+        return
+    if _can_resume(path) and path.exists():
+        with files.reading(path) as earlier:
+            if (stamp := read_stamp(earlier.readline(_HEADER_BYTES))) and stamp[1]:
+                raise ValueError(f"{path} holds the results of a search; name another output")
+    with files.writing(path) as file:
+        yield _Stream(file, plan, encoding)
+
+
+def _ranked(tally: Tally, encoding: Encoding) -> bytes:
+    best = tally.ranking.best()
+    return encoding.header(dict(sorted(tally.statuses.items()))) + encoding.lines(best)
+
+
+class _Stream:
+    def __init__(self, file: BinaryIO, plan: Plan, encoding: Encoding) -> None:
+        self._file, self._top, self.encoding = file, plan.top, encoding
+        if plan.top is None:
+            file.write(encoding.header({}))
+
+    def restore(self, tally: Tally) -> Iterator[list[Row]]:
+        return iter(())
+
+    def add(self, lines: bytes, tally: Tally) -> None:
+        self._file.write(lines)
+        self._file.flush()
+
+    def finish(self, tally: Tally) -> None:
+        if self._top is not None:
+            self._file.write(_ranked(tally, self.encoding))
+
+
+class Journal:
+    """Nothing in the file changes until all of it has been read and found to be this search's."""
+
+    def __init__(self, file: LockedFile, path: Path, plan: Plan, encoding: Encoding) -> None:
+        self._file, self._path, self.encoding = file, path, encoding
+        self._count, self._top = plan.space.count, plan.top
+        self._next_save = 0.0
+        self._n_sound_bytes = 0
+        self._was_complete = False
+
+    def restore(self, tally: Tally) -> Iterator[list[Row]]:
+        lines = self._file.lines()
+        header = next(lines, b"")
+        if not self._is_whole(header):
+            self._file.cut(0)
+            self._file.append(self.encoding.header({}))
+            return
+        self._n_sound_bytes = len(header)
+        rows = self._rows(lines)
+        if self._top is None:
+            while some := [*islice(rows, _ROWS_AT_ONCE)]:
+                tally.add_rows(some)
+                yield some
+            self._file.cut(self._n_sound_bytes)
         else:
-            file.write(json.dumps({"format": FORMAT, "version": VERSION} | header) + "\n")
-            yield lambda rows: file.write("".join([json.dumps(row) + "\n" for row in rows]))
+            self._restore_ranking(header, [*rows], tally, self._top)
+        self._was_complete = tally.n_done == self._count
 
+    def add(self, lines: bytes, tally: Tally) -> None:
+        if self._top is None:
+            self._file.append(lines)
+        # The last save is left to `finish`, so a file that counts every walk is a finished one.
+        if time.monotonic() >= self._next_save and tally.n_done < self._count:
+            self._save(tally)
 
-def _cell(value: Any) -> Any:
-    """An apostrophe marks text that a spreadsheet would run, round or take for a date."""
-    if isinstance(value, dict):
-        value = position_text(value)
-    if isinstance(value, list):
-        return json.dumps(value)
-    if not isinstance(value, str) or not value or _PLAIN_NUMBER.fullmatch(value):
-        return value
-    text = "".join(c if c.isprintable() else " " for c in value).strip()
-    text = re.sub(r";(?=\s*[-+=@\"])", ";'", text)  # some spreadsheets split at semicolons too
-    is_safe = not text.startswith(("=", "+", "-", "@", "'")) and re.search("[A-Za-z]", text)
-    return text if is_safe else f"'{text}"
+    def finish(self, tally: Tally) -> None:
+        if not self._was_complete:
+            self._save(tally)
+
+    def _save(self, tally: Tally) -> None:
+        started = time.monotonic()
+        if self._top is None:
+            self._file.sync()
+        else:
+            self._file.replace(_ranked(tally, self.encoding))
+        now = time.monotonic()
+        self._next_save = now + max(_SAVE_SECONDS, _WORK_PER_SAVE * (now - started))
+
+    def _is_whole(self, header: bytes) -> bool:
+        """False if this search's header was cut short, or never written. Refuses any other."""
+        opening = self.encoding.opening
+        if header.startswith(opening) or opening.startswith(header):
+            return header.endswith(b"\n")
+        stamp = read_stamp(header[:_HEADER_BYTES])
+        if stamp is None:
+            problem = "exists, and is not the output of a search"
+        elif stamp[0] != VERSION:
+            problem = f"has version {stamp[0]} of the format, and this modulon writes {VERSION}"
+        elif stamp[1] == self.encoding.search:
+            problem = "was changed by another program"
+        else:
+            problem = "holds the results of a different search"
+        raise ValueError(f"{self._path} {problem}; {_WAY_OUT}")
+
+    def _rows(self, lines: Iterator[bytes]) -> Iterator[Row]:
+        """It ends at a torn last line, or at the zeros that a machine's crash leaves in a file."""
+        for position, line in enumerate(lines):
+            if not line.endswith(b"\n") or b"\0" in line:
+                return
+            try:
+                row = self.encoding.read_row(line)
+            except ValueError as error:
+                if next(lines, None) is None:
+                    return
+                raise self._damaged(position + 2, str(error)) from None
+            if self._top is None and not row["index"] == position < self._count:
+                raise self._damaged(position + 2, f"walk {row['index']} does not belong there")
+            self._n_sound_bytes += len(line)
+            yield row
+
+    def _restore_ranking(self, header: bytes, rows: list[Row], tally: Tally, top: int) -> None:
+        """A ranking that has lost its end is of no use, since the rows that it beat are gone."""
+        try:
+            counts = self.encoding.read_counts(header)
+        except ValueError as error:
+            raise self._damaged(1, str(error)) from None
+        n_done, n_ranked = sum(counts.values()), min(top, counts.get("ok", 0))
+        are_known = counts.keys() <= {*STATUSES} and min(counts.values(), default=0) >= 0
+        walks = {row["index"] for row in rows if row["status"] == "ok" and row["index"] < n_done}
+        if not (are_known and n_done <= self._count and len(walks) == len(rows) <= n_ranked):
+            raise self._damaged(1, "its counts do not fit the rows")
+        if len(rows) == n_ranked:
+            tally.add(counts, rows, [])
+            self._file.cut(self._n_sound_bytes)
+
+    def _damaged(self, line: int, problem: str) -> ValueError:
+        return ValueError(f"{self._path} cannot be resumed from line {line}: {problem}; {_WAY_OUT}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -26,11 +27,15 @@ class Ranking:
     def __init__(self, size: int) -> None:
         self._size = size
         self._rows: list[Row] = []
+        self.floor = -math.inf
+        """No row with a smaller delta can still enter."""
 
     def add(self, rows: Iterable[Row]) -> None:
         self._rows += [row for row in rows if row["status"] == "ok"]
         if len(self._rows) > 2 * self._size:
             self._rows = self.best()
+            if self._rows[-1]["kind"] != "rational":
+                self.floor = self._rows[-1]["delta"]
 
     def best(self) -> list[Row]:
         return heapq.nsmallest(self._size, self._rows, key=rank)

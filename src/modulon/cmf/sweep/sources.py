@@ -42,6 +42,9 @@ class Source(Protocol):
     def labels(self, member: Any) -> Row:
         """Those of its candidate, for less work."""
 
+    @property
+    def limit(self) -> Limit | None: ...
+
     def candidate(self, member: Any) -> Candidate: ...
 
 
@@ -111,7 +114,7 @@ class FamilySource:
             raise ValueError(f"a family may have at most {rational.MAX_VARIABLES} coefficients")
         context = rational.ring(["n", *self.names])
         self._terms = [rational.function(given[term], context) for term in "ab"]
-        self._limit = limit
+        self.limit = limit
 
     def labels(self, member: Any) -> Row:
         return self.labelled(member)[0]
@@ -124,7 +127,7 @@ class FamilySource:
             return Candidate(labels, pole(0))
         walk = pcf.fraction_walk(*terms)
         return Candidate(
-            labels, replace(walk, limit=self._limit) if isinstance(walk, Walk) else walk
+            labels, replace(walk, limit=self.limit) if isinstance(walk, Walk) else walk
         )
 
     def labelled(self, point: Sequence[fmpq]) -> tuple[Row, list[RationalFunction] | None]:

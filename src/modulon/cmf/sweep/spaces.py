@@ -63,7 +63,7 @@ class Sample:
     """
 
     def __init__(self, space: Space, count: int, seed: int) -> None:
-        self.space = space
+        self.space, self.seed = space, seed
         self.count = min(count, space.count)
         self._half_bits = max(1, ((space.count - 1).bit_length() + 1) // 2)
         n_words = -(-self._half_bits // 64)

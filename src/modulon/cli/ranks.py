@@ -1,0 +1,66 @@
+"""Running a command on every rank that a launcher started, so that it ends whatever happens."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import typer
+
+from modulon.cli.common import complain, describe
+
+if TYPE_CHECKING:
+    from modulon.parallel.team import Team
+
+_PATIENCE_SECONDS = 5.0  # for the other ranks to hear of an error and leave
+
+
+@contextmanager
+def launched() -> Iterator["Team"]:
+    """The ranks, or this process alone. Only the leader reports an error, wherever it arose."""
+    from modulon.parallel import launcher
+    from modulon.parallel.ranks import Ranks
+    from modulon.parallel.team import Team
+
+    world = launcher.world()
+
+    def watch(error: BaseException) -> None:
+        threading.Thread(target=_abort_later, args=(world, error), daemon=True).start()
+
+    team = Team() if world is None else Ranks(world, watch)
+    try:
+        with _unwinding_on_sigterm(), team:
+            yield team
+    except Exception:
+        if team.leads:
+            raise
+        raise typer.Exit(1) from None
+
+
+def _abort_later(world: Any, error: BaseException) -> None:
+    """A rank that is stuck, or has not reached the search yet, must not keep the job alive."""
+    time.sleep(_PATIENCE_SECONDS)
+    cause = describe(error) if isinstance(error, Exception) else "interrupted"
+    complain(f"rank {world.rank}: {cause}")
+    sys.stderr.flush()
+    time.sleep(0.2)  # the launcher drops what it has not forwarded by the abort
+    world.Abort(1)
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    def leave(number: int, frame: object) -> NoReturn:
+        signal.signal(number, signal.SIG_DFL)
+        sys.exit(128 + number)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, leave)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

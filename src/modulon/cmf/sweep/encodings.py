@@ -1,0 +1,187 @@
+"""A sweep's rows as lines of JSON or of a table, and back. docs/formats.md has the layouts."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from modulon.cmf.results import Status
+from modulon.cmf.sweep.rows import FORMAT, VERSION, Row, position_text
+from modulon.files import FilePath
+
+STATUSES = get_args(Status)
+
+_PLAIN_NUMBER = re.compile(r"-?([0-9]{1,15}|[0-9]+\.[0-9]*(e[-+]?[0-9]+)?)")
+_FORMULA_AHEAD = r'(?=\s*[-+=@"])'
+_TYPES: dict[str, type] = {  # the other columns hold text
+    **dict.fromkeys(("index", "depth", "q_bits", "step", "line"), int),
+    **dict.fromkeys(("delta", "blind_delta", "convergence_rate"), float),
+    **dict.fromkeys(("start", "trajectory", "coefficients"), dict),
+    "initial_values": list,
+}
+_STAMP = re.compile(
+    rb"format\W+%b\W+version\W+([0-9]{1,9})(?:\W+search\W+(\w+))?" % FORMAT.encode()
+)
+
+
+def encoding_for(
+    path: FilePath, columns: Sequence[str], subject: Mapping[str, Any], search: str | None
+) -> Encoding:
+    """CSV or TSV if the name ends so, or else JSON Lines. `search` is a fingerprint, if any."""
+    delimiter = {".csv": ",", ".tsv": "\t"}.get(Path(path).suffix.lower())
+    return Table(columns, search, delimiter) if delimiter else JsonLines(columns, search, subject)
+
+
+def read_stamp(first_line: bytes) -> tuple[int, str | None] | None:
+    """The version and the fingerprint in a header of either encoding."""
+    found = _STAMP.search(first_line)
+    return found and (int(found[1]), found[2] and found[2].decode())
+
+
+class Encoding(ABC):
+    """The reading methods raise ValueError for anything that the writing ones would not write."""
+
+    def __init__(self, columns: Sequence[str], search: str | None) -> None:
+        self.columns, self.search = tuple(columns), search
+        self._types = [_TYPES.get(column, str) for column in columns]
+        self._stamp = {"format": FORMAT, "version": VERSION} | (
+            {"search": search} if search else {}
+        )
+
+    @abstractmethod
+    def header(self, counts: Mapping[str, int]) -> bytes:
+        """The first line. `counts` come at its end."""
+
+    @abstractmethod
+    def lines(self, rows: Sequence[Row]) -> bytes: ...
+
+    @abstractmethod
+    def _counts(self, header: str) -> Any: ...
+
+    @abstractmethod
+    def _row(self, line: str) -> Any: ...
+
+    @property
+    def opening(self) -> bytes:
+        """What every header of this search begins with."""
+        return self.header({}).removesuffix(b"\n").removesuffix(b"}")
+
+    def read_counts(self, header: bytes) -> dict[str, int]:
+        counts = self._counts(header.decode())
+        if not isinstance(counts, dict) or any(type(n) is not int for n in counts.values()):
+            raise ValueError("its counts are not whole numbers")
+        return counts
+
+    def read_row(self, line: bytes) -> Row:
+        row = self._row(line.decode())
+        if not isinstance(row, dict) or tuple(row) != self.columns:
+            raise ValueError("it does not have the columns of this search")
+        for (column, value), kind in zip(row.items(), self._types, strict=True):
+            if value is not None and type(value) is not kind:
+                raise ValueError(f"its {column} is of the wrong type")
+        status, steps = row["status"], row.get("trajectory") or {}
+        if status not in STATUSES or (status == "ok") == (row["delta"] is None):
+            raise ValueError("its status is unknown, or does not go with its delta")
+        if row["index"] is None or any(type(step) is not int for step in steps.values()):
+            raise ValueError("it does not say which walk it is")
+        return row
+
+
+class JsonLines(Encoding):
+    def __init__(
+        self, columns: Sequence[str], search: str | None, subject: Mapping[str, Any]
+    ) -> None:
+        super().__init__(columns, search)
+        self._subject = dict(subject)
+
+    def header(self, counts: Mapping[str, int]) -> bytes:
+        return self.lines([self._stamp | self._subject | ({"counts": counts} if counts else {})])
+
+    def lines(self, rows: Sequence[Row]) -> bytes:
+        return "".join([json.dumps(row) + "\n" for row in rows]).encode()
+
+    def _counts(self, header: str) -> Any:
+        return _parsed(header).get("counts", {})
+
+    def _row(self, line: str) -> Any:
+        return _parsed(line)
+
+
+class Table(Encoding):
+    """A search's table has one more column, empty, whose heading is the header's stamp."""
+
+    def __init__(self, columns: Sequence[str], search: str | None, delimiter: str) -> None:
+        super().__init__(columns, search)
+        self._delimiter = delimiter
+        self._spare = [None] if search else []
+
+    def header(self, counts: Mapping[str, int]) -> bytes:
+        stamp = [position_text(self._stamp | dict(counts))] if self.search else []
+        return self._written([[*self.columns, *stamp]])
+
+    def lines(self, rows: Sequence[Row]) -> bytes:
+        return self._written([[*map(_cell, row.values()), *self._spare] for row in rows])
+
+    def _written(self, table: list[list[Any]]) -> bytes:
+        text = io.StringIO()
+        csv.writer(text, delimiter=self._delimiter, lineterminator="\n").writerows(table)
+        return text.getvalue().encode()
+
+    def _counts(self, header: str) -> Any:
+        pairs = _pairs(header.rpartition(self._delimiter)[2])
+        return {key: int(value) for key, value in pairs.items() if key not in self._stamp}
+
+    def _row(self, line: str) -> Any:
+        csv.field_size_limit(max(csv.field_size_limit(), len(line)))
+        try:
+            [[*cells, _]] = csv.reader([line], delimiter=self._delimiter, strict=True)
+        except csv.Error as error:
+            raise ValueError(str(error)) from None
+        if len(cells) != len(self.columns):
+            return None
+        return dict(zip(self.columns, map(_value, self.columns, cells), strict=True))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (json.JSONDecodeError, RecursionError):
+        raise ValueError("it is not JSON") from None
+
+
+def _pairs(text: str) -> dict[str, str]:
+    return dict(pair.partition("=")[::2] for pair in text.split())
+
+
+def _cell(value: Any) -> Any:
+    """An apostrophe marks text that a spreadsheet would run, round or take for a date."""
+    if isinstance(value, dict):
+        value = position_text(value)
+    if isinstance(value, list):
+        return json.dumps(value)
+    if not isinstance(value, str):
+        return value
+    text = value if value.isprintable() else "".join(c if c.isprintable() else " " for c in value)
+    text = re.sub(f";{_FORMULA_AHEAD}", ";'", text.strip())  # some spreadsheets split at ; too
+    if not text or _PLAIN_NUMBER.fullmatch(text):
+        return text
+    is_safe = not text.startswith(("=", "+", "-", "@", "'")) and re.search("[A-Za-z]", text)
+    return text if is_safe else f"'{text}"
+
+
+def _value(column: str, cell: str) -> Any:
+    """A value for which `_cell` gives this cell again."""
+    kind, text = _TYPES.get(column, str), cell.removeprefix("'")
+    if not text:
+        return None
+    if kind is dict:
+        return {axis: int(x) if column == "trajectory" else x for axis, x in _pairs(text).items()}
+    if kind is str:
+        return re.sub(f";'{_FORMULA_AHEAD}", ";", text)
+    return _parsed(text) if kind is list else kind(text)

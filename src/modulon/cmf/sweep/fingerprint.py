@@ -1,0 +1,57 @@
+"""A short name for all that decides a search's rows. Files store it, so it must not drift."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from modulon.cmf.limits import Limit
+from modulon.cmf.sweep.formula_files import Formula
+from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.sweep.positions import BadRow
+from modulon.cmf.sweep.sources import FormulaSource
+from modulon.cmf.sweep.spaces import Grid, Progression, Sample, Space
+
+
+def fingerprint(plan: Plan) -> str:
+    """It follows the content of the files that a search names, and not the search file's text."""
+    digest = hashlib.blake2b(digest_size=12)
+    encode = json.JSONEncoder(default=_text).encode
+    for part in _parts(plan):
+        digest.update(encode(part).encode() + b"\n")
+    return digest.hexdigest()
+
+
+def _text(value: Any) -> str:
+    return value.text if isinstance(value, Limit) else str(value)
+
+
+def _parts(plan: Plan) -> Iterator[Any]:
+    source, screen = plan.source, plan.screen
+    yield plan.subject, plan.depth, plan.top, source.limit, plan.target, plan.constants
+    yield screen and (screen.depth, screen.tolerance, screen.near)
+    if isinstance(source, FormulaSource):
+        yield source.uses_own_limits, source.uses_own_depths
+    yield from _members(plan.space)
+
+
+def _members(space: Space) -> Iterator[Any]:
+    """The wording of an error may change between releases, so it is left out."""
+    if isinstance(space, Progression):
+        yield "range", space.first, space.step, hex(space.count)
+    elif isinstance(space, Sample):
+        yield "sample", hex(space.count), hex(space.seed)
+        yield from _members(space.space)
+    elif isinstance(space, Grid):
+        yield "grid", len(space.spaces)
+        for factor in space.spaces:
+            yield from _members(factor)
+    else:
+        yield "list", space.count
+        for member in map(space.__getitem__, range(space.count)):
+            if isinstance(member, Formula):
+                yield member.line, member.a, member.b, member.limit, member.depth, member.name
+            else:
+                yield member.line if isinstance(member, BadRow) else member

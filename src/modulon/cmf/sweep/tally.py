@@ -1,0 +1,33 @@
+"""What a sweep has found so far."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from modulon.cmf.sweep.evaluator import MAX_ERRORS_KEPT
+from modulon.cmf.sweep.rows import Ranking, Row
+
+N_SHOWN = 20  # the length of the ranking when all rows are wanted
+
+
+class Tally:
+    """It covers exactly the walks whose index is below `n_done`."""
+
+    def __init__(self, top: int | None) -> None:
+        self.n_done = 0
+        self.statuses: Counter[str] = Counter()
+        self.errors: list[Row] = []
+        self.ranking = Ranking(top or N_SHOWN)
+
+    def add(
+        self, statuses: Mapping[str, int], contenders: Iterable[Row], errors: list[Row]
+    ) -> None:
+        self.n_done += sum(statuses.values())
+        self.statuses += Counter(statuses)
+        self.errors += errors[: MAX_ERRORS_KEPT - len(self.errors)]
+        self.ranking.add(contenders)
+
+    def add_rows(self, rows: list[Row]) -> None:
+        errors = [row for row in rows if row["status"] == "error"]
+        self.add(Counter(row["status"] for row in rows), rows, errors)

@@ -1,0 +1,1 @@
+"""Sharing numbered items of work among cores, cards and MPI ranks. It knows no algorithm."""

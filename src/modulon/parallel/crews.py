@@ -1,0 +1,147 @@
+"""Workers, and the crews that give them batches in this process."""
+
+from __future__ import annotations
+
+import math
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple, Protocol
+
+from modulon.device.base import Device, last_kernel
+from modulon.device.gpu import Gpu
+
+_CPU_BATCH_SECONDS = 0.05
+_GPU_BATCH_SECONDS = 1.0
+_PARTING_SECONDS = 0.3  # a thread cannot be killed, and Ctrl-C must not wait for its batch
+
+
+class Forking(NamedTuple):
+    """When CPU work that holds the GIL moves to other processes."""
+
+    after_seconds: float = math.inf
+    even_for_one: bool = False
+    """For items that would keep Ctrl-C waiting: another process can be killed."""
+
+
+class Worker(NamedTuple):
+    work: Callable[[range, Any], Any]
+    """From a batch and the coordinator's latest hint to a result that can be pickled."""
+    device: Device
+    batch_sizes: tuple[int, int] = (1, 4096)
+    """The smallest batch that is worth its overhead, and the largest."""
+    forking: Forking = Forking()
+    close: Callable[[], object] = lambda: None
+
+
+class Seat(NamedTuple):
+    """What the coordinator knows of a worker."""
+
+    least: int
+    most: int
+    batch_seconds: float
+
+    @staticmethod
+    def of(worker: Worker) -> Seat:
+        on_a_card = isinstance(worker.device, Gpu)
+        return Seat(*worker.batch_sizes, _GPU_BATCH_SECONDS if on_a_card else _CPU_BATCH_SECONDS)
+
+
+class Task(NamedTuple):
+    seat: int
+    batch: range
+    hint: Any
+
+
+class Answer(NamedTuple):
+    seat: int
+    batch: range
+    result: Any
+    seconds: float
+    kernel: str | None
+
+
+class Crew(Protocol):
+    """Numbered seats, each of which answers its tasks in order."""
+
+    @property
+    def seats(self) -> Sequence[Seat]: ...
+
+    def give(self, task: Task) -> None:
+        """Returns at once."""
+
+    def collect(self) -> list[Answer]:
+        """Waits for at least one answer, or raises a worker's error."""
+
+
+def perform(worker: Worker, task: Task) -> Answer:
+    started = time.perf_counter()
+    result = worker.work(task.batch, task.hint)
+    return Answer(task.seat, task.batch, result, time.perf_counter() - started, last_kernel())
+
+
+class Inline:
+    """The calling thread does each task when it is asked for the answer."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.seats = [Seat.of(worker)]
+        self._worker = worker
+        self._tasks: deque[Task] = deque()
+
+    def give(self, task: Task) -> None:
+        self._tasks.append(task)
+
+    def collect(self) -> list[Answer]:
+        return [perform(self._worker, self._tasks.popleft())]
+
+
+class Threads:
+    """A thread for each worker, with a queue of its own on a card. It closes the workers."""
+
+    def __init__(self, workers: Sequence[Worker]) -> None:
+        self.seats = [Seat.of(worker) for worker in workers]
+        self._tasks: list[queue.SimpleQueue[Task | None]] = [queue.SimpleQueue() for _ in workers]
+        self._answers: queue.SimpleQueue[Answer | BaseException] = queue.SimpleQueue()
+        self._is_closing = False
+        self._threads = [
+            threading.Thread(target=self._serve, args=pair, name="modulon worker", daemon=True)
+            for pair in zip(workers, self._tasks, strict=True)
+        ]
+        for worker in workers:
+            if isinstance(worker.device, Gpu):
+                worker.device.wait()  # for what it queued here while it was made
+        for thread in self._threads:
+            thread.start()
+
+    def give(self, task: Task) -> None:
+        self._tasks[task.seat].put(task)
+
+    def collect(self, timeout: float | None = None) -> list[Answer]:
+        with suppress(queue.Empty):
+            answer = self._answers.get(timeout=timeout)
+            if isinstance(answer, BaseException):
+                raise answer
+            return [answer]
+        return []
+
+    def close(self) -> None:
+        self._is_closing = True
+        for tasks in self._tasks:
+            tasks.put(None)
+        deadline = time.monotonic() + _PARTING_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _serve(self, worker: Worker, tasks: queue.SimpleQueue[Task | None]) -> None:
+        try:
+            with ExitStack() as stack:
+                if isinstance(gpu := worker.device, Gpu):
+                    stack.enter_context(gpu.using(gpu.new_queue()))
+                stack.callback(worker.close)
+                while (task := tasks.get()) and not self._is_closing:
+                    self._answers.put(perform(worker, task))
+        except BaseException as error:
+            self._answers.put(error)

@@ -1,0 +1,119 @@
+"""The best of more walks than memory holds, on any number of cards and ranks."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.device import arrays
+from modulon.device.arrays import Call
+from modulon.device.base import Device
+from modulon.device.gpu import Gpu
+from modulon.parallel.crews import Worker
+from modulon.parallel.placement import Wanted
+from modulon.parallel.ranks import Ranks
+from modulon.parallel.team import Team
+from modulon.rns import bytecode, limbs
+from modulon.rns.basis import Basis
+from modulon.rns.bytecode import Program
+from modulon.rns.primes import whole_number
+from modulon.rns.ranking import top_k
+from modulon.rns.walks import Walks, walk
+
+Ranked = tuple[NDArray[np.int64], NDArray[np.float64]]
+
+_BATCH_BYTES = 256 << 20
+_CARD_LANES = 1 << 18  # pairs of a walk and a prime that fill a card
+
+
+def walk_top_k(
+    program: Program,
+    shifts: Any,
+    direction: Any,
+    depth: int,
+    k: int,
+    *,
+    score: Callable[[Walks], Any] | None = None,
+    largest: bool = False,
+    basis: Basis | None = None,
+    snapshots: Sequence[int] | None = None,
+    device: Wanted = None,
+    comm: Any = None,
+) -> Ranked:
+    """`walk` from every shift, a batch at a time, and return the `top_k`: its indices and scores.
+
+    `score` gives a float for each of a batch's walks, whose arrays are on their device; by default
+    it is ``walks.log_norms[1]``. A dead walk scores NaN. The results are NumPy arrays.
+
+    `device` may be a list, or ``"cuda:all"``. With `comm`, an mpi4py communicator, all its ranks
+    make the same call with the same shifts, and each gets the same result.
+
+    >>> from sympy import Matrix, Symbol
+    >>> from modulon.rns import compile_matrix
+    >>> program = compile_matrix(Matrix([[0, 1], [1, Symbol("n")]]), [Symbol("n")])
+    >>> walk_top_k(program, [[9], [2], [30], [5]], [1], 10, k=2)[0].tolist()
+    [1, 3]
+    """
+    with Team() if comm is None else Ranks(comm) as team:
+        k = whole_number(k, "k", 0)
+        with Call(shifts, None) as call:
+            starts = _on_host(call, shifts, "shifts")
+            heading = _on_host(call, direction, "direction")
+            devices = team.devices(call.device if device is None else device, worth_a_gpu=True)
+        # This checks the arguments, and sizes one basis for all: its bound covers a box of shifts.
+        is_table = starts.shape[1:] == (getattr(program, "dim", None),) and len(starts)
+        corners = np.stack([starts.min(axis=0), starts.max(axis=0)]) if is_table else starts
+        route = heading, depth
+        primes = walk(program, corners, *route, basis=basis, snapshots=snapshots).basis
+        job = bytecode.disassemble(program), depth, k, largest, str(snapshots)
+        team.require_same(
+            lambda: _fingerprint(job, starts, heading, np.array(primes.primes)), "walks"
+        )
+
+        def worker(where: Device) -> Worker:
+            def work(batch: range, _: None) -> Ranked:
+                some = starts[batch.start : batch.stop]
+                some = some if some.dtype == object else arrays.to_device(some, where)
+                walks = walk(program, some, *route, basis=primes, snapshots=snapshots, device=where)
+                scores = _scores(walks, score)
+                chosen = top_k(scores, k, largest=largest)
+                return batch.start + chosen, scores[chosen]
+
+            most = max(1, _BATCH_BYTES // (4 * len(primes) * program.m**2 + 64))
+            least = min(most, 1 + _CARD_LANES // len(primes)) if isinstance(where, Gpu) else 1
+            return Worker(work, where, (least, most))
+
+        best: Ranked = np.empty(0, np.int64), np.empty(0)
+        with closing(team.share([*map(worker, devices)], range(len(starts)))) as results:
+            for _, found in results:
+                indices, scores = map(np.concatenate, zip(best, found, strict=True))
+                kept = top_k(scores, k, largest=largest)  # in order, so ties go to the lower index
+                best = indices[kept], scores[kept]
+        return team.from_leader(best)
+
+
+def _on_host(call: Call, data: Any, name: str) -> NDArray[Any]:
+    """As int64, if they fit."""
+    integers: NDArray[Any] = arrays.move(limbs.read_integers(call, data, name), None)
+    return integers.astype(np.int64, copy=False) if limbs.bit_length(integers) < 64 else integers
+
+
+def _scores(walks: Walks, score: Callable[[Walks], Any] | None) -> NDArray[np.float64]:
+    alive = arrays.to_host(walks.alive)
+    scores = np.asarray(arrays.to_host(score(walks) if score else walks.log_norms[1]))
+    if scores.shape != alive.shape or scores.dtype.kind not in "fiu":
+        raise ValueError(
+            f"score must give a number for each of {len(alive)} walks, "
+            f"not {scores.dtype} of shape {scores.shape}"
+        )
+    return np.where(alive, scores.astype(np.float64), np.nan)
+
+
+def _fingerprint(job: tuple[Any, ...], *tables: NDArray[Any]) -> str:
+    digest = hashlib.blake2b(repr(job).encode())
+    for table in tables:
+        digest.update(limbs.from_array(table).words.reshape(-1).data)
+    return digest.hexdigest()

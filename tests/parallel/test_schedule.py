@@ -1,0 +1,111 @@
+import heapq
+import os
+import threading
+import time
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from modulon.device import cpu, registry
+from modulon.parallel import launcher, placement, schedule
+from modulon.parallel.crews import Answer, Forking, Seat, Worker
+from modulon.parallel.team import Team
+
+
+class Simulation:
+    """A crew on a clock of its own. cost(seat, batch) is in seconds."""
+
+    def __init__(self, seats, cost):
+        self.seats, self.cost = seats, cost
+        self.now, self.free_at, self.pending, self.given = 0.0, [0.0] * len(seats), [], []
+
+    def give(self, task):
+        seconds = self.cost(task.seat, task.batch)
+        self.free_at[task.seat] = max(self.now, self.free_at[task.seat]) + seconds
+        answer = Answer(task.seat, task.batch, task.seat, seconds, None)
+        heapq.heappush(self.pending, (self.free_at[task.seat], task.batch.start, answer))
+        self.given.append(task.batch)
+
+    def collect(self):
+        self.now, _, answer = heapq.heappop(self.pending)
+        return [answer]
+
+
+@given(
+    st.lists(st.integers(1, 9), min_size=1), st.integers(0, 9), st.integers(0, 3000), st.randoms()
+)
+def test_every_item_comes_once_and_in_order(leasts, first, count, random):
+    seats = [Seat(least, 50, 1.0) for least in leasts]
+    crew = Simulation(seats, lambda seat, batch: random.uniform(0.001, 0.1) * len(batch))
+    items = range(first, first + count)
+    results = list(schedule.in_order(crew, items, lambda: None))
+    assert [item for batch, _ in results for item in batch] == list(items)
+    assert all(seats[seat].least <= len(batch) <= 50 for batch, seat in results[:-1])
+
+
+@pytest.mark.parametrize("speeds", [[500] * 16, [400_000] + [500] * 15, [1] * 16])
+def test_seats_of_any_speed_finish_together(speeds):
+    seats = [Seat(1, 1 << 20, 0.2)] * len(speeds)
+    crew = Simulation(seats, lambda seat, batch: len(batch) / speeds[seat])
+    list(schedule.in_order(crew, range(20 * sum(speeds)), lambda: None))
+    assert crew.now < 20.3
+
+
+def test_work_runs_only_so_far_ahead_of_a_slow_batch():
+    crew = Simulation([Seat(100, 100, 1.0)] * 4, lambda seat, batch: 1e9 if 0 in batch else 1)
+    next(schedule.in_order(crew, range(10**12), lambda: None))
+    assert 60_000 < crew.given[-1].stop < 70_000
+
+
+def test_each_device_has_a_thread_and_is_closed(gpu):
+    closed = []
+
+    def work(batch, hint):
+        time.sleep(0.002)
+        return threading.get_ident(), hint
+
+    worker = Worker(work, registry.get(gpu), (1, 2), close=lambda: closed.append(1))
+    results = Counter(result for _, result in Team().share([worker] * 3, range(50), lambda: "h"))
+    assert [hint for _, hint in results] == ["h"] * 3
+    assert len(closed) == 3
+
+
+@pytest.mark.parametrize(
+    ("n_workers", "forking"), [(1, Forking()), (1, Forking(0)), (2, Forking())]
+)
+def test_a_workers_error_reaches_the_caller(monkeypatch, n_workers, forking):
+    monkeypatch.setattr(cpu, "threads", lambda: 2)
+    worker = Worker(lambda batch, _: 1 / (40 not in batch), registry.host(), forking=forking)
+    with pytest.raises(ZeroDivisionError):
+        list(Team().share([worker] * n_workers, range(100)))
+
+
+@pytest.mark.parametrize("even_for_one", [False, True])
+def test_a_lone_item_is_forked_only_if_asked(even_for_one):
+    worker = Worker(lambda *_: os.getpid(), registry.host(), forking=Forking(0, even_for_one))
+    [(_, pid)] = Team().share([worker], range(1))
+    assert (pid != os.getpid()) == even_for_one
+
+
+def test_lists_of_devices_are_dealt_to_ranks():
+    dealt = [placement.one_of("python, cpu", rank, worth_a_gpu=True) for rank in range(3)]
+    assert [*map(str, dealt)] == ["python", "cpu", "python"]
+    for wanted, cause in [([], "empty"), ("cpu,", "unknown device"), ("gpu:all", "unknown device")]:
+        with pytest.raises(ValueError, match=cause):
+            placement.all_of(wanted, worth_a_gpu=True)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {},
+        {"SLURM_NTASKS": "8"},
+        {"PMI_SIZE": "1", "SLURM_STEP_NUM_TASKS": "8"},
+        {"PMI_SIZE": "8", "MODULON_MPI": "0"},
+    ],
+)
+def test_mpi_is_not_started_for_a_lone_process(monkeypatch, variables):
+    monkeypatch.setattr(os, "environ", variables)
+    assert launcher.world() is None
