@@ -18,6 +18,8 @@ lint: .venv/installed-test$(comma)lint
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+	find src tests -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp' -o -name '*.h' \
+		| xargs "$(BIN)/clang-format" --dry-run --Werror
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Runs the self-test's GPU kernels under Oclgrind, which finds data races and accesses out of bounds.
+# Arguments are the self-test's topics.
+set -euo pipefail
+
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+oclgrind --data-races --max-errors 5 --local-mem-size 65536 --global-mem-size 1073741824 \
+    --log "$log" python -m modulon selftest --device opencl "$@" | tail -n 1
+if [ -s "$log" ]; then # Oclgrind's exit status says nothing of what it found
+    cat "$log"
+    exit 1
+fi
