@@ -18,9 +18,11 @@
 #define thread_of(sharer, column, by_rows) \
     ((by_rows) ? (column) * SHARERS + (sharer) : (sharer) * COLUMNS + (column))
 
-FN u32 reverse_bits(u32 i, u32 bits) {
-    return ((i & 1) << 4 | (i & 2) << 2 | (i & 4) | (i & 8) >> 2 | (i & 16) >> 4) >> (5 - bits);
-}
+// A table, because compilers turn the shifts into an instruction that Oclgrind cannot run.
+CONSTANT u32 REVERSED[32] = {0, 16, 8, 24, 4, 20, 12, 28, 2, 18, 10, 26, 6, 22, 14, 30,
+                             1, 17, 9, 25, 5, 21, 13, 29, 3, 19, 11, 27, 7, 23, 15, 31};
+
+FN u32 reverse_bits(u32 i, u32 bits) { return REVERSED[i] >> (5 - bits); }
 
 // Transforms the 2^log_size elements v[0], v[spacing], ... in place, in natural order.
 FN void transform_registers(Word* v, u32 log_size, u32 spacing, const Field* field) {
