@@ -72,6 +72,7 @@ def test_a_listing_without_roots_fails(cli, folder, listing):
         "\ufeffMy trace;;\r\n;;\r\nx;y;\r\n1;{p};\r\n\r\n2;1.234.567;\r\n",
         '"1","{p}"\n2.0,"1,234,567"\n',
         "1 {p}\n2   1234567\n",
+        "```csv\n1,{p}\n2,1234567\n```\n",
         ",0,1\n0,1,{p}\n1,2,1234567\n",
         ",x,y\n,1,'{p}\n,2,1234567\n",
         "0x1\t0xFFFFFFFF00000000\n2.000000000000000000e+00\t+1234567\n",
@@ -101,6 +102,7 @@ def test_tables_as_people_save_them(folder, text):
         ("1,2\n3\n", "line 2: 1 cells"),
         ("1\n2\n3\n", "power of two"),
         ("a,b\n", "no rows"),
+        ("a,b\n1,\n2,\n", "line 2: the column 'b' of the header has no value"),
     ],
 )
 def test_bad_tables_are_refused(cli, folder, text, cause):

@@ -53,10 +53,14 @@ def _read_npy(path: FilePath) -> NDArray[Any]:
 
 
 def _read_text(path: FilePath) -> NDArray[np.uint64]:
-    rows = map(_split, tables.read_rows(path))
+    rows = (_split(row) for row in tables.read_rows(path) if not row.cells[0].startswith("```"))
     header, first = _skip_headings(rows)
     if first is None:
         raise ValueError(f"{path} holds no rows of numbers")
+    if len(header) > len(first.cells):
+        raise ValueError(
+            f"{path}, line {first.line}: the column {header[-1][:60]!r} of the header has no value"
+        )
     # A spreadsheet pads rows with empty cells, and may leave the first columns empty.
     margin = next(place for place, cell in enumerate(first.cells) if cell)
     width, words = len(first.cells) - margin, array("Q")
