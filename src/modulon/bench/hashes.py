@@ -1,7 +1,8 @@
-"""Two-to-one merges. The peers need toolchains of their own, so their figures are quoted."""
+"""Merges and hashes. The peers need toolchains of their own, so their figures are quoted."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from modulon.device.gpu import Gpu
 from modulon.field.goldilocks import P
 
 NAMES = ("rpo", "rpx", "poseidon2", "rp64", "rp64-2021")
+_GRID_SIDES = (128, 256, 512, 1024)
 # Millions of merges a second on an H100 or H200: the peer, its rate, and our target.
 _GPU_PEERS = {
     "rpo": ("a kernel on sppark's field", 143, 220),
@@ -38,14 +40,18 @@ def random_elements(*shape: int) -> NDArray[np.uint64]:
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
     small = settings.small(device)
     yield from _gpu_rows(device, small) if isinstance(device, Gpu) else _cpu_rows(device, small)
+    yield from _grid_rows(device, (8, 16) if small else _GRID_SIDES)
 
 
-def _merge_seconds(name: str, pairs: Any, device: Device, samples: int = 7) -> float:
-    hasher = hashes.get(name)
-    picked = np.linspace(0, len(pairs) - 1, 9, dtype=int)
-    known = hasher.merge(to_host(pairs)[picked], device="python")
-    merge = partial(hasher.merge, pairs, device=device)
-    confirm(np.array_equal(to_host(merge())[picked], known), f"{name} merge")
+def _merge_seconds(
+    name: str, pairs: Any, device: Device, samples: int = 7, method: str = "merge"
+) -> float:
+    function = getattr(hashes.get(name), method)
+    picked = np.linspace(0, len(pairs) - 1, 5, dtype=int).tolist()
+    known = function(np.array([to_host(pairs[i]) for i in picked]), device="python")
+    merge = partial(function, pairs, device=device)
+    digests = merge()
+    confirm(np.array_equal([to_host(digests[i]) for i in picked], known), f"{name} {method}")
     return seconds(merge, device, samples=samples)
 
 
@@ -60,6 +66,16 @@ def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
         yield Row(work, str(gpu), rate, "M/s", peer, peer_rate, bool(peer), target)
     rate = len(host) / _merge_seconds("rpo", host, gpu) / 1e6
     yield Row("rpo merge, host to host, pageable", str(gpu), rate, "M/s")
+
+
+def _grid_rows(device: Device, sides: tuple[int, ...]) -> Iterator[Row]:
+    """A square grid of messages of 8 elements: vectorized-rescue-prime's benchmark."""
+    messages = to_device(random_elements(max(sides) ** 2, 8), device)
+    samples = 7 if isinstance(device, Gpu) else 1
+    for name, method in product(("rp64-2021", "rpo"), ("hash_elements", "merge")):
+        for side in sides:
+            time = _merge_seconds(name, messages[: side**2], device, samples, method)
+            yield Row(f"{name} {method}, grid {side}^2", str(device), side**2 / time / 1e6, "M/s")
 
 
 def _cpu_rows(device: Device, small: bool) -> Iterator[Row]:

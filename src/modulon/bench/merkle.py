@@ -3,7 +3,9 @@
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,26 +27,27 @@ _TREES = {
     ("rpo", 23): (40, None),
     ("rp64-2021", 20): (7, 130),
     ("rp64-2021", 23): (52, 864),
-    ("poseidon2", 23): (None, None),
 }
 # A Poseidon2 permutation has 118 S-boxes, each two squares and two products. These are the best
 # rates known for them on an H100 or H200.
 _POSEIDON2_SBOX_SECONDS = 236 / 1.39e12 + 236 / 1.17e12
+# Its linear layers have 929 additions, and its constants 118. Each takes two 32-bit instructions at
+# the least, of the 33.4 T that Hopper can issue in a second.
+_POSEIDON2_SUM_SECONDS = 2 * (929 + 118) / 33.4e12
 
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
     small = settings.small(device)
     on_card = isinstance(device, Gpu) and not small
-    for (name, log_count), (target, peer) in _TREES.items():
-        if on_card:
-            time = _tree_seconds(name, log_count, device) * 1e3
-            report = "vectorized-rescue-prime on a V100" if peer else None
-            work = f"{name} tree, 2^{log_count} leaves"
-            yield Row(work, str(device), time, "ms", report, peer, bool(peer), target)
-    if not on_card:
-        log_count = 10 if small else 18
-        time = _tree_seconds("rpo", log_count, device) * 1e3
-        yield Row(f"rpo tree, 2^{log_count} leaves", str(device), time, "ms")
+    log_counts = (20, 21, 22, 23) if on_card else (6, 7) if small else (20,)
+    leaves = to_device(random_elements(1 << max(log_counts), 4), device)
+    for name, log_count in product(("rpo", "rp64-2021", "poseidon2"), log_counts):
+        target, peer = _TREES.get((name, log_count), (None, None)) if on_card else (None, None)
+        time = _tree_seconds(name, leaves[: 1 << log_count], device) * 1e3
+        report = "vectorized-rescue-prime on a V100" if peer else None
+        work = f"{name} tree, 2^{log_count} leaves"
+        yield Row(work, str(device), time, "ms", report, peer, bool(peer), target)
+    del leaves
     yield from _commit_rows(device, 20 if on_card else 6 if small else 14, on_card)
     if device.kind == "cpu":
         yield from _file_rows(device, 4 if small else 320)
@@ -57,10 +60,10 @@ def _confirm_paths(tree: Tree) -> None:
     merkle.verify(tree.root, proof, ends, hasher=tree.hasher, depth=tree.depth, device="python")
 
 
-def _tree_seconds(name: str, log_count: int, device: Device) -> float:
-    leaves = to_device(random_elements(1 << log_count, 4), device)
-    _confirm_paths(merkle.build(leaves, name, device=device))
-    return seconds(lambda: merkle.build(leaves, name, device=device), device)
+def _tree_seconds(name: str, leaves: Any, device: Device) -> float:
+    build = partial(merkle.build, leaves, name, device=device)
+    _confirm_paths(build())
+    return seconds(build, device, samples=7 if isinstance(device, Gpu) else 1)
 
 
 def _commit_rows(device: Device, log_rows: int, on_card: bool) -> Iterator[Row]:
@@ -83,7 +86,9 @@ def _commit_rows(device: Device, log_rows: int, on_card: bool) -> Iterator[Row]:
         yield Row(work, str(device), time, "ms", "its permutations alone", alone, target=target)
         if on_card and name == "poseidon2":
             assert isinstance(device, Gpu)
-            floor = _poseidon2_floor(device, trace.nbytes, permutations) * 1e3
+            partial_floor = _poseidon2_floor(device, trace.nbytes, permutations) * 1e3
+            floor = partial_floor + permutations * _POSEIDON2_SUM_SECONDS * 1e3
+            yield Row(work, str(device), time, "ms", "its products and copies alone", partial_floor)
             yield Row(work, str(device), time, "ms", "the floor", floor, target=floor / 0.75)
     allowed = (1.5 * extended.nbytes + 2 * count * 32) / _MIB
     del extended, pairs, tree, digests

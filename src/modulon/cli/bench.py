@@ -1,13 +1,12 @@
 """``modulon bench``"""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from modulon.cli.common import JsonOption, print_table, progress
+from modulon.cli.common import JsonOption, complain, print_table, progress
 
 if TYPE_CHECKING:
     from modulon.bench.measure import Row
@@ -30,33 +29,26 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Time each job beside its peers or stated baselines."""
-    from modulon import bench, files
+    from modulon import bench
+    from modulon.bench import report
     from modulon.bench.measure import Settings
-    from modulon.device import cpu, registry
+    from modulon.device import registry
 
     devices = [registry.get(name) for name in device] if device else bench.default_devices()
     if output is not None:
         output.mkdir(parents=True, exist_ok=True)
-    rows = []
+    rows, results = [], report.start(devices)
     with progress("timing", None) as advance:
         for row in bench.run(topics or bench.TOPICS, devices, Settings(quick, output)):
             rows.append(row)
+            report.add(results, row, output)
             advance(1)
-    hardware = {str(device): device.description for device in devices}
-    report = {
-        "format": "modulon-bench",
-        "version": 1,
-        "hardware": hardware,
-        "threads": cpu.threads(),
-        "rows": [{**asdict(row), "ratio": row.ratio, "met": row.met} for row in rows],
-    }
-    if output is not None:
-        with files.writing_text(output / "bench.json") as file:
-            json.dump(report, file, indent=2)
+    if output is not None and not report.draw(results, output):
+        complain("no charts were drawn: install modulon's plot extra")
     if as_json:
-        print(json.dumps(report, indent=2))
+        print(json.dumps(results, indent=2))
         return
-    for name, description in hardware.items():
+    for name, description in results["hardware"].items():
         print(f"{name}: {description}")
     print_table(("work", "device", "result", "peer", "ratio", "target"), map(_cells, rows))
 
