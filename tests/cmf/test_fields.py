@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from support import optional_module, shared_data
 
 from modulon import cmf
+from modulon.cmf import batches
 
 ZETA3 = cmf.known("zeta3")
 START_4F3, ALONG_4F3 = [2] * 4 + [4] * 3, [1] * 4 + [2] * 3
@@ -26,6 +27,15 @@ def written_out(field):
 def test_no_scalar_is_divided_out(device):
     assert ZETA3.walk((1, 1), (1, 1), 1, device=device) == [[-8, -21], [48, 125]]
     assert ZETA3.walk((1, 1), (1, 1), 0, device=device) == [[1, 0], [0, 1]]
+
+
+def test_a_deep_walk_comes_back_from_its_worker(monkeypatch):
+    route = (1, 1), (1, 1), 300
+    calls = ZETA3.walk, ZETA3.convergent, ZETA3.measure
+    known = [call(*route) for call in calls]
+    monkeypatch.setattr(batches, "_WORTH_FORKING_STEPS", 0)
+    monkeypatch.setattr(batches, "_LONG_GCD_DEPTH", 0)
+    assert [call(*route) for call in calls] == known
 
 
 def test_steps_back_from_a_rational_start(device):
@@ -103,6 +113,7 @@ def test_integer_rows_that_lead_to_a_target():
         (lambda: cmf.known("zeta4"), "unknown field 'zeta4'"),
         (lambda: cmf.known("zeta3", z=1), "unknown parameter 'z'"),
         (lambda: cmf.pfq(2, 1).walk((1, 1, 2), (1, 1, 2), 1), "parameter z needs a value"),
+        (lambda: cmf.pfq(20, 19).matrix("y0"), "written out only up to"),
         (lambda: cmf.pfq(100, 1), "p must be"),
         (lambda: ZETA3.walk((1, 1), ("1/2", 1), 1), "1/2 is a fraction"),
         (lambda: ZETA3.walk({"x": 1, "w": 1}, (1, 1), 1), "unknown axis 'w'"),

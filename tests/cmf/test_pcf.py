@@ -124,6 +124,13 @@ def test_a_short_decimal_limit_says_how_many_digits_are_needed():
     assert APERY.delta(100, limit.str(needed, radius=False)) == pytest.approx(0.121799, abs=1e-6)
 
 
+def test_a_limit_may_lose_thousands_of_bits_by_cancellation():
+    gauss = cmf.PCF("2n + 1", "n^2")
+    assert gauss.delta(10, "(10^3000 + 4/pi) - 10^3000") == pytest.approx(gauss.delta(10, "4/pi"))
+    with pytest.raises(ValueError, match="bits cancel"):
+        gauss.delta(10, "sin(10^9999)")
+
+
 def test_a_wrong_limit_is_noticed():
     with pytest.raises(ValueError, match=r"tends to 4\.99144"):
         APERY.delta(100, "pi")

@@ -51,15 +51,17 @@ def print_table(
     from rich.table import Table
     from rich.text import Text
 
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+
     def plain(cell: object) -> Text:
-        return Text("".join(c if c.isprintable() else " " for c in str(cell)))
+        text = "".join(c if c.isprintable() else " " for c in str(cell))
+        return Text(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in headings:
         table.add_column(plain(heading), overflow="fold")
     for row in rows:
         table.add_row(*map(plain, row))
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
     if title:
         console.print(plain(title), style="bold")
     console.print(table)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from functools import cache, partial
 from importlib import resources
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from flint import fmpq
 
 from modulon.cmf import expressions, measure, products, rational, relations, typeset
+from modulon.cmf.batches import map_batches
 from modulon.cmf.explicit import ExplicitRule
 from modulon.cmf.expressions import as_text, quote
 from modulon.cmf.hypergeometric import HypergeometricRule
@@ -23,8 +24,12 @@ from modulon.cmf.results import Delta
 from modulon.cmf.steps import Step
 from modulon.cmf.trajectory import Rule, step_along
 from modulon.cmf.walks import Walk, check_product, checked_depth
+from modulon.device.base import Device
 
 Position = Mapping[Any, Any] | Sequence[Any]
+Result = TypeVar("Result")
+
+MAX_WRITTEN_ORDER = 12  # an entry of a pFq field has some 2^p terms
 
 
 class CMF:
@@ -67,6 +72,11 @@ class CMF:
 
     def matrix(self, axis: str) -> list[list[str]]:
         """The matrix of one step forward along an axis."""
+        if isinstance(self._rule, HypergeometricRule) and self.size > MAX_WRITTEN_ORDER:
+            raise ValueError(
+                f"a pFq field is written out only up to {MAX_WRITTEN_ORDER} rows; "
+                "a walk of depth 1 gives its matrix at a point"
+            )
         point = rational.ring(self.axes + self.parameters).gens()
         entries, denominator = self._rule.unit_step(axis_index(self.axes, axis), 1, point)
         return [[str(RationalFunction.reduced(x, denominator)) for x in row] for row in entries]
@@ -81,8 +91,13 @@ class CMF:
         """The exact product from `start` to start + depth * trajectory. A WalkError at a pole."""
         depth, step = checked_depth(depth, least=0), step_of(self, start, trajectory)
         check_product(step, depth)
-        product = products.exact_product(step, depth, products.resolve(device))
-        return [[rational.fraction(entry) for entry in row] for row in product.tolist()]
+
+        def pairs(chosen: Device) -> list[list[tuple[int, int]]]:
+            product = products.exact_product(step, depth, chosen)
+            return [[(int(x.p), int(x.q)) for x in row] for row in product.tolist()]
+
+        rows = _interruptibly(pairs, depth, device)
+        return [[rational.coprime_fraction(*pair) for pair in row] for row in rows]
 
     def convergent(
         self,
@@ -99,7 +114,8 @@ class CMF:
         another reading, here and in the methods below.
         """
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=0)
-        return measure.convergents([walk], depth, products.resolve(device))[0].checked()
+        [result] = _interruptibly(partial(measure.convergents, [walk], depth), depth, device)
+        return result.checked()
 
     def delta(
         self,
@@ -126,7 +142,7 @@ class CMF:
     ) -> Delta:
         """Delta with its status, the convergence rate and the value of the limit."""
         walk, depth = self._walk(start, trajectory, limit, reading), checked_depth(depth, least=1)
-        return measure.deltas([walk], depth, products.resolve(device))[0]
+        return _interruptibly(partial(measure.deltas, [walk], depth), depth, device)[0]
 
     def initial_values(
         self,
@@ -141,9 +157,8 @@ class CMF:
         """Two integer rows with which p/q tends to the constant `target`; None if none is found."""
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=1)
         check_product(walk.step, depth)
-        return relations.initial_values([walk], depth, Limit.of(target), products.resolve(device))[
-            0
-        ]
+        find = partial(relations.initial_values, [walk], depth, Limit.of(target))
+        return _interruptibly(find, depth, device)[0]
 
     def _walk(
         self, start: Position, trajectory: Position, limit: Any, reading: ReadingOptions
@@ -254,6 +269,13 @@ def whole(coordinate: fmpq) -> int:
     return int(coordinate.p)
 
 
+def _interruptibly(work: Callable[[Device], Result], depth: int, device: str | None) -> Result:
+    """A deep walk goes to a worker process, since Ctrl-C cannot stop one call of FLINT."""
+    chosen = products.resolve(device)
+    [result] = map_batches(lambda _: work(chosen), 1, depth, chosen)
+    return result
+
+
 def _rule_of(given: Any) -> Rule:
     if isinstance(given, CMF):
         return given._rule
@@ -269,6 +291,6 @@ def _rule_of(given: Any) -> Rule:
     return rule
 
 
-@functools.cache
+@cache
 def _catalogue() -> dict[str, Any]:
     return tomllib.loads(resources.files(__package__).joinpath("fields.toml").read_text("utf-8"))

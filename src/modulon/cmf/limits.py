@@ -23,6 +23,7 @@ CONSTANTS: dict[str, Callable[[], arb]] = {
     "EulerGamma": arb.const_euler,
     "GoldenRatio": lambda: (1 + arb(5).sqrt()) / 2,
 }
+_MAX_GUARD_BITS = 16384
 _LARGEST = arb((1, MAX_NUMBER_BITS))
 
 
@@ -32,6 +33,8 @@ class Limit:
 
     text: str
     tree: expressions.Node = field(compare=False)
+    guard_bits: int = 0
+    """Covers what the expression loses by cancellation."""
 
     @staticmethod
     def of(value: Any) -> Limit:
@@ -40,7 +43,7 @@ class Limit:
     def ball(self, bits: int) -> arb:
         """An enclosure computed with at least this working precision."""
         granule = 1 << max(6, bits.bit_length() - 3)  # so that neighbouring walks share one
-        return _enclose(self, -(-bits // granule) * granule)
+        return _enclose(self, -(-bits // granule) * granule + self.guard_bits)
 
     @property
     def n_decimal_digits(self) -> int | None:
@@ -50,13 +53,17 @@ class Limit:
 
 @functools.lru_cache(maxsize=256)
 def _read(text: str) -> Limit:
-    limit = Limit(text, expressions.parse(text))
+    tree = expressions.parse(text)
     try:
-        if not any(limit.ball(bits).is_finite() for bits in (128, 2048, 65536)):
-            raise ValueError("it is not a finite real number")
+        for guard_bits in (0, 1024, _MAX_GUARD_BITS):
+            limit = Limit(text, tree, guard_bits)
+            ball = limit.ball(128)
+            is_sharp = ball.rel_accuracy_bits() >= 64 or ball.rad() < 2.0**-64
+            if ball.is_finite() and (is_sharp or limit.n_decimal_digits is not None):
+                return limit
+        raise ValueError(f"it is not a finite real number, or over {_MAX_GUARD_BITS:,} bits cancel")
     except ValueError as error:
         raise ValueError(f"cannot use the constant {quote(text)}: {error}") from None
-    return limit
 
 
 @functools.lru_cache(maxsize=64)
@@ -90,6 +97,8 @@ def _evaluate(node: expressions.Node) -> arb:
                 value = _evaluate(operand)
                 if node.is_sum:
                     total = total + value if operator == "+" else total - value
+                elif operator == "/" and value.is_zero():
+                    raise ValueError("it divides by zero")
                 else:
                     total = total * value if operator == "*" else total / value
             return _bounded(total)

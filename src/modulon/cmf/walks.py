@@ -49,8 +49,6 @@ class Walk:
 
 
 def check_product(step: Step, depth: int, first_step: int = 0) -> None:
-    if step.first_pole < depth:
-        raise pole(int(step.first_pole) + first_step)
     n_bits = depth * step.bound_bits(depth) * step.size**2
     if n_bits > MAX_PRODUCT_BITS:
         raise WalkError(
@@ -58,6 +56,8 @@ def check_product(step: Step, depth: int, first_step: int = 0) -> None:
             f"the product of {depth:,} steps may take {n_bits >> 23:,} MiB; "
             f"the limit is {MAX_PRODUCT_BITS >> 23:,} MiB",
         )
+    if step.first_pole < depth:
+        raise pole(int(step.first_pole) + first_step)
 
 
 def pole(step: int) -> WalkError:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from modulon.rns.bytecode import Instruction, OpCodes, Program
-from modulon.rns.primes import whole_number
+from modulon.rns.primes import checked_count
 
 
 def compile_matrix(matrix: Any, symbols: Sequence[Any], K: int = 1) -> Program:
@@ -21,7 +21,7 @@ def compile_matrix(matrix: Any, symbols: Sequence[Any], K: int = 1) -> Program:
     """
     import sympy
 
-    rows = whole_number(K, "K", 1)
+    rows = checked_count(K)
     if isinstance(matrix, sympy.MatrixBase):
         matrix = matrix.tolist()
     if not isinstance(matrix, list | tuple) or not all(isinstance(r, list | tuple) for r in matrix):

@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +29,10 @@ def whole_number(value: object, name: str, least: int | None = None) -> int:
     return number
 
 
-def _checked_count(count: int) -> int:
+def checked_count(count: int) -> int:
     count = whole_number(count, "the number of primes", 1)
     if count > MAX_PRIMES:
-        raise ValueError(f"a basis has at most {MAX_PRIMES:,} primes, and this needs {count:,}")
+        raise ValueError(f"a basis has at most {MAX_PRIMES:,} primes, not {describe(count)}")
     return count
 
 
@@ -50,7 +51,7 @@ def _segment(index: int) -> NDArray[np.uint32]:
 
 def standard(count: int) -> NDArray[np.uint32]:
     """The `count` largest primes below 2**31, largest first."""
-    count = _checked_count(count)
+    count = checked_count(count)
     segments: list[NDArray[np.uint32]] = []
     while sum(map(len, segments)) < count:
         segments.append(_segment(len(segments)))
@@ -59,7 +60,7 @@ def standard(count: int) -> NDArray[np.uint32]:
 
 def count_for_bits(bits: int) -> int:
     """How few standard primes have a product above 2**(bits + 1)."""
-    enough = _checked_count((bits + 1) * 10 // 309 + 1)
+    enough = checked_count((bits + 1) * 10 // 309 + 1)
     # Each logarithm is rounded down to a multiple of 2**-32, so the integer sums are lower bounds.
     logarithms = (np.log2(standard(enough).astype(np.float64)) * 2.0**32).astype(np.int64) - 1
     return int(np.searchsorted(np.cumsum(logarithms), (bits + 1) << 32)) + 1
@@ -71,7 +72,7 @@ def seeded(count: int, seed: int) -> list[int]:
     Candidates are the high words of Knuth's MMIX generator with bits 0 and 30 set, as in RNS-ROCm.
     Those of 2**31 or more are passed over.
     """
-    count = _checked_count(count)
+    count = checked_count(count)
     state = whole_number(seed, "seed")
     found: dict[int, None] = {}
     while len(found) < count:
@@ -91,12 +92,13 @@ def read(moduli: Iterable[int]) -> tuple[int, ...]:
             f"primes must be a sequence of integers, not {type(moduli).__name__}; "
             "Basis.standard takes a number of primes"
         )
-    return tuple(p if type(p) is int else whole_number(p, "a modulus") for p in moduli)
+    given = islice(moduli, MAX_PRIMES + 1)  # One more is enough for `verify` to refuse.
+    return tuple(p if type(p) is int else whole_number(p, "a modulus") for p in given)
 
 
 def verify(moduli: Sequence[int]) -> None:
     """Refuse all but distinct primes below 2**31."""
-    _checked_count(len(moduli))
+    checked_count(len(moduli))
     seen = set()
     for p in moduli:
         if p >= MODULUS_LIMIT:

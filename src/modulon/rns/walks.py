@@ -20,6 +20,8 @@ from modulon.rns.lowering import lower
 from modulon.rns.moduli import Moduli
 from modulon.rns.primes import whole_number
 
+MAX_BOUNDED_DEPTH = 1 << 22
+
 _lowered = functools.lru_cache(maxsize=64)(lower)
 # Operations that count as one byte of a piece, so that a piece takes an H100 about 0.3 s.
 _WORK_A_BYTE = 1 << 14
@@ -135,6 +137,11 @@ def _bound_bits(
         raise ValueError(
             "the program divides, so its products need not be integers: "
             "walk it with a basis of your own, and read the residues"
+        )
+    if depth > MAX_BOUNDED_DEPTH:
+        raise ValueError(
+            f"the entries are bounded only up to depth {MAX_BOUNDED_DEPTH:,}: "
+            "walk with a basis of your own, and read the residues"
         )
     if len(shifts) == 0:
         return 0

@@ -14,9 +14,8 @@ from modulon.files import FilePath
 
 _HEADER_ROWS = 200  # a header is looked for this far down
 _SPACE = re.compile(r"\s*")
-_DECIMAL_COMMA = re.compile(
-    r"[-\N{MINUS SIGN}]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,}))"
-)  # not 1,200
+# It leaves out 1,200, which may be twelve hundred.
+_DECIMAL_COMMA = re.compile(r"[-\N{MINUS SIGN}]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,}))")
 _DECODER = json.JSONDecoder(  # numbers that a float or int(text) would spoil stay text
     parse_float=str,
     parse_int=lambda text: int(text) if len(text) < 100 else text,
