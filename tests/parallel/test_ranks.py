@@ -52,6 +52,12 @@ def test_a_stuck_rank_does_not_keep_a_failed_job_alive():
     assert "modulon: rank 1: no luck" in err
 
 
+def test_a_rank_that_never_starts_mpi_does_not_keep_the_job_alive():
+    script = "from modulon.parallel import launcher as l; l._START_SECONDS = 0.5; l.world()"
+    launcher, *_ = mpiexec(2)
+    assert finished(launcher, "-n", 1, sys.executable, "-c", script, ":", "-n", 1, "false")[0] != 0
+
+
 def test_a_launcher_that_does_not_connect_its_processes_is_named():
     mpiexec(2)
     status, _, err = finished(*MODULON, *SEARCH, environment={"MV2_COMM_WORLD_SIZE": "4"})

@@ -47,6 +47,7 @@ def _abort_later(world: Any, error: BaseException) -> None:
     complain(f"rank {world.rank}: {cause}")
     sys.stderr.flush()
     time.sleep(0.2)  # the launcher drops what it has not forwarded by the abort
+    signal.alarm(2)  # under srun, Abort may wait half a minute for a rank that is dead
     world.Abort(1)
 
 

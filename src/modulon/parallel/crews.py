@@ -7,8 +7,8 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple, Protocol
 
 from modulon.device.base import Device, last_kernel
@@ -17,6 +17,8 @@ from modulon.device.gpu import Gpu
 _CPU_BATCH_SECONDS = 0.05
 _GPU_BATCH_SECONDS = 1.0
 _PARTING_SECONDS = 0.3  # a thread cannot be killed, and Ctrl-C must not wait for its batch
+
+_spare_queues: dict[Gpu, list[Any]] = {}
 
 
 class Forking(NamedTuple):
@@ -83,6 +85,19 @@ def perform(worker: Worker, task: Task) -> Answer:
     return Answer(task.seat, task.batch, result, time.perf_counter() - started, last_kernel())
 
 
+@contextmanager
+def _own_queue(gpu: Gpu) -> Iterator[None]:
+    """Queues are used again, because the memory that a card's pool holds is tied to one."""
+    spare = _spare_queues.setdefault(gpu, [])
+    try:
+        own = spare.pop()
+    except IndexError:
+        own = gpu.new_queue()
+    with gpu.using(own):
+        yield
+    spare.append(own)
+
+
 class Inline:
     """The calling thread does each task when it is asked for the answer."""
 
@@ -139,7 +154,7 @@ class Threads:
         try:
             with ExitStack() as stack:
                 if isinstance(gpu := worker.device, Gpu):
-                    stack.enter_context(gpu.using(gpu.new_queue()))
+                    stack.enter_context(_own_queue(gpu))
                 stack.callback(worker.close)
                 while (task := tasks.get()) and not self._is_closing:
                     self._answers.put(perform(worker, task))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import os
 from typing import Any
 
@@ -12,6 +13,7 @@ _SIZE_VARIABLES = (
     "MV2_COMM_WORLD_SIZE",
     "SLURM_STEP_NUM_TASKS",
 )
+_START_SECONDS = 300.0  # thousands of ranks may take minutes to load Python from a shared disk
 
 
 def world() -> Any:
@@ -23,6 +25,8 @@ def world() -> Any:
     n_started = next((int(size) for size in sizes if size.isdecimal()), 1)
     if choice == "0" or (n_started <= 1 and not choice):
         return None
+    # If a rank ends before it has started MPI, MPICH keeps the others waiting, with the GIL held.
+    faulthandler.dump_traceback_later(_START_SECONDS, exit=True, file=2)
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
@@ -30,9 +34,12 @@ def world() -> Any:
             f"ranks need mpi4py and an MPI library ({error}): install modulon's mpi extra, "
             "or set MODULON_MPI=0 if each process has a search of its own"
         ) from None
+    finally:
+        faulthandler.cancel_dump_traceback_later()
     if MPI.COMM_WORLD.size == 1 < n_started:
         raise ValueError(
             f"{n_started} processes were started, but MPI does not connect them: use the launcher "
-            f"of {MPI.get_vendor()[0]}, which mpi4py has loaded, or another srun --mpi"
+            f"of {MPI.get_vendor()[0]}, which mpi4py has loaded, or another srun --mpi; "
+            "or set MODULON_MPI=0"
         )
     return MPI.COMM_WORLD
