@@ -113,7 +113,8 @@ void multiply(u64 count, u64 padded_count, GLOBAL const Quad* RESTRICT weighted,
                 UNROLL
                 for (u32 w = 0; w < 4; ++w) {
                     sum[j] += (u64)(y.word[w] & 0xffff) * at.word[w];
-                    sum[j] += (u64)(y.word[w] >> 16) * (at.word[w] << 16 | below.word[w] >> 16);
+                    const u32 moved = (u32)(((u64)at.word[w] << 32 | below.word[w]) >> 16);
+                    sum[j] += (u64)(y.word[w] >> 16) * moved;
                 }
             }
         }

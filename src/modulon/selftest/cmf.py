@@ -5,23 +5,30 @@ from fractions import Fraction
 from modulon import cmf
 from modulon.cmf import reference
 from modulon.device.base import Device
+from modulon.device.gpu import Gpu
 from modulon.selftest import expect
 
 _APERY = ("34*n**3 + 51*n**2 + 27*n + 5", "-n**6")
+_TERMS = (lambda n: (2 * n + 1) * (17 * n * (n + 1) + 5), lambda n: -(n**6))
+
+
+def _depth(device: Device) -> int:
+    """Deep enough for the CPU to merge steps, or shallow enough for a simulated GPU."""
+    return 24 if isinstance(device, Gpu) else 300
 
 
 def _convergents(device: Device) -> None:
     apery = cmf.PCF(*_APERY)
     expect("convergent 2", apery.convergent(2, device=str(device)), Fraction(312120, 62531))
-    known = reference.convergent(
-        lambda n: (2 * n + 1) * (17 * n * (n + 1) + 5), lambda n: -(n**6), 300
-    )
-    expect("convergent 300", apery.convergent(300, device=str(device)) - known, 0)
+    depth = _depth(device)
+    known = reference.convergent(*_TERMS, depth)
+    expect(f"convergent {depth}", apery.convergent(depth, device=str(device)) - known, 0)
 
 
 def _delta(device: Device) -> None:
-    delta = cmf.PCF(*_APERY).delta(1000, "6/zeta(3)", device=str(device))
-    expect("Apery's delta", f"{delta:.6f}", "0.086101")
+    depth = _depth(device)
+    delta = cmf.PCF(*_APERY).delta(depth, "6/zeta(3)", device=str(device))
+    expect("Apery's delta", f"{delta:.9f}", f"{reference.blind_delta(*_TERMS, depth):.9f}")
 
 
 def _field(device: Device) -> None:
