@@ -6,7 +6,7 @@ import pytest
 
 from modulon.device import registry
 from modulon.rns import exact, limbs
-from modulon.rns.exact import gcd_gpu, survey_gpu
+from modulon.rns.exact import gcd_gpu, schedule, survey_gpu
 
 APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
 IDENTITY, LAST = [[1, 0], [0, 1]], [[0], [1]]
@@ -27,12 +27,15 @@ def plain(step, start, rows, columns, depth):
 
 def agree(card, batch, depth):
     """`batch` has a step, a start, rows and columns for each walk. Returns the groups' sizes."""
-    found, sizes = {}, []
-    for members, product in exact.products(exact.Walks.of(card, *zip(*batch, strict=True)), depth):
-        found.update(zip(members.tolist(), exact.to_ints(product).tolist(), strict=True))
-        sizes.append(len(members))
-    assert sum(sizes) == len(batch)
-    assert found == {index: plain(*walk, depth) for index, walk in enumerate(batch)}
+    walks = exact.Walks.of(card, *zip(*batch, strict=True))
+    known = {index: plain(*walk, depth) for index, walk in enumerate(batch)}
+    for method in schedule.methods(card):
+        found, sizes = {}, []
+        for members, product in exact.products(walks, depth, method):
+            found.update(zip(members.tolist(), exact.to_ints(product).tolist(), strict=True))
+            sizes.append(len(members))
+        assert sum(sizes) == len(batch)
+        assert found == known, method
     return sizes
 
 

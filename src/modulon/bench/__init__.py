@@ -20,6 +20,7 @@ TOPICS = (
     "aes_study",
     "rns",
     "cmf",
+    "convergents",
     "cluster",
 )  # fmt: skip
 

@@ -15,7 +15,8 @@ from modulon.bench.memory import peak_device_bytes
 from modulon.device import arrays, cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.rns import Basis, crt, limbs, moduli, pieces, polywalk
+from modulon.rns import Basis, crt, exact, limbs, moduli, pieces
+from modulon.rns.exact import residues_gpu, survey_gpu
 
 _APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
 # RNS-ROCm's kernels built as CUDA, and a Garner kernel, as measured on an H200.
@@ -54,12 +55,13 @@ def _walk_row(work: str, gpu: Gpu, lane_steps: int, time: float, target: float |
 
 def _last_column(gpu: Gpu, small: bool) -> Row:
     count, depth = (16, 100) if small else (4096, 1000)
-    ((family, _),) = polywalk.families([_APERY] * count, range(1, count + 1), [[0, 1]] * count)
-    basis = moduli.standard(moduli.roomy_count(max(polywalk.bound_bits(gpu, family, depth))))
-    batch = family.on(gpu, depth)
+    rows, columns = [[[1, 0], [0, 1]]] * count, [[[0], [1]]] * count
+    walks = exact.Walks.of(gpu, [_APERY] * count, range(1, count + 1), rows, columns)
+    basis = residues_gpu.basis_for(int(survey_gpu.bound_bits(walks, depth).max()))
+    envelope = survey_gpu.envelope(walks)
 
     def walk() -> Any:
-        return polywalk.walk_residues(batch, family.shape, basis, depth)
+        return residues_gpu.walked_columns(walks, depth, envelope, basis)
 
     work = f"RNS walk of {count:,} W{depth}, last column"
     found = crt.decode(gpu, basis, walk(), True, pieces.zeros(gpu, 1)).reshape(count, 2)

@@ -8,8 +8,9 @@ digits are certain.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from flint import arb, arb_mat, fmpq, fmpz_mat
@@ -21,6 +22,7 @@ from modulon.cmf.products import Factors, Route
 from modulon.cmf.results import Convergent, Delta, WalkError
 from modulon.cmf.walks import Walk
 from modulon.device.base import Device
+from modulon.device.gpu import Gpu
 
 VALUE_DIGITS = 150
 _WORKING_BITS = 576  # holds VALUE_DIGITS
@@ -28,6 +30,8 @@ _CERTAIN_BITS = 64  # of a distance, before its logarithm is rounded to a float
 _DECIMAL_TOLERANCE = 1e-9  # the most that the unknown digits of a decimal limit may move delta
 
 Result = TypeVar("Result", Convergent, Delta)
+Product = TypeVar("Product")
+Routes = list[tuple[Walk, list[int]]]  # each walk with the depths at which its product is cut
 Prepared = Walk | WalkError  # a walk that could not be set up stays in its batch as the reason
 
 
@@ -39,7 +43,13 @@ def convergents(walks: Sequence[Prepared], depth: int, device: Device) -> list[C
     def finish(walk: Walk, stretches: list[Factors]) -> Convergent:
         return Convergent("ok", rational.fraction(_head(walk, depth, stretches[0])[1]))
 
-    return _run(walks, device, cuts, finish, Convergent)
+    def finish_reduced(walk: Walk, fraction: tuple[int, int]) -> Convergent:
+        _check_denominator(walk, depth, fraction[1])
+        return Convergent("ok", rational.coprime_fraction(*fraction))
+
+    if isinstance(device, Gpu):
+        return _run(walks, cuts, partial(_fractions, device), finish_reduced, Convergent)
+    return _run(walks, cuts, partial(_factor_lists, device), finish, Convergent)
 
 
 def deltas(walks: Sequence[Prepared], depth: int, device: Device) -> list[Delta]:
@@ -54,29 +64,45 @@ def deltas(walks: Sequence[Prepared], depth: int, device: Device) -> list[Delta]
         with working_precision(_WORKING_BITS):
             return _delta(walk, depth, stretches)
 
-    return _run(walks, device, cuts, finish, Delta)
+    return _run(walks, cuts, partial(_factor_lists, device), finish, Delta)
+
+
+def _factor_lists(device: Device, routes: Routes) -> Iterator[list[Factors]]:
+    return products.factor_lists([Route(walk.step, cuts) for walk, cuts in routes], device)
+
+
+def _fractions(gpu: Gpu, routes: Routes) -> Iterator[tuple[int, int]]:
+    from modulon.cmf.products_gpu import Stretch, fractions
+
+    def columns(walk: Walk) -> fmpz_mat:
+        return fmpz_mat([row[: 1 if walk.reads_one_column else 2] for row in walk.columns.tolist()])
+
+    stretches = [
+        Stretch(walk.step, 0, stop, walk.rows, columns(walk)) for walk, (_, stop) in routes
+    ]
+    return iter(fractions(stretches, gpu))
 
 
 def _run(
     walks: Sequence[Prepared],
-    device: Device,
     cuts: Callable[[Walk], list[int]],
-    finish: Callable[[Walk, list[Factors]], Result],
+    multiply: Callable[[Routes], Iterator[Product]],
+    finish: Callable[[Walk, Product], Result],
     result: type[Result],
 ) -> list[Result]:
     walks, routes = list(walks), []
     for index, walk in enumerate(walks):
         if isinstance(walk, Walk):
             try:
-                routes.append(Route(walk.step, cuts(walk)))
+                routes.append((walk, cuts(walk)))
             except WalkError as error:
                 walks[index] = error
-    stretches = products.factor_lists(routes, device)
+    found = multiply(routes)
 
     def outcome(walk: Prepared) -> Result:
         if isinstance(walk, Walk):
             try:
-                return finish(walk, next(stretches))
+                return finish(walk, next(found))
             except WalkError as error:
                 walk = error
         return result(walk.status, step=walk.step, message=walk.message)
@@ -88,9 +114,13 @@ def _head(walk: Walk, depth: int, factors: Factors) -> tuple[fmpz_mat, fmpq]:
     """The two rows at the end of these factors, and p/q in lowest terms."""
     rows = products.multiply_primitive([walk.rows * factors[0], *factors[1:]])
     corner = rows * walk.columns
-    if corner[1, 1] == 0 or walk.step.first_zero < depth:
-        raise WalkError("small_denominator", f"q is 0 at depth {depth}")
+    _check_denominator(walk, depth, corner[1, 1])
     return rows, fmpq(corner[0, 0], corner[1, 1])
+
+
+def _check_denominator(walk: Walk, depth: int, q: Any) -> None:
+    if q == 0 or walk.step.first_zero < depth:
+        raise WalkError("small_denominator", f"q is 0 at depth {depth}")
 
 
 class _Moves(NamedTuple):

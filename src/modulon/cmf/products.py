@@ -1,4 +1,4 @@
-"""Products of many steps: a product tree on the CPU, residues on a GPU.
+"""Products of many steps: a product tree on the CPU, `modulon.rns.exact` on a GPU.
 
 Every back end answers with a list of integer matrices whose product is the one asked for. The
 caller multiplies them out exactly, or in balls where a few digits will do.
@@ -6,7 +6,6 @@ caller multiplies them out exactly, or in balls where a few digits will do.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -43,7 +42,7 @@ def resolve(device: str | Device | None) -> Device:
 def factor_lists(routes: Sequence[Route], device: Device) -> Iterator[list[Factors]]:
     """For each route in turn, the factors of each of its stretches."""
     if isinstance(device, Gpu):
-        return iter(_by_residues(routes, device))
+        return _on_a_card(routes, device)
     if device.kind == "python":
         record_kernel("python", "cmf.reference")
         return map(_by_reference, routes)
@@ -131,27 +130,18 @@ def _by_reference(route: Route) -> list[Factors]:
     return [[fmpz_mat(reference.product(step, *ends))] for ends in pairwise(route.cuts)]
 
 
-def _by_residues(routes: Sequence[Route], gpu: Gpu) -> list[list[Factors]]:
-    """One batch for each size and length, with a walk for each column of each stretch."""
-    from modulon.rns.polywalk import walk_columns
+def _on_a_card(routes: Sequence[Route], gpu: Gpu) -> Iterator[list[Factors]]:
+    from modulon.cmf import products_gpu
 
-    steps = [_coefficients(route.step) for route in routes]
-    batches: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
-    for index, route in enumerate(routes):
-        for stretch, (start, stop) in enumerate(pairwise(route.cuts)):
-            batches[route.step.size, stop - start].append((index, stretch))
-
-    answers: list[list[Factors]] = [[[] for _ in route.cuts[1:]] for route in routes]
-    for (size, length), members in batches.items():
-        columns = matrices.identity(size, 1) * len(members)
-        if length:
-            owners = [member for member in members for _ in range(size)]
-            starts = [routes[index].cuts[stretch] for index, stretch in owners]
-            batch = [steps[index] for index, _ in owners]
-            columns = walk_columns(batch, starts, length, columns, gpu)
-        for k, (index, stretch) in enumerate(members):
-            answers[index][stretch] = [fmpz_mat(columns[k * size : (k + 1) * size]).transpose()]
-    return answers
+    stretches = []
+    for route in routes:
+        identity = fmpz_mat(matrices.identity(route.step.size, 1))
+        stretches += [
+            products_gpu.Stretch(route.step, start, stop - start, identity, identity)
+            for start, stop in pairwise(route.cuts)
+        ]
+    found = iter(products_gpu.matrices(stretches, gpu))
+    return ([[next(found)] for _ in route.cuts[1:]] for route in routes)
 
 
 def _coefficients(step: Step) -> list[list[list[int]]]:

@@ -39,12 +39,12 @@ _GARNER = {threads: Program("rns/garner.cu", {"THREADS": threads}) for threads i
 _ESTIMATE = Program("rns/estimate.cu", {"THREADS": _THREADS})
 
 
-def _has_tensor_cores(target: Target) -> bool:
+def has_tensor_cores(target: Target) -> bool:
     return target.capability >= 80
 
 
 def programs(target: Target) -> list[Program]:
-    return [_CRT, _ESTIMATE, *_GARNER.values(), *_TENSOR * _has_tensor_cores(target)]
+    return [_CRT, _ESTIMATE, *_GARNER.values(), *_TENSOR * has_tensor_cores(target)]
 
 
 def _run(gpu: Gpu, kernel: str, n_threads: int, *arguments: object) -> None:
@@ -156,7 +156,7 @@ def _multiply(
 ) -> None:
     gpu, (padded_limbs, padded_count) = sums.device, sums.shape
     arguments = count, padded_count, weighted, table, len(table), padded_limbs
-    if not _has_tensor_cores(gpu.target):
+    if not has_tensor_cores(gpu.target):
         _run(gpu, "multiply", count * padded_limbs // 4, *arguments, accumulate, sums)
         return
     across = padded_limbs // (8 * _SHAPE["LIMB_OCTETS"] * _SHAPE["LIMB_WARPS"])

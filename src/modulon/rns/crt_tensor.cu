@@ -4,20 +4,7 @@
 // inner dimension as it stands, and its partner is four bytes of c, reversed, ending at byte t:
 // one permutation of two neighbouring limbs. A lane ends up with all four bytes' sums of its limb.
 // A byte's sum is below 2^31 for up to 8,192 primes.
-
-// Lane 4 g + t holds words t and 4 + t of rows g and g + 8 of `a` (16 x 32 bytes) and of column g
-// of `b` (32 x 8), and columns 2 t and 2 t + 1 of rows g and g + 8 of the sums.
-FN void multiply_bytes(u32* sums, const u32* a, u32 b0, u32 b1) {
-    asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32 "
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
-}
-
-// The four bytes that end at byte `byte` of the limb `at`, highest first.
-FN u32 window(u32 below, u32 at, u32 byte) {
-    return __byte_perm(below, at, 0x1234 + 0x1111 * byte);
-}
+#include "rns/tensor.cuh"
 
 // A warp does 8 LIMB_OCTETS limbs of 8 NUMBER_OCTETS numbers.
 KERNEL(32 * LIMB_WARPS * NUMBER_WARPS, 2)

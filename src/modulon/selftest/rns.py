@@ -8,8 +8,8 @@ import numpy as np
 from modulon import rns
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.rns import Basis, Instruction, OpCodes, Program, machine_gpu, reference
-from modulon.rns.polywalk import walk_columns
+from modulon.rns import Basis, Instruction, OpCodes, Program, exact, machine_gpu, reference
+from modulon.rns.exact.schedule import methods
 from modulon.selftest import expect
 
 _BASIS = Basis([2**31 - 1, 3, 2**31 - 19, 65537])
@@ -90,9 +90,23 @@ def _walks(device: Device) -> None:
     expect("the mask of live walks", walks.alive.tolist(), [True, False])
     scores = walks.log_norms[1, 0], walks.ratios[1, 0]
     expect("the scores' agreement", np.allclose(scores, reference.scores(*route), 1e-10, 0), True)
-    if device.kind != "python":
-        apery = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
-        expect("Apery's column", walk_columns([apery], [1], 2, [[0, 1]], device), [[-535, 62531]])
+
+
+def _exact_walks(device: Device) -> None:
+    """Apery's continued fraction, by each way that the device has of multiplying its steps."""
+    if not isinstance(device, Gpu):
+        return
+    depth = 8 if device.target.on_cpu else 300
+    p, q = 0, 1
+    for n in range(depth, 0, -1):
+        p, q = -(n**6) * q, p + (34 * n**3 + 51 * n**2 + 27 * n + 5) * q
+    step = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
+    walks = exact.Walks.of(device, [step], [1], [[[1, 5], [0, 1]]], [[[0], [1]]])
+    for method in methods(device):
+        ((_, product),) = exact.products(walks, depth, method)
+        expect(f"the walk by {method}", exact.to_ints(product).tolist(), [[[p + 5 * q], [q]]])
+    reduced = [(p + 5 * q) // math.gcd(p, q), q // math.gcd(p, q)]
+    expect("its lowest terms", exact.to_ints(exact.lowest_terms(product)).tolist(), [reduced])
 
 
 def _compiled_walks(device: Device) -> None:
@@ -113,5 +127,6 @@ CHECKS = {
     "encoding and reconstruction": _reconstruction,
     "walks": _walks,
     "compiled walks": _compiled_walks,
+    "exact walks": _exact_walks,
     "top-k": _top_k,
 }

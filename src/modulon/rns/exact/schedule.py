@@ -2,26 +2,40 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.gpu import DeviceArray
-from modulon.rns.exact import memory, residues_gpu, survey_gpu
+from modulon.device.gpu import DeviceArray, Gpu
+from modulon.rns.crt_gpu import has_tensor_cores
+from modulon.rns.exact import chain_gpu, links_gpu, memory, residues_gpu, survey_gpu
 from modulon.rns.exact.walks import MAX_INDEX, Walks
 
 Group = tuple[NDArray[np.intp], DeviceArray]
+Method = Literal["residues", "single steps", "merged steps"]
 
+# On tensor cores a warp serves a column, so with fewer most of the card idles, and residues win.
+_MIN_TENSOR_COLUMNS = 128
+# In all the results. Less takes under 20 ms unmerged, which would not repay compiling a kernel.
+_MIN_MERGED_BITS = 1 << 28
 _SMALL_BITS = 4096  # Below this, launches cost more than a smaller basis saves.
 # The rest is for workspace and for the caller's next step: lowest terms take 3.3 times as much.
 _RESULT_SHARE = 1 / 8
 
 
-def products(walks: Walks, depth: int) -> Iterator[Group]:
+def methods(gpu: Gpu) -> list[Method]:
+    """The ways in which this card can multiply steps. All give the same integers."""
+    tensor: list[Method] = ["single steps", "merged steps"]
+    return ["residues", *tensor * has_tensor_cores(gpu.target)]
+
+
+def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator[Group]:
     """The exact result of each walk, in groups of like size that fit the card's free memory.
 
     A group is its members' places in the batch and their results, as [member][r][c][limb]. Limbs
     are counted from a proven bound, so nothing wraps, and no result is the most negative value.
+    Checks pass a `method`; steps that are too large for it still go by an earlier one.
     """
     if not 0 <= depth <= MAX_INDEX:
         raise ValueError(f"depth must be from 0 to {MAX_INDEX:,}, not {depth}")
@@ -31,7 +45,7 @@ def products(walks: Walks, depth: int) -> Iterator[Group]:
     input_bytes = sum(array.nbytes for array in walks.arrays) // len(walks)
     for members in _of_like_size(bits):
         walk_bytes = input_bytes + n_rows * n_columns * (int(bits[members[0]]) // 8 + 16)
-        work = functools.partial(_group, walks, depth, bits, members)
+        work = functools.partial(_group, walks, depth, method, bits, members)
         yield from memory.in_runs(walks.gpu, len(members), walk_bytes, work, _RESULT_SHARE)
 
 
@@ -47,9 +61,26 @@ def _of_like_size(bits: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
 
 
 def _group(
-    walks: Walks, depth: int, bits: NDArray[np.uint32], alike: NDArray[np.intp], run: slice
+    walks: Walks,
+    depth: int,
+    method: Method | None,
+    bits: NDArray[np.uint32],
+    alike: NDArray[np.intp],
+    run: slice,
 ) -> Group:
     members = alike[run]
     group = survey_gpu.chosen(walks, members)
-    envelope = survey_gpu.envelope(group)
-    return members, residues_gpu.products(group, depth, envelope, int(bits[members[0]]))
+    envelope, most = survey_gpu.envelope(group), int(bits[members[0]])
+    method = method or _fastest(group, most)
+    if method != "residues":
+        linking = links_gpu.plan(envelope, depth, may_merge=method == "merged steps")
+        if chain_gpu.fits(group, linking):
+            return members, chain_gpu.products(group, depth, linking, most)
+    return members, residues_gpu.products(group, depth, envelope, most)
+
+
+def _fastest(walks: Walks, bits: int) -> Method:
+    n_columns = len(walks) * walks.shape[2]
+    if not has_tensor_cores(walks.gpu.target) or n_columns < _MIN_TENSOR_COLUMNS:
+        return "residues"
+    return "single steps" if n_columns * bits < _MIN_MERGED_BITS else "merged steps"

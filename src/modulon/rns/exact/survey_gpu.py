@@ -1,6 +1,5 @@
 """What a batch of walks needs, found on the card: its results' size and its steps' shape."""
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from modulon.device.gpu import DeviceArray, groups_for
 from modulon.device.program import Program, Target
 from modulon.rns import limbs
+from modulon.rns.exact import memory
 from modulon.rns.exact.walks import MAX_INDEX, Walks
 
 _THREADS = 128
@@ -17,32 +17,37 @@ _ENVELOPE_THREADS = 1 << 16
 _ANY_NEGATIVE, _ANY_BUT_ONE = 1, 2  # As in survey.cu.
 
 _SURVEY = Program("rns/exact/survey.cu", {"THREADS": _THREADS})
-
-
-@functools.cache
-def _bound_program(size: int) -> Program:
-    return Program("rns/exact/bound.cu", {"THREADS": _THREADS, "SIZE": size})
+_BOUND = {
+    size: Program("rns/exact/bound.cu", {"THREADS": _THREADS, "SIZE": size})
+    for size in (0, 2, 3, 4)
+}
 
 
 def programs(target: Target) -> list[Program]:
-    return [_SURVEY, _bound_program(2), _bound_program(6)]
+    return [_SURVEY, *_BOUND.values()]
 
 
 def bound_bits(walks: Walks, depth: int) -> NDArray[np.uint32]:
     """For each walk, a proven number of bits that none of its results exceeds in magnitude."""
-    gpu, count, (n_rows, size, n_columns) = walks.gpu, len(walks), walks.shape
-    bits = gpu.empty(count, np.uint32)
-    gpu.launch(
-        _bound_program(size),
-        "bound",
-        groups_for(count, _THREADS),
-        _THREADS,
-        *(count, walks.steps, *walks.steps.shape[3:], walks.starts, depth),
-        *(walks.rows, n_rows, walks.rows.shape[3]),
-        *(walks.columns, n_columns, walks.columns.shape[3], bits),
-        record=False,
-    )
-    return gpu.download(bits)
+    gpu, (n_rows, size, n_columns) = walks.gpu, walks.shape
+    n_kept = 0 if size in _BOUND else size * (size + 2)
+
+    def bound(run: slice) -> NDArray[np.uint32]:
+        some, count = walks[run], run.stop - run.start
+        bits, scratch = gpu.empty(count, np.uint32), gpu.empty((n_kept, count, 2), np.float64)
+        gpu.launch(
+            _BOUND.get(size, _BOUND[0]),
+            "bound",
+            groups_for(count, _THREADS),
+            _THREADS,
+            *(count, size, some.steps, *some.steps.shape[3:], some.starts, depth),
+            *(some.rows, n_rows, some.rows.shape[3]),
+            *(some.columns, n_columns, some.columns.shape[3], bits, scratch),
+            record=False,
+        )
+        return gpu.download(bits)
+
+    return np.concatenate(list(memory.in_runs(gpu, len(walks), 4 + 16 * n_kept, bound)))
 
 
 class Envelope(NamedTuple):

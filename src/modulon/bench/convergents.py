@@ -1,0 +1,119 @@
+"""Reduced p and q of large batches of walks on a GPU, each workload checked against FLINT."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import fmpq, fmpz_mat, fmpz_poly
+from numpy.typing import NDArray
+
+from modulon import cmf
+from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.cmf import matrices, products
+from modulon.cmf.batches import map_batches
+from modulon.device import cpu, registry
+from modulon.device.base import Device
+from modulon.device.gpu import DeviceArray, Gpu
+from modulon.rns import exact
+
+_LAST_START = 4096
+_N_CHECKED = 10_000
+_WALKS_PER_MULTIPROCESSOR = 768
+
+Steps = NDArray[np.int32]
+
+
+def _near_apery(rng: np.random.Generator, count: int) -> Steps:
+    """[[0, -n^6], [1, 34 n^3 + 51 n^2 + 27 n + 5]], with up to 999 added to the 27 and the 5."""
+    steps = np.zeros((count, 2, 2, 7), np.int32)
+    steps[:, 0, 1, 6], steps[:, 1, 0, 0], steps[:, 1, 1, :4] = -1, 1, (5, 27, 51, 34)
+    steps[:, 1, 1, :2] += rng.integers(0, 1000, (count, 2), np.int32)
+    return steps
+
+
+def _dense(rng: np.random.Generator, count: int) -> Steps:
+    """4 x 4 cubics with coefficients from -9 to 9."""
+    return rng.integers(-9, 10, (count, 4, 4, 4), np.int32)
+
+
+class _Workload(NamedTuple):
+    name: str
+    steps: Callable[[np.random.Generator, int], Steps]
+    depth: int
+    gmp: int
+    """Walks a second of GMP in C, on the 16 cores of a Xeon model 207."""
+    target: int
+
+
+_WORKLOADS = (
+    _Workload("W1000", _near_apery, 1000, 13_300, 700_000),
+    _Workload("W2000", _near_apery, 2000, 4_900, 200_000),
+    _Workload("D500", _dense, 500, 8_400, 800_000),
+)
+
+
+def rows(device: Device, settings: Settings) -> Iterator[Row]:
+    if isinstance(device, Gpu):
+        small = settings.small(device)
+        for workload in _WORKLOADS:
+            yield _on_the_card(device, workload, small)
+        yield _host_to_host(device, small)
+
+
+def _on_the_card(gpu: Gpu, workload: _Workload, small: bool) -> Row:
+    """p and q are the ends of the product's last column."""
+    count = 8 if small else _WALKS_PER_MULTIPROCESSOR * gpu.multiprocessors
+    depth, rng = workload.depth // 25 if small else workload.depth, np.random.default_rng(1)
+    steps, starts = workload.steps(rng, count), rng.integers(1, _LAST_START + 1, count)
+    identity = np.tile(np.eye(steps.shape[1], dtype=np.int32), (count, 1, 1))
+    walks = exact.Walks.of(gpu, steps, starts, identity[:, [0, -1]], identity[:, :, -1:])
+
+    def reduce() -> list[tuple[Any, DeviceArray]]:
+        groups = exact.products(walks, depth)
+        return [(members, exact.lowest_terms(product)) for members, product in groups]
+
+    checked = rng.choice(count, min(count, _N_CHECKED), replace=False)
+    found = {
+        int(members[k]): exact.to_ints(fractions[k]).tolist()
+        for members, fractions in reduce()
+        for k in np.flatnonzero(np.isin(members, checked)).tolist()
+    }
+
+    def compare(batch: range) -> list[bool]:
+        return [found[k] == _by_flint(steps[k], int(starts[k]), depth) for k in checked[batch]]
+
+    work = f"reduced p, q of {count:,} {workload.name[0]}{depth}, {len(checked):,} checked"
+    confirm(all(chain(*map_batches(compare, len(checked), depth, registry.host()))), work)
+    rate = count / seconds(reduce, gpu, samples=3)
+    if small:
+        return Row(work, str(gpu), rate, "walks/s")
+    return Row(
+        work, str(gpu), rate, "walks/s", "GMP, 16 cores", workload.gmp, True, workload.target
+    )
+
+
+def _by_flint(step: Steps, start: int, depth: int) -> list[int]:
+    """For a depth that is a multiple of 4. It shares no kernel with the GPU or with our CPU."""
+    matrix = [[fmpz_poly(entry) for entry in row] for row in step.tolist()]
+    for shift in (fmpz_poly([1, 1]), fmpz_poly([2, 1])):
+        matrix = matrices.multiply(matrix, [[entry(shift) for entry in row] for row in matrix])
+    points = range(start, start + depth, 4)
+    product = products.multiply([fmpz_mat([[e(n) for e in row] for row in matrix]) for n in points])
+    last = len(matrix) - 1
+    value = fmpq(product[0, last], product[last, last])
+    return [int(value.p), int(value.q)]
+
+
+def _host_to_host(gpu: Gpu, small: bool) -> Row:
+    count, depth = (8, 40) if small else (4096, 1000)
+    formulas = [cmf.PCF(f"34*n**3 + 51*n**2 + 27*n + {5 + k}", "-n**6") for k in range(count)]
+
+    def on(device: str) -> list[cmf.Convergent]:
+        return cmf.convergents(formulas, depth, device=device)
+
+    work = f"cmf.convergents of {count:,} formulas, depth {depth}, Fractions out"
+    confirm(on(str(gpu)) == on("cpu"), work)
+    card = count / seconds(lambda: on(str(gpu)), gpu, samples=1)
+    cores = count / seconds(lambda: on("cpu"), samples=1)
+    return Row(work, str(gpu), card, "walks/s", f"our CPU, {cpu.threads()} threads", cores)
