@@ -22,6 +22,7 @@ modulon_unit(ntt_elementwise ntt/elementwise.cpp portable avx2 avx512 neon)
 modulon_unit(hashes hashes/cpu.cpp portable avx2 avx512 neon)
 modulon_unit(aes aes/cpu.cpp portable aesni vaes256 vaes512 armaes)
 modulon_unit(cmf cmf/cpu.cpp portable avx2 neon)
+modulon_unit(cmf_floats cmf/floats/cpu.cpp portable avx2 avx512 neon)
 
 modulon_write_unit_list()
 find_package(Threads REQUIRED)

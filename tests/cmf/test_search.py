@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from support import ROOT, shared_data
 
 from modulon import cmf
-from modulon.cmf import batches, pcf, products
-from modulon.cmf.sweep import screen, spool
+from modulon.cmf import batches, products
+from modulon.cmf.sweep import spool
 from modulon.cmf.sweep.spaces import Progression, Sample
 from modulon.device import cpu
 
@@ -162,20 +162,6 @@ def test_the_filter_drops_slow_walks_of_a_field():
     kept = positions([row for row in rows if row["status"] == "ok"], "trajectory")
     assert {(1, 1), (2, 1)} <= {*kept}
     assert rows[3]["status"] == "filtered"
-
-
-@pytest.mark.parametrize(
-    "formula", [("2n + 1", "n^2"), ("10^400*(n + 1)", "10^500*n"), ("3(n + 1)^30", "-n^60")]
-)
-def test_the_float_walk_follows_the_exact_one(device, formula):
-    depths = [0, 5, 5, 300]
-    walks = screen.FloatWalks.of(pcf.prepare(formula))
-    [values] = screen.estimate(walks, depths, products.resolve(device))
-    exact = [cmf.PCF(*formula).convergent(depth) for depth in depths]
-    if max(exact) < 1e300:
-        assert values == pytest.approx([*map(float, exact)], rel=1e-11)
-    else:
-        assert not np.isfinite(values).any()
 
 
 @pytest.mark.parametrize(

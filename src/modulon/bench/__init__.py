@@ -21,6 +21,7 @@ TOPICS = (
     "rns",
     "cmf",
     "convergents",
+    "float_pass",
     "cluster",
 )  # fmt: skip
 

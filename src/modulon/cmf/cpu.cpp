@@ -1,4 +1,4 @@
-// Short stretches of a walk, multiplied exactly; and whole walks in floats, for the filter.
+// Short stretches of a walk, multiplied exactly.
 #include "device/native/kernel.hpp"
 
 namespace modulon {
@@ -197,61 +197,8 @@ void leaves(u64 begin, u64 end, u8* products, const u8* coefficients, const i64*
     }
 }
 
-constexpr int MAX_SIZE = 65;
-
-// rows <- rows T(n) / n^degree. The division keeps T within range whatever its degree.
-INLINE void float_step(double (*rows)[MAX_SIZE], const double* step, i64 size, i64 n_terms, i64 n) {
-    const double inverse = n ? 1.0 / static_cast<double>(n) : 0;
-    double next[2][MAX_SIZE], largest = 0;
-    for (i64 j = 0; j < size; ++j) {
-        double top = 0, bottom = 0;
-        for (i64 k = 0; k < size; ++k) {
-            const double* terms = step + (k * size + j) * n_terms;
-            double entry = terms[0];
-            for (i64 term = 1; n && term < n_terms; ++term) entry = entry * inverse + terms[term];
-            top += rows[0][k] * entry;
-            bottom += rows[1][k] * entry;
-        }
-        next[0][j] = top;
-        next[1][j] = bottom;
-        largest = max(largest, __builtin_fabs(top) + __builtin_fabs(bottom));
-    }
-    const double scale = 0x1p-64 < largest && largest < 0x1p64 ? 1 : 1 / largest;
-    for (i64 j = 0; j < size; ++j) {
-        rows[0][j] = next[0][j] * scale;
-        rows[1][j] = next[1][j] * scale;
-    }
-}
-
-// p/q of each walk at each of the depths, which ascend. A walk has size^2 polynomials of n_terms
-// coefficients, constant first, two initial rows, and two columns that are stored as rows.
-void estimate(u64 begin, u64 end, double* values, const double* steps, const double* initial,
-              const double* columns, const i64* depths, i64 n_depths, i64 size, i64 n_terms) {
-    for (u64 walk = begin; walk < end; ++walk) {
-        const double* step = steps + walk * size * size * n_terms;
-        const double* column = columns + walk * 2 * size;
-        double rows[2][MAX_SIZE];
-        for (i64 k = 0; k < 2 * size; ++k) rows[k / size][k % size] = initial[walk * 2 * size + k];
-        for (i64 n = 0, stop = 0; stop < n_depths; ++stop) {
-            for (; n < depths[stop]; ++n) {
-                if (size == 2) {
-                    float_step(rows, step, 2, n_terms, n);
-                } else {
-                    float_step(rows, step, size, n_terms, n);
-                }
-            }
-            double p = 0, q = 0;
-            for (i64 k = 0; k < size; ++k) {
-                p += rows[0][k] * column[k];
-                q += rows[1][k] * column[size + k];
-            }
-            values[walk * n_depths + stop] = p / q;
-        }
-    }
-}
-
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(leaves), KERNEL(estimate));
+EXPORT_KERNELS(KERNEL(leaves));
 
 }  // namespace modulon

@@ -24,7 +24,7 @@ class ExplicitRule:
         self.parameters = tuple(parameters)
         self.size = len(functions[self.axes[0]])
         self._functions = functions
-        self._forward = [_over_one_denominator(matrix) for matrix in functions.values()]
+        self._forward = [over_one_denominator(matrix) for matrix in functions.values()]
 
     @staticmethod
     def read(given: Mapping[Any, Any]) -> ExplicitRule:
@@ -128,7 +128,7 @@ def _composed(matrix: Quotient, point: Point) -> Quotient:
     return Quotient(entries, matrix.denominator.compose(*point, ctx=context))
 
 
-def _over_one_denominator(matrix: Matrix) -> Quotient:
+def over_one_denominator(matrix: Matrix) -> Quotient:
     common = matrix[0][0].denominator
     for row in matrix:
         for entry in row:

@@ -48,7 +48,7 @@ class CMF:
     """
 
     def __init__(self, matrices: Any, parameters: Mapping[Any, Any] | None = None) -> None:
-        self._rule = _rule_of(matrices)
+        self._rule = rule_of(matrices)
         values = {str(name): rational.number(value) for name, value in (parameters or {}).items()}
         for name in values.keys() - self._rule.parameters:
             offered = ", ".join(self._rule.parameters) or "none"
@@ -276,7 +276,7 @@ def _interruptibly(work: Callable[[Device], Result], depth: int, device: str | N
     return result
 
 
-def _rule_of(given: Any) -> Rule:
+def rule_of(given: Any) -> Rule:
     if isinstance(given, CMF):
         return given._rule
     if isinstance(given, HypergeometricRule):

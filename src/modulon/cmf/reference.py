@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 
@@ -40,23 +39,3 @@ def delta(value: Fraction, limit: Fraction) -> float:
 def blind_delta(a: Term, b: Term, depth: int) -> float:
     """Delta with the convergent at twice the depth standing in for the limit."""
     return delta(convergent(a, b, depth), convergent(a, b, 2 * depth))
-
-
-def estimate(
-    step: Sequence[Sequence[Sequence[float]]],
-    rows: Sequence[Sequence[float]],
-    columns: Sequence[Sequence[float]],
-    depths: Sequence[int],
-) -> list[float]:
-    """p/q at each depth in floats. Steps are divided by n^degree, and rows by their size."""
-    indices, degree = range(len(step)), len(step[0][0]) - 1
-    values = []
-    for n in range(depths[-1] + 1):
-        p, q = (sum(rows[i][k] * columns[i][k] for k in indices) for i in (0, 1))
-        values += [p / q if q else p * math.inf] * depths.count(n)
-        powers = [n ** (k - degree) if n else k == 0 for k in range(degree + 1)]
-        t = [[sum(map(operator.mul, entry, powers)) for entry in row] for row in step]
-        rows = [[sum(row[k] * t[k][j] for k in indices) for j in indices] for row in rows]
-        largest = max(abs(x) for row in rows for x in row) or math.nan
-        rows = [[x / largest for x in row] for row in rows]
-    return values

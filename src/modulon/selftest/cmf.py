@@ -4,6 +4,8 @@ from fractions import Fraction
 
 from modulon import cmf
 from modulon.cmf import reference
+from modulon.cmf.sweep import screen
+from modulon.cmf.sweep.plan import Plan
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.selftest import expect
@@ -47,9 +49,20 @@ def _float_pass(device: Device) -> None:
     expect("the statuses", [row["status"] for row in rows], ["ok", "filtered", "filtered"])
 
 
+def _float_pass_at_walls(device: Device) -> None:
+    """The second walk begins with a pole that cancels, and the third with a real one."""
+    field = cmf.pfq(2, 1, z=-1)
+    starts = [(1, 1, 2), (0, 1, 0), (0, "1/2", "1/3")]
+    plan = Plan.of({"field": field, "start": starts, "trajectory": (1, 1, 2), "depth": 1})
+    estimates = screen.begin(plan, range(3), [1], device)()
+    exact = [f"{float(field.convergent(start, (1, 1, 2), 1)):.12f}" for start in starts[:2]]
+    expect("p/q", [f"{value:.12f}" for value in estimates.values[0]], [*exact, "nan"])
+
+
 CHECKS = {
     "convergents": _convergents,
     "delta": _delta,
     "walk through a field": _field,
     "float pass": _float_pass,
+    "float pass at walls": _float_pass_at_walls,
 }

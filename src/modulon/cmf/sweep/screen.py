@@ -2,67 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.cmf import reference
 from modulon.cmf.expressions import quote
+from modulon.cmf.floats import engine, recording
+from modulon.cmf.floats.engine import Estimates, Starts
+from modulon.cmf.floats.tape import AT_A_POLE, UNFIT
 from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
 from modulon.cmf.sweep.keys import check_keys
+from modulon.cmf.sweep.sources import FamilySource
+from modulon.cmf.sweep.spaces import coordinates
 from modulon.cmf.walks import Walk, checked_depth
-from modulon.device import cpu, registry
+from modulon.device import registry
 from modulon.device.base import Device
+from modulon.device.gpu import Gpu
 
 if TYPE_CHECKING:
     from modulon.cmf.sweep.plan import Plan
 
-Floats = NDArray[np.float64]
-
-KEPT, _FAR, _UNSETTLED = range(3)
+KEPT, _FAR, _UNSETTLED, _POLE = range(4)
 REASONS = {
     _FAR: WalkError("filtered", "the float pass found its value near no target"),
     _UNSETTLED: WalkError("filtered", "the float pass saw no convergence"),
+    _POLE: WalkError("filtered", "the float pass met a pole"),
 }
 
-
-def kept(plan: Plan, batch: range, device: Device) -> NDArray[np.int64]:
-    """The numbers of the walks that go on to the exact pass."""
-    return batch.start + np.flatnonzero(verdicts(plan, batch, device) == KEPT)
-
-
-def verdicts(plan: Plan, batch: range, device: Device) -> NDArray[np.uint8]:
-    """For each walk, KEPT or a key of REASONS. They are the same on every device."""
-    found = np.full(len(batch), KEPT, np.uint8)
-    if plan.screen is None:
-        return found
-    members = [plan.space[index] for index in batch]
-    if walks := getattr(plan.source, "float_walks", lambda members: None)(members):
-        return plan.screen.verdicts(walks, device)
-    for place, member in enumerate(members):
-        if isinstance(walk := plan.source.candidate(member).walk, Walk):
-            found[place] = plan.screen.verdict(walk, device)
-    return found
-
-
-class FloatWalks(NamedTuple):
-    steps: Floats  # (walks, size, size, terms), constant term first
-    rows: Floats  # (walks, 2, size)
-    columns: Floats  # (walks, 2, size): the projection, transposed
-
-    @staticmethod
-    def of(walk: Walk) -> FloatWalks:
-        size, entries = walk.step.size, [entry for row in walk.step.matrix for entry in row]
-        n_terms = max(1, *map(len, entries))
-        return FloatWalks(
-            _scaled([entry[k] for entry in entries for k in range(n_terms)], (size, size, -1)),
-            _scaled(walk.rows.entries(), (2, size)),
-            _scaled(walk.columns.transpose().entries(), (2, size)),
-        )
+# The records of the walks that are prepared at once. A card needs many, to end at the same time.
+_PIECE_BYTES = 2 << 20
+_CARD_PIECE_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -93,41 +66,95 @@ class Screen:
             tuple(float(Limit.of(target).ball(128)) for target in targets),
         )
 
-    def verdict(self, walk: Walk, device: Device) -> int:
-        """Why the walk is dropped. The exact pass names poles and frozen walks at little cost."""
-        if min(walk.step.first_pole, walk.freezing_depth) <= self.depth:
-            return KEPT
-        return int(self.verdicts(FloatWalks.of(walk), device)[0])
+    @property
+    def depths(self) -> tuple[int, int, int]:
+        """Those at which p/q must agree."""
+        return 3 * self.depth // 4, self.depth - 1, self.depth
 
-    def verdicts(self, walks: FloatWalks, device: Device) -> NDArray[np.uint8]:
-        """A walk that overflows the floats gives NaN, and is kept."""
-        values = estimate(walks, [3 * self.depth // 4, self.depth - 1, self.depth], device)
-        last = values[:, -1:]
-        with np.errstate(invalid="ignore", over="ignore"):
-            allowed = self.tolerance * np.maximum(1, np.abs(last))
-            unsettled = (np.isinf(values) | (np.abs(values - last) > allowed)).any(axis=1)
-            far = (np.abs(last - np.array(self.near)) > allowed).all(axis=1) & bool(self.near)
-        return np.select([unsettled, far], [_UNSETTLED, _FAR], KEPT).astype(np.uint8)
-
-
-def estimate(walks: FloatWalks, depths: Sequence[int], device: Device) -> Floats:
-    """p/q of each walk at each of the ascending depths. It runs on the host for any device."""
-    count, size, _, n_terms = walks.steps.shape
-    if "python" in (device.kind, registry.host().kind):
-        listed = zip(*(part.tolist() for part in walks), strict=True)
-        return np.array([reference.estimate(t, rows, ends, depths) for t, rows, ends in listed])
-    values = np.empty((count, len(depths)))
-    cpu.launch(
-        "cmf.estimate",
-        count,
-        *(values, *map(np.ascontiguousarray, walks), np.array(depths, np.int64)),
-        *(len(depths), size, n_terms),
-        grain=1 + 2_000_000 // (max(1, depths[-1]) * size * size * n_terms),
-    )
-    return values
+    @np.errstate(invalid="ignore", over="ignore")
+    def judge(self, estimates: Estimates) -> NDArray[np.uint8]:
+        """A walk of which nothing is known has the value NaN, and is kept."""
+        values, last = estimates.values, estimates.values[-1]
+        allowed = self.tolerance * np.maximum(1, np.abs(last))
+        unsettled = (np.isinf(values) | (np.abs(values - last) > allowed)).any(axis=0)
+        far = np.full(len(last), bool(self.near))
+        for target in self.near:
+            far &= np.abs(last - target) > allowed
+        causes = [estimates.fates == AT_A_POLE, unsettled, far]
+        return np.select(causes, [_POLE, _UNSETTLED, _FAR], KEPT).astype(np.uint8)
 
 
-def _scaled(integers: Sequence[Any], shape: tuple[int, ...]) -> Floats:
-    """One walk's array, divided by a power of two if its numbers are too large for floats."""
-    divisor = 1 << max(0, max(x.bit_length() for x in integers) - 400)
-    return np.array([int(x) / divisor for x in integers]).reshape(1, *shape)
+def kept(plan: Plan, batch: range, device: Device) -> NDArray[np.int64]:
+    """The numbers of the walks that go on to the exact pass."""
+    return batch.start + np.flatnonzero(verdicts(plan, batch, device) == KEPT)
+
+
+def verdicts(plan: Plan, batch: range, device: Device) -> NDArray[np.uint8]:
+    """For each walk, KEPT or a key of REASONS. They are the same on every device."""
+    screen = plan.screen
+    if screen is None or not batch:
+        return np.full(len(batch), KEPT, np.uint8)
+    host = device if device.kind == "python" else registry.host()
+
+    def alone(index: int) -> int:
+        return _verdict(screen, plan.source.candidate(plan.space[index]).walk, host)
+
+    tape = plan.source.tape
+    if tape is None:
+        return np.array([*map(alone, batch)], np.uint8)
+    where = device if isinstance(device, Gpu) else host
+
+    def judged(piece: range, finish: Callable[[], Estimates]) -> NDArray[np.uint8]:
+        estimates = finish()
+        found = screen.judge(estimates)
+        for place in np.flatnonzero(estimates.fates == UNFIT).tolist():
+            found[place] = alone(piece[place])
+        return found
+
+    piece_bytes = _CARD_PIECE_BYTES if isinstance(where, Gpu) else _PIECE_BYTES
+    length, parts, running = max(1, piece_bytes // (8 * tape.layout.record_length)), [], None
+    for first in range(0, len(batch), length):
+        piece = batch[first : first + length]
+        # The card walks the piece before while the host prepares this one.
+        finish = begin(plan, piece, screen.depths, where)
+        if running:
+            parts.append(judged(*running))
+        running = piece, finish
+    assert running
+    return np.concatenate([*parts, judged(*running)])
+
+
+def estimate(walk: Walk, depths: Sequence[int], host: Device) -> Estimates:
+    """One walk's p/q from its own symbolic step."""
+    tape = recording.walk_tape(walk)
+    if tape is None:
+        return Estimates(np.full((len(depths), 1), np.nan), np.array([UNFIT], np.uint32))
+    zero, one = np.zeros((1, 1), np.int64), np.ones((1, 1), np.int64)
+    return engine.begin(tape, Starts(zero, one, one), depths, host)()
+
+
+def _verdict(screen: Screen, walk: Walk | WalkError, host: Device) -> int:
+    """Once the step is known, the exact pass names poles and frozen walks at little cost."""
+    if not isinstance(walk, Walk) or min(walk.step.first_pole, walk.freezing_depth) <= screen.depth:
+        return KEPT
+    return int(screen.judge(estimate(walk, screen.depths, host))[0])
+
+
+def begin(
+    plan: Plan, piece: range, depths: Sequence[int], device: Device
+) -> Callable[[], Estimates]:
+    """`engine.begin` for some walks of a plan whose source has a tape."""
+    tape, indices = plan.source.tape, np.arange(piece.start, piece.stop)
+    assert tape is not None
+    if isinstance(plan.source, FamilySource):
+        tops, bottoms = coordinates(plan.space, indices, len(plan.source.names))
+        ones = np.ones((len(piece), 1), np.int64)
+        starts = Starts(np.hstack([ones - 1, tops]), np.hstack([ones, bottoms]), ones)
+    else:
+        n_axes = tape.layout.n_axes
+        tops, bottoms = coordinates(plan.space, indices, 2 * n_axes)
+        # A trajectory's denominators are 1, or 0 if it cannot be used.
+        starts = Starts(
+            tops[:, :n_axes], bottoms[:, :n_axes] * bottoms[:, n_axes:], tops[:, n_axes:]
+        )
+    return engine.begin(tape, starts, depths, device)

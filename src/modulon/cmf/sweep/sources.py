@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-from flint import fmpq, fmpq_mpoly
+from flint import fmpq
 
 from modulon.cmf import expressions, pcf, rational
-from modulon.cmf.field import CMF, step_of
+from modulon.cmf.field import CMF, rule_of, step_of
+from modulon.cmf.floats import recording
+from modulon.cmf.floats.tape import Tape
 from modulon.cmf.limits import Limit
 from modulon.cmf.measure import Prepared
 from modulon.cmf.rational import RationalFunction
@@ -20,7 +22,6 @@ from modulon.cmf.sweep.formula_files import Formula
 from modulon.cmf.sweep.keys import check_keys
 from modulon.cmf.sweep.positions import BadRow
 from modulon.cmf.sweep.rows import Row
-from modulon.cmf.sweep.screen import Floats, FloatWalks
 from modulon.cmf.walks import Walk, pole
 
 
@@ -39,6 +40,10 @@ class Source(Protocol):
     def columns(self) -> tuple[str, ...]:
         """The keys of a candidate's labels."""
 
+    @property
+    def tape(self) -> Tape | None:
+        """What walks any member in doubles. Without one, the float pass takes them one by one."""
+
     def labels(self, member: Any) -> Row:
         """Those of its candidate, for less work."""
 
@@ -54,6 +59,10 @@ class FieldSource:
     reading: Reading
     limit: Limit | None
     columns = ("start", "trajectory")
+
+    @cached_property
+    def tape(self) -> Tape | None:
+        return recording.field_tape(rule_of(self.field), self.reading)
 
     def labels(self, member: Any) -> Row:
         parts = [member] * 2 if isinstance(member, BadRow) else member
@@ -80,6 +89,7 @@ class FormulaSource:
     uses_own_limits: bool
     uses_own_depths: bool
     columns = ("line", "name", "a", "b")
+    tape = None
 
     def labels(self, member: Formula) -> Row:
         return self.candidate(member).labels
@@ -116,6 +126,10 @@ class FamilySource:
         self._terms = [rational.function(given[term], context) for term in "ab"]
         self.limit = limit
 
+    @cached_property
+    def tape(self) -> Tape | None:
+        return recording.family_tape(*self._terms)
+
     def labels(self, member: Any) -> Row:
         return self.labelled(member)[0]
 
@@ -139,40 +153,6 @@ class FamilySource:
         except ValueError:
             return labels, None
         return labels | {"a": str(terms[0]), "b": str(terms[1])}, terms
-
-    def float_walks(self, points: Sequence[Any]) -> FloatWalks | None:
-        """A whole batch for the float pass with no symbolic work, if a and b are polynomials."""
-        if not all(term.denominator.is_one() for term in self._terms):
-            return None
-        if any(isinstance(point, BadRow) for point in points):
-            return None
-        a, b = (term.numerator for term in self._terms)
-        n, *others = a.context().gens()
-        n_terms = 1 + max(0, a.degrees()[0], b.degrees()[0])
-        steps = np.zeros((len(points), 2, 2, n_terms))
-        rows, columns = np.zeros((2, len(points), 2, 2))
-        try:
-            values = np.array([[*map(float, point)] for point in points])
-            steps[:, 0, 1] = _coefficients(b.compose(n + 1, *others), values, n_terms)
-            steps[:, 1, 1] = _coefficients(a.compose(n + 1, *others), values, n_terms)
-            rows[:, 0, 1] = _coefficients(a, values, n_terms)[:, 0]
-        except (OverflowError, FloatingPointError):
-            return None
-        steps[:, 1, 0, 0] = rows[:, 0, 0] = rows[:, 1, 1] = columns[:, :, 1] = 1
-        return FloatWalks(steps, rows, columns)
-
-
-@np.errstate(over="raise", invalid="raise")
-def _coefficients(polynomial: fmpq_mpoly, values: Floats, n_terms: int) -> Floats:
-    """Its coefficients in n, for each row of values of the other variables."""
-    coefficients = np.zeros((len(values), n_terms))
-    for (power, *exponents), factor in polynomial.terms():
-        term = np.full(len(values), float(factor))
-        for column, exponent in enumerate(map(int, exponents)):
-            if exponent:
-                term *= values[:, column] ** exponent
-        coefficients[:, int(power)] += term
-    return coefficients
 
 
 def _by_name(names: Sequence[str], point: Sequence[fmpq], kind: type) -> dict[str, Any]:

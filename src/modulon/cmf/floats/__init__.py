@@ -1,0 +1,1 @@
+"""Walks in doubles, for the float pass. Every device gives the same bits."""

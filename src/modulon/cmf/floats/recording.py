@@ -1,0 +1,192 @@
+"""The tapes of a field, of a family of continued fractions, and of a single walk.
+
+The first two do the symbolic work of a whole search once. Each gives None where doubles cannot hold
+its constants, or where its polynomials are too long to be worth it.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
+
+from flint import fmpq, fmpq_mpoly, fmpz_mat
+
+from modulon.cmf import matrices, rational
+from modulon.cmf.explicit import over_one_denominator
+from modulon.cmf.floats.circuit import Wire
+from modulon.cmf.floats.tape import Move, Recorder, Rows, Tape
+from modulon.cmf.hypergeometric import HypergeometricRule
+from modulon.cmf.rational import RationalFunction
+from modulon.cmf.reading import Reading
+from modulon.cmf.trajectory import Quotient, Rule
+from modulon.cmf.walks import Walk
+
+_MAX_TERMS = 100_000  # in all the polynomials of a tape
+_MAX_TERM_PAIRS = 1_000_000  # in one product, while a matrix is inverted
+
+Arguments = ParamSpec("Arguments")
+Terms = Sequence[tuple[Sequence[int], Any]]
+
+
+def _unless_too_large(make: Callable[Arguments, Tape]) -> Callable[Arguments, Tape | None]:
+    @functools.wraps(make)
+    def attempt(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Tape | None:
+        try:
+            return make(*arguments, **keywords)
+        except (OverflowError, ZeroDivisionError):
+            return None
+
+    return attempt
+
+
+@_unless_too_large
+def field_tape(rule: Rule, reading: Reading) -> Tape:
+    """Its coordinates are those of the field. None, too, if some matrix has no inverse."""
+    n_axes = len(rule.axes)
+    recorder = _Polynomials(rule.size, n_axes, n_axes)
+    edges = []
+    for axis in range(n_axes):
+        if isinstance(rule, HypergeometricRule):
+            up, down = _hypergeometric_edge(recorder, rule, axis)
+        else:
+            forward = rule.unit_step(axis, 1, rational.ring(rule.axes).gens())
+            up, down = recorder.move(forward), recorder.move(_inverse(forward))
+        if reading.inverse_transpose:
+            up, down = (Move(matrices.transpose(m), under) for m, under in (down, up))
+        edges.append((up, down))
+    return recorder.finish(*map(recorder.integers, (reading.rows, reading.columns)), edges)
+
+
+@_unless_too_large
+def family_tape(a: RationalFunction, b: RationalFunction) -> Tape:
+    """Its coordinates are the variables of a and b. The first, n, starts at 0 and steps by 1."""
+    n, *coefficients = a.numerator.context().gens()
+    recorder = _Polynomials(2, 1, 1 + len(coefficients))
+    zero, one = recorder.circuit.zero, recorder.circuit.one
+    top, bottom = map(recorder.factored, a)
+    a, b = (RationalFunction(*(x.compose(n + 1, *coefficients) for x in term)) for term in (a, b))
+    nothing, unit = (RationalFunction(n * 0 + k, n**0) for k in (0, 1))
+    step = recorder.move(over_one_denominator([[nothing, b], [unit, a]]))
+    columns = [[zero, zero], [one, one]]
+    return recorder.finish([[bottom, top], [zero, bottom]], columns, [(step, None)])
+
+
+@_unless_too_large
+def walk_tape(walk: Walk) -> Tape:
+    """Its one coordinate starts at 0 and steps by 1. It knows nothing of the walk's poles."""
+    recorder = _Polynomials(walk.step.size, 1, 1)
+    divisor = _divisor([c for row in walk.step.matrix for entry in row for c in entry.coeffs()])
+
+    def value(entry: Any) -> Wire:
+        terms = [((k,), fmpq(c, divisor)) for k, c in enumerate(entry.coeffs()) if c]
+        return recorder.horner(terms[::-1], recorder.scaled)
+
+    step = Move([[*map(value, row)] for row in walk.step.matrix], recorder.circuit.one)
+    return recorder.finish(*map(recorder.integers, (walk.rows, walk.columns)), [(step, None)])
+
+
+def _hypergeometric_edge(
+    recorder: Recorder, rule: HypergeometricRule, axis: int
+) -> tuple[Move, Move]:
+    """The rule's own formulas, which never multiply D out, and their denominators in factors."""
+    lower = recorder.point
+    upper = [x + 1 if k == axis else x for k, x in enumerate(lower)]
+    unit, a = recorder.unit, recorder.scaled[axis]
+    xs, ys = recorder.scaled[: rule.p], recorder.scaled[rule.p :]
+    is_x = axis < rule.p
+    shifts = [y if k == axis else y - unit for k, y in enumerate(ys, rule.p)]
+
+    lead = recorder.circuit.one
+    if rule.size < max(rule.p, rule.q + 1):
+        lead = sum(shifts, recorder.circuit.zero) - sum(xs, recorder.circuit.zero)
+    factors = [a, *(shift - a for shift in shifts)] if is_x else [x - a for x in xs]
+    direct, inverse = a * lead, math.prod(factors, start=recorder.circuit.one)
+    return (
+        Move(rule.unit_step(axis, 1, lower).entries, direct if is_x else inverse),
+        Move(rule.unit_step(axis, -1, upper).entries, inverse if is_x else direct),
+    )
+
+
+class _Polynomials(Recorder):
+    """Records FLINT's polynomials."""
+
+    _n_terms = 0
+
+    def integers(self, matrix: fmpz_mat) -> Rows:
+        divisor = _divisor(matrix.entries())
+        return [[self.circuit.wire(fmpq(x, divisor)) for x in row] for row in matrix.tolist()]
+
+    def move(self, matrix: Quotient) -> Move:
+        denominator = self.circuit.one
+        for factor, power in matrix.denominator.factor()[1]:
+            degree = factor.total_degree()
+            terms = [((*powers, degree - sum(powers)), c) for powers, c in factor.terms()]
+            denominator *= self.horner(terms, [*self.scaled, self.unit]) ** int(power)
+        return Move([[*map(self.factored, row)] for row in matrix.entries], denominator)
+
+    def factored(self, polynomial: fmpq_mpoly) -> Wire:
+        """Entries often share factors, and a product loses fewer digits than its expansion."""
+        self._n_terms += len(polynomial)
+        if self._n_terms > _MAX_TERMS:
+            raise OverflowError("the polynomials are too long")
+        constant, factors = polynomial.factor()
+        product = self.circuit.wire(constant)
+        for factor, power in factors:
+            product *= self.horner([*factor.terms()], self.point) ** int(power)
+        return product
+
+    def horner(self, terms: Terms, variables: Sequence[Wire], first: int = 0) -> Wire:
+        """The terms are in descending order, and agree in the variables before the `first`."""
+        if not terms or first == len(variables):
+            return self.circuit.wire(terms[0][1] if terms else 0)
+        total, x, above = self.circuit.zero, variables[first], int(terms[0][0][first])
+        for power, group in itertools.groupby(terms, lambda term: int(term[0][first])):
+            total = total * x ** (above - power) + self.horner([*group], variables, first + 1)
+            above = power
+        return total * x**above
+
+
+def _divisor(integers: Sequence[Any]) -> int:
+    """A power of two that leaves none of them above 2^64."""
+    return 1 << max(0, max((int(x.bit_length()) for x in integers), default=0) - 64)
+
+
+def _inverse(matrix: Quotient) -> Quotient:
+    """Gauss-Jordan elimination in lowest terms. In many variables Bareiss's minors are too long."""
+    size, one = len(matrix.entries), matrix.denominator**0
+    rows = [
+        [RationalFunction(x, one) for x in left + right]
+        for left, right in zip(
+            matrix.entries, matrices.identity(size, matrix.denominator), strict=True
+        )
+    ]
+    for k in range(size):
+        candidates = [i for i in range(k, size) if rows[i][k].numerator]
+        if not candidates:
+            raise ZeroDivisionError("the matrix is singular")
+        source = min(candidates, key=lambda i: len(rows[i][k].numerator))
+        rows[k], rows[source] = rows[source], rows[k]
+        reciprocal = RationalFunction(*rows[k][k][::-1])
+        pivot = rows[k] = [_product(x, reciprocal) for x in rows[k]]
+        for i in {*range(size)} - {k}:
+            multiple = [_product(x, rows[i][k]) for x in pivot]
+            rows[i] = [*map(_difference, rows[i], multiple)]
+    return over_one_denominator([row[size:] for row in rows])
+
+
+def _product(x: RationalFunction, y: RationalFunction) -> RationalFunction:
+    return RationalFunction.reduced(*map(_times, x, y))
+
+
+def _difference(x: RationalFunction, y: RationalFunction) -> RationalFunction:
+    [[left, right]], common = over_one_denominator([[x, y]])
+    return RationalFunction.reduced(left - right, common)
+
+
+def _times(x: fmpq_mpoly, y: fmpq_mpoly) -> fmpq_mpoly:
+    if len(x) * len(y) > _MAX_TERM_PAIRS:
+        raise OverflowError("the polynomials are too long")
+    return x * y
