@@ -24,6 +24,15 @@ KERNEL(64, 1) void add_index(GLOBAL const u64* source, GLOBAL u64* target, u64 c
 }
 """,
 )
+SLOW = Program(
+    "generated.cuh",
+    generated="""
+KERNEL(1, 1) void slow(GLOBAL u64* word, u32 count) {
+    volatile GLOBAL u64* kept = word;
+    for (u32 i = 0; i < count; i++) *kept = *kept * 3;
+}
+""",
+)
 
 
 def doubled_plus_index(device, source, target):
@@ -166,6 +175,36 @@ def test_a_forked_child_may_launch():
     if child == 0:
         os._exit(0 if copies_correctly(1) else 1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_refused_its_parents_gpu(gpu):
+    data = modulon.to_device([1], gpu)
+    child = os.fork()
+    if child == 0:
+        refusals = 0
+        for use in (lambda: modulon.to_host(data), lambda: modulon.to_device([1], gpu)):
+            try:
+                use()
+            except modulon.DeviceError as error:
+                refusals += "spawn" in str(error)
+        os._exit(refusals)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+    assert modulon.to_host(data).tolist() == [1]
+
+
+def test_an_interrupt_stops_the_wait_for_a_gpu(gpu):
+    device = registry.get(gpu)
+    word = device.upload(np.ones(1, np.uint64))
+    device.launch(SLOW, "slow", 1, 1, word, 1)
+    count = 5 * 10**8 if device.target.on_cpu else 5 * 10**6
+    device.launch(SLOW, "slow", 1, 1, word, count)
+    finished = device._progress()
+    threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        device.download(word)
+    assert not finished()
+    assert device.download(word)[0] == pow(3, count + 1, 2**64)
 
 
 def test_native_code_never_converts_a_buffer():

@@ -13,6 +13,7 @@ from modulon.errors import DeviceError
 
 _INSTALL = {"cuda": "modulon's cuda12 or cuda13 extra", "hip": "ROCm 7 and modulon's rocm extra"}
 _DEFAULT_SHARED_BYTES = 48 << 10
+_NOT_READY = 600  # cudaErrorNotReady and hipErrorNotReady
 _NULL = (np.uint64(0),)
 # NVIDIA's other chips run doubles at a 32nd of the single-precision rate, or less.
 _FAST_FP64_CAPABILITIES = (60, 70, 80, 90, 100)
@@ -96,17 +97,14 @@ class CupyGpu(Gpu):
             runtime.memcpyAsync(
                 pinned.ptr, array.address, nbytes, runtime.memcpyDeviceToHost, stream.ptr
             )
-            copied = stream.record()
+            done, copied = self._progress(), stream.record()
 
         def fetch() -> NDArray[Any]:
+            self._watch(done)
             copied.synchronize()
             return np.ndarray(array.shape, array.dtype, pinned)
 
         return fetch
-
-    def wait(self) -> None:
-        with self.selected():
-            self._stream().synchronize()
 
     def wait_all(self) -> None:
         self.selected().synchronize()
@@ -142,6 +140,16 @@ class CupyGpu(Gpu):
 
     def _stream(self) -> Any:
         return self.cupy.cuda.get_current_stream()
+
+    def _progress(self) -> Callable[[], bool]:
+        with self.selected():
+            event = self._stream().record()
+        # Not `event.done`, which stays false for ever after a fault in a kernel.
+        return lambda: self._runtime.eventQuery(event.ptr) != _NOT_READY
+
+    def _finish(self) -> None:
+        with self.selected():
+            self._stream().synchronize()
 
     def _allocate(self, nbytes: int) -> Any:
         with self.selected():

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -15,10 +16,17 @@ from numpy.typing import DTypeLike, NDArray
 
 from modulon.device.base import Device, record_kernel
 from modulon.device.program import Parameter, Program, Target
+from modulon.errors import DeviceError
 
 MAX_GROUPS = 2**31 - 1
 MAX_GROUP_THREADS = 1024
+AFTER_FORK = (
+    "its driver was started before a fork, and does not survive one: "
+    "use multiprocessing's 'spawn' method"
+)
 _CACHED_BYTES = 256 << 20
+_SPIN_SECONDS = 0.1
+_NAP_SECONDS = 50e-6
 _SCALARS: dict[str, Callable[[Any], object]] = {
     "u32": np.uint32,
     "i32": np.int32,
@@ -113,6 +121,8 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     """The most shared memory in a group."""
     max_array_bytes: int
     """The largest single allocation."""
+    forked = False
+    """This process is a fork of the one that found the device. Its driver would hang or fail."""
 
     def __init__(self, kind: str, description: str, index: int) -> None:
         super().__init__(kind, description, index)
@@ -122,6 +132,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> DeviceArray:
         """A new array, aligned to at least 128 bytes. Raises MemoryError if it does not fit."""
+        self._require_driver()
         sizes = (shape,) if isinstance(shape, int) else tuple(shape)
         item = np.dtype(dtype)
         nbytes = math.prod(sizes) * item.itemsize
@@ -181,10 +192,14 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         hosts = [array for array in (target, source) if isinstance(array, np.ndarray)]
         if any(not host.flags.c_contiguous for host in hosts):
             raise ValueError("a host array must be contiguous to be copied to or from a GPU")
-        if target.nbytes:
-            self._copy(target, source)
-            if hosts and wait:
-                self.wait()
+        self._require_driver()
+        if not target.nbytes:
+            return
+        if hosts and wait:
+            self.wait()  # an interrupt is safe now, but not once the copy has begun
+        self._copy(target, source)
+        if hosts and wait:
+            self._finish()
 
     def launch(
         self,
@@ -228,6 +243,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         ready = self._values(name, signatures[name][split:], last)
 
         def run(*first: object, _keeps_alive: object = last) -> None:
+            self._require_driver()
             if record:
                 record_kernel(where, label)
             values = self._values(name, parameters, first) + ready
@@ -251,17 +267,35 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     def _compiled(self, program: Program) -> tuple[Any, dict[str, list[Parameter]]]:
         compiled = self._programs.get(program.key)
         if compiled is None:
+            self._require_driver()
             compiled = self._compile(program.source(self.target)), program.signatures(self.target)
             self._programs[program.key] = compiled
         return compiled
 
+    def wait(self) -> None:
+        """Wait for the current queue."""
+        self._require_driver()
+        self._watch(self._progress())
+        self._finish()
+
+    def _watch(self, done: Callable[[], bool]) -> None:
+        """Poll in the main thread, which would not hear Ctrl-C inside a driver's own wait."""
+        if threading.current_thread() is not threading.main_thread():
+            return
+        # Spinning answers soonest, but holds the GIL and a core.
+        may_spin = threading.active_count() == 1 and not self.target.on_cpu
+        spin_until = time.monotonic() + _SPIN_SECONDS * may_spin
+        while not done():
+            if time.monotonic() >= spin_until:
+                time.sleep(_NAP_SECONDS)
+
+    def _require_driver(self) -> None:
+        if self.forked:
+            raise DeviceError(f"device {self} is not usable: {AFTER_FORK}")
+
     @abstractmethod
     def clear(self, array: DeviceArray) -> None:
         """Queue the zeroing of an array."""
-
-    @abstractmethod
-    def wait(self) -> None:
-        """Wait for the current queue."""
 
     @abstractmethod
     def wait_all(self) -> None:
@@ -287,6 +321,14 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
 
     @abstractmethod
     def address_of(self, memory: Any) -> int: ...
+
+    @abstractmethod
+    def _progress(self) -> Callable[[], bool]:
+        """A test of whether the work now in the current queue is over."""
+
+    @abstractmethod
+    def _finish(self) -> None:
+        """The driver's own wait for the current queue."""
 
     @abstractmethod
     def _allocate(self, nbytes: int) -> Any: ...

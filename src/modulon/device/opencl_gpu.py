@@ -44,7 +44,6 @@ class OpenclGpu(Gpu):
         self._device = device
         self._local = threading.local()
         self._queues: weakref.WeakSet[_Queue] = weakref.WeakSet()
-        # Only a card's own local memory is a scratchpad: Oclgrind claims to be every type at once.
         on_cpu = bool(device.type & cl.device_type.CPU)
         self.target = Target("opencl", on_cpu=on_cpu)
         self.multiprocessors = device.max_compute_units
@@ -80,14 +79,14 @@ class OpenclGpu(Gpu):
                 self._queue.handle, host, array.memory, src_offset=array.offset, is_blocking=False
             )
 
+        done = self._progress()
+
         def fetch() -> NDArray[Any]:
+            self._watch(done)
             copied.wait()
             return host
 
         return fetch
-
-    def wait(self) -> None:
-        self._queue.finish()
 
     def wait_all(self) -> None:
         for queue in list(self._queues):
@@ -136,6 +135,16 @@ class OpenclGpu(Gpu):
             yield
         except self._cl.MemoryError as error:
             raise MemoryError(f"{self} is out of memory") from error
+
+    def _progress(self) -> Callable[[], bool]:
+        queue = self._queue.handle
+        with self._memory_errors():
+            marker = self._cl.enqueue_marker(queue)
+            queue.flush()
+        return lambda: marker.command_execution_status <= 0  # complete, or else an error
+
+    def _finish(self) -> None:
+        self._queue.finish()
 
     def _allocate(self, nbytes: int) -> Any:
         with self._memory_errors():

@@ -1,5 +1,6 @@
 """Finding devices and reading ``device=`` arguments."""
 
+import os
 import re
 import threading
 import warnings
@@ -7,7 +8,7 @@ from functools import cache
 
 from modulon.device import cpu, cupy_gpu, opencl_gpu
 from modulon.device.base import PYTHON, Device
-from modulon.device.gpu import Gpu
+from modulon.device.gpu import AFTER_FORK, Gpu
 from modulon.errors import DeviceError
 
 KINDS = ("cpu", "cuda", "hip", "opencl", "python")
@@ -65,6 +66,17 @@ def _named(name: str) -> Device:
     if index >= len(found):
         raise DeviceError(f"there is no device {name}: found only {', '.join(map(str, found))}")
     return found[index]
+
+
+def _disown_gpus() -> None:
+    for kind, found in _found.items():
+        for device in found:
+            if isinstance(device, Gpu):
+                device.forked, _found[kind] = True, AFTER_FORK
+    _named.cache_clear()
+
+
+os.register_at_fork(after_in_child=_disown_gpus)
 
 
 @cache
