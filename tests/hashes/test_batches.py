@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import modulon
 from modulon import hashes
 from modulon.device import streaming
-from modulon.field.goldilocks import MONTGOMERY_R, P
+from modulon.field.goldilocks import P
 from modulon.hashes import constants, ragged, reference
 from modulon.hashes.permutations import Power, Rescue, Step
 from modulon.hashes.sponges import SPONGES
@@ -76,14 +76,11 @@ def test_permutation_matches_reference(fast_device, name):
 
 
 def test_products_of_edge_words(fast_device):
-    """The kernels' inner words, which on a GPU are in Montgomery form, take the edge values."""
     steps = (Step(False, (0,) * 12, Power.CUBIC),)
     cubic = Rescue(constants.CIRCULANT_MDS, steps)
     hasher = hashes.Hasher(replace(SPONGES["rpx"], permutation=lambda: cubic))
-    inner = edge_elements((300, 12)).tolist()
-    inner[0][:2] = 0x505B24ABD, 0x98EB615BB72581BF  # breaks the reduction that suits squares
-    unscale = pow(MONTGOMERY_R, -1, P)
-    states = inner + [[word * unscale % P for word in state] for state in inner]
+    states = edge_elements((300, 12)).tolist()
+    states[0][:2] = 0x505B24ABD, 0x98EB615BB72581BF  # breaks the reduction that suits squares
     known = [reference.permute(cubic, state) for state in states]
     assert same(hasher.permute(states, device=fast_device), known)
 

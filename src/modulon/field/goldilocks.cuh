@@ -9,19 +9,34 @@ FN u64 canonical(u64 x) { return x >= GOLDILOCKS_P ? x - GOLDILOCKS_P : x; }
 
 #if BACKEND_CUDA
 
-// Declares registers and leaves the 128-bit product of %1 and %2 in the words t0..t3.
-#define PTX_PRODUCT                                                                  \
-    ".reg .u32 a0, a1, b0, b1, t0, t1, t2, t3, x, y, z;\n"                           \
-    ".reg .u64 wide;\n"                                                              \
-    "mov.b64 {a0, a1}, %1;  mov.b64 {b0, b1}, %2;\n"                                 \
-    "mul.wide.u32 wide, a0, b0;  mov.b64 {t0, t1}, wide;\n"                          \
-    "mul.wide.u32 wide, a0, b1;  mov.b64 {x, y}, wide;\n"                            \
-    "mad.lo.cc.u32 x, a1, b0, x;  madc.hi.cc.u32 y, a1, b0, y;  addc.u32 z, 0, 0;\n" \
+// Hidden from the compiler, these make it issue carry-free steps as multiply-adds, which balances
+// the integer pipes. A square then has 8 additions against 4 narrow and 3 wide products.
+__constant__ u32 opaque_zero = 0, opaque_minus_one = 0xffffffff;
+
+// Declares registers and leaves the 128 bits of a b in the words t0..t3.
+#define PTX_PRODUCT(a, b, zero)                                   \
+    ".reg .u32 a0, a1, b0, b1, t0, t1, t2, t3, x, y, z;\n"        \
+    ".reg .u64 wide;\n"                                           \
+    "mov.b64 {a0, a1}, " a ";  mov.b64 {b0, b1}, " b              \
+    ";\n"                                                         \
+    "mul.wide.u32 wide, a0, b0;  mov.b64 {t0, t1}, wide;\n"       \
+    "mul.wide.u32 wide, a0, b1;  mov.b64 {x, y}, wide;\n"         \
+    "mad.lo.cc.u32 x, a1, b0, x;  madc.hi.cc.u32 y, a1, b0, y;\n" \
+    "addc.u32 z, " zero                                           \
+    ", 0;\n"                                                      \
     "add.cc.u32 t1, t1, x;  madc.lo.cc.u32 t2, a1, b1, y;  madc.hi.u32 t3, a1, b1, z;\n"
+
+FN void product_words(u64 a, u64 b, u32* words) {
+    asm("{\n" PTX_PRODUCT(
+            "%4", "%5",
+            "%6") "mov.b32 %0, t0;  mov.b32 %1, t1;  mov.b32 %2, t2;  mov.b32 %3, t3;\n}"
+        : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+        : "l"(a), "l"(b), "r"(opaque_zero));
+}
 
 FN u64 multiply(u64 a, u64 b) {
     u64 result;
-    asm("{\n" PTX_PRODUCT
+    asm("{\n" PTX_PRODUCT("%1", "%2", "0")
         ".reg .u32 wraps, sign;\n"
         // (t1:t0) - t3 + t2 (phi - 1), which wraps around 2^64 -1, 0 or 1 times
         "sub.cc.u32 x, t0, t3;  subc.cc.u32 y, t1, 0;  subc.u32 wraps, 0, 0;\n"
@@ -38,7 +53,7 @@ FN u64 multiply(u64 a, u64 b) {
 
 FN u64 montgomery_multiply(u64 a, u64 b) {
     u64 result;
-    asm("{\n" PTX_PRODUCT
+    asm("{\n" PTX_PRODUCT("%1", "%2", "%3")
         ".reg .u32 sum, folded, borrow;\n"
         // (y:x) = (sum:t0) - (sum + carry), where sum = t0 + t1
         "add.cc.u32 sum, t0, t1;  addc.u32 folded, sum, 0;\n"
@@ -48,13 +63,9 @@ FN u64 montgomery_multiply(u64 a, u64 b) {
         "sub.cc.u32 x, x, borrow;  subc.u32 y, y, 0;\n"
         "mov.b64 %0, {x, y};\n}"
         : "=l"(result)
-        : "l"(a), "l"(b));
+        : "l"(a), "l"(b), "r"(opaque_zero));
     return result;
 }
-
-// Hidden from the compiler, these make it issue two carry-free steps of a square as multiply-adds,
-// which balances the integer pipes: 8 additions against 4 narrow and 3 wide products.
-__constant__ u32 opaque_zero = 0, opaque_minus_one = 0xffffffff;
 
 // The shorter reduction here is exact for squares only. As a general product it would be wrong
 // for 0x505b24abd * 0x98eb615bb72581bf, which random tests never find.
@@ -97,6 +108,13 @@ FN u64 fold(u64 low, u64 high) {
 
 #else
 
+// The 128 bits of a b, lowest word first.
+FN void product_words(u64 a, u64 b, u32* words) {
+    const u64 low = a * b, high = mul_high_u64(a, b);
+    words[0] = (u32)low, words[1] = (u32)(low >> 32);
+    words[2] = (u32)high, words[3] = (u32)(high >> 32);
+}
+
 // a b, for any two u64.
 FN u64 multiply(u64 a, u64 b) {
     const u64 low = a * b, high = mul_high_u64(a, b);
@@ -128,6 +146,3 @@ FN u64 to_montgomery(u64 x) {
     const u64 low = (u32)x;
     return fold(U64(0x200000002) - low - (x >> 32), U64(0x1fffffffc) + low);
 }
-
-// x / 2^64 in [0, p), for any u64.
-FN u64 from_montgomery(u64 x) { return canonical(montgomery_multiply(x, 1)); }

@@ -11,17 +11,17 @@ from modulon.device.gpu import Array, Gpu, groups_for
 from modulon.device.program import Program, Target, constant_array
 from modulon.field.goldilocks import MONTGOMERY_R, P
 from modulon.hashes.batch import Batch
-from modulon.hashes.constants import WIDTH
-from modulon.hashes.permutations import Permutation, Power, Rescue
+from modulon.hashes.constants import POSEIDON2_EXTERNAL, WIDTH
+from modulon.hashes.permutations import Permutation, Poseidon2, Power, Rescue
 from modulon.hashes.sponges import SPONGES, Sponge
 
 _THREADS = 128
+_RESIDENT_GROUPS = 5  # 96 registers a thread: the fastest of 4 to 8 groups on Hopper
 _NARROW_STATES = 8
 # Up to this many messages a multiprocessor, a thread for each element is the faster (H100).
-_NARROW_LIMIT = 96
+_NARROW_LIMIT = 128
 _PHI = 2**32
 _WITH_INT = Program("hashes/with_int.cu")
-TUNE: dict[str, int] = {}
 
 
 def programs(target: Target) -> Iterator[Program]:
@@ -33,20 +33,27 @@ def programs(target: Target) -> Iterator[Program]:
             yield _program(sponge, True, target.fast_fp64)
 
 
-def _montgomery(words: Iterable[int]) -> list[int]:
-    return [word * MONTGOMERY_R % P for word in words]
-
-
 def _constant_limbs(words: Iterable[int]) -> str:
-    """Each constant as two limbs, with 2 (phi + 1, phi - 2) added, which stands for zero."""
-    pairs = ((w % _PHI + 2 * _PHI + 2, w // _PHI + 2 * _PHI - 4) for w in _montgomery(words))
+    """Each constant as two limbs, with 64 (phi + 1, phi - 2) added, which stands for zero."""
+    pairs = ((w % _PHI + 64 * (_PHI + 1), w // _PHI + 64 * (_PHI - 2)) for w in words)
     return constant_array("u64", "ROUND_CONSTANTS", chain(*pairs))
+
+
+def _sbox_addends(rounds: Poseidon2) -> str:
+    """For each full round, what the linear layer turns into the next one's constants, if any."""
+    from flint import nmod_mat
+
+    zeros = (0,) * WIDTH
+    following = nmod_mat([*rounds.initial[1:], zeros, *rounds.terminal[1:], zeros], P)
+    early = following * nmod_mat(POSEIDON2_EXTERNAL, P).inv().transpose()
+    words = ((int(word) - 2 * _PHI**2) % P for word in early.entries())
+    return constant_array("u64", "SBOX_ADDENDS", words)
 
 
 def _tables(permutation: Permutation) -> str:
     if not isinstance(permutation, Rescue):
-        rows = (*permutation.initial, *permutation.terminal, (0,) * WIDTH, permutation.internal)
-        return _constant_limbs(chain(*rows))
+        rows = permutation.initial[0], permutation.terminal[0], permutation.internal
+        return _constant_limbs(chain(*rows)) + _sbox_addends(permutation)
     steps = permutation.steps
     text = _constant_limbs(chain(*(step.constants for step in steps)))
     text += constant_array("u32", "STEP_MIXES", (int(step.mixes) for step in steps))
@@ -63,8 +70,7 @@ def _program(sponge: Sponge, narrow: bool, fast_fp64: bool) -> Program:
     permutation = sponge.permutation()
     defines: dict[str, int] = {
         "THREADS": _NARROW_STATES * WIDTH if narrow else _THREADS,
-        "RESIDENT": 4,
-        "CHAIN_FORM": 0,
+        "RESIDENT": _RESIDENT_GROUPS,
         "LIMBS_IN_DOUBLES": fast_fp64,
         "RATE_START": sponge.rate_start,
         "TAG_SLOT": sponge.tag_slot,
@@ -76,15 +82,14 @@ def _program(sponge: Sponge, narrow: bool, fast_fp64: bool) -> Program:
         defines["STEPS"] = len(permutation.steps)
         defines["DENSE"] = permutation.dense
         defines["HAS_CUBIC"] = any(step.power is Power.CUBIC for step in permutation.steps)
-    defines.update(TUNE)
     path = "hashes/narrow.cu" if narrow else "hashes/sponge.cu"
     return Program(path, defines, _tables(permutation))
 
 
 def _narrow_table(rescue: Rescue) -> NDArray[np.uint64]:
-    matrix = list(chain(*rescue.mds))
-    constants = _montgomery(chain(*(step.constants for step in rescue.steps)))
-    return np.array((_montgomery(matrix) if rescue.dense else matrix) + constants, np.uint64)
+    scale = MONTGOMERY_R if rescue.dense else 1
+    matrix = [entry * scale % P for entry in chain(*rescue.mds)]
+    return np.array([*matrix, *chain(*(step.constants for step in rescue.steps))], np.uint64)
 
 
 def narrow_limit(gpu: Gpu) -> int:

@@ -1,4 +1,7 @@
 // Linear layers work on the low and high 32-bit halves of the state apart, in 53 bits or more.
+//
+// S-boxes use Montgomery products on plain values. Each product brings a factor 2^-64, which is a
+// cube root of one, and each S-box's exponent is 1 modulo 3, so the factors cancel.
 #include "field/goldilocks.cuh"
 
 #if LIMBS_IN_DOUBLES
@@ -20,8 +23,8 @@ FN Limb scale(Limb x, int factor) { return x * (Limb)factor; }
 #include "hashes/batch.h"
 #include "hashes/linear.h"
 
-// ROUND_CONSTANTS holds a pair of limbs for each constant, in Montgomery form. Each limb is at
-// least phi - 2, so it lifts a reduced negative limb above zero.
+// ROUND_CONSTANTS holds a pair of limbs for each constant. Each limb is above 63 phi, which
+// lifts any negative limb that meets it above zero.
 #include "generated.cuh"
 
 FN Limb low_limb(u64 word) { return to_limb((u32)word); }
@@ -30,9 +33,14 @@ FN Limb high_limb(u64 word) { return to_limb(word >> 32); }
 // low + high phi, for limbs that are not negative.
 FN u64 join(Limb low, Limb high) { return fold(from_limb(low), from_limb(high)); }
 
+FN void add_constant(Limb* low, Limb* high, u32 index) {
+    *low += to_limb(ROUND_CONSTANTS[2 * index]);
+    *high += to_limb(ROUND_CONSTANTS[2 * index + 1]);
+}
+
 FN u64 join_with_constant(Limb low, Limb high, u32 index) {
-    return join(low + to_limb(ROUND_CONSTANTS[2 * index]),
-                high + to_limb(ROUND_CONSTANTS[2 * index + 1]));
+    add_constant(&low, &high, index);
+    return join(low, high);
 }
 
 FN u64 add_words(u64 a, u64 b) { return fold((u64)(u32)a + (u32)b, (a >> 32) + (b >> 32)); }

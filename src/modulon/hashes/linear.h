@@ -77,6 +77,3 @@ CONSTANT int DIAGONAL_SHIFTS[WIDTH] = {0, 0, 0, 1, 0, 0, 1, 0, 0, 2, 2, 3};
 
 #define FULL_ROUNDS 8
 #define PARTIAL_ROUNDS 22
-// A partial round multiplies sizes by 16 at most, and in doubles adds three bits after the point.
-// From 32 bits, three rounds fit the 53 of a double.
-#define PARTIAL_ROUNDS_PER_REDUCTION 3

@@ -1,5 +1,5 @@
-// Rescue with a thread for each element of a state. It has a fifth of the latency of sponge.cu and
-// half the throughput, so it takes small batches and the tops of trees.
+// Rescue with a thread for each element of a state. It has less latency than sponge.cu and
+// less throughput, so it takes small batches and the tops of trees.
 #define CHAINS 1
 #include "hashes/powers.cuh"
 
@@ -58,13 +58,13 @@ void absorb(Layout layout, GLOBAL const u8* data, GLOBAL const Span* spans,
     UNROLL
     for (int j = 0; j < WIDTH; j++) row[j] = table[WIDTH * slot + j];
     const u64 fresh = slot == TAG_SLOT ? span.tag : slot == TAG_SLOT + 1 ? layout.domain : 0;
-    u64 x = to_montgomery(states ? states[WIDTH * index + slot] : fresh), result = x;
+    u64 x = states ? states[WIDTH * index + slot] : fresh, result = x;
 
     ROLLED
     for (u64 done = 0; done < longest; done += RATE) {
         if (slot - RATE_START < RATE) {
             const u64 position = done + (slot - RATE_START);
-            const u64 word = to_montgomery(element_at(&layout, data, span, count, position));
+            const u64 word = element_at(&layout, data, span, count, position);
             x = ADDS ? add_words(x, word) : word;
         }
         x = permute_element(x, slot, row, table + WIDTH * WIDTH, shared_states + WIDTH * member);
@@ -73,6 +73,6 @@ void absorb(Layout layout, GLOBAL const u8* data, GLOBAL const Span* spans,
 
     const u32 place = layout.keeps_states ? slot : slot - DIGEST_START;
     if (first + member < layout.count && (layout.keeps_states || place < DIGEST)) {
-        target[span.row * layout.target_stride + place] = from_montgomery(result);
+        target[span.row * layout.target_stride + place] = canonical(result);
     }
 }

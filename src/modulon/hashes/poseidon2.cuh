@@ -44,62 +44,75 @@ FN void reduce_limbs(Limb* low, Limb* high) {
 }
 #endif
 
-FN void partial_rounds(Limb* low, Limb* high) {
-    UNROLL
-    for (int i = 0; i < WIDTH; i++) {
-        low[i] = lift(low[i]);
-        high[i] = lift(high[i]);
-    }
-    ROLLED
-    for (u32 round = 0;; round++) {
-        reduce_limbs(low, high);
-        if (round % PARTIAL_ROUNDS_PER_REDUCTION == 0 || round == PARTIAL_ROUNDS) {
-            UNROLL
-            for (int i = 1; i < WIDTH; i++) reduce_limbs(low + i, high + i);
-        }
-        if (round == PARTIAL_ROUNDS) break;
-        const u32 index = WIDTH * (FULL_ROUNDS + 1) + round;
-        const u64 raised = sbox(join_with_constant(lower(low[0]), lower(high[0]), index));
-        low[0] = lift(low_limb(raised));
-        high[0] = lift(high_limb(raised));
-        Limb low_total = low[WIDTH - 1], high_total = high[WIDTH - 1];
-        UNROLL
-        for (int i = WIDTH - 2; i >= 0; i--) {
-            low_total += low[i];
-            high_total += high[i];
-        }
-        UNROLL
-        for (int i = 0; i < WIDTH; i++) {
-            fraction_add(low + i, high + i, DIAGONAL_NUMERATORS[i], DIAGONAL_SHIFTS[i], low_total,
-                         high_total);
-        }
-    }
-    UNROLL
-    for (int i = 0; i < WIDTH; i++) {
-        low[i] = lower(low[i]);
-        high[i] = lower(high[i]);
-    }
+// x^7 plus a constant, in limbs from 0 to 4 phi. A linear layer comes next, so the last product is
+// not reduced: its words are divided by 2^64 as they are, by 1 / phi = 1 - phi and
+// 1 / phi^2 = -phi. The constant is a spare operand of additions that are needed anyway, and
+// cancels the 2 phi that keeps the high limb positive.
+FN void sbox_to_limbs(u64 x, u32 index, Limb* low, Limb* high) {
+    const u64 squared = montgomery_square(x), addend = SBOX_ADDENDS[index];
+    u32 t[4];
+    product_words(montgomery_square(squared), montgomery_multiply(squared, x), t);
+    *low = to_limb((u64)t[2] + t[1] + (u32)addend);
+    *high = to_limb((U64(2) << 32 | t[3]) + (addend >> 32) - t[0] - t[1]);
 }
 
-// ROUND_CONSTANTS has a row for each full round, a row of zeros, then the partial rounds'.
-FN void permute_state(u64* state, u32 wanted) {
+// The sum is reduced in every round, so the elements grow apart. After four rounds their sum is
+// below 2^41 with 12 bits after the point, which a double still holds: so they are reduced after
+// every fifth. The S-box's element needs no reduction: it stays whole, and below 9 phi in size.
+FN void partial_rounds(Limb* low, Limb* high) {
+    UNROLL
+    for (int i = 1; i < WIDTH; i++) low[i] = lift(low[i]), high[i] = lift(high[i]);
     ROLLED
-    for (u32 round = 0;; round++) {
-        Limb low[WIDTH], high[WIDTH];
+    for (u32 round = 0;;) {
         UNROLL
-        for (int i = 0; i < WIDTH; i++) {
-            low[i] = low_limb(state[i]);
-            high[i] = high_limb(state[i]);
-        }
-        mix_external(low);
-        mix_external(high);
-        if (round == FULL_ROUNDS / 2) partial_rounds(low, high);
-        UNROLL
-        for (int i = 0; i < WIDTH; i++) {
-            state[i] = join_with_constant(low[i], high[i], WIDTH * round + i);
-        }
-        if (round == FULL_ROUNDS) break;
-        UNROLL
-        for (int i = 0; i < WIDTH; i++) state[i] = sbox(state[i]);
+        for (int i = 1; i < WIDTH; i++) reduce_limbs(low + i, high + i);
+        if (round == PARTIAL_ROUNDS) break;
+        const u32 end = round + 5 < PARTIAL_ROUNDS ? round + 5 : PARTIAL_ROUNDS;
+        ROLLED
+        do {
+            const u64 x = join_with_constant(low[0], high[0], 2 * WIDTH + round);
+            sbox_to_limbs(x, WIDTH * FULL_ROUNDS - 1, low, high);  // that constant is zero
+            Limb low_total = low[1], high_total = high[1];
+            UNROLL
+            for (int i = 2; i < WIDTH; i++) low_total += low[i], high_total += high[i];
+            low_total += lift(low[0]), high_total += lift(high[0]);
+            reduce_limbs(&low_total, &high_total);
+            low[0] = scale_add(low[0], DIAGONAL_NUMERATORS[0], lower(low_total));
+            high[0] = scale_add(high[0], DIAGONAL_NUMERATORS[0], lower(high_total));
+            UNROLL
+            for (int i = 1; i < WIDTH; i++) {
+                fraction_add(low + i, high + i, DIAGONAL_NUMERATORS[i], DIAGONAL_SHIFTS[i],
+                             low_total, high_total);
+            }
+        } while (++round < end);
     }
+    UNROLL
+    for (int i = 1; i < WIDTH; i++) low[i] = lower(low[i]), high[i] = lower(high[i]);
+}
+
+// ROUND_CONSTANTS has the first row of each half of the full rounds, then the partial rounds'. The
+// other rows are added a linear layer early, as SBOX_ADDENDS.
+FN void permute_state(u64* state, u32 wanted) {
+    Limb low[WIDTH], high[WIDTH];
+    UNROLL
+    for (int i = 0; i < WIDTH; i++) low[i] = low_limb(state[i]), high[i] = high_limb(state[i]);
+    mix_external(low);
+    mix_external(high);
+    ROLLED
+    for (u32 side = 0; side < 2; side++) {
+        if (side) partial_rounds(low, high);
+        UNROLL
+        for (int i = 0; i < WIDTH; i++) add_constant(low + i, high + i, WIDTH * side + i);
+        ROLLED
+        for (u32 round = FULL_ROUNDS / 2 * side; round < FULL_ROUNDS / 2 * (side + 1); round++) {
+            UNROLL
+            for (int i = 0; i < WIDTH; i++) {
+                sbox_to_limbs(join(low[i], high[i]), WIDTH * round + i, low + i, high + i);
+            }
+            mix_external(low);
+            mix_external(high);
+        }
+    }
+    UNROLL
+    for (int i = 0; i < WIDTH; i++) state[i] = join(low[i], high[i]);
 }

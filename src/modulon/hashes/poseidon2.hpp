@@ -6,6 +6,10 @@
 namespace modulon {
 namespace {
 
+// A partial round multiplies sizes by 16 at most, and in doubles adds three bits after the point.
+// From 32 bits, three rounds fit the 53 of a double.
+constexpr int PARTIAL_ROUNDS_PER_REDUCTION = 3;
+
 class Poseidon2 {
   public:
     // The table holds the constants of the full rounds, then those of the partial rounds.

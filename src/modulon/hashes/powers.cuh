@@ -1,50 +1,20 @@
-// Rescue's costly layers, on words in Montgomery form. CHAINS elements are raised side by side.
+// Rescue's costly layers. CHAINS elements are raised side by side.
 #include "hashes/limbs.cuh"
 
 #define EACH_CHAIN(i) \
     UNROLL            \
     for (int i = 0; i < CHAINS; i++)
 
-#if CHAIN_FORM == 0
-FN void square_then_multiply(u64* x, int squarings, const u64* factor) {
-    ROLLED
-    for (int fours = squarings / 4; fours > 0; fours--) {
-        UNROLL
-        for (int n = 0; n < 4; n++) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
-    }
-    UNROLL
-    for (int n = 0; n < squarings % 4; n++) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
-    EACH_CHAIN(i) x[i] = montgomery_multiply(x[i], factor[i]);
-}
-
 // x^(1/7) in 63 squares and 8 products. The exponent is 16 A (2^32 + 3) + 7, where A is a run of
-// ten ones spaced three bits apart.
-FN void inverse_sbox(u64* x) {
-    u64 run[CHAINS], run_of_two[CHAINS], seventh[CHAINS];
-    EACH_CHAIN(i) {
-        const u64 squared = montgomery_square(x[i]);
-        run[i] = montgomery_multiply(squared, x[i]);
-        x[i] = montgomery_square(squared);
-        seventh[i] = montgomery_multiply(x[i], run[i]);
-    }
-    square_then_multiply(x, 30, run);
-    EACH_CHAIN(i) run[i] = x[i];
-    square_then_multiply(x, 3, run);
-    EACH_CHAIN(i) run_of_two[i] = x[i];
-    square_then_multiply(x, 6, run_of_two);
-    EACH_CHAIN(i) run[i] = x[i];
-    square_then_multiply(x, 12, run);
-    square_then_multiply(x, 6, run_of_two);
-    square_then_multiply(x, 4, seventh);
-}
-#else
-CONSTANT int SQUARINGS[] = {30, 3, 6, 12, 6, 4};
+// ten ones spaced three bits apart. Each stage squares this many times, and then multiplies.
+CONSTANT int SQUARINGS[6] = {30, 3, 6, 12, 6, 4};
 
+// The stages share one copy of the code, which then fits the instruction cache.
 FN void inverse_sbox(u64* x) {
-    u64 factor[CHAINS], run_of_two[CHAINS], seventh[CHAINS];
+    u64 factor[CHAINS], waiting[CHAINS], seventh[CHAINS];
     EACH_CHAIN(i) {
         const u64 squared = montgomery_square(x[i]);
-        run_of_two[i] = factor[i] = montgomery_multiply(squared, x[i]);
+        waiting[i] = factor[i] = montgomery_multiply(squared, x[i]);
         x[i] = montgomery_square(squared);
         seventh[i] = montgomery_multiply(x[i], factor[i]);
     }
@@ -56,15 +26,18 @@ FN void inverse_sbox(u64* x) {
             UNROLL
             for (int n = 0; n < 3; n++) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
         }
-        if (left) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
+        ROLLED
+        for (; left > 0; left--) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
+        // Stages 1 to 3 double the run of ones. Stage 4 takes stage 1's run, and stage 5 x^7.
         EACH_CHAIN(i) {
             x[i] = montgomery_multiply(x[i], factor[i]);
-            if (stage == 1) run_of_two[i] = x[i];
-            factor[i] = stage < 3 ? x[i] : stage == 3 ? run_of_two[i] : seventh[i];
+            factor[i] = stage < 3 ? x[i] : waiting[i];
+        }
+        if (stage == 1 || stage == 3) {
+            EACH_CHAIN(i) waiting[i] = stage == 1 ? x[i] : seventh[i];
         }
     }
 }
-#endif
 
 // Sets a to the quartic with these coefficients, reduced by x^3 = x + 1 and x^4 = x^2 + x.
 FN void from_quartic(u64* a, const Limb* low, const Limb* high) {

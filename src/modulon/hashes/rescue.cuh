@@ -67,13 +67,13 @@ FN void permute_state(u64* state, u32 wanted) {
             }
         } else if (power != POWER_NONE) {
             ROLLED
-            for (u32 quartet = 1; quartet <= 4; quartet *= 2) {
+            for (u32 first = 0; first < WIDTH; first += CHAINS) {
                 if (power == POWER_SBOX) {
                     EACH_CHAIN(i) state[i] = sbox(state[i]);
-                } else if (step + 1 < STEPS || wanted & quartet) {
+                } else if (step + 1 < STEPS || wanted & quartet_of(first)) {
                     inverse_sbox(state);
                 }
-                rotate_state(state, 4);
+                rotate_state(state, CHAINS);
             }
         }
     }

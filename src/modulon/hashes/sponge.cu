@@ -12,10 +12,10 @@ KERNEL(THREADS, RESIDENT) void permute(GLOBAL const u64* source, GLOBAL u64* tar
     if (index >= count) return;
     u64 state[WIDTH];
     UNROLL
-    for (int i = 0; i < WIDTH; i++) state[i] = to_montgomery(source[WIDTH * index + i]);
+    for (int i = 0; i < WIDTH; i++) state[i] = source[WIDTH * index + i];
     permute_state(state, ALL_QUARTETS);
     UNROLL
-    for (int i = 0; i < WIDTH; i++) target[WIDTH * index + i] = from_montgomery(state[i]);
+    for (int i = 0; i < WIDTH; i++) target[WIDTH * index + i] = canonical(state[i]);
 }
 
 KERNEL(THREADS, RESIDENT)
@@ -29,11 +29,11 @@ void absorb(Layout layout, GLOBAL const u8* data, GLOBAL const Span* spans,
     u64 state[WIDTH];
     UNROLL
     for (int i = 0; i < WIDTH; i++) {
-        state[i] = to_montgomery(i == TAG_SLOT ? span.tag : i == TAG_SLOT + 1 ? layout.domain : 0);
+        state[i] = i == TAG_SLOT ? span.tag : i == TAG_SLOT + 1 ? layout.domain : 0;
     }
     if (states) {
         UNROLL
-        for (int i = 0; i < WIDTH; i++) state[i] = to_montgomery(states[WIDTH * index + i]);
+        for (int i = 0; i < WIDTH; i++) state[i] = states[WIDTH * index + i];
     }
 
     const u32 at_end = layout.keeps_states ? ALL_QUARTETS : quartet_of(DIGEST_START);
@@ -44,8 +44,7 @@ void absorb(Layout layout, GLOBAL const u8* data, GLOBAL const Span* spans,
         read_block(&layout, data, span, count, done, block);
         UNROLL
         for (int i = 0; i < RATE; i++) {
-            const u64 word = to_montgomery(block[i]);
-            state[RATE_START + i] = ADDS ? add_words(state[RATE_START + i], word) : word;
+            state[RATE_START + i] = ADDS ? add_words(state[RATE_START + i], block[i]) : block[i];
         }
         permute_state(state, count > done + RATE ? midway : at_end);
     }
@@ -53,9 +52,9 @@ void absorb(Layout layout, GLOBAL const u8* data, GLOBAL const Span* spans,
     target += span.row * layout.target_stride;
     if (layout.keeps_states) {
         UNROLL
-        for (int i = 0; i < WIDTH; i++) target[i] = from_montgomery(state[i]);
+        for (int i = 0; i < WIDTH; i++) target[i] = canonical(state[i]);
     } else {
         UNROLL
-        for (int i = 0; i < DIGEST; i++) target[i] = from_montgomery(state[DIGEST_START + i]);
+        for (int i = 0; i < DIGEST; i++) target[i] = canonical(state[DIGEST_START + i]);
     }
 }
