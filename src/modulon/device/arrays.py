@@ -5,7 +5,7 @@ array or a `DeviceArray`, whichever library it came from.
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -51,6 +51,7 @@ class Call:
         self.home = None if plain else home_of(data)
         self.device = (self.home or registry.host()) if device is None else registry.get(device)
         self._tensor = not plain and _is_tensor(data)
+        self._checks: tuple[Callable[[], None], ...] = ()
         self._stream: AbstractContextManager[object] | None = None
 
     def __enter__(self) -> "Call":
@@ -61,8 +62,17 @@ class Call:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        if self._stream is not None:
-            self._stream.__exit__(*error)
+        try:
+            if error[0] is None:
+                for check in self._checks:
+                    check()
+        finally:
+            if self._stream is not None:
+                self._stream.__exit__(*error)
+
+    def at_end(self, check: Callable[[], None]) -> None:
+        """Run `check`, which may raise, before the caller gets a result."""
+        self._checks += (check,)
 
     def array(self, data: Any) -> Array:
         """A caller's array, where it is. A host array keeps its strides; a GPU's is contiguous."""

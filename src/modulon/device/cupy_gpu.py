@@ -1,7 +1,7 @@
 """The ``cuda`` and ``hip`` devices, through CuPy, which also caches compiled kernels on disk."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from modulon.errors import DeviceError
 _INSTALL = {"cuda": "modulon's cuda12 or cuda13 extra", "hip": "ROCm 7 and modulon's rocm extra"}
 _DEFAULT_SHARED_BYTES = 48 << 10
 _NOT_READY = 600  # cudaErrorNotReady and hipErrorNotReady
+_NO_CHANGE = nullcontext()
 _NULL = (np.uint64(0),)
 # NVIDIA's other chips run doubles at a 32nd of the single-precision rate, or less.
 _FAST_FP64_CAPABILITIES = (60, 70, 80, 90, 100)
@@ -67,7 +68,8 @@ class CupyGpu(Gpu):
 
     def selected(self) -> Any:
         """A context in which this card is CuPy's current one."""
-        return self.cupy.cuda.Device(self.index)
+        current = self._runtime.getDevice() == self.index
+        return _NO_CHANGE if current else self.cupy.cuda.Device(self.index)
 
     def adopt(self, array: Any) -> DeviceArray:
         """A CuPy array as a `DeviceArray`: the same memory, unless it is strided."""
@@ -107,7 +109,7 @@ class CupyGpu(Gpu):
         return fetch
 
     def wait_all(self) -> None:
-        self.selected().synchronize()
+        self.cupy.cuda.Device(self.index).synchronize()
 
     def free_bytes(self) -> int:
         with self.selected():
@@ -132,7 +134,7 @@ class CupyGpu(Gpu):
 
     @contextmanager
     def using(self, queue: Any) -> Iterator[None]:
-        with self.selected(), queue:
+        with self.cupy.cuda.Device(self.index), queue:
             yield
 
     def address_of(self, memory: Any) -> int:

@@ -14,6 +14,7 @@ from modulon.errors import DeviceError
 KINDS = ("cpu", "cuda", "hip", "opencl", "python")
 
 _found: dict[str, list[Device] | str] = {}
+_disowned: list[Gpu] = []  # kept alive: even releasing a context crashes a forked child
 _discovering = threading.Lock()
 
 
@@ -73,6 +74,7 @@ def _disown_gpus() -> None:
         for device in found:
             if isinstance(device, Gpu):
                 device.forked, _found[kind] = True, AFTER_FORK
+                _disowned.append(device)
     _named.cache_clear()
 
 

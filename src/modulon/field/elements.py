@@ -18,15 +18,20 @@ _QUICK_ELEMENTS = 256
 _SEARCH_ELEMENTS = 1 << 22
 
 
-def read(call: Call, data: Any, name: str, *, check: bool = True) -> Array:
+def read(call: Call, data: Any, name: str, *, check: bool = True, late: bool = False) -> Array:
     """`data` as Goldilocks elements: uint64, where it lives, with no copy of a 64-bit array.
 
     ``check=False`` trusts the values of an integer array; its type is always checked.
+    With `late`, a GPU's verdict is read as the call ends, so that the card need not stand idle: the
+    call must then be safe on any words, and change nothing of the caller's.
     """
     if type(data) is np.ndarray and data.dtype is _WORD and _quickly_below_p(data):
         return data
     array = integers(call, data, name, P)
-    if check:
+    if check and late and isinstance(array, DeviceArray) and array.dtype == _WORD and array.size:
+        all_below = range_gpu.check_below(array, P)
+        call.at_end(lambda: None if all_below() else refuse_first_outside(array, P, name))
+    elif check:
         require_below(array, P, name)
     return _as_words(array, name)
 
@@ -92,7 +97,7 @@ def _all_below(array: Array, modulus: int) -> bool:
     # Read as unsigned, a negative entry is above every value that its type can hold.
     bound = min(modulus, 2 ** (8 * array.dtype.itemsize - (array.dtype.kind == "i")))
     if isinstance(array, DeviceArray):
-        return array.dtype.itemsize in (4, 8) and range_gpu.all_below(array, bound)
+        return array.dtype.itemsize in (4, 8) and range_gpu.check_below(array, bound)()
     plain = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
     if plain and array.itemsize in (4, 8) and registry.host().kind == "cpu":
         kernel = f"range.any_above_u{8 * array.itemsize}"

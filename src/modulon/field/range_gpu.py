@@ -1,5 +1,7 @@
 """Launches the range check of field elements."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from modulon.device.gpu import DeviceArray, groups_for
@@ -20,12 +22,13 @@ def programs(target: Target) -> list[Program]:
     return list(_PROGRAMS.values())
 
 
-def all_below(array: DeviceArray, bound: int) -> bool:
-    """Whether every 32- or 64-bit word, read as unsigned, is below `bound`. Waits for the GPU."""
+def check_below(array: DeviceArray, bound: int) -> Callable[[], bool]:
+    """Queue a test that every word, read as unsigned, is below `bound`. The result waits for it."""
     gpu = array.device
     found = gpu.zeros(1, np.uint32)
     groups = groups_for(array.size, _THREADS * _WORDS_PER_THREAD)
     arguments = array, array.size, bound - 1, found
     program = _PROGRAMS[array.dtype.itemsize]
     gpu.launch(program, "any_above", groups, _THREADS, *arguments, record=False)
-    return not gpu.download(found)[0]
+    fetch = gpu.download_later(found)
+    return lambda: not fetch()[0]

@@ -47,7 +47,7 @@ class Hasher:
     ) -> Any:
         """The permutation of each state: (..., 12) to (..., 12)."""
         with Call(states, device) as call:
-            source = read_rows(call, states, "states", WIDTH, check=check)
+            source = read_rows(call, states, "states", WIDTH, check=check, late=out is None)
             target = call.output(out, source.shape, np.uint64)
             map_rows(
                 call.device,
@@ -72,7 +72,7 @@ class Hasher:
         8563248028282119176
         """
         with Call(rows, device) as call:
-            source = read_rows(call, rows, "rows", None, check=check)
+            source = read_rows(call, rows, "rows", None, check=check, late=out is None)
             return self._hash_rows(call, source, 1, domain, out)
 
     def merge(
@@ -86,7 +86,7 @@ class Hasher:
     ) -> Any:
         """The parent of each two digests, laid side by side: (..., 8) to (..., 4)."""
         with Call(pairs, device) as call:
-            source = read_rows(call, pairs, "pairs", RATE, check=check)
+            source = read_rows(call, pairs, "pairs", RATE, check=check, late=out is None)
             return self._hash_rows(call, source, 1, domain, out)
 
     def merge_many(
@@ -96,7 +96,7 @@ class Hasher:
         if isinstance(digests, list | tuple) and not digests:
             digests = np.empty((0, DIGEST), np.uint64)
         with Call(digests, device) as call:
-            source = read_rows(call, digests, "digests", DIGEST, check=check)
+            source = read_rows(call, digests, "digests", DIGEST, check=check, late=out is None)
             if source.ndim < 2:
                 raise ValueError(f"digests has shape {source.shape}; it must be (..., k, 4)")
             return self._hash_rows(call, source, 2, 0, out)
@@ -227,9 +227,11 @@ def get(name: "str | Hasher") -> Hasher:
     return Hasher(sponge_of(name))
 
 
-def read_rows(call: Call, data: Any, name: str, width: int | None, *, check: bool = True) -> Array:
+def read_rows(
+    call: Call, data: Any, name: str, width: int | None, *, check: bool = True, late: bool = False
+) -> Array:
     """Field elements whose last axis has this `width`, or any width."""
-    array = elements.read(call, data, name, check=check)
+    array = elements.read(call, data, name, check=check, late=late)
     if array.ndim == 0 or width not in (None, array.shape[-1]):
         raise ValueError(f"{name} has shape {array.shape}; it must be (..., {width or 'n'})")
     return array

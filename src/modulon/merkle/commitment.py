@@ -51,7 +51,7 @@ def commit(
     """
     hasher, partitions = hashes.get(hasher), leaves.read_partitions(partitions)
     with Call(trace, device) as call:
-        table = elements.read(call, trace, "trace", check=check)
+        table = elements.read(call, trace, "trace", check=check, late=True)
         if table.ndim != 2 or table.shape[1] == 0:
             raise ValueError(f"trace has shape {table.shape}; it must be (rows, columns)")
         field = fields.get(P, convention)

@@ -129,7 +129,7 @@ def build(
     """
     hasher = hashes.get(hasher)
     with Call(leaves, device) as call:
-        source = read_rows(call, leaves, "leaves", DIGEST, check=check)
+        source = read_rows(call, leaves, "leaves", DIGEST, check=check, late=True)
         count = len(source)
         if source.ndim != 2:
             raise ValueError(f"leaves has shape {source.shape}; it must be (n, 4)")
