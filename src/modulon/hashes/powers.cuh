@@ -5,11 +5,18 @@
     UNROLL            \
     for (int i = 0; i < CHAINS; i++)
 
+// Several chains share one copy of a stage's code, which then fits the instruction cache. A lone
+// chain waits on every instruction, so it does without loops.
+#if CHAINS == 1
+#define STAGE_LOOP UNROLL
+#else
+#define STAGE_LOOP ROLLED
+#endif
+
 // x^(1/7) in 63 squares and 8 products. The exponent is 16 A (2^32 + 3) + 7, where A is a run of
 // ten ones spaced three bits apart. Each stage squares this many times, and then multiplies.
 CONSTANT int SQUARINGS[6] = {30, 3, 6, 12, 6, 4};
 
-// The stages share one copy of the code, which then fits the instruction cache.
 FN void inverse_sbox(u64* x) {
     u64 factor[CHAINS], waiting[CHAINS], seventh[CHAINS];
     EACH_CHAIN(i) {
@@ -18,15 +25,15 @@ FN void inverse_sbox(u64* x) {
         x[i] = montgomery_square(squared);
         seventh[i] = montgomery_multiply(x[i], factor[i]);
     }
-    ROLLED
+    STAGE_LOOP
     for (int stage = 0; stage < 6; stage++) {
         int left = SQUARINGS[stage];
-        ROLLED
+        STAGE_LOOP
         for (; left >= 3; left -= 3) {
             UNROLL
             for (int n = 0; n < 3; n++) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
         }
-        ROLLED
+        STAGE_LOOP
         for (; left > 0; left--) EACH_CHAIN(i) x[i] = montgomery_square(x[i]);
         // Stages 1 to 3 double the run of ones. Stage 4 takes stage 1's run, and stage 5 x^7.
         EACH_CHAIN(i) {
