@@ -183,12 +183,13 @@ def test_a_forked_child_is_refused_its_parents_gpu(gpu):
     child = os.fork()
     if child == 0:
         refusals = 0
-        for use in (lambda: modulon.to_host(data), lambda: modulon.to_device([1], gpu)):
-            try:
-                use()
-            except modulon.DeviceError as error:
-                refusals += "spawn" in str(error)
-        os._exit(refusals)
+        try:
+            for use in (lambda: modulon.to_host(data), lambda: modulon.to_device([1], gpu)):
+                with pytest.raises(modulon.DeviceError, match="spawn"):
+                    use()
+                refusals += 1
+        finally:
+            os._exit(refusals)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
     assert modulon.to_host(data).tolist() == [1]
 

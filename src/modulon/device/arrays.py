@@ -31,11 +31,16 @@ def home_of(data: object) -> Gpu | None:
         return None
     if isinstance(data, DeviceArray):
         return data.device
-    locate = getattr(data, "__dlpack_device__", None)
-    code, index = locate() if locate else (None, 0)
-    if code not in _DLPACK_GPUS:
-        return None
-    gpu = registry.get(f"{_DLPACK_GPUS[code]}:{index}")
+    cupy = sys.modules.get("cupy")
+    if cupy and isinstance(data, getattr(cupy, "ndarray", ())):  # DLPack would ask the driver
+        kind, index = "hip" if cupy.cuda.runtime.is_hip else "cuda", data.data.device_id
+    else:
+        locate = getattr(data, "__dlpack_device__", None)
+        code, index = locate() if locate else (None, 0)
+        if code not in _DLPACK_GPUS:
+            return None
+        kind = _DLPACK_GPUS[code]
+    gpu = registry.get(f"{kind}:{index}")
     assert isinstance(gpu, Gpu)
     return gpu
 

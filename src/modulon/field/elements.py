@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device import cpu, registry
-from modulon.device.arrays import Call
+from modulon.device.arrays import Call, move
 from modulon.device.gpu import Array, DeviceArray
 from modulon.field import range_gpu
 from modulon.field.goldilocks import P
@@ -109,10 +109,11 @@ def refuse_first_outside(array: Array, modulus: int, name: str) -> None:
     """Find the first entry outside [0, modulus), a piece at a time, and raise if there is one."""
     for first in range(0, array.size, _SEARCH_ELEMENTS):
         span = slice(first, first + _SEARCH_ELEMENTS)
-        if isinstance(array, DeviceArray):
-            piece = array.device.download(array.reshape(-1)[span])
-        else:
-            piece = array.flat[span]
+        whole = isinstance(array, DeviceArray) or array.flags.c_contiguous
+        part = array.reshape(-1)[span] if whole else np.asarray(array).flat[span]
+        if _all_below(part, modulus):
+            continue
+        piece = move(part, None)
         outside = np.flatnonzero((piece < 0) | (piece >= modulus))
         if outside.size:
             _refuse(name, first + int(outside[0]), array.shape, int(piece[outside[0]]), modulus)
