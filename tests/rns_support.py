@@ -1,10 +1,13 @@
 """Bases and residues that reach the edges of the residue kernels."""
 
 import numpy as np
+import pytest
 
+from modulon.device import registry
+from modulon.device.gpu import Gpu
 from modulon.rns import Basis
 
-# The largest primes, where lazy sums overflow, the smallest, and both sides of 2**25 and 2**30.
+# The largest primes, where lazy sums overflow, the smallest, and some between.
 ODD = Basis([2**31 - 1, 3, 2**31 - 19, 65537, 2**25 - 39, 2**25 + 35, 2**30 - 35, 2**30 + 3])
 MIXED = Basis([*ODD.primes[:3], 2, *ODD.primes[3:]])
 
@@ -24,3 +27,10 @@ def edge_residues(basis, shape, seed=0):
 def largest_residues(basis, shape):
     top = column_of(basis, 1 + len(shape)) - 1
     return np.broadcast_to(top, (len(basis), *shape)).astype(np.uint32, order="C")
+
+
+def skip_on_an_emulated_gpu(device):
+    """For cases that add a slow compilation there, and no code that the others miss."""
+    found = registry.get(device)
+    if isinstance(found, Gpu) and found.target.on_cpu:
+        pytest.skip("too slow where a processor stands in for the GPU")

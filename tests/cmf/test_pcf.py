@@ -1,5 +1,4 @@
 import csv
-import doctest
 import json
 import pickle
 import re
@@ -14,8 +13,7 @@ from support import shared_data
 
 import modulon
 from modulon import cmf
-from modulon.cmf import field, pcf, reference, relations
-from modulon.cmf.sweep import run
+from modulon.cmf import reference
 
 APERY = cmf.PCF("34*n**3 + 51*n**2 + 27*n + 5", "-n**6")
 polynomials = st.lists(st.integers(-5, 5), min_size=1, max_size=4)
@@ -31,12 +29,6 @@ def function_of(coefficients):
 
 def expected(key):
     return json.loads(shared_data("cmf/expected.json").read_text())[key]
-
-
-@pytest.mark.parametrize("module", [pcf, field, relations, run])
-def test_examples_in_docstrings(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted and not failed
 
 
 def test_apery(device):

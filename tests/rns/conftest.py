@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from modulon.device import streaming
@@ -16,3 +18,9 @@ def small_pieces(monkeypatch):
 def compiled():
     with machine_gpu.always_compiling():
         yield
+
+
+def pytest_collection_modifyitems(items):
+    """The level "aesni" would run the portable residue kernels a second time."""
+    here = Path(__file__).parent
+    items[:] = [item for item in items if item.path.parent != here or "cpu-aesni" not in item.name]

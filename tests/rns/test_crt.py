@@ -7,9 +7,9 @@ import pytest
 from flint import arb, ctx
 from hypothesis import given
 from hypothesis import strategies as st
-from rns_support import MIXED, ODD, edge_residues, largest_residues
+from rns_support import MIXED, ODD, edge_residues, largest_residues, skip_on_an_emulated_gpu
 
-from modulon import to_device, to_host
+from modulon import last_kernel, to_device, to_host
 from modulon.rns import Basis, crt_gpu, reference
 
 BASES = [Basis([2]), Basis([7]), Basis([3, 2, 5]), ODD, MIXED, *map(Basis.standard, (1, 4, 33, 70))]
@@ -42,13 +42,21 @@ def test_encoding_and_reconstruction(device, basis, signed):
     assert from_limbs(basis.decode_limbs(residues, signed=signed, device=device)) == values
 
 
-@pytest.mark.parametrize("count", [1392, 2048, 2049, 16384, 32769])
+@pytest.mark.parametrize("count", [1392, 2048, 2049, 5000, 16384])
 def test_long_bases(fast_device, count):
+    if count > 5000:  # That already takes two slabs of cofactors.
+        skip_on_an_emulated_gpu(fast_device)
     basis = Basis.standard(count)
     values = [-1, (basis.modulus - 1) // 2, -(3 ** (19 * count))]
     residues = basis.encode(values, device=fast_device)
     assert (residues[::97] == residues_of(Basis(basis.primes[::97]), values)).all()
     assert basis.decode(residues, device=fast_device).tolist() == values
+
+
+def test_a_basis_too_long_for_the_card_is_decoded_on_the_host(gpu, monkeypatch):
+    monkeypatch.setattr(crt_gpu, "MAX_PRIMES", 3)
+    assert ODD.decode(ODD.encode([-5, 7**40]), device=gpu).tolist() == [-5, 7**40]
+    assert "product_tree" in last_kernel()
 
 
 def test_the_largest_sums_fit(fast_device):

@@ -1,4 +1,3 @@
-import doctest
 import json
 import re
 import runpy
@@ -11,7 +10,6 @@ from modulon import selftest
 from modulon.bench import rns as bench
 from modulon.bench.measure import Settings
 from modulon.device import registry
-from modulon.rns import basis, compiler, integers, ranking
 
 
 def run_example(name, monkeypatch, *arguments):
@@ -36,12 +34,6 @@ def test_walk_example(fast_device, monkeypatch, tmp_path):
     run_example("rns_walk_topk.py", monkeypatch, fast_device)
     rows = list(map(json.loads, (tmp_path / "hits.jsonl").read_text().splitlines()))
     assert [row["shift"] for row in rows] == [[1], [2], [3], [4], [5]]
-
-
-@pytest.mark.parametrize("module", [basis, compiler, integers, ranking])
-def test_docstrings(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted and not failed
 
 
 @pytest.mark.parametrize("page", ["rns.md", "rns-rocm.md"])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from rns_support import MIXED, column_of, edge_residues, largest_residues
+from rns_support import MIXED, column_of, edge_residues, largest_residues, skip_on_an_emulated_gpu
 
 from modulon import to_device, to_host
 from modulon.rns import Basis
@@ -16,6 +16,8 @@ def plain(basis, a, b):
 
 @pytest.mark.parametrize("shape", [(m, m, m) for m in range(2, 21)] + OTHER_SHAPES, ids=str)
 def test_every_shape(fast_device, shape):
+    if shape not in [(4, 4, 4), (7, 7, 7), (20, 20, 20), (1, 9, 5), (5, 70, 33)]:
+        skip_on_an_emulated_gpu(fast_device)
     for count in 1, 37:
         left, right = (count, *shape[:2]), (count, *shape[1:])
         for a, b in (
@@ -23,6 +25,12 @@ def test_every_shape(fast_device, shape):
             (largest_residues(MIXED, left), largest_residues(MIXED, right)),
         ):
             assert (MIXED.matmul(a, b, device=fast_device) == plain(MIXED, a, b)).all()
+
+
+def test_primes_on_both_sides_of_each_scaling(fast_device):
+    basis = Basis([2**22 - 3, 2**22 + 15, 2**26 - 5, 2**26 + 15, 2**31 - 1, 2])
+    for a in largest_residues(basis, (32, 20, 20)), edge_residues(basis, (32, 20, 20)):
+        assert (basis.matmul(a, a, device=fast_device) == plain(basis, a, a)).all()
 
 
 @pytest.mark.parametrize("batch", [(), (0,), (2, 3)])

@@ -9,44 +9,40 @@ constexpr int LARGEST_SMALL = 20;     // As in gemm.py.
 constexpr int ROWS_AT_ONCE = 4;       // Likewise.
 constexpr double ROUNDER = 0x1.8p52;  // Adding it leaves the nearest integer in the low bits.
 
-// Reduces sums of products modulo a prime in each 64-bit lane. The sum is kept modulo 2^64, which
-// gives the remainder, and roughly in a double, which gives the quotient.
+// Reduces sums of up to LARGEST_SMALL products modulo a prime in each 64-bit lane. A sum is kept
+// modulo 2^64, which gives the remainder, and without its low bits, which gives the quotient.
 class Divider {
   public:
+    // A sum is below 32 p^2, so without 0, 7 or 17 bits it is below 2^50. What is dropped is below
+    // p / 100, and rounding the reciprocal to a multiple of 2^-52 moves a quotient by under 1/7.
+    // That rounding makes the offset exact.
     INLINE explicit Divider(U64s p) : p_(p) {
-#if defined(ISA_AVX512) || defined(ISA_NEON)
-        reciprocal_ = 1.0 / approximate(p);
-#else
-        dropped_bits_ = (U64s)((I64s)p >= 1 << 25) & 12;
-        reciprocal_ = exactly(splat<U64s>((u64)1) << dropped_bits_) / exactly(p);
-#endif
+        dropped_bits_ = (U64s)((I64s)p >= 1 << 22) & 7;
+        dropped_bits_ += (U64s)((I64s)p >= 1 << 26) & 10;
+        const F64s exact = exactly(splat<U64s>((u64)1) << dropped_bits_) / exactly(p);
+        reciprocal_ = (exact + 1) - 1;
+        offset_ = ROUNDER - 0x1p52 * reciprocal_;
     }
 
-    // For a sum of up to four products. It errs by far less than p.
-    INLINE F64s approximate(U64s sum) const {
-#if defined(ISA_AVX512) || defined(ISA_NEON)
-        return __builtin_convertvector(sum, F64s);
-#else
-        return exactly(sum >> dropped_bits_);
-#endif
-    }
+    INLINE U64s leading(U64s sum) const { return sum >> dropped_bits_; }
 
     // In the low word of each lane, as a signed number below p in magnitude.
-    INLINE U64s remainder(U64s wrapped, F64s rough) const {
+    INLINE U64s remainder(U64s wrapped, U64s leading) const {
 #if defined(ISA_PORTABLE)
-        const F64s quotient = rough * reciprocal_ + ROUNDER;
+        const F64s quotient = exactly(leading) * reciprocal_ + ROUNDER;
 #else
-        const F64s quotient = fused(rough, reciprocal_, splat<F64s>(ROUNDER));
+        const F64s quotient = fused(plus_2_52(leading), reciprocal_, offset_);
 #endif
         return wrapped - multiply_low_halves((U64s)quotient, p_);
     }
 
   private:
-    // Below 2^52.
-    static INLINE F64s exactly(U64s x) { return (F64s)(x | bit_cast<u64>(0x1p52)) - 0x1p52; }
+    // Both for x below 2^52.
+    static INLINE F64s plus_2_52(U64s x) { return (F64s)(x | bit_cast<u64>(0x1p52)); }
+    static INLINE F64s exactly(U64s x) { return plus_2_52(x) - 0x1p52; }
 
-    U64s p_, dropped_bits_{};
-    F64s reciprocal_;
+    U64s p_, dropped_bits_;
+    F64s reciprocal_, offset_;
 };
 
 // Even and odd lanes of a vector of primes.
@@ -70,50 +66,43 @@ struct Dividers {
     }
 };
 
-// The odd words of a vector in memory, in the low halves of the lanes. On x86 the load does it.
-INLINE U64s odd_words(const U32s& words) {
-#if defined(ISA_AVX512)
-    return (U64s)_mm512_maskz_movehdup_ps(0xffff, (__m512)words);
-#elif defined(ISA_AVX2)
-    return (U64s)_mm256_movehdup_ps((__m256)words);
-#else
-    return (U64s)words >> 32;
-#endif
-}
-
-template <int INNER, class Term>
-INLINE U64s dot(const Divider& divider, Term term) {
-    U64s wrapped{};
-    F64s rough{};
+template <int INNER, class Vector>
+INLINE U64s dot(const Divider& divider, const U64s* row, const Vector* column) {
+    U64s wrapped{}, leading{};
     UNROLL
     for (int first = 0; first < INNER; first += 4) {
-        U64s sum{};
+        U64s sum{};  // Four products fit 64 bits.
         UNROLL
-        for (int k = 0; k < 4; ++k) {
-            if (first + k < INNER) sum += term(first + k);
+        for (int k = first; k < first + 4; ++k) {
+            if (k < INNER) sum += multiply_low_halves(row[k], (U64s)column[k]);
         }
         wrapped += sum;
-        rough = first == 0 ? divider.approximate(sum) : rough + divider.approximate(sum);
+        leading += divider.leading(sum);
     }
-    return divider.remainder(wrapped, rough);
+    return divider.remainder(wrapped, leading);
 }
 
-// Both operands have a matrix in each lane, and `right` is stored column by column.
+// Both operands have a matrix in each lane, and `right` is stored column by column. The even and
+// the odd lanes take turns, so that a row stays in registers.
 template <int INNER>
 void multiply_lanes(const U32s* __restrict left, const U32s* __restrict right, u32 n_rows,
                     u32 n_columns, const Dividers& shared, U32s* __restrict product) {
     const Dividers dividers = shared;
+    U64s odd_right[LARGEST_SMALL * INNER], evens[LARGEST_SMALL], row[INNER];
+    for (u32 w = 0; w < n_columns * INNER; ++w) odd_right[w] = (U64s)right[w] >> 32;
     for (u32 i = 0; i < n_rows; ++i, left += INNER) {
-        const U32s* column = right;
+        UNROLL
+        for (int k = 0; k < INNER; ++k) row[k] = (U64s)left[k];
         ROLLED
-        for (u32 j = 0; j < n_columns; ++j, column += INNER) {
-            const U64s even = dot<INNER>(dividers.even, [&](int k) {
-                return multiply_low_halves((U64s)left[k], (U64s)column[k]);
-            });
-            const U64s odd = dot<INNER>(dividers.odd, [&](int k) {
-                return multiply_low_halves(odd_words(left[k]), odd_words(column[k]));
-            });
-            *product++ = dividers.residues(even, odd);
+        for (u64 j = 0; j < n_columns; ++j) {
+            evens[j] = dot<INNER>(dividers.even, row, right + j * INNER);
+        }
+        UNROLL
+        for (int k = 0; k < INNER; ++k) row[k] >>= 32;
+        ROLLED
+        for (u64 j = 0; j < n_columns; ++j) {
+            const U64s odd = dot<INNER>(dividers.odd, row, odd_right + j * INNER);
+            *product++ = dividers.residues(evens[j], odd);
         }
     }
 }
