@@ -57,17 +57,16 @@ def step_along(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> 
     """T(n), the matrix that leads from start + n * trajectory to the next such point."""
     if sum(map(abs, trajectory)) > MAX_UNIT_STEPS:
         raise ValueError(f"a trajectory may have at most {MAX_UNIT_STEPS} unit steps")
-    product = _on_the_line(rule, start, trajectory) or _as_a_limit(rule, start, trajectory)
+    line = [fmpq_poly([s, t]) for s, t in zip(start, trajectory, strict=True)]
+    product = product_from(rule, line, trajectory) or _as_a_limit(rule, start, trajectory)
     if product is None:
         return Step.undefined(rule.size)
     return Step.of(*product)
 
 
-def _on_the_line(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> Quotient | None:
-    """Takes any unit step that is defined for general n, until none is left or none is defined."""
-    one = fmpq_poly([1])
-    point = [fmpq_poly([s, t]) for s, t in zip(start, trajectory, strict=True)]
-    left = list(trajectory)
+def product_from(rule: Rule, start: Point, trajectory: Sequence[int]) -> Quotient | None:
+    """Takes any unit step that is defined in general, until none is left or none is defined."""
+    one, point, left = start[0] ** 0, list(start), list(trajectory)
     product = Quotient(matrices.identity(rule.size, one), one)
     while any(left):
         for axis, sign in _choices(left):

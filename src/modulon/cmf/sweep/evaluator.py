@@ -4,23 +4,33 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from flint import fmpz_mat
 
 from modulon.cmf import measure, relations
+from modulon.cmf.batches import beside_a_card, map_items
 from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
 from modulon.cmf.sweep import marks, screen
+from modulon.cmf.sweep.card.groups import Indices, Planner
+from modulon.cmf.sweep.card.verdicts_gpu import Shape, State, Verdicts
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.rows import RESULT_COLUMNS, Row
 from modulon.cmf.sweep.sources import Candidate
 from modulon.cmf.walks import Walk
-from modulon.device.base import Device
+from modulon.device import cpu, registry
+from modulon.device.base import Device, last_kernel, record_kernel
 from modulon.device.gpu import Gpu
+from modulon.errors import VerificationError
 
 MAX_ERRORS_KEPT = 20
+
+_CARD_START_SECONDS = 3
+_MAX_CARD_DEPTH = 10_000  # beyond it, most walks are too large for the card
 
 
 def columns_of(plan: Plan) -> tuple[str, ...]:
@@ -28,8 +38,19 @@ def columns_of(plan: Plan) -> tuple[str, ...]:
 
 
 def repays_a_gpu(plan: Plan) -> bool:
-    """Whether a card would finish sooner than the cores, its start included."""
-    return False
+    """Whether a card would finish sooner than the cores, its start included.
+
+    A core takes about 3 microseconds for a step of an exact walk. Without `top`, most of the time
+    goes into naming limits, which only the cores do.
+    """
+    if not _is_judged_on_the_card(plan) or plan.depth > _MAX_CARD_DEPTH:
+        return False
+    steps = plan.space.count * (plan.screen.depth / 100 if plan.screen else plan.depth)
+    return 3e-6 * steps / cpu.threads() > _CARD_START_SECONDS
+
+
+def _is_judged_on_the_card(plan: Plan) -> bool:
+    return plan.top is not None and plan.target is None
 
 
 class Outcome(NamedTuple):
@@ -50,41 +71,119 @@ class Evaluator:
     @property
     def batch_sizes(self) -> tuple[int, int]:
         """The number of walks to begin with, and the most that a batch should grow to."""
-        if isinstance(self.device, Gpu):
-            return min(max(1, (1 << 18) // self.plan.depth), 4096), 4096
-        return 1, 4096
+        plan = self.plan
+        if not isinstance(self.device, Gpu):
+            return 1, 4096
+        least = min(max(1, (1 << 18) // plan.depth), 4096)
+        if not _is_judged_on_the_card(plan) or self.device.target.on_cpu:
+            return least, 4096
+        # A thread has a gcd, so every size of walk in a batch should have some 30,000 members.
+        # A walk's work is quadratic in its depth.
+        if plan.screen or self._planner.shares_templates:
+            least = max(least, int((1 << 18) * min(1, (1000 / plan.depth) ** 2)))
+        return least, 1 << 20
 
     def outcome(self, batch: range, floor: float = -math.inf) -> Outcome:
         """The same on any device. Under `top`, rows with a delta below `floor` may be left out."""
-        candidates = self._screened(batch)
-        if self.plan.target:
-            self._aim(candidates, self.plan.target)
-        rows = self._measured(candidates)
-        statuses = Counter(row["status"] for row in rows)
-        statuses["filtered"] += len(batch) - len(rows)
-        errors = [row for row in rows if row["status"] == "error"][:MAX_ERRORS_KEPT]
-        usable = [row for row in rows if row["status"] == "ok"]
-        if self.plan.top is not None:
-            usable = [row for row in usable if row["delta"] >= floor]
-            return Outcome(_contenders(usable, self.plan.top), statuses, errors)
-        for row in usable:
-            marks.mark(row)
-            marks.name(row, self.plan.constants)
-        return Outcome(rows, statuses, errors)
+        if self.plan.top is None:
+            return self._every_row(batch)
+        kept = screen.kept(self.plan, batch, self.device)
+        if isinstance(self.device, Gpu) and _is_judged_on_the_card(self.plan):
+            outcome = self._best_by_the_card(self.device, kept, floor)
+        else:
+            outcome = self._best(kept.tolist(), floor)
+        outcome.statuses["filtered"] += len(batch) - len(kept)
+        return outcome
 
-    def _screened(self, batch: range) -> dict[int, Candidate]:
-        """The candidates by number. Under `top`, those that the float pass drops are absent."""
+    def _every_row(self, batch: range) -> Outcome:
         source, space, candidates = self.plan.source, self.plan.space, {}
-        if self.plan.top is not None:
-            kept = screen.kept(self.plan, batch, self.device).tolist()
-            return {index: source.candidate(space[index]) for index in kept}
         verdicts = screen.verdicts(self.plan, batch, self.device).tolist()
         for index, verdict in zip(batch, verdicts, strict=True):
             if verdict == screen.KEPT:
                 candidates[index] = source.candidate(space[index])
             else:
                 candidates[index] = Candidate(source.labels(space[index]), screen.REASONS[verdict])
-        return candidates
+        rows = self._measured(candidates)
+
+        def named(row: Row) -> Row:
+            if row["status"] == "ok":
+                marks.mark(row)
+                marks.name(row, self.plan.constants)
+            return row
+
+        rows = map_items(named, rows) if isinstance(self.device, Gpu) else [*map(named, rows)]
+        return Outcome(rows, *_tally(rows))
+
+    def _best(self, indices: list[int], floor: float) -> Outcome:
+        rows = self._rows(indices)
+        usable = [row for row in rows if row["status"] == "ok" and row["delta"] >= floor]
+        usable.sort(key=lambda row: -row["delta"])
+        return Outcome(self._contenders(map(_marked, usable)), *_tally(rows))
+
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner(self.plan)
+
+    def _best_by_the_card(self, gpu: Gpu, indices: Indices, floor: float) -> Outcome:
+        """Each row that is reported comes from the host, as do the statuses the card lacks."""
+        verdicts = Verdicts(gpu, Shape.of(self.plan), len(indices))
+        for group in self._planner.groups(indices):
+            verdicts.add(group)
+        statuses, errors, kernel = verdicts.statuses(), [], last_kernel()
+        host = Evaluator(self.plan, registry.host())
+        rows = host._rechecked(verdicts, indices, floor)
+        rest = indices[verdicts.states == State.UNDECIDED].tolist()
+        for part in beside_a_card(lambda run: host._best([rest[k] for k in run], floor), len(rest)):
+            rows += part.rows
+            statuses += part.statuses
+            errors += part.errors[: MAX_ERRORS_KEPT - len(errors)]
+        rows.sort(key=lambda row: (-row["delta"], row["index"]))
+        if kernel:
+            record_kernel(str(gpu), kernel.partition(" on ")[0])
+        return Outcome(
+            self._contenders(row for row in rows if row["delta"] >= floor), statuses, errors
+        )
+
+    def _rechecked(self, verdicts: Verdicts, indices: Indices, floor: float) -> list[Row]:
+        """Walks again every one whose bounds leave it a chance, and holds it to those bounds."""
+
+        def recheck(claim: tuple[int, float, float]) -> Row:
+            index, low, high = claim
+            [row] = self._rows([index])
+            if row["status"] != "ok" or not low <= row["delta"] <= high:
+                raise VerificationError(
+                    f"{verdicts.gpu} and the CPU disagree on walk {index}: the delta is "
+                    f"{(low + high) / 2!r} there, and {row['delta'] or row['status']} here"
+                )
+            return _marked(row)
+
+        rows: list[Row] = []
+        top = self.plan.top or 1
+        count, n_seen = top, 0
+        while True:
+            places, floors, ceilings = verdicts.best(count)
+            claims = [
+                *zip(indices[places].tolist(), floors.tolist(), ceilings.tolist(), strict=True)
+            ]
+            rows += map_items(recheck, [claim for claim in claims[n_seen:] if claim[2] >= floor])
+            deltas = sorted(row["delta"] for row in rows if row["kind"] != "rational")
+            floor = max(floor, deltas[-top]) if len(deltas) >= top else floor
+            if len(claims) < count or ceilings[-1] < floor:
+                return rows
+            count, n_seen = 2 * count, count
+
+    def _contenders(self, rows: Iterable[Row]) -> list[Row]:
+        """Marked rows, best first, down to the one that makes `top` whose limit is not rational."""
+        contenders, n_wanted = [], self.plan.top or 1
+        for row in rows:
+            contenders.append(row)
+            n_wanted -= row["kind"] != "rational"
+            if not n_wanted:
+                break
+        return contenders
+
+    def _rows(self, indices: list[int]) -> list[Row]:
+        return self._measured({k: self.plan.source.candidate(self.plan.space[k]) for k in indices})
 
     def _aim(self, candidates: dict[int, Candidate], target: Limit) -> None:
         """Gives each walk the initial values that lead to the target."""
@@ -107,6 +206,8 @@ class Evaluator:
             )
 
     def _measured(self, candidates: dict[int, Candidate]) -> list[Row]:
+        if self.plan.target:
+            self._aim(candidates, self.plan.target)
         by_depth = defaultdict(list)
         for index, candidate in candidates.items():
             by_depth[candidate.depth or self.plan.depth].append(index)
@@ -122,13 +223,11 @@ class Evaluator:
         return [rows[index] for index in candidates]
 
 
-def _contenders(rows: list[Row], top: int) -> list[Row]:
-    """The best rows, marked, down to the one that makes `top` whose limit is not rational."""
-    contenders, n_wanted = [], top
-    for row in sorted(rows, key=lambda row: -row["delta"]):
-        marks.mark(row)
-        contenders.append(row)
-        n_wanted -= row["kind"] != "rational"
-        if not n_wanted:
-            break
-    return contenders
+def _tally(rows: list[Row]) -> tuple[Counter[str], list[Row]]:
+    errors = [row for row in rows if row["status"] == "error"][:MAX_ERRORS_KEPT]
+    return Counter(row["status"] for row in rows), errors
+
+
+def _marked(row: Row) -> Row:
+    marks.mark(row)
+    return row

@@ -123,12 +123,12 @@ class FamilySource:
         if len(self.names) > rational.MAX_VARIABLES:
             raise ValueError(f"a family may have at most {rational.MAX_VARIABLES} coefficients")
         context = rational.ring(["n", *self.names])
-        self._terms = [rational.function(given[term], context) for term in "ab"]
+        self.terms = [rational.function(given[term], context) for term in "ab"]
         self.limit = limit
 
     @cached_property
     def tape(self) -> Tape | None:
-        return recording.family_tape(*self._terms)
+        return recording.family_tape(*self.terms)
 
     def labels(self, member: Any) -> Row:
         return self.labelled(member)[0]
@@ -149,7 +149,7 @@ class FamilySource:
         labels = {"coefficients": _by_name(self.names, point, str)}
         values = dict(zip(self.names, point, strict=True))
         try:
-            terms = [term.substitute(values) for term in self._terms]
+            terms = [term.substitute(values) for term in self.terms]
         except ValueError:
             return labels, None
         return labels | {"a": str(terms[0]), "b": str(terms[1])}, terms

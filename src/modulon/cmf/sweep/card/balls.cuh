@@ -1,0 +1,41 @@
+// Floats with a bound on their error, and answers that may be unsure.
+#include "rns/wide.cuh"
+
+typedef struct {
+    Wide middle;
+    double error;  // relative to the middle; infinite or NaN if nothing is known
+} Ball;
+
+// The error at which a ball is still used. The tail of a walk that misses it is walked exactly.
+#define USABLE_ERROR 0x1p-20
+
+// "And" is the smaller of two answers, "or" the larger, and "not" the negative.
+#define NO (-1)
+#define UNSURE 0
+#define YES 1
+
+FN Wide magnitude(Wide x) {
+    x.mantissa = x.mantissa < 0 ? -x.mantissa : x.mantissa;
+    return x;
+}
+
+FN Wide times(Wide x, double factor) { return wide(x.mantissa * factor, x.exponent); }
+
+// For b other than 0.
+FN Wide quotient(Wide a, Wide b) { return wide(a.mantissa / b.mantissa, a.exponent - b.exponent); }
+
+FN Wide sum_of_sizes(Wide a, Wide b) { return wide_add(magnitude(a), magnitude(b)); }
+
+// For a and b that are not negative.
+FN bool is_below(Wide a, Wide b) {
+    return a.exponent < b.exponent || (a.exponent == b.exponent && a.mantissa < b.mantissa);
+}
+
+// One step of reading an integer from its top limb down, into a Wide that is not yet normalised.
+// The sum is rounded twice at most before the limbs that are left fall below its last place.
+FN void append_limb(Wide* leading, double limb) {
+    if (leading->mantissa > 0x1p110 || leading->mantissa < -0x1p110)
+        leading->exponent += 32;
+    else
+        leading->mantissa = fused(leading->mantissa, 0x1p32, limb);
+}

@@ -1,0 +1,220 @@
+"""From the numbers of walks to templates and lines, in groups of like size."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.cmf import rational
+from modulon.cmf.batches import map_items
+from modulon.cmf.field import rule_of
+from modulon.cmf.sweep import spaces
+from modulon.cmf.sweep.card import templates
+from modulon.cmf.sweep.card.templates import Template
+from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.sweep.sources import FamilySource, FieldSource
+from modulon.cmf.walks import Walk
+
+Indices = NDArray[np.int64]
+
+LIMB_COUNTS = (4, 8, 16, 32)
+"""The widths for which the kernels are compiled. An entry of a step must fit the largest."""
+MAX_VARIABLES = rational.MAX_VARIABLES + 2
+MAX_PRODUCT_BITS = 1 << 20
+"""Of an entry at the depth. The card's work is quadratic in this, and the host's is not."""
+MAX_ALONE = 1 << 14
+"""How many walks that have a template each are held at once."""
+
+_SPARE_BITS = 3
+_MAX_FACTOR = (1 << 31) - 1
+_MAX_TEMPLATES_KEPT = 4096
+
+
+@dataclass(frozen=True)
+class Group:
+    """Walks whose steps have about one degree, and fit one number of limbs."""
+
+    places: Indices
+    """Where each walk is in the batch."""
+    owners: Indices
+    """Which template each has."""
+    lines: NDArray[np.int32]
+    """[walk][variable][start and slope]"""
+    templates: list[Template]
+    n_limbs: int
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def part(self, run: slice) -> Group:
+        return replace(
+            self, places=self.places[run], owners=self.owners[run], lines=self.lines[run]
+        )
+
+
+class Planner:
+    """Describes a plan's walks to the card. It keeps the templates from batch to batch."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._by_trajectory: dict[tuple[int, ...], Template] = {}
+
+    @property
+    def shares_templates(self) -> bool:
+        """Whether most walks are likely to. A template grows fast with the number of axes."""
+        source = self._plan.source
+        is_small = isinstance(source, FieldSource) and len(source.field.axes) <= 3
+        return is_small or isinstance(source, FamilySource)
+
+    def groups(self, indices: Indices) -> Iterator[Group]:
+        """A walk that is in no group is one for the host: a bad row, or one that is too large."""
+        source, alone = self._plan.source, np.ones(len(indices), bool)
+        if len(indices) and isinstance(source, FamilySource | FieldSource):
+            describe = self._family if isinstance(source, FamilySource) else self._field
+            for group in describe(indices):
+                alone[group.places] = False
+                yield group
+        rest = np.flatnonzero(alone)
+        for first in range(0, len(rest), MAX_ALONE):
+            yield from self._one_by_one(indices, rest[first : first + MAX_ALONE])
+
+    @functools.cached_property
+    def _family_template(self) -> Template:
+        assert isinstance(self._plan.source, FamilySource)
+        return templates.of_family(*self._plan.source.terms)
+
+    def _family(self, indices: Indices) -> Iterator[Group]:
+        assert isinstance(self._plan.source, FamilySource)
+        width = len(self._plan.source.names)
+        starts, scales, fit = _scaled(*spaces.coordinates(self._plan.space, indices, width))
+        lines = np.zeros((len(indices), width + 2, 2), np.int32)
+        lines[:, 0], lines[:, 1:-1, 0], lines[:, -1, 0] = 1, starts, scales
+        fixed_reach = np.maximum(np.abs(starts).max(axis=1, initial=1), scales)
+        reaches = np.full(len(indices), 2 * self._plan.depth + 2), fixed_reach
+        return self._by_size([self._family_template], np.where(fit, 0, -1), lines, *reaches)
+
+    def _field(self, indices: Indices) -> Iterator[Group]:
+        assert isinstance(self._plan.source, FieldSource)
+        n_axes = len(self._plan.source.field.axes)
+        tops, bottoms = spaces.coordinates(self._plan.space, indices, 2 * n_axes)
+        starts, scales, fit = _scaled(tops[:, :n_axes], bottoms[:, :n_axes])
+        directions = np.clip(tops[:, n_axes:], -_MAX_FACTOR, _MAX_FACTOR)
+        slopes = directions * scales[:, None]
+        fit &= ((bottoms[:, n_axes:] == 1) & (np.abs(slopes) < _MAX_FACTOR)).all(axis=1)
+        lines = np.zeros((len(indices), n_axes + 1, 2), np.int32)
+        lines[:, :-1, 0], lines[:, :-1, 1], lines[:, -1, 0] = starts, slopes, scales
+
+        kinds, firsts, counts = _distinct_rows(directions)
+        found = self._of_trajectories([*map(tuple, directions[firsts].tolist())], counts.tolist())
+        numbers = np.cumsum([template is not None for template in found]) - 1
+        numbers[[template is None for template in found]] = -1
+        ends = np.abs(starts) + np.abs(slopes) * (2.0 * self._plan.depth + 1)
+        reach = np.where(slopes != 0, ends, 1).max(axis=1)
+        fixed_reach = np.maximum(np.where(slopes != 0, 1, ends).max(axis=1), scales)
+        owners = np.where(fit, numbers[kinds], -1)
+        return self._by_size([*filter(None, found)], owners, lines, reach, fixed_reach)
+
+    def _of_trajectories(
+        self, directions: list[tuple[int, ...]], counts: list[int]
+    ) -> list[Template | None]:
+        source, known = self._plan.source, self._by_trajectory
+        assert isinstance(source, FieldSource)
+
+        def derive(number: int) -> Template | None:
+            arguments = source.reading, directions[number], counts[number]
+            return templates.of_trajectory(rule_of(source.field), *arguments)
+
+        found = [known.get(direction) for direction in directions]
+        missing = [number for number, template in enumerate(found) if template is None]
+        for number, template in zip(missing, map_items(derive, missing), strict=True):
+            found[number] = template
+            if template and len(known) < _MAX_TEMPLATES_KEPT:
+                known[directions[number]] = template
+        return found
+
+    def _one_by_one(self, indices: Indices, places: Indices) -> Iterator[Group]:
+        plan = self._plan
+
+        def derive(index: int) -> Template | None:
+            _, walk, depth = plan.source.candidate(plan.space[index])
+            is_usual = (
+                isinstance(walk, Walk)
+                and (walk.limit, depth or plan.depth) == (plan.source.limit, plan.depth)
+                and walk.step.first_zero > 2 * plan.depth
+                and walk.step.bound_bits(2 * plan.depth) < 32 * LIMB_COUNTS[-1]
+            )
+            return templates.of_walk(walk) if is_usual and isinstance(walk, Walk) else None
+
+        found = map_items(derive, indices[places].tolist())
+        places = places[np.array([template is not None for template in found], bool)]
+        lines = np.broadcast_to(np.array([[0, 1], [1, 0]], np.int32), (len(places), 2, 2))
+        reaches = np.full(len(places), 2 * plan.depth + 1), np.ones(len(places))
+        for group in self._by_size([*filter(None, found)], np.arange(len(places)), lines, *reaches):
+            yield replace(group, places=places[group.places])
+
+    def _by_size(
+        self,
+        shared: Sequence[Template],
+        owners: Indices,
+        lines: NDArray[np.int32],
+        reach: NDArray[np.number],
+        fixed_reach: NDArray[np.number],
+    ) -> Iterator[Group]:
+        """Leaves out the walks whose owner is -1, and those that are too large.
+
+        The reaches bound the variables that move with n, up to twice the depth, and the others.
+        """
+        if not shared:
+            return
+        degrees, fixed_degrees, norm_bits = np.array([template[3:] for template in shared]).T
+        bits = norm_bits[owners] + degrees[owners] * np.log2(reach) + 1e-6
+        bits += fixed_degrees[owners] * np.log2(fixed_reach)
+        widths = np.searchsorted(LIMB_COUNTS, (bits + _SPARE_BITS) / 32)
+        fit = (owners >= 0) & (widths < len(LIMB_COUNTS))
+        fit &= bits * self._plan.depth <= MAX_PRODUCT_BITS
+        keys = np.where(fit, 1 + widths + len(LIMB_COUNTS) * degrees[owners], 0)
+        for key in np.flatnonzero(np.bincount(keys)[1:]).tolist():
+            places = np.flatnonzero(keys == key + 1)
+            used = np.bincount(owners[places]) > 0
+            yield Group(
+                places,
+                (np.cumsum(used) - 1)[owners[places]],
+                lines if len(places) == len(lines) else lines[places],
+                [shared[number] for number in np.flatnonzero(used).tolist()],
+                LIMB_COUNTS[key % len(LIMB_COUNTS)],
+            )
+
+
+def _scaled(tops: Indices, bottoms: Indices) -> tuple[Indices, Indices, NDArray[np.bool_]]:
+    """Rows of fractions over their common denominators, those, and which rows fit the kernels."""
+    scales, fit = np.ones(len(tops), np.int64), np.ones(len(tops), bool)
+    if (bottoms != 1).any():
+        for column in bottoms.T:
+            fit &= (column > 0) & (column < _MAX_FACTOR)
+            scales = np.lcm(scales, np.where(fit, column, 1))
+            fit &= scales < _MAX_FACTOR
+            scales[~fit] = 1
+        cofactors = scales[:, None] // np.maximum(bottoms, 1)
+        tops = np.clip(tops, -_MAX_FACTOR, _MAX_FACTOR) * cofactors
+    if max(tops.max(initial=0), -tops.min(initial=0)) >= _MAX_FACTOR:
+        fit &= (np.abs(tops) < _MAX_FACTOR).all(axis=1)
+    return tops, scales, fit
+
+
+def _distinct_rows(rows: Indices) -> tuple[Indices, Indices, Indices]:
+    """For each row the number of its kind; for each kind one of its rows, and how many it has."""
+    kinds = np.zeros(len(rows), np.int64)
+    for column in rows.T:
+        codes = kinds * (int(np.ptp(column)) + 1) + (column - column.min())
+        if codes.max() < 4 * len(rows):  # counting is several times faster than sorting
+            kinds = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+        else:
+            kinds = np.unique(codes, return_inverse=True)[1]
+    counts = np.bincount(kinds)
+    examples = np.empty(len(counts), np.int64)
+    examples[kinds] = np.arange(len(rows))
+    return kinds, examples, counts

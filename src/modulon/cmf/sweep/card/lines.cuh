@@ -1,0 +1,99 @@
+// The coefficients in n of a template's polynomials, when each variable is start + slope * n.
+#include "cmf/sweep/card/integers.cuh"
+
+// polynomial *= (start + slope * n)^power. Returns its new length.
+FN u32 multiply_by_line(Slots polynomial, u32 length, i32 start, i32 slope, u32 power) {
+    if (!length || (start == 1 && !slope)) return length;
+    for (; power; power--) {
+        Integer lower = zero_integer();
+        const u32 longer = length + (slope != 0);
+        for (u32 k = 0; k < longer; k++) {
+            const Integer own = k < length ? load(polynomial, k) : zero_integer();
+            Integer product = zero_integer();
+            add_multiple(product.limb, own.limb, start, LIMBS);
+            add_multiple(product.limb, lower.limb, slope, LIMBS);
+            store(polynomial, k, product);
+            lower = own;
+        }
+        length = longer;
+    }
+    return length;
+}
+
+// sum += addend. Returns the new length of the sum.
+FN u32 add_polynomial(Slots sum, u32 length, Slots addend, u32 addend_length) {
+    for (u32 k = 0; k < addend_length; k++) {
+        Integer x = load(addend, k);
+        if (k < length) {
+            const Integer own = load(sum, k);
+            add_multiple(x.limb, own.limb, 1, LIMBS);
+        }
+        store(sum, k, x);
+    }
+    return length > addend_length ? length : addend_length;
+}
+
+// Horner's rule in every variable at once, a thread to a walk. The terms come in descending order
+// of their exponents, and level v of `scratch` holds the sum so far of the terms that agree with
+// the current one in the variables before v.
+//
+// owners   [walk]                  its template
+// lines    [walk][variable][2]     start and slope
+// bounds   [template][polynomial]  where its terms begin, and one more for the end of the last
+KERNEL(THREADS, 1)
+void restrict_to_lines(u32 count, u32 n_variables, u32 terms, u32 n_long, u32 n_polynomials,
+                       GLOBAL const u32* owners, GLOBAL const i32* lines, GLOBAL const u32* bounds,
+                       GLOBAL const u16* exponents, GLOBAL const Integer* factors,
+                       GLOBAL u32* scratch, GLOBAL u32* coefficients) {
+    const u64 walk = global_index();
+    if (walk >= count) return;
+    const Slots levels = slots_of(scratch, walk, count);
+    Slots target = slots_of(coefficients, walk, count);
+    lines += walk * n_variables * 2;
+    bounds += (u64)owners[walk] * n_polynomials;
+    u16 lengths[MAX_VARIABLES];
+    for (u32 v = 0; v < n_variables; v++) lengths[v] = 0;
+
+    for (u32 polynomial = 0; polynomial < n_polynomials; polynomial++) {
+        const u32 end = bounds[polynomial + 1];
+        for (u32 term = bounds[polynomial]; term < end; term++) {
+            GLOBAL const u16* own = exponents + (u64)term * n_variables;
+            GLOBAL const u16* next = own + n_variables;
+            const bool is_last = term + 1 == end;
+            u32 differing = 0, v = n_variables - 1;
+            while (!is_last && own[differing] == next[differing]) differing++;
+
+            Slots level = slots_from(levels, v * terms);
+            Integer sum = lengths[v] ? load(level, 0) : zero_integer();
+            const Integer factor = factors[term];
+            add_multiple(sum.limb, factor.limb, 1, LIMBS);
+            store(level, 0, sum);
+            if (!lengths[v]) lengths[v] = 1;
+            for (;; v--) {
+                const u32 power = own[v] - (v == differing && !is_last ? next[v] : 0);
+                lengths[v] =
+                    multiply_by_line(level, lengths[v], lines[2 * v], lines[2 * v + 1], power);
+                if (v == differing) break;
+                const Slots outer = slots_from(levels, (v - 1) * terms);
+                lengths[v - 1] = add_polynomial(outer, lengths[v - 1], level, lengths[v]);
+                lengths[v] = 0;
+                level = outer;
+            }
+        }
+        const u32 n_slots = polynomial < n_long ? terms : 1;
+        for (u32 k = 0; k < n_slots; k++)
+            store(target, k, k < lengths[0] ? load(levels, k) : zero_integer());
+        target = slots_from(target, n_slots);
+        lengths[0] = 0;
+    }
+}
+
+// Some slots of the chosen walks, as [walk][slot][limb].
+KERNEL(THREADS, 1)
+void gather(u32 n_chosen, u32 count, u32 first_slot, u32 n_slots, GLOBAL const u32* chosen,
+            GLOBAL u32* coefficients, GLOBAL Integer* gathered) {
+    const u64 slot = global_index() / n_chosen, member = global_index() % n_chosen;
+    if (slot >= n_slots) return;
+    const Slots own = slots_of(coefficients, chosen[member], count);
+    gathered[member * n_slots + slot] = load(own, first_slot + (u32)slot);
+}

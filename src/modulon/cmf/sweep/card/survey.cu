@@ -1,0 +1,180 @@
+// What can be told of a walk without its large integers: its poles, whether it freezes or
+// oscillates, and how far p/q moves after the depth. A thread has a walk.
+//
+// The entries of each step are computed exactly, so a zero among them is certain.
+#include "cmf/sweep/card/lines.cuh"
+#include "cmf/sweep/card/oscillation.cuh"
+
+FN bool step_is_zero(Slots step, u32 n_entries, u32 terms, u32 last_length, u32 n) {
+    for (u32 k = n_entries; k-- > 0;) {
+        const u32 length = k + 1 == n_entries ? last_length : terms;
+        if (!is_zero(value_at(slots_from(step, k * terms), length, n))) return false;
+    }
+    return true;
+}
+
+// A zero of the denominator before `certain_depth` is a pole. Where all the entries vanish, only
+// the host can tell what cancels.
+KERNEL(THREADS, 1)
+void find_poles(u32 count, u32 n_entries, u32 terms, u32 depth, u32 certain_depth,
+                GLOBAL u32* coefficients, GLOBAL u8* states) {
+    const u64 walk = global_index();
+    if (walk >= count) return;
+    const Slots step = slots_of(coefficients, walk, count);
+    const Slots denominator = slots_from(step, n_entries * terms);
+    const u32 length = length_of(denominator, terms);
+    const u32 last_length = length_of(slots_from(step, (n_entries - 1) * terms), terms);
+    u32 state = NEEDS_EXACT_TAIL;
+    for (u32 n = 0; n <= 2 * depth && state != POLE; n++) {
+        if (step_is_zero(step, n_entries, terms, last_length, n))
+            state = UNDECIDED;
+        else if (length != 1 && n < 2 * depth && is_zero(value_at(denominator, length, n)))
+            state = n < certain_depth ? POLE : UNDECIDED;
+    }
+    states[walk] = state;
+}
+
+// Each number is within 2^-51 of the truth, and 0 only if that is.
+typedef struct {
+    Wide entry[4], determinant;
+} Matrix;
+
+FN Matrix matrix_at(Slots entries, u32 terms, const u32* lengths, u32 n) {
+    Matrix matrix;
+    u32 exact[4][2 * LIMBS], determinant[2 * LIMBS], subtracted[2 * LIMBS];
+    UNROLL
+    for (u32 k = 0; k < 4; k++) {
+        const Integer value = value_at(slots_from(entries, k * terms), lengths[k], n);
+        matrix.entry[k] = rounded(value.limb, LIMBS);
+        widen(exact[k], value, 2 * LIMBS);
+    }
+    widen(determinant, zero_integer(), 2 * LIMBS);
+    widen(subtracted, zero_integer(), 2 * LIMBS);
+    add_product(determinant, exact[0], exact[3], 2 * LIMBS);
+    add_product(subtracted, exact[1], exact[2], 2 * LIMBS);
+    add_multiple(determinant, subtracted, -1, 2 * LIMBS);
+    matrix.determinant = rounded(determinant, 2 * LIMBS);
+    return matrix;
+}
+
+// A row v in floats, whose true value is v + e. Bounds on e[0] and e[1] alone would grow as the
+// walk of absolute values does. But the cross product of v and e grows by the determinant, exactly,
+// and with one entry of e it gives the other.
+typedef struct {
+    Wide value[2], radius[2], cross;
+} Row;
+
+FN Row row_of(Wide first, Wide second) {
+    const Row row = {{first, second},
+                     {times(magnitude(first), 0x1p-50), times(magnitude(second), 0x1p-50)},
+                     times(magnitude(wide_mul(first, second)), 0x1p-49)};
+    return row;
+}
+
+// With v[p] as the pivot and o the other index,
+//     (e T)[i] = e[p] / v[p] * (v T)[i] +- cross(v, e) / v[p] * T[o][i].
+// A row that has become 0 in floats gets radii that nothing can use.
+FN Row advanced(Row row, const Matrix* step) {
+    const Wide sizes[2] = {magnitude(row.value[0]), magnitude(row.value[1])};
+    const bool on_second = sizes[0].mantissa == 0 || is_below(wide_mul(row.radius[1], sizes[0]),
+                                                              wide_mul(row.radius[0], sizes[1]));
+    const Wide pivot = on_second ? sizes[1] : sizes[0];
+    if (pivot.mantissa == 0) return row;
+    const Wide inverse = quotient(wide(1, 0), pivot);
+    const Wide along = wide_mul(on_second ? row.radius[1] : row.radius[0], inverse);
+    const Wide across = wide_mul(row.cross, inverse);
+
+    Row next;
+    Wide rounding[2], reach[2];
+    UNROLL
+    for (u32 i = 0; i < 2; i++) {
+        const Wide upper = wide_mul(row.value[0], step->entry[i]);
+        const Wide lower = wide_mul(row.value[1], step->entry[2 + i]);
+        const Wide other = magnitude(on_second ? step->entry[i] : step->entry[2 + i]);
+        next.value[i] = wide_add(upper, lower);
+        rounding[i] = times(sum_of_sizes(upper, lower), 0x1p-50);  // the entry, a product, a sum
+        const Wide exact_size = sum_of_sizes(next.value[i], rounding[i]);
+        const Wide carried = wide_add(wide_mul(along, exact_size), wide_mul(across, other));
+        next.radius[i] = wide_add(carried, rounding[i]);
+        reach[i] = sum_of_sizes(next.value[i], carried);
+    }
+    next.cross =
+        wide_add(wide_mul(row.cross, magnitude(step->determinant)),
+                 wide_add(wide_mul(rounding[0], reach[1]), wide_mul(rounding[1], reach[0])));
+    return next;
+}
+
+// The radii are themselves rounded, by under 2^-48 a step; doubling covers any allowed depth.
+FN Ball last_entry(Row row) {
+    const Ball ball = {row.value[1], 2 * wide_ratio(row.radius[1], magnitude(row.value[1]))};
+    return ball;
+}
+
+// With R the two rows at the depth and Q the steps after it, p/q moves by det R Q[0][1] / (q q').
+FN Ball move_of(Ball determinant, Ball corner, Ball q, Ball later_q) {
+    Ball move = {wide(0, 0), INFINITE};
+    const double error = determinant.error + corner.error + q.error + later_q.error + 0x1p-50;
+    if (error < USABLE_ERROR / 2) {
+        move.middle = quotient(wide_mul(determinant.middle, corner.middle),
+                               wide_mul(q.middle, later_q.middle));
+        move.error = 2 * error;
+    }
+    return move;
+}
+
+FN u32 frozen(Row q_row) { return last_entry(q_row).error < 1 ? RATIONAL : UNDECIDED; }
+
+// For 2 x 2 walks that read their last column. `moves` gets those to 3/2 and to twice the depth.
+// A fraction ends before its singular step, and any other walk after it.
+KERNEL(THREADS, 1)
+void follow(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coefficients,
+            GLOBAL u8* states, GLOBAL Ball* moves) {
+    const u64 walk = global_index();
+    if (walk >= count || states[walk] != NEEDS_EXACT_TAIL) return;
+    const Slots entries = slots_of(coefficients, walk, count);
+    u32 lengths[4] = {1, 1, 1, 1};
+    const Matrix rows = matrix_at(slots_from(entries, 5 * terms), 1, lengths, 0);
+    if (rows.determinant.mantissa == 0) {
+        states[walk] = UNDECIDED;
+        return;
+    }
+    UNROLL
+    for (u32 k = 0; k < 4; k++) lengths[k] = length_of(slots_from(entries, k * terms), terms);
+
+    Row q_row = row_of(rows.entry[2], rows.entry[3]), tail_row = row_of(wide(1, 0), wide(0, 0));
+    Ball determinant = {rows.determinant, (depth + 1) * 0x1p-50}, q = last_entry(q_row);
+    Ball halfway = q;
+    for (u32 n = 0; n < 2 * depth + is_fraction; n++) {
+        const Matrix step = matrix_at(entries, terms, lengths, n);
+        const bool is_singular = step.determinant.mantissa == 0;
+        if (n < 2 * depth && !(is_singular && is_fraction)) q_row = advanced(q_row, &step);
+        if (is_singular) {
+            states[walk] = frozen(q_row);
+            return;
+        }
+        if (n < depth)
+            determinant.middle = wide_mul(determinant.middle, step.determinant);
+        else if (n < 2 * depth)
+            tail_row = advanced(tail_row, &step);
+        if (n + 1 == depth) q = last_entry(q_row);
+        if (n + 1 == (3 * depth + 1) / 2)
+            halfway = move_of(determinant, last_entry(tail_row), q, last_entry(q_row));
+    }
+    const Ball gap = move_of(determinant, last_entry(tail_row), q, last_entry(q_row));
+    moves[2 * walk] = halfway;
+    moves[2 * walk + 1] = gap;
+    if (!lengths[1])  // a triangular step never moves p/q
+        states[walk] = frozen(q_row);
+    else if (halfway.error < USABLE_ERROR && gap.error < USABLE_ERROR)
+        states[walk] = HAS_TAIL;
+}
+
+KERNEL(THREADS, 1)
+void find_oscillation(u32 count, u32 terms, GLOBAL u32* coefficients, GLOBAL u8* states,
+                      GLOBAL u8* oscillates) {
+    const u64 walk = global_index();
+    if (walk >= count || (states[walk] != NEEDS_EXACT_TAIL && states[walk] != HAS_TAIL)) return;
+    const i32 answer = oscillation(slots_of(coefficients, walk, count), terms);
+    oscillates[walk] = answer == YES;
+    if (answer == UNSURE) states[walk] = UNDECIDED;
+}

@@ -1,0 +1,151 @@
+"""The symbolic work that walks share.
+
+A template is a step, its denominator and its reading, as polynomials in a few variables. A walk
+gives each variable a line, start + slope * n. A family has one template, and a field has one for
+each trajectory. A walk that shares nothing is its own template, in n alone.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import fmpq, fmpq_mpoly, fmpz_mat, fmpz_poly
+from numpy.typing import NDArray
+
+from modulon.cmf import matrices, rational, trajectory
+from modulon.cmf.matrices import Matrix
+from modulon.cmf.rational import RationalFunction
+from modulon.cmf.reading import Reading
+from modulon.cmf.trajectory import Quotient, Rule
+from modulon.cmf.walks import Walk
+
+_MAX_TERMS = 50_000
+_TERMS_PER_WALK = 100  # take as long to derive as the step of one walk does
+
+
+class Template(NamedTuple):
+    """Its polynomials are the entries of the step, its denominator, the rows and the columns.
+
+    The last variable is the common denominator of a walk's starts. It makes the polynomials
+    homogeneous in the starts, which can then be scaled to integers.
+    """
+
+    exponents: NDArray[np.uint16]
+    """[term][variable], in descending order within each polynomial."""
+    factors: list[int]
+    lengths: list[int]
+    """The number of terms of each polynomial."""
+    degree: int
+    """In the variables that move with n."""
+    fixed_degree: int
+    """In the others."""
+    norm_bits: int
+    """Of the largest sum of a polynomial's factors, in magnitude."""
+
+
+def of_family(a: RationalFunction, b: RationalFunction) -> Template:
+    """The variables are n, whose line is 1 + n, and the coefficients."""
+    context = a.numerator.context()
+    zero, common = context.constant(0), a.denominator * b.denominator
+    entries = [[zero, b.numerator * a.denominator], [common, a.numerator * b.denominator]]
+    top, bottom = (part.subs({"n": 0}) for part in a)
+    is_n = [name == "n" for name in context.names()]
+    return _template(
+        Quotient(entries, common).reduced(),
+        [[bottom, top], [zero, bottom]],
+        fmpz_mat([[0, 0], [1, 1]]),
+        moving=is_n,
+        scaled=[not x for x in is_n],
+    )
+
+
+def of_trajectory(
+    rule: Rule, reading: Reading, direction: Sequence[int], n_walks: int
+) -> Template | None:
+    """The variables are the axes. None if the walks are sooner prepared one by one."""
+    n_axes, allowed = len(rule.axes), min(_MAX_TERMS, _TERMS_PER_WALK * n_walks)
+    if sum(map(abs, direction)) > trajectory.MAX_UNIT_STEPS or allowed < 4 * _TERMS_PER_WALK:
+        return None
+    general_start = [fmpq(1, 1009 + 2 * axis) for axis in range(n_axes)]
+    sample = reading.walk(trajectory.step_along(rule, general_start, direction)).step
+    degree = max(entry.degree() for row in sample.matrix for entry in row)
+    if rule.size**2 * math.comb(max(degree, 1) + n_axes, n_axes) > allowed:
+        return None
+    step = trajectory.product_from(rule, rational.ring(rule.axes).gens(), direction)
+    if step and reading.inverse_transpose:
+        step = _inverse_transpose(step)
+    if step is None:
+        return None
+    moving = [x != 0 for x in direction]
+    return _template(step, reading.rows.tolist(), reading.columns, moving, [True] * n_axes)
+
+
+def of_walk(walk: Walk) -> Template:
+    """The variable is n. Of the denominator, only its first root is kept."""
+
+    def polynomial(x: fmpz_poly) -> fmpq_mpoly:
+        return rational.LINE.from_dict({(k,): c for k, c in enumerate(x.coeffs()) if c})
+
+    pole = walk.step.first_pole
+    step = Quotient(
+        [[*map(polynomial, row)] for row in walk.step.matrix],
+        polynomial(fmpz_poly([-int(pole), 1] if pole < 1 << 32 else [1])),
+    )
+    return _template(step, walk.rows.tolist(), walk.columns, moving=[True], scaled=[False])
+
+
+def _inverse_transpose(step: Quotient) -> Quotient | None:
+    """Its denominator vanishes wherever the step may have a pole or no inverse."""
+    adjugate, determinant = matrices.inverse(step.entries)
+    if not determinant:
+        return None
+    adjugate = matrices.divide(adjugate, matrices.content(adjugate, determinant * 0))
+    return Quotient(matrices.transpose(adjugate), determinant * step.denominator)
+
+
+def _template(
+    step: Quotient, rows: Matrix, projection: fmpz_mat, moving: list[bool], scaled: list[bool]
+) -> Template:
+    entries, one = step.entries, step.denominator**0
+    columns = projection.tolist()
+    if all(left == right for left, right in columns):
+        columns = [row[:1] for row in columns]
+    if len(columns) == 2 and len(columns[0]) == 1:
+        entries, rows = _reading_the_last_column(entries, rows, columns[0][0], columns[1][0])
+        columns = [[0], [1]]
+    roots = [factor for factor, _ in step.denominator.factor_squarefree()[1]]
+
+    exponents: list[list[int]] = []
+    factors, lengths, norm = [], [], 0
+    for matrix in (entries, [[math.prod(roots, start=one)]], rows, columns):
+        polynomials = [[*(one * x).terms()] for row in matrix for x in row]
+        terms = [term for polynomial in polynomials for term in polynomial]
+        scale = rational.common_denominator([factor for _, factor in terms])
+        powers = [[*map(int, monomial)] for monomial, _ in terms]
+        degrees = [_degree(monomial, scaled) for monomial in powers]
+        top = max(degrees, default=0)
+        exponents += [[*own, top - degree] for own, degree in zip(powers, degrees, strict=True)]
+        for polynomial in polynomials:
+            integers = [int((factor * scale).p) for _, factor in polynomial]
+            factors += integers
+            lengths.append(len(integers))
+            norm = max(norm, sum(map(abs, integers)))
+    table, moves = np.array(exponents, np.uint16), np.array([*moving, False])
+    degree, fixed_degree = (int(table[:, chosen].sum(axis=1).max()) for chosen in (moves, ~moves))
+    return Template(table, factors, lengths, degree, fixed_degree, norm.bit_length())
+
+
+def _degree(monomial: list[int], counted: list[bool]) -> int:
+    return sum(power for power, counts in zip(monomial, counted, strict=True) if counts)
+
+
+def _reading_the_last_column(step: Matrix, rows: Matrix, x: Any, y: Any) -> tuple[Matrix, Matrix]:
+    """A 2 x 2 step and its rows, in a basis whose last vector is the column (x, y)."""
+    if not x:
+        return step, [[entry * y for entry in row] for row in rows]
+    basis = [[0, x], [1, y]]
+    step = matrices.multiply([[-y, x], [1, 0]], matrices.multiply(step, basis))
+    return step, matrices.multiply(rows, basis)

@@ -1,0 +1,191 @@
+// From exact p and q to a status and a delta: measure._delta, in floats with bounded errors.
+// What the bounds cannot settle is left UNDECIDED, for the host.
+#include "cmf/sweep/card/balls.cuh"
+
+// A long integer in two's complement.
+typedef struct {
+    GLOBAL const u32* limb;
+    u32 length;
+} Long;
+
+FN i64 sign_of(Long x) { return (i32)x.limb[x.length - 1] >> 31; }
+
+// Without the top limbs that only repeat the sign.
+FN Long trimmed(GLOBAL const u32* limbs, u32 width) {
+    Long x = {limbs, width};
+    while (x.length > 1 && limbs[x.length - 1] == (u32)((i32)limbs[x.length - 2] >> 31)) x.length--;
+    return x;
+}
+
+// Within 2^-51 of a trimmed integer.
+FN Wide rounded(Long x) {
+    const u32 unread = x.length > 4 ? x.length - 4 : 0;
+    Wide leading = {(double)(i32)x.limb[x.length - 1], 32.0 * unread};
+    for (u32 k = x.length - 1; k-- > unread;) append_limb(&leading, x.limb[k]);
+    return wide(leading.mantissa, leading.exponent);
+}
+
+// [walk][2] from p and q as [walk][2][limb].
+KERNEL(THREADS, 1)
+void round_fractions(u32 count, u32 width, GLOBAL const u32* fractions, GLOBAL Wide* floats) {
+    const u64 number = global_index();
+    if (number < 2 * (u64)count)
+        floats[number] = rounded(trimmed(fractions + number * width, width));
+}
+
+// The part of a product that has the weight 2^(32 k), as low + 2^32 high, before any carry.
+typedef struct {
+    i64 low, high;
+} Column;
+
+FN Column column_of(Long x, Long y, u32 k) {
+    Column sum = {0, 0};
+    for (u32 i = k < y.length ? 0 : k - y.length + 1; i < x.length && i <= k; i++) {
+        const u64 product = (u64)x.limb[i] * y.limb[k - i];
+        sum.low += (u32)product;
+        sum.high += product >> 32;
+    }
+    // A negative integer is its limbs, unsigned, and one more limb of -1.
+    if (k >= x.length && k - x.length < y.length) sum.low += sign_of(x) * y.limb[k - x.length];
+    if (k >= y.length && k - y.length < x.length) sum.low += sign_of(y) * x.limb[k - y.length];
+    if (k == x.length + y.length) sum.low += sign_of(x) * sign_of(y);
+    return sum;
+}
+
+// The first limbs of an integer, enough to hold it, from its float.
+FN Long shortened(GLOBAL const u32* limbs, u32 width, Wide size) {
+    const u32 length = size.mantissa == 0 ? 1 : (u32)size.exponent / 32 + 2;
+    const Long x = {limbs, length < width ? length : width};
+    return x;
+}
+
+// p'/q' - p/q, a group to a pair. p' and q' are the first and the last of each `later_stride`
+// limbs; with a stride of 0 all share one pair. The move is stored at `place` in the walk's two.
+//
+// p' q - p q' is summed from its top column down, until its leading digits have stopped cancelling.
+// With p and q below 2^16 limbs, the columns stay below 2^50: the sum is exact in a double for as
+// long as it is small enough to cancel.
+KERNEL(THREADS, 1)
+void subtract(u32 width, u32 later_width, u32 later_stride, u32 later_q, u32 place,
+              GLOBAL const u32* members, GLOBAL const u32* owners, GLOBAL const u32* fractions,
+              GLOBAL const Wide* floats, GLOBAL const u32* laters, GLOBAL Ball* moves) {
+    SHARED Column columns[THREADS];
+    SHARED Wide sum;
+    const u64 member = members[group_index()];
+    const Wide q_size = floats[2 * member + 1];
+    const Long p = shortened(fractions + 2 * member * width, width, floats[2 * member]);
+    const Long q = shortened(fractions + (2 * member + 1) * width, width, q_size);
+    laters += group_index() * later_stride;
+    const Long top = trimmed(laters, later_width), bottom = trimmed(laters + later_q, later_width);
+    const u32 left = q.length + top.length, right = p.length + bottom.length;
+    u32 unread = (left > right ? left : right) + 1;
+    if (thread_index() == 0) sum.mantissa = sum.exponent = 0;
+    sync_group();
+
+    while (unread && sum.mantissa < 0x1p110 && sum.mantissa > -0x1p110) {
+        const u32 n_columns = unread < THREADS ? unread : THREADS;
+        if (thread_index() < n_columns) {
+            const u32 k = unread - 1 - thread_index();
+            const Column plus = column_of(q, top, k), minus = column_of(p, bottom, k);
+            const Column difference = {plus.low - minus.low, plus.high - minus.high};
+            columns[thread_index()] = difference;
+        }
+        sync_group();
+        if (thread_index() == 0) {
+            Wide leading = sum;
+            for (u32 k = 0; k < n_columns; k++) {
+                leading.mantissa += (double)columns[k].high;
+                append_limb(&leading, (double)columns[k].low);
+            }
+            sum = leading;
+        }
+        unread -= n_columns;
+        sync_group();
+    }
+    if (thread_index() == 0) {
+        const Wide divisor = wide_mul(q_size, rounded(bottom));
+        Ball move = {wide(0, 0), divisor.mantissa == 0 ? INFINITE : 0x1p-47};
+        if (divisor.mantissa != 0)
+            move.middle = quotient(wide(sum.mantissa, sum.exponent + 32.0 * unread), divisor);
+        moves[2 * (u64)owners[member] + place] = move;
+    }
+}
+
+// Whether |a| > |b|, if they are sums of usable balls whose sizes add up to `size`.
+FN i32 exceeds(Wide a, Wide b, Wide size) {
+    const Wide excess = wide_sub(magnitude(a), magnitude(b));
+    if (is_below(magnitude(excess), times(magnitude(size), 4 * USABLE_ERROR))) return UNSURE;
+    return excess.mantissa > 0 ? YES : NO;
+}
+
+FN i32 both(i32 a, i32 b) { return a < b ? a : b; }
+
+FN i32 either(i32 a, i32 b) { return a > b ? a : b; }
+
+FN i32 runs_away(Wide value, Wide halfway, Wide gap) {
+    return both(exceeds(wide_add(value, gap), times(value, 1.02), sum_of_sizes(value, gap)),
+                exceeds(wide_sub(gap, halfway), times(halfway, 0.7), sum_of_sizes(gap, halfway)));
+}
+
+FN i32 wanders(Wide value, Wide gap) {
+    return both(exceeds(gap, times(value, 0.25), gap), exceeds(gap, wide(1, 0), gap));
+}
+
+typedef struct {
+    Wide limit_radius;
+    u32 depth, is_second_order, has_limit, unused;
+} Rules;
+
+FN i32 diverges(Rules rules, Wide value, Wide halfway, Wide gap, Wide error) {
+    i32 answer = !rules.is_second_order ? wanders(value, gap)
+                 : rules.depth >= 16    ? runs_away(value, halfway, gap)
+                                        : NO;
+    if (!rules.has_limit) return answer;
+    if (rules.is_second_order)
+        answer = both(answer, -exceeds(error, wide_sub(error, gap), sum_of_sizes(error, gap)));
+    return either(answer, exceeds(error, times(sum_of_sizes(gap, halfway), 4096), error));
+}
+
+// `error` is the distance to the limit, or without one the gap.
+FN u32 status_of(Rules rules, Wide p, Wide q, bool oscillates, Ball halfway, Ball gap, Ball error) {
+    if (q.mantissa == 0) return SMALL_DENOMINATOR;
+    if (!(gap.error < USABLE_ERROR)) return UNDECIDED;
+    if (gap.middle.mantissa == 0) return oscillates ? UNDECIDED : RATIONAL;
+    if (q.exponent == 0) return SMALL_DENOMINATOR;
+    if (oscillates) return NOT_CONVERGING;
+    if (!(halfway.error < USABLE_ERROR)) return UNDECIDED;
+    // The host refuses a limit that has too few digits, and stops looking far below the gap.
+    if (rules.has_limit &&
+        (!(error.error < 0x1p-36) || error.middle.exponent < gap.middle.exponent - 1000))
+        return UNDECIDED;
+    const i32 answer = diverges(rules, quotient(p, q), halfway.middle, gap.middle, error.middle);
+    return answer == YES ? NOT_CONVERGING : answer == NO ? OK : UNDECIDED;
+}
+
+// The true delta of a walk that is OK lies between its floor and its ceiling, which are stored at
+// its place in the batch.
+KERNEL(THREADS, 1)
+void judge(u32 count, Rules rules, GLOBAL const u32* owners, GLOBAL const u32* places,
+           GLOBAL const Wide* floats, GLOBAL const u8* oscillates, GLOBAL const Ball* moves,
+           GLOBAL const Ball* to_limit, GLOBAL u8* states, GLOBAL double* floors,
+           GLOBAL double* ceilings) {
+    const u64 member = global_index();
+    if (member >= count) return;
+    const u64 walk = owners[member];
+    const Wide p = floats[2 * member], q = floats[2 * member + 1];
+    const Ball halfway = moves[2 * walk], gap = moves[2 * walk + 1];
+    Ball error = gap;
+    if (rules.has_limit) {
+        error = to_limit[2 * walk];
+        error.error += wide_ratio(rules.limit_radius, magnitude(error.middle));
+    }
+    const u32 status = status_of(rules, p, q, oscillates[walk], halfway, gap, error);
+    states[walk] = status;
+    if (status != OK) return;
+
+    const double log_error = wide_log(error.middle), log_q = wide_log(q);
+    const double delta = -1 - log_error / log_q, size = log_error < 0 ? -log_error : log_error;
+    const double radius = (2 * error.error + 0x1p-46 * (1 + size)) / log_q + 0x1p-50;
+    floors[places[walk]] = delta - radius;
+    ceilings[places[walk]] = delta + radius;
+}
