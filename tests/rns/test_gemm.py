@@ -5,7 +5,16 @@ from rns_support import MIXED, column_of, edge_residues, largest_residues, skip_
 from modulon import to_device, to_host
 from modulon.rns import Basis
 
-OTHER_SHAPES = [(1, 1, 1), (4, 4, 1), (1, 9, 5), (3, 7, 2), (24, 24, 24), (25, 3, 2), (5, 70, 33)]
+OTHER_SHAPES = [
+    (1, 1, 1),
+    (4, 4, 1),
+    (1, 9, 5),
+    (3, 7, 2),
+    (6, 2, 9),
+    (24, 24, 24),
+    (25, 3, 2),
+    (5, 70, 33),
+]
 
 
 def plain(basis, a, b):

@@ -177,9 +177,12 @@ def _cpu_gemm(m: int, small: bool) -> Row:
         last = list(map(int, ways["python-flint"]()[-1].entries()))
         confirm(last == product[-1, -1].ravel().tolist(), work)
         confirm(all(np.array_equal(way(), product) for way in list(ways.values())[:2]), work)
-        time = seconds(lambda: basis.matmul(a, b, out=product), samples=15, calls=5)
-    peer_time, peer = min((seconds(way, samples=15), name) for name, way in ways.items())
-    ours, theirs = (t / len(lefts) * 1e9 for t in (time, peer_time))
+        times, peer_times = [], []
+        for _ in range(1 if small else 12):  # In turns, so that a busy neighbour slows all alike.
+            times.append(seconds(lambda: basis.matmul(a, b, out=product), samples=5))
+            peer_times += [(seconds(way, samples=2), name) for name, way in ways.items()]
+    peer_time, peer = min(peer_times)
+    ours, theirs = (t / len(lefts) * 1e9 for t in (min(times), peer_time))
     return Row(work, "cpu", ours, "ns", peer, theirs, target=None if small else theirs / 10)
 
 

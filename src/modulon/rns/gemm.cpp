@@ -82,15 +82,26 @@ INLINE U64s dot(const Divider& divider, const U64s* row, const Vector* column) {
     return divider.remainder(wrapped, leading);
 }
 
+// The memory that comes next. Fetching it a little with each entry hides it behind the products.
+struct Upcoming {
+    const u32 *left, *right, *product;
+
+    INLINE void fetch(u64 entry) const {
+        __builtin_prefetch(left + entry * WORD_LANES);
+        __builtin_prefetch(right + entry * WORD_LANES);
+        __builtin_prefetch(product + entry * WORD_LANES);
+    }
+};
+
 // Both operands have a matrix in each lane, and `right` is stored column by column. The even and
-// the odd lanes take turns, so that a row stays in registers.
+// the odd lanes take turns, so that a row stays in registers. The product may overwrite it there.
 template <int INNER>
-void multiply_lanes(const U32s* __restrict left, const U32s* __restrict right, u32 n_rows,
-                    u32 n_columns, const Dividers& shared, U32s* __restrict product) {
+void multiply_lanes(const U32s* left, const U32s* __restrict right, u32 n_rows, u32 n_columns,
+                    const Dividers& shared, Upcoming upcoming, U32s* product) {
     const Dividers dividers = shared;
     U64s odd_right[LARGEST_SMALL * INNER], evens[LARGEST_SMALL], row[INNER];
     for (u32 w = 0; w < n_columns * INNER; ++w) odd_right[w] = (U64s)right[w] >> 32;
-    for (u32 i = 0; i < n_rows; ++i, left += INNER) {
+    for (u64 i = 0; i < n_rows; ++i, left += INNER) {
         UNROLL
         for (int k = 0; k < INNER; ++k) row[k] = (U64s)left[k];
         ROLLED
@@ -102,7 +113,8 @@ void multiply_lanes(const U32s* __restrict left, const U32s* __restrict right, u
         ROLLED
         for (u64 j = 0; j < n_columns; ++j) {
             const U64s odd = dot<INNER>(dividers.odd, row, odd_right + j * INNER);
-            *product++ = dividers.residues(evens[j], odd);
+            product[i * n_columns + j] = dividers.residues(evens[j], odd);
+            upcoming.fetch(i * n_columns + j);
         }
     }
 }
@@ -118,9 +130,6 @@ INLINE U32s spread(const u32* records, u32 size, const u16* places, U32s* lanes)
     U32s largest{};
     for (u32 next = 0; next < size; next += 4) {
         const u32 first = min(next, size - 4);
-        for (int line = 0; line < WORD_LANES / 4; ++line) {  // The records that come next.
-            __builtin_prefetch(records + WORD_LANES * (size + first) + 16 * line);
-        }
         U32s columns[4];
         load_columns(records, size, first, columns);
         UNROLL
@@ -183,8 +192,9 @@ bool small(u64 begin, u64 end, u64 first, u64 per_prime, const Modulus* moduli, 
     const auto multiply = specialised(inner, std::make_index_sequence<LARGEST_SMALL>{});
     u16 transposed[ENTRIES];
     for (u32 w = 0; w < right_size; ++w) transposed[w] = w % n_columns * inner + w / n_columns;
-    U32s lanes[3 * ENTRIES], unreduced{};
-    U32s *const a = lanes, *const b = a + left_size, *const c = b + right_size;
+    // To fit the first cache, c shares a's room. Its rows never overtake those of a.
+    U32s lanes[2 * ENTRIES], unreduced{};
+    U32s *const c = lanes, *const b = c + max(size, left_size), *const a = b - left_size;
 
     while (end - begin >= WORD_LANES) {
         // The lanes keep their primes for as long as they all lie in one row of the arrays.
@@ -197,13 +207,12 @@ bool small(u64 begin, u64 end, u64 first, u64 per_prime, const Modulus* moduli, 
                 maximum(spread(left + begin * left_size, left_size, nullptr, a),
                         spread(right + begin * right_size, right_size, transposed, b));
             unreduced |= (U32s)(largest >= dividers.p);
-            multiply(a, b, n_rows, n_columns, dividers, c);
+            const u64 later = begin + WORD_LANES;
+            const Upcoming upcoming = {left + later * left_size, right + later * right_size,
+                                       product + begin * size};
+            multiply(a, b, n_rows, n_columns, dividers, upcoming, c);
             for (u32 next = 0; next < size; next += 4) {
                 const u32 word = min(next, size - 4);
-                for (int line = 0; line < WORD_LANES / 4; ++line) {
-                    __builtin_prefetch(
-                        product + (begin + WORD_LANES) * size + WORD_LANES * word + 16 * line, 1);
-                }
                 store_columns(product + begin * size, size, word, c + word);
             }
         }
