@@ -13,7 +13,7 @@ from modulon.device.gpu import Array, DeviceArray
 # About 40 microseconds with VAES, and 2 milliseconds bitsliced.
 GRAIN_BYTES = 1 << 19
 # A job this large would only flush the caches, so its results are written past them.
-STREAMING_BYTES = 32 << 20
+STREAMING_BYTES = 16 << 20
 # Serial chains that a thread interleaves to hide the latency of an AES instruction.
 _CHAINS = 8
 # With VAES, this many threads come close to the memory's bandwidth.
@@ -44,7 +44,8 @@ class CpuEngine(HostEngine):
         self, kernel: str, target: Bytes | None, source: Bytes, *more: object, record: bool = True
     ) -> None:
         rows, length = source.shape
-        common = self.key.schedule, target, source, source.size >= STREAMING_BYTES, length
+        streaming = source.size + GRAIN_BYTES >= STREAMING_BYTES  # `_pieces` may have cut one off
+        common = self.key.schedule, target, source, streaming, length
         cpu.launch(kernel, rows, *common, *more, grain=_rows_per_grain(length), record=record)
 
     def ecb(self, target: Bytes, source: Bytes, inverse: bool) -> None:

@@ -109,8 +109,14 @@ INLINE Lanes shift_in_lane(Lanes before, [[maybe_unused]] Lanes v) {
 #endif
 }
 
-// Writes past the cache, which spares reading lines only to overwrite them. `to` is 16-aligned.
-INLINE void store_streaming(u8* to, Lanes v) {
+// Writes past the cache, which spares reading lines only to overwrite them. `to` is 16-aligned,
+// and if `whole` aligned to the vector.
+INLINE void store_streaming(u8* to, Lanes v, [[maybe_unused]] bool whole) {
+#if ISA_VAES512
+    if (whole) return _mm512_stream_si512((__m512i*)to, raw(v));
+#elif ISA_VAES256
+    if (whole) return _mm256_stream_si256((__m256i*)to, raw(v));
+#endif
 #ifdef X86_AES
     UNROLL
     for (int lane = 0; lane < LANES; lane++) {

@@ -9,6 +9,9 @@ namespace {
 
 typedef Lanes Step[IN_FLIGHT];
 
+// Other work on a step is woven into this many of the cipher's rounds, so many vectors to each.
+constexpr int WOVEN_ROUNDS = COMMON_ROUNDS - 1, PER_ROUND = IN_FLIGHT / WOVEN_ROUNDS;
+
 struct Span {
     const u8* source;
     u8* target;
@@ -30,9 +33,11 @@ INLINE Lanes vector_at(const u8* data, int index) {
 template <class Work>
 INLINE u64 full_steps(Span span, Work work) {
     constexpr int PREFETCH_BYTES = 2048;
+    constexpr u64 WORTH_A_FENCE = 4096;  // streaming 512-byte sectors ran at less than half speed
     const u64 length = span.length / STEP_BYTES * STEP_BYTES;
-    const bool streaming =
-        span.streaming && span.source != span.target && (uintptr_t)span.target % 16 == 0;
+    const bool streaming = span.streaming && length >= WORTH_A_FENCE &&
+                           span.source != span.target && (uintptr_t)span.target % 16 == 0;
+    const bool aligned = (uintptr_t)span.target % sizeof(Lanes) == 0;
     for (u64 start = 0; start < length; start += STEP_BYTES) {
         Step result;
         work(span.source + start, result);
@@ -45,7 +50,7 @@ INLINE u64 full_steps(Span span, Work work) {
         if (streaming) {
             UNROLL
             for (int i = 0; i < IN_FLIGHT; i++)
-                store_streaming(target + i * sizeof(Lanes), result[i]);
+                store_streaming(target + i * sizeof(Lanes), result[i], aligned);
         } else {
             UNROLL
             for (int i = 0; i < IN_FLIGHT; i++) store(target + i * sizeof(Lanes), result[i]);
@@ -154,11 +159,10 @@ Block crypt_gcm(const Cipher<false>& cipher, const HashKey& key, Span span, Bloc
     Counters counters(first);
     // While a step is encrypted, `hashed` is absorbed; the vector that needs `state` goes last.
     const auto step = [&](const u8* source, Step& blocks, const u8* hashed) INLINED {
-        constexpr int PER_ROUND = IN_FLIGHT / 8;
         HashStep hash(key, state);
         counters.next(blocks);
         cipher.crypt(blocks, [&](int round) INLINED {
-            if (round == 8) return (void)(state = hash.finish());
+            if (round == WOVEN_ROUNDS) return (void)(state = hash.finish());
             UNROLL
             for (int j = 0; j < PER_ROUND; j++) {
                 const int i = IN_FLIGHT - 1 - PER_ROUND * round - j;
@@ -283,12 +287,18 @@ void crypt_xts(const Cipher<INVERSE>& cipher, Span span, Block first) {
     all_steps(span.part(0, plain), [&](const u8* source, Step& state) INLINED {
         UNROLL
         for (int i = 0; i < IN_FLIGHT; i++) state[i] = vector_at(source, i) ^ tweaks[i];
-        crypt(cipher, state);
+        // The next step's tweaks are made between the rounds, on units that AES leaves idle.
+        Step masks;
+        cipher.crypt(state, [&](int round) INLINED {
+            if (round == WOVEN_ROUNDS) return;
+            UNROLL
+            for (int i = PER_ROUND * round; i < PER_ROUND * (round + 1); i++) {
+                masks[i] = tweaks[i];
+                tweaks[i] = shift_tweak<STEP_BLOCKS>(tweaks[i]);
+            }
+        });
         UNROLL
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            state[i] ^= tweaks[i];
-            tweaks[i] = shift_tweak<STEP_BLOCKS>(tweaks[i]);
-        }
+        for (int i = 0; i < IN_FLIGHT; i++) state[i] ^= masks[i];
     });
     if (tail == 0) return;
 
