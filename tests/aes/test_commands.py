@@ -1,6 +1,7 @@
 """``modulon keygen``, ``encrypt`` and ``decrypt``."""
 
 import resource
+import signal
 import stat
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import sys
 import pytest
 from aes_support import noise
 
-from modulon.bench.aes_files import run_measured
+from modulon.bench.memory import command_cost
 
 MODULON = [sys.executable, "-m", "modulon"]
 DATA = noise(2_500_000)
@@ -94,10 +95,16 @@ def test_a_kill_keeps_the_earlier_output(folder):
 def test_memory_is_bounded(folder):
     with (folder / "large").open("wb") as file:
         file.truncate(600 << 20)
-    _, peak = run_measured(
-        "-m", "modulon", "encrypt", "large", "--key", "key.json", "-o", "/dev/null"
-    )
-    assert 20 < peak < 256
+    peak = command_cost("encrypt", "large", "--key", "key.json", "-o", "/dev/null")[2]
+    assert 20 << 20 < peak < 256 << 20
+
+
+def test_ctrl_c_ends_a_write_to_a_full_pipe(folder):
+    command = [*MODULON, "decrypt", "sealed", "--key", "key.json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout.read(10) == DATA[:10]
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) != 0
 
 
 def test_openssl_format(folder, cli, monkeypatch):
@@ -120,7 +127,7 @@ def test_openssl_format(folder, cli, monkeypatch):
     [
         ("encrypt data", "--key is needed"),
         ("encrypt missing --key key.json", "missing: No such file"),
-        ("encrypt data --key data", "not a usable Tink keyset"),
+        ("encrypt data --key /dev/null", "not a usable Tink keyset"),
         ("encrypt data --key " + "ab" * 16, "no such file"),
         ("encrypt data --key key.json --base64", "--format openssl"),
         ("encrypt data --format openssl", "no terminal"),

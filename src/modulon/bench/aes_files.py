@@ -6,8 +6,6 @@ speed, and to a file that is flushed, which adds the file system's.
 
 import filecmp
 import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -15,6 +13,7 @@ from pathlib import Path
 
 from modulon import aes
 from modulon.bench.measure import Row, Settings, confirm
+from modulon.bench.memory import python_cost
 
 MEMORY_LIMIT_MIB = 256
 _TINK = """
@@ -32,25 +31,6 @@ with handle.primitive(streaming_aead.StreamingAead).new_encrypting_stream(file, 
 if target != os.devnull:
     os.fsync(descriptor)
 """
-# A child's peak memory starts at its parent's, so a small process stands between.
-_MEASURE = """
-import os, sys, time
-start = time.perf_counter()
-child = os.posix_spawn(sys.executable, [sys.executable, *sys.argv[1:]], os.environ)
-_, status, usage = os.wait4(child, 0)
-print(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
-sys.exit(bool(status))
-"""
-
-
-def run_measured(*arguments: object) -> tuple[float, float]:
-    """The seconds and the peak MiB of a Python process."""
-    command = [sys.executable, "-c", _MEASURE, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise OSError(f"a timed command failed: {done.stderr.strip()[-300:]}")
-    elapsed, peak = map(float, done.stdout.split())
-    return elapsed, peak
 
 
 def rows(settings: Settings) -> Iterator[Row]:
@@ -73,8 +53,8 @@ def rows(settings: Settings) -> Iterator[Row]:
             runs = []
             for _ in range(1 if settings.quick else 2):
                 sealed.unlink(missing_ok=True)
-                runs.append(run_measured(*arguments))
-            return size / min(run[0] for run in runs) / 1e9, max(run[1] for run in runs)
+                runs.append(python_cost(*arguments))
+            return size / min(run[1] for run in runs) / 1e9, max(run[2] for run in runs) / 2**20
 
         for target, label in ((os.devnull, "the null device"), (sealed, "a flushed file")):
             speed, peak = best("-m", "modulon", "encrypt", source, "--key", key, "-o", target)

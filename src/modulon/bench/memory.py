@@ -11,7 +11,7 @@ from modulon.device.cupy_gpu import CupyGpu
 # A child's peak starts from its parent's size, so a small process stands between us and it.
 _MEASURE = """
 import resource, subprocess, sys
-subprocess.run([sys.executable, "-m", "modulon", *sys.argv[1:]], check=True)
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -19,6 +19,11 @@ _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 def command_cost(*arguments: object) -> tuple[str, float, int]:
     """Run ``modulon`` afresh. Returns its output, its seconds and its peak resident bytes."""
+    return python_cost("-m", "modulon", *arguments)
+
+
+def python_cost(*arguments: object) -> tuple[str, float, int]:
+    """`command_cost` for any arguments to Python."""
     command = [sys.executable, "-S", "-c", _MEASURE, *map(str, arguments)]
     start = time.perf_counter()
     done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
