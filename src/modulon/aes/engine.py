@@ -79,7 +79,10 @@ class Engine(ABC):
 
     @abstractmethod
     def gcm(self, target: Any, source: Any, counters: Bytes, action: Action) -> Absorb:
-        """CTR and the hash of the ciphertext. `Action.HASH` uses neither target nor counters."""
+        """CTR and the hash of the ciphertext. `Action.HASH` uses neither target nor counters.
+
+        Only encryption may be in place.
+        """
 
     def whole_gcm(
         self, target: Any, source: Any, j0s: Array, aad: Array, action: Action

@@ -196,6 +196,8 @@ def first_blocks(engine: Engine, ivs: Bytes) -> Bytes:
 
 def _hash_aad(engine: Engine, aad: Array, n_messages: int) -> Bytes:
     """GHASH states. Host data is hashed on the host, and a single row serves every message."""
+    if aad.size == 0:
+        return np.zeros((n_messages, BLOCK), np.uint8)
     states = np.zeros((len(aad), BLOCK), np.uint8)
     where = engine if isinstance(aad, DeviceArray) else engine.host
     routing.gcm(where, None, aad, states, Action.HASH, states)

@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,7 @@ HOST_HASH_BYTES = 32 << 10
 SCRATCH_BYTES = 64 << 20
 # A launch takes serial chains this far, which is a fraction of a second even when bitsliced.
 SERIAL_BYTES = 256 << 10
-_FOLD_STEPS = 8  # the fewest products that a thread makes in one fold
+_FOLD_STEPS = 16  # the fewest products that a thread makes in one fold
 _LINE_BLOCKS = 8  # neighbouring lanes that read one cache line
 _TWEAKS_PER_THREAD = 64
 _ONE = b"\x80".ljust(BLOCK, b"\0")  # in GHASH's field
@@ -98,7 +97,7 @@ class GpuEngine(Engine):
             ivs_per_row, ivs = ivs.size // BLOCK // rows, self._blocks_here(ivs)
         blocks = blocks_in(length + skip if mode == "ctr" else length)
         fields = rows, length, stride, blocks, skip, narrow, ivs_per_row, lone_iv
-        layout = as_row(struct.pack("<7Q16s", *fields))
+        layout = struct.pack("<7Q16s", *fields)
         arguments = target, source, ivs, (key or self.key).round_keys(inverse), layout
         kernel = kernels.parallel(mode, inverse, self._tables)
         kernel.launch(self.device, groups_for(rows * blocks, TILE_BLOCKS), *arguments)
@@ -116,20 +115,27 @@ class GpuEngine(Engine):
     ) -> None:
         if len(target) > 1 or target.size < CACHING_BYTES:
             self._parallel("ctr", False, target, source, counters, skip=skip, narrow=narrow)
-            return
-        kernel, counter, start = (
-            kernels.cached_counter(self._tables),
-            arrays.move(counters, None),
-            0,
-        )
+        else:
+            self.cached_ctr(target, source, arrays.move(counters, None), skip, narrow)
+
+    def cached_ctr(
+        self,
+        target: DeviceArray,
+        source: DeviceArray | None,
+        counter: Bytes,
+        skip: int,
+        narrow: bool,
+    ) -> None:
+        """`ctr` for a lone message, by the kernel that caches the first two rounds."""
+        kernel, start = kernels.cached_counter(self._tables), 0
         while start < target.size:  # once for each value of the counter's first 96 bits
             block = counter.tobytes()
             number = int.from_bytes(block[12:])
             length = min(target.size - start, BLOCK * (2**32 - number) - skip)
             first_tile, first_block = divmod(number, TILE_BLOCKS)
             dropped = BLOCK * first_block + skip
-            layout = as_row(struct.pack("<3Q16s", length, dropped, first_tile, block[:12]))
-            data = (None if a is None else a[0][start:] for a in (target, source))
+            layout = struct.pack("<3Q16s", length, dropped, first_tile, block[:12])
+            data = (a[0][start:] if start and a is not None else a for a in (target, source))
             tiles = groups_for(dropped + length, BLOCK * TILE_BLOCKS)
             kernel.launch(self.device, tiles, *data, self.key.round_keys(False), layout)
             counter, skip, start = advance(counter, 2**32 - number, narrow), 0, start + length
@@ -220,9 +226,14 @@ class GpuEngine(Engine):
     def gcm(
         self, target: DeviceArray, source: DeviceArray, counters: Bytes, action: Action
     ) -> Absorb:
-        folded = self._crypt_and_fold(target, source, counters, action, HOST_HASH_BYTES)
+        if action is Action.ENCRYPT:
+            self.ctr(target, source, counters, 0, True)
+        text = target if action is Action.ENCRYPT else source
+        folded = self._fold(text, HOST_HASH_BYTES, record=action is Action.HASH)
         fetch = self.device.download_later(folded)
         self.device.clear(folded)  # on the queue that will reuse its memory
+        if action is Action.DECRYPT:  # while this runs, the host finishes the tag
+            self.ctr(target, source, counters, 0, True)
         n_blocks = blocks_in(source.shape[1])
 
         def absorb(states: Bytes) -> None:
@@ -251,9 +262,11 @@ class GpuEngine(Engine):
         step = SCRATCH_BYTES // (BLOCK * _LINE_BLOCKS)
         for first in range(0, len(source), step):
             part = slice(first, first + step)
-            result = None if target is None else target[part]
-            counters = counters_after(firsts[part], 1, True)
-            texts = self._crypt_and_fold(result, source[part], counters, action, 0)
+            text = source[part]
+            if target is not None:
+                self.ctr(target[part], text, counters_after(firsts[part], 1, True), 0, True)
+                text = target[part] if action is Action.ENCRYPT else text
+            texts = self._fold(text, 0, record=action is Action.HASH)
             own_aad = aad_rows[part] if len(aad_rows) > 1 else aad_rows
             self._finish_tags(tags[part], texts, own_aad, source.shape[1])
         return tags
@@ -262,7 +275,7 @@ class GpuEngine(Engine):
         self, masks: DeviceArray, texts: DeviceArray, aad: DeviceArray, length: int
     ) -> None:
         aads = self._fold(aad, 0, record=False) if aad.size else None
-        lengths = as_row(length_block(aad.shape[1], length))
+        lengths = length_block(aad.shape[1], length)
         with self._power(1) as hash_key, self._power(blocks_in(length)) as shift:
             arguments = masks, texts, aads, len(masks), len(aad) > 1, hash_key, shift, lengths
             warps = groups_for(len(masks), WARP)
@@ -270,17 +283,6 @@ class GpuEngine(Engine):
         self.device.clear(texts)
         if aads is not None:
             self.device.clear(aads)
-
-    def _crypt_and_fold(
-        self, target: Any, source: DeviceArray, counters: Array, action: Action, enough: int
-    ) -> DeviceArray:
-        if action is not Action.ENCRYPT:
-            folded = self._fold(source, enough, record=action is Action.HASH)
-        if action is not Action.HASH:
-            self.ctr(target, source, counters, 0, True)
-        if action is Action.ENCRYPT:
-            folded = self._fold(target, enough, record=False)
-        return folded
 
     @contextmanager
     def _power(self, exponent: int) -> Iterator[Bytes]:

@@ -52,6 +52,7 @@ def table_count(gpu: Gpu) -> int:
     return _tables_in(gpu.max_shared_bytes) if gpu.kind == "cuda" else 0
 
 
+@cache
 def _tables_in(shared_bytes: int) -> int:
     room = (shared_bytes // 4 - _ENGINE_WORDS - _CACHE_WORDS) // _TABLE_WORDS
     return max(count for count in (0, 1, 2, 4) if count <= max(room, 0))

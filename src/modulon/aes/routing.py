@@ -12,7 +12,7 @@ from modulon.aes.reference import BLOCK
 from modulon.device import arrays, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray, Gpu
-from modulon.device.streaming import CHUNK_BYTES, map_rows
+from modulon.device.streaming import CHUNK_BYTES, is_ready, map_rows
 
 Work = Callable[[Any, Any, slice, int], None]
 """Takes target rows, source rows, which messages they are, and the byte at which they begin."""
@@ -28,10 +28,8 @@ def _host_engine(key: Key, device: Device) -> HostEngine:
     return CpuEngine(key, device) if device.kind == "cpu" else PythonEngine(key, device)
 
 
-def _is_on(device: Device, array: Array) -> bool:
-    if isinstance(array, DeviceArray):
-        return array.device is device
-    return not isinstance(device, Gpu) and array.flags.c_contiguous
+def _stays(device: Device, target: Array, source: Array) -> bool:
+    return is_ready(source, device) and is_ready(target, device)
 
 
 def by_messages(device: Device, target: Array, source: Array, work: Work) -> None:
@@ -42,7 +40,7 @@ def by_messages(device: Device, target: Array, source: Array, work: Work) -> Non
 
     if source.size == 0:
         return
-    if _is_on(device, source) and _is_on(device, target):
+    if _stays(device, target, source):
         compute(source, target, 0)
     else:
         map_rows(device, compute, source, target)
@@ -54,7 +52,7 @@ def by_pieces(device: Device, target: Array, source: Array, work: Work) -> None:
     A target with no columns stands for work that has no output.
     """
     rows, length = source.shape
-    if length <= CHUNK_BYTES:
+    if length <= CHUNK_BYTES or (rows == 1 and _stays(device, target, source)):
         by_messages(device, target, source, work)
         return
     for row in range(rows):
@@ -101,7 +99,7 @@ def chained(
         by_messages(engine.device, target, source, walk)
         return
     # Work in place overwrites the block before each cut, so those are read first.
-    stays = _is_on(engine.device, source) and _is_on(engine.device, target)
+    stays = _stays(engine.device, target, source)
     before_cut = {
         (row, cut): arrays.move(source[row][cut - BLOCK : cut], None).reshape(1, BLOCK).copy()
         for cut in (() if stays else range(CHUNK_BYTES, source.shape[1], CHUNK_BYTES))

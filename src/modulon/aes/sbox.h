@@ -7,6 +7,7 @@
 #define GATE(F, a, b, c) F(a, b, c)
 #endif
 
+#define XNOR(a, b, unused) (~((a) ^ (b)))
 #define XOR3(a, b, c) ((a) ^ (b) ^ (c))
 #define XNOR3(a, b, c) (~XOR3(a, b, c))
 #define XOR_AND(a, b, c) ((a) ^ ((b) & (c)))
@@ -78,13 +79,13 @@ FN void sbox(Word* bits) {
     const Word t53 = GATE(XOR3, t47, t51, t52);
     const Word t54 = GATE(XOR_AND, t53, t15, t32);
     const Word t55 = GATE(XOR_AND, t46, t33, t14);
-    const Word t56 = ~(t54 ^ t55);
+    const Word t56 = GATE(XNOR, t54, t55, t55);
     const Word t57 = GATE(XOR_AND, t49, t41, t10);
     const Word t58 = GATE(XOR_AND, t57, t1, t36);
     const Word t59 = t55 ^ t58;
     const Word t60 = GATE(XOR_AND, t35, t33, t23);
     const Word t61 = GATE(XNOR3, t59, t37, t60);
-    const Word t62 = ~(t61 ^ t57);
+    const Word t62 = GATE(XNOR, t61, t57, t57);
     const Word t63 = GATE(XOR3, t38, t43, t62);
     const Word t64 = GATE(XOR_AND, t45, t39, t4);
     const Word t65 = GATE(XOR3, t64, t53, t57);

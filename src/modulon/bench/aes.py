@@ -1,6 +1,7 @@
 """AES: the GPU kernels, the trip through a GPU, one CPU thread against OpenSSL, and files."""
 
 import math
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -105,6 +106,7 @@ def _gpu_rows(gpu: Gpu, settings: Settings) -> Iterator[Row]:
             yield row
     yield from _batch_rows(gpu, data, source, target)
     yield from _host_to_host_rows(gpu, data)
+    yield from _file_rows(gpu, data, source, target)
 
 
 def _batch_rows(
@@ -165,6 +167,22 @@ def _host_to_host_rows(gpu: Gpu, data: NDArray[np.uint8]) -> Iterator[Row]:
         speed = data.size / seconds(partial(jobs[name], *buffers), gpu) / 1e9
         goal = 0.85 * link if pinned else None
         yield Row(work, str(gpu), speed, "GB/s", "two-way copy", link, target=goal)
+
+
+def _file_rows(
+    gpu: Gpu, data: NDArray[np.uint8], source: DeviceArray, target: DeviceArray
+) -> Iterator[Row]:
+    key, work = aes.Keyset.generate(), f"Tink file of {size_name(data.size)}, page cache to card"
+    with tempfile.TemporaryFile() as file:
+        aes.encrypt_array(source, file, key)
+
+        def load() -> Any:
+            file.seek(0)
+            return aes.decrypt_array(file, key, out=target)
+
+        gpu.clear(target)
+        confirm(_agree(load(), data), work)
+        yield Row(work, str(gpu), data.size / seconds(load, gpu, samples=3) / 1e9, "GB/s")
 
 
 def _openssl_job(name: str, bits: int, tag: bytes) -> Job:

@@ -87,7 +87,7 @@ class DeviceArray:
         """The same bytes as another type; the last axis changes length to suit."""
         new = np.dtype(dtype)
         if new.itemsize == self.dtype.itemsize:
-            return replace(self, dtype=new)
+            return DeviceArray(self.device, self.memory, self.offset, self.shape, new)
         length, rest = divmod(math.prod(self.shape[-1:]) * self.dtype.itemsize, new.itemsize)
         if rest or self.address % new.itemsize:
             raise ValueError(f"{self!r} does not divide into aligned items of type {new}")

@@ -8,6 +8,10 @@ from typing import Any
 import numpy as np
 
 from modulon import aes
+from modulon.aes.engine import as_row
+from modulon.aes.gpu_engine import GpuEngine
+from modulon.aes.key import Key
+from modulon.aes.routing import engine_for
 from modulon.device.arrays import to_device, to_host
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -52,7 +56,7 @@ def key_for(mode: str) -> bytes:
 
 
 def _designs(device: Device) -> tuple[bool, ...]:
-    return (False, True) if isinstance(device, Gpu) else (False,)
+    return (False, True) if device.kind == "cuda" else (False,)  # only CUDA has tables
 
 
 def _block_cipher(device: Device) -> None:
@@ -65,8 +69,9 @@ def _block_cipher(device: Device) -> None:
 
 
 def _mode(mode: str, device: Device) -> None:
+    is_slow = device.kind == "python" or (isinstance(device, Gpu) and device.target.on_cpu)
     for (name, size), known in DIGESTS.items():
-        if name != mode or (size == LONG_BYTES and device.kind == "python"):
+        if name != mode or (size == LONG_BYTES and is_slow):
             continue
         data, arguments = message(mode, size), () if mode == "ECB" else (IV,)
         for bitsliced in _designs(device):
@@ -77,6 +82,27 @@ def _mode(mode: str, device: Device) -> None:
             expect(f"the digest of {size} bytes", digest[:32], known)
             plaintext = cipher.decrypt(ciphertext, *arguments, *tag, device=device)
             expect(f"the round trip of {size} bytes", plaintext == data, True)
+
+
+def _cached_counter(device: Device) -> None:
+    """The kernel for long messages on a short one, which even a simulator can run."""
+    if not isinstance(device, Gpu):
+        return
+    row = device.upload(as_row(message("CTR", SHORT_BYTES)))
+    engine = engine_for(Key(key_for("CTR")), device, bitsliced=True)
+    assert isinstance(engine, GpuEngine)
+    engine.cached_ctr(row, row, as_row(IV), 0, False)
+    digest = hashlib.sha256(device.download(row)).hexdigest()
+    expect("the digest", digest[:32], DIGESTS["CTR", SHORT_BYTES])
+
+
+def _batch(device: Device) -> None:
+    """Test case 2 of GCM's specification, twice over."""
+    cipher, ivs = aes.GCM(bytes(16)), np.zeros((2, 12), np.uint8)
+    texts, tags = cipher.encrypt(to_device(np.zeros((2, 16), np.uint8), device), ivs, device=device)
+    expect("the tags", bytes(to_host(tags)).hex(), "ab6e47d42cec13bdf53a67b21257bddf" * 2)
+    plaintext = cipher.decrypt(texts, ivs, tags, device=device)
+    expect("the plaintext", bytes(to_host(plaintext)), bytes(32))
 
 
 def _forgery(device: Device) -> None:
@@ -103,6 +129,8 @@ def _integers_and_padding(device: Device) -> None:
 CHECKS: dict[str, Callable[[Device], None]] = {
     "the block cipher": _block_cipher,
     **{mode: partial(_mode, mode) for mode, _ in DIGESTS},
+    "CTR with cached rounds": _cached_counter,
+    "a GCM batch": _batch,
     "GCM refuses a forgery": _forgery,
     "integers and padding": _integers_and_padding,
 }

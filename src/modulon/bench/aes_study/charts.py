@@ -68,7 +68,7 @@ def by_threads(records: Records, hardware: str, path: Path) -> None:
     labels = [str(threads) for threads in designs.GROUP_THREADS]
     for axes, (mode, direction) in zip(panels, designs.OPERATIONS, strict=True):
         for design in designs.TEXTBOOK:
-            for bits, line in zip(designs.KEY_BITS, ("-", "--", ":"), strict=True):
+            for bits, line in zip(designs.KEY_BITS, ("-", "--", ":"), strict=False):
                 own = _where(records, design=design, bits=bits, mode=mode, direction=direction)
                 speeds = [_best(_where(own, bytes=size, threads=t)) for t in designs.GROUP_THREADS]
                 style = {"color": _COLOURS[design], "label": f"{design}, {bits}"}
