@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from modulon.aes import gpu_engine, kernels_gpu
@@ -13,6 +15,8 @@ def design(request, gpu, monkeypatch):
     if request.param == "other":
         if gpu != "cuda" and not registry.get(gpu).target.on_cpu:
             pytest.skip("off CUDA, only a processor has the local memory for the table kernels")
+        if gpu != "cuda" and re.search("CBC|CFB|XTS", request.node.name.upper()):
+            pytest.skip("the other modes cover the table rounds, which are slow to compile")
         monkeypatch.setattr(kernels_gpu, "table_count", lambda _: 0 if gpu == "cuda" else 2)
     monkeypatch.setattr(gpu_engine, "CACHING_BYTES", 8192)
     monkeypatch.setattr(gpu_engine, "HASH_TABLE_BYTES", 4096)

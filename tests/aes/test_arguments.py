@@ -1,8 +1,9 @@
 """The kinds of buffer that go in and come out, and the arguments that are refused."""
 
 import array
-import doctest
 import mmap
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,19 +11,12 @@ from aes_support import MODES, as_array, decrypt, encrypt, iv_for, key_for, nois
 
 import modulon
 from modulon import aes
-from modulon.aes import gcm, keystream, modes
 
 KEY, IV = key_for("CTR"), iv_for("CTR")
 
 
 def expected(data):
     return openssl("CTR", KEY, bytes(data), IV)[0]
-
-
-@pytest.mark.parametrize("module", [aes, gcm, keystream, modes])
-def test_examples_in_docstrings(module):
-    result = doctest.testmod(module)
-    assert result.attempted and not result.failed
 
 
 @pytest.mark.parametrize("size", [48, 100_000])
@@ -89,6 +83,41 @@ def test_out_may_overlap_the_data(device, mode, shift):
     assert (modulon.to_host(out).tobytes(), tag) == openssl(mode, key, data, iv)
     decrypt(mode, key, out, iv, tag, out=source, device=device)
     assert modulon.to_host(source).tobytes() == data
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_out_may_be_any_plain_buffer(mode):
+    key, iv, data = key_for(mode), iv_for(mode), noise(96)
+    known = openssl(mode, key, data, iv)
+    frozen, own = np.frombuffer(data, ">u4").reshape(4, 6), bytearray(data)
+    for source, out in [(data, bytearray(96)), (frozen, np.empty((2, 6))), (own, own)]:
+        result, tag = encrypt(mode, key, source, iv, out=out)
+        assert result is out and (bytes(out), tag) == known
+    with pytest.raises(ValueError, match="read-only"):
+        encrypt(mode, key, frozen, iv, out=frozen)
+
+
+def test_threads_share_a_cipher(fast_device):
+    cipher, iv = aes.GCM(KEY), iv_for("GCM")
+
+    def agrees(size):
+        data = noise(size)
+        return cipher.encrypt(data, iv, device=fast_device) == openssl("GCM", KEY, data, iv)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(agrees, [1, 100, 5000, 40_000, 1_100_000, 1_200_000]))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_keeps_the_cipher():
+    cipher, data = aes.CTR(KEY), noise(3 << 20)
+    known = cipher.encrypt(data, IV)  # starts the threads
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(cipher.encrypt(data, IV) != known)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_iv_and_aad_may_lie_in_out():

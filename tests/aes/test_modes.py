@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 import modulon
 from modulon import aes
-from modulon.aes import cpu_engine, reference
+from modulon.aes import cpu_engine, direct, gpu_engine, reference
 from modulon.aes.key import Key
 from modulon.device import registry
 from modulon.device.streaming import CHUNK_BYTES
@@ -59,18 +59,32 @@ def test_both_gpu_designs_in_place_and_misaligned(design, mode):
 def test_many_grains_in_place_and_apart(fast_device, mode, streaming, monkeypatch):
     if fast_device != "cpu":
         pytest.skip("grains are the CPU's")
-    monkeypatch.setattr(cpu_engine, "GRAIN_BYTES", 4096)
+    monkeypatch.setattr(direct, "MAX_BYTES", 0)
+    monkeypatch.setattr(cpu_engine, "GRAIN_BYTES", 8192)
     monkeypatch.setattr(cpu_engine, "STREAMING_BYTES", 0 if streaming else 2**40)
     key, iv = key_for(mode), iv_for(mode)
-    for length, shift in [(8192, 0), (30_000, 16), (30_001, 5)]:
+    for length, shift in [(48, 0), (16_384, 0), (30_000, 16), (30_001, 5)]:
         data = noise(fit(mode, length))
         expected, tag = openssl(mode, key, data, iv)
-        buffer = np.zeros(len(data) + shift, np.uint8)[shift:]
+        memory = np.zeros(len(data) + 64, np.uint8)
+        buffer = memory[(shift - memory.ctypes.data) % 64 :][: len(data)]
         assert encrypt(mode, key, data, iv, out=buffer)[1] == tag
         assert buffer.tobytes() == expected
         assert decrypt(mode, key, buffer, iv, tag).tobytes() == data
         decrypt(mode, key, buffer, iv, tag, out=buffer)
         assert buffer.tobytes() == data
+
+
+@pytest.mark.parametrize("mode", ["CBC", "CFB", "OFB"])
+def test_a_batch_of_chains_runs_a_window_at_a_time(fast_device, mode, monkeypatch):
+    monkeypatch.setattr(cpu_engine, "GRAIN_BYTES", 64)
+    monkeypatch.setattr(gpu_engine, "SERIAL_BYTES", 64)
+    key, rows = key_for(mode), as_array(noise(11 * fit(mode, 203))).reshape(11, -1)
+    ivs = as_array(noise(11 * 16)).reshape(11, 16)
+    known = [openssl(mode, key, bytes(m), bytes(iv))[0] for m, iv in zip(rows, ivs, strict=True)]
+    own_rows, own_ivs = (modulon.to_device(array.copy(), fast_device) for array in (rows, ivs))
+    assert bytes(modulon.to_host(encrypt(mode, key, own_rows, own_ivs)[0])) == b"".join(known)
+    assert np.array_equal(modulon.to_host(own_ivs), ivs)
 
 
 @pytest.mark.parametrize("mode", ["ECB", "CBC", "CFB", "CTR", "GCM"])

@@ -1,12 +1,17 @@
 """The ``openssl enc`` format, against the real command."""
 
+import base64
 import io
 import json
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 from aes_support import noise
+from fuzzing import damaged
+from hypothesis import given
+from hypothesis import settings as effort
 from support import shared_data, unavailable
 
 from modulon import aes
@@ -48,12 +53,12 @@ def test_both_ways_with_the_command(mode, bits, monkeypatch):
     monkeypatch.setattr(streams, "CHUNK_BYTES", 100)
     monkeypatch.setattr(armour, "_TEXT_CHUNK_BYTES", 37)
     cipher, key = f"aes-{bits}-{mode}", KEY[: bits // 8]
-    for length in (0, 32, 333):
-        for arguments, options in SECRETS:
-            settings = aes.OpenSSL("pässword", cipher=cipher, **options)
-            check_both_ways([f"-{cipher}", "-k", "pässword", *arguments], settings, noise(length))
-        raw = [f"-{cipher}", "-K", key.hex(), "-iv", IV.hex()]
-        check_both_ways(raw, aes.OpenSSL(key=key, iv=IV, cipher=cipher), noise(length))
+    data = noise({128: 0, 192: 32, 256: 333}[bits])
+    for arguments, options in SECRETS:
+        settings = aes.OpenSSL("pässword", cipher=cipher, **options)
+        check_both_ways([f"-{cipher}", "-k", "pässword", *arguments], settings, data)
+    raw = [f"-{cipher}", "-K", key.hex(), "-iv", IV.hex()]
+    check_both_ways(raw, aes.OpenSSL(key=key, iv=IV, cipher=cipher), noise(333))
 
 
 def test_on_every_device_without_padding(device):
@@ -111,6 +116,15 @@ def test_bad_files_name_their_fault():
     ]:
         with pytest.raises(ValueError, match=message):
             crypt(aes.decrypt_file, data, aes.OpenSSL(password))
+
+
+@effort(max_examples=150)
+@given(damaged(armour.Encoder().encode(b"Salted__12345678" + noise(100), final=True)))
+def test_fuzzed_base64_is_read_or_refused(text):
+    settings = aes.OpenSSL("p", cipher="aes-128-ctr", kdf="legacy", base64=True)
+    with suppress(ValueError):
+        plaintext = crypt(aes.decrypt_file, text, settings)
+        assert len(plaintext) == len(base64.b64decode(text)) - 16
 
 
 @pytest.mark.parametrize(

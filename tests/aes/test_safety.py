@@ -50,6 +50,15 @@ def test_a_bad_tag_leaves_no_plaintext(device, resident):
         assert np.array_equal(modulon.to_host(source), text)
 
 
+def test_a_bad_tag_leaves_no_plaintext_of_a_short_message():
+    text, tag = aes.GCM(KEY).encrypt(noise(96), IV)
+    own = bytearray(text)
+    for out in (bytearray(text), np.ones((3, 4)), own):
+        with pytest.raises(VerificationError):
+            aes.GCM(KEY).decrypt(own, IV, flipped(tag), out=out)
+        assert bytes(out) == (text if out is own else bytes(96))
+
+
 def test_an_interrupt_leaves_no_plaintext(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt

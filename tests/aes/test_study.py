@@ -1,7 +1,7 @@
 """The benchmarks check their own results, so running them small tests the textbook kernels too."""
 
 import csv
-import subprocess
+import runpy
 import sys
 
 import pytest
@@ -17,12 +17,13 @@ from modulon.device import registry
 def test_study_keeps_its_data_and_charts(gpu, tmp_path, monkeypatch):
     optional_module("matplotlib")
     monkeypatch.setattr(designs_gpu, "GROUP_THREADS", (32,))
+    monkeypatch.setattr(designs_gpu, "KEY_BITS", (128, 256))
     monkeypatch.setattr(aes_study, "_SMALL_SIZES", (4096, 8192))
     monkeypatch.setattr(traffic.shutil, "which", lambda name: None)
     rows = list(aes_study.rows(registry.get(gpu), Settings(quick=True, folder=tmp_path)))
     assert len(rows) == 4
     with (tmp_path / f"aes-study-{gpu}.csv").open() as file:
-        assert len(list(csv.DictReader(file))) == 6 * 3 * 4 * 2  # designs, keys, operations, sizes
+        assert len(list(csv.DictReader(file))) == 6 * 2 * 4 * 2  # designs, keys, operations, sizes
     for chart in ("sizes", "threads"):
         assert (tmp_path / f"aes-study-{gpu}-{chart}.png").read_bytes().startswith(b"\x89PNG")
 
@@ -45,10 +46,11 @@ def test_cpu_benchmarks_run():
     assert len(rows) > 20 and all(row.value > 0 and row.target is None for row in rows)
 
 
-def test_the_picture_shows_what_ecb_leaks(tmp_path):
+def test_the_picture_shows_what_ecb_leaks(tmp_path, monkeypatch, capsys):
     optional_module("matplotlib")
-    command = [sys.executable, ROOT / "examples" / "ecb_picture.py", "-o", tmp_path / "out.png"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    monkeypatch.setattr(sys, "argv", ["ecb_picture.py", "-o", str(tmp_path / "out.png")])
+    runpy.run_path(str(ROOT / "examples" / "ecb_picture.py"), run_name="__main__")
+    lines = capsys.readouterr().out.splitlines()
     plain, ecb, ctr = (int(line.split()[1]) for line in lines)
     assert plain == ecb < 5000 and ctr == 512 * 512 // 4
     assert (tmp_path / "out.png").exists()

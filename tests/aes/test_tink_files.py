@@ -12,6 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from aes_support import noise
+from fuzzing import damaged
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import optional_module, shared_data
 
 import modulon
@@ -116,15 +119,15 @@ def damaged_forms(file, size):
 def test_all_damage_is_refused(length, small_chunks):
     key, data = aes.Keyset.generate(128, 64), noise(length)
     file = sealed(data, key)
-    for damaged in damaged_forms(file, 64):
+    for changed in damaged_forms(file, 64):
         received = io.BytesIO()
         with pytest.raises(VerificationError) as failure:
-            aes.decrypt_file(io.BytesIO(damaged), received, key)
+            aes.decrypt_file(io.BytesIO(changed), received, key)
         sent = received.getvalue()
         assert data.startswith(sent)
         assert (f"the {len(sent)} bytes" if sent else "nothing was written") in str(failure.value)
         with pytest.raises(VerificationError):
-            aes.decrypt_array(io.BytesIO(damaged), key)
+            aes.decrypt_array(io.BytesIO(changed), key)
     for other_key, aad in [(aes.Keyset.generate(128, 64), b""), (key, b"x")]:
         with pytest.raises(VerificationError, match="key or the associated data"):
             opened(file, other_key, aad)
@@ -254,3 +257,29 @@ def test_broken_keysets_are_named_without_their_content():
             aes.Keyset.from_json(broken)
         assert value[20:30] not in str(failure.value)
         assert failure.value.__context__ is None
+
+
+def keyset_text(key):
+    data = {"typeUrl": keyset_module.TYPE_URL, "value": base64.b64encode(key).decode()}
+    entry = {"keyData": data, "status": "ENABLED", "keyId": 7}
+    return json.dumps({"primaryKeyId": 7, "key": [entry]})
+
+
+SERIALISED_KEY = bytes.fromhex("12070880201010 1803 1a10") + noise(16)
+
+
+@settings(max_examples=300)
+@given(
+    st.one_of(
+        damaged(SERIALISED_KEY).map(keyset_text),
+        damaged(keyset_text(SERIALISED_KEY).encode()).map(lambda text: text.decode("latin-1")),
+    )
+)
+def test_fuzzed_keysets_work_or_are_refused(text):
+    try:
+        key = aes.Keyset.from_json(text)
+        file = sealed(b"abc", key)
+    except ValueError as error:
+        assert "keyset" in str(error)
+    else:
+        assert opened(file, key) == b"abc"
