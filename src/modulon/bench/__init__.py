@@ -20,6 +20,7 @@ TOPICS = (
     "aes_study",
     "rns",
     "cmf",
+    "search",
     "convergents",
     "float_pass",
     "cluster",

@@ -42,7 +42,6 @@ Deltas = Callable[[], Sequence[float | None]]
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
     if device.kind != "cpu":
-        yield _on_a_card(device, settings)
         return
     with cpu.limits(threads=1):
         yield _formulas(settings)
@@ -174,15 +173,6 @@ def _cores(settings: Settings) -> Iterator[Row]:
         yield Row(
             f"{work}, {n_threads} cores", "cpu", every, "walks/s", "one thread", one, target=target
         )
-
-
-def _on_a_card(device: Device, settings: Settings) -> Row:
-    count, depth = (10, 100) if settings.small(device) else (500, 1000)
-    with cpu.limits(threads=1):
-        host = _walks_per_second(count, depth, "cpu")
-    work = f"search of a family, exact delta at depth {depth}, host to host"
-    card = _walks_per_second(count, depth, str(device))
-    return Row(work, str(device), card, "walks/s", "one CPU thread", host)
 
 
 def _memory(settings: Settings) -> Iterator[Row]:

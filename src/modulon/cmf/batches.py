@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from modulon.device import registry
@@ -19,7 +19,7 @@ _WORTH_FORKING_STEPS = 30_000
 _WORTH_FORKING_SECONDS = 0.05  # about the same amount of work
 _LONG_GCD_DEPTH = 30_000  # from here on, one call of FLINT may take a second
 _MAX_BATCH = 4096
-_GPU_BATCH_STEPS = 1 << 18
+_GPU_BATCH_STEPS = 1 << 21
 _BESIDE_A_CARD = Forking(_WORTH_FORKING_SECONDS)
 
 _turn = threading.Lock()
@@ -45,9 +45,10 @@ def beside_a_card(work: Callable[[range], Result], count: int) -> list[Result]:
         return [result for _, result in Team().share([worker], range(count))]
 
 
-def map_items(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`beside_a_card`, an item at a time."""
-    parts = beside_a_card(lambda batch: [work(items[k]) for k in batch], len(items))
+    listed = list(items)
+    parts = beside_a_card(lambda batch: [work(listed[k]) for k in batch], len(listed))
     return [result for part in parts for result in part]
 
 

@@ -2,20 +2,21 @@
 
 p/q at depth N is exact. Delta also needs the distance to the value at depth 2N, but only to a few
 digits: the second half of the walk is multiplied in balls, whose precision is raised until those
-digits are certain.
+digits are certain. A GPU has the time to multiply that half exactly too.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from flint import arb, arb_mat, fmpq, fmpz_mat
+from flint import arb, arb_mat, fmpq, fmpz, fmpz_mat
 
 from modulon.cmf import convergence, products, rational
+from modulon.cmf.batches import map_items
 from modulon.cmf.limits import Limit
 from modulon.cmf.precision import working_precision
 from modulon.cmf.products import Factors, Route
@@ -61,9 +62,21 @@ def deltas(walks: Sequence[Prepared], depth: int, device: Device) -> list[Delta]
         return [0, depth] if without_tail else [0, depth, (3 * depth + 1) // 2, 2 * depth]
 
     def finish(walk: Walk, stretches: list[Factors]) -> Delta:
+        rows, fraction = _head(walk, depth, stretches[0])
+        value, tail = _Value(fraction.p, fraction.q), stretches[1:]
+        moves = partial(_moves, walk, depth, rows, value, tail) if tail else None
         with working_precision(_WORKING_BITS):
-            return _delta(walk, depth, stretches)
+            return _delta(walk, depth, value, moves)
 
+    def finish_reduced(walk: Walk, found: tuple[tuple[int, int], list[fmpz_mat]]) -> Delta:
+        value, corners = _Value(*map(fmpz, found[0])), found[1]
+        _check_denominator(walk, depth, value.q)
+        moves = partial(_exact_moves, value, corners) if corners else None
+        with working_precision(_WORKING_BITS):
+            return _delta(walk, depth, value, moves)
+
+    if isinstance(device, Gpu):
+        return _run(walks, cuts, partial(_values, device), finish_reduced, Delta, map_items)
     return _run(walks, cuts, partial(_factor_lists, device), finish, Delta)
 
 
@@ -74,13 +87,27 @@ def _factor_lists(device: Device, routes: Routes) -> Iterator[list[Factors]]:
 def _fractions(gpu: Gpu, routes: Routes) -> Iterator[tuple[int, int]]:
     from modulon.cmf.products_gpu import Stretch, fractions
 
-    def columns(walk: Walk) -> fmpz_mat:
-        return fmpz_mat([row[: 1 if walk.reads_one_column else 2] for row in walk.columns.tolist()])
-
-    stretches = [
-        Stretch(walk.step, 0, stop, walk.rows, columns(walk)) for walk, (_, stop) in routes
-    ]
+    stretches = [Stretch(walk.step, 0, cuts[1], walk.rows, _columns(walk)) for walk, cuts in routes]
     return iter(fractions(stretches, gpu))
+
+
+def _values(gpu: Gpu, routes: Routes) -> Iterator[tuple[tuple[int, int], list[fmpz_mat]]]:
+    """p/q at each walk's first cut; if it has more, its corners one step on and at those."""
+    from modulon.cmf.products_gpu import Stretch, matrices
+
+    later = [[cuts[1] + 1, *cuts[2:]] if cuts[2:] else [] for _, cuts in routes]
+    stretches = [
+        Stretch(walk.step, 0, stop, walk.rows, _columns(walk))
+        for (walk, _), stops in zip(routes, later, strict=True)
+        for stop in stops
+    ]
+    corners = iter(matrices(stretches, gpu))
+    for fraction, stops in zip(_fractions(gpu, routes), later, strict=True):
+        yield fraction, [next(corners) for _ in stops]
+
+
+def _columns(walk: Walk) -> fmpz_mat:
+    return fmpz_mat([row[: 1 if walk.reads_one_column else 2] for row in walk.columns.tolist()])
 
 
 def _run(
@@ -89,6 +116,7 @@ def _run(
     multiply: Callable[[Routes], Iterator[Product]],
     finish: Callable[[Walk, Product], Result],
     result: type[Result],
+    apply: Callable[..., Iterable[Result]] = map,
 ) -> list[Result]:
     walks, routes = list(walks), []
     for index, walk in enumerate(walks):
@@ -99,15 +127,16 @@ def _run(
                 walks[index] = error
     found = multiply(routes)
 
-    def outcome(walk: Prepared) -> Result:
+    def outcome(item: tuple[Prepared, Any]) -> Result:
+        walk, product = item
         if isinstance(walk, Walk):
             try:
-                return finish(walk, next(found))
+                return finish(walk, product)
             except WalkError as error:
                 walk = error
         return result(walk.status, step=walk.step, message=walk.message)
 
-    return [outcome(walk) for walk in walks]
+    return [*apply(outcome, ((walk, isinstance(walk, Walk) and next(found)) for walk in walks))]
 
 
 def _head(walk: Walk, depth: int, factors: Factors) -> tuple[fmpz_mat, fmpq]:
@@ -123,6 +152,16 @@ def _check_denominator(walk: Walk, depth: int, q: Any) -> None:
         raise WalkError("small_denominator", f"q is 0 at depth {depth}")
 
 
+class _Value(NamedTuple):
+    """A fraction that is known to be in lowest terms. An fmpq would take its gcd again."""
+
+    p: fmpz
+    q: fmpz
+
+    def ball(self) -> arb:
+        return arb(self.p) / self.q
+
+
 class _Moves(NamedTuple):
     """How far p/q moves from depth N to depths N + 1, 3N/2 and 2N; NaN where q is 0."""
 
@@ -131,12 +170,10 @@ class _Moves(NamedTuple):
     gap: arb
 
 
-def _delta(walk: Walk, depth: int, stretches: list[Factors]) -> Delta:
-    rows, value = _head(walk, depth, stretches[0])
+def _delta(walk: Walk, depth: int, value: _Value, tail: Callable[[], _Moves] | None) -> Delta:
     if walk.freezing_depth <= 2 * depth:
         raise WalkError("rational", f"the walk freezes at depth {walk.freezing_depth}")
-    has_tail = len(stretches) > 1 and walk.step.first_zero >= 2 * depth
-    moves = _moves(walk, depth, rows, value, stretches[1:]) if has_tail else None
+    moves = tail() if tail and walk.step.first_zero >= 2 * depth else None
     oscillates = walk.is_second_order and convergence.oscillates(walk)
     if moves and moves.gap.is_zero() and (moves.next.is_zero() or not oscillates):
         raise WalkError("rational", f"p/q is the same at depths {depth} and {2 * depth}")
@@ -155,21 +192,26 @@ def _delta(walk: Walk, depth: int, stretches: list[Factors]) -> Delta:
     error: arb = _error(walk.limit, value, gap) if walk.limit else gap
     result = replace(result, convergence_rate=-float(abs(error).log()) / depth)
     if moves and gap is not None:
-        if reason := _divergence(walk, depth, arb(value), moves, error):
+        if reason := _divergence(walk, depth, value.ball(), moves, error):
             return replace(result, status="not_converging", message=reason)
         result = replace(result, blind_delta=_exponent(gap, value))
-        if walk.is_second_order or not convergence.is_doubtful(arb(value), moves):
-            result = replace(result, value=_decimal(arb(value), moves))
+        if walk.is_second_order or not convergence.is_doubtful(value.ball(), moves):
+            result = replace(result, value=_decimal(value.ball(), moves))
         else:
             result = replace(result, message="p/q still moves by over 1% and may not converge")
     return replace(result, delta=_exponent(error, value))
 
 
-def _exponent(error: arb, value: fmpq) -> float:
+def _exponent(error: arb, value: _Value) -> float:
     return float(-1 - abs(error).log() / arb(value.q).log())
 
 
-def _moves(walk: Walk, depth: int, rows: fmpz_mat, value: fmpq, tail: list[Factors]) -> _Moves:
+def _exact_moves(value: _Value, corners: list[fmpz_mat]) -> _Moves:
+    ends = ((corner[0, 0], corner[1, corner.ncols() - 1]) for corner in corners)
+    return _Moves(*(arb(value.q * p - value.p * q) / (arb(q) * value.q) for p, q in ends))
+
+
+def _moves(walk: Walk, depth: int, rows: fmpz_mat, value: _Value, tail: list[Factors]) -> _Moves:
     one_column = walk.reads_one_column
     if one_column:  # then the leading digits of p/q cancel here, exactly, and not in the balls
         rows = fmpz_mat([[value.q, -value.p], [0, 1]]) * rows
@@ -194,15 +236,15 @@ def _moves(walk: Walk, depth: int, rows: fmpz_mat, value: fmpq, tail: list[Facto
         bits *= 4
 
 
-def _error(limit: Limit, value: fmpq, gap: arb | None) -> arb:
+def _error(limit: Limit, value: _Value, gap: arb | None) -> arb:
     """limit - p/q, to enough digits for delta."""
     expected = arb((1, -2 * value.q.bit_length())) if gap is None else abs(gap)
-    bits = max(0, math.ceil(float((abs(arb(value)).max(1) / expected).log_base(2)))) + 128
+    bits = max(0, math.ceil(float((abs(value.ball()).max(1) / expected).log_base(2)))) + 128
     allowed = _DECIMAL_TOLERANCE * arb(value.q).log()
     for _ in range(5):
         ball = limit.ball(bits)
         with working_precision(bits):
-            error = ball - arb(value)
+            error = ball - value.ball()
         if error.is_finite() and not error.is_zero() and error.rel_accuracy_bits() >= _CERTAIN_BITS:
             return error
         if limit.n_decimal_digits is not None and ball.is_finite():

@@ -17,6 +17,7 @@ TOPICS = (
     "aes",
     "rns",
     "cmf",
+    "search",
 )  # fmt: skip
 
 

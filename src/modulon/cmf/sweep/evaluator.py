@@ -17,7 +17,7 @@ from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
 from modulon.cmf.sweep import marks, screen
 from modulon.cmf.sweep.card.groups import Indices, Planner
-from modulon.cmf.sweep.card.verdicts_gpu import Shape, State, Verdicts
+from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.rows import RESULT_COLUMNS, Row
 from modulon.cmf.sweep.sources import Candidate
@@ -74,7 +74,7 @@ class Evaluator:
         plan = self.plan
         if not isinstance(self.device, Gpu):
             return 1, 4096
-        least = min(max(1, (1 << 18) // plan.depth), 4096)
+        least = min(max(1, (1 << 21) // plan.depth), 4096)
         if not _is_judged_on_the_card(plan) or self.device.target.on_cpu:
             return least, 4096
         # A thread has a gcd, so every size of walk in a batch should have some 30,000 members.
@@ -94,6 +94,10 @@ class Evaluator:
             outcome = self._best(kept.tolist(), floor)
         outcome.statuses["filtered"] += len(batch) - len(kept)
         return outcome
+
+    def rows(self, indices: list[int]) -> list[Row]:
+        """These walks by the exact pass alone, with their limits neither marked nor named."""
+        return self._measured({k: self.plan.source.candidate(self.plan.space[k]) for k in indices})
 
     def _every_row(self, batch: range) -> Outcome:
         source, space, candidates = self.plan.source, self.plan.space, {}
@@ -115,7 +119,7 @@ class Evaluator:
         return Outcome(rows, *_tally(rows))
 
     def _best(self, indices: list[int], floor: float) -> Outcome:
-        rows = self._rows(indices)
+        rows = self.rows(indices)
         usable = [row for row in rows if row["status"] == "ok" and row["delta"] >= floor]
         usable.sort(key=lambda row: -row["delta"])
         return Outcome(self._contenders(map(_marked, usable)), *_tally(rows))
@@ -126,9 +130,7 @@ class Evaluator:
 
     def _best_by_the_card(self, gpu: Gpu, indices: Indices, floor: float) -> Outcome:
         """Each row that is reported comes from the host, as do the statuses the card lacks."""
-        verdicts = Verdicts(gpu, Shape.of(self.plan), len(indices))
-        for group in self._planner.groups(indices):
-            verdicts.add(group)
+        verdicts = Verdicts(gpu, self._planner, indices)
         statuses, errors, kernel = verdicts.statuses(), [], last_kernel()
         host = Evaluator(self.plan, registry.host())
         rows = host._rechecked(verdicts, indices, floor)
@@ -149,7 +151,7 @@ class Evaluator:
 
         def recheck(claim: tuple[int, float, float]) -> Row:
             index, low, high = claim
-            [row] = self._rows([index])
+            [row] = self.rows([index])
             if row["status"] != "ok" or not low <= row["delta"] <= high:
                 raise VerificationError(
                     f"{verdicts.gpu} and the CPU disagree on walk {index}: the delta is "
@@ -181,9 +183,6 @@ class Evaluator:
             if not n_wanted:
                 break
         return contenders
-
-    def _rows(self, indices: list[int]) -> list[Row]:
-        return self._measured({k: self.plan.source.candidate(self.plan.space[k]) for k in indices})
 
     def _aim(self, candidates: dict[int, Candidate], target: Limit) -> None:
         """Gives each walk the initial values that lead to the target."""

@@ -60,19 +60,19 @@ class Planner:
     """Describes a plan's walks to the card. It keeps the templates from batch to batch."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+        self.plan = plan
         self._by_trajectory: dict[tuple[int, ...], Template] = {}
 
     @property
     def shares_templates(self) -> bool:
         """Whether most walks are likely to. A template grows fast with the number of axes."""
-        source = self._plan.source
+        source = self.plan.source
         is_small = isinstance(source, FieldSource) and len(source.field.axes) <= 3
         return is_small or isinstance(source, FamilySource)
 
     def groups(self, indices: Indices) -> Iterator[Group]:
         """A walk that is in no group is one for the host: a bad row, or one that is too large."""
-        source, alone = self._plan.source, np.ones(len(indices), bool)
+        source, alone = self.plan.source, np.ones(len(indices), bool)
         if len(indices) and isinstance(source, FamilySource | FieldSource):
             describe = self._family if isinstance(source, FamilySource) else self._field
             for group in describe(indices):
@@ -84,23 +84,23 @@ class Planner:
 
     @functools.cached_property
     def _family_template(self) -> Template:
-        assert isinstance(self._plan.source, FamilySource)
-        return templates.of_family(*self._plan.source.terms)
+        assert isinstance(self.plan.source, FamilySource)
+        return templates.of_family(*self.plan.source.terms)
 
     def _family(self, indices: Indices) -> Iterator[Group]:
-        assert isinstance(self._plan.source, FamilySource)
-        width = len(self._plan.source.names)
-        starts, scales, fit = _scaled(*spaces.coordinates(self._plan.space, indices, width))
+        assert isinstance(self.plan.source, FamilySource)
+        width = len(self.plan.source.names)
+        starts, scales, fit = _scaled(*spaces.coordinates(self.plan.space, indices, width))
         lines = np.zeros((len(indices), width + 2, 2), np.int32)
         lines[:, 0], lines[:, 1:-1, 0], lines[:, -1, 0] = 1, starts, scales
         fixed_reach = np.maximum(np.abs(starts).max(axis=1, initial=1), scales)
-        reaches = np.full(len(indices), 2 * self._plan.depth + 2), fixed_reach
+        reaches = np.full(len(indices), 2 * self.plan.depth + 2), fixed_reach
         return self._by_size([self._family_template], np.where(fit, 0, -1), lines, *reaches)
 
     def _field(self, indices: Indices) -> Iterator[Group]:
-        assert isinstance(self._plan.source, FieldSource)
-        n_axes = len(self._plan.source.field.axes)
-        tops, bottoms = spaces.coordinates(self._plan.space, indices, 2 * n_axes)
+        assert isinstance(self.plan.source, FieldSource)
+        n_axes = len(self.plan.source.field.axes)
+        tops, bottoms = spaces.coordinates(self.plan.space, indices, 2 * n_axes)
         starts, scales, fit = _scaled(tops[:, :n_axes], bottoms[:, :n_axes])
         directions = np.clip(tops[:, n_axes:], -_MAX_FACTOR, _MAX_FACTOR)
         slopes = directions * scales[:, None]
@@ -112,7 +112,7 @@ class Planner:
         found = self._of_trajectories([*map(tuple, directions[firsts].tolist())], counts.tolist())
         numbers = np.cumsum([template is not None for template in found]) - 1
         numbers[[template is None for template in found]] = -1
-        ends = np.abs(starts) + np.abs(slopes) * (2.0 * self._plan.depth + 1)
+        ends = np.abs(starts) + np.abs(slopes) * (2.0 * self.plan.depth + 1)
         reach = np.where(slopes != 0, ends, 1).max(axis=1)
         fixed_reach = np.maximum(np.where(slopes != 0, 1, ends).max(axis=1), scales)
         owners = np.where(fit, numbers[kinds], -1)
@@ -121,7 +121,7 @@ class Planner:
     def _of_trajectories(
         self, directions: list[tuple[int, ...]], counts: list[int]
     ) -> list[Template | None]:
-        source, known = self._plan.source, self._by_trajectory
+        source, known = self.plan.source, self._by_trajectory
         assert isinstance(source, FieldSource)
 
         def derive(number: int) -> Template | None:
@@ -137,7 +137,7 @@ class Planner:
         return found
 
     def _one_by_one(self, indices: Indices, places: Indices) -> Iterator[Group]:
-        plan = self._plan
+        plan = self.plan
 
         def derive(index: int) -> Template | None:
             _, walk, depth = plan.source.candidate(plan.space[index])
@@ -175,7 +175,7 @@ class Planner:
         bits += fixed_degrees[owners] * np.log2(fixed_reach)
         widths = np.searchsorted(LIMB_COUNTS, (bits + _SPARE_BITS) / 32)
         fit = (owners >= 0) & (widths < len(LIMB_COUNTS))
-        fit &= bits * self._plan.depth <= MAX_PRODUCT_BITS
+        fit &= bits * self.plan.depth <= MAX_PRODUCT_BITS
         keys = np.where(fit, 1 + widths + len(LIMB_COUNTS) * degrees[owners], 0)
         for key in np.flatnonzero(np.bincount(keys)[1:]).tolist():
             places = np.flatnonzero(keys == key + 1)

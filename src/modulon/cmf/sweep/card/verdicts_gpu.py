@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from modulon.cmf.limits import Limit
 from modulon.cmf.precision import working_precision
-from modulon.cmf.sweep.card.groups import LIMB_COUNTS, MAX_VARIABLES, Group, Indices
+from modulon.cmf.sweep.card.groups import LIMB_COUNTS, MAX_VARIABLES, Group, Indices, Planner
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.sources import FieldSource
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
@@ -82,14 +81,16 @@ class Shape(NamedTuple):
 class Verdicts:
     """Those of one batch. The bounds on the deltas stay on the card."""
 
-    def __init__(self, gpu: Gpu, shape: Shape, count: int) -> None:
-        self.gpu, self.shape = gpu, shape
+    def __init__(self, gpu: Gpu, planner: Planner, indices: Indices) -> None:
+        self.gpu, self.shape, count = gpu, Shape.of(planner.plan), len(indices)
         self.states = np.full(count, State.UNDECIDED, np.uint8)
         self.n_exact_tails = 0
         self.floors = gpu.empty(count, np.float64)
         self.ceilings = gpu.empty(count, np.float64)
+        for group in planner.groups(indices):
+            self._add(group)
 
-    def add(self, group: Group) -> None:
+    def _add(self, group: Group) -> None:
         """The walks' own arrays take an eighth of the free memory; p and q need the rest."""
 
         def judge(run: slice) -> None:
@@ -194,9 +195,10 @@ class _Walks:
 
     def _surveyed(self) -> NDArray[np.uint8]:
         shape, count, terms = self.shape, len(self.group), _n_terms(self.group)
-        run: Callable[..., None] = lambda kernel, *arguments: self._run(  # noqa: E731
-            self._survey, kernel, count, count, *arguments
-        )
+
+        def run(kernel: str, *arguments: object) -> None:
+            self._run(self._survey, kernel, count, count, *arguments)
+
         arrays = self._coefficients, self._states
         run("find_poles", shape.size**2, terms, shape.depth, shape.certain_depth, *arrays)
         if shape.is_second_order:

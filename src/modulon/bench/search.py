@@ -1,0 +1,109 @@
+"""Whole searches on a GPU, beside the same searches on all the cores."""
+
+import json
+import tempfile
+import time
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from modulon import cmf
+from modulon.bench.measure import Row, Settings, confirm
+from modulon.bench.memory import command_cost
+from modulon.cmf.batches import map_items
+from modulon.cmf.sweep.card.groups import Planner
+from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
+from modulon.cmf.sweep.evaluator import Evaluator
+from modulon.cmf.sweep.plan import Plan
+from modulon.device import cpu, registry
+from modulon.device.base import Device
+from modulon.device.gpu import Gpu
+
+_FAMILY = """
+family = { a = "a3*n^3 + a2*n^2 + a1*n + a0", b = "-b6*n^6 + b5*n^5 + b4*n^4" }
+[coefficients]
+a3 = { from = 30, to = 39 }
+a2 = { from = 46, to = 55 }
+a1 = { from = 22, to = 31 }
+a0 = { from = 1, to = 10 }
+b6 = { from = 1, to = 10 }
+each = { from = -4, to = 5 }
+"""
+_FIELD = """
+field = "zeta3"
+start = { each = { from = 1, to = 250 } }
+trajectory = { each = { from = 0, to = 3 } }
+"""
+_N_CHECKED = 10_000
+
+
+def rows(device: Device, settings: Settings) -> Iterator[Row]:
+    if not isinstance(device, Gpu):
+        return
+    small = settings.small(device)
+    family = _command("formulas of Apéry's degrees", _FAMILY, 1000, device, small)
+    yield Row(*family, target=None if small else 400_000)
+    field = _command("starts and trajectories of zeta3", _FIELD, 500, device, small)
+    yield Row(*field, target=20 * field[-1] if cpu.threads() == 16 and not small else None)
+    yield _deltas(device, small)
+
+
+def _command(
+    what: str, search: str, depth: int, gpu: Gpu, small: bool
+) -> tuple[str, str, float, str, str, float]:
+    """The check comes first, so the command finds its kernels in the compiler's cache."""
+    search = ("depth = 20\nsample = 200" if small else f"depth = {depth}") + search
+    keys = tomllib.loads(search)
+    plan = Plan.of(keys)
+    work = f"modulon search --top 100 of {plan.space.count:,} {what}, depth {plan.depth}"
+    sample = keys | {"sample": min(plan.space.count, _N_CHECKED), "top": 100}
+    confirm(_agrees_with_the_cpu(Plan.of(sample), gpu), work)
+
+    started = time.perf_counter()
+    best_of_sample = next(cmf.search(device="cpu", **sample))
+    on_the_cores = sample["sample"] / (time.perf_counter() - started)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "search.toml")
+        path.write_text(search)
+        printed, seconds, _ = command_cost("search", path, "--top", 100, "--json", "--device", gpu)
+    confirm(json.loads(printed)[0]["delta"] >= best_of_sample["delta"], work)
+    peer = f"{cpu.threads()} cores, on {sample['sample']:,} of them"
+    return work, str(gpu), plan.space.count / seconds, "walks/s", peer, on_the_cores
+
+
+def _agrees_with_the_cpu(plan: Plan, gpu: Gpu) -> bool:
+    """Each status is FLINT's, and each delta within the card's bounds. It must decide 99%."""
+    indices = np.arange(plan.space.count)
+    verdicts, host = Verdicts(gpu, Planner(plan), indices), Evaluator(plan, registry.host())
+    floors, ceilings = map(gpu.download, (verdicts.floors, verdicts.ceilings))
+
+    def agrees(index: int) -> bool:
+        [row] = host.rows([index])
+        if row["status"] != State(verdicts.states[index]).name.lower():
+            return False
+        return row["delta"] is None or bool(floors[index] <= row["delta"] <= ceilings[index])
+
+    decided = indices[verdicts.states != State.UNDECIDED].tolist()
+    return len(decided) >= 0.99 * len(indices) and all(map_items(agrees, decided))
+
+
+def _deltas(gpu: Gpu, small: bool) -> Row:
+    """Here the host still prepares each formula and writes out its limit."""
+    count, depth = (20, 20) if small else (4000, 1000)
+    formulas = [
+        (f"34*n**3 + 51*n**2 + {27 + k // 10}*n + {5 + k % 10}", "-n**6") for k in range(count)
+    ]
+
+    def timed(device: str) -> tuple[Any, float]:
+        started = time.perf_counter()
+        return cmf.deltas(formulas, depth, device=device), count / (time.perf_counter() - started)
+
+    work = f"cmf.deltas of {count:,} formulas, depth {depth}, host to host"
+    expected, on_the_cores = timed("cpu")
+    confirm(timed(str(gpu))[0] == expected, work)
+    return Row(
+        work, str(gpu), timed(str(gpu))[1], "walks/s", f"{cpu.threads()} cores", on_the_cores
+    )

@@ -1,0 +1,182 @@
+"""Ranked searches on a GPU, held to the CPU's rows."""
+
+import json
+
+import numpy as np
+import pytest
+
+import modulon
+from modulon import cmf
+from modulon.cmf.sweep.card import groups
+from modulon.cmf.sweep.card.groups import Planner
+from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
+from modulon.cmf.sweep.evaluator import Evaluator, repays_a_gpu
+from modulon.cmf.sweep.plan import Plan
+from modulon.device import registry
+
+HALVES = {"each": {"from": -3, "to": 3, "step": "1/2"}}
+NEIGHBOURS = {"field": "zeta3", "start": HALVES, "trajectory": {"each": range(-1, 2)}}
+QUADRATIC = {"a": "a2*n^2 + a1*n + a0", "b": "b2*n^2 + b1*n + b0"}
+LINEAR = {"a": "a1*n + a0", "b": "b2*n^2 + b1*n"}
+EVERY_STATUS = {"ok", "pole", "rational", "not_converging"}
+
+# The keys of each search, and statuses that the card must give without help.
+SEARCHES = {
+    "a family": (
+        {"family": QUADRATIC, "coefficients": {"each": range(-2, 3)}},
+        {"ok", "rational", "not_converging"},
+    ),
+    "the edge of oscillation": (
+        {
+            "family": {"a": "4*n + a0", "b": "-4*n^2 + b1*n + b0"},
+            "coefficients": {"a0": [0, 2, 4], "b1": [-4, 0, 4], "b0": range(-6, 7)},
+        },
+        {"ok", "not_converging"},
+    ),
+    "rational functions": (
+        {"family": {"a": "(a1*n + a0)/(n + c)", "b": "(n^2 + b0)/d"}, "coefficients": HALVES},
+        EVERY_STATUS,
+    ),
+    "a limit": (
+        {"family": LINEAR, "coefficients": {"b2": [-1, 1], "each": range(4)}, "limit": "4/pi"},
+        {"ok", "not_converging"},
+    ),
+    "a field": (NEIGHBOURS, {"ok", "pole", "rational"}),
+    "another column": (
+        NEIGHBOURS | {"projection": [[2, 2], [3, 3]], "initial_values": [[1, 2], [3, "1/2"]]},
+        {"ok", "pole", "rational"},
+    ),
+    "two columns": (NEIGHBOURS | {"projection": [[1, 0], [0, 1]]}, EVERY_STATUS),
+    "the inverse transpose": (NEIGHBOURS | {"inverse_transpose": True, "column": 0}, {"ok"}),
+    "3 x 3 steps": (
+        {
+            "field": "4F3_z1",
+            "start": {"each": [1, "3/2", 4]},
+            "trajectory": {"x0": 1, "y0": 1, "each": [0, 1]},
+            "sample": 30,
+        },
+        {"ok", "pole"},
+    ),
+}
+
+
+def judged(keys, gpu):
+    """The card's verdicts, after holding each to the CPU's row."""
+    plan, card = Plan.of({"depth": 24, "sample": 250} | keys), registry.get(gpu)
+    indices = np.arange(plan.space.count)
+    verdicts = Verdicts(card, Planner(plan), indices)
+    floors, ceilings = map(card.download, (verdicts.floors, verdicts.ceilings))
+    decided = indices[verdicts.states != State.UNDECIDED].tolist()
+    for index, row in zip(decided, Evaluator(plan, registry.host()).rows(decided), strict=True):
+        assert State(verdicts.states[index]).name.lower() == row["status"], row
+        if row["status"] == "ok":
+            assert floors[index] <= row["delta"] <= ceilings[index] < floors[index] + 1e-5, row
+    return verdicts
+
+
+def outcome(keys, device, floor=-np.inf):
+    plan = Plan.of({"depth": 24} | keys)
+    rows, statuses, errors = Evaluator(plan, registry.get(device)).outcome(
+        range(plan.space.count), floor
+    )
+    return rows, +statuses, errors
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_statuses_and_deltas_are_those_of_the_cpu(gpu, name):
+    keys, statuses = SEARCHES[name]
+    verdicts = judged(keys, gpu)
+    assert statuses <= verdicts.statuses().keys()
+    least = 0.5 if "inverse_transpose" in keys else 0.85  # there the host confirms each pole
+    assert verdicts.statuses().total() >= least * len(verdicts.states)
+
+
+def test_a_tail_that_floats_cannot_follow_is_walked_exactly(gpu):
+    """q is the solution of the recurrence that shrinks, so rounding errors outgrow it."""
+    keys = {"field": {"x": [[0, -100], [1, 101]]}, "start": {"x": range(4)}, "trajectory": [[1]]}
+    unstable = judged(keys | {"initial_values": [[1, 0], [1, 1]]}, gpu)
+    assert (unstable.n_exact_tails, unstable.statuses().total()) == (4, 4)
+    assert judged(keys, gpu).n_exact_tails == 0
+
+
+def test_entries_of_many_limbs(gpu):
+    coefficients = {"c": [1, -7, 2**31 - 2, 2**31, -(10**40), "1/2147483648", 10**400]}
+    keys = {"family": {"a": "c*n^3 + 1", "b": "n^6 + c^3"}, "coefficients": coefficients}
+    verdicts = judged(keys | {"depth": 6, "sample": None}, gpu)
+    assert (verdicts.states != State.UNDECIDED).tolist() == [True] * 6 + [False]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"family": LINEAR, "coefficients": {"each": range(-1, 3)}, "depth": 60},
+        {"family": LINEAR, "coefficients": {"each": range(-1, 3)}, "filter": True},
+        {"family": LINEAR, "coefficients": {"each": [1, 2]}, "limit": "1.273239544735"},
+        {"family": LINEAR, "coefficients": {"each": [1]}, "filter": {"near": "E"}},
+        {"family": {"a": "2*n + 1 + 0*c", "b": "n^2"}, "coefficients": {"c": range(30)}},
+        {"field": "zeta3", "start": {"each": range(5)}, "trajectory": [(1, 1), (0, 0), (2000, 0)]},
+    ],
+    ids=["rational limits", "filtered", "too few digits", "none kept", "ties", "errors"],
+)
+def test_the_best_rows_are_those_of_the_cpu(gpu, keys):
+    expected = outcome(keys | {"top": 7}, "cpu")
+    assert outcome(keys | {"top": 7}, gpu) == expected
+    for row in expected[0][2:3]:
+        above = outcome(keys | {"top": 7}, "cpu", row["delta"])
+        assert outcome(keys | {"top": 7}, gpu, row["delta"]) == above
+
+
+def test_the_command_prints_the_same_on_a_card(gpu, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(groups, "MAX_ALONE", 2)
+    formulas = (
+        "a,b,limit,depth\n2*n+1,n^2,,\n2*n+1,n^2,4/pi,\n2,n^2,,\nn+1,n,,9\n1,1/(n-3),,\n(,1,,"
+    )
+    (tmp_path / "formulas.csv").write_text(formulas)
+    (tmp_path / "search.toml").write_text('formulas = "formulas.csv"\ndepth = 24')
+    command = "search", tmp_path / "search.toml", "--top", 3, "--device"
+    assert cli(*command, gpu) == cli(*command, "cpu")
+    status, out, errors = cli(*command, gpu, "--json", "--verbose")
+    assert (status, len(json.loads(out))) == (0, 3)
+    assert f"on {registry.get(gpu)}" in errors
+
+
+def test_every_row_is_that_of_the_cpu(gpu):
+    keys = NEIGHBOURS | {"sample": 40, "depth": 24}
+    assert [*cmf.search(device=gpu, **keys)] == [*cmf.search(device="cpu", **keys)]
+
+
+def test_a_wrong_delta_from_the_card_stops_the_search(gpu, monkeypatch):
+    best = Verdicts.best
+
+    def spoiled(self, count):
+        places, floors, ceilings = best(self, count)
+        return places, floors + 1e-9, ceilings + 1e-9
+
+    monkeypatch.setattr(Verdicts, "best", spoiled)
+    keys = {"family": LINEAR, "coefficients": {"each": [1, 2]}, "depth": 24}
+    with pytest.raises(modulon.VerificationError, match="and the CPU disagree on walk"):
+        list(cmf.search(top=2, device=gpu, **keys))
+
+
+def test_a_batch_shrinks_when_memory_runs_out(gpu, monkeypatch):
+    card, refused = registry.get(gpu), []
+    allocate = card._allocate
+
+    def scarce(nbytes):
+        if nbytes > 100_000:
+            refused.append(nbytes)
+            raise MemoryError
+        return allocate(nbytes)
+
+    keys = SEARCHES["a family"][0]
+    expected = judged(keys, gpu).states
+    monkeypatch.setattr(card, "_allocate", scarce)
+    assert (judged(keys, gpu).states == expected).all()
+    assert refused
+
+
+def test_auto_takes_a_card_only_for_a_long_ranked_search():
+    keys = {"family": LINEAR, "coefficients": {"each": range(100)}}
+    assert repays_a_gpu(Plan.of(keys | {"top": 10}))
+    assert not repays_a_gpu(Plan.of(keys))
+    assert not repays_a_gpu(Plan.of(keys | {"top": 10, "sample": 100}))
