@@ -77,7 +77,8 @@ SAMPLES = {
 }
 
 
-def damaged(text, draw):
+def with_other_tokens(text, draw):
+    """Replacing whole tokens, and not bytes, gets past the syntax to the checks of the values."""
     tokens = re.findall(r'"[^"\n]*"|\[[^\[\]\n]*\]|\{[^{}\n]*\}|\w+|\W', text)
     tokens = re.findall(r'"[^"\n]*"|\w+|\W', text) if draw.random() < 0.6 else tokens
     for _ in range(draw.choice([1, 1, 1, 2, 3])):
@@ -92,7 +93,7 @@ def test_a_damaged_file_is_read_or_refused(kind, tmp_path):
     path.write_text(text)
     assert list(read(path))
     for _ in range(ROUNDS):
-        path.write_text(damaged(text, draw), "utf-8")
+        path.write_text(with_other_tokens(text, draw), "utf-8")
         with suppress(OSError, TypeError, ValueError):  # what the command line prints as one line
             for row in islice(read(path), 4):
                 assert isinstance(row, str) or (row["status"] == "ok") == (row["delta"] is not None)

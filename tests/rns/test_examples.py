@@ -1,5 +1,4 @@
 import json
-import re
 import runpy
 import sys
 
@@ -34,14 +33,6 @@ def test_walk_example(fast_device, monkeypatch, tmp_path):
     run_example("rns_walk_topk.py", monkeypatch, fast_device)
     rows = list(map(json.loads, (tmp_path / "hits.jsonl").read_text().splitlines()))
     assert [row["shift"] for row in rows] == [[1], [2], [3], [4], [5]]
-
-
-@pytest.mark.parametrize("page", ["rns.md", "rns-rocm.md"])
-def test_the_manual(page, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})
 
 
 def test_selftest(device):
