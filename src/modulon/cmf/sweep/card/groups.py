@@ -36,7 +36,7 @@ _MAX_TEMPLATES_KEPT = 4096
 
 @dataclass(frozen=True)
 class Group:
-    """Walks whose steps have about one degree, and fit one number of limbs."""
+    """Walks whose steps fit one number of limbs."""
 
     places: Indices
     """Where each walk is in the batch."""
@@ -176,16 +176,17 @@ class Planner:
         widths = np.searchsorted(LIMB_COUNTS, (bits + _SPARE_BITS) / 32)
         fit = (owners >= 0) & (widths < len(LIMB_COUNTS))
         fit &= bits * self.plan.depth <= MAX_PRODUCT_BITS
-        keys = np.where(fit, 1 + widths + len(LIMB_COUNTS) * degrees[owners], 0)
-        for key in np.flatnonzero(np.bincount(keys)[1:]).tolist():
-            places = np.flatnonzero(keys == key + 1)
+        for width in np.flatnonzero(np.bincount(widths[fit])).tolist():
+            places = np.flatnonzero(fit & (widths == width))
+            if len(shared) > 1:  # neighbouring threads should have the same template
+                places = places[np.argsort(owners[places], kind="stable")]
             used = np.bincount(owners[places]) > 0
             yield Group(
                 places,
                 (np.cumsum(used) - 1)[owners[places]],
-                lines if len(places) == len(lines) else lines[places],
+                lines.take(places, axis=0),
                 [shared[number] for number in np.flatnonzero(used).tolist()],
-                LIMB_COUNTS[key % len(LIMB_COUNTS)],
+                LIMB_COUNTS[width],
             )
 
 

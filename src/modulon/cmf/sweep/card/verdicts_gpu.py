@@ -156,13 +156,12 @@ class _Walks:
 
     def judged(self) -> NDArray[np.uint8]:
         states = self._surveyed()
-        for state in (State.HAS_TAIL, State.NEEDS_EXACT_TAIL):
-            if not len(chosen := np.flatnonzero(states == state)):
-                continue
+        if len(chosen := np.flatnonzero(states >= State.HAS_TAIL)):
             for members, product in exact.products(self._gathered(chosen), self.shape.depth):
-                fractions = self._reduced(chosen[members], product)
-                if state == State.NEEDS_EXACT_TAIL:
-                    self._walk_the_tail(chosen[members], fractions)
+                owners = chosen[members]
+                fractions = self._reduced(owners, product)
+                if len(unsure := np.flatnonzero(states[owners] == State.NEEDS_EXACT_TAIL)):
+                    self._walk_the_tail(fractions, unsure, self._gathered(owners[unsure]))
                 self._judge(fractions)
         return self.gpu.download(self._states)
 
@@ -232,16 +231,16 @@ class _Walks:
         )
         return _Fractions(self._indices(owners), integers, floats)
 
-    def _walk_the_tail(self, owners: Indices, fractions: _Fractions) -> None:
+    def _walk_the_tail(self, fractions: _Fractions, unsure: Indices, walks: exact.Walks) -> None:
         """The moves from exact p and q at the later depths, with no shortcut."""
-        shape, walks = self.shape, self._gathered(owners)
-        self.n_exact_tails += len(owners)
+        shape = self.shape
+        self.n_exact_tails += len(unsure)
         depths = {_GAP: 2 * shape.depth}
         if shape.is_second_order or shape.limit:
             depths[_HALFWAY] = (3 * shape.depth + 1) // 2
         for place, depth in depths.items():
             for members, later in exact.products(walks, depth):
-                self._subtract(fractions, members, later, self._moves, place)
+                self._subtract(fractions, unsure[members], later, self._moves, place)
 
     def _subtract(
         self, fractions: _Fractions, members: Indices, later: DeviceArray, moves: Any, place: int
