@@ -1,5 +1,8 @@
 """Inputs and the reference's answers for the transform tests."""
 
+import pickle
+from functools import cache
+
 import numpy as np
 
 from modulon import ntt
@@ -20,5 +23,12 @@ def elements(shape, p=P, seed=0):
 
 def assert_as_reference(operation, device, *arguments, **keywords):
     found = operation(*arguments, device=device, **keywords)
-    expected = operation(*arguments, device="python", **keywords)
-    np.testing.assert_array_equal(found, expected, strict=True)
+    call = pickle.dumps((operation, arguments, keywords))
+    np.testing.assert_array_equal(found, _in_python(call), strict=True)
+
+
+@cache
+def _in_python(call):
+    """Worked out once for all the devices."""
+    operation, arguments, keywords = pickle.loads(call)
+    return operation(*arguments, device="python", **keywords)

@@ -119,26 +119,19 @@ def test_many_passes(fast_device, p, lengths, monkeypatch):
     assert np.array_equal(modulon.to_host(there), data)
 
 
-@pytest.mark.parametrize("p", FIELDS)
-def test_longest_pass_of_a_large_card(gpu, p, monkeypatch):
-    card = registry.get(gpu)
-    if card.target.on_cpu:
-        monkeypatch.setattr(card, "max_shared_bytes", 128 << 10)
-    for shape in [(1024, 3), (1024,)]:
-        assert_as_reference(ntt.forward, gpu, elements(shape, p), modulus=p, offset=7)
-    data = elements(1 << 20, p)
-    assert np.array_equal(ntt.inverse(data, modulus=p, device=gpu), ntt.inverse(data, modulus=p))
+@pytest.mark.parametrize(("p", "shape"), [(P, (1024,)), (P, (128, 3)), (ntt.BABYBEAR, (1 << 13,))])
+def test_long_passes_in_each_layout(long_passes, p, shape):
+    assert_as_reference(ntt.forward, long_passes, elements(shape, p), modulus=p, offset=7)
 
 
 @pytest.mark.parametrize("p", FIELDS)
-def test_inputs_that_make_the_largest_sums(fast_device, p):
+def test_inputs_that_make_the_largest_sums(long_passes, p):
     """Square waves at every frequency, and in both phases, between the extreme words."""
-    size = 512 if fast_device != "cpu" else 1024
-    waves = (np.arange(size)[:, None] >> np.arange(11)) & 1
+    waves = (np.arange(1024)[:, None] >> np.arange(11)) & 1
     extremes = [(0, p - 1), (p - 1, 0), (0, (p - 2) % 2**32), (p - 2, 1)]
     data = np.hstack([np.array(pair, np.uint64)[waves] for pair in extremes])
-    assert_as_reference(ntt.forward, fast_device, data, modulus=p, offset=p // 2)
-    assert_as_reference(ntt.inverse, fast_device, data, modulus=p)
+    assert_as_reference(ntt.forward, long_passes, data, modulus=p, offset=p // 2)
+    assert_as_reference(ntt.inverse, long_passes, data, modulus=p)
 
 
 @given(
@@ -151,6 +144,18 @@ def test_inputs_that_make_the_largest_sums(fast_device, p):
 def test_random_calls(fast_device, operation, p, shape, convention, offset):
     keywords = {"modulus": p, "axis": 1, "convention": convention, "offset": offset}
     assert_as_reference(operation, fast_device, elements(shape, p, seed=offset), **keywords)
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize("p", FIELDS)
+@pytest.mark.parametrize("shape", [(1, 1), (1, 8), (2, 4, 3), (1, 512), (9, 128)])
+def test_short_host_arrays_with_no_device_named(operation, p, shape):
+    data, keywords = elements(shape, p), {"modulus": p, "axis": 1, "offset": 5}
+    for form in (data, np.asfortranarray(data)):
+        assert_as_reference(operation, None, form, **keywords)
+    data.flat[-1] = p
+    with pytest.raises(ValueError, match=f"is {p};"):
+        operation(data, **keywords)
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2, 3, -1, -4])

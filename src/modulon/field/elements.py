@@ -1,6 +1,6 @@
 """Reading callers' field elements. Anything but an integer below the modulus is refused."""
 
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ def read(call: Call, data: Any, name: str, *, check: bool = True, late: bool = F
     With `late`, a GPU's verdict is read as the call ends, so that the card need not stand idle: the
     call must then be safe on any words, and change nothing of the caller's.
     """
-    if type(data) is np.ndarray and data.dtype is _WORD and _quickly_below_p(data):
+    if _quickly_below_p(data):
         return data
     array = integers(call, data, name, P)
     if check and late and isinstance(array, DeviceArray) and array.dtype == _WORD and array.size:
@@ -36,8 +36,10 @@ def read(call: Call, data: Any, name: str, *, check: bool = True, late: bool = F
     return _as_words(array, name)
 
 
-def _quickly_below_p(words: NDArray[Any]) -> bool:
+def _quickly_below_p(words: object) -> TypeGuard[NDArray[np.uint64]]:
     """A test that costs less than a launch: a word of p or more has four bytes of all ones."""
+    if type(words) is not np.ndarray or words.dtype is not _WORD:
+        return False
     return words.size <= _QUICK_ELEMENTS and b"\xff\xff\xff\xff" not in words.tobytes()
 
 
@@ -89,6 +91,8 @@ def _from_objects(items: NDArray[Any], name: str, modulus: int) -> NDArray[np.ui
 
 def require_below(array: Array, modulus: int, name: str) -> None:
     """Raise a ValueError that names the first entry outside [0, modulus), if there is one."""
+    if modulus == P and _quickly_below_p(array):
+        return
     if array.size and not _all_below(array, modulus):
         refuse_first_outside(array, modulus, name)
 

@@ -1,5 +1,7 @@
 """Launches the CPU kernels."""
 
+import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -24,7 +26,6 @@ def _modulus(p: int) -> NDArray[np.uint32]:
     return montgomery_constants([p])
 
 
-@lru_cache(maxsize=512)
 def _packed(step: Pass) -> NDArray[np.uint64]:
     shape = step.log_length, step.log_blocks, step.root, step.twist
     return np.array([*shape, step.twiddles is not None, *(step.twiddles or Twiddles())], np.uint64)
@@ -37,6 +38,27 @@ def _for_field(field: Field, kernel: str) -> tuple[str, tuple[object, ...]]:
     return f"small_prime_{kernel}", (_modulus(field.p),)
 
 
+@lru_cache(maxsize=512)
+def launcher(
+    step: Pass, target_shape: tuple[int, int, int], source_rows: int, n_threads: int
+) -> Callable[[Any, Any], None]:
+    """What runs a pass from a source to a target."""
+    size, word_bytes = math.prod(target_shape), step.field.dtype.itemsize
+    least, most = _GRAIN_BYTES
+    grain_bytes = min(max(size * word_bytes // (4 * n_threads), least), most)
+    tiles = max(grain_bytes // (_TILE_BYTES << step.log_length), 1)
+    name, modulus = _for_field(step.field, "pass")
+    kernel, count, grain = f"ntt.{name}", size >> step.log_length, tiles * _TILE_BYTES // word_bytes
+    width, filled = step.stride * target_shape[2], source_rows // step.stride >> step.log_blocks
+    arguments = width, filled, _packed(step), *modulus
+
+    def launch(source: Any, target: Any) -> None:
+        if cpu.launch(kernel, count, source, target, *arguments, grain=grain):
+            raise MemoryError("there is no memory left for a transform's workspace")
+
+    return launch
+
+
 class CpuKernels:
     """The `Kernels` of the ``cpu`` device."""
 
@@ -47,15 +69,7 @@ class CpuKernels:
         return even_split(log_size, max(count, 2 if few_columns else 1))
 
     def run_pass(self, step: Pass, source: Any, target: Any, fault: Any = None) -> None:
-        least, most = _GRAIN_BYTES
-        grain_bytes = min(max(target.nbytes // (4 * cpu.threads()), least), most)
-        tiles = max(grain_bytes // (_TILE_BYTES << step.log_length), 1)
-        name, modulus = _for_field(step.field, "pass")
-        width, filled = step.stride * target.shape[2], source.shape[1] // step.stride
-        arguments = source, target, width, filled >> step.log_blocks, _packed(step), *modulus
-        grain = tiles * _TILE_BYTES // target.itemsize
-        if cpu.launch(f"ntt.{name}", target.size >> step.log_length, *arguments, grain=grain):
-            raise MemoryError("there is no memory left for a transform's workspace")
+        launcher(step, target.shape, source.shape[1], cpu.threads())(source, target)
 
     def resize(self, source: Any, target: Any, lines: Lines, prime: int | None) -> None:
         arrays = source, source.itemsize, target, target.itemsize

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from modulon.device import arrays
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Gpu
-from modulon.ntt import plan, reference
+from modulon.ntt import cpu, plan, reference
 from modulon.ntt.cpu import CpuKernels
 from modulon.ntt.fields import Field
 from modulon.ntt.gpu import GpuKernels
@@ -78,6 +78,30 @@ def transform(
         refuse()
     if result is not target:
         copy_rows(device, result, target)
+
+
+def short_transform(
+    field: Field, source_rows: int, shape: tuple[int, int, int], inverse: bool, offset: int
+) -> Callable[[Any], Any] | None:
+    """`transform` into a new array on one CPU thread, with all its planning done beforehand.
+
+    None if the source would have to be padded, or a third pass would need scratch.
+    """
+    batch, size, width = shape
+    lengths = CpuKernels().split(field, size.bit_length() - 1, batch * width)
+    if len(lengths) > 2 or source_rows < size >> lengths[0]:
+        return None
+    steps = zip(plan.passes(field, lengths, inverse, offset), (source_rows, size), strict=False)
+    launches, dtype = [cpu.launcher(step, shape, rows, 1) for step, rows in steps], field.dtype
+
+    def run(source: Any) -> Any:
+        target = np.empty(shape, dtype)
+        for launch in launches:
+            launch(source, target)
+            source = target
+        return target
+
+    return run
 
 
 def _like(device: Device, array: Any, dtype: DTypeLike) -> Any:

@@ -42,8 +42,11 @@ def as_words(array: Array, axis: int, name: str) -> Any:
         raise TypeError(f"{name} has type {array.dtype}; on a GPU it must have 32 or 64 bits")
     else:
         array = array.astype(f"u{max(array.dtype.itemsize, 4)}")
-    shape = array.shape
-    return array.reshape(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+    return array.reshape(folded(array.shape, axis))
+
+
+def folded(shape: tuple[int, ...], axis: int) -> tuple[int, int, int]:
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
 def runs_that_fit(device: Device, result: Array, count: int, item_bytes: int) -> list[slice]:

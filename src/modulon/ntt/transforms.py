@@ -1,18 +1,22 @@
 """The forward and inverse transforms, and low-degree extension."""
 
+import math
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
 
-from modulon.device import arrays
+from modulon.device import arrays, registry
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import DeviceArray
-from modulon.device.streaming import map_rows
+from modulon.device.streaming import is_ready, map_rows
 from modulon.field import elements
 from modulon.ntt import engine, fields, operands
 from modulon.ntt.fields import GOLDILOCKS, Field
+
+_SHORT_ELEMENTS = 1 << 14
 
 
 def forward(
@@ -104,6 +108,14 @@ def _apply(
         offset = fields.integer(offset, "offset")
     shift = field.coset_offset(offset)
     axis, blowup = fields.integer(axis, "axis"), fields.integer(blowup, "blowup")
+    if type(data) is np.ndarray and data.dtype is field.dtype and out is None and device is None:
+        host = registry.host()
+        run = _short(operation, field, data.shape, axis, shift, blowup, name, host.kind)
+        if run and is_ready(data, host):
+            if check:
+                elements.require_below(data, field.p, name)
+            return run(data)
+
     with Call(data, device) as call:
         array = elements.integers(call, data, name, field.p)
         axis, shape = _result_shape(field, array.shape, axis, blowup, name)
@@ -132,6 +144,29 @@ def _apply(
         if target.size:
             _in_pieces(where, compute, source, target)
         return call.result(result) if out is None else out
+
+
+@lru_cache(maxsize=256)
+def _short(
+    operation: str,
+    field: Field,
+    given: tuple[int, ...],
+    axis: int,
+    shift: int,
+    blowup: int,
+    name: str,
+    host: str,
+) -> Callable[[Any], Any] | None:
+    """The operation on a small host array, whose general route would cost more than its kernels."""
+    axis, wanted = _result_shape(field, given, axis, blowup, name)
+    if host != "cpu" or not 0 < math.prod(wanted) <= _SHORT_ELEMENTS:
+        return None
+    source, target, rows = operands.folded(given, axis), operands.folded(wanted, axis), given[axis]
+    last = engine.short_transform(field, rows, target, operation == "inverse", shift)
+    if operation != "extend":
+        return last and (lambda data: last(data).reshape(wanted))
+    first = engine.short_transform(field, rows, source, True, 1)
+    return first and last and (lambda data: last(first(data)).reshape(wanted))
 
 
 @lru_cache(maxsize=256)
