@@ -6,6 +6,7 @@ import pytest
 
 from modulon.device import registry
 from modulon.rns import exact, limbs
+from modulon.rns.crt_gpu import has_tensor_cores
 from modulon.rns.exact import gcd_gpu, schedule, survey_gpu
 
 APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
@@ -121,8 +122,10 @@ def reduced(p, q):
 
 def reduces(card, pairs):
     words = limbs.from_ints([x for pair in pairs for x in pair]).words
-    found = exact.lowest_terms(card.upload(words).reshape(len(pairs), 2, -1))
-    assert exact.to_ints(found).tolist() == [reduced(*pair) for pair in pairs]
+    integers = card.upload(words).reshape(len(pairs), 2, -1)
+    for on_tensor_cores in {False, has_tensor_cores(card.target)}:
+        found = exact.to_ints(exact.lowest_terms(integers, on_tensor_cores))
+        assert found.tolist() == [reduced(*pair) for pair in pairs], on_tensor_cores
 
 
 def random_fractions(seed, count, bits):
@@ -154,6 +157,17 @@ def test_fractions_whose_divsteps_are_far_from_typical(card):
     reduces(card, [*pairs, (odd, odd), (odd, -odd), (1, odd), (odd, 0), (0, -odd)])
 
 
+def test_words_that_pass_a_carry_along(card):
+    """As balanced bytes, these are runs of the largest digit and of the smallest."""
+    runs = [int("7f" * n, 16) + d for n in (4, 40, 400, 1200) for d in (0, 1, 2)]
+    reduces(card, [(x * sign, y) for x in runs for y in runs for sign in (1, -1)])
+    agree(card, [([[[1]]], 0, [[y]], [[x]]) for x in runs for y in (1, -1, 256, 3, runs[4])], 2)
+
+
+def test_very_long_fractions(card):
+    reduces(card, random_fractions(4, 10, 40_000))
+
+
 def test_long_fractions_take_several_launches(card, monkeypatch):
     monkeypatch.setattr(gcd_gpu, "_LIMB_PASSES", 500)
     reduces(card, random_fractions(1, 40, 2500))
@@ -171,7 +185,7 @@ def test_batches_fit_the_free_memory(card, monkeypatch):
 
 
 def test_batches_shrink_when_memory_runs_out(card, monkeypatch):
-    allocate, most = card.empty, 40_000
+    allocate, most = card.empty, 120_000
 
     def scarce(shape, dtype):
         array = allocate(shape, dtype)
@@ -180,8 +194,8 @@ def test_batches_shrink_when_memory_runs_out(card, monkeypatch):
         return array
 
     monkeypatch.setattr(card, "empty", scarce)
-    assert len(agree(card, apery_walks(range(200)), 30)) > 1
-    reduces(card, random_fractions(3, 130, 500))
+    assert len(agree(card, apery_walks(range(600)), 30)) > 1
+    reduces(card, random_fractions(3, 330, 500))
     most = 10_000
     with pytest.raises(MemoryError):
         reduces(card, [(3**2000, 3)])

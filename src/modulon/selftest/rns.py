@@ -106,7 +106,9 @@ def _exact_walks(device: Device) -> None:
         ((_, product),) = exact.products(walks, depth, method)
         expect(f"the walk by {method}", exact.to_ints(product).tolist(), [[[p + 5 * q], [q]]])
     reduced = [(p + 5 * q) // math.gcd(p, q), q // math.gcd(p, q)]
-    expect("its lowest terms", exact.to_ints(exact.lowest_terms(product)).tolist(), [reduced])
+    for on_tensor_cores in {False, len(methods(device)) > 1}:
+        found = exact.to_ints(exact.lowest_terms(product, on_tensor_cores))
+        expect("its lowest terms", found.tolist(), [reduced])
 
 
 def _compiled_walks(device: Device) -> None:

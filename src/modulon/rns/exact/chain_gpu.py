@@ -15,18 +15,16 @@ from modulon.rns.exact import links_gpu, memory
 from modulon.rns.exact.links_gpu import SEGMENT_WORDS, Linking
 from modulon.rns.exact.walks import Walks
 
-_TILE_WORDS = 8 * SEGMENT_WORDS
-_STRIP_TILES = 4
+TILE_WORDS = 8 * SEGMENT_WORDS
+LINK_DEFINES = {"STRIP_TILES": 4, "RESIDENT_WARPS": 16, "PREFETCH": 2}
+"""Those of link.cuh."""
+
 _UNBALANCE_WARPS = 4
-_RESIDENT_WARPS = 16
-_MAX_SEGMENTS_SUMMED = 4095  # See chain.cu.
+_MAX_SEGMENTS_SUMMED = 4095  # See link.cuh.
 _LAUNCH_PRODUCTS = 5e13  # Of bytes: some 0.2 s, after which Ctrl-C is heard.
 _LINK_BYTES = 1 << 17  # Of one walk at a time.
 
-_PROGRAM = Program(
-    "rns/exact/chain.cu",
-    {"STRIP_TILES": _STRIP_TILES, "GROUPS": _RESIDENT_WARPS, "UNBALANCE_WARPS": _UNBALANCE_WARPS},
-)
+_PROGRAM = Program("rns/exact/chain.cu", {**LINK_DEFINES, "UNBALANCE_WARPS": _UNBALANCE_WARPS})
 
 
 def programs(target: Target) -> list[Program]:
@@ -45,16 +43,17 @@ def fits(walks: Walks, linking: Linking) -> bool:
     gpu, (n_rows, size, _) = walks.gpu, walks.shape
     shapes = (size, linking.n_segments), (n_rows, links_gpu.segments_of(walks.rows))
     return all(
-        _shared_bytes(height, size, n_segments) <= gpu.max_shared_bytes
+        shared_bytes(height, size, n_segments) <= gpu.max_shared_bytes
         and size * n_segments <= _MAX_SEGMENTS_SUMMED
         for height, n_segments in shapes
     )
 
 
-def _shared_bytes(n_rows: int, size: int, n_segments: int) -> int:
+def shared_bytes(n_rows: int, size: int, n_segments: int) -> int:
+    """What `lay_out` of link.cuh takes."""
     reach = n_segments * SEGMENT_WORDS
     link = SEGMENT_WORDS + n_rows * size * (reach + SEGMENT_WORDS)
-    return 4 * (link + size * (reach + _STRIP_TILES * _TILE_WORDS) + n_rows)
+    return 4 * (link + size * (reach + LINK_DEFINES["STRIP_TILES"] * TILE_WORDS) + n_rows)
 
 
 def products(walks: Walks, depth: int, linking: Linking, bits: int) -> DeviceArray:
@@ -62,7 +61,7 @@ def products(walks: Walks, depth: int, linking: Linking, bits: int) -> DeviceArr
     gpu, (n_rows, size, n_columns) = walks.gpu, walks.shape
     n_words = 4 * groups_for(bits + 2, 128)
     results = gpu.empty((len(walks), n_rows, n_columns, n_words), np.uint32)
-    column_bytes = 4 * n_columns * max(n_rows, size) * (n_words + _TILE_WORDS)
+    column_bytes = 4 * n_columns * max(n_rows, size) * (n_words + TILE_WORDS)
     link_bytes = min(groups_for(depth, linking.n_steps) * linking.nbytes, _LINK_BYTES)
 
     def work(run: slice) -> None:
@@ -75,12 +74,12 @@ def products(walks: Walks, depth: int, linking: Linking, bits: int) -> DeviceArr
 def _walk(walks: Walks, depth: int, linking: Linking, results: DeviceArray) -> None:
     gpu, count, (n_rows, size, n_columns) = walks.gpu, len(walks), walks.shape
     n_words, height = results.shape[3], max(n_rows, size)
-    capacity = groups_for(n_words, _TILE_WORDS) * _TILE_WORDS
+    capacity = groups_for(n_words, TILE_WORDS) * TILE_WORDS
     words = gpu.empty((count, n_columns, height, capacity), np.uint32)
     length = links_gpu.write_columns(walks, words)
     columns = _Columns(words, gpu.upload(np.full(count * n_columns, length, np.uint32)))
 
-    busy_warps = max(count * n_columns, _RESIDENT_WARPS * gpu.multiprocessors)
+    busy_warps = max(count * n_columns, LINK_DEFINES["RESIDENT_WARPS"] * gpu.multiprocessors)
     affordable = int(_LAUNCH_PRODUCTS / (busy_warps * 4 * capacity * linking.nbytes))
     n_steps = linking.n_steps * max(min(affordable, _LINK_BYTES // linking.nbytes), 1)
     for stop in range(depth, 0, -n_steps):
@@ -104,4 +103,4 @@ def _multiply(gpu: Gpu, links: DeviceArray, columns: _Columns) -> None:
     shape = n_rows, size, n_words // SEGMENT_WORDS
     arguments = links, n_links, *shape, columns.words, *columns.words.shape[1:], columns.lengths
     n_warps = len(columns.lengths)
-    gpu.launch(_PROGRAM, "multiply", n_warps, 32, *arguments, shared_bytes=_shared_bytes(*shape))
+    gpu.launch(_PROGRAM, "multiply", n_warps, 32, *arguments, shared_bytes=shared_bytes(*shape))

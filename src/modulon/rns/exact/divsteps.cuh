@@ -15,6 +15,19 @@ typedef struct __attribute__((aligned(8))) {
 #define LANES 32
 #define LIMB(pair, index) (pair)[LANES * (index)]
 
+FN u64 first_limb(u64 pair, u32 capacity) { return pair / LANES * LANES * capacity + pair % LANES; }
+
+// How far a fraction p / q has come.
+typedef struct {
+    u32 twos;        // that p and q share
+    u32 odd_is_q;    // without those twos, p is even
+    i32 sign;        // of q, with 1 for 0
+    i32 length;      // limbs that hold p and q without the twos, with their signs
+    i32 gcd_length;  // of (f, g); 0 until the gcd has begun
+    i32 zeta;        // of the divsteps
+    u32 done;        // g is 0
+} State;
+
 // The matrix of n steps is scaled by 2^n. Its entries usually have a few bits over n / 2.
 #define LEAP_ROUNDS (2 * LEAP_LIMBS - 1)
 
@@ -62,6 +75,12 @@ FN i32 trim(GLOBAL Pair* pair, i32 length, Pair top) {
     return length;
 }
 
+// The same for limbs that are all in [0, 2^28), in two's complement.
+FN i32 sign_and_trim(GLOBAL Pair* pair, i32 length) {
+    const Pair top = LIMB(pair, length - 1);
+    return trim(pair, length, pair_of(signed_limb(top.f), signed_limb(top.g)));
+}
+
 // The matrix of 28 steps; a row's magnitudes sum to at most 2^28. `zeta` is -1/2 less the paper's
 // delta, which starts at 1/2 here because that takes fewer steps than 1.
 FN Matrix round_of(Pair low, i32* zeta) {
@@ -93,8 +112,8 @@ FN bool has_room(Matrix top, Matrix round) {
     return (u64)(largest + 1) * (for_f > for_g ? for_f : for_g) < 1 << 29;
 }
 
-// As many rounds as fit a leap, from the low limbs of the pair.
-FN void plan_leap(Leap* leap, GLOBAL const Pair* pair, i32 length, i32* zeta) {
+// As many rounds as fit a leap, up to `most`, from the low limbs of the pair.
+FN void plan_leap(Leap* leap, GLOBAL const Pair* pair, i32 length, i32* zeta, i32 most) {
     Pair low[LEAP_ROUNDS];
     UNROLL
     for (i32 j = 0; j < LEAP_ROUNDS; ++j) low[j] = limb_or_zero(pair, length, j);
@@ -104,7 +123,8 @@ FN void plan_leap(Leap* leap, GLOBAL const Pair* pair, i32 length, i32* zeta) {
         leap->limb[j] = identity;
     }
     ROLLED
-    for (leap->n_rounds = 0; leap->n_rounds < LEAP_ROUNDS; ++leap->n_rounds) {
+    for (leap->n_rounds = 0; leap->n_rounds < LEAP_ROUNDS && leap->n_rounds < most;
+         ++leap->n_rounds) {
         i32 next_zeta = *zeta;
         const Matrix round = round_of(low[0], &next_zeta);
         if (!has_room(leap->limb[LEAP_LIMBS - 1], round)) break;
@@ -133,10 +153,11 @@ FN void plan_leap(Leap* leap, GLOBAL const Pair* pair, i32 length, i32* zeta) {
     }
 }
 
-// Multiplies the pair by the leap, in place, and drops `shift` limbs, which must be zeros. Writes
-// up to 2 LEAP_LIMBS beyond the pair's end. Returns whether g is now other than zero.
+// Multiplies the pair by the leap, in place, and drops `shift` limbs, which must be zeros. Only the
+// product's limbs below `stop` are right, unless that is LEAP_LIMBS beyond the pair's end. Writes
+// up to 2 LEAP_LIMBS beyond that end. Returns whether g is now other than zero.
 // A limb's sum has 2 LEAP_LIMBS terms of at most 2^57.
-FN bool apply_leap(const Leap* leap, GLOBAL Pair* pair, i32* length, i32 shift) {
+FN bool apply_leap(const Leap* leap, GLOBAL Pair* pair, i32* length, i32 shift, i32 stop) {
     Pair window[2 * LEAP_LIMBS], ahead[LEAP_LIMBS];
     UNROLL
     for (i32 i = 0; i < LEAP_LIMBS; ++i) {
@@ -146,7 +167,7 @@ FN bool apply_leap(const Leap* leap, GLOBAL Pair* pair, i32* length, i32 shift) 
     Sums sums = {0, 0};
     i32 first = 0, any_g = 0;
     ROLLED
-    for (; first < *length + LEAP_LIMBS || first < shift; first += LEAP_LIMBS) {
+    for (; first < stop || first < shift; first += LEAP_LIMBS) {
         GLOBAL Pair* const here = &LIMB(pair, first);
         GLOBAL Pair* const target = &LIMB(here, -shift);
         UNROLL

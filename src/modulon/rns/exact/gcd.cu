@@ -4,19 +4,6 @@
 // `working` and `fraction` each have room for `capacity` limbs of every pair.
 #include "rns/exact/divsteps.cuh"
 
-typedef struct {
-    u32 twos;        // that p and q share
-    u32 odd_is_q;    // without those twos, p is even
-    i32 sign;        // of q, with 1 for 0
-    i32 length;      // of the fraction without the twos; 0 until the gcd has begun
-    i32 gcd_length;  // of the working pair
-    i32 zeta;
-    u32 done;
-    u32 is_zero;  // p = q = 0
-} State;
-
-FN u64 first_limb(u64 pair, u32 capacity) { return pair / LANES * LANES * capacity + pair % LANES; }
-
 // The quotients are in two's complement, and this long.
 FN i32 quotient_length(State state) { return state.length - state.gcd_length + 2; }
 
@@ -36,18 +23,17 @@ void inspect(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_w
     while (word < n_words - 1 && (p[word] | q[word]) == 0) ++word;
     const u32 either = p[word] | q[word];
     while (bit < 31 && (either >> bit & 1) == 0) ++bit;
-    const i32 sign = (i32)sign_word(q[n_words - 1]) | 1;
-    const State state = {32 * word + bit, ~p[word] >> bit & 1, sign, 0, 0, -1, 0, either == 0};
+    const u32 p_sign = sign_word(p[n_words - 1]), q_sign = sign_word(q[n_words - 1]);
+    u32 top = n_words;
+    while (top > word + 1 && p[top - 1] == p_sign && q[top - 1] == q_sign) --top;
+    State state = {32 * word + bit, ~p[word] >> bit & 1, (i32)q_sign | 1, 0, 0, -1, either == 0};
+    state.length =
+        ((u32)min_u64(32 * top + 1, 32 * n_words) - state.twos + LIMB_BITS - 1) / LIMB_BITS;
+    state.gcd_length = state.done;
     states[pair] = state;
 }
 
-FN i32 limb_from(GLOBAL const u32* words, u32 n_words, u32 bit) {
-    const u64 both =
-        (u64)word_at(words, n_words, bit / 32 + 1) << 32 | word_at(words, n_words, bit / 32);
-    return (i32)(both >> bit % 32) & LIMB_MASK;
-}
-
-// Both copies lose the twos, and get `n_limbs` limbs in two's complement.
+// Both copies lose the twos, and get `n_limbs` limbs in two's complement. `working` may be null.
 KERNEL(MOVE_THREADS, 1)
 void split(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_words,
            GLOBAL const State* RESTRICT states, u32 n_limbs, u32 capacity,
@@ -58,31 +44,28 @@ void split(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_wor
     const State state = states[pair];
     for (u32 j = FIRST_MOVED_PLACE; j < n_limbs; j += MOVED_PLACES) {
         const u32 bit = state.twos + LIMB_BITS * j;
-        const Pair limb = pair_of(limb_from(p, n_words, bit), limb_from(q, n_words, bit));
+        const Pair limb =
+            pair_of(word_from(p, n_words, bit) & LIMB_MASK, word_from(q, n_words, bit) & LIMB_MASK);
         LIMB(fraction + first, j) = limb;
-        LIMB(working + first, j) = state.odd_is_q ? pair_of(limb.g, limb.f) : limb;
+        if (working) LIMB(working + first, j) = state.odd_is_q ? pair_of(limb.g, limb.f) : limb;
     }
 }
 
 // Leaves the gcd or its negative in the working f, or else raises `unfinished` after `n_leaps`.
 KERNEL(THREADS, GROUPS)
-void gcd(u64 count, GLOBAL State* RESTRICT states, u32 n_limbs, u32 capacity,
-         GLOBAL Pair* RESTRICT working, u32 n_leaps, GLOBAL u32* unfinished) {
+void gcd(u64 count, GLOBAL State* RESTRICT states, u32 capacity, GLOBAL Pair* RESTRICT working,
+         u32 n_leaps, GLOBAL u32* unfinished) {
     if (global_index() >= count) return;
     GLOBAL State* const state = states + global_index();
     if (state->done) return;
     working += first_limb(global_index(), capacity);
     i32 length = state->gcd_length, zeta = state->zeta;
-    if (length == 0) {
-        const Pair top = LIMB(working, n_limbs - 1);
-        length = trim(working, n_limbs, pair_of(signed_limb(top.f), signed_limb(top.g)));
-        state->length = length;
-    }
-    bool running = !state->is_zero;
+    if (length == 0) length = sign_and_trim(working, state->length);
+    bool running = true;
     for (; running && n_leaps > 0; --n_leaps) {
         Leap leap;
-        plan_leap(&leap, working, length, &zeta);
-        running = apply_leap(&leap, working, &length, leap.n_rounds);
+        plan_leap(&leap, working, length, &zeta, LEAP_ROUNDS);
+        running = apply_leap(&leap, working, &length, leap.n_rounds, length + LEAP_LIMBS);
     }
     state->gcd_length = length;
     state->zeta = zeta;

@@ -33,3 +33,15 @@ FN u32 sign_word(u32 top) { return (u32)((i32)top >> 31); }
 FN u32 word_at(GLOBAL const u32* words, u32 n_words, u32 index) {
     return index < n_words ? words[index] : sign_word(words[n_words - 1]);
 }
+
+// The 32 bits of a number from bit `bit` up.
+FN u32 word_from(GLOBAL const u32* words, u32 n_words, u32 bit) {
+    const u64 above = word_at(words, n_words, bit / 32 + 1);
+    return (u32)((above << 32 | word_at(words, n_words, bit / 32)) >> bit % 32);
+}
+
+// Limb `index`, in [0, 2^28), of a thread's own words. It reads the word after the limb's first.
+FN i32 limb_of(const u32* words, u32 index) {
+    const u32 bit = LIMB_BITS * index;
+    return (i32)(((u64)words[bit / 32 + 1] << 32 | words[bit / 32]) >> bit % 32) & LIMB_MASK;
+}

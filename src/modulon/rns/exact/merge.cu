@@ -36,10 +36,8 @@ FN void evaluate(i32 step[SIZE * SIZE][MOST_LIMBS], GLOBAL const u32* polynomial
     for (u32 e = 0; e < SIZE * SIZE; ++e) {
         UNROLL
         for (u32 k = 0; k < MOST_LIMBS; ++k) {
-            const u32 w = LIMB_BITS * k / 32;
-            const i32 bits =
-                (i32)(((u64)words[e][w + 1] << 32 | words[e][w]) >> LIMB_BITS * k % 32);
-            step[e][k] = k + 1 == ENTRY_LIMBS(e) ? signed_limb(bits) : bits & LIMB_MASK;
+            const i32 limb = limb_of(words[e], k);
+            step[e][k] = k + 1 == ENTRY_LIMBS(e) ? signed_limb(limb) : limb;
         }
     }
 }
@@ -75,15 +73,12 @@ FN void advance(i32 column[SIZE][LINK_LIMBS], const i32 step[SIZE * SIZE][MOST_L
 }
 
 FN void store(const i32 limbs[LINK_LIMBS], GLOBAL Quad* target) {
-    i64 sum = 0;
+    i64 carry = 0;
     Quad quad;
     UNROLL
     for (u32 w = 0; w < LINK_WORDS; ++w) {
-        // One limb begins in each word, and in every seventh a second one does.
-        const u32 l = (32 * w + LIMB_BITS - 1) / LIMB_BITS, shift = LIMB_BITS * l - 32 * w;
-        sum += (i64)limbs[l] * (1 << shift);
-        if (shift == 0) sum += (i64)limbs[l + 1] * (1 << LIMB_BITS);
-        quad.word[w % 4] = take_balanced(&sum);
+        const u32 l = first_limb_in(w), shift = LIMB_BITS * l - 32 * w;
+        quad.word[w % 4] = balance_limbs(&carry, limbs[l], shift ? 0 : limbs[l + 1], shift);
         if (w % 4 == 3) target[w / 4] = quad;
     }
 }
