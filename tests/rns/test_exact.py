@@ -7,7 +7,7 @@ import pytest
 from modulon.device import registry
 from modulon.rns import exact, limbs
 from modulon.rns.crt_gpu import has_tensor_cores
-from modulon.rns.exact import gcd_gpu, schedule, survey_gpu
+from modulon.rns.exact import chain_gpu, gcd_gpu, schedule, survey_gpu
 
 APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
 IDENTITY, LAST = [[1, 0], [0, 1]], [[0], [1]]
@@ -79,6 +79,35 @@ def test_apery_convergent(card):
 )
 def test_random_walks(card, shape, bits, depth):
     agree(card, random_walks(depth, 9, shape, bits), depth)
+
+
+@pytest.mark.parametrize(
+    ("shape", "bits", "degree"),
+    [
+        ((2, 4, 1), 3, 3),
+        ((1, 3, 3), 40, 1),
+        ((2, 2, 1), 200, 16),
+        ((2, 2, 2), 9, 70),
+        ((7, 7, 1), 5, 1),
+    ],
+)
+def test_steps_of_other_shapes(card, shape, bits, degree):
+    agree(card, random_walks(bits, 4, shape, bits, degree), 23)
+
+
+@pytest.mark.parametrize("value", [2**27 - 1, -(2**27), 2**55 - 1, -(2**31), 2**31, 1 - 2**254])
+def test_steps_that_reach_their_bound(card, value):
+    agree(card, [([[[value]] * 2] * 2, 0, [[value, value]], [[value], [value]])], 80)
+
+
+def test_long_rows_and_columns(card):
+    long = [[3**4000, -(7**2000)], [-1, 1 << 9000]]
+    agree(card, [(APERY, 1, long, LAST), (APERY, 1, IDENTITY, [row[:1] for row in long])], 30)
+
+
+def test_a_chain_takes_several_launches(card, monkeypatch):
+    monkeypatch.setattr(chain_gpu, "_LINK_BYTES", 1100)
+    agree(card, apery_walks([1, 40]), 190)
 
 
 def test_deep_walks_are_grouped_by_size_and_do_not_wrap(card):

@@ -2,6 +2,8 @@
 #include "rns/exact/balanced.cuh"
 #include "rns/exact/limbs.cuh"
 
+#define PASS 8  // coefficients for each pass over an entry in memory
+
 // A thread for each entry of each link. `polynomials` is [walk][n_rows][n_columns][coefficient].
 // Link k is the step at n = start + last - k; it has `link_stride` words, and its entries lie
 // `row_stride` and `column_stride` words apart. They must fit `n_words` balanced words, a multiple
@@ -19,23 +21,35 @@ void evaluate(u64 n_walks, GLOBAL const u32* RESTRICT polynomials, u32 n_rows, u
     links +=
         (link * link_stride + entry / n_columns * row_stride + entry % n_columns * column_stride) /
         4;
-    for (u32 k = n_coefficients; k-- > 0;) {
-        GLOBAL const u32* const coefficient = polynomials + (u64)k * coefficient_words;
-        const u32 bias = k == 0 ? BALANCE : 0;
-        u64 carry = 0, bias_carry = 0;
-        for (u32 q = 0; q < n_words / 4; ++q) {
+    const u32 n_passes = (n_coefficients + PASS - 1) / PASS;
+    for (u32 pass = n_passes; pass-- > 0;) {
+        const u32 n_terms = (u32)min_u64(n_coefficients - pass * PASS, PASS);
+        const u32 bias = pass == 0 ? BALANCE : 0;
+        GLOBAL const u32* const terms = polynomials + (u64)pass * PASS * coefficient_words;
+        u32 carries[PASS] = {0}, signs[PASS], bias_carry = 0;
+        UNROLL
+        for (u32 k = 0; k < PASS; ++k) {
+            signs[k] = k < n_terms ? sign_word(terms[(k + 1) * coefficient_words - 1]) : 0;
+        }
+        for (u32 first = 0; first < n_words; first += 4) {
             Quad value = {{0, 0, 0, 0}};
-            if (k + 1 < n_coefficients) value = links[q];
+            if (pass + 1 < n_passes) value = links[first / 4];
+            UNROLL
+            for (u32 k = PASS; k-- > 0;) {
+                if (k >= n_terms) continue;
+                UNROLL
+                for (u32 w = 0; w < 4; ++w) {
+                    const u32 place = first + w;
+                    const u32 word =
+                        place < coefficient_words ? terms[k * coefficient_words + place] : signs[k];
+                    value.word[w] = horner_word(value.word[w], n, word, carries + k);
+                }
+            }
             UNROLL
             for (u32 w = 0; w < 4; ++w) {
-                carry +=
-                    (u64)value.word[w] * n + word_at(coefficient, coefficient_words, 4 * q + w);
-                bias_carry += (u64)(u32)carry + bias;
-                value.word[w] = (u32)bias_carry ^ bias;
-                carry >>= 32;
-                bias_carry >>= 32;
+                value.word[w] = horner_word(value.word[w], 1, bias, &bias_carry) ^ bias;
             }
-            links[q] = value;
+            links[first / 4] = value;
         }
     }
 }

@@ -45,3 +45,10 @@ FN i32 limb_of(const u32* words, u32 index) {
     const u32 bit = LIMB_BITS * index;
     return (i32)(((u64)words[bit / 32 + 1] << 32 | words[bit / 32]) >> bit % 32) & LIMB_MASK;
 }
+
+// The next word of x n + c. The sum is at most (2^32 - 1)^2 + 2 (2^32 - 1), so it fits 64 bits.
+FN u32 horner_word(u32 x, u32 n, u32 c, u32* carry) {
+    const u64 sum = (u64)x * n + c + *carry;
+    *carry = (u32)(sum >> 32);
+    return (u32)sum;
+}

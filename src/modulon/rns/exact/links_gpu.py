@@ -48,7 +48,9 @@ class Linking(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _merge_program(entry_limbs: tuple[int, ...], n_segments: int, is_wide: bool) -> Program:
+def _merge_program(
+    entry_limbs: tuple[int, ...], n_segments: int, is_wide: bool, entry_words: int
+) -> Program:
     size, most = math.isqrt(len(entry_limbs)), max(entry_limbs)
     registers = size * (n_segments * _SEGMENT_BITS // _LIMB_BITS + most) + sum(entry_limbs) + 32
     choices = "".join(f"(e) == {e} ? {count} : " for e, count in enumerate(entry_limbs))
@@ -59,13 +61,14 @@ def _merge_program(entry_limbs: tuple[int, ...], n_segments: int, is_wide: bool)
         "LINK_WORDS": n_segments * SEGMENT_WORDS,
         "MOST_LIMBS": most,
         "WIDE_COEFFICIENTS": is_wide,
+        "ENTRY_WORDS": entry_words,
     }
     return Program("rns/exact/merge.cu", defines, f"#define ENTRY_LIMBS(e) ({choices}0)\n")
 
 
 def programs(target: Target) -> list[Program]:
-    shapes = [((0, 3, 1, 2), 2, False), ((2,) * 16, 4, False), ((16,) * 4, 2, True)]
-    return [_EVALUATE, *(_merge_program(e, _MERGED[m][0], wide) for e, m, wide in shapes)]
+    shapes = [((0, 3, 1, 2), 4, False, 0), ((2,) * 16, 3, False, 4), ((16,) * 4, 4, True, 0)]
+    return [_EVALUATE, *(_merge_program(*shape) for shape in shapes)]
 
 
 def _segments_for(bits: int) -> int:
@@ -76,9 +79,9 @@ def segments_of(integers: DeviceArray) -> int:
     return _segments_for(32 * integers.shape[-1])
 
 
-def plan(envelope: Envelope, depth: int, may_merge: bool) -> Linking:
+def plan(walks: Walks, envelope: Envelope, depth: int, may_merge: bool) -> Linking:
     """The longest links that provably fit, from the largest step that any walk can have."""
-    size, n = math.isqrt(len(envelope.magnitudes)), envelope.last_start + depth
+    size, n = walks.shape[1], envelope.last_start + depth
     step = [sum(c * n**k for k, c in enumerate(entry)) for entry in envelope.magnitudes]
     single = Linking(size, _segments_for(max(step).bit_length()))
     n_segments, most_limbs = _MERGED.get(size, (0, 0))
@@ -100,7 +103,9 @@ def plan(envelope: Envelope, depth: int, may_merge: bool) -> Linking:
     if len(growth) < 2:
         return single
     degree = max(map(len, envelope.magnitudes)) - 1
-    program = _merge_program(entry_limbs, n_segments, is_wide)
+    # Where entries are many and short, finding their coefficients would rival using them.
+    entry_words = math.prod(walks.steps.shape[3:]) if size > 2 and longest <= 3 else 0
+    program = _merge_program(entry_limbs, n_segments, is_wide, entry_words)
     return Linking(size, n_segments, program, degree, tuple(growth))
 
 

@@ -1,7 +1,8 @@
 // Links of many steps each: a thread multiplies out one column of one link, in its registers.
 //
 // Compiled for one shape of step. Entry e fits ENTRY_LIMBS(e) limbs with its sign, or is always
-// zero if that is 0, and a link's entries fit LINK_WORDS balanced words.
+// zero if that is 0, and a link's entries fit LINK_WORDS balanced words. An entry's coefficients
+// take ENTRY_WORDS words in memory, unless that is 0: then any number will do.
 #include "generated.cuh"
 #include "rns/exact/balanced.cuh"
 #include "rns/exact/limbs.cuh"
@@ -13,22 +14,19 @@
 FN void evaluate(i32 step[SIZE * SIZE][MOST_LIMBS], GLOBAL const u32* polynomials,
                  u32 n_coefficients, u32 degree, u32 coefficient_words, u32 n) {
     u32 words[SIZE * SIZE][WORDS_FOR(MOST_LIMBS) + 1] = {{0}};
+    const u32 entry_words = ENTRY_WORDS ? ENTRY_WORDS : n_coefficients * coefficient_words;
     ROLLED
     for (u32 k = degree + 1; k-- > 0;) {
+        GLOBAL const u32* source = polynomials + k * coefficient_words;
         UNROLL
-        for (u32 e = 0; e < SIZE * SIZE; ++e) {
-            GLOBAL const u32* const source =
-                polynomials + (e * n_coefficients + k) * coefficient_words;
-            u32 word = 0;
-            u64 carry = 0;
+        for (u32 e = 0; e < SIZE * SIZE; ++e, source += entry_words) {
+            u32 word = 0, carry = 0;
             UNROLL
             for (u32 w = 0; w < WORDS_FOR(MOST_LIMBS); ++w) {
                 if (w >= WORDS_FOR(ENTRY_LIMBS(e))) continue;
                 word = w == 0 || (WIDE_COEFFICIENTS && w < coefficient_words) ? source[w]
                                                                               : sign_word(word);
-                carry += (u64)words[e][w] * n + word;
-                words[e][w] = (u32)carry;
-                carry >>= 32;
+                words[e][w] = horner_word(words[e][w], n, word, &carry);
             }
         }
     }

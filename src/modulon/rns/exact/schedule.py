@@ -56,6 +56,8 @@ def _of_like_size(bits: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
     while stop:
         most = ascending[stop - 1]
         start = int(np.searchsorted(ascending, most // 3 * 2)) if most > _SMALL_BITS else 0
+        if 16 * start < stop:  # A few short walks cost less than launches of their own.
+            start = 0
         yield order[start:stop][::-1]
         stop = start
 
@@ -73,7 +75,7 @@ def _group(
     envelope, most = survey_gpu.envelope(group), int(bits[members[0]])
     method = method or _fastest(group, most)
     if method != "residues":
-        linking = links_gpu.plan(envelope, depth, may_merge=method == "merged steps")
+        linking = links_gpu.plan(group, envelope, depth, may_merge=method == "merged steps")
         if chain_gpu.fits(group, linking):
             return members, chain_gpu.products(group, depth, linking, most)
     return members, residues_gpu.products(group, depth, envelope, most)
