@@ -74,6 +74,12 @@ def test_degenerate_walks():
     assert ZETA3.measure((-20, 1), (1, 0), 50).status in ("rational", "small_denominator")
 
 
+def test_a_frozen_walk_is_rational_even_if_q_is_0_where_it_freezes(device):
+    gauss, route = cmf.pfq(2, 1, z=-1), ((3, 3, "-3/2"), (-1, 0, 0), 20)
+    assert gauss.convergent(*route).denominator > 1
+    assert gauss.measure(*route, device=device).status == "rational"
+
+
 def test_a_larger_walk_that_circles_is_never_passed_off_as_converged():
     circling = cmf.CMF({"x": [[0, 0, -5], [1, 0, -2], [0, 1, 0]]})  # its largest roots are complex
     results = [circling.measure([0], [1], depth) for depth in range(100, 110)]

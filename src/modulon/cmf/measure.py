@@ -76,8 +76,24 @@ def deltas(walks: Sequence[Prepared], depth: int, device: Device) -> list[Delta]
             return _delta(walk, depth, value, moves)
 
     if isinstance(device, Gpu):
-        return _run(walks, cuts, partial(_values, device), finish_reduced, Delta, map_items)
-    return _run(walks, cuts, partial(_factor_lists, device), finish, Delta)
+        found = _run(walks, cuts, partial(_values, device), finish_reduced, Delta, map_items)
+    else:
+        found = _run(walks, cuts, partial(_factor_lists, device), finish, Delta)
+    return [_confirmed(walk, depth, result) for walk, result in zip(walks, found, strict=True)]
+
+
+def _confirmed(walk: Prepared, depth: int, result: Delta) -> Delta:
+    """A walk that freezes is cut short there, and q may be 0 there though it is not at `depth`."""
+    if result.status != "small_denominator" or not isinstance(walk, Walk):
+        return result
+    if walk.freezing_depth > 2 * depth:
+        return result
+    [convergent] = convergents([walk], depth, products.resolve(None))
+    return Delta("rational", message=_freezes(walk)) if convergent.status == "ok" else result
+
+
+def _freezes(walk: Walk) -> str:
+    return f"the walk freezes at depth {walk.freezing_depth}"
 
 
 def _factor_lists(device: Device, routes: Routes) -> Iterator[list[Factors]]:
@@ -172,7 +188,7 @@ class _Moves(NamedTuple):
 
 def _delta(walk: Walk, depth: int, value: _Value, tail: Callable[[], _Moves] | None) -> Delta:
     if walk.freezing_depth <= 2 * depth:
-        raise WalkError("rational", f"the walk freezes at depth {walk.freezing_depth}")
+        raise WalkError("rational", _freezes(walk))
     moves = tail() if tail and walk.step.first_zero >= 2 * depth else None
     oscillates = walk.is_second_order and convergence.oscillates(walk)
     if moves and moves.gap.is_zero() and (moves.next.is_zero() or not oscillates):
