@@ -63,7 +63,8 @@ FN Pair take_limbs(Sums* sums) {
     return pair_of(f, take_limb(&sums->g));
 }
 
-FN u32 magnitude(i32 x) { return x < 0 ? -x : x; }
+// |x|, or one less where x is negative.
+FN u32 magnitude(i32 x) { return x ^ x >> 31; }
 
 // Folds top limbs that hold only signs into those below, and returns the new length.
 FN i32 trim(GLOBAL Pair* pair, i32 length, Pair top) {
@@ -109,7 +110,7 @@ FN bool has_room(Matrix top, Matrix round) {
         magnitude(top.ff) | magnitude(top.fg) | magnitude(top.gf) | magnitude(top.gg);
     const u32 for_f = magnitude(round.ff) + magnitude(round.fg);
     const u32 for_g = magnitude(round.gf) + magnitude(round.gg);
-    return (u64)(largest + 1) * (for_f > for_g ? for_f : for_g) < 1 << 29;
+    return (u64)(largest + 1) * ((for_f > for_g ? for_f : for_g) + 2) < 1 << 29;
 }
 
 // As many rounds as fit a leap, up to `most`, from the low limbs of the pair.
