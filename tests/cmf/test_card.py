@@ -145,6 +145,14 @@ def test_every_row_is_that_of_the_cpu(gpu):
     assert [*cmf.search(device=gpu, **keys)] == [*cmf.search(device="cpu", **keys)]
 
 
+@pytest.mark.parametrize("depth", [1, 2, 40])
+def test_the_digits_of_a_limit_do_not_depend_on_the_device(gpu, depth):
+    formulas = [(f"{k}*n^3 + 7", f"{k - 5}*n + 1") for k in range(1, 9)] + [("-1", "2")]
+    found = cmf.deltas(formulas, depth, device=gpu)
+    assert found == cmf.deltas(formulas, depth, device="cpu")
+    assert any(result.value for result in found) == (depth > 1)
+
+
 def test_a_wrong_delta_from_the_card_stops_the_search(gpu, monkeypatch):
     best = Verdicts.best
 

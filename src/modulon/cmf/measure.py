@@ -212,7 +212,7 @@ def _delta(walk: Walk, depth: int, value: _Value, tail: Callable[[], _Moves] | N
             return replace(result, status="not_converging", message=reason)
         result = replace(result, blind_delta=_exponent(gap, value))
         if walk.is_second_order or not convergence.is_doubtful(value.ball(), moves):
-            result = replace(result, value=_decimal(value.ball(), moves))
+            result = replace(result, value=_decimal(value.ball(), moves) if depth > 1 else None)
         else:
             result = replace(result, message="p/q still moves by over 1% and may not converge")
     return replace(result, delta=_exponent(error, value))
@@ -243,13 +243,22 @@ def _moves(walk: Walk, depth: int, rows: fmpz_mat, value: _Value, tail: list[Fac
     while True:
         is_exact = 4 * bits > exact_bits
         kind = fmpz_mat if is_exact else arb_mat
-        with working_precision(bits):
+        with working_precision(max(bits, _WORKING_BITS) if is_exact else bits):
             first, second = (products.multiply([*map(kind, factors)]) for factors in tail)
             middle, columns = kind(rows) * first, kind(walk.columns)
             moves = _Moves(next_move, move(middle * columns), move(middle * (second * columns)))
-        if is_exact or (moves.gap.is_finite() and moves.gap.rel_accuracy_bits() >= _CERTAIN_BITS):
+        if is_exact or _are_accurate(moves, value):
             return moves
         bits *= 4
+
+
+def _are_accurate(moves: _Moves, value: _Value) -> bool:
+    """Whether more precision would change neither delta nor the digits that `_decimal` keeps."""
+    last_move = moves.gap - moves.halfway
+    if not last_move.is_finite() or moves.gap.rel_accuracy_bits() < _CERTAIN_BITS:
+        return False
+    unseen = abs(value.ball()) * arb((1, 40 - _WORKING_BITS))
+    return bool(last_move.rel_accuracy_bits() >= _CERTAIN_BITS or last_move.rad() < unseen)
 
 
 def _error(limit: Limit, value: _Value, gap: arb | None) -> arb:
@@ -302,5 +311,6 @@ def _decimal(value: arb, moves: _Moves, n_digits: int = VALUE_DIGITS) -> str | N
     value = (value + moves.gap).mid()
     if not abs(value) > radius:
         return "0" if radius < 1e-20 else None
-    n_digits = min(n_digits, math.floor(float((abs(value) / radius).log_base(10).min(n_digits))))
+    if radius > 0:
+        n_digits = min(n_digits, math.floor(float((abs(value) / radius).log_base(10))))
     return str(value.str(n_digits, radius=False)) if n_digits else None

@@ -26,6 +26,8 @@ LIMB_COUNTS = (4, 8, 16, 32)
 MAX_VARIABLES = rational.MAX_VARIABLES + 2
 MAX_PRODUCT_BITS = 1 << 20
 """Of an entry at the depth. The card's work is quadratic in this, and the host's is not."""
+MAX_DEPTH = 1 << 15
+"""One thread surveys a whole walk, in one launch."""
 MAX_ALONE = 1 << 14
 """How many walks that have a template each are held at once."""
 
@@ -72,6 +74,8 @@ class Planner:
 
     def groups(self, indices: Indices) -> Iterator[Group]:
         """A walk that is in no group is one for the host: a bad row, or one that is too large."""
+        if self.plan.depth > MAX_DEPTH:
+            return
         source, alone = self.plan.source, np.ones(len(indices), bool)
         if len(indices) and isinstance(source, FamilySource | FieldSource):
             describe = self._family if isinstance(source, FamilySource) else self._field
