@@ -141,7 +141,7 @@ def _run(
                 routes.append((walk, cuts(walk)))
             except WalkError as error:
                 walks[index] = error
-    found = multiply(routes)
+    found: Iterator[Product] = multiply(routes)
 
     def outcome(item: tuple[Prepared, Any]) -> Result:
         walk, product = item
@@ -152,7 +152,8 @@ def _run(
                 walk = error
         return result(walk.status, step=walk.step, message=walk.message)
 
-    return [*apply(outcome, ((walk, isinstance(walk, Walk) and next(found)) for walk in walks))]
+    items = ((walk, isinstance(walk, Walk) and next(found)) for walk in walks)
+    return list(apply(outcome, items))
 
 
 def _head(walk: Walk, depth: int, factors: Factors) -> tuple[fmpz_mat, fmpq]:
