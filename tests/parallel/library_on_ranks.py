@@ -8,7 +8,7 @@ from mpi4py import MPI
 
 from modulon import cmf, rns
 from modulon.cmf.sweep.evaluator import Evaluator
-from modulon.parallel import ranks
+from modulon.parallel import forks, ranks
 from modulon.parallel.crews import Worker
 from modulon.rns import Instruction, OpCodes
 
@@ -57,6 +57,12 @@ def every_rank_works_but_a_bare_coordinator():
         assert ranks_that_work() == {1, 2}
 
 
+def ranks_do_not_fork():
+    with ranks.Ranks(world):
+        assert forks.n_possible() == 0
+    assert forks.n_possible() == 1
+
+
 def different_jobs_are_refused():
     with pytest.raises(ValueError, match="ranks 0 and 2 were given different searches"):
         search(comm=world, depth=60 + world.rank // 2)
@@ -92,6 +98,7 @@ def one_ranks_error_is_raised_on_all():
 os.environ["MODULON_THREADS"] = "1"
 rows_do_not_depend_on_the_ranks()
 the_callers_messages_are_left_alone()
+ranks_do_not_fork()
 different_jobs_are_refused()
 one_ranks_error_is_raised_on_all()
 the_top_k_is_global()

@@ -93,7 +93,7 @@ def test_two_opencl_devices_share_a_search(n_ranks):
         Evaluator.batch_sizes = (2, 2)
         Evaluator.outcome = lambda self, *given: used.add(str(self.device)) or outcome(self, *given)
         pocl = [str(d) for d in registry.survey("opencl") if d.target.on_cpu]
-        device = "opencl:all" if pocl[0] == "opencl" else pocl
+        device = "opencl:all" if pocl == ["opencl", "opencl:1"] else (pocl := pocl[:2])
         rows = list(cmf.search(**json.loads(sys.argv[1]), device=device, comm=comm))
         used = comm.gather(sorted(used)) if comm else [[name] for name in sorted(used)]
         if rows:

@@ -3,6 +3,7 @@ import os
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from modulon.device import cpu, registry
 from modulon.parallel import launcher, placement, schedule
-from modulon.parallel.crews import Answer, Forking, Seat, Worker
+from modulon.parallel.crews import Answer, Forking, Seat, Task, Threads, Worker
 from modulon.parallel.team import Team
 
 
@@ -87,6 +88,15 @@ def test_a_lone_item_is_forked_only_if_asked(even_for_one):
     worker = Worker(lambda *_: os.getpid(), registry.host(), forking=Forking(0, even_for_one))
     [(_, pid)] = Team().share([worker], range(1))
     assert (pid != os.getpid()) == even_for_one
+
+
+def test_the_shortest_wait_for_a_thread_ends():
+    with closing(Threads([Worker(lambda *_: None, registry.host())])) as threads:
+        for _ in range(200):
+            threads.give(Task(0, range(1), None))
+            time.sleep(1e-4)
+            assert threads.collect()
+            assert not threads.collect(timeout=1e-9)
 
 
 def test_lists_of_devices_are_dealt_to_ranks():

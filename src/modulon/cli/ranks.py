@@ -1,5 +1,6 @@
 """Running a command on every rank that a launcher started, so that it ends whatever happens."""
 
+import io
 import signal
 import sys
 import threading
@@ -18,6 +19,13 @@ if TYPE_CHECKING:
 _PATIENCE_SECONDS = 5.0  # for the other ranks to hear of an error and leave
 
 
+class _Relayed(io.TextIOWrapper):
+    """Open MPI gives each rank a terminal, even if the job's own output goes to a file."""
+
+    def isatty(self) -> bool:
+        return False
+
+
 @contextmanager
 def launched() -> Iterator["Team"]:
     """The ranks, or this process alone. Only the leader reports an error, wherever it arose."""
@@ -30,6 +38,8 @@ def launched() -> Iterator["Team"]:
     def watch(error: BaseException) -> None:
         threading.Thread(target=_abort_later, args=(world, error), daemon=True).start()
 
+    if world is not None and isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.isatty():
+        sys.stdout = _Relayed(sys.stdout.buffer, sys.stdout.encoding, line_buffering=True)
     team = Team() if world is None else Ranks(world, watch)
     try:
         with _unwinding_on_sigterm(), team:

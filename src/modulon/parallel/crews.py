@@ -118,8 +118,9 @@ class Threads:
 
     def __init__(self, workers: Sequence[Worker]) -> None:
         self.seats = [Seat.of(worker) for worker in workers]
-        self._tasks: list[queue.SimpleQueue[Task | None]] = [queue.SimpleQueue() for _ in workers]
-        self._answers: queue.SimpleQueue[Answer | BaseException] = queue.SimpleQueue()
+        self._tasks: list[queue.Queue[Task | None]] = [queue.Queue() for _ in workers]
+        # Not a SimpleQueue: in Python 3.12 its `get` waits for ever if the timeout passes early.
+        self._answers: queue.Queue[Answer | BaseException] = queue.Queue()
         self._is_closing = False
         self._threads = [
             threading.Thread(target=self._serve, args=pair, name="modulon worker", daemon=True)
@@ -150,7 +151,7 @@ class Threads:
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
 
-    def _serve(self, worker: Worker, tasks: queue.SimpleQueue[Task | None]) -> None:
+    def _serve(self, worker: Worker, tasks: queue.Queue[Task | None]) -> None:
         try:
             with ExitStack() as stack:
                 if isinstance(gpu := worker.device, Gpu):

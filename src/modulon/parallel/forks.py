@@ -10,7 +10,8 @@ import multiprocessing
 import os
 import signal
 import warnings
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -19,11 +20,23 @@ from modulon.parallel.crews import Answer, Seat, Task, Worker, perform
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
+_bans: list[None] = []
+
+
+@contextmanager
+def forbidden() -> Iterator[None]:
+    """No thread forks a worker meanwhile."""
+    _bans.append(None)
+    try:
+        yield
+    finally:
+        _bans.pop()
+
 
 def n_possible() -> int:
     """How many processes could be forked to work at once."""
     may_fork = hasattr(os, "fork") and not multiprocessing.current_process().daemon
-    return cpu.threads() if may_fork else 0
+    return cpu.threads() if may_fork and not _bans else 0
 
 
 class Forks:

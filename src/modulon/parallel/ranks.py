@@ -17,7 +17,7 @@ from modulon.device import cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import DeviceError, VerificationError
-from modulon.parallel import messages, placement
+from modulon.parallel import forks, messages, placement
 from modulon.parallel.crews import Seat, Threads, Worker
 from modulon.parallel.schedule import Hint, Results, in_order
 from modulon.parallel.team import Team, Value
@@ -55,6 +55,7 @@ class Ranks(Team):
         self._comm = self._given.Dup()  # the caller's own messages cannot be mistaken for ours
         self._cleanup = ExitStack()
         self._cleanup.callback(self._comm.Free)
+        self._cleanup.enter_context(forks.forbidden())  # many interconnects do not survive a fork
         machine = self._comm.Split_type(MPI.COMM_TYPE_SHARED)
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         self._local_rank, self._n_sharing = machine.rank, machine.allgather(cores).count(cores)
@@ -94,7 +95,6 @@ class Ranks(Team):
         return leaders
 
     def share(self, workers: Sequence[Worker], items: range, hint: Hint = lambda: None) -> Results:
-        """It never forks: many interconnects do not survive that."""
         with closing(Threads(workers)) as own:
             seats = self._exchange(self._seats(workers))
             if self.leads:
