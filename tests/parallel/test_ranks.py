@@ -107,4 +107,4 @@ def test_two_opencl_devices_share_a_search(n_ranks):
     present, used, rows = json.loads(out)
     assert used == present
     assert len(used) == 2
-    assert [row["delta"] for row in rows] == pytest.approx([r["delta"] for r in cmf.search(**keys)])
+    assert rows == list(cmf.search(**keys))
