@@ -131,7 +131,8 @@ class Evaluator:
     def _best_by_the_card(self, gpu: Gpu, indices: Indices, floor: float) -> Outcome:
         """Each row that is reported comes from the host, as do the statuses the card lacks."""
         verdicts = Verdicts(gpu, self._planner, indices)
-        statuses, errors, kernel = verdicts.statuses(), [], last_kernel()
+        statuses, kernel = verdicts.statuses(), last_kernel()
+        errors: list[Row] = []
         host = Evaluator(self.plan, registry.host())
         rows = host._rechecked(verdicts, indices, floor)
         rest = indices[verdicts.states == State.UNDECIDED].tolist()
