@@ -46,6 +46,10 @@ SEARCHES = {
         NEIGHBOURS | {"projection": [[2, 2], [3, 3]], "initial_values": [[1, 2], [3, "1/2"]]},
         {"ok", "pole", "rational"},
     ),
+    "q is 0 where it freezes": (
+        {"field": "pi", "start": {"each": range(-4, 3)}, "trajectory": {"each": range(2)}},
+        {"rational", "small_denominator"},
+    ),
     "two columns": (NEIGHBOURS | {"projection": [[1, 0], [0, 1]]}, EVERY_STATUS),
     "the inverse transpose": (NEIGHBOURS | {"inverse_transpose": True, "column": 0}, {"ok"}),
     "3 x 3 steps": (

@@ -9,10 +9,14 @@ typedef struct {
 // The error at which a ball is still used. The tail of a walk that misses it is walked exactly.
 #define USABLE_ERROR 0x1p-20
 
-// "And" is the smaller of two answers, "or" the larger, and "not" the negative.
+// The opposite of an answer is its negative.
 #define NO (-1)
 #define UNSURE 0
 #define YES 1
+
+FN i32 both(i32 a, i32 b) { return a < b ? a : b; }
+
+FN i32 either(i32 a, i32 b) { return a > b ? a : b; }
 
 FN Wide magnitude(Wide x) {
     x.mantissa = x.mantissa < 0 ? -x.mantissa : x.mantissa;

@@ -69,6 +69,7 @@ FN i32 oscillation(Slots step, u32 terms) {
     step_back(&before);
     step_back(entry);
     combine(&a, entry + 3, &before, 1, entry + 1, entry);
+    if (a.degree < 0) return YES;
 
     Series *product = entry, *bottom = entry + 2, *top = entry + 3;
     combine(product, &before, &determinant, 0, &a, &a);

@@ -79,7 +79,10 @@ FN Row advanced(Row row, const Matrix* step) {
     const bool on_second = sizes[0].mantissa == 0 || is_below(wide_mul(row.radius[1], sizes[0]),
                                                               wide_mul(row.radius[0], sizes[1]));
     const Wide pivot = on_second ? sizes[1] : sizes[0];
-    if (pivot.mantissa == 0) return row;
+    if (pivot.mantissa == 0) {
+        row.radius[0] = row.radius[1] = wide(1, 1e100);
+        return row;
+    }
     const Wide inverse = quotient(wide(1, 0), pivot);
     const Wide along = wide_mul(on_second ? row.radius[1] : row.radius[0], inverse);
     const Wide across = wide_mul(row.cross, inverse);
@@ -122,10 +125,21 @@ FN Ball move_of(Ball determinant, Ball corner, Ball q, Ball later_q) {
     return move;
 }
 
-FN u32 frozen(Row q_row) { return last_entry(q_row).error < 1 ? RATIONAL : UNDECIDED; }
+// An entry is an integer, so it is 0 if it is below 1.
+FN i32 is_nonzero(Row row, u32 i) {
+    if (is_below(times(row.radius[i], 2), magnitude(row.value[i]))) return YES;
+    return is_below(sum_of_sizes(row.value[i], row.radius[i]), wide(0.5, 0)) ? NO : UNSURE;
+}
+
+FN u32 frozen(i32 has_denominator) {
+    return has_denominator == YES  ? RATIONAL
+           : has_denominator == NO ? SMALL_DENOMINATOR
+                                   : UNDECIDED;
+}
 
 // For 2 x 2 walks that read their last column. `moves` gets those to 3/2 and to twice the depth.
-// A fraction ends before its singular step, and any other walk after it.
+// A fraction ends before its singular step, and any other walk freezes after it. Such a walk is
+// rational unless q is 0 both there and at the depth.
 KERNEL(THREADS, 1)
 void follow(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coefficients,
             GLOBAL u8* states, GLOBAL Ball* moves) {
@@ -144,12 +158,18 @@ void follow(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coeffi
     Row q_row = row_of(rows.entry[2], rows.entry[3]), tail_row = row_of(wide(1, 0), wide(0, 0));
     Ball determinant = {rows.determinant, (depth + 1) * 0x1p-50}, q = last_entry(q_row);
     Ball halfway = q;
+    i32 at_depth = NO, at_freezing = NO;  // whether q is other than 0 there
+    bool is_frozen = false;
     for (u32 n = 0; n < 2 * depth + is_fraction; n++) {
         const Matrix step = matrix_at(entries, terms, lengths, n);
         const bool is_singular = step.determinant.mantissa == 0;
         if (n < 2 * depth && !(is_singular && is_fraction)) q_row = advanced(q_row, &step);
-        if (is_singular) {
-            states[walk] = frozen(q_row);
+        if (n + 1 == depth) at_depth = is_nonzero(q_row, 1);
+        if (is_singular && !is_frozen) at_freezing = is_nonzero(q_row, 1);
+        is_frozen |= is_singular;
+        if (is_frozen && (is_fraction || at_freezing == YES || n + 1 >= depth ||
+                          either(is_nonzero(q_row, 0), is_nonzero(q_row, 1)) == NO)) {
+            states[walk] = frozen(either(at_freezing, at_depth));
             return;
         }
         if (n < depth)
@@ -164,17 +184,21 @@ void follow(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coeffi
     moves[2 * walk] = halfway;
     moves[2 * walk + 1] = gap;
     if (!lengths[1])  // a triangular step never moves p/q
-        states[walk] = frozen(q_row);
+        states[walk] = frozen(at_depth);
     else if (halfway.error < USABLE_ERROR && gap.error < USABLE_ERROR)
         states[walk] = HAS_TAIL;
 }
 
+// A walk that oscillates needs no tail, provided that the step at the depth moves it.
 KERNEL(THREADS, 1)
-void find_oscillation(u32 count, u32 terms, GLOBAL u32* coefficients, GLOBAL u8* states,
+void find_oscillation(u32 count, u32 terms, u32 depth, GLOBAL u32* coefficients, GLOBAL u8* states,
                       GLOBAL u8* oscillates) {
     const u64 walk = global_index();
     if (walk >= count || (states[walk] != NEEDS_EXACT_TAIL && states[walk] != HAS_TAIL)) return;
-    const i32 answer = oscillation(slots_of(coefficients, walk, count), terms);
-    oscillates[walk] = answer == YES;
-    if (answer == UNSURE) states[walk] = UNDECIDED;
+    const Slots step = slots_of(coefficients, walk, count);
+    const i32 answer = oscillation(step, terms);
+    if (answer == NO) return;
+    oscillates[walk] = true;
+    const bool moves = !is_zero(value_at(slots_from(step, terms), terms, depth));
+    states[walk] = answer == YES && moves ? HAS_TAIL : UNDECIDED;
 }

@@ -118,10 +118,6 @@ FN i32 exceeds(Wide a, Wide b, Wide size) {
     return excess.mantissa > 0 ? YES : NO;
 }
 
-FN i32 both(i32 a, i32 b) { return a < b ? a : b; }
-
-FN i32 either(i32 a, i32 b) { return a > b ? a : b; }
-
 FN i32 runs_away(Wide value, Wide halfway, Wide gap) {
     return both(exceeds(wide_add(value, gap), times(value, 1.02), sum_of_sizes(value, gap)),
                 exceeds(wide_sub(gap, halfway), times(halfway, 0.7), sum_of_sizes(gap, halfway)));
@@ -149,10 +145,10 @@ FN i32 diverges(Rules rules, Wide value, Wide halfway, Wide gap, Wide error) {
 // `error` is the distance to the limit, or without one the gap.
 FN u32 status_of(Rules rules, Wide p, Wide q, bool oscillates, Ball halfway, Ball gap, Ball error) {
     if (q.mantissa == 0) return SMALL_DENOMINATOR;
+    if (oscillates) return q.exponent == 0 ? SMALL_DENOMINATOR : NOT_CONVERGING;
     if (!(gap.error < USABLE_ERROR)) return UNDECIDED;
-    if (gap.middle.mantissa == 0) return oscillates ? UNDECIDED : RATIONAL;
+    if (gap.middle.mantissa == 0) return RATIONAL;
     if (q.exponent == 0) return SMALL_DENOMINATOR;
-    if (oscillates) return NOT_CONVERGING;
     if (!(halfway.error < USABLE_ERROR)) return UNDECIDED;
     // The host refuses a limit that has too few digits, and stops looking far below the gap.
     if (rules.has_limit &&

@@ -202,7 +202,7 @@ class _Walks:
         run("find_poles", shape.size**2, terms, shape.depth, shape.certain_depth, *arrays)
         if shape.is_second_order:
             run("follow", terms, shape.depth, shape.is_fraction, *arrays, self._moves)
-            run("find_oscillation", terms, *arrays, self._oscillates)
+            run("find_oscillation", terms, shape.depth, *arrays, self._oscillates)
         return self.gpu.download(self._states)
 
     def _gathered(self, chosen: Indices) -> exact.Walks:
