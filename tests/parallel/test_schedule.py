@@ -60,17 +60,15 @@ def test_work_runs_only_so_far_ahead_of_a_slow_batch():
     assert 60_000 < crew.given[-1].stop < 70_000
 
 
-def test_each_device_has_a_thread_and_is_closed(gpu):
-    closed = []
-
+def test_each_device_has_a_thread_that_ends_with_the_job(gpu):
     def work(batch, hint):
         time.sleep(0.002)
         return threading.get_ident(), hint
 
-    worker = Worker(work, registry.get(gpu), (1, 2), close=lambda: closed.append(1))
+    worker = Worker(work, registry.get(gpu), (1, 2))
     results = Counter(result for _, result in Team().share([worker] * 3, range(50), lambda: "h"))
     assert [hint for _, hint in results] == ["h"] * 3
-    assert len(closed) == 3
+    assert not {ident for ident, _ in results} & {t.ident for t in threading.enumerate()}
 
 
 @pytest.mark.parametrize(

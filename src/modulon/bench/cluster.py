@@ -115,7 +115,7 @@ def _sharing_a_card(world: Any, device: str, is_small: bool) -> Iterator[Row]:
 def _coordinator_rate(comm: Any, n_batches: int, batch_size: int, top: int | None) -> float:
     """Batches a second into a result file, from workers that answer at once with stored rows."""
     plan = Plan.of(_keys(100 * -(-n_batches * batch_size // 100), 1000) | {"top": top})
-    [row] = cmf.search(**_keys(100, 1000) | {"sample": 1})
+    [row] = cmf.search(**_keys(100, 1000), sample=1)
     tally = Tally(top)
     with tempfile.TemporaryDirectory() as folder, Ranks(comm) as team:
         path = Path(folder, "rows.jsonl")

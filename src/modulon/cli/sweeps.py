@@ -111,14 +111,11 @@ def _batches(
 
     path, count = options.output, sweep.plan.space.count
     with ExitStack() as stack:
-        target = path and stack.enter_context(
-            output.opened(
-                path,
-                sweep.plan,
-                sweep.fingerprint if options.resumes else None,
-                overwrite=options.overwrite,
-            )
-        )
+        target = None
+        if path:
+            search = sweep.fingerprint if options.resumes else None
+            opened = output.opened(path, sweep.plan, search, overwrite=options.overwrite)
+            target = stack.enter_context(opened)
         advance = stack.enter_context(progress("walking", count))
 
         def begin(n_done: int) -> None:

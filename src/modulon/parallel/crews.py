@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple, Protocol
 
 from modulon.device.base import Device, last_kernel
@@ -36,7 +36,6 @@ class Worker(NamedTuple):
     batch_sizes: tuple[int, int] = (1, 4096)
     """The smallest batch that is worth its overhead, and the largest."""
     forking: Forking = Forking()
-    close: Callable[[], object] = lambda: None
 
 
 class Seat(NamedTuple):
@@ -114,7 +113,7 @@ class Inline:
 
 
 class Threads:
-    """A thread for each worker, with a queue of its own on a card. It closes the workers."""
+    """A thread for each worker, with a queue of its own on a card."""
 
     def __init__(self, workers: Sequence[Worker]) -> None:
         self.seats = [Seat.of(worker) for worker in workers]
@@ -153,10 +152,7 @@ class Threads:
 
     def _serve(self, worker: Worker, tasks: queue.Queue[Task | None]) -> None:
         try:
-            with ExitStack() as stack:
-                if isinstance(gpu := worker.device, Gpu):
-                    stack.enter_context(_own_queue(gpu))
-                stack.callback(worker.close)
+            with _own_queue(worker.device) if isinstance(worker.device, Gpu) else nullcontext():
                 while (task := tasks.get()) and not self._is_closing:
                     self._answers.put(perform(worker, task))
         except BaseException as error:

@@ -54,14 +54,14 @@ class Team:
             with closing(Threads(workers)) as threads:
                 yield from in_order(threads, items, hint)
             return
-        with closing(workers[0]) as worker:
-            n_forks = min(forks.n_possible(), len(items))
-            will_fork = n_forks > (0 if worker.forking.even_for_one else 1)
-            deadline = time.monotonic() + (worker.forking.after_seconds if will_fork else math.inf)
-            here = in_order(Inline(worker), items, hint)
-            while time.monotonic() < deadline and (done := next(here, None)):
-                items = range(done[0].stop, items.stop)
-                yield done
-            if items:
-                with closing(forks.Forks(worker, n_forks)) as processes:
-                    yield from in_order(processes, items, hint)
+        [worker] = workers
+        n_forks = min(forks.n_possible(), len(items))
+        will_fork = n_forks > (0 if worker.forking.even_for_one else 1)
+        deadline = time.monotonic() + (worker.forking.after_seconds if will_fork else math.inf)
+        here = in_order(Inline(worker), items, hint)
+        while time.monotonic() < deadline and (done := next(here, None)):
+            items = range(done[0].stop, items.stop)
+            yield done
+        if items:
+            with closing(forks.Forks(worker, n_forks)) as processes:
+                yield from in_order(processes, items, hint)

@@ -41,7 +41,7 @@ def encoding_for(
 def read_stamp(first_line: bytes) -> tuple[int, str | None] | None:
     """The version and the fingerprint in a header of either encoding."""
     found = _STAMP.search(first_line)
-    return found and (int(found[1]), found[2] and found[2].decode())
+    return found and (int(found[1]), found[2].decode() if found[2] else None)
 
 
 class Encoding(ABC):

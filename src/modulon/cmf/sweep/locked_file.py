@@ -22,6 +22,8 @@ class LockedFile:
     by forked workers. It is lost if this process closes any other descriptor of the same file.
     """
 
+    _descriptor: int
+
     def __init__(self, path: Path) -> None:
         self._name, self._path = str(path), path.resolve()
         name = os.fsencode(self._path.name)
