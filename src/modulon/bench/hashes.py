@@ -44,7 +44,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
 
 
 def _merge_seconds(
-    name: str, pairs: Any, device: Device, samples: int = 7, method: str = "merge"
+    name: str, pairs: Any, device: Device, samples: int = 5, method: str = "merge"
 ) -> float:
     function = getattr(hashes.get(name), method)
     picked = np.linspace(0, len(pairs) - 1, 5, dtype=int).tolist()
@@ -52,7 +52,7 @@ def _merge_seconds(
     merge = partial(function, pairs, device=device)
     digests = merge()
     confirm(np.array_equal([to_host(digests[i]) for i in picked], known), f"{name} {method}")
-    return seconds(merge, device, samples=samples)
+    return seconds(merge, device, samples=samples, calls=5 if isinstance(device, Gpu) else 1)
 
 
 def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
@@ -71,7 +71,7 @@ def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
 def _grid_rows(device: Device, sides: tuple[int, ...]) -> Iterator[Row]:
     """A square grid of messages of 8 elements: vectorized-rescue-prime's benchmark."""
     messages = to_device(random_elements(max(sides) ** 2, 8), device)
-    samples = 7 if isinstance(device, Gpu) else 1
+    samples = 5 if isinstance(device, Gpu) else 1
     for name, method in product(("rp64-2021", "rpo"), ("hash_elements", "merge")):
         for side in sides:
             time = _merge_seconds(name, messages[: side**2], device, samples, method)

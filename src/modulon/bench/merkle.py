@@ -63,7 +63,8 @@ def _confirm_paths(tree: Tree) -> None:
 def _tree_seconds(name: str, leaves: Any, device: Device) -> float:
     build = partial(merkle.build, leaves, name, device=device)
     _confirm_paths(build())
-    return seconds(build, device, samples=7 if isinstance(device, Gpu) else 1)
+    repeats = 5 if isinstance(device, Gpu) else 1
+    return seconds(build, device, samples=repeats, calls=repeats)
 
 
 def _commit_rows(device: Device, log_rows: int, on_card: bool) -> Iterator[Row]:
@@ -79,7 +80,7 @@ def _commit_rows(device: Device, log_rows: int, on_card: bool) -> Iterator[Row]:
         _confirm_paths(tree)
         time = seconds(commit, device, samples=3) * 1e3
         pairs = extended.reshape(-1, 8)[: min(count, 1 << 22)]
-        merging = seconds(partial(hasher.merge, pairs, device=device, check=False), device)
+        merging = seconds(partial(hasher.merge, pairs, device=device, check=False), device, calls=3)
         alone = merging / len(pairs) * permutations * 1e3
         work = f"{name} commit, 2^{log_rows} x {_WIDTH}, blowup {_BLOWUP}"
         target = 1.15 * alone if on_card and name == "rpo" else None

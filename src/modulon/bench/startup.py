@@ -11,7 +11,9 @@ import numpy as np
 from modulon import aes, hashes, ntt, rns
 from modulon.bench.measure import Row, Settings, seconds
 from modulon.device import cpu
+from modulon.device.arrays import to_device
 from modulon.device.base import Device
+from modulon.device.gpu import Gpu
 
 _IMPORT = """
 import time, numpy
@@ -22,7 +24,10 @@ print(time.perf_counter() - start)
 
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
-    if device.kind != "cpu":
+    if isinstance(device, Gpu):
+        pair = to_device(np.arange(8, dtype=np.uint64), device)
+        time = seconds(lambda: hashes.get("poseidon2").merge(pair), device, samples=99)
+        yield Row("merge of one pair, and the wait for it", str(device), time * 1e6, "µs")
         return
     samples = 1 if settings.quick else 7
     for module in ("modulon", "modulon.merkle", "modulon.aes", "modulon.rns", "modulon.cmf"):

@@ -14,6 +14,7 @@ from modulon.field.goldilocks import P
 _WORD_LIMIT = 2**64
 _WORD = np.dtype(np.uint64)
 _SCAN_GRAIN = 1 << 16
+_LATE_ELEMENTS = 1 << 27  # with more, a refusal would wait seconds for work that is thrown away
 _QUICK_ELEMENTS = 256
 _SEARCH_ELEMENTS = 1 << 22
 
@@ -28,7 +29,8 @@ def read(call: Call, data: Any, name: str, *, check: bool = True, late: bool = F
     if _quickly_below_p(data):
         return data
     array = integers(call, data, name, P)
-    if check and late and isinstance(array, DeviceArray) and array.dtype == _WORD and array.size:
+    late = late and array.dtype == _WORD and 0 < array.size <= _LATE_ELEMENTS
+    if check and late and isinstance(array, DeviceArray):
         all_below = range_gpu.check_below(array, P)
         call.at_end(lambda: None if all_below() else refuse_first_outside(array, P, name))
     elif check:
