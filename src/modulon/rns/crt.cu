@@ -56,18 +56,20 @@ void cofactors(u32 n_primes, GLOBAL const Modulus* RESTRICT moduli,
     divide_modulus(modulus, n_limbs, moduli[k].p, reciprocals[k], target, TILE);
 }
 
-// Writes the y, and adds y / p to each number's quotient in units of 2^-16, rounding down.
+// Writes the y, and adds y / p to each number's quotient in units of 2^-16, rounding down. The
+// padding gets zeros, since the tensor cores read it.
 KERNEL(THREADS, 1)
 void weigh(u64 count, u64 padded_count, GLOBAL const u32* RESTRICT residues, u64 stride,
            GLOBAL const Modulus* RESTRICT moduli, GLOBAL const u32* RESTRICT weights,
            GLOBAL const u64* RESTRICT reciprocals, u32 n_primes, GLOBAL Quad* RESTRICT weighted,
            GLOBAL u32* quotients, GLOBAL u32* fault) {
-    const u64 n = global_index() % count, tile = global_index() / count;
+    const u64 n = global_index() % padded_count, tile = global_index() / padded_count;
     if (tile * TILE >= n_primes) return;
     u32 words[TILE];
     UNROLL
     for (u32 i = 0; i < TILE; ++i) {
-        words[i] = tile * TILE + i < n_primes ? residues[(tile * TILE + i) * stride + n] : 0;
+        words[i] =
+            n < count && tile * TILE + i < n_primes ? residues[(tile * TILE + i) * stride + n] : 0;
     }
     u64 fraction = 0;
     bool unreduced = false;
@@ -85,7 +87,7 @@ void weigh(u64 count, u64 padded_count, GLOBAL const u32* RESTRICT residues, u64
         }
         weighted[(tile * padded_count + n) * (TILE / 4) + i / 4] = y;
     }
-    atomic_add_u32(quotients + n, (u32)(fraction >> 16));
+    if (n < count) atomic_add_u32(quotients + n, (u32)(fraction >> 16));
     if (unreduced) *fault = 1;
 }
 

@@ -110,7 +110,7 @@ def _decode_piece(
     _run(
         gpu,
         "weigh",
-        count * len(weighted),
+        padded_count * len(weighted),
         *(count, padded_count, residues, stride),
         *(moduli.on(gpu, table) for table in ("montgomery", "crt_weights", "reciprocals")),
         *(n_primes, weighted, quotients, fault),
