@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -38,12 +39,15 @@ def fractions(stretches: Sequence[Stretch], gpu: Gpu) -> list[tuple[int, int]]:
     """The first and last entry of each product as p and q in lowest terms, with q >= 0."""
     found: dict[int, tuple[int, int]] = {}
     for members, products in _products(stretches, gpu):
-        if products.shape[-1] <= _LIMBS_PER_PAIR * len(members):
-            pairs = [(p, q) for p, q in exact.to_ints(exact.lowest_terms(products)).tolist()]
-        else:
-            pairs = [_reduced(x[0, 0], x[-1, -1]) for x in exact.to_ints(products)]
-        found.update(zip(members, pairs, strict=True))
+        found.update(zip(members, _lowest_terms(products), strict=True))
     return [found[index] for index in range(len(stretches))]
+
+
+def _lowest_terms(products: DeviceArray) -> list[tuple[int, int]]:
+    if products.shape[-1] <= _LIMBS_PER_PAIR * len(products):
+        with suppress(MemoryError):  # another process has filled the card since
+            return [(p, q) for p, q in exact.to_ints(exact.lowest_terms(products)).tolist()]
+    return [_reduced(x[0, 0], x[-1, -1]) for x in exact.to_ints(products)]
 
 
 def _reduced(p: int, q: int) -> tuple[int, int]:

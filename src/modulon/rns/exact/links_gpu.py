@@ -8,6 +8,7 @@ import numpy as np
 
 from modulon.device.gpu import DeviceArray, groups_for
 from modulon.device.program import Program, Target
+from modulon.rns.crt_gpu import has_tensor_cores
 from modulon.rns.exact.survey_gpu import Envelope
 from modulon.rns.exact.walks import Walks
 
@@ -68,7 +69,7 @@ def _merge_program(
 
 def programs(target: Target) -> list[Program]:
     shapes = [((0, 3, 1, 2), 4, False, 0), ((2,) * 16, 3, False, 4), ((16,) * 4, 4, True, 0)]
-    return [_EVALUATE, *(_merge_program(*shape) for shape in shapes)]
+    return [_EVALUATE, *(_merge_program(*shape) for shape in shapes)] * has_tensor_cores(target)
 
 
 def _segments_for(bits: int) -> int:
@@ -117,7 +118,9 @@ def of_steps(walks: Walks, linking: Linking, first: int, stop: int) -> DeviceArr
     if linking.merge is None:
         _evaluate(walks, walks.steps, stop - 1, n_links, links, links.shape[4])
         return links
-    growth = gpu.table(("rns", "growth", linking.growth), lambda: np.uint32(linking.growth))
+    growth = gpu.table(
+        ("rns", "growth", linking.growth), lambda: np.array(linking.growth, np.uint32)
+    )
     gpu.launch(
         linking.merge,
         "merge",
