@@ -228,3 +228,22 @@ def test_batches_shrink_when_memory_runs_out(card, monkeypatch):
     most = 10_000
     with pytest.raises(MemoryError):
         reduces(card, [(3**2000, 3)])
+
+
+def test_a_card_with_less_memory_than_it_reports(card):
+    if card.kind == "opencl":
+        pytest.skip("OpenCL has no way to cap a process's memory")
+    starts, pool = range(1, 8001), card.cupy.get_default_memory_pool()
+    walks = exact.Walks.of(card, *zip(*apery_walks(starts), strict=True))
+    pool.free_all_blocks()
+    pool.set_limit(size=pool.total_bytes() + (32 << 20))
+    try:
+        n_done = 0
+        for members, product in exact.products(walks, 400):
+            (p,), (q,) = plain(APERY, starts[members[0]], IDENTITY, LAST, 400)
+            assert exact.to_ints(exact.lowest_terms(product)[0]).tolist() == reduced(p, q)
+            assert len(members) < len(starts)
+            n_done += len(members)
+    finally:
+        pool.set_limit(size=0)
+    assert n_done == len(starts)

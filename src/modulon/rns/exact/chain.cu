@@ -17,9 +17,6 @@ void multiply(GLOBAL const u32* RESTRICT links, u32 n_links, u32 n_rows, u32 siz
     u32 length = lengths[group_index()];
     for (u32 n = 0; n < n_links; ++n, links += link_words) {
         load(link, links, link.reach);
-        if (n + 1 < n_links && 32 * thread_index() < link_words) {
-            prefetch(links + link_words + 32 * thread_index());
-        }
         const uint2 both = apply(link, columns, capacity, length, 0);
         length = max(both.x, both.y);
     }

@@ -16,7 +16,7 @@ from modulon.rns.exact.links_gpu import SEGMENT_WORDS, Linking
 from modulon.rns.exact.walks import Walks
 
 TILE_WORDS = 8 * SEGMENT_WORDS
-LINK_DEFINES = {"STRIP_TILES": 4, "RESIDENT_WARPS": 16, "PREFETCH": 2}
+LINK_DEFINES = {"STRIP_TILES": 4, "RESIDENT_WARPS": 16}
 """Those of link.cuh."""
 
 _UNBALANCE_WARPS = 4

@@ -66,11 +66,23 @@ FN Pair take_limbs(Sums* sums) {
 // |x|, or one less where x is negative.
 FN u32 magnitude(i32 x) { return x ^ x >> 31; }
 
+FN bool only_signs(Pair top) { return (u32)(top.f + 1) < 2 && (u32)(top.g + 1) < 2; }
+
 // Folds top limbs that hold only signs into those below, and returns the new length.
 FN i32 trim(GLOBAL Pair* pair, i32 length, Pair top) {
-    for (; length > 1 && (u32)(top.f + 1) < 2 && (u32)(top.g + 1) < 2; --length) {
-        const Pair below = LIMB(pair, length - 2);
-        top = pair_of(below.f + top.f * (1 << LIMB_BITS), below.g + top.g * (1 << LIMB_BITS));
+    while (length > 1 && only_signs(top)) {
+        Pair below[LEAP_LIMBS];  // About this many go after a leap, so they are fetched at once.
+        UNROLL
+        for (i32 i = 0; i < LEAP_LIMBS; ++i) {
+            below[i] = i + 1 < length ? LIMB(pair, length - 2 - i) : top;
+        }
+        UNROLL
+        for (i32 i = 0; i < LEAP_LIMBS; ++i) {
+            if (length == 1 || !only_signs(top)) break;
+            top.f = below[i].f + top.f * (1 << LIMB_BITS);
+            top.g = below[i].g + top.g * (1 << LIMB_BITS);
+            --length;
+        }
     }
     LIMB(pair, length - 1) = top;
     return length;

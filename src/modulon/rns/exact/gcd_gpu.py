@@ -19,20 +19,37 @@ _THREADS = 64
 _MOVE_THREADS = 256
 _LANES = 32  # As in divsteps.cuh.
 _STATE_WORDS = 7
-_LEAP_LIMBS = 12
 _BLOCK = 16
 _BALANCE_WARPS = 4
+# Longer leaps make fewer passes over a pair, and cost more to plan. These were the fastest.
+_LEAP_LIMBS, _STRIDE_LEAP_LIMBS = 12, 8
 # A launch makes this many passes over a limb in each thread, which takes some 0.3 s.
 _LIMB_PASSES = 1 << 20
 _RESIDENT_PAIRS = 384  # On each multiprocessor.
-_MIN_TENSOR_WORDS = 256
+# Strides lost by a tenth at 640 words, and won by a quarter at 1,300.
+_MIN_TENSOR_WORDS = 1024
 # By the words in a number: the rounds in a stride. Its matrix then all but fills 5 or 9 segments.
-_STRIDE_ROUNDS = {0: 88, 2000: 160}
+_STRIDE_ROUNDS = {0: 88, 2400: 160}
 
-_DEFINES = {"THREADS": _THREADS, "GROUPS": _RESIDENT_PAIRS // _THREADS, "LEAP_LIMBS": _LEAP_LIMBS}
-_PROGRAM = Program("rns/exact/gcd.cu", {**_DEFINES, "MOVE_THREADS": _MOVE_THREADS, "BLOCK": _BLOCK})
+_PROGRAM = Program(
+    "rns/exact/gcd.cu",
+    {
+        "THREADS": _THREADS,
+        "GROUPS": _RESIDENT_PAIRS // _THREADS,
+        "MOVE_THREADS": _MOVE_THREADS,
+        "LEAP_LIMBS": _LEAP_LIMBS,
+        "BLOCK": _BLOCK,
+    },
+)
 _STRIDES = Program(
-    "rns/exact/strides.cu", {**_DEFINES, **LINK_DEFINES, "BALANCE_WARPS": _BALANCE_WARPS}
+    "rns/exact/strides.cu",
+    {
+        **LINK_DEFINES,
+        "THREADS": _THREADS,
+        "GROUPS": 8,
+        "BALANCE_WARPS": _BALANCE_WARPS,
+        "LEAP_LIMBS": _STRIDE_LEAP_LIMBS,
+    },
 )
 
 
@@ -101,7 +118,7 @@ class _Reduction:
         gpu, count = self.gpu, self.count
         n_rounds = max(rounds for least, rounds in _STRIDE_ROUNDS.items() if self.n_words >= least)
         n_segments = groups_for(28 * (n_rounds + 1) + 2, 32 * SEGMENT_WORDS)
-        link_words, room = n_segments * SEGMENT_WORDS, n_rounds + 2 * _LEAP_LIMBS + 2
+        link_words, room = n_segments * SEGMENT_WORDS, n_rounds + 2 * _STRIDE_LEAP_LIMBS + 2
         longest = self.n_words + link_words + 3 * SEGMENT_WORDS
         pairs = gpu.empty((count, 2, groups_for(longest, TILE_WORDS) * TILE_WORDS), np.uint32)
         arrays = self.states, pairs, pairs.shape[2], gpu.empty((count, 2), np.uint32)

@@ -55,14 +55,6 @@ FN void load(Link link, GLOBAL const u32* RESTRICT source, u32 stride) {
     for (u32 i = thread_index(); i < link.n_rows; i += 32) link.carries[i] = 0;
 }
 
-FN void prefetch(GLOBAL const u32* address) {
-#if PREFETCH == 1
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-#elif PREFETCH == 2
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-#endif
-}
-
 // Moves on to the strip that begins at word `first` of numbers that are `capacity` words apart.
 FN void fetch_strips(Link link, GLOBAL const u32* column, u32 capacity, u32 length, u32 first) {
     const Quad zeros = {{0, 0, 0, 0}};
@@ -87,7 +79,6 @@ FN void fetch_strips(Link link, GLOBAL const u32* column, u32 capacity, u32 leng
             GLOBAL const u32* const source = column + (u64)row * capacity + k / 2 * 128;
             fetched[k % 2][k / 2] =
                 row < link.size && place < length ? *(const Quad*)source : zeros;
-            if (row < link.size && place + STRIP < length) prefetch(source + STRIP);
         }
         UNROLL
         for (u32 k = 0; k < STRIP / 64; ++k) {

@@ -19,6 +19,7 @@ from modulon.rns.moduli import Moduli
 
 _THREADS = 128
 _ONE = -1
+_LAUNCH_PRODUCTS = 1 << 39  # Some 0.2 s, after which Ctrl-C is heard.
 
 _PROGRAM = Program("rns/exact/residues.cu", {"THREADS": _THREADS})
 
@@ -42,7 +43,8 @@ def products(walks: Walks, depth: int, envelope: Envelope, bits: int) -> DeviceA
         crt.decode_limbs(gpu, basis, residues, True, target, pieces.zeros(gpu, 1))
 
     n_residues = len(basis) * (n_rows * size + (n_rows + size) * n_columns)
-    memory.fill_in_runs(gpu, len(walks), 4 * n_residues, work)
+    affordable = _LAUNCH_PRODUCTS // (len(basis) * max(depth, 1) * size**2 * n_columns)
+    memory.fill_in_runs(gpu, len(walks), 4 * n_residues, work, max(affordable, 1))
     return results
 
 

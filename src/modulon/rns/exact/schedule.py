@@ -20,7 +20,7 @@ _MIN_TENSOR_COLUMNS = 128
 # In all the results. Less takes under 20 ms unmerged, which would not repay compiling a kernel.
 _MIN_MERGED_BITS = 1 << 28
 _SMALL_BITS = 4096  # Below this, launches cost more than a smaller basis saves.
-# The rest is for workspace and for the caller's next step: lowest terms take 3.3 times as much.
+# The rest is for workspace and for the caller's next step: lowest terms take five times as much.
 _RESULT_SHARE = 1 / 8
 
 
@@ -41,12 +41,17 @@ def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator
         raise ValueError(f"depth must be from 0 to {MAX_INDEX:,}, not {depth}")
     if not len(walks):
         return
-    bits, (n_rows, _, n_columns) = survey_gpu.bound_bits(walks, depth), walks.shape
+    bits = survey_gpu.bound_bits(walks, depth)
     input_bytes = sum(array.nbytes for array in walks.arrays) // len(walks)
     for members in _of_like_size(bits):
-        walk_bytes = input_bytes + n_rows * n_columns * (int(bits[members[0]]) // 8 + 16)
+        walk_bytes = input_bytes + _result_bytes(walks, int(bits[members[0]]))
         work = functools.partial(_group, walks, depth, method, bits, members)
         yield from memory.in_runs(walks.gpu, len(members), walk_bytes, work, _RESULT_SHARE)
+
+
+def _result_bytes(walks: Walks, bits: int) -> int:
+    n_rows, _, n_columns = walks.shape
+    return n_rows * n_columns * (bits // 8 + 16)
 
 
 def _of_like_size(bits: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
@@ -73,6 +78,10 @@ def _group(
     members = alike[run]
     group = survey_gpu.chosen(walks, members)
     envelope, most = survey_gpu.envelope(group), int(bits[members[0]])
+    # Better to fail here, where the run is halved, than in `lowest_terms`: this finds room for the
+    # results, for theirs, and for as much again to work in.
+    room = [walks.gpu.empty(len(group) * _result_bytes(group, most), np.uint8) for _ in range(3)]
+    del room
     method = method or _fastest(group, most)
     if method != "residues":
         linking = links_gpu.plan(group, envelope, depth, may_merge=method == "merged steps")

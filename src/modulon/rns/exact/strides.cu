@@ -130,8 +130,6 @@ void advance(GLOBAL State* RESTRICT states, GLOBAL u32* pairs, u32 capacity,
     const Extent extent = extents[pair];
     if (states[pair].done) return;
     pairs += 2 * pair * capacity;
-    if (thread_index() < STRIP / 16)
-        prefetch(pairs + thread_index() % 2 * capacity + thread_index() / 2 * 32);
     LARGE_SHARED(u32, shared, 0);
     const Link link = lay_out(shared, 2, 2, extent.n_segments);
     load(link, links + 4 * pair * link_words, link_words);
