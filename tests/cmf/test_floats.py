@@ -54,7 +54,8 @@ def tape_of(name):
 def walk(tape, pairs, depths, device="cpu"):
     starts = [[*map(Fraction, start)] for start, _ in pairs]
     tops, bottoms = np.vectorize(Fraction.as_integer_ratio, [np.int64] * 2)(starts)
-    given = engine.Starts(tops, bottoms, np.array([along for _, along in pairs]))
+    each = np.array([range(len(pairs))] * 2, np.uint32)
+    given = engine.Starts(tops, bottoms, np.array([along for _, along in pairs]), each)
     return engine.begin(tape, given, depths, registry.get(device))()
 
 
@@ -132,11 +133,14 @@ def test_a_converging_6f5_walk_keeps_its_digits():
     assert walk(tape, [pair], [100, 5000]).values == pytest.approx(exact, rel=1e-14)
 
 
-def test_poles_of_high_order_get_longer_series(monkeypatch):
-    pairs = [([1] * 6 + [2] * 5, [-2, 3, -2, 0, -2, 2, 3, 0, -3, -2, -1])]
-    assert walk(tape_of("6F5"), pairs, [2]).fates == [AT_A_POLE]
+def test_poles_of_high_order_get_longer_series(fast_device, monkeypatch):
+    trajectories = [2, 3, 0, 0, -3, 1, 0, -2, 0, 2, 1], [-2, 3, -2, 0, -2, 2, 3, 0, -3, -2, -1]
+    pairs = [([1] * 6 + [2] * 5, trajectory) for trajectory in trajectories]
+    values, fates = walk(tape_of("6F5"), pairs, [2], fast_device)
+    assert fates.tolist() == [WALKING, AT_A_POLE]
+    assert values[0, 0] == pytest.approx(float(FIELDS["6F5"]().convergent(*pairs[0], 2)))
     monkeypatch.setattr(engine, "_MANY_TERMS", engine._FEW_TERMS)
-    assert walk(tape_of("6F5"), pairs, [2]).fates == [UNDECIDED]
+    assert (walk(tape_of("6F5"), pairs, [2], fast_device).fates == UNDECIDED).all()
 
 
 def test_the_published_fields_have_tapes():
@@ -187,10 +191,15 @@ def test_a_walk_by_its_own_step(host, formula):
     depths = [0, 5, 5, 100]
     values = screen.estimate(pcf.prepare(formula), depths, registry.get(host)).values[:, 0]
     exact = [float(cmf.PCF(*formula).convergent(depth)) for depth in depths]
-    if max(exact) < 1e100:
-        assert values == pytest.approx(exact, rel=1e-11)
-    else:
-        assert np.isnan(values[1:]).all()
+    assert values == pytest.approx(exact, rel=1e-11)
+
+
+def test_overflow_keeps_a_walk_and_a_denominator_of_zero_drops_it(device):
+    keys = {"coefficients": {"c": [0, 1]}, "depth": 40, "filter": True}
+    plan = Plan.of(keys | {"family": {"a": "c*n^200", "b": "c"}})
+    assert screen.kept(plan, range(2), registry.get(device)).tolist() == [1]
+    [values] = screen.begin(plan, range(2), [40], registry.get(device))().values
+    assert np.isinf(values[0]) and np.isnan(values[1])
 
 
 @pytest.mark.parametrize("keys", [ZETA3, FAMILY], ids=["field", "family"])
@@ -204,6 +213,26 @@ def test_verdicts_are_the_same_on_any_device_and_in_any_pieces(device, keys, mon
     assert np.array_equal(screen.verdicts(plan, batch[5:], registry.get(device)), expected[5:])
     kept = screen.kept(plan, batch[5:], registry.get(device))
     assert kept.tolist() == [k for k in batch[5:] if expected[k] == screen.KEPT]
+
+
+@pytest.mark.parametrize("n_starts", [3, 10**10])
+def test_grids_samples_and_lists_of_pairs_walk_alike(n_starts):
+    keys = ZETA3 | {"start": {"each": range(1, n_starts)}, "filter": True}
+    cpu = registry.get("cpu")
+    for change in {"sample": 40}, {"start": keys["start"] | {"sample": 3}}:
+        plan = Plan.of(keys | change)
+        pairs = [[[*map(str, point)] for point in plan.space[k]] for k in range(5, 40)]
+        listed = Plan.of({"field": "zeta3", "pairs": pairs})
+        found = screen.begin(plan, range(5, 40), [9], cpu)().values
+        assert np.isfinite(found).sum() > 10
+        np.testing.assert_array_equal(found, screen.begin(listed, range(35), [9], cpu)().values)
+
+
+def test_bad_rows_pass_the_filter_to_be_named(tmp_path):
+    (tmp_path / "points.csv").write_text("x,y\n1,1\n1,oops\n")
+    keys = dict.fromkeys(["start", "trajectory"], tmp_path / "points.csv")
+    rows = cmf.search("zeta3", **keys, depth=20, filter={"near": 100})
+    assert [row["status"] for row in rows] == ["filtered", "error", "error", "error"]
 
 
 @pytest.mark.parametrize("keys", [ZETA3, FAMILY], ids=["field", "family"])

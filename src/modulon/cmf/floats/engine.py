@@ -22,23 +22,29 @@ _OPENING_STEPS = 8
 # A walk runs no more lines than this in a launch, so that Ctrl-C is heard within a second.
 _LINES_PER_LAUNCH = 1 << 24
 _LINES_PER_GRAIN = 1 << 18
-# Terms of the series at a wall. A walk whose poles are of too high an order starts again with more.
+# Terms of the series at a wall, in eights. A walk that runs out of them starts again with more.
 _FEW_TERMS, _MANY_TERMS = 8, 32
 
 
 class Starts(NamedTuple):
-    """Arrays of int64, with a row for each walk. A denominator of 0 marks a walk to leave out."""
+    """Tables of int64, and the row of each that a walk takes: searches use most rows many times."""
 
     numerators: NDArray[np.int64]
     denominators: NDArray[np.int64]
+    """A 0 marks a point to leave out."""
     trajectories: NDArray[np.int64]
+    pairs: NDArray[np.uint32]
+    """The number of each walk's point, and in a second row that of its trajectory."""
 
 
 class _Batch(NamedTuple):
-    records: NDArray[np.float64]
+    points: NDArray[np.float64]
+    """The first slots of a record, up to its trajectory."""
+    trajectories: NDArray[np.float64]
+    pairs: NDArray[np.uint32]
     fates: NDArray[np.uint32]
     rounds: NDArray[np.uint16]
-    """The most unit steps along any one axis of each trajectory."""
+    """For each walk, the most unit steps along any one axis."""
 
 
 class Estimates(NamedTuple):
@@ -51,12 +57,13 @@ def begin(
     tape: Tape, starts: Starts, depths: Sequence[int], device: Device
 ) -> Callable[[], Estimates]:
     """Starts the walks to the ascending `depths`, and returns what waits for a GPU to end them."""
-    wait = _queue(tape, starts, depths, device, _FEW_TERMS)
+    batch = _prepare(starts, depths[-1])
+    wait = _queue(tape, batch, depths, device, _FEW_TERMS)
 
     def finish() -> Estimates:
         values, fates = wait()
         if len(again := np.flatnonzero(fates == UNDECIDED)):
-            those = Starts(*(part[again] for part in starts))
+            those = _Batch(*batch[:2], *(part.take(again, axis=-1) for part in batch[2:]))
             values[:, again], fates[again] = _queue(tape, those, depths, device, _MANY_TERMS)()
         values[:, fates != WALKING] = np.nan
         return Estimates(values, fates)
@@ -64,38 +71,48 @@ def begin(
     return finish
 
 
-def _prepare(tape: Tape, starts: Starts, depth: int) -> _Batch:
-    """A walk is UNFIT if its scaled coordinates would not be exact all the way to `depth`."""
-    at, (numerators, denominators, trajectories) = tape.layout, starts
+def _prepare(starts: Starts, depth: int) -> _Batch:
+    """A walk is UNFIT if sums of its scaled coordinates would not be exact up to `depth`."""
+    numerators, denominators = starts[:2]
     units = np.ones(len(numerators), np.int64)
-    for column in denominators.T:
-        if not (column == 1).all():
+    points = np.empty((len(units), numerators.shape[1] + 2))
+    scaled = points[:, :-2]
+    if (denominators == 1).all():
+        scaled[:] = numerators
+    else:
+        for column in denominators.T:
             factors = column // np.maximum(np.gcd(units, column), 1)
             units = np.where(units * factors.astype(float) < _EXACT_LIMIT, units * factors, 0)
-    lengths = np.abs(trajectories.astype(float))
-    rounds = lengths.max(axis=1)
+        np.multiply(numerators, units[:, None] / np.maximum(denominators, 1), out=scaled)
+    points[:, -2], points[:, -1] = units, 1 / np.maximum(units, 1)
+    room = _EXACT_LIMIT / scaled.shape[1] - np.abs(scaled).max(axis=1)
+    most_rounds = np.where(units > 0, room * points[:, -1] / (depth + 1), 0)
 
-    records = np.zeros((len(units), at.record_length))
-    points = records[:, at.point : at.point + at.n_coordinates]
-    np.multiply(numerators, units[:, None] / np.maximum(denominators, 1), out=points)
-    records[:, at.trajectory : at.trajectory + at.n_axes] = trajectories
-    records[:, at.unit] = units
-    records[:, at.inverse_unit] = 1 / np.maximum(units, 1)
+    trajectories = starts.trajectories.astype(float, order="C")
+    lengths = np.abs(trajectories)
+    rounds = np.where(lengths.sum(axis=1) <= MAX_UNIT_STEPS, lengths.max(axis=1), np.inf)
+    rounds = rounds[starts.pairs[1]]
+    fit = rounds < most_rounds[starts.pairs[0]]
+    fates = np.where(fit, WALKING, UNFIT).astype(np.uint32)
+    return _Batch(points, trajectories, starts.pairs, fates, np.where(fit, rounds, 0).astype("u2"))
 
-    reach = np.abs(points).max(axis=1) + rounds * units * depth
-    usable = (units > 0) & (reach * at.n_coordinates < _EXACT_LIMIT)
-    usable &= lengths.sum(axis=1) <= MAX_UNIT_STEPS
-    fates = np.where(usable, WALKING, UNFIT).astype(np.uint32)
-    return _Batch(records, fates, np.where(usable, rounds, 0).astype(np.uint16))
+
+def _new_records(device: Device, tape: Tape, batch: _Batch) -> Any:
+    if isinstance(device, Gpu):
+        return gpu.new_records(device, tape, *batch[:3])
+    at = tape.layout
+    records = np.zeros((len(batch.fates), at.record_length))
+    records[:, : at.trajectory] = batch.points[batch.pairs[0]]
+    records[:, at.trajectory : at.left] = batch.trajectories[batch.pairs[1]]
+    return records
 
 
 def _queue(
-    tape: Tape, starts: Starts, depths: Sequence[int], device: Device, n_terms: int
+    tape: Tape, batch: _Batch, depths: Sequence[int], device: Device, n_terms: int
 ) -> Callable[[], Estimates]:
-    batch = _prepare(tape, starts, depths[-1])
-    records, fates = (arrays.move(part, device) for part in (batch.records, batch.fates))
+    records, fates = _new_records(device, tape, batch), arrays.move(batch.fates.copy(), device)
     advance = _advancer(device, tape, records, fates, n_terms)
-    values = arrays.move(np.zeros((len(depths), len(fates))), device)
+    values = arrays.empty(device, (len(depths), len(fates)), np.float64)
 
     def still_walking(fates: NDArray[np.uint32]) -> Any:
         """Neighbours share a warp or a vector, so they should need as many rounds."""

@@ -12,6 +12,23 @@ FN void run_section(Tape tape, double* file, u32 section) {
     }
 }
 
+// A record begins as a row of `points`, a row of `trajectories` and zeros.
+KERNEL(THREADS, 1)
+void start(GLOBAL double* records, u64 n_walks, GLOBAL const double* points,
+           GLOBAL const double* trajectories, GLOBAL const u32* pairs) {
+    const Layout at = {LAYOUT};
+    const u64 walk = global_index() / at.way, slot = global_index() % at.way;
+    if (walk >= n_walks) return;
+    const u64 point = pairs[walk], trajectory = pairs[n_walks + walk];
+    double value = 0;
+    if (slot < at.trajectory) {
+        value = points[point * at.trajectory + slot];
+    } else if (slot < at.left) {
+        value = trajectories[trajectory * at.n_axes + slot - at.trajectory];
+    }
+    records[global_index()] = value;
+}
+
 // `terms` has `n_terms` doubles for each slot of each thread.
 KERNEL(THREADS, MIN_GROUPS)
 void advance(GLOBAL const u32* walks, u64 n_walks, GLOBAL double* values, u32 begins, u32 n_steps,

@@ -55,9 +55,10 @@ def field_tape(rule: Rule, reading: Reading) -> Tape:
             forward = rule.unit_step(axis, 1, rational.ring(rule.axes).gens())
             up, down = recorder.move(forward), recorder.move(_inverse(forward))
         if reading.inverse_transpose:
-            up, down = (Move(matrices.transpose(m), under) for m, under in (down, up))
+            up, down = (Move([*zip(*m, strict=True)], under) for m, under in (down, up))
         edges.append((up, down))
-    return recorder.finish(*map(recorder.integers, (reading.rows, reading.columns)), edges)
+    rows, columns = map(recorder.integers, (reading.rows, reading.columns))
+    return recorder.finish(rows, columns, edges)
 
 
 @_unless_too_large
@@ -85,7 +86,8 @@ def walk_tape(walk: Walk) -> Tape:
         return recorder.horner(terms[::-1], recorder.scaled)
 
     step = Move([[*map(value, row)] for row in walk.step.matrix], recorder.circuit.one)
-    return recorder.finish(*map(recorder.integers, (walk.rows, walk.columns)), [(step, None)])
+    rows, columns = map(recorder.integers, (walk.rows, walk.columns))
+    return recorder.finish(rows, columns, [(step, None)])
 
 
 def _hypergeometric_edge(

@@ -24,10 +24,6 @@ def fused(a: float, b: float, c: float) -> float:
         return math.inf if exact > 0 else -math.inf
 
 
-def _quotient(x: float, y: float) -> float:
-    return x / y if y else x * math.copysign(math.inf, y)
-
-
 def _norm(values: Iterable[float]) -> float:
     total = 0.0
     for value in values:  # `sum` compensates for rounding from Python 3.12 on
@@ -38,7 +34,7 @@ def _norm(values: Iterable[float]) -> float:
 def _scale_for(norm: float) -> float:
     """The power of two that brings the norm into [1, 2)."""
     if not norm < 2.0**1023:
-        return 0.0 if math.isfinite(norm) else -math.inf
+        return math.nan
     return 2.0**1023 if norm < 2.0**-1022 else math.ldexp(1, 1 - math.frexp(norm)[1])
 
 
@@ -67,7 +63,8 @@ class Walker:
                 return fate, math.nan
             self._separate_rows()
         self._run(READ)
-        return WALKING, _quotient(self._file[at.ahead][0], self._file[at.ahead + 1][0])
+        [p], [q] = self._file[at.ahead : at.ahead + 2]
+        return WALKING, p / q if q else math.copysign(math.inf, q)
 
     def _run(self, section: int) -> None:
         file = self._file
@@ -121,7 +118,7 @@ class Walker:
         pairs, shared, length = [*zip(rows[: at.size], rows[at.size :], strict=True)], 0.0, 0.0
         for p, q in pairs:
             shared, length = fused(p, q, shared), fused(q, q, length)
-        ratio = _quotient(shared, length)
+        ratio = shared / length if length > 0 else 0.0
         file[at.offset][0] += ratio
         for slot, (p, q) in enumerate(pairs, at.rows):
             rest = fused(-ratio, q, p)

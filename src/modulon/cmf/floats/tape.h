@@ -8,9 +8,9 @@ typedef struct {
 
     // A walk's record, which outlives a launch.
     u32 point;  // its coordinates times `unit`: integers below 2^53
-    u32 trajectory;
-    u32 unit;  // the coordinates' common denominator
+    u32 unit;   // the coordinates' common denominator
     u32 inverse_unit;
+    u32 trajectory;
     u32 left;    // what remains of the trajectory in this step
     u32 offset;  // the row of p is the first row plus `offset` times the second
     u32 rows;    // the second is the row of q
@@ -48,7 +48,8 @@ FN u32 axis_of(Layout at, u32 turn) { return turn / 2 + turn % 2 * ((at.n_axes +
 
 FN double magnitude(double x) { return double_from_bits(bits_of_double(x) << 1 >> 1); }
 
-// The power of two that brings a positive `norm` into [1, 2).
+// The power of two that brings a positive `norm` into [1, 2), or NaN if it has all but overflowed.
 FN double scale_for(double norm) {
-    return double_from_bits((2046 - (bits_of_double(norm) >> 52 & 2047)) << 52);
+    const u64 exponent = bits_of_double(norm) >> 52 & 2047;
+    return double_from_bits(exponent < 2046 ? (2046 - exponent) << 52 : ~(u64)0);
 }

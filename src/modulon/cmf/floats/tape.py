@@ -27,9 +27,9 @@ class Layout(NamedTuple):
     n_coordinates: int
 
     point: int
-    trajectory: int
     unit: int
     inverse_unit: int
+    trajectory: int
     left: int
     offset: int
     rows: int
@@ -41,7 +41,7 @@ class Layout(NamedTuple):
 
     @staticmethod
     def of(size: int, n_axes: int, n_coordinates: int) -> Layout:
-        lengths = n_coordinates, n_axes, 1, 1, n_axes, 1, 2 * size, 1, 2, 2 * size, 2 * size
+        lengths = n_coordinates, 1, 1, n_axes, n_axes, 1, 2 * size, 1, 2, 2 * size, 2 * size
         return Layout(size, n_axes, n_coordinates, *itertools.accumulate(lengths, initial=0))
 
     @property

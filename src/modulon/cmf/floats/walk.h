@@ -64,7 +64,8 @@ FN void separate_rows(Layout at, double* file) {
         }
     }
     EACH_LANE {
-        shared[lane] /= length[lane];
+        const double ratio = shared[lane] / length[lane];
+        shared[lane] = length[lane] > 0 ? ratio : 0;
         SLOT(at.offset) += shared[lane];
     }
     UNROLL_SLOTS
@@ -87,8 +88,8 @@ FN void store_record(Layout at, const double* file, u32 lane, GLOBAL double* rec
     for (u32 i = 0; i < at.way; ++i) record[i] = SLOT(i);
 }
 
-// Takes `n_steps` steps of the walks numbered in `walks`, one to a lane, and writes their p/q.
-// Lanes from `n_lanes` on are idle.
+// Takes `n_steps` steps of the walks numbered in `walks`, one to a lane, and writes their p/q:
+// infinite if q is 0, and NaN after an overflow. Lanes from `n_lanes` on are idle.
 FN void advance_lanes(Tape tape, Layout at, double* file, GLOBAL const u32* walks, u32 n_lanes,
                       GLOBAL double* records, GLOBAL u32* fates, GLOBAL double* values, u32 begins,
                       u32 n_steps, Series series) {
@@ -137,6 +138,7 @@ FN void advance_lanes(Tape tape, Layout at, double* file, GLOBAL const u32* walk
     run_section(tape, file, READ);
     for (u32 lane = 0; lane < LANES && lane < n_lanes; ++lane) {
         store_record(at, file, lane, records + (u64)walks[lane] * at.way);
-        values[walks[lane]] = SLOT(at.ahead) / SLOT(at.ahead + 1);
+        const double p = SLOT(at.ahead), q = SLOT(at.ahead + 1);
+        values[walks[lane]] = (q == 0 ? 1 : p) / q;
     }
 }

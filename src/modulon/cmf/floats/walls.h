@@ -4,7 +4,8 @@
 // this, so it takes one walk at a time and reads the tape line by line.
 #include "cmf/floats/tape.h"
 
-// A power series in e for every slot. Threads interleave theirs, `pitch` apart.
+// A power series in e for every slot, in whole blocks of terms. Threads interleave theirs, `pitch`
+// apart.
 typedef struct {
     GLOBAL double* terms;
     u64 pitch;
@@ -13,19 +14,40 @@ typedef struct {
 
 #define TERM(slot, k) series.terms[((slot) * series.n_terms + (k)) * series.pitch]
 
+enum { BLOCK = 8 };
+
+// The block of terms from `first` on, in registers.
+FN void run_on_block(Line line, u32 first, Series series) {
+    double sum[BLOCK];
+    UNROLL
+    for (u32 k = 0; k < BLOCK; ++k) sum[k] = TERM(line.c, first + k);
+    for (u32 from = 0; from <= first; from += BLOCK) {
+        const u32 rest = first - from;
+        double a[BLOCK], b[2 * BLOCK];  // b[j] is term rest + j - BLOCK, if there is one
+        UNROLL
+        for (u32 i = 0; i < BLOCK; ++i) {
+            a[i] = line.subtracts ? -TERM(line.a, from + i) : TERM(line.a, from + i);
+            b[i] = rest ? TERM(line.b, rest + i - BLOCK) : 0;
+            b[BLOCK + i] = TERM(line.b, rest + i);
+        }
+        UNROLL
+        for (u32 i = 0; i < BLOCK; ++i) {
+            UNROLL
+            for (u32 k = 0; k < BLOCK; ++k) {
+                if (rest || i <= k) sum[k] = fused(a[i], b[BLOCK + k - i], sum[k]);
+            }
+        }
+    }
+    UNROLL
+    for (u32 k = 0; k < BLOCK; ++k) TERM(line.target, first + k) = sum[k];
+}
+
 // The highest terms come first, since a line's target may be one of its operands.
 FN void run_on_series(Tape tape, u32 section, Series series) {
     GLOBAL const Line* const end = first_line(tape, section + 1);
-    for (GLOBAL const Line* next = first_line(tape, section); next != end; ++next) {
-        const Line line = *next;
-        for (u32 k = series.n_terms; k--;) {
-            double sum = TERM(line.c, k);
-            for (u32 i = 0; i <= k; ++i) {
-                const double a = TERM(line.a, i);
-                sum = fused(line.subtracts ? -a : a, TERM(line.b, k - i), sum);
-            }
-            TERM(line.target, k) = sum;
-        }
+    for (GLOBAL const Line* line = first_line(tape, section); line != end; ++line) {
+        for (u32 last = series.n_terms; last; last -= BLOCK)
+            run_on_block(*line, last - BLOCK, series);
     }
 }
 

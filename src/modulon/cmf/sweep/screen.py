@@ -17,7 +17,8 @@ from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
 from modulon.cmf.sweep.keys import check_keys
 from modulon.cmf.sweep.sources import FamilySource
-from modulon.cmf.sweep.spaces import coordinates
+from modulon.cmf.sweep.spaces import Coordinates, Grid, Integers, Sample, Space, coordinates
+from modulon.cmf.trajectory import MAX_UNIT_STEPS
 from modulon.cmf.walks import Walk, checked_depth
 from modulon.device import registry
 from modulon.device.base import Device
@@ -35,7 +36,7 @@ REASONS = {
 
 # The records of the walks that are prepared at once. A card needs many, to end at the same time.
 _PIECE_BYTES = 2 << 20
-_CARD_PIECE_BYTES = 64 << 20
+_CARD_PIECE_BYTES = 192 << 20
 
 
 @dataclass(frozen=True)
@@ -111,8 +112,11 @@ def verdicts(plan: Plan, batch: range, device: Device) -> NDArray[np.uint8]:
             found[place] = alone(piece[place])
         return found
 
-    piece_bytes = _CARD_PIECE_BYTES if isinstance(where, Gpu) else _PIECE_BYTES
-    length, parts, running = max(1, piece_bytes // (8 * tape.layout.record_length)), [], None
+    piece_bytes = _PIECE_BYTES
+    if isinstance(where, Gpu):
+        piece_bytes = min(_CARD_PIECE_BYTES, where.free_bytes() // 16, where.max_array_bytes)
+    n_pieces = -(-len(batch) * 8 * tape.layout.record_length // max(piece_bytes, 1))
+    length, parts, running = -(-len(batch) // n_pieces), [], None
     for first in range(0, len(batch), length):
         piece = batch[first : first + length]
         # The card walks the piece before while the host prepares this one.
@@ -130,7 +134,7 @@ def estimate(walk: Walk, depths: Sequence[int], host: Device) -> Estimates:
     if tape is None:
         return Estimates(np.full((len(depths), 1), np.nan), np.array([UNFIT], np.uint32))
     zero, one = np.zeros((1, 1), np.int64), np.ones((1, 1), np.int64)
-    return engine.begin(tape, Starts(zero, one, one), depths, host)()
+    return engine.begin(tape, Starts(zero, one, one, np.zeros((2, 1), np.uint32)), depths, host)()
 
 
 def _verdict(screen: Screen, walk: Walk | WalkError, host: Device) -> int:
@@ -144,17 +148,35 @@ def begin(
     plan: Plan, piece: range, depths: Sequence[int], device: Device
 ) -> Callable[[], Estimates]:
     """`engine.begin` for some walks of a plan whose source has a tape."""
-    tape, indices = plan.source.tape, np.arange(piece.start, piece.stop)
-    assert tape is not None
-    if isinstance(plan.source, FamilySource):
-        tops, bottoms = coordinates(plan.space, indices, len(plan.source.names))
+    source, space, indices = plan.source, plan.space, np.arange(piece.start, piece.stop)
+    assert source.tape is not None
+    n_axes, each = source.tape.layout.n_axes, np.arange(len(piece))
+    if isinstance(source, FamilySource):
+        tops, bottoms = coordinates(space, indices, len(source.names))
         ones = np.ones((len(piece), 1), np.int64)
-        starts = Starts(np.hstack([ones - 1, tops]), np.hstack([ones, bottoms]), ones)
+        points = Coordinates(np.hstack([ones - 1, tops]), np.hstack([ones, bottoms]))
+        along, pairs = Coordinates(ones[:1], ones[:1]), [each, 0 * each]
     else:
-        n_axes = tape.layout.n_axes
-        tops, bottoms = coordinates(plan.space, indices, 2 * n_axes)
-        # A trajectory's denominators are 1, or 0 if it cannot be used.
-        starts = Starts(
-            tops[:, :n_axes], bottoms[:, :n_axes] * bottoms[:, n_axes:], tops[:, n_axes:]
-        )
-    return engine.begin(tape, starts, depths, device)
+        if isinstance(space, Sample):
+            space, indices = space.space, space.places(indices)
+        if isinstance(space, Grid):
+            digits = space.digits(indices if space.count < 2**63 else indices.astype(object))
+            (points, first), (along, second) = map(_tabled, space.spaces, digits, [n_axes] * 2)
+            pairs = [first, second]
+        else:
+            both = [np.hsplit(part, 2) for part in coordinates(space, indices, 2 * n_axes)]
+            (points, along), pairs = map(Coordinates, *both), [each, each]
+    # A trajectory's denominators are 1, or 0 if it cannot be used.
+    trajectories = np.where(along.denominators, along.numerators, MAX_UNIT_STEPS + 1)
+    starts = Starts(points.numerators, points.denominators, trajectories, np.array(pairs, "u4"))
+    return engine.begin(source.tape, starts, depths, device)
+
+
+def _tabled(space: Space, indices: Integers, width: int) -> tuple[Coordinates, Integers]:
+    """A table that holds these members, and the row of each."""
+    first, last = int(indices.min()), int(indices.max())
+    if last - first < len(indices) and last < 2**63 - 1:
+        distinct, rows = np.arange(first, last + 1), indices - first
+    else:
+        distinct, rows = np.unique(indices, return_inverse=True)
+    return coordinates(space, distinct, width), rows
