@@ -80,10 +80,9 @@ class HashStep {
         Lanes elements = reverse_bytes(blocks);
         if (index == 0) elements ^= in_first_lane(state);
         products.add(elements, load<Lanes>(powers + index * sizeof(Lanes)));
-#ifdef X86_AES
-        // Left alone, GCC puts off the sums and spills the products. AVX-512 adds two at a time.
-        if (LANES < 4 || index % 2 == 0)
-            asm("" : "+v"(products.low), "+v"(products.middle), "+v"(products.high));
+#if ISA_AESNI || ISA_VAES256
+        // Left alone, GCC puts off the sums and spills the products, which costs Zen 3 a tenth.
+        asm("" : "+x"(products.low), "+x"(products.middle), "+x"(products.high));
 #endif
     }
 

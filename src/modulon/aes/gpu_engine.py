@@ -34,6 +34,7 @@ SCRATCH_BYTES = 64 << 20
 # A launch takes serial chains this far, which is a fraction of a second even when bitsliced.
 SERIAL_BYTES = 256 << 10
 _FOLD_STEPS = 16  # the fewest products that a thread makes in one fold
+_LAST_FOLD_STEPS = 512  # so many in a row take about as long as another launch
 _LINE_BLOCKS = 8  # neighbouring lanes that read one cache line
 _TWEAKS_PER_THREAD = 64
 _ONE = b"\x80".ljust(BLOCK, b"\0")  # in GHASH's field
@@ -61,6 +62,7 @@ class GpuEngine(Engine):
     def __init__(self, key: Key, gpu: Gpu, host: HostEngine, bitsliced: bool) -> None:
         super().__init__(key, gpu)
         self._host = host
+        self._cuda = gpu.kind == "cuda"
         self._tables = 0 if bitsliced else kernels.table_count(gpu)
 
     @property
@@ -99,7 +101,7 @@ class GpuEngine(Engine):
         fields = rows, length, stride, blocks, skip, narrow, ivs_per_row, lone_iv
         layout = struct.pack("<7Q16s", *fields)
         arguments = target, source, ivs, (key or self.key).round_keys(inverse), layout
-        kernel = kernels.parallel(mode, inverse, self._tables)
+        kernel = kernels.parallel(mode, inverse, self._tables, self._cuda)
         kernel.launch(self.device, groups_for(rows * blocks, TILE_BLOCKS), *arguments)
 
     def ecb(self, target: DeviceArray, source: DeviceArray, inverse: bool) -> None:
@@ -127,8 +129,8 @@ class GpuEngine(Engine):
         narrow: bool,
     ) -> None:
         """`ctr` for a lone message, by the kernel that caches the first two rounds."""
-        kernel, start = kernels.cached_counter(self._tables), 0
-        while start < target.size:  # once for each value of the counter's first 96 bits
+        kernel, start = kernels.cached_counter(self._tables, self._cuda), 0
+        while True:  # once for each value of the counter's first 96 bits
             block = counter.tobytes()
             number = int.from_bytes(block[12:])
             length = min(target.size - start, BLOCK * (2**32 - number) - skip)
@@ -138,7 +140,9 @@ class GpuEngine(Engine):
             data = (a[0][start:] if start and a is not None else a for a in (target, source))
             tiles = groups_for(dropped + length, BLOCK * TILE_BLOCKS)
             kernel.launch(self.device, tiles, *data, self.key.round_keys(False), layout)
-            counter, skip, start = advance(counter, 2**32 - number, narrow), 0, start + length
+            if (start := start + length) == target.size:
+                return
+            counter, skip = advance(counter, 2**32 - number, narrow), 0
 
     def serial(self, target: DeviceArray, source: DeviceArray, ivs: Array, chain: Chain) -> None:
         rows, length = source.shape
@@ -302,6 +306,8 @@ class GpuEngine(Engine):
             kernel = kernels.fold(self._tables > 0 and longer.size >= HASH_TABLE_BYTES)
             wanted = max(kernel.capacity(gpu) // rows // _LINE_BLOCKS, 1) * _LINE_BLOCKS
             lanes = max(min(wanted, blocks_in(length) // _FOLD_STEPS), 1)
+            if longer.size <= enough * _LAST_FOLD_STEPS:
+                lanes = max(min(lanes, enough // (rows * BLOCK)), 1)
             shorter = gpu.empty((rows, lanes * BLOCK), np.uint8)
             with self._power(lanes) as power:
                 arguments = shorter, longer, rows, length, lanes, power

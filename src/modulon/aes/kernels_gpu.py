@@ -38,6 +38,8 @@ class Group:
 
 
 BITSLICED = Group(0, 4, resident=4)
+# The same warps in one group run 8% faster on Hopper. OpenCL promises no group so large.
+WIDE_BITSLICED = Group(0, 16, resident=1)
 HYBRID = Group(12, 4, resident=1)
 SERIAL_TABLES = Group(32, 0, resident=1)
 _HASH_BY_TABLE = "ghash.table", Group(32, 0, resident=1), _HASH_TABLE_WORDS
@@ -85,28 +87,33 @@ class Kernel:
 def _cipher_kernel(
     file: str, name: str, mode: str, group: Group, tables: int, spare_words: int, **defines: int
 ) -> Kernel:
-    group = group if tables else BITSLICED
     design = "bitsliced" if not tables else "hybrid" if group.sliced_warps else "tables"
     words = tables * _TABLE_WORDS + _ENGINE_WORDS + spare_words
     warps = {"TABLE_WARPS": group.table_warps, "TABLES": max(tables, 1)}
     return Kernel(file, name, f"{mode}.{design}", group, words, **warps, **defines)
 
 
+def _parallel_group(tables: int, cuda: bool) -> Group:
+    return HYBRID if tables else WIDE_BITSLICED if cuda else BITSLICED
+
+
 @cache
-def parallel(mode: str, inverse: bool, tables: int) -> Kernel:
+def parallel(mode: str, inverse: bool, tables: int, cuda: bool) -> Kernel:
     defines = {"MODE": MODES.index(mode), "INVERSE": inverse, "TWEAK_SPACING": TWEAK_SPACING}
-    return _cipher_kernel("parallel.cu", "crypt_blocks", mode, HYBRID, tables, 0, **defines)
+    group = _parallel_group(tables, cuda)
+    return _cipher_kernel("parallel.cu", "crypt_blocks", mode, group, tables, 0, **defines)
 
 
 @cache
-def cached_counter(tables: int) -> Kernel:
-    return _cipher_kernel("counter.cu", "cached_ctr", "ctr", HYBRID, tables, _CACHE_WORDS)
+def cached_counter(tables: int, cuda: bool) -> Kernel:
+    group = _parallel_group(tables, cuda)
+    return _cipher_kernel("counter.cu", "cached_ctr", "ctr", group, tables, _CACHE_WORDS)
 
 
 @cache
 def serial(tables: int) -> Kernel:
-    blocks = 1 if tables else 8
-    options = "serial.cu", "crypt_chains", "serial", SERIAL_TABLES, tables, 0
+    group, blocks = (SERIAL_TABLES, 1) if tables else (BITSLICED, 8)
+    options = "serial.cu", "crypt_chains", "serial", group, tables, 0
     return _cipher_kernel(*options, BLOCKS=blocks)
 
 
@@ -129,9 +136,9 @@ def run_helper(name: str, count: int, target: DeviceArray, *arguments: object) -
 
 def programs(target: Target) -> list[Program]:
     shared_bytes = 64 << 10 if target.capability < 80 else 227 << 10
-    kernels = [fold(False)]
-    for tables in (0, _tables_in(shared_bytes)) if target.backend == "cuda" else (0,):
-        kernels += [parallel(mode, False, tables) for mode in ("ecb", "ctr", "cfb", "xts")]
-        kernels += [parallel(mode, True, tables) for mode in ("ecb", "cbc", "xts")]
-        kernels += [cached_counter(tables), serial(tables), *([fold(True)] if tables else [])]
+    kernels, cuda = [fold(False)], target.backend == "cuda"
+    for tables in (0, _tables_in(shared_bytes)) if cuda else (0,):
+        kernels += [parallel(mode, False, tables, cuda) for mode in ("ecb", "ctr", "cfb", "xts")]
+        kernels += [parallel(mode, True, tables, cuda) for mode in ("ecb", "cbc", "xts")]
+        kernels += [cached_counter(tables, cuda), serial(tables), *([fold(True)] if tables else [])]
     return [_HELPERS, *(kernel.program for kernel in kernels)]

@@ -1,5 +1,6 @@
 """Brings messages to an engine from wherever they live, a chunk at a time if they must travel."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from modulon.aes.reference import BLOCK
 from modulon.device import arrays, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray, Gpu
-from modulon.device.streaming import CHUNK_BYTES, is_ready, map_rows
+from modulon.device.streaming import CHUNK_BYTES, LANES, is_ready, map_rows
 
 Work = Callable[[Any, Any, slice, int], None]
 """Takes target rows, source rows, which messages they are, and the byte at which they begin."""
@@ -131,14 +132,19 @@ def gcm(
     states: Bytes,
 ) -> None:
     """Run CTR from `counters` unless there is no target, and extend `states` by the ciphertext."""
-    pending: list[tuple[Absorb, slice]] = []
+    pending: deque[tuple[Absorb, slice]] = deque()
+
+    def absorb_down_to(count: int) -> None:
+        while len(pending) > count:
+            absorb, rows = pending.popleft()
+            absorb(states[rows])
 
     def work(result: Any, piece: Any, rows: slice, start: int) -> None:
         first = advance(counters[rows], start // BLOCK, True) if start else counters[rows]
         pending.append((engine.gcm(result, piece, first, action), rows))
+        absorb_down_to(LANES)  # a younger chunk may still be on the card, and would be waited for
 
     if target is None:
         target = arrays.empty(arrays.home_of(source), (len(source), 0), source.dtype)
     by_pieces(engine.device, target, source, work)
-    for absorb, rows in pending:  # only now, since each waits for the GPU
-        absorb(states[rows])
+    absorb_down_to(0)

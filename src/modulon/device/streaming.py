@@ -15,7 +15,7 @@ from modulon.device.gpu import Array, DeviceArray, Gpu
 
 # Four queues of 8 to 32 MiB keep both directions of a PCIe 5 link busy.
 CHUNK_BYTES = 16 << 20
-_LANES = 4
+LANES = 4
 # Below this, pinning and queues cost more than they save.
 _DIRECT_BYTES = 1 << 20
 _COPY_GRAIN = 1 << 19
@@ -121,7 +121,7 @@ class _Pipeline:
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._lanes = [_Lane(gpu) for _ in range(_LANES)]
+        self._lanes = [_Lane(gpu) for _ in range(LANES)]
         self._in_use = threading.Lock()
 
     def run(self, compute: Compute, source: NDArray[Any], target: NDArray[Any], rows: int) -> None:
@@ -129,7 +129,7 @@ class _Pipeline:
         with self._in_use:
             try:
                 for turn, first in enumerate(range(0, len(source), rows)):
-                    lane = self._lanes[turn % _LANES]
+                    lane = self._lanes[turn % LANES]
                     lane.finish()
                     chunk = slice(first, first + rows)
                     lane.start(compute, source[chunk], target[chunk], first)
