@@ -195,10 +195,10 @@ def test_a_walk_by_its_own_step(host, formula):
 
 
 def test_overflow_keeps_a_walk_and_a_denominator_of_zero_drops_it(device):
-    keys = {"coefficients": {"c": [0, 1]}, "depth": 40, "filter": True}
-    plan = Plan.of(keys | {"family": {"a": "c*n^200", "b": "c"}})
+    keys = {"coefficients": {"c": [0, 10**9]}, "depth": 8, "filter": True}
+    plan = Plan.of(keys | {"family": {"a": "c^40*n", "b": "c"}})
     assert screen.kept(plan, range(2), registry.get(device)).tolist() == [1]
-    [values] = screen.begin(plan, range(2), [40], registry.get(device))().values
+    [values] = screen.begin(plan, range(2), [8], registry.get(device))().values
     assert np.isinf(values[0]) and np.isnan(values[1])
 
 
