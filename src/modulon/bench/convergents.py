@@ -16,6 +16,8 @@ from modulon.device import cpu, registry
 from modulon.device.base import Device
 from modulon.device.gpu import DeviceArray, Gpu
 from modulon.rns import exact
+from modulon.rns.crt_gpu import has_tensor_cores
+from modulon.rns.exact.schedule import Method
 
 _LAST_START = 4096
 _N_CHECKED = 10_000
@@ -57,11 +59,11 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     if isinstance(device, Gpu):
         small = settings.small(device)
         for workload in _WORKLOADS:
-            yield _on_the_card(device, workload, small)
+            yield from _on_the_card(device, workload, small)
         yield _host_to_host(device, small)
 
 
-def _on_the_card(gpu: Gpu, workload: _Workload, small: bool) -> Row:
+def _on_the_card(gpu: Gpu, workload: _Workload, small: bool) -> Iterator[Row]:
     """p and q are the ends of the product's last column."""
     count = 8 if small else _WALKS_PER_MULTIPROCESSOR * gpu.multiprocessors
     depth, rng = workload.depth // 25 if small else workload.depth, np.random.default_rng(1)
@@ -69,28 +71,35 @@ def _on_the_card(gpu: Gpu, workload: _Workload, small: bool) -> Row:
     identity = np.tile(np.eye(steps.shape[1], dtype=np.int32), (count, 1, 1))
     walks = exact.Walks.of(gpu, steps, starts, identity[:, [0, -1]], identity[:, :, -1:])
 
-    def reduce() -> list[tuple[Any, DeviceArray]]:
-        groups = exact.products(walks, depth)
-        return [(members, exact.lowest_terms(product)) for members, product in groups]
-
     checked = rng.choice(count, min(count, _N_CHECKED), replace=False)
-    found = {
-        int(members[k]): exact.to_ints(fractions[k]).tolist()
-        for members, fractions in reduce()
-        for k in np.flatnonzero(np.isin(members, checked)).tolist()
-    }
 
-    def compare(batch: range) -> list[bool]:
-        return [found[k] == _by_flint(steps[k], int(starts[k]), depth) for k in checked[batch]]
+    def by_flint(batch: range) -> list[tuple[int, list[int]]]:
+        return [(k, _by_flint(steps[k], int(starts[k]), depth)) for k in checked[batch].tolist()]
+
+    known = dict(chain(*map_batches(by_flint, len(checked), depth, registry.host())))
+
+    def rate(work: str, method: Method | None, tensor_gcd: bool | None) -> float:
+        def reduce() -> list[tuple[Any, DeviceArray]]:
+            groups = exact.products(walks, depth, method)
+            return [(members, exact.lowest_terms(found, tensor_gcd)) for members, found in groups]
+
+        sample = {
+            int(members[k]): exact.to_ints(fractions[k]).tolist()
+            for members, fractions in reduce()
+            for k in np.flatnonzero(np.isin(members, checked)).tolist()
+        }
+        confirm(sample == known, work)
+        return count / seconds(reduce, gpu, samples=3)
 
     work = f"reduced p, q of {count:,} {workload.name[0]}{depth}, {len(checked):,} checked"
-    confirm(all(chain(*map_batches(compare, len(checked), depth, registry.host()))), work)
-    rate = count / seconds(reduce, gpu, samples=3)
     if small:
-        return Row(work, str(gpu), rate, "walks/s")
-    return Row(
-        work, str(gpu), rate, "walks/s", "GMP, 16 cores", workload.gmp, True, workload.target
-    )
+        yield Row(work, str(gpu), rate(work, None, None), "walks/s")
+        return
+    peer = "GMP, 16 cores", workload.gmp
+    yield Row(work, str(gpu), rate(work, None, None), "walks/s", *peer, True, workload.target)
+    if workload is _WORKLOADS[0] and has_tensor_cores(gpu.target):
+        work = "the same in residues, with the portable gcd"
+        yield Row(work, str(gpu), rate(work, "residues", False), "walks/s", *peer, True)
 
 
 def _by_flint(step: Steps, start: int, depth: int) -> list[int]:

@@ -26,7 +26,7 @@ _LEAP_LIMBS, _STRIDE_LEAP_LIMBS = 12, 8
 # A launch makes this many passes over a limb in each thread, which takes some 0.3 s.
 _LIMB_PASSES = 1 << 20
 _RESIDENT_PAIRS = 384  # On each multiprocessor.
-# Strides lost by a tenth at 640 words, and won by a quarter at 1,300.
+# Strides only tie at 640 words. They are 1.3 times as fast at 1,300, and 1.8 times at 2,600.
 _MIN_TENSOR_WORDS = 1024
 # By the words in a number: the rounds in a stride. Its matrix then all but fills 5 or 9 segments.
 _STRIDE_ROUNDS = {0: 88, 2400: 160}
