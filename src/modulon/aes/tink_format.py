@@ -123,13 +123,15 @@ def hkdf(hash_name: str, material: bytes, salt: bytes, info: bytes, size: int) -
 
 def chunks_of(reader: Reader, device: Device | None) -> Read:
     """Chunks bound for a GPU are read into pinned memory."""
-    buffer = np.empty(0, np.uint8)
+    buffer: Bytes = np.empty(0, np.uint8)
 
     def read(size: int) -> tuple[Array, bool]:
         nonlocal buffer
         if len(buffer) < size:
-            pin = isinstance(device, Gpu) and size <= streams.CHUNK_BYTES
-            buffer = device.pinned(size) if pin else np.empty(size, np.uint8)  # type: ignore[attr-defined]
+            if isinstance(device, Gpu) and size <= streams.CHUNK_BYTES:
+                buffer = device.pinned(size)
+            else:
+                buffer = np.empty(size, np.uint8)
         return reader.read_into(buffer[:size]), reader.at_end()
 
     return read
