@@ -31,13 +31,25 @@ FN Block multiply(Block first, Block second) {
     return reverse_block(from_halves(z[2], z[3]));
 }
 
-// Entry 16 v + p is M times the block whose byte p is v. A barrier must follow.
+// Entry 16 v + p is M times the block whose byte p is v. Only the 128 entries of one bit take a
+// product; the rest are their sums. Every thread must call, and a barrier must follow.
 FN void fill_table(SHARED_POINTER Block* table, Block multiplier) {
+    for (u32 i = thread_index(); i < 8 * 16; i += THREADS) {
+        const u32 value = 1 << i / 16, position = i % 16;
+        const u64 half_block = (u64)value << 8 * (position % 8);
+        const Block bit = position & 8 ? from_halves(0, half_block) : from_halves(half_block, 0);
+        table[16 * value + position] = multiply(bit, multiplier);
+    }
+    sync_group();
     ROLLED
     for (u32 entry = thread_index(); entry < 256 * 16; entry += THREADS) {
-        const u64 half_block = (u64)(entry / 16) << 8 * (entry % 8);
-        table[entry] = multiply(entry & 8 ? from_halves(0, half_block) : from_halves(half_block, 0),
-                                multiplier);
+        const u32 value = entry / 16;
+        if (value && !(value & (value - 1))) continue;
+        Block sum = zero_block();
+        for (u32 bit = 1; bit < 256; bit *= 2) {
+            if (value & bit) sum = xor_blocks(sum, table[16 * bit + entry % 16]);
+        }
+        table[entry] = sum;
     }
 }
 

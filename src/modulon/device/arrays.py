@@ -17,6 +17,7 @@ from modulon.device.base import Device
 from modulon.device.cupy_gpu import CupyGpu
 from modulon.device.gpu import Array, DeviceArray, Gpu
 
+_BYTE = np.dtype(np.uint8)
 _DLPACK_GPUS = {2: "cuda", 13: "cuda", 10: "hip"}  # CUDA, CUDA managed, ROCm
 
 
@@ -117,9 +118,9 @@ class Call:
             array = np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
         if array.dtype.hasobject:
             raise TypeError(f"{name} holds Python objects, which have no bytes of their own")
-        if isinstance(array, np.ndarray):
-            array = np.ascontiguousarray(array)
-        return array.reshape(-1).view(np.uint8)
+        if isinstance(array, DeviceArray):
+            return DeviceArray(array.device, array.memory, array.offset, (array.nbytes,), _BYTE)
+        return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
     def output(self, out: Any, shape: Sequence[int], dtype: DTypeLike) -> Array:
         """The array to fill: the caller's `out` once checked, or a new one beside the input."""
