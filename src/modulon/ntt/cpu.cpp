@@ -35,7 +35,10 @@ class RemainderTree {
   public:
     u16 reversed[Field::MAX_LENGTH];
 
-    RemainderTree(const Field& field, const Pass& pass) : field_(field), plain_(pass.twist == 1) {
+    RemainderTree(const Field& field, const Pass& pass)
+        : field_(field),
+          plain_(pass.twist == 1),
+          turn_(field.turn(power(field, field.encode(pass.root), (1 << pass.log_length) / 4))) {
         const u32 length = 1 << pass.log_length;
         const Word root = field.encode(pass.root), twist = field.encode(pass.twist);
         Word roots[Field::MAX_LENGTH / 2] = {field.encode(1)};  // powers, in bit-reversed order
@@ -43,7 +46,11 @@ class RemainderTree {
         for (u32 nodes = 1, half = length / 2; half; nodes *= 2, half /= 2) {
             const Word shift = power(field, twist, half), step = power(field, root, half / 2);
             for (u32 i = 0; i < nodes; ++i) {
-                factors_[nodes + i] = field.factor(field.product(roots[i], shift));
+                const Word t = field.product(roots[i], shift);
+                factors_[nodes + i] = field.factor(t);
+                if (i % 2 == 0 && __builtin_ctz(half) % 2 == 0) {
+                    cubes_[(nodes + i) / 2] = field.factor(field.product(t, field.product(t, t)));
+                }
                 reversed[nodes + i] = reversed[i] + half;
                 if (half > 1) roots[nodes + i] = field.product(roots[i], step);
             }
@@ -89,17 +96,20 @@ class RemainderTree {
         }
     }
 
-    // Two levels of butterflies in registers.
+    // Two levels of butterflies in registers: with s the left child's t, the values of
+    // a + b x + c x^2 + d x^3 at s, -s, i s and -i s.
     template <bool IS_ONE>
     INLINE void quarter(const Field& field, Lanes* x, u64 part, u64 node) const {
-        const Factor t = factors_[node], left = factors_[2 * node], right = factors_[2 * node + 1];
+        const Factor s = factors_[2 * node], square = factors_[node], cube = cubes_[node];
+        const auto turn = turn_;
         for (Lanes* const end = x + part; x != end; ++x) {
             Lanes a = x[0], b = x[part], c = x[2 * part], d = x[3 * part];
-            butterfly<IS_ONE>(field, b, d, t);
-            butterfly<IS_ONE>(field, a, c, t);
-            butterfly<IS_ONE>(field, a, b, left);
-            butterfly<false>(field, c, d, right);
-            x[0] = a, x[part] = b, x[2 * part] = c, x[3 * part] = d;
+            if (!IS_ONE) b = field.multiply(b, s);
+            butterfly<IS_ONE>(field, b, d, cube);
+            butterfly<IS_ONE>(field, a, c, square);
+            d = field.multiply(d, turn);
+            x[0] = field.add(a, b), x[part] = field.subtract(a, b);
+            x[2 * part] = field.add(c, d), x[3 * part] = field.subtract(c, d);
         }
     }
 
@@ -116,7 +126,8 @@ class RemainderTree {
 
     const Field field_;
     const bool plain_;
-    Factor factors_[Field::MAX_LENGTH];
+    const typename Field::Turn turn_;  // i, the root of order four
+    Factor factors_[Field::MAX_LENGTH], cubes_[Field::MAX_LENGTH / 2];
 };
 
 // Writes row k as values[reversed[k]] first ratio^k. A twiddle is the product of entries of two

@@ -3,6 +3,7 @@
 //   Word     an element in memory. `encode` puts a constant in the form that `product` keeps.
 //   Lanes    WIDTH elements in registers
 //   Factor   an encoded constant, made ready to multiply many Lanes
+//   Turn     the same for a square root of -1
 #pragma once
 
 #include "field/goldilocks.hpp"
@@ -18,6 +19,7 @@ struct SmallPrime {
     struct Factor {
         u32 value, quotient;
     };
+    using Turn = Factor;
     static constexpr u32 WIDTH = WORD_LANES;
     static constexpr u32 MAX_LENGTH = 2048;
 
@@ -33,6 +35,8 @@ struct SmallPrime {
     INLINE Factor factor(Word encoded) const {
         return {product(encoded, 1), encoded * modulus.negative_inverse};
     }
+
+    INLINE Turn turn(Word encoded) const { return factor(encoded); }
 
     INLINE Lanes p() const { return splat<U32s>(modulus.p); }
     INLINE Lanes unpack(const Word* words) const { return load<U32s>(words); }
@@ -60,7 +64,9 @@ struct Goldilocks {
     // Canonical words throughout. The corrections are masks, as branches would be unpredictable.
     using Lanes = u64;
     using Factor = u64;
+    using Turn = u64;
 
+    INLINE Turn turn(Word x) const { return x; }
     INLINE Factor factor(Word x) const { return x; }
     INLINE Lanes unpack(const Word* words) const { return *words; }
     INLINE void pack(Word* words, Lanes x) const { *words = x; }
@@ -69,13 +75,27 @@ struct Goldilocks {
     INLINE Lanes shrink(Lanes x) const { return x; }
     INLINE Lanes multiply(Lanes x, Lanes y) const { return product(x, y); }
 #else
-    // In the sizes of goldilocks.hpp, `unpack` gives 1 and a butterfly takes s to 2.51 s + 1. Ten
-    // levels reach 17,000, which a twiddle of size 1.8 may still multiply: nothing is reduced
+    // In the sizes of goldilocks.hpp, `unpack` gives 1 and two levels take s to 5.51 s + 3. Ten
+    // levels reach 8,500, which a twiddle of size 1.8 may still multiply: nothing is reduced
     // within a pass.
     using Lanes = Packed;
     struct Factor {
         double low, high;
     };
+    // The square roots of -1 are 2^16 phi and its negative: ten operations in place of sixteen.
+    struct Turn {
+        double scale;
+    };
+
+    INLINE Turn turn(Word x) const { return {x == u64(1) << 48 ? 0x1p16 : -0x1p16}; }
+    // (a + b phi) phi = -b + (a + b) phi. The result's size is 1/2 and 3/2^16 of the operand's.
+    INLINE Lanes multiply(Lanes x, Turn y) const {
+        const F64s scale = splat<F64s>(y.scale);
+        const Split unit = split_product(x.high, -scale),
+                    phi = split_product(x.low + x.high, scale);
+        return {fused(phi.negated, INVERSE_PHI, unit.rest),
+                fused(unit.negated + phi.negated, -INVERSE_PHI, phi.rest)};
+    }
 
     INLINE Factor factor(Word x) const {
         const Packed centred = constant(x);
