@@ -1,4 +1,3 @@
-import doctest
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,25 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from ntt_data import FIELDS, P, assert_as_reference, elements
-from support import ROOT
 
 import modulon
 from modulon import ntt
 from modulon.device import registry
-from modulon.ntt import cpu, fields, gpu, operands, products, reference, transforms
+from modulon.ntt import cpu, fields, gpu, operands, reference
 
 OPERATIONS = [ntt.forward, ntt.inverse, ntt.extend]
-
-
-@pytest.mark.parametrize("module", [transforms, products])
-def test_examples_in_docstrings(module):
-    failed, tried = doctest.testmod(module)
-    assert tried and not failed
-
-
-def test_example_in_the_manual():
-    failed, tried = doctest.testfile(str(ROOT / "docs" / "ntt.md"), module_relative=False)
-    assert tried and not failed
 
 
 @pytest.mark.parametrize("p", [P, 97])

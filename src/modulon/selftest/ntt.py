@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from modulon import ntt, to_device, to_host
 from modulon.device import arrays
 from modulon.device.base import Device
+from modulon.device.gpu import Gpu
 from modulon.ntt import BABYBEAR, GOLDILOCKS
 from modulon.ntt.cosets import Cosets
 from modulon.selftest import WrongAnswerError, expect
@@ -48,8 +49,9 @@ def _transforms(p: int, device: Device) -> None:
     inverse = ntt.inverse(_sample(p, 128, 35), convention="plonky3", offset=5, **keywords)
     _expect_digest("an inverse", inverse, known[1])
     _expect_digest("an extension", ntt.extend(_sample(p, 8), 512, **keywords), known[2])
-    # The longest passes, and then three passes with twiddles by a running product.
-    if device.kind != "python":
+    # The longest passes, and then three passes with twiddles by a running product. An emulated
+    # card would take minutes.
+    if device.kind == "cpu" or (isinstance(device, Gpu) and not device.target.on_cpu):
         forward = ntt.forward(_sample(p, 1 << 20), modulus=p, device=device)
         _expect_digest("a transform of 2**20", forward, known[3])
         inverse = ntt.inverse(_sample(p, 1 << 21), modulus=p, offset=3, device=device)
