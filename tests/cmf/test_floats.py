@@ -264,9 +264,18 @@ def test_walks_that_no_tape_takes_are_screened_one_by_one(fast_device, change):
         assert row["status"] == verdict
 
 
+def test_a_tape_too_long_to_compile_stays_on_the_host(gpu, monkeypatch):
+    plan = Plan.of(ZETA3 | {"filter": True})
+    expected = screen.verdicts(plan, range(20), registry.get(gpu))
+    assert f" on {gpu}" in last_kernel()
+    monkeypatch.setattr(screen.gpu, "MAX_LINES", 10)
+    assert np.array_equal(screen.verdicts(plan, range(20), registry.get(gpu)), expected)
+    assert " on cpu" in last_kernel()
+
+
 def test_polynomials_too_long_for_a_tape(monkeypatch):
     rule = rule_of(FIELDS["explicit 3x3"]())
-    for limit in ("_MAX_TERMS", "_MAX_TERM_PAIRS"):
+    for limit in ("_MAX_ENTRIES", "_MAX_TERMS", "_MAX_TERM_PAIRS"):
         with monkeypatch.context() as patch:
             patch.setattr(recording, limit, 10)
             assert recording.field_tape(rule, Reading.of(3, {})) is None

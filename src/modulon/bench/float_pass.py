@@ -42,7 +42,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
         "the same: only walks that reach that depth", str(device), whole, "walks/s", target=target
     )
 
-    depth, count = (20, count) if small else (1000, 2 * count)
+    depth = 20 if small else 1000
     starts = {"each": {"from": 1, "to": 1000, "step": "1/3"}, "sample": count // 25}
     zeta3 = {"field": "zeta3", "start": starts, "trajectory": {"each": range(1, 6)}}
     family = {"family": _FAMILY, "coefficients": {"each": range(1, 101)}, "sample": count}

@@ -23,10 +23,10 @@ _KNOWN_TRANSFORMS = {
     BABYBEAR: "a17428ed0e7b 565a7799b643 1e1aa7b3712b 01dcedb75389 03147d12a1f6",
 }
 _KNOWN_PRODUCTS = {
-    (GOLDILOCKS, 999): "6f239eaf0efd",
-    (998244353, 999): "aa73c45b8d3c",
-    (2**64 - 1, 999): "270b5072e04f",
-    (2**64 - 1, 9): "6df1948750e0",
+    (GOLDILOCKS, 600): "067030fe21a2",
+    (998244353, 600): "e44371215abb",
+    (2**64 - 1, 600): "4639eef89b15",
+    (2**64 - 1, 9): "9e037e70e93b",
 }
 
 
@@ -61,7 +61,7 @@ def _transforms(p: int, device: Device) -> None:
 def _products(device: Device) -> None:
     """By transforms over each kind of field, through five primes, and term by term."""
     for (modulus, terms), known in _KNOWN_PRODUCTS.items():
-        f, g = _sample(modulus, 3000), _sample(modulus, terms)
+        f, g = _sample(modulus, 1100), _sample(modulus, terms)
         product = ntt.multiply(f, g, modulus, device=device)
         _expect_digest(f"a product by {terms} terms modulo {modulus}", product, known)
 

@@ -15,6 +15,8 @@ from modulon.cmf.reading import Reading
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
 
+MAX_LINES = 12_000  # the 10,670 lines of 10F9 take half a minute to compile
+
 _THREADS = 128
 _MAX_SERIES_BYTES = 512 << 20
 

@@ -24,6 +24,7 @@ from modulon.cmf.reading import Reading
 from modulon.cmf.trajectory import Quotient, Rule
 from modulon.cmf.walks import Walk
 
+_MAX_ENTRIES = 20_000  # in the matrices of all the axes: pFq up to 21F20
 _MAX_TERMS = 100_000  # in all the polynomials of a tape
 _MAX_TERM_PAIRS = 1_000_000  # in one product, while a matrix is inverted
 
@@ -46,6 +47,8 @@ def _unless_too_large(make: Callable[Arguments, Tape]) -> Callable[Arguments, Ta
 def field_tape(rule: Rule, reading: Reading) -> Tape:
     """Its coordinates are those of the field. None, too, if some matrix has no inverse."""
     n_axes = len(rule.axes)
+    if n_axes * rule.size**2 > _MAX_ENTRIES:
+        raise OverflowError("the matrices are too large")
     recorder = _Polynomials(rule.size, n_axes, n_axes)
     edges = []
     for axis in range(n_axes):

@@ -26,9 +26,11 @@ FN bool try_axis(Tape tape, Layout at, double* file, u32 axis) {
     double norm[LANES];
     EACH_LANE {
         const double left = SLOT(at.left + axis), unit = SLOT(at.unit);
-        const bool is_open = (magnitude(SLOT(at.walls)) > 0) & (magnitude(SLOT(at.walls + 1)) > 0);
-        const double way = is_open & (left > 0) ? 1 : is_open & (left < 0) ? -1 : 0;
-        SLOT(at.point + axis) += (way > 0) | (left < 0 && way == 0) ? unit : 0;
+        const double up = magnitude(SLOT(at.walls)), down = magnitude(SLOT(at.walls + 1));
+        const double sign = (left > 0 ? 1.0 : 0.0) - (left < 0 ? 1.0 : 0.0);
+        const double if_clear = up > 0 ? sign : 0, way = down > 0 ? if_clear : 0;
+        // From the edge's lower end: a step up was taken, or a step down was not.
+        SLOT(at.point + axis) += way > (left < 0 ? -1.0 : 0.0) ? unit : 0;
         SLOT(at.left + axis) = left - way;
         SLOT(at.way) = way;
         moved |= way != 0;

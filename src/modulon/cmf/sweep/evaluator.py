@@ -45,8 +45,8 @@ def repays_a_gpu(plan: Plan) -> bool:
     """
     if not _is_judged_on_the_card(plan) or plan.depth > _MAX_CARD_DEPTH:
         return False
-    steps = plan.space.count * (plan.screen.depth / 100 if plan.screen else plan.depth)
-    return 3e-6 * steps / cpu.threads() > _CARD_START_SECONDS
+    seconds = screen.core_seconds(plan) if plan.screen else 3e-6 * plan.depth
+    return seconds * plan.space.count / cpu.threads() > _CARD_START_SECONDS
 
 
 def _is_judged_on_the_card(plan: Plan) -> bool:

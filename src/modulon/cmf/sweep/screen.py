@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.cmf.expressions import quote
-from modulon.cmf.floats import engine, recording
+from modulon.cmf.floats import engine, gpu, recording
 from modulon.cmf.floats.engine import Estimates, Starts
 from modulon.cmf.floats.tape import AT_A_POLE, UNFIT
 from modulon.cmf.limits import Limit
@@ -37,6 +37,7 @@ REASONS = {
 # The records of the walks that are prepared at once. A card needs many, to end at the same time.
 _PIECE_BYTES = 2 << 20
 _CARD_PIECE_BYTES = 192 << 20
+_LINE_SECONDS = 0.7e-9  # for each step, with AVX2: measured on 6F5 and on a family
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,12 @@ class Screen:
         return np.select(causes, [_POLE, _UNSETTLED, _FAR], KEPT).astype(np.uint8)
 
 
+def core_seconds(plan: Plan) -> float:
+    """About how much of a core's time a card would save on the float pass of one walk."""
+    tape = plan.source.tape
+    return _LINE_SECONDS * tape.n_lines * plan.screen.depth if plan.screen and tape else 0
+
+
 def kept(plan: Plan, batch: range, device: Device) -> NDArray[np.int64]:
     """The numbers of the walks that go on to the exact pass."""
     return batch.start + np.flatnonzero(verdicts(plan, batch, device) == KEPT)
@@ -103,7 +110,7 @@ def verdicts(plan: Plan, batch: range, device: Device) -> NDArray[np.uint8]:
     tape = plan.source.tape
     if tape is None:
         return np.array([*map(alone, batch)], np.uint8)
-    where = device if isinstance(device, Gpu) else host
+    where = device if isinstance(device, Gpu) and tape.n_lines <= gpu.MAX_LINES else host
 
     def judged(piece: range, finish: Callable[[], Estimates]) -> NDArray[np.uint8]:
         estimates = finish()
