@@ -19,8 +19,9 @@ _LANES = 16  # of cpu.cpp
 _EXACT_LIMIT = 2.0**52
 # Most walks that meet a pole do so at once. They are then taken out, so that no lane is idle.
 _OPENING_STEPS = 8
-# A walk runs no more lines than this in a launch, so that Ctrl-C is heard within a second.
+# The most lines that one walk, and all of them, run in a launch: Ctrl-C is heard within a second.
 _LINES_PER_LAUNCH = 1 << 24
+_ALL_LINES_PER_LAUNCH = 1 << 42
 _LINES_PER_GRAIN = 1 << 18
 # Terms of the series at a wall, in eights. A walk that runs out of them starts again with more.
 _FEW_TERMS, _MANY_TERMS = 8, 32
@@ -63,7 +64,9 @@ def begin(
     def finish() -> Estimates:
         values, fates = wait()
         if len(again := np.flatnonzero(fates == UNDECIDED)):
-            those = _Batch(*batch[:2], *(part.take(again, axis=-1) for part in batch[2:]))
+            those = batch._replace(
+                pairs=batch.pairs[:, again], fates=batch.fates[again], rounds=batch.rounds[again]
+            )
             values[:, again], fates[again] = _queue(tape, those, depths, device, _MANY_TERMS)()
         values[:, fates != WALKING] = np.nan
         return Estimates(values, fates)
@@ -122,7 +125,8 @@ def _queue(
     reached = min(_OPENING_STEPS, depths[0])
     advance(still_walking(batch.fates), values[0], True, reached)
     walks = still_walking(arrays.move(fates, None))
-    stride = max(1, _LINES_PER_LAUNCH // (tape.n_lines * int(batch.rounds.max(initial=1))))
+    n_lines = min(_LINES_PER_LAUNCH, _ALL_LINES_PER_LAUNCH // max(len(walks), 1))
+    stride = max(1, n_lines // (tape.n_lines * int(batch.rounds.max(initial=1))))
     for stop, depth in enumerate(depths):
         while depth - reached > stride:
             advance(walks, values[stop], False, stride)

@@ -165,7 +165,7 @@ def begin(
         along, pairs = Coordinates(ones[:1], ones[:1]), [each, 0 * each]
     else:
         if isinstance(space, Sample):
-            space, indices = space.space, space.places(indices)
+            indices, space = space.places(indices), space.space
         if isinstance(space, Grid):
             digits = space.digits(indices if space.count < 2**63 else indices.astype(object))
             (points, first), (along, second) = map(_tabled, space.spaces, digits, [n_axes] * 2)
