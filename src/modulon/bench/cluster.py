@@ -105,7 +105,7 @@ def _scaling(world: Any, is_small: bool) -> Iterator[Row]:
 def _sharing_a_card(world: Any, device: str, is_small: bool) -> Iterator[Row]:
     count, depth = (100, 20) if is_small else (1_000_000, 1000)
     named = f"{registry.get(device).kind}:{registry.get(device).index}"
-    _search_rate(max(100, count // 4), depth, named, world)  # every rank compiles
+    _search_rate(max(100, count // 20), depth, named, world.Split(world.rank))  # each one compiles
     for n in (n for n in _RANKS_ON_A_CARD if n <= world.size):
         rate = _on_first_ranks(world, n, lambda comm: _search_rate(count, depth, named, comm))
         work = f"search of {count:,} formulas, depth {depth}, {n} rank{'s' * (n > 1)} on one card"

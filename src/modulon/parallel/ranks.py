@@ -27,8 +27,8 @@ _EXPECTED = (DeviceError, ValueError, TypeError, OSError, MemoryError, Verificat
 _LEAST_BATCH_SECONDS = 0.2
 _BATCHES_PER_SECOND = 1000  # among very many ranks, batches grow to keep to this
 # A CPU worker on rank 0 holds the GIL for milliseconds between any two calls of MPI. From this
-# many ranks on, that costs the others more than the worker adds.
-_RANKS_FOR_A_BARE_COORDINATOR = 8
+# many ranks on, that costs the others about what the worker adds; among 8 it still gains 13%.
+_RANKS_FOR_A_BARE_COORDINATOR = 16
 
 
 def team_of(comm: Any) -> Team:
