@@ -96,6 +96,6 @@ def traffic(records: Records, hardware: str, path: Path) -> None:
             places = [place + 0.22 * (index - 1.5) for place in range(len(values))]
             bars = axes.bar(places, values, 0.22, color=_COLOURS[design], label=design)
             axes.bar_label(bars, fmt="%.0f", fontsize=7)
-        axes.set_xticks(range(len(operations)), map(" ".join, operations))
+        axes.set_xticks(range(len(operations)), map("\n".join, operations))
         axes.set_title(title, fontsize=11)
     _save(figure, f"Profiled work for each 16-byte block of AES-128: {hardware}", path)
