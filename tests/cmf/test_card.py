@@ -1,6 +1,7 @@
 """Ranked searches on a GPU, held to the CPU's rows."""
 
 import json
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -8,11 +9,11 @@ import pytest
 import modulon
 from modulon import cmf
 from modulon.cmf.sweep.card import groups
-from modulon.cmf.sweep.card.groups import Planner
 from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
 from modulon.cmf.sweep.evaluator import Evaluator, repays_a_gpu
 from modulon.cmf.sweep.plan import Plan
 from modulon.device import registry
+from modulon.parallel.pool import Pool
 
 HALVES = {"each": {"from": -3, "to": 3, "step": "1/2"}}
 NEIGHBOURS = {"field": "zeta3", "start": HALVES, "trajectory": {"each": range(-1, 2)}}
@@ -68,7 +69,7 @@ def judged(keys, gpu):
     """The card's verdicts, after holding each to the CPU's row."""
     plan, card = Plan.of({"depth": 24, "sample": 250} | keys), registry.get(gpu)
     indices = np.arange(plan.space.count)
-    verdicts = Verdicts(card, Planner(plan), indices)
+    verdicts = Verdicts.of(card, plan)
     floors, ceilings = map(card.download, (verdicts.floors, verdicts.ceilings))
     decided = indices[verdicts.states != State.UNDECIDED].tolist()
     for index, row in zip(decided, Evaluator(plan, registry.host()).rows(decided), strict=True):
@@ -80,9 +81,9 @@ def judged(keys, gpu):
 
 def outcome(keys, device, floor=-np.inf):
     plan = Plan.of({"depth": 24} | keys)
-    rows, statuses, errors = Evaluator(plan, registry.get(device)).outcome(
-        range(plan.space.count), floor
-    )
+    with closing(Pool(plan)) as pool:
+        evaluator = Evaluator(plan, registry.get(device), pool)
+        rows, statuses, errors = evaluator.outcome(range(plan.space.count), floor)
     return rows, +statuses, errors
 
 

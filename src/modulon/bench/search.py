@@ -14,7 +14,6 @@ from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm
 from modulon.bench.memory import command_cost
 from modulon.cmf.batches import map_items
-from modulon.cmf.sweep.card.groups import Planner
 from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
 from modulon.cmf.sweep.evaluator import Evaluator
 from modulon.cmf.sweep.plan import Plan
@@ -77,7 +76,7 @@ def _command(
 def _agrees_with_the_cpu(plan: Plan, gpu: Gpu) -> bool:
     """Each status is FLINT's, and each delta within the card's bounds. It must decide 99%."""
     indices = np.arange(plan.space.count)
-    verdicts, host = Verdicts(gpu, Planner(plan), indices), Evaluator(plan, registry.host())
+    verdicts, host = Verdicts.of(gpu, plan), Evaluator(plan, registry.host())
     floors, ceilings = map(gpu.download, (verdicts.floors, verdicts.ceilings))
 
     def agrees(index: int) -> bool:

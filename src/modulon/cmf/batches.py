@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import threading
+import operator
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from typing import TypeVar
 
-from modulon.device import registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.parallel.crews import Forking, Worker
+from modulon.parallel.pool import Pool
 from modulon.parallel.team import Team
 
 Item = TypeVar("Item")
@@ -20,9 +21,6 @@ _WORTH_FORKING_SECONDS = 0.05  # about the same amount of work
 _LONG_GCD_DEPTH = 30_000  # from here on, one call of FLINT may take a second
 _MAX_BATCH = 4096
 _GPU_BATCH_STEPS = 1 << 21
-_BESIDE_A_CARD = Forking(_WORTH_FORKING_SECONDS)
-
-_turn = threading.Lock()
 
 
 def map_batches(
@@ -36,20 +34,11 @@ def map_batches(
     return (result for _, result in Team().share([worker], range(count)))
 
 
-def beside_a_card(work: Callable[[range], Result], count: int) -> list[Result]:
-    """`map_batches` on the cores, for a thread that drives a card. Such threads take turns."""
-    if not count:
-        return []
-    worker = Worker(lambda batch, _: work(batch), registry.host(), forking=_BESIDE_A_CARD)
-    with _turn:
-        return [result for _, result in Team().share([worker], range(count))]
-
-
 def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`beside_a_card`, an item at a time."""
+    """work(item) for each, on the cores. Only the results are pickled."""
     listed = list(items)
-    parts = beside_a_card(lambda batch: [work(listed[k]) for k in batch], len(listed))
-    return [result for part in parts for result in part]
+    with closing(Pool(lambda index: work(listed[index]))) as pool:
+        return pool.map(operator.call, range(len(listed)))
 
 
 def forking(count: int, depth: int) -> Forking:

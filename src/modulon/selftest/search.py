@@ -2,11 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from modulon import cmf
 from modulon.cmf import reference
-from modulon.cmf.sweep.card.groups import Planner
 from modulon.cmf.sweep.card.verdicts_gpu import Verdicts
 from modulon.cmf.sweep.plan import Plan
 from modulon.device.base import Device
@@ -19,8 +16,7 @@ _DEPTH = 8
 def _statuses(device: Device, **keys: Any) -> dict[str, int]:
     """On a GPU, only those that it decides without the host."""
     if isinstance(device, Gpu):
-        plan = Plan.of(keys)
-        found = Verdicts(device, Planner(plan), np.arange(plan.space.count)).statuses()
+        found = Verdicts.of(device, Plan.of(keys)).statuses()
         return dict(sorted(found.items()))
     statuses = [row["status"] for row in cmf.search(device=str(device), **keys)]
     return {status: statuses.count(status) for status in sorted(statuses)}

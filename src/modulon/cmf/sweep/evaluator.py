@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from flint import fmpz_mat
 
 from modulon.cmf import measure, relations
-from modulon.cmf.batches import beside_a_card, map_items
 from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
 from modulon.cmf.sweep import marks, screen
@@ -26,10 +25,12 @@ from modulon.device import cpu, registry
 from modulon.device.base import Device, last_kernel, record_kernel
 from modulon.device.gpu import Gpu
 from modulon.errors import VerificationError
+from modulon.parallel.pool import Pool
 
 MAX_ERRORS_KEPT = 20
 
 _CARD_START_SECONDS = 3
+_HOST_PIECES = 512  # of the walks that a card leaves; each comes back as its contenders alone
 _MAX_CARD_DEPTH = 10_000  # beyond it, most walks are too large for the card
 
 
@@ -61,12 +62,12 @@ class Outcome(NamedTuple):
     errors: list[Row]
 
 
-@dataclass
 class Evaluator:
-    """Each worker makes one, and gives it batch after batch."""
+    """Each worker makes one, and gives it batch after batch. Those of cards share a `pool`."""
 
-    plan: Plan
-    device: Device
+    def __init__(self, plan: Plan, device: Device, pool: Pool[Plan] | None = None) -> None:
+        self.plan, self.device, self._pool = plan, device, pool or Pool(plan)
+        self._planner = Planner(self._pool)
 
     @property
     def batch_sizes(self) -> tuple[int, int]:
@@ -108,14 +109,10 @@ class Evaluator:
             else:
                 candidates[index] = Candidate(source.labels(space[index]), screen.REASONS[verdict])
         rows = self._measured(candidates)
-
-        def named(row: Row) -> Row:
-            if row["status"] == "ok":
-                marks.mark(row)
-                marks.name(row, self.plan.constants)
-            return row
-
-        rows = map_items(named, rows) if isinstance(self.device, Gpu) else [*map(named, rows)]
+        if isinstance(self.device, Gpu):
+            rows = self._pool.map(_named, rows)
+        else:
+            rows = [_named(self.plan, row) for row in rows]
         return Outcome(rows, *_tally(rows))
 
     def _best(self, indices: list[int], floor: float) -> Outcome:
@@ -124,22 +121,19 @@ class Evaluator:
         usable.sort(key=lambda row: -row["delta"])
         return Outcome(self._contenders(map(_marked, usable)), *_tally(rows))
 
-    @cached_property
-    def _planner(self) -> Planner:
-        return Planner(self.plan)
-
     def _best_by_the_card(self, gpu: Gpu, indices: Indices, floor: float) -> Outcome:
         """Each row that is reported comes from the host, as do the statuses the card lacks."""
         verdicts = Verdicts(gpu, self._planner, indices)
         statuses, kernel = verdicts.statuses(), last_kernel()
-        errors: list[Row] = []
-        host = Evaluator(self.plan, registry.host())
-        rows = host._rechecked(verdicts, indices, floor)
+        rows = self._rechecked(verdicts, indices, floor)
         rest = indices[verdicts.states == State.UNDECIDED].tolist()
-        for part in beside_a_card(lambda run: host._best([rest[k] for k in run], floor), len(rest)):
-            rows += part.rows
-            statuses += part.statuses
-            errors += part.errors[: MAX_ERRORS_KEPT - len(errors)]
+        errors: list[Row] = []
+        size = 1 + len(rest) // _HOST_PIECES
+        pieces = [rest[k : k + size] for k in range(0, len(rest), size)]
+        for outcome in self._pool.map(partial(_on_the_host, floor), pieces):
+            rows += outcome.rows
+            statuses += outcome.statuses
+            errors += outcome.errors[: MAX_ERRORS_KEPT - len(errors)]
         rows.sort(key=lambda row: (-row["delta"], row["index"]))
         if kernel:
             record_kernel(str(gpu), kernel.partition(" on ")[0])
@@ -149,17 +143,6 @@ class Evaluator:
 
     def _rechecked(self, verdicts: Verdicts, indices: Indices, floor: float) -> list[Row]:
         """Walks again every one whose bounds leave it a chance, and holds it to those bounds."""
-
-        def recheck(claim: tuple[int, float, float]) -> Row:
-            index, low, high = claim
-            [row] = self.rows([index])
-            if row["status"] != "ok" or not low <= row["delta"] <= high:
-                raise VerificationError(
-                    f"{verdicts.gpu} and the CPU disagree on walk {index}: the delta is "
-                    f"{(low + high) / 2!r} there, and {row['delta'] or row['status']} here"
-                )
-            return _marked(row)
-
         rows: list[Row] = []
         top = self.plan.top or 1
         count, n_seen = top, 0
@@ -168,7 +151,8 @@ class Evaluator:
             claims = [
                 *zip(indices[places].tolist(), floors.tolist(), ceilings.tolist(), strict=True)
             ]
-            rows += map_items(recheck, [claim for claim in claims[n_seen:] if claim[2] >= floor])
+            fresh = [claim for claim in claims[n_seen:] if claim[2] >= floor]
+            rows += self._pool.map(partial(_confirmed, str(self.device)), fresh)
             deltas = sorted(row["delta"] for row in rows if row["kind"] != "rational")
             floor = max(floor, deltas[-top]) if len(deltas) >= top else floor
             if len(claims) < count or ceilings[-1] < floor:
@@ -231,3 +215,25 @@ def _tally(rows: list[Row]) -> tuple[Counter[str], list[Row]]:
 def _marked(row: Row) -> Row:
     marks.mark(row)
     return row
+
+
+def _named(plan: Plan, row: Row) -> Row:
+    if row["status"] == "ok":
+        marks.name(_marked(row), plan.constants)
+    return row
+
+
+def _on_the_host(floor: float, plan: Plan, indices: list[int]) -> Outcome:
+    return Evaluator(plan, registry.host())._best(indices, floor)
+
+
+def _confirmed(gpu: str, plan: Plan, claim: tuple[int, float, float]) -> Row:
+    """The host's row for a walk whose delta a card has put between two bounds."""
+    index, low, high = claim
+    [row] = Evaluator(plan, registry.host()).rows([index])
+    if row["status"] != "ok" or not low <= row["delta"] <= high:
+        raise VerificationError(
+            f"{gpu} and the CPU disagree on walk {index}: the delta is "
+            f"{(low + high) / 2!r} there, and {row['delta'] or row['status']} here"
+        )
+    return _marked(row)

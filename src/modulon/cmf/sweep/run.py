@@ -24,6 +24,7 @@ from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.parallel.crews import Worker
 from modulon.parallel.placement import Wanted
+from modulon.parallel.pool import Pool
 from modulon.parallel.ranks import Ranks
 from modulon.parallel.team import Team
 
@@ -98,13 +99,15 @@ class Sweep:
         encoding = output.encoding if output else None
         first, encoding, wants_rows = team.from_leader((tally.n_done, encoding, wants_rows))
         if rest := range(first, plan.space.count):
+            pool = Pool(plan)
             workers = [
-                _worker(plan, device, encoding, wants_rows)
+                _worker(pool, device, encoding, wants_rows)
                 for n_made in range(_EVALUATORS_PER_CARD)
                 for device in self.devices
                 if isinstance(device, Gpu) or not n_made
             ]
-            with closing(team.share(workers, rest, lambda: tally.ranking.floor)) as reports:
+            reports = team.share(workers, rest, lambda: tally.ranking.floor)
+            with closing(pool), closing(reports):
                 for batch, report in reports:
                     tally.add(report.statuses, report.contenders, report.errors)
                     if output:
@@ -134,8 +137,11 @@ class Sweep:
                     best[index].update(row)
 
 
-def _worker(plan: Plan, device: Device, encoding: Encoding | None, wants_rows: bool) -> Worker:
-    evaluator = Evaluator(plan, device)
+def _worker(
+    pool: Pool[Plan], device: Device, encoding: Encoding | None, wants_rows: bool
+) -> Worker:
+    plan = pool.context
+    evaluator = Evaluator(plan, device, pool)
 
     def work(batch: range, floor: float) -> Report:
         rows, statuses, errors = evaluator.outcome(batch, floor)

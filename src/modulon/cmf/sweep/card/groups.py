@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.cmf import rational
-from modulon.cmf.batches import map_items
 from modulon.cmf.field import rule_of
 from modulon.cmf.sweep import spaces
 from modulon.cmf.sweep.card import templates
@@ -18,6 +17,7 @@ from modulon.cmf.sweep.card.templates import Template
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.sources import FamilySource, FieldSource
 from modulon.cmf.walks import Walk
+from modulon.parallel.pool import Pool
 
 Indices = NDArray[np.int64]
 
@@ -61,8 +61,8 @@ class Group:
 class Planner:
     """Describes a plan's walks to the card. It keeps the templates from batch to batch."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, pool: Pool[Plan]) -> None:
+        self.plan, self._pool = pool.context, pool
         self._by_trajectory: dict[tuple[int, ...], Template] = {}
 
     @property
@@ -125,38 +125,21 @@ class Planner:
     def _of_trajectories(
         self, directions: list[tuple[int, ...]], counts: list[int]
     ) -> list[Template | None]:
-        source, known = self.plan.source, self._by_trajectory
-        assert isinstance(source, FieldSource)
-
-        def derive(number: int) -> Template | None:
-            arguments = source.reading, directions[number], counts[number]
-            return templates.of_trajectory(rule_of(source.field), *arguments)
-
+        known = self._by_trajectory
         found = [known.get(direction) for direction in directions]
         missing = [number for number, template in enumerate(found) if template is None]
-        for number, template in zip(missing, map_items(derive, missing), strict=True):
+        derived = self._pool.map(_of_trajectory, [(directions[k], counts[k]) for k in missing])
+        for number, template in zip(missing, derived, strict=True):
             found[number] = template
             if template and len(known) < _MAX_TEMPLATES_KEPT:
                 known[directions[number]] = template
         return found
 
     def _one_by_one(self, indices: Indices, places: Indices) -> Iterator[Group]:
-        plan = self.plan
-
-        def derive(index: int) -> Template | None:
-            _, walk, depth = plan.source.candidate(plan.space[index])
-            is_usual = (
-                isinstance(walk, Walk)
-                and (walk.limit, depth or plan.depth) == (plan.source.limit, plan.depth)
-                and walk.step.first_zero > 2 * plan.depth
-                and walk.step.bound_bits(2 * plan.depth) < 32 * LIMB_COUNTS[-1]
-            )
-            return templates.of_walk(walk) if is_usual and isinstance(walk, Walk) else None
-
-        found = map_items(derive, indices[places].tolist())
+        found = self._pool.map(_of_walk, indices[places].tolist())
         places = places[np.array([template is not None for template in found], bool)]
         lines = np.broadcast_to(np.array([[0, 1], [1, 0]], np.int32), (len(places), 2, 2))
-        reaches = np.full(len(places), 2 * plan.depth + 1), np.ones(len(places))
+        reaches = np.full(len(places), 2 * self.plan.depth + 1), np.ones(len(places))
         for group in self._by_size([*filter(None, found)], np.arange(len(places)), lines, *reaches):
             yield replace(group, places=places[group.places])
 
@@ -192,6 +175,20 @@ class Planner:
                 [shared[number] for number in np.flatnonzero(used).tolist()],
                 LIMB_COUNTS[width],
             )
+
+
+def _of_trajectory(plan: Plan, wanted: tuple[tuple[int, ...], int]) -> Template | None:
+    assert isinstance(plan.source, FieldSource)
+    return templates.of_trajectory(rule_of(plan.source.field), plan.source.reading, *wanted)
+
+
+def _of_walk(plan: Plan, index: int) -> Template | None:
+    _, walk, own_depth = plan.source.candidate(plan.space[index])
+    if not isinstance(walk, Walk) or walk.limit != plan.source.limit:
+        return None
+    is_usual = own_depth in (None, plan.depth) and walk.step.first_zero > 2 * plan.depth
+    may_fit = walk.step.bound_bits(2 * plan.depth) < 32 * LIMB_COUNTS[-1]
+    return templates.of_walk(walk) if is_usual and may_fit else None
 
 
 def _scaled(tops: Indices, bottoms: Indices) -> tuple[Indices, Indices, NDArray[np.bool_]]:

@@ -62,21 +62,27 @@ FN void add_multiple(u32* sum, const u32* x, i32 factor, u32 width) {
     }
 }
 
-// sum += x * y, over `width` limbs.
-FN void add_product(u32* sum, const u32* x, const u32* y, u32 width) {
-    for (u32 i = 0; i < width; i++) {
+// x * y, in 2 * LIMBS limbs. A negative integer is its limbs, unsigned, less 2^(32 * LIMBS).
+FN void multiply(u32* product, Integer x, Integer y) {
+    UNROLL
+    for (u32 k = 0; k < LIMBS; k++) product[k] = 0;
+#if LIMBS > 16  // that many do not fit in registers, and would only slow the compiler down
+    ROLLED
+#else
+    UNROLL
+#endif
+    for (u32 i = 0; i < LIMBS; i++) {
         u64 carry = 0;
-        for (u32 k = i; k < width; k++) {
-            carry += (u64)x[i] * y[k - i] + sum[k];
-            sum[k] = (u32)carry;
+        UNROLL
+        for (u32 k = 0; k < LIMBS; k++) {
+            carry += (u64)x.limb[i] * y.limb[k] + product[i + k];
+            product[i + k] = (u32)carry;
             carry >>= 32;
         }
+        product[i + LIMBS] = (u32)carry;
     }
-}
-
-FN void widen(u32* target, Integer x, u32 width) {
-    const u32 sign = (u32)((i32)x.limb[LIMBS - 1] >> 31);
-    for (u32 k = 0; k < width; k++) target[k] = k < LIMBS ? x.limb[k] : sign;
+    add_multiple(product + LIMBS, y.limb, (i32)x.limb[LIMBS - 1] >> 31, LIMBS);
+    add_multiple(product + LIMBS, x.limb, (i32)y.limb[LIMBS - 1] >> 31, LIMBS);
 }
 
 // Within 2^-51 of the integer, and 0 only if that is.

@@ -11,10 +11,30 @@ typedef struct {
     u32 term[LEADING][WIDTH];
 } Series;
 
+// sum += x * y.
+FN void add_product(u32* sum, const u32* x, const u32* y) {
+    ROLLED
+    for (u32 i = 0; i < WIDTH; i++) {
+        u64 carry = 0;
+        ROLLED
+        for (u32 k = i; k < WIDTH; k++) {
+            carry += (u64)x[i] * y[k - i] + sum[k];
+            sum[k] = (u32)carry;
+            carry >>= 32;
+        }
+    }
+}
+
+FN void widen(u32* target, Integer x) {
+    const u32 sign = (u32)((i32)x.limb[LIMBS - 1] >> 31);
+    ROLLED
+    for (u32 k = 0; k < WIDTH; k++) target[k] = k < LIMBS ? x.limb[k] : sign;
+}
+
 FN void clear_series(Series* x, i32 degree) {
     x->degree = degree;
     ROLLED
-    for (u32 j = 0; j < LEADING; j++) widen(x->term[j], zero_integer(), WIDTH);
+    for (u32 j = 0; j < LEADING; j++) widen(x->term[j], zero_integer());
 }
 
 FN void load_series(Series* x, Slots polynomial, u32 terms) {
@@ -22,7 +42,14 @@ FN void load_series(Series* x, Slots polynomial, u32 terms) {
     clear_series(x, length ? (i32)length - 1 : NO_DEGREE);
     ROLLED
     for (u32 j = 0; j < LEADING && j < length; j++)
-        widen(x->term[j], load(polynomial, length - 1 - j), WIDTH);
+        widen(x->term[j], load(polynomial, length - 1 - j));
+}
+
+FN void copy_series(Series* target, const Series* x) {
+    target->degree = x->degree;
+    ROLLED
+    for (u32 k = 0; k < LEADING * WIDTH; k++)
+        target->term[k / WIDTH][k % WIDTH] = x->term[k / WIDTH][k % WIDTH];
 }
 
 // x(n) becomes x(n - 1), by repeated synthetic division.
@@ -45,10 +72,10 @@ FN void combine(Series* sum, const Series* a, const Series* b, i32 factor, const
         ROLLED
         for (i32 j = offset; j < LEADING; j++) {
             u32 column[WIDTH];
-            widen(column, zero_integer(), WIDTH);
+            widen(column, zero_integer());
             ROLLED
             for (i32 i = 0; i <= j - offset; i++)
-                add_product(column, x->term[i], y->term[j - offset - i], WIDTH);
+                add_product(column, x->term[i], y->term[j - offset - i]);
             add_multiple(sum->term[j], column, part ? factor : 1, WIDTH);
         }
     }
@@ -65,7 +92,7 @@ FN i32 oscillation(Slots step, u32 terms) {
     ROLLED
     for (u32 k = 0; k < 4; k++) load_series(entry + k, slots_from(step, k * terms), terms);
     combine(&determinant, entry, entry + 3, -1, entry + 1, entry + 2);
-    before = entry[1];
+    copy_series(&before, entry + 1);
     step_back(&before);
     step_back(entry);
     combine(&a, entry + 3, &before, 1, entry + 1, entry);
@@ -74,7 +101,7 @@ FN i32 oscillation(Slots step, u32 terms) {
     Series *product = entry, *bottom = entry + 2, *top = entry + 3;
     combine(product, &before, &determinant, 0, &a, &a);
     step_back(product);
-    before = a;
+    copy_series(&before, &a);
     step_back(&before);
     combine(bottom, &a, &before, 0, &a, &a);
     combine(top, &a, &before, -4, entry + 1, product);

@@ -41,17 +41,15 @@ typedef struct {
 
 FN Matrix matrix_at(Slots entries, u32 terms, const u32* lengths, u32 n) {
     Matrix matrix;
-    u32 exact[4][2 * LIMBS], determinant[2 * LIMBS], subtracted[2 * LIMBS];
+    Integer exact[4];
     UNROLL
     for (u32 k = 0; k < 4; k++) {
-        const Integer value = value_at(slots_from(entries, k * terms), lengths[k], n);
-        matrix.entry[k] = rounded(value.limb, LIMBS);
-        widen(exact[k], value, 2 * LIMBS);
+        exact[k] = value_at(slots_from(entries, k * terms), lengths[k], n);
+        matrix.entry[k] = rounded(exact[k].limb, LIMBS);
     }
-    widen(determinant, zero_integer(), 2 * LIMBS);
-    widen(subtracted, zero_integer(), 2 * LIMBS);
-    add_product(determinant, exact[0], exact[3], 2 * LIMBS);
-    add_product(subtracted, exact[1], exact[2], 2 * LIMBS);
+    u32 determinant[2 * LIMBS], subtracted[2 * LIMBS];
+    multiply(determinant, exact[0], exact[3]);
+    multiply(subtracted, exact[1], exact[2]);
     add_multiple(determinant, subtracted, -1, 2 * LIMBS);
     matrix.determinant = rounded(determinant, 2 * LIMBS);
     return matrix;

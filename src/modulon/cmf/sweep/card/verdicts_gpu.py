@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
+from contextlib import closing
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.sources import FieldSource
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
+from modulon.parallel.pool import Pool
 from modulon.rns import exact, limbs, ranking_gpu
 from modulon.rns.exact.memory import in_runs
 
@@ -89,6 +91,12 @@ class Verdicts:
         self.ceilings = gpu.empty(count, np.float64)
         for group in planner.groups(indices):
             self._add(group)
+
+    @staticmethod
+    def of(gpu: Gpu, plan: Plan) -> Verdicts:
+        """All the walks of a plan as one batch."""
+        with closing(Pool(plan)) as pool:
+            return Verdicts(gpu, Planner(pool), np.arange(plan.space.count))
 
     def _add(self, group: Group) -> None:
         """The walks' own arrays take an eighth of the free memory; p and q need the rest."""
