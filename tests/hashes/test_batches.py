@@ -1,5 +1,7 @@
 """Batches of every shape against the reference."""
 
+import signal
+import threading
 from dataclasses import replace
 from functools import cache
 
@@ -11,9 +13,10 @@ from hypothesis import strategies as st
 
 import modulon
 from modulon import hashes
-from modulon.device import streaming
+from modulon.device import registry, streaming
 from modulon.field.goldilocks import P
-from modulon.hashes import constants, ragged, reference
+from modulon.hashes import constants, engine, ragged, reference
+from modulon.hashes.batch import Batch
 from modulon.hashes.permutations import Power, Rescue, Step
 from modulon.hashes.sponges import SPONGES
 
@@ -143,3 +146,22 @@ def test_host_rows_stream_through_a_gpu(gpu, monkeypatch):
     streaming._pipeline.cache_clear()
     assert isinstance(found, np.ndarray)
     assert np.array_equal(found, hasher.merge(pairs, device="cpu"))
+
+
+def test_an_interrupt_stops_one_long_message():
+    hasher, out = hashes.get("rpo"), np.zeros(4, np.uint64)
+    hasher.hash_bytes(b"a")
+    message = np.zeros(1 << 28, np.uint8)  # five million permutations in one chain
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        hasher.hash_bytes(message, out=out)
+    assert not out.any()
+
+
+def test_a_message_may_start_past_2_to_the_32(tmp_path):
+    device, sponge, start = registry.get("cpu"), SPONGES["rpo"], 2**32 + 5
+    data = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=start + 3)
+    data[start:] = list(b"abc")
+    found = np.empty((2, 4), np.uint64)
+    engine.absorb(device, sponge, Batch(data, 2, 3, start, tag=sponge.byte_tag(3)), found)
+    assert same(found, [reference.hash_bytes(sponge, text) for text in (bytes(3), b"abc")])

@@ -8,6 +8,9 @@
 namespace modulon {
 namespace {
 
+// A long message looks for Ctrl-C after each 1,024 permutations: every 1 to 50 ms.
+constexpr u64 POLLED_ELEMENTS = 1024 * RATE;
+
 struct Slots {
     u64 rate_start, tag_slot, digest_start, adds;
 };
@@ -75,6 +78,7 @@ class Lanes {
         const u32 midway = slots.adds ? ALL_QUARTETS : quartet_of(slots.tag_slot);
         write_ended(0, target);
         for (u64 done = 0; done < longest; done += RATE) {
+            if (done % POLLED_ELEMENTS == POLLED_ELEMENTS - RATE && abandoned()) return;
             u32 wanted = 0;
             for (int lane = 0; lane < live; lane++) {
                 if (counts[lane] > done) wanted |= counts[lane] > done + RATE ? midway : at_end;
