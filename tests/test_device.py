@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -166,6 +168,26 @@ def copies_correctly(seed):
 def test_many_threads_may_launch_at_once():
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(copies_correctly, range(200)))
+
+
+DAEMONS = """
+import threading, time
+import numpy as np
+from modulon import hashes
+
+def work(count):
+    while True:
+        hashes.get("rpo").merge(np.zeros((count, 8), np.uint64))
+
+hashes.get("rpo").merge(range(8))
+for count in (50, 50_000):
+    threading.Thread(target=work, args=[count], daemon=True).start()
+time.sleep(0.1)
+"""
+
+
+def test_python_may_exit_while_daemon_threads_launch():
+    subprocess.run([sys.executable, "-c", DAEMONS], check=True, timeout=60)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

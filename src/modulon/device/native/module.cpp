@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -56,6 +57,34 @@ class Arguments {
     int n_words_ = 0, n_views_ = 0;
 };
 
+// Lets other threads run while it lives.
+class WithoutGil {
+  public:
+    WithoutGil() : thread_(PyEval_SaveThread()) {}
+    ~WithoutGil() { take_gil(); }
+
+    // Runs Python's signal handlers, and returns whether one raised.
+    bool interrupted() {
+        take_gil();
+        const bool raised = PyErr_CheckSignals() != 0;
+        PyEval_SaveThread();
+        return raised;
+    }
+
+  private:
+    // Python before 3.14 ends a daemon thread that asks for the GIL during shutdown. Unwinding
+    // through C++ frames would abort the process, so the thread sleeps until the exit instead.
+    void take_gil() {
+        try {
+            PyEval_RestoreThread(thread_);
+        } catch (...) {
+            for (;;) pause();
+        }
+    }
+
+    PyThreadState* thread_;
+};
+
 bool launch(size_t index, u64 count, u64 grain, u64 threads, nb::tuple values) {
     const Kernel* kernel = built_kernels().at(index).kernel;
     if (values.size() != std::strlen(kernel->signature)) {
@@ -67,11 +96,9 @@ bool launch(size_t index, u64 count, u64 grain, u64 threads, nb::tuple values) {
 
     bool faulted, raised = false;
     {
-        nb::gil_scoped_release release;
-        faulted = run_parallel({kernel, arguments.words(), count, grain, threads}, [&] {
-            nb::gil_scoped_acquire acquire;
-            return raised = PyErr_CheckSignals() != 0;
-        });
+        WithoutGil released;
+        faulted = run_parallel({kernel, arguments.words(), count, grain, threads},
+                               [&] { return raised = released.interrupted(); });
     }
     if (raised) throw nb::python_error();
     return faulted;
