@@ -137,6 +137,13 @@ def test_prove_then_verify(cli, form):
         assert cli(*verify, *wrong)[:2] == (1, "")
 
 
+def test_the_verifier_names_the_columns_of_partitioned_rows(cli):
+    shared = "--index", 3, "--partitions", 2
+    made = json.loads(cli("prove", "trace.csv", *shared, "-o", "proof", "--json")[1])
+    verify = "verify", "proof", *shared, "--root", made["root"], "--depth", made["depth"]
+    assert [cli(*verify, *more)[0] for more in ([], ["--columns=3"], ["--columns=2"])] == [1, 1, 0]
+
+
 def test_prove_does_not_replace_its_trace(cli):
     assert "is the input" in cli("prove", "trace.csv", "-i", 0, "-o", "trace.csv")[2]
     assert same(trace_files.read("trace.csv"), TRACE)

@@ -86,7 +86,7 @@ def test_rows_travel_in_proofs():
     tree = merkle.commit(trace, "poseidon2", 4, partitions=2)
     proof = merkle.Proof.from_json(tree.prove([9, 3], rows=True).to_json())
     assert same(proof.rows, ntt.extend(trace, 4)[[9, 3]])
-    options = {"hasher": "poseidon2", "depth": 5, "partitions": 2}
+    options = {"hasher": "poseidon2", "depth": 5, "columns": 20, "partitions": 2}
     assert same(merkle.verify(tree.root, proof, [9, 3], **options), tree.leaves[[9, 3]])
     forged = proof.rows.copy()
     forged[1, 19] = 0
@@ -97,6 +97,21 @@ def test_rows_travel_in_proofs():
         tree.rows(3)
     with pytest.raises(ValueError, match="built from leaves"):
         merkle.build(tree.leaves).rows(3)
+
+
+def test_the_digests_of_two_partitions_do_not_pass_for_a_row():
+    tree = merkle.commit(edge_elements((4, 16)), "poseidon2", 2, partitions=2)
+    proof = tree.prove(3, rows=True)
+    forged = replace(proof, rows=tree.hasher.hash_elements(proof.rows.reshape(2, 8)).reshape(8))
+    options = {"hasher": "poseidon2", "depth": 3, "partitions": 2}
+    for offered, columns, cause in (
+        (forged, None, "names the columns"),
+        (forged, 16, "have 8 columns, not 16"),
+        (tree.prove(3), 16, "has no rows"),
+    ):
+        with pytest.raises(VerificationError, match=cause):
+            merkle.verify(tree.root, offered, 3, columns=columns, **options)
+    assert same(merkle.verify(tree.root, tree.prove(3), 3, **options), tree.leaves[3])
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,9 @@ def command(
         list[str] | None,
         typer.Option(metavar="HEX", help="The leaf at each index, in turn; may repeat."),
     ] = None,
+    columns: Annotated[
+        int | None, typer.Option(help="The proof must hold rows of this width.")
+    ] = None,
     partitions: trees.PartitionsOption = 1,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
@@ -50,7 +53,14 @@ def command(
         proof = merkle.Proof.from_bytes(data, proof_format, indices, depth=depth, leaves=expected)
     chosen = registry.fastest(device, worth_a_gpu=False)
     leaves = merkle.verify(
-        trusted, proof, indices, hasher=hasher, depth=depth, partitions=partitions, device=chosen
+        trusted,
+        proof,
+        indices,
+        hasher=hasher,
+        depth=depth,
+        columns=columns,
+        partitions=partitions,
+        device=chosen,
     )
     if expected and leaves.tolist() != expected:
         raise VerificationError("the proof opens other leaves than those given with --leaf")

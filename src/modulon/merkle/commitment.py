@@ -49,7 +49,7 @@ def commit(
     With the defaults for `offset` and `convention`, its root is the one that Winterfell's prover
     computes; `partitions` is that prover's option. The tree refers to `trace`, to open rows later.
     """
-    hasher, partitions = hashes.get(hasher), leaves.read_partitions(partitions)
+    hasher, partitions = hashes.get(hasher), leaves.read_count(partitions, "partitions")
     with Call(trace, device) as call:
         table = elements.read(call, trace, "trace", check=check, late=True)
         if table.ndim != 2 or table.shape[1] == 0:

@@ -10,12 +10,12 @@ from modulon.hashes.hasher import DeviceName, Hasher
 from modulon.hashes.sponges import RATE
 
 
-def read_partitions(partitions: Any) -> int:
-    if not hasattr(partitions, "__index__"):
-        raise TypeError(f"partitions must be an integer, not {type(partitions).__name__}")
-    if operator.index(partitions) < 1:
-        raise ValueError(f"partitions is {partitions}; it must be at least 1")
-    return operator.index(partitions)
+def read_count(count: Any, name: str) -> int:
+    if not hasattr(count, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {type(count).__name__}")
+    if operator.index(count) < 1:
+        raise ValueError(f"{name} is {count}; it must be at least 1")
+    return operator.index(count)
 
 
 def cut(columns: range, size: int) -> list[range]:

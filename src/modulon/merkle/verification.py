@@ -26,15 +26,17 @@ def verify(
     *,
     hasher: str | Hasher,
     depth: int,
+    columns: int | None = None,
     partitions: int = 1,
     device: DeviceName = None,
 ) -> Matrix:
     """The leaves at `indices` of the tree with this `root`, or else a `VerificationError`.
 
     They come back on the host: (k, 4) in the order of `indices`, or (4,) for a single integer. If
-    the proof has rows, they must hash to its leaves, with the commitment's `partitions`.
+    the proof has rows, they must hash to its leaves, with the commitment's `partitions`. With
+    `columns`, it must have rows, of that width. Rows in several partitions need `columns`.
     """
-    options: dict[str, Any] = {"partitions": partitions, "device": device}
+    options: dict[str, Any] = {"columns": columns, "partitions": partitions, "device": device}
     return verify_many(root, [proof], [indices], hasher=hasher, depth=depth, **options)[0]
 
 
@@ -45,6 +47,7 @@ def verify_many(
     *,
     hasher: str | Hasher,
     depth: int,
+    columns: int | None = None,
     partitions: int = 1,
     device: DeviceName = None,
 ) -> list[Matrix]:
@@ -53,7 +56,8 @@ def verify_many(
     The error names a proof that fails.
     """
     hasher, depth = hashes.get(hasher), paths.read_depth(depth)
-    partitions = leaves.read_partitions(partitions)
+    partitions = leaves.read_count(partitions, "partitions")
+    columns = None if columns is None else leaves.read_count(columns, "columns")
     with Call(roots, device) as call:
         trusted = arrays.move(read_rows(call, roots, "root", DIGEST), None)
     if len(indices) != len(proofs) or trusted.shape[:-1] not in ((), (len(proofs),)):
@@ -65,6 +69,7 @@ def verify_many(
     for number, (proof, wanted) in enumerate(zip(proofs, indices, strict=True)):
         try:
             opened.append(_opened_leaves(proof, wanted, depth))
+            _check_width(proof, columns, partitions)
         except MalformedProofError as error:
             _fail(proofs, number, str(error), MalformedProofError)
     if proofs:
@@ -97,6 +102,21 @@ def _opened_leaves(proof: Proof, indices: Any, depth: int) -> Matrix:
         raise MalformedProofError(f"the proof opens index {min(surplus)}, which was not asked for")
     found: Matrix = proof.leaves[[places[index] for index in wanted]]
     return found[0] if paths.is_single(indices) else found
+
+
+def _check_width(proof: Proof, columns: int | None, partitions: int) -> None:
+    """A leaf does not fix a partitioned row's width: two parts' digests pass for a row of 8."""
+    if columns is None:
+        if proof.rows is not None and partitions > 1:
+            raise MalformedProofError(
+                "rows in several partitions prove nothing unless the verifier names the columns"
+            )
+    elif proof.rows is None:
+        raise MalformedProofError("the proof has no rows")
+    elif proof.rows.shape[1] != columns:
+        raise MalformedProofError(
+            f"the proof's rows have {proof.rows.shape[1]} columns, not {columns}"
+        )
 
 
 def _climb(proofs: Sequence[Proof], depth: int, hasher: Hasher, device: DeviceName) -> Matrix:
