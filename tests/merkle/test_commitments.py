@@ -123,6 +123,8 @@ def test_the_digests_of_two_partitions_do_not_pass_for_a_row():
         ([[], []], {}, "rows, columns"),
         ([[1], [2]], {"blowup": 3}, "blowup"),
         ([[1], [2]], {"blowup": 2**40}, "blowup"),
+        (np.broadcast_to(np.int8(1), (2**29, 2**20)), {}, r"limit is 2\^28"),
+        (np.broadcast_to(np.int8(1), (2**28, 2**20)), {"blowup": 32}, r"has 2\*\*32 points"),
         ([[1]], {"blowup": 1}, "at least 2"),
         ([[1], [2]], {"partitions": 0}, "partitions"),
         ([[1], [2]], {"convention": "other"}, "convention"),

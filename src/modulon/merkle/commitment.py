@@ -28,6 +28,7 @@ from modulon.merkle.tree import Tree, fill_nodes
 from modulon.ntt import fields
 from modulon.ntt.cosets import Cosets
 
+MAX_ROWS = 1 << 28
 # Of the columns in hand: the values, the coefficients, a coset, and the transform's scratch.
 _COPIES = 4
 _NEGLIGIBLE_BYTES = 64 << 20
@@ -51,14 +52,17 @@ def commit(
     """
     hasher, partitions = hashes.get(hasher), leaves.read_count(partitions, "partitions")
     with Call(trace, device) as call:
-        table = elements.read(call, trace, "trace", check=check, late=True)
+        table = elements.integers(call, trace, "trace", P)
         if table.ndim != 2 or table.shape[1] == 0:
             raise ValueError(f"trace has shape {table.shape}; it must be (rows, columns)")
+        if len(table) > MAX_ROWS:
+            raise ValueError(f"trace has {len(table)} rows; the limit is 2^28")
         field = fields.get(P, convention)
         field.require_size(len(table), "the number of rows")
         blowup, offset = field.require_blowup(len(table), blowup), field.coset_offset(offset)
         if len(table) * blowup < 2:
             raise ValueError("one row at blowup 1 gives one leaf; a tree needs at least 2")
+        table = elements.read(call, table, "trace", check=check, late=True)
         scheme = _Scheme(call.device, hasher, blowup, offset, convention, partitions)
         heap = scheme.heap(table)
         kept = trace if hasattr(trace, "shape") else table
