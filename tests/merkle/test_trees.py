@@ -99,3 +99,19 @@ def test_file_roots(fast_device, pieces, tmp_path, monkeypatch):
         leaves.append([0] * 4)
     found = merkle.hash_file(tmp_path / "data", hasher, device=fast_device)
     assert same(found, reference_root("poseidon2", leaves))
+
+
+def test_an_interrupted_update_leaves_the_tree_as_it_was(fast_device, monkeypatch):
+    leaves = edge_elements((8, 4))
+    tree = merkle.build(modulon.to_device(leaves, fast_device), "poseidon2")
+    nodes, merge = modulon.to_host(tree.nodes).copy(), merkle.tree._merge
+
+    def stop_at_the_root(device, sponge, pairs, parents):
+        if len(pairs) == 1:
+            raise KeyboardInterrupt
+        merge(device, sponge, pairs, parents)
+
+    monkeypatch.setattr(merkle.tree, "_merge", stop_at_the_root)
+    with pytest.raises(KeyboardInterrupt):
+        tree.update([0, 7], leaves[2:4])
+    assert same(tree.nodes, nodes) and same(tree.leaves, leaves)

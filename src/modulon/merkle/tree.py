@@ -90,7 +90,10 @@ class Tree:
         return rows[0] if paths.is_single(indices) else rows
 
     def update(self, indices: Any, leaves: Any) -> None:
-        """Replace the leaves at distinct `indices`, and recompute only the nodes above them."""
+        """Replace the leaves at distinct `indices`, and recompute only the nodes above them.
+
+        An interrupt or a lack of memory leaves the tree as it was.
+        """
         numbers = np.array(paths.read_indices(indices, self.depth), np.uint64)
         with Call(self._heap, self._device) as call:
             digests = read_rows(call, leaves, "leaves", DIGEST)
@@ -99,13 +102,20 @@ class Tree:
                 raise ValueError(f"leaves has shape {digests.shape}; it must be {shape}")
             heap, changed = call.array(self._heap), numbers + np.uint64(len(self))
             copied = arrays.duplicate(arrays.move(digests.reshape(-1, DIGEST), call.home))
-            put_rows(heap, changed, copied)
-            for _ in range(self.depth):
-                changed = np.unique(changed >> 1)
-                pairs = take_rows(heap.reshape(-1, RATE), changed)
-                parents = arrays.empty(call.home, (len(changed), DIGEST), np.uint64)
-                _merge(call.device, sponge_of(self._hasher), pairs, parents)
-                put_rows(heap, changed, parents)
+            replaced = [(changed, take_rows(heap, changed))]
+            try:
+                put_rows(heap, changed, copied)
+                for _ in range(self.depth):
+                    changed = np.unique(changed >> 1)
+                    pairs = take_rows(heap.reshape(-1, RATE), changed)
+                    parents = arrays.empty(call.home, (len(changed), DIGEST), np.uint64)
+                    _merge(call.device, sponge_of(self._hasher), pairs, parents)
+                    replaced.append((changed, take_rows(heap, changed)))
+                    put_rows(heap, changed, parents)
+            except BaseException:
+                for nodes, earlier in replaced:
+                    put_rows(heap, nodes, earlier)
+                raise
 
     def _fetch(self, nodes: list[int]) -> NDArray[np.uint64]:
         with Call(self._heap, self._device) as call:
