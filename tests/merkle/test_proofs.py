@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import modulon
 from modulon import VerificationError, hashes, merkle
 from modulon.field.goldilocks import P
-from modulon.merkle import Proof, proof_bytes
+from modulon.merkle import Proof, paths, proof_bytes
 
 LEAVES = edge_elements((32, 4))
 TREE = merkle.build(LEAVES, "poseidon2")
@@ -118,6 +118,11 @@ def test_any_change_to_the_bytes_is_refused(indices, form, data):
 def test_the_verifier_names_what_is_proved(indices, changes, cause):
     with pytest.raises(VerificationError, match=cause):
         verify(TREE.prove([3, 7]), indices, **changes)
+
+
+@given(st.lists(st.integers(0, 2**64 - 1), min_size=1, unique=True))
+def test_siblings_are_counted_without_walking_the_paths(indices):
+    assert paths.count_siblings(indices, 64) == len(list(paths.siblings(indices, 64)))
 
 
 def test_a_proof_cannot_move_its_leaves():

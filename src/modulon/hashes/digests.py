@@ -30,7 +30,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> NDArray[np.uint64]:
     if len(raw) != DIGEST_BYTES:
         raise ValueError(f"a digest has {DIGEST_BYTES} bytes, not {len(raw)}")
     words = np.frombuffer(raw, "<u8").astype(np.uint64)
-    elements.refuse_first_outside(words, P, "digest")
+    elements.require_below(words, P, "digest")
     return words
 
 

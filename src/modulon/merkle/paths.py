@@ -68,6 +68,11 @@ def levels(indices: Sequence[int], depth: int) -> Iterator[list[int]]:
         positions = list(dict.fromkeys(position >> 1 for position in positions))
 
 
+def count_siblings(indices: Sequence[int], depth: int) -> int:
+    """A path that meets the one before it at height h brings h - 1 siblings, and is itself one."""
+    return depth + sum((left ^ right).bit_length() - 2 for left, right in pairwise(sorted(indices)))
+
+
 def siblings(indices: Sequence[int], depth: int) -> Iterator[Node]:
     """The nodes beside the leaves' paths, in a proof's order: bottom up, and left to right."""
     for height, positions in enumerate(levels(indices, depth)):

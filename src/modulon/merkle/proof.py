@@ -34,7 +34,7 @@ class Proof:
     def __post_init__(self) -> None:
         depth = paths.read_depth(self.depth)
         indices = tuple(paths.read_indices(self.indices, depth, MalformedProofError))
-        needed = sum(1 for _ in paths.siblings(indices, depth))
+        needed = paths.count_siblings(indices, depth)
         checked = {
             "depth": depth,
             "indices": indices,
