@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from modulon import files, hashes
 from modulon.files import FilePath
-from modulon.hashes.hasher import DeviceName, Hasher, sponge_of
+from modulon.hashes.hasher import DeviceName, Hasher
 from modulon.hashes.sponges import DIGEST
 from modulon.merkle.tree import build
 
@@ -56,12 +56,10 @@ def hash_file(
 
 
 def file_hasher(name: str | Hasher) -> Hasher:
-    """The hasher, if it can take a last piece of any length."""
+    """The hasher, if it suits files. Older ones fail on some lengths, or let two files collide."""
     hasher = hashes.get(name)
-    if sponge_of(hasher).whole_chunks_past < PIECE_BYTES:
-        raise ValueError(
-            f"{hasher.name} cannot hash bytes of every length: use rpo, rpx or poseidon2 for files"
-        )
+    if hasher.name not in ("rpo", "rpx", "poseidon2"):
+        raise ValueError(f"files are hashed with rpo, rpx or poseidon2, not {hasher.name}")
     return hasher
 
 
