@@ -56,7 +56,8 @@ def test_hash_reads_a_pipe_and_goes_on_past_a_bad_file(cli, folder, monkeypatch)
     status, output, errors = cli("hash", "absent", ".", "-", "trace.csv")
     assert status == 1 and "absent: No such file" in errors and "directory" in errors
     assert len(output.splitlines()) == 2 and len({line[:64] for line in output.splitlines()}) == 1
-    assert "every length" in cli("hash", "--hasher", "rp64", "trace.csv")[2]
+    for older in ("rp64", "rpo-0.10"):
+        assert f"not {older}" in cli("hash", "--hasher", older, "trace.csv")[2]
 
 
 @pytest.mark.parametrize("listing", ["", "not a line\n"])
@@ -72,6 +73,8 @@ def test_a_listing_without_roots_fails(cli, folder, listing):
         "\ufeffMy trace;;\r\n;;\r\nx;y;\r\n1;{p};\r\n\r\n2;1.234.567;\r\n",
         '"1","{p}"\n2.0,"1,234,567"\n',
         "1 {p}\n2   1234567\n",
+        "A title of five words\n1,{p}\n2,1234567\n",
+        "Title\n1,{p}\n2,1234567\n",
         "```csv\n1,{p}\n2,1234567\n```\n",
         ",0,1\n0,1,{p}\n1,2,1234567\n",
         ",x,y\n,1,'{p}\n,2,1234567\n",
@@ -102,6 +105,9 @@ def test_tables_as_people_save_them(folder, text):
         ("1,2\n3\n", "line 2: 1 cells"),
         ("1\n2\n3\n", "power of two"),
         ("a,b\n", "no rows"),
+        ("0,1\n5,6\n7,8\n", "only numbers the columns"),
+        (",a,b\n0,1,2\n2,3,4\n", "may be row labels"),
+        ('"a" "b"\n"1" 5 6\n"2" 7 8\n', "may be row labels"),
         ("a,b\n1,\n2,\n", "line 2: the column 'b' of the header has no value"),
     ],
 )
@@ -109,6 +115,11 @@ def test_bad_tables_are_refused(cli, folder, text, cause):
     (folder / "bad.csv").write_text(text)
     status, output, errors = cli("commit", "bad.csv")
     assert (status, output) == (1, "") and cause in errors
+
+
+def test_a_round_number_in_hex_has_lost_nothing(folder):
+    (folder / "hex.csv").write_text(f"{1234567890123450000:#x},0x1\n")
+    assert same(trace_files.read("hex.csv"), [[1234567890123450000, 1]])
 
 
 def test_npy_files(cli, folder):

@@ -53,7 +53,7 @@ def _read_npy(path: FilePath) -> NDArray[Any]:
 
 
 def _read_text(path: FilePath) -> NDArray[np.uint64]:
-    rows = (_split(row) for row in tables.read_rows(path) if not row.cells[0].startswith("```"))
+    rows = (_trim(row) for row in tables.read_rows(path) if not row.cells[0].startswith("```"))
     header, first = _skip_headings(rows)
     if first is None:
         raise ValueError(f"{path} holds no rows of numbers")
@@ -64,7 +64,7 @@ def _read_text(path: FilePath) -> NDArray[np.uint64]:
     # A spreadsheet pads rows with empty cells, and may leave the first columns empty.
     margin = next(place for place, cell in enumerate(first.cells) if cell)
     width, words = len(first.cells) - margin, array("Q")
-    for line, cells in chain([first], rows):
+    for line, cells in chain([first], map(_split, rows)):
         if any(cells[:margin]):
             raise ValueError(f"{path}, line {first.line}, column 1: the cell is empty")
         if len(cells) - margin != width:
@@ -74,30 +74,58 @@ def _read_text(path: FilePath) -> NDArray[np.uint64]:
             )
         words.extend(_elements(cells[margin:], f"{path}, line {line}", margin))
     table = np.frombuffer(words, np.uint64).reshape(-1, width)
-    _refuse_rounded(table, path)
-    unnamed_first = len(header) == len(first.cells) and not header[margin] and width > 1
-    if unnamed_first and table[0, 0] <= 1 and (np.diff(table[:, 0]) == 1).all():
-        return table[:, 1:]  # the row numbers that pandas and R add
+    if not all("x" in cell.lower() for cell in first.cells[margin:]):  # hex is never rounded
+        _refuse_rounded(table, path)
+    return _without_labels(table, header[margin:], f"{path}, line {first.line}")
+
+
+def _without_labels(table: NDArray[np.uint64], names: list[str], where: str) -> NDArray[np.uint64]:
+    """Drop the row numbers that pandas and R add. Numbers that only may be labels are refused."""
+    count, width = table.shape
+    if (
+        not names
+        and count > 2
+        and (count - 1).bit_count() == 1
+        and table[0].tolist() == [*range(width)]
+    ):
+        raise ValueError(
+            f"{where}: the number of rows is {count}; it must be a power of two. "
+            "If this line only numbers the columns, remove it"
+        )
+    counts_rows = table[0, 0] <= 1 and (np.diff(table[:, 0]) == 1).all()
+    unnamed_first = len(names) == width > 1 and not names[0]
+    if unnamed_first and counts_rows:
+        return table[:, 1:]
+    if (unnamed_first and all(names[1:])) or (counts_rows and len(names) == width - 1 > 0):
+        raise ValueError(
+            f"{where}: the first column has no name, so it may be row labels: name it or remove it"
+        )
     return table
 
 
+def _trim(row: Row) -> Row:
+    """Drop empty cells at the end."""
+    while not row.cells[-1]:
+        row.cells.pop()
+    return row
+
+
 def _split(row: Row) -> Row:
-    """Drop empty cells at the end, and cut a line that has only spaces between its numbers."""
-    cells = row.cells
-    while not cells[-1]:
-        cells.pop()
-    return Row(row.line, re.split(" +", cells[0]) if len(cells) == 1 else cells)
+    """Cut a line that has only spaces between its numbers."""
+    return Row(row.line, re.split(" +", row.cells[0])) if len(row.cells) == 1 else row
 
 
 def _skip_headings(rows: Iterator[Row]) -> tuple[list[str], Row | None]:
-    """The last row of titles or names, and the first row of numbers."""
+    """The names of the columns, if there are any, and the first row of numbers."""
     header: list[str] = []
-    for row in rows:
+    for whole in rows:
+        row = _split(whole)
         numbers = [_NUMBER.fullmatch(cell.lstrip("'=\"").rstrip('"')) for cell in row.cells if cell]
         numbered_names = row.cells == ["", *map(str, range(len(row.cells) - 1))] and not header
         if (numbers[0] or 2 * sum(map(bool, numbers)) > len(numbers)) and not numbered_names:
             return header, row
-        header = row.cells
+        # Words that only spaces part are a title, unless they are quoted as R quotes names.
+        header = row.cells if len(whole.cells) > 1 or whole.cells[0].endswith('"') else []
     return header, None
 
 
