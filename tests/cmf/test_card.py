@@ -1,10 +1,14 @@
 """Ranked searches on a GPU, held to the CPU's rows."""
 
 import json
+import signal
+import sys
+import time
 from contextlib import closing
 
 import numpy as np
 import pytest
+from parallel_support import ended, started
 
 import modulon
 from modulon import cmf
@@ -193,3 +197,20 @@ def test_auto_takes_a_card_only_for_a_long_ranked_search():
     assert repays_a_gpu(Plan.of(keys | {"top": 10}))
     assert not repays_a_gpu(Plan.of(keys))
     assert not repays_a_gpu(Plan.of(keys | {"top": 10, "sample": 100}))
+
+
+def test_ctrl_c_ends_a_search_in_the_middle_of_a_batch(gpu, tmp_path):
+    search, results = tmp_path / "search.toml", tmp_path / "out.jsonl"
+    search.write_text(
+        'family = { a = "a1*n + a0", b = "b2*n^2 + b1*n" }\n'
+        "coefficients = { each = { from = 1, to = 1000 } }\ndepth = 24\ntop = 3"
+    )
+    command = sys.executable, "-m", "modulon", "search", search, "--device", gpu, "-o", results
+    with started(*command) as process:
+        while process.poll() is None and not (
+            results.exists() and b"delta" in results.read_bytes()
+        ):
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        status, _, errors = ended(process)
+    assert (status, errors.count("\n")) == (130, 1)

@@ -5,7 +5,9 @@ Command files import the library inside their functions, so that ``--help`` stay
 
 import os
 import sys
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, NoReturn
 
@@ -67,6 +69,19 @@ def _application() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit: with 0, with 1 and a line naming the cause, or 2 for bad usage."""
+    try:
+        _run(arguments)
+    except SystemExit as stop:
+        is_busy = any(thread.name == "modulon worker" for thread in threading.enumerate())
+        if arguments is None and stop.code and is_busy:
+            # A thread that came back from a GPU's driver while Python shut down would abort it.
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(stop.code if isinstance(stop.code, int) else 1)
+        raise
+
+
+def _run(arguments: Sequence[str] | None) -> NoReturn:
     try:
         _application()(args=arguments, prog_name="modulon")
     except BrokenPipeError:

@@ -79,7 +79,7 @@ class Sample:
     def places(self, indices: Integers) -> Integers:
         """Where these members are in the whole space."""
         fits = self.space.count <= _LARGEST
-        places = self._permute(indices.astype(np.uint64 if fits else object))
+        places: Integers = self._permute(indices.astype(np.uint64 if fits else object))
         outside = np.flatnonzero(places >= self.space.count)
         while len(outside):
             places[outside] = self._permute(places[outside])
