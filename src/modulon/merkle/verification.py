@@ -34,7 +34,8 @@ def verify(
 
     They come back on the host: (k, 4) in the order of `indices`, or (4,) for a single integer. If
     the proof has rows, they must hash to its leaves, with the commitment's `partitions`. With
-    `columns`, it must have rows, of that width. Rows in several partitions need `columns`.
+    `columns`, it must have rows of that width, in the order of `indices`. Rows in several
+    partitions need `columns`.
     """
     options: dict[str, Any] = {"columns": columns, "partitions": partitions, "device": device}
     return verify_many(root, [proof], [indices], hasher=hasher, depth=depth, **options)[0]
@@ -69,7 +70,7 @@ def verify_many(
     for number, (proof, wanted) in enumerate(zip(proofs, indices, strict=True)):
         try:
             opened.append(_opened_leaves(proof, wanted, depth))
-            _check_width(proof, columns, partitions)
+            _check_row_shape(proof, wanted, columns, partitions)
         except MalformedProofError as error:
             _fail(proofs, number, str(error), MalformedProofError)
     if proofs:
@@ -104,7 +105,7 @@ def _opened_leaves(proof: Proof, indices: Any, depth: int) -> Matrix:
     return found[0] if paths.is_single(indices) else found
 
 
-def _check_width(proof: Proof, columns: int | None, partitions: int) -> None:
+def _check_row_shape(proof: Proof, indices: Any, columns: int | None, partitions: int) -> None:
     """A leaf does not fix a partitioned row's width: two parts' digests pass for a row of 8."""
     if columns is None:
         if proof.rows is not None and partitions > 1:
@@ -117,6 +118,8 @@ def _check_width(proof: Proof, columns: int | None, partitions: int) -> None:
         raise MalformedProofError(
             f"the proof's rows have {proof.rows.shape[1]} columns, not {columns}"
         )
+    elif list(proof.indices) != paths.read_indices(indices, proof.depth):
+        raise MalformedProofError("the proof's rows are in another order than the indices")
 
 
 def _climb(proofs: Sequence[Proof], depth: int, hasher: Hasher, device: DeviceName) -> Matrix:
