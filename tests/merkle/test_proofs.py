@@ -152,6 +152,7 @@ def test_stored_json_still_opens():
         ({"siblings": [None]}, "must be text"),
         ({"rows": [[str(P)]]}, "below p"),
         ({"rows": [[]]}, "shape"),
+        ({"rows": [[]] * 100}, "more lists"),
         ({"root": "00"}, "unknown key 'root'"),
     ],
 )

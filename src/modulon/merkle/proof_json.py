@@ -36,8 +36,14 @@ def write(
 
 def read(text: str | bytes) -> tuple[int, Any, Any, Any, Any]:
     """The arguments of `write`, for `Proof` to check against each other."""
+    if not isinstance(text, str | bytes | bytearray):
+        raise TypeError(f"a proof in JSON must be text or bytes, not {type(text).__name__}")
     if isinstance(text, str):
         text = text.removeprefix("\ufeff")
+    # A list costs the parser twenty times its text. A proof has a few, and one for each leaf's row.
+    brackets: Any = "[{" if isinstance(text, str) else b"[{"
+    if sum(map(text.count, brackets)) > 16 + len(text) // 64:
+        raise MalformedProofError("the proof has more lists and objects than its leaves need")
     try:
         document = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
