@@ -61,4 +61,4 @@ def test_no_messages():
 
 
 def test_a_hasher_survives_pickling():
-    assert pickle.loads(pickle.dumps(RPO)).name == "rpo"
+    assert pickle.loads(pickle.dumps(RPO)) is hashes.get("rpo")

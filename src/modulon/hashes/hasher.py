@@ -212,6 +212,9 @@ class Hasher:
         return domain
 
 
+_HASHERS = {name: Hasher(sponge) for name, sponge in SPONGES.items()}
+
+
 def sponge_of(hasher: "str | Hasher") -> Sponge:
     if isinstance(hasher, Hasher):
         return hasher._sponge
@@ -224,7 +227,7 @@ def sponge_of(hasher: "str | Hasher") -> Sponge:
 
 def get(name: "str | Hasher") -> Hasher:
     """The hasher with this name: rpo, rpx, poseidon2, rp64, rp64-2021, or an older release's."""
-    return Hasher(sponge_of(name))
+    return name if isinstance(name, Hasher) else _HASHERS[sponge_of(name).name]
 
 
 def read_rows(
