@@ -96,6 +96,11 @@ def test_strided_and_byte_swapped_arrays_keep_their_values(device):
     assert modulon.to_host(modulon.to_device(data, device)).tolist() == data.tolist()
 
 
+def test_a_device_array_gives_only_rows(gpu):
+    with pytest.raises(TypeError, match="to_host"):
+        registry.get(gpu).zeros((2, 2), np.uint64)[:, 1]
+
+
 def test_views_share_memory(gpu):
     device = registry.get(gpu)
     whole = device.upload(np.arange(12, dtype=np.uint32))

@@ -19,6 +19,8 @@ FilePath: TypeAlias = str | os.PathLike[str]
 def reading(path: FilePath) -> Iterator[BinaryIO]:
     """A file to read, or standard input for ``-``."""
     if os.fspath(path) == "-":
+        if sys.stdin is None:
+            raise OSError(errno.EBADF, "standard input is closed")
         yield sys.stdin.buffer
     else:
         with Path(path).open("rb") as file:

@@ -1,3 +1,4 @@
+import errno
 import io
 import json
 import os
@@ -158,3 +159,22 @@ def test_the_verifier_names_the_columns_of_partitioned_rows(cli):
 def test_prove_does_not_replace_its_trace(cli):
     assert "is the input" in cli("prove", "trace.csv", "-i", 0, "-o", "trace.csv")[2]
     assert same(trace_files.read("trace.csv"), TRACE)
+
+
+@pytest.mark.parametrize("option", ["blowup", "convention", "device", "hasher"])
+def test_a_wrong_option_is_named_before_the_trace_is_read(cli, option):
+    assert option in cli("commit", "absent.csv", f"--{option}=3")[2]
+
+
+def test_a_closed_standard_input_is_named(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    assert cli("hash") == (1, "", "modulon: standard input is closed\n")
+
+
+def test_a_npy_file_that_cannot_be_mapped_is_not_called_damaged(cli, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+    np.save("trace.npy", np.array(TRACE, np.uint64))
+    monkeypatch.setattr(np, "load", refuse)
+    assert cli("commit", "trace.npy")[2] == "modulon: trace.npy: Cannot allocate memory\n"

@@ -53,9 +53,14 @@ def tree_of(
 ) -> "Tree":
     from modulon import hashes, merkle
     from modulon.device import cpu, registry
+    from modulon.field.goldilocks import P
     from modulon.merkle import trace_files
+    from modulon.ntt import fields
 
-    hashes.get(hasher)  # a wrong name should not wait for a long read
+    # A wrong option should not wait for a long read.
+    hashes.get(hasher)
+    fields.get(P, convention).require_blowup(1, blowup)
+    registry.fastest(device, worth_a_gpu=False)
     table = trace_files.read(path)
     cells = table.size * (2 if leaves else blowup)
     threshold = (

@@ -95,6 +95,8 @@ class DeviceArray:
 
     def __getitem__(self, index: int | slice) -> "DeviceArray":
         """One row, or a run of rows."""
+        if not self.shape or not (isinstance(index, slice) or hasattr(index, "__index__")):
+            raise TypeError(f"{self!r} gives only rows: fetch it with modulon.to_host")
         row_shape = self.shape[1:]
         rows = range(self.shape[0])[index]
         if isinstance(rows, int):

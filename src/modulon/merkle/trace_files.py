@@ -43,6 +43,8 @@ def _is_npy(path: FilePath) -> bool:
 def _read_npy(path: FilePath) -> NDArray[Any]:
     try:
         table: NDArray[Any] = np.load(path, mmap_mode="r", allow_pickle=False)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     except Exception as error:  # NumPy's parser lets through whatever a damaged header raises
         raise ValueError(f"{path} is not a whole .npy file of integers: {error}") from None
     if table.dtype.kind not in "iu":
