@@ -26,7 +26,7 @@ def _is_tensor(data: object) -> bool:
     return torch is not None and isinstance(data, torch.Tensor)
 
 
-def home_of(data: object) -> Gpu | None:
+def home_of(data: Any) -> Gpu | None:
     """The GPU on which a caller's array lives, or None for the host."""
     if isinstance(data, np.ndarray):
         return None
