@@ -33,7 +33,8 @@ def home_of(data: Any) -> Gpu | None:
     if isinstance(data, DeviceArray):
         return data.device
     cupy = sys.modules.get("cupy")
-    if cupy and isinstance(data, getattr(cupy, "ndarray", ())):  # DLPack would ask the driver
+    array_type: Any = getattr(cupy, "ndarray", ())
+    if cupy and isinstance(data, array_type):  # DLPack would ask the driver
         kind, index = "hip" if cupy.cuda.runtime.is_hip else "cuda", data.data.device_id
     else:
         locate = getattr(data, "__dlpack_device__", None)
