@@ -3,13 +3,21 @@
 # Arguments are the self-test's topics.
 set -euo pipefail
 
+topics=${*:-$(python -c 'from modulon import selftest; print(*selftest.TOPICS)')}
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
-# Oclgrind lacks some of the instructions that an optimiser writes, and cannot load cached kernels.
-PYOPENCL_NO_CACHE=1 oclgrind --build-options "-cl-opt-disable -Dalways_inline=noinline" \
-    --data-races --max-errors 5 --local-mem-size 65536 --global-mem-size 1073741824 \
-    --log "$log" python -m modulon selftest --device opencl "$@" | tail -n 1
-if [ -s "$log" ]; then # Oclgrind's exit status says nothing of what it found
-    cat "$log"
-    exit 1
-fi
+export PYOPENCL_NO_CACHE=1 # Oclgrind cannot load a cached kernel
+for topic in $topics; do
+    # Oclgrind lacks some of the instructions that an optimiser writes. The hashes need none of
+    # those, and are too slow without it.
+    options="-cl-opt-disable -Dalways_inline=noinline"
+    case $topic in hashes | merkle) options=-w ;; esac
+    printf '%s: ' "$topic"
+    oclgrind --build-options "$options" --data-races --max-errors 5 --log "$log" \
+        --local-mem-size 65536 --global-mem-size 1073741824 \
+        python -m modulon selftest --device opencl "$topic" | tail -n 1
+    if [ -s "$log" ]; then # its exit status says nothing of what it found
+        cat "$log"
+        exit 1
+    fi
+done
