@@ -44,9 +44,8 @@ def describe(name, thing):
                 yield from describe(f"{name}.{member}", getattr(thing, member, None))
             elif name not in MADE_BY_FUNCTIONS:
                 yield from parameters(name, thing)
-    elif inspect.isroutine(thing) and not inspect.isdatadescriptor(thing):
-        if hasattr(inspect.unwrap(thing), "__code__"):
-            yield from parameters(name, thing)
+    elif hasattr(inspect.unwrap(thing), "__code__"):
+        yield from parameters(name, thing)
 
 
 def surface():
