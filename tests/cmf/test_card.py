@@ -1,5 +1,6 @@
 """Ranked searches on a GPU, held to the CPU's rows."""
 
+import itertools
 import json
 import signal
 import sys
@@ -190,6 +191,22 @@ def test_a_batch_shrinks_when_memory_runs_out(gpu, monkeypatch):
     monkeypatch.setattr(card, "_allocate", scarce)
     assert (judged(keys, gpu).states == expected).all()
     assert refused
+
+
+@pytest.mark.parametrize("keys", [{"top": 5}, {"top": 5, "filter": True}, {"filter": True}])
+def test_a_search_outlasts_a_failed_allocation_at_any_stage(gpu, monkeypatch, keys):
+    """Only an allocation that one walk needs may end it."""
+    keys = keys | {"family": LINEAR, "coefficients": {"each": range(-1, 3)}, "depth": 24}
+    card, expected = registry.get(gpu), [*cmf.search(device="cpu", **keys)]
+    allocate, calls = card._allocate, itertools.count()
+
+    def failing_at_first(nbytes):
+        if next(calls) < 3:
+            raise MemoryError
+        return allocate(nbytes)
+
+    monkeypatch.setattr(card, "_allocate", failing_at_first)
+    assert [*cmf.search(device=gpu, **keys)] == expected
 
 
 def test_auto_takes_a_card_only_for_a_long_ranked_search():

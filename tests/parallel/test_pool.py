@@ -2,11 +2,14 @@
 
 import multiprocessing
 import os
+import signal
+import threading
 from contextlib import closing
 
 import pytest
 
 from modulon.parallel import forks, pool
+from modulon.parallel.cached import cached_property
 from modulon.parallel.pool import Pool
 
 
@@ -43,3 +46,62 @@ def test_a_job_that_fails_leaves_nothing_for_the_next():
 def test_nothing_is_forked_where_that_is_forbidden():
     with forks.forbidden(), closing(Pool(lambda x: -x)) as processes:
         assert processes.map(quotient, [1, 2]) == [(-1, os.getpid()), (-2, os.getpid())]
+
+
+class Delayed:
+    def __init__(self, wait):
+        self.wait = wait
+
+    @cached_property
+    def value(self):
+        self.wait()
+        return 7
+
+
+def delayed_value(context, item):
+    signal.alarm(5)
+    return Delayed(int).value
+
+
+def test_a_worker_does_not_wait_for_a_thread_that_was_left_behind():
+    inside, may_leave = threading.Event(), threading.Event()
+    slow = Delayed(lambda: inside.set() or may_leave.wait(10))
+    thread = threading.Thread(target=lambda: slow.value)
+    thread.start()
+    inside.wait()
+    with closing(Pool(None)) as processes:
+        assert processes.map(delayed_value, [0]) == [7]
+    may_leave.set()
+    thread.join()
+
+
+def die(context, item):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_death_is_seen_though_two_threads_fork_at_once(monkeypatch):
+    """As a card's two threads do. The second pool's workers outlive the first's."""
+    make_pipe, failures = multiprocessing.Pipe, []
+    is_half_started, has_forked = threading.Event(), threading.Event()
+
+    def slow_pipe():
+        ends = make_pipe()
+        if not is_half_started.is_set():
+            is_half_started.set()
+            has_forked.wait(0.3)
+        return ends
+
+    def doomed():
+        with closing(Pool(None)) as first, pytest.raises(ChildProcessError) as caught:
+            first.map(die, [0])
+        failures.append(caught.value)
+
+    monkeypatch.setattr(multiprocessing, "Pipe", slow_pipe)
+    thread = threading.Thread(target=doomed)
+    thread.start()
+    is_half_started.wait()
+    with closing(Pool(abs)) as second:
+        second.map(quotient, [1])
+        has_forked.set()
+        thread.join(5)
+        assert len(failures) == 1

@@ -16,10 +16,12 @@ from modulon.parallel.team import Team
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MAX_BATCH = 4096
+"""Of walks that the host prepares one by one."""
+
 _WORTH_FORKING_STEPS = 30_000
 _WORTH_FORKING_SECONDS = 0.05  # about the same amount of work
 _LONG_GCD_DEPTH = 30_000  # from here on, one call of FLINT may take a second
-_MAX_BATCH = 4096
 _GPU_BATCH_STEPS = 1 << 21
 
 
@@ -28,10 +30,14 @@ def map_batches(
 ) -> Iterator[Result]:
     """work(batch) for consecutive batches that cover range(count), in order."""
     if isinstance(device, Gpu):
-        size = min(max(1, _GPU_BATCH_STEPS // max(depth, 1)), _MAX_BATCH)
+        size = card_batch_size(depth)
         return (work(range(k, min(k + size, count))) for k in range(0, count, size))
     worker = Worker(lambda batch, _: work(batch), device, forking=forking(count, depth))
     return (result for _, result in Team().share([worker], range(count)))
+
+
+def card_batch_size(depth: int) -> int:
+    return min(max(1, _GPU_BATCH_STEPS // max(depth, 1)), MAX_BATCH)
 
 
 def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from flint import fmpq_poly, fmpz, fmpz_mat, fmpz_poly
 
 from modulon.cmf import matrices
 from modulon.cmf.matrices import Matrix
+from modulon.parallel.cached import cached_property
 
 
 @dataclass(frozen=True)

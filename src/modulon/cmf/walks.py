@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from flint import fmpz_mat
@@ -12,6 +11,7 @@ from flint import fmpz_mat
 from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
 from modulon.cmf.steps import Step
+from modulon.parallel.cached import cached_property
 
 MAX_DEPTH = 10_000_000
 MAX_PRODUCT_BITS = 1 << 33

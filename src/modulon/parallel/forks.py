@@ -9,6 +9,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +22,18 @@ from modulon.parallel.crews import Answer, Seat, Task, Worker, perform
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 _bans: list[None] = []
+# A worker that another thread forked in the middle of a start would inherit both ends of the new
+# pipe, and so hide the death of the process at either end.
+_starting = threading.Lock()
+
+
+def _release_in_child() -> None:
+    global _starting
+    _starting = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_release_in_child)
 
 
 @contextmanager
@@ -50,7 +63,8 @@ class Forks:
 
     def give(self, task: Task) -> None:
         if task.seat not in self._pipes:
-            self._start(task.seat)
+            with _starting:
+                self._start(task.seat)
         with suppress(ConnectionError):  # a dead worker is found when its answer is read
             self._pipes[task.seat].send(task)
 

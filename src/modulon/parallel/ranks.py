@@ -31,11 +31,6 @@ _BATCHES_PER_SECOND = 1000  # among very many ranks, batches grow to keep to thi
 _RANKS_FOR_A_BARE_COORDINATOR = 16
 
 
-def team_of(comm: Any) -> Team:
-    """Reads a ``comm=`` argument."""
-    return Team() if comm is None else Ranks(comm)
-
-
 class Ranks(Team):
     """`on_error` is told of this rank's error at once, before the other ranks have been reached."""
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from modulon.cmf.floats.circuit import Circuit, Line, Wire
+from modulon.parallel.cached import cached_property
 
 BEGIN, READ, FIRST_AXIS = range(3)  # the sections of a tape
 WALKING, AT_A_POLE, UNDECIDED, UNFIT = range(4)  # the fates of a walk

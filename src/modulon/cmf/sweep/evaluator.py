@@ -12,6 +12,7 @@ from typing import NamedTuple
 from flint import fmpz_mat
 
 from modulon.cmf import measure, relations
+from modulon.cmf.batches import MAX_BATCH, card_batch_size
 from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
 from modulon.cmf.sweep import marks, screen
@@ -74,10 +75,10 @@ class Evaluator:
         """The number of walks to begin with, and the most that a batch should grow to."""
         plan = self.plan
         if not isinstance(self.device, Gpu):
-            return 1, 4096
-        least = min(max(1, (1 << 21) // plan.depth), 4096)
+            return 1, MAX_BATCH
+        least = card_batch_size(plan.depth)
         if not _is_judged_on_the_card(plan) or self.device.target.on_cpu:
-            return least, 4096
+            return least, MAX_BATCH
         # A thread has a gcd, so every size of walk in a batch should have some 30,000 members.
         # A walk's work is quadratic in its depth.
         if plan.screen or self._planner.shares_templates:
@@ -85,7 +86,19 @@ class Evaluator:
         return least, 1 << 20
 
     def outcome(self, batch: range, floor: float = -math.inf) -> Outcome:
-        """The same on any device. Under `top`, rows with a delta below `floor` may be left out."""
+        """The same on any device. Under `top`, rows with a delta below `floor` may be left out.
+
+        A batch is halved if memory runs out, as when another process has taken the card's.
+        """
+        try:
+            return self._at_once(batch, floor)
+        except MemoryError:
+            if len(batch) < 2:
+                raise
+        middle = len(batch) // 2
+        return _joined(self.outcome(half, floor) for half in (batch[:middle], batch[middle:]))
+
+    def _at_once(self, batch: range, floor: float) -> Outcome:
         if self.plan.top is None:
             return self._every_row(batch)
         kept = screen.kept(self.plan, batch, self.device)
@@ -124,16 +137,13 @@ class Evaluator:
     def _best_by_the_card(self, gpu: Gpu, indices: Indices, floor: float) -> Outcome:
         """Each row that is reported comes from the host, as do the statuses the card lacks."""
         verdicts = Verdicts(gpu, self._planner, indices)
-        statuses, kernel = verdicts.statuses(), last_kernel()
-        rows = self._rechecked(verdicts, indices, floor)
+        kernel = last_kernel()
+        judged = Outcome(self._rechecked(verdicts, indices, floor), verdicts.statuses(), [])
         rest = indices[verdicts.states == State.UNDECIDED].tolist()
-        errors: list[Row] = []
         size = 1 + len(rest) // _HOST_PIECES
         pieces = [rest[k : k + size] for k in range(0, len(rest), size)]
-        for outcome in self._pool.map(partial(_on_the_host, floor), pieces):
-            rows += outcome.rows
-            statuses += outcome.statuses
-            errors += outcome.errors[: MAX_ERRORS_KEPT - len(errors)]
+        others = self._pool.map(partial(_on_the_host, floor), pieces)
+        rows, statuses, errors = _joined([judged, *others])
         rows.sort(key=lambda row: (-row["delta"], row["index"]))
         if kernel:
             record_kernel(str(gpu), kernel.partition(" on ")[0])
@@ -205,6 +215,15 @@ class Evaluator:
                 if isinstance(walk, Walk) and walk.limit:
                     row["limit"] = walk.limit.text
         return [rows[index] for index in candidates]
+
+
+def _joined(parts: Iterable[Outcome]) -> Outcome:
+    whole = Outcome([], Counter(), [])
+    for rows, statuses, errors in parts:
+        whole.rows.extend(rows)
+        whole.statuses.update(statuses)
+        whole.errors.extend(errors[: MAX_ERRORS_KEPT - len(whole.errors)])
+    return whole
 
 
 def _tally(rows: list[Row]) -> tuple[Counter[str], list[Row]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from flint import fmpq
@@ -23,6 +22,7 @@ from modulon.cmf.sweep.keys import check_keys
 from modulon.cmf.sweep.positions import BadRow
 from modulon.cmf.sweep.rows import Row
 from modulon.cmf.walks import Walk, pole
+from modulon.parallel.cached import cached_property
 
 
 class Candidate(NamedTuple):
