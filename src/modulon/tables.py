@@ -59,7 +59,7 @@ def read_lines(path: FilePath, errors: str = _WINDOWS_TEXT) -> Iterator[str]:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
             if len(line) == MAX_LINE_CHARACTERS:
                 raise ValueError(
-                    f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters"
+                    f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS - 1:,} characters"
                 )
             if "\0" in line:
                 raise ValueError(f"{path} is not a text file: line {number} holds a NUL byte")

@@ -63,7 +63,9 @@ def _application() -> typer.Typer:
     )
     app.callback()(_options)
     for name in COMMANDS:
-        app.command(name)(import_module(f"modulon.cli.{name}").command)
+        command = import_module(f"modulon.cli.{name}").command
+        # Left to itself, the list of commands cuts each summary at the end of a line.
+        app.command(name, short_help=(command.__doc__ or "").partition(".")[0] + ".")(command)
     return app
 
 

@@ -25,7 +25,7 @@ Result = tuple[bool, str | None, dict[str, object] | None]
 
 def command(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="FILE...", help="Without any, standard input.")
+        list[str] | None, typer.Argument(metavar="FILE", help="Without any, standard input.")
     ] = None,
     hasher: Annotated[str, typer.Option(metavar="NAME", help="rpo, rpx or poseidon2.")] = "rpo",
     check: Annotated[

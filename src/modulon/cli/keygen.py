@@ -16,7 +16,9 @@ def command(
     bits: Annotated[int, typer.Option(help="128 or 256; for openssl also 192.")] = 256,
     segment_size: Annotated[
         int | None,
-        typer.Option(metavar="BYTES", help="The size of a Tink file's segments: 1048576."),
+        typer.Option(
+            metavar="BYTES", help="The size of a Tink file's segments, 1048576 by default."
+        ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
 ) -> None:

@@ -18,7 +18,10 @@ def command(
     path: Annotated[str, typer.Argument(metavar="PROOF", help="The proof's file, or -.")],
     root: Annotated[str, typer.Option(metavar="HEX", help="The root that you trust.")],
     index: trees.IndexOption,
-    depth: Annotated[int, typer.Option(help="The tree has 2 to this power leaves.")],
+    depth: Annotated[
+        int,
+        typer.Option(help="The tree has 2 to this power leaves: a trace's rows times the blowup."),
+    ],
     hasher: trees.HasherOption = "rpo",
     proof_format: trees.FormatOption = "json",
     leaf: Annotated[
