@@ -34,6 +34,12 @@ def test_success_replaces_the_file_behind_a_link(target, private, mode):
     assert link.is_symlink() and len(list(target.parent.iterdir())) == 2
 
 
+def test_the_name_of_a_folder_does_not_become_a_file(tmp_path):
+    with pytest.raises(IsADirectoryError), files.writing(f"{tmp_path}/absent/"):
+        pytest.fail("the file must not open")
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_missing_folder_is_reported_by_the_name_given(tmp_path):
     path = tmp_path / "absent" / "result"
     with pytest.raises(FileNotFoundError) as error, files.writing(path):

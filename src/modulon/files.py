@@ -67,6 +67,8 @@ def writing(path: FilePath, *, private: bool = False) -> Iterator[BinaryIO]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
+    if os.fspath(path).endswith(os.sep):  # Path would drop it, and a file would get the name
+        raise IsADirectoryError(errno.EISDIR, "the output must be a file, not a folder", path)
     given = Path(path)
     if given.exists() and not given.is_file():
         with given.open("wb") as stream:
@@ -125,8 +127,14 @@ def writing_text(path: FilePath, *, private: bool = False) -> Iterator[TextIO]:
             text.detach()
 
 
+def are_same(first: object, second: object) -> bool:
+    """Whether both are paths, and lead to one plain file."""
+    names = [os.fspath(path) for path in (first, second) if isinstance(path, str | os.PathLike)]
+    plain = [name for name in names if name != "-" and os.path.isfile(name)]  # noqa: PTH113
+    return len(plain) == 2 and Path(plain[0]).samefile(plain[1])
+
+
 def refuse_same(source: FilePath, output: FilePath) -> None:
     """Refuse an output that would replace the input it is made from."""
-    paths = [Path(path) for path in (source, output) if os.fspath(path) != "-"]
-    if len(paths) == 2 and all(map(Path.is_file, paths)) and paths[0].samefile(paths[1]):
+    if are_same(source, output):
         raise ValueError(f"the output {output} is the input file: name another")

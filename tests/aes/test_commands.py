@@ -129,6 +129,7 @@ def test_openssl_format(folder, cli, monkeypatch):
         ("encrypt missing --key key.json", "missing: No such file"),
         ("encrypt data --key /dev/null", "not a usable Tink keyset"),
         ("encrypt data --key " + "ab" * 16, "no such file"),
+        ("encrypt data --format openssl --key ababPassword.1", "no such file"),
         ("encrypt data --key key.json --base64", "--format openssl"),
         ("encrypt data --format openssl", "no terminal"),
         ("encrypt data --format openssl --key key.json", "hexadecimal"),

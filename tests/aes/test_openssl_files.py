@@ -118,6 +118,25 @@ def test_bad_files_name_their_fault():
             crypt(aes.decrypt_file, data, aes.OpenSSL(password))
 
 
+def test_a_wrong_password_cannot_destroy_the_only_copy(tmp_path):
+    path, right, wrong = tmp_path / "file", *(aes.OpenSSL(p, cipher="aes-128-ctr") for p in "pq")
+    path.write_bytes(crypt(aes.encrypt_file, b"abc", right))
+    with pytest.raises(ValueError, match="the output is the input"):
+        aes.decrypt_file(path, path, wrong)
+    assert crypt(aes.decrypt_file, path.read_bytes(), right) == b"abc"
+
+
+@effort(max_examples=100)
+@given(damaged(b"Salted__12345678abc"))
+def test_a_fuzzed_header_is_read_or_refused(file):
+    settings = aes.OpenSSL("p", cipher="aes-128-ctr", kdf="legacy")
+    if file.startswith(b"Salted__") and len(file) >= 16:
+        assert len(crypt(aes.decrypt_file, file, settings)) == len(file) - 16
+    else:
+        with pytest.raises(ValueError):
+            crypt(aes.decrypt_file, file, settings)
+
+
 @effort(max_examples=150)
 @given(damaged(armour.Encoder().encode(b"Salted__12345678" + noise(100), final=True)))
 def test_fuzzed_base64_is_read_or_refused(text):

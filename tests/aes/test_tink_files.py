@@ -222,6 +222,35 @@ def test_rotated_keysets():
         sealed(data, aes.Keyset.from_json(json.dumps(both)))
 
 
+def test_no_output_replaces_the_key(tmp_path):
+    path, link = tmp_path / "key.json", tmp_path / "link"
+    aes.Keyset.generate().save(path)
+    link.symlink_to(path)
+    file = sealed(b"abc", path)
+    for write, source in [
+        (aes.encrypt_file, io.BytesIO(b"abc")),
+        (aes.decrypt_file, io.BytesIO(file)),
+        (aes.encrypt_array, b"abc"),
+    ]:
+        with pytest.raises(ValueError, match="the file of the key"):
+            write(source, link, path)
+    assert opened(file, path) == b"abc"
+
+
+@pytest.mark.parametrize("form", ["{}", "{}==", '{{"key": "{}"}}', "{}" + "0" * 300])
+def test_a_secret_given_as_a_path_is_not_repeated(form):
+    text = form.format("ab" * 16)
+    for use in (aes.Keyset.load, lambda key: sealed(b"", key), lambda key: opened(b"", key)):
+        with pytest.raises((FileNotFoundError, ValueError), match="path") as failure:
+            use(text)
+        assert "abab" not in str(failure.value)
+
+
+def test_a_text_file_is_no_target():
+    with pytest.raises(TypeError, match="binary file"):
+        aes.encrypt_array(b"abc", io.StringIO(), aes.Keyset.generate())
+
+
 def test_key_files_are_private_and_kept(tmp_path):
     key, path = aes.Keyset.generate(), tmp_path / "key.json"
     key.save(path)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from modulon import files
 from modulon.aes import gcm, openssl_format, streams, tink_format
 from modulon.aes.incremental import join
 from modulon.aes.keyset import Keyset
@@ -24,23 +25,25 @@ from modulon.errors import VerificationError
 from modulon.files import FilePath
 
 
-def _keyset(key: object) -> Keyset:
-    if isinstance(key, str) and key.lstrip().startswith("{"):
-        raise ValueError("key is JSON text, not a path: read it with Keyset.from_json")
+def _keyset(key: object, target: File | None = None) -> Keyset:
     if isinstance(key, str | os.PathLike):
+        if files.are_same(key, target):
+            raise ValueError(f"the output would replace {key}, the file of the key")
         return Keyset.load(key)
     if not isinstance(key, Keyset):
         raise TypeError(f"key must be a Keyset or the path of one, not {type(key).__name__}")
     return key
 
 
-def _settle(key: object, aad: Any, device: DeviceName) -> tuple[Keyset | OpenSSL, bytes, Device]:
+def _settle(
+    key: object, target: File, aad: Any, device: DeviceName
+) -> tuple[Keyset | OpenSSL, bytes, Device]:
     where, data = (
         registry.host() if device is None else registry.get(device),
         host_bytes(aad, "aad"),
     )
     if not isinstance(key, OpenSSL):
-        return _keyset(key), data, where
+        return _keyset(key, target), data, where
     if data:
         raise ValueError("the openssl format cannot authenticate associated data")
     warnings.warn(openssl_format.WARNING, stacklevel=3)
@@ -60,7 +63,7 @@ def encrypt_file(
 
     The same `aad` must be given to decrypt. `progress` is called with each count of bytes read.
     """
-    secret, aad, where = _settle(key, aad, device)
+    secret, aad, where = _settle(key, target, aad, device)
     with streams.reading(source, progress) as reader, streams.writing(target) as writer:
         if isinstance(secret, OpenSSL):
             openssl_format.encrypt(reader, writer, secret, where)
@@ -82,7 +85,12 @@ def decrypt_file(
     A pipe or an open file may by then have received an authentic start of the plaintext; the error
     says how much.
     """
-    secret, aad, where = _settle(key, aad, device)
+    if isinstance(key, OpenSSL) and files.are_same(source, target):
+        raise ValueError(
+            "the output is the input file, which a wrong password or key would destroy "
+            "unnoticed in the openssl format: name another"
+        )
+    secret, aad, where = _settle(key, target, aad, device)
     with streams.reading(source, progress) as reader, streams.writing(target) as writer:
         if isinstance(secret, OpenSSL):
             openssl_format.decrypt(reader, writer, secret, where)
@@ -103,7 +111,7 @@ def encrypt_array(
     data: Any, target: File, key: Keyset | FilePath, aad: Any = b"", *, device: DeviceName = None
 ) -> None:
     """Write the bytes of any buffer or array as a Tink file. They are encrypted where they live."""
-    keyset, aad = _keyset(key), host_bytes(aad, "aad")
+    keyset, aad = _keyset(key, target), host_bytes(aad, "aad")
     with Operands(data, None, device) as call, streams.writing(target) as writer:
         rest = call.source
 

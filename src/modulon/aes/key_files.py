@@ -17,7 +17,9 @@ def _content(path: FilePath) -> bytes:
     with files.reading(path) as file:
         content = file.read(MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
-        raise ValueError(f"{path} is too long to be a key or a password")
+        raise ValueError(
+            f"{path} is too long for a key or a password: {MAX_FILE_BYTES:,} bytes at most"
+        )
     return content
 
 

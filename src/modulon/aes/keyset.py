@@ -3,6 +3,7 @@
 import base64
 import errno
 import json
+import os
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -89,13 +90,16 @@ class Keyset:
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
+        _refuse_secret_as_path(path)
         with tables.reading_text(path) as file:
             try:
                 text = file.read(MAX_KEYSET_CHARACTERS + 1)
             except UnicodeError:
                 text = ""
         if len(text) > MAX_KEYSET_CHARACTERS:
-            raise ValueError(f"{path} is too long to be a keyset")
+            raise ValueError(
+                f"{path} is too long for a keyset: {MAX_KEYSET_CHARACTERS:,} characters at most"
+            )
         return cls._parse(text, str(path))
 
     @classmethod
@@ -125,6 +129,18 @@ class Keyset:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a keyset cannot be pickled or copied: use save and load")
+
+
+def _refuse_secret_as_path(path: object) -> None:
+    """The system's error would quote the path, which may be the key itself."""
+    if not isinstance(path, str) or path == "-" or os.path.lexists(path):
+        return
+    if path.lstrip().startswith("{"):
+        raise ValueError("the key is JSON text, not a path: read it with Keyset.from_json")
+    if not Path(path).suffix:  # hexadecimal and base64 have no dot
+        raise FileNotFoundError(
+            errno.ENOENT, "a keyset's path is needed, and there is no such file"
+        )
 
 
 def write_key_file(path: FilePath, text: str, overwrite: bool) -> None:

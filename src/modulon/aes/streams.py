@@ -24,7 +24,7 @@ _WRITE_BACK_BYTES = 1 << 20
 def _is_path(file: object, method: str) -> bool:
     if isinstance(file, str | os.PathLike):
         return True
-    if not hasattr(file, method):
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
         raise TypeError(f"expected a path or a binary file, not {type(file).__name__}")
     return False
 

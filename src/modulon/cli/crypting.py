@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from modulon import files
 from modulon.cli.common import DeviceOption, VerboseOption, complain, name_kernel, progress
 
 
@@ -119,11 +119,9 @@ def _check_files(file: str, output: str, key: str | None, password_file: str | N
         if path == "-":
             if file == "-":
                 raise ValueError(f"{option} and the input cannot both be standard input")
-        elif not os.path.lexists(path) and (
-            option != "--key" or re.fullmatch(r"(0x)?[0-9a-fA-F]{16,}|\s*\{.*", path, re.DOTALL)
-        ):  # it may be the secret itself, which an error must not repeat
+        elif not os.path.lexists(path):  # it may be the secret itself, which must not be repeated
             raise ValueError(f"{option} takes the name of a file, and there is no such file")
-        elif output != "-" and Path(output).is_file() and Path(output).samefile(path):
+        elif files.are_same(path, output):
             raise ValueError(f"the output would replace {path}, the file of {option}")
 
 
