@@ -87,6 +87,13 @@ def test_honest_proofs_pass_in_every_form(indices, form):
     assert same(verify(proof, indices[::-1]), LEAVES[indices[::-1]])
 
 
+def test_the_root_may_be_the_text_that_a_command_printed():
+    proof, options = TREE.prove([3]), {"hasher": "poseidon2", "depth": 5}
+    assert same(merkle.verify(hashes.to_hex(TREE.root), proof, [3], **options), LEAVES[[3]])
+    with pytest.raises(VerificationError):
+        merkle.verify("0" * 64, proof, [3], **options)
+
+
 @settings(max_examples=200)
 @given(index_lists, st.sampled_from(proof_bytes.FORMATS), st.data())
 def test_any_change_to_the_bytes_is_refused(indices, form, data):

@@ -32,10 +32,10 @@ def verify(
 ) -> Matrix:
     """The leaves at `indices` of the tree with this `root`, or else a `VerificationError`.
 
-    They come back on the host: (k, 4) in the order of `indices`, or (4,) for a single integer. If
-    the proof has rows, they must hash to its leaves, with the commitment's `partitions`. With
-    `columns`, it must have rows of that width, in the order of `indices`. Rows in several
-    partitions need `columns`.
+    The root is a digest, or its hexadecimal text. The leaves come back on the host: (k, 4) in the
+    order of `indices`, or (4,) for a single integer. If the proof has rows, they must hash to its
+    leaves, with the commitment's `partitions`. With `columns`, it must have rows of that width, in
+    the order of `indices`. Rows in several partitions need `columns`.
     """
     options: dict[str, Any] = {"columns": columns, "partitions": partitions, "device": device}
     return verify_many(root, [proof], [indices], hasher=hasher, depth=depth, **options)[0]
@@ -59,6 +59,8 @@ def verify_many(
     hasher, depth = hashes.get(hasher), paths.read_depth(depth)
     partitions = leaves.read_count(partitions, "partitions")
     columns = None if columns is None else leaves.read_count(columns, "columns")
+    if isinstance(roots, str):
+        roots = hashes.from_hex(roots)
     with Call(roots, device) as call:
         trusted = arrays.move(read_rows(call, roots, "root", DIGEST), None)
     if len(indices) != len(proofs) or trusted.shape[:-1] not in ((), (len(proofs),)):
