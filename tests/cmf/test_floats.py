@@ -273,6 +273,14 @@ def test_a_tape_too_long_to_compile_stays_on_the_host(gpu, monkeypatch):
     assert " on cpu" in last_kernel()
 
 
+def test_the_cores_take_the_few_walks_that_a_card_keeps(gpu):
+    keys = ZETA3 | {"start": {"each": range(1, 21)}, "trajectory": [1, 1], "top": 3}
+    keys["filter"] = {"near": "1/zeta(3) - 1", "tolerance": 1e-12}
+    [row] = cmf.search(**keys, device=gpu)
+    assert row["start"] == {"x": "1", "y": "1"}
+    assert [row] == list(cmf.search(**keys, device="cpu"))
+
+
 def test_polynomials_too_long_for_a_tape(monkeypatch):
     rule = rule_of(FIELDS["explicit 3x3"]())
     for limit in ("_MAX_ENTRIES", "_MAX_TERMS", "_MAX_TERM_PAIRS"):

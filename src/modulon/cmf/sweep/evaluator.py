@@ -32,6 +32,8 @@ MAX_ERRORS_KEPT = 20
 
 _CARD_START_SECONDS = 3
 _HOST_PIECES = 512  # of the walks that a card leaves; each comes back as its contenders alone
+# A card needs thousands of exact walks to be busy, and the float pass may leave a few long ones.
+_SURVIVORS_PER_CORE = 64
 _MAX_CARD_DEPTH = 10_000  # beyond it, most walks are too large for the card
 
 
@@ -102,10 +104,12 @@ class Evaluator:
         if self.plan.top is None:
             return self._every_row(batch)
         kept = screen.kept(self.plan, batch, self.device)
-        if isinstance(self.device, Gpu) and _is_judged_on_the_card(self.plan):
-            outcome = self._best_by_the_card(self.device, kept, floor)
-        else:
+        if not isinstance(self.device, Gpu) or not _is_judged_on_the_card(self.plan):
             outcome = self._best(kept.tolist(), floor)
+        elif len(kept) < min(len(batch) // 100, _SURVIVORS_PER_CORE * cpu.threads()):
+            outcome = self._with_the_cores(Outcome([], Counter(), []), kept.tolist(), floor)
+        else:
+            outcome = self._best_by_the_card(self.device, kept, floor)
         outcome.statuses["filtered"] += len(batch) - len(kept)
         return outcome
 
@@ -140,13 +144,18 @@ class Evaluator:
         kernel = last_kernel()
         judged = Outcome(self._rechecked(verdicts, indices, floor), verdicts.statuses(), [])
         rest = indices[verdicts.states == State.UNDECIDED].tolist()
+        outcome = self._with_the_cores(judged, rest, floor)
+        if kernel:
+            record_kernel(str(gpu), kernel.partition(" on ")[0])
+        return outcome
+
+    def _with_the_cores(self, judged: Outcome, rest: list[int], floor: float) -> Outcome:
+        """Adds the walks `rest` to what is known of a batch."""
         size = 1 + len(rest) // _HOST_PIECES
         pieces = [rest[k : k + size] for k in range(0, len(rest), size)]
         others = self._pool.map(partial(_on_the_host, floor), pieces)
         rows, statuses, errors = _joined([judged, *others])
         rows.sort(key=lambda row: (-row["delta"], row["index"]))
-        if kernel:
-            record_kernel(str(gpu), kernel.partition(" on ")[0])
         return Outcome(
             self._contenders(row for row in rows if row["delta"] >= floor), statuses, errors
         )
