@@ -40,6 +40,12 @@ def test_the_name_of_a_folder_does_not_become_a_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("command", ["delta", "search", "report"])
+def test_commands_refuse_a_folder_as_their_output(cli, tmp_path, command):
+    status, _, errors = cli(command, "input", "-o", f"{tmp_path}/absent/")
+    assert status == 2 and "name a file" in errors
+
+
 def test_a_missing_folder_is_reported_by_the_name_given(tmp_path):
     path = tmp_path / "absent" / "result"
     with pytest.raises(FileNotFoundError) as error, files.writing(path):

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,6 +20,13 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for script
 VerboseOption = Annotated[
     bool, typer.Option("--verbose", "-v", help="Name the kernel that ran, on standard error.")
 ]
+
+
+def output_path(text: str) -> Path:
+    """An option's parser. A `Path` drops a final slash, and a file would get the folder's name."""
+    if text.endswith("/"):
+        raise typer.BadParameter(f"{text} is a folder: name a file")
+    return Path(text)
 
 
 def complain(message: str) -> None:

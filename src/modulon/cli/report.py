@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from modulon.cli.common import output_path
 from modulon.cli.sweeps import refuse_overwriting
 
 
@@ -13,7 +14,11 @@ def command(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="The page. [default: RESULTS ending in .html]"
+            "--output",
+            "-o",
+            metavar="FILE",
+            parser=output_path,
+            help="The page. [default: RESULTS ending in .html]",
         ),
     ] = None,
     top: Annotated[int, typer.Option(metavar="K", min=1, help="The length of the ranking.")] = 100,

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from modulon import files
 from modulon.cli import ranks
-from modulon.cli.common import complain, name_kernel, print_table, progress
+from modulon.cli.common import complain, name_kernel, output_path, print_table, progress
 
 if TYPE_CHECKING:
     from modulon.cmf.sweep.plan import Plan
@@ -23,7 +24,11 @@ if TYPE_CHECKING:
 OutputOption = Annotated[
     Path | None,
     typer.Option(
-        "--output", "-o", metavar="FILE", help="Write the rows: CSV for .csv, else JSON Lines."
+        "--output",
+        "-o",
+        metavar="FILE",
+        parser=output_path,
+        help="Write the rows: CSV for .csv, else JSON Lines.",
     ),
 ]
 DevicesOption = Annotated[
@@ -134,7 +139,7 @@ def _batches(
 
 def refuse_overwriting(output: Path | None, inputs: Iterable[Path]) -> None:
     for path in inputs:
-        if output and output.is_file() and path.is_file() and output.samefile(path):
+        if files.are_same(path, output):
             raise ValueError(f"{output} is an input; write the output to another file")
 
 
