@@ -172,6 +172,8 @@ def test_other_files_are_refused_and_left_untouched(cli, tmp_path, name):
         assert (status, cause in err, path.read_bytes()) == (1, True, content), err
     (tmp_path / "f.csv").write_text("a,b\nn,1\n")
     assert "results of a search" in cli("delta", "f.csv", "-o", name)[2]
+    (tmp_path / "copy").write_bytes(whole)
+    assert "results of a search" in cli("report", "copy", "-o", name)[2]
 
 
 @pytest.mark.parametrize(("name", "top"), FORMS)
@@ -203,6 +205,14 @@ def test_a_pipe_is_written_straight_through(cli, tmp_path):
     with subprocess.Popen(["cat", "pipe"], stdout=subprocess.PIPE) as reader:
         assert cli("search", "small.toml", "--top", 2, "-o", "pipe")[0] == 0
         assert reader.stdout.read() == (tmp_path / "o.jsonl").read_bytes()
+
+
+def test_standard_output_by_its_name_gets_the_rows_alone(cli, tmp_path):
+    cli("search", "small.toml", "-o", "o.jsonl")
+    with (tmp_path / "redirected").open("wb") as file:
+        command = [*MODULON, "search", "small.toml", "-o", "/dev/stdout"]
+        subprocess.run(command, stdout=file, stderr=subprocess.DEVNULL, check=True)
+    assert (tmp_path / "redirected").read_bytes() == (tmp_path / "o.jsonl").read_bytes()
 
 
 def test_the_fingerprint_follows_all_that_decides_the_rows(tmp_path):

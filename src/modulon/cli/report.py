@@ -26,10 +26,12 @@ def command(
     """Write one HTML page with the ranking, the formulas and plots of a sweep."""
     from modulon import files
     from modulon.cmf.report.page import render
+    from modulon.cmf.sweep.output import refuse_if_a_search
 
     page = render(results, top)
     output = output or (results if str(results) == "-" else results.with_suffix(".html"))
     refuse_overwriting(output, [results])
+    refuse_if_a_search(output)
     with files.writing(output) as file:
         file.write(page.encode(errors="xmlcharrefreplace"))
     if str(output) != "-":

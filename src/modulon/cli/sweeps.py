@@ -6,7 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -68,6 +68,8 @@ def run(make_plan: Callable[[], "Plan"], options: Options) -> None:
     """Print the ranking or the rows. Fails if no input row could be used."""
     from modulon.cmf.sweep.run import Sweep
 
+    if str(options.output) == "/dev/stdout":  # it may be a file, but is not one to resume from
+        options = replace(options, output=Path("-"))
     with ranks.launched() as team:
         if options.as_json and str(options.output) == "-":
             raise ValueError("--json and -o - would both write to standard output")

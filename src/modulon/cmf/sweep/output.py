@@ -57,12 +57,17 @@ def opened(path: Path, plan: Plan, search: str | None, *, overwrite: bool) -> It
                 locked.cut(0)
             yield Journal(locked, path, plan, encoding)
         return
+    refuse_if_a_search(path)
+    with files.writing(path) as file:
+        yield _Stream(file, plan, encoding)
+
+
+def refuse_if_a_search(path: Path) -> None:
+    """For an output that would replace the file, which may be days of work."""
     if _can_resume(path) and path.exists():
         with files.reading(path) as earlier:
             if (stamp := read_stamp(earlier.readline(_HEADER_BYTES))) and stamp[1]:
                 raise ValueError(f"{path} holds the results of a search; name another output")
-    with files.writing(path) as file:
-        yield _Stream(file, plan, encoding)
 
 
 def _ranked(tally: Tally, encoding: Encoding) -> bytes:
