@@ -13,6 +13,7 @@ from parallel_support import ended, started
 
 import modulon
 from modulon import cmf
+from modulon.cmf import products_gpu
 from modulon.cmf.sweep.card import groups
 from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
 from modulon.cmf.sweep.evaluator import Evaluator, repays_a_gpu
@@ -161,6 +162,26 @@ def test_the_digits_of_a_limit_do_not_depend_on_the_device(gpu, depth):
     found = cmf.deltas(formulas, depth, device=gpu)
     assert found == cmf.deltas(formulas, depth, device="cpu")
     assert any(result.value for result in found) == (depth > 1)
+
+
+def test_a_delta_near_zero_does_not_depend_on_the_device(gpu):
+    """The limit is 3/2, and the true delta is 7.5e-57."""
+    walk = cmf.pfq(2, 1, z=-1).measure
+    found = [walk((3, 6, 6), (1, 2, 2), 60, column=0, device=where) for where in ("cpu", gpu)]
+    assert found[0] == found[1]
+    assert repr(found[0].delta) == "0.0"
+
+
+@pytest.mark.parametrize("keys", [{}, {"top": 2, "target": "zeta(3)"}])
+def test_wrong_integers_from_the_card_stop_the_search(gpu, monkeypatch, keys):
+    keys = keys | {"start": (1, 1), "trajectory": {"each": [1, 2]}, "depth": 40}
+    assert [*cmf.search("zeta3", device=gpu, **keys)] == [*cmf.search("zeta3", **keys)]
+    fractions = products_gpu.fractions
+    monkeypatch.setattr(
+        products_gpu, "fractions", lambda *given: [(3 * p, 3 * q) for p, q in fractions(*given)]
+    )
+    with pytest.raises(modulon.VerificationError, match="and the CPU disagree on walk"):
+        list(cmf.search("zeta3", device=gpu, **keys))
 
 
 def test_a_wrong_delta_from_the_card_stops_the_search(gpu, monkeypatch):

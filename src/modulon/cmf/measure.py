@@ -28,6 +28,7 @@ from modulon.device.gpu import Gpu
 VALUE_DIGITS = 150
 _WORKING_BITS = 576  # holds VALUE_DIGITS
 _CERTAIN_BITS = 64  # of a distance, before its logarithm is rounded to a float
+_CERTAIN_PLACES = 16  # decimal places of that logarithm
 _DECIMAL_TOLERANCE = 1e-9  # the most that the unknown digits of a decimal limit may move delta
 
 Result = TypeVar("Result", Convergent, Delta)
@@ -200,14 +201,14 @@ def _delta(walk: Walk, depth: int, value: _Value, tail: Callable[[], _Moves] | N
     result = Delta("ok", q_bits=value.q.bit_length())
     gap = moves.gap if moves and moves.gap.is_finite() and not moves.gap.is_zero() else None
     if gap is not None:
-        result = replace(result, convergence_rate=-float(abs(gap).log()) / depth)
+        result = replace(result, convergence_rate=_rate(gap, depth))
     if oscillates:
         return replace(result, status="not_converging", message="p/q oscillates for ever")
     if gap is None and not walk.limit:
         raise WalkError("small_denominator", f"q is 0 at depth {2 * depth}")
 
     error: arb = _error(walk.limit, value, gap) if walk.limit else gap
-    result = replace(result, convergence_rate=-float(abs(error).log()) / depth)
+    result = replace(result, convergence_rate=_rate(error, depth))
     if moves and gap is not None:
         if reason := _divergence(walk, depth, value.ball(), moves, error):
             return replace(result, status="not_converging", message=reason)
@@ -220,7 +221,16 @@ def _delta(walk: Walk, depth: int, value: _Value, tail: Callable[[], _Moves] | N
 
 
 def _exponent(error: arb, value: _Value) -> float:
-    return float(-1 - abs(error).log() / arb(value.q).log())
+    return _certain_part(-1 - abs(error).log() / arb(value.q).log())
+
+
+def _rate(error: arb, depth: int) -> float:
+    return _certain_part(-abs(error).log()) / depth
+
+
+def _certain_part(logarithm: arb) -> float:
+    """Its error is absolute. Near 0 a float would keep digits that differ from device to device."""
+    return round(float(logarithm), _CERTAIN_PLACES) or 0.0  # and not -0.0
 
 
 def _exact_moves(value: _Value, corners: list[fmpz_mat]) -> _Moves:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from flint import fmpz_mat
 
@@ -28,9 +28,12 @@ from modulon.device.gpu import Gpu
 from modulon.errors import VerificationError
 from modulon.parallel.pool import Pool
 
+Result = TypeVar("Result")
+
 MAX_ERRORS_KEPT = 20
 
 _CARD_START_SECONDS = 3
+_SLACK = 1e-12  # two roundings of one delta may differ in the last place
 _HOST_PIECES = 512  # of the walks that a card leaves; each comes back as its contenders alone
 # A card needs thousands of exact walks to be busy, and the float pass may leave a few long ones.
 _SURVIVORS_PER_CORE = 64
@@ -117,6 +120,20 @@ class Evaluator:
         """These walks by the exact pass alone, with their limits neither marked nor named."""
         return self._measured({k: self.plan.source.candidate(self.plan.space[k]) for k in indices})
 
+    def confirm(self, rows: list[Row]) -> None:
+        """Walks these again on the host, if they came from a card's integers."""
+        if isinstance(self.device, Gpu) and not _is_judged_on_the_card(self.plan):
+            claims = [(row["index"], row["delta"] - _SLACK, row["delta"] + _SLACK) for row in rows]
+            self._on_the_cores(partial(_confirmed, str(self.device)), claims)
+
+    def _on_the_cores(self, work: Callable[[Plan, Any], Result], items: list[Any]) -> list[Result]:
+        """The card's kernel stays the one that is said to have run."""
+        kernel, results = last_kernel(), self._pool.map(work, items)
+        if kernel:
+            name, _, where = kernel.partition(" on ")
+            record_kernel(where, name)
+        return results
+
     def _every_row(self, batch: range) -> Outcome:
         source, space, candidates = self.plan.source, self.plan.space, {}
         verdicts = screen.verdicts(self.plan, batch, self.device).tolist()
@@ -141,7 +158,6 @@ class Evaluator:
     def _best_by_the_card(self, gpu: Gpu, indices: Indices, floor: float) -> Outcome:
         """Each row that is reported comes from the host, as do the statuses the card lacks."""
         verdicts = Verdicts(gpu, self._planner, indices)
-        kernel = last_kernel()
         judged = Outcome(self._rechecked(verdicts, indices, floor), verdicts.statuses(), [])
         rest = indices[verdicts.states == State.UNDECIDED].tolist()
         outcome = self._with_the_cores(judged, rest, floor)
@@ -153,7 +169,7 @@ class Evaluator:
         """Adds the walks `rest` to what is known of a batch."""
         size = 1 + len(rest) // _HOST_PIECES
         pieces = [rest[k : k + size] for k in range(0, len(rest), size)]
-        others = self._pool.map(partial(_on_the_host, floor), pieces)
+        others = self._on_the_cores(partial(_on_the_host, floor), pieces)
         rows, statuses, errors = _joined([judged, *others])
         rows.sort(key=lambda row: (-row["delta"], row["index"]))
         return Outcome(
@@ -171,7 +187,7 @@ class Evaluator:
                 *zip(indices[places].tolist(), floors.tolist(), ceilings.tolist(), strict=True)
             ]
             fresh = [claim for claim in claims[n_seen:] if claim[2] >= floor]
-            rows += self._pool.map(partial(_confirmed, str(self.device)), fresh)
+            rows += self._on_the_cores(partial(_confirmed, str(self.device)), fresh)
             deltas = sorted(row["delta"] for row in rows if row["kind"] != "rational")
             floor = max(floor, deltas[-top]) if len(deltas) >= top else floor
             if len(claims) < count or ceilings[-1] < floor:

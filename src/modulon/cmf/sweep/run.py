@@ -146,9 +146,11 @@ def _worker(
     def work(batch: range, floor: float) -> Report:
         rows, statuses, errors = evaluator.outcome(batch, floor)
         if plan.top is not None:
+            evaluator.confirm(rows)
             return Report(statuses, rows, errors, [], b"")
         shown = Ranking(N_SHOWN)
         shown.add(row for row in rows if row["status"] == "ok" and row["delta"] >= floor)
+        evaluator.confirm(shown.best())
         lines = encoding.lines(rows) if encoding else b""
         return Report(statuses, shown.best(), errors, rows if wants_rows else [], lines)
 
