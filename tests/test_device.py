@@ -163,6 +163,21 @@ def test_an_oversized_array_leaves_the_device_usable(gpu):
     assert modulon.to_host(modulon.to_device([1], gpu)).tolist() == [1]
 
 
+def test_opencl_reuses_memory_only_within_a_queue(gpu, monkeypatch):
+    if gpu != "opencl":
+        pytest.skip("CuPy has its own pool")
+    device = registry.get(gpu)
+    monkeypatch.setattr(device, "pools_memory", True)
+    with device.using(device.new_queue()):
+        freed = device.empty(1000, np.uint64).memory.int_ptr
+        with device.using(device.new_queue()):
+            assert device.empty(1000, np.uint64).memory.int_ptr != freed
+        again = device.upload(np.arange(1000, dtype=np.uint64))
+        assert again.memory.int_ptr == freed
+        doubled_plus_index(device, again, again)
+        assert device.download(again).tolist() == list(range(0, 3000, 3))
+
+
 def copies_correctly(seed):
     source = np.random.default_rng(seed).integers(0, 256, 100_003, np.uint8)
     target = np.zeros_like(source)

@@ -4,7 +4,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +46,8 @@ class OpenclGpu(Gpu):
         self._queues: weakref.WeakSet[_Queue] = weakref.WeakSet()
         on_cpu = bool(device.type & cl.device_type.CPU)
         self.target = Target("opencl", on_cpu=on_cpu)
+        # A card's driver takes far longer to allocate than to launch. A processor's does not.
+        self.pools_memory = not on_cpu
         self.multiprocessors = device.max_compute_units
         self.max_threads = min(device.max_work_group_size, MAX_GROUP_THREADS)
         self.max_shared_bytes = min(device.local_mem_size, _MAX_SHARED_BYTES)
@@ -147,6 +149,12 @@ class OpenclGpu(Gpu):
         self._queue.finish()
 
     def _allocate(self, nbytes: int) -> Any:
+        """From the current queue's own pool, so that earlier work on the memory comes first."""
+        if self.pools_memory and nbytes <= self.max_array_bytes // 2:
+            with suppress(self._cl.MemoryError):
+                return self._queue.pool.allocate(nbytes)
+        for queue in list(self._queues):
+            queue.pool.free_held()
         with self._memory_errors():
             return self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, nbytes)
 
@@ -197,10 +205,13 @@ class OpenclGpu(Gpu):
 
 
 class _Queue:
-    """A command queue with its unfinished host copies: dropping one's event would wait for it."""
+    """A queue, its spare memory, and its host copies: dropping one's event would wait for it."""
 
     def __init__(self, handle: Any) -> None:
+        from pyopencl import tools
+
         self.handle = handle
+        self.pool = tools.MemoryPool(tools.ImmediateAllocator(handle))
         self.host_copies: list[Any] = []
 
     def finish(self) -> None:
