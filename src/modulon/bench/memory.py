@@ -32,12 +32,11 @@ def python_cost(*arguments: object) -> tuple[str, float, int]:
 
 
 def peak_device_bytes(device: Device, work: Callable[[], object]) -> int | None:
-    """How far `work` grows CuPy's emptied pool, which bounds its peak. OpenCL cannot say."""
+    """How far `work` grows a new CuPy pool, which bounds its peak. OpenCL cannot say."""
     if not isinstance(device, CupyGpu):
         return None
-    with device.selected():
-        pool = device.cupy.get_default_memory_pool()
-        pool.free_all_blocks()
-        before = pool.used_bytes()
+    pool = device.cupy.cuda.MemoryPool()
+    with device.selected(), device.cupy.cuda.using_allocator(pool.malloc):
         work()
-        return int(pool.total_bytes() - before)
+        device.wait_all()
+        return int(pool.total_bytes())
