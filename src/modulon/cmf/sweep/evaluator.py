@@ -160,10 +160,7 @@ class Evaluator:
         verdicts = Verdicts(gpu, self._planner, indices)
         judged = Outcome(self._rechecked(verdicts, indices, floor), verdicts.statuses(), [])
         rest = indices[verdicts.states == State.UNDECIDED].tolist()
-        outcome = self._with_the_cores(judged, rest, floor)
-        if kernel:
-            record_kernel(str(gpu), kernel.partition(" on ")[0])
-        return outcome
+        return self._with_the_cores(judged, rest, floor)
 
     def _with_the_cores(self, judged: Outcome, rest: list[int], floor: float) -> Outcome:
         """Adds the walks `rest` to what is known of a batch."""
