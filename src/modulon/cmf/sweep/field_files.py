@@ -31,6 +31,11 @@ def field_of(given: Any, folder: Path) -> tuple[CMF, str]:
 
 
 def _read_field(path: Path, wanted: Any) -> tuple[CMF, str]:
+    if path.suffix.lower() == ".toml":
+        raise ValueError(
+            f"{path} is not a field in JSON: run a search file with modulon search, "
+            "or give its keys as keywords"
+        )
     layout = Layout("a field in JSON", _is_field, lambda cells: False)
     records = {_name(record, path): record for record in read_records(path, layout)}
     if not records:
