@@ -106,10 +106,11 @@ class Writer:
     def write(self, data: bytes | Bytes) -> None:
         self.wait()
         self.n_bytes += len(data)
+        view = data.data if isinstance(data, np.ndarray) else memoryview(data)
         if self._pool is None:
-            files.write_all(self._file, memoryview(data))
+            files.write_all(self._file, view)
         else:
-            self._writing = self._pool.submit(self._write_through, memoryview(data))
+            self._writing = self._pool.submit(self._write_through, view)
 
     def wait(self) -> None:
         writing, self._writing = self._writing, None

@@ -92,7 +92,7 @@ def _cached_counter(device: Device) -> None:
     engine = engine_for(Key(key_for("CTR")), device, bitsliced=True)
     assert isinstance(engine, GpuEngine)
     engine.cached_ctr(row, row, as_row(IV), 0, False)
-    digest = hashlib.sha256(device.download(row)).hexdigest()
+    digest = hashlib.sha256(device.download(row).data).hexdigest()
     expect("the digest", digest[:32], DIGESTS["CTR", SHORT_BYTES])
 
 
