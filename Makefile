@@ -3,17 +3,17 @@ PYTHON ?= python3
 EXTRAS ?=
 BIN := $(CURDIR)/.venv/bin
 SOURCES := $(shell find src cmake -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml
-comma := ,
+READY := .venv/built $(if $(EXTRAS),.venv/extras-$(EXTRAS))
 
 .PHONY: demo test lint
 
-demo: .venv/installed-$(EXTRAS)
+demo: $(READY)
 	PATH="$(BIN):$$PATH" bash examples/demo.sh
 
-test: .venv/installed-test$(if $(EXTRAS),$(comma)$(EXTRAS))
+test: $(READY) .venv/extras-test
 	PATH="$(BIN):$$PATH" python -m pytest -q -n auto --maxprocesses 8
 
-lint: .venv/installed-test$(comma)lint
+lint: .venv/extras-test .venv/extras-lint
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
@@ -24,11 +24,11 @@ lint: .venv/installed-test$(comma)lint
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-# The stamp's name lists the extras.
-.venv/installed-: $(SOURCES) | .venv/pyvenv.cfg
+.venv/built: $(SOURCES) | .venv/pyvenv.cfg
 	"$(BIN)/python" -m pip install --quiet .
 	touch $@
 
-.venv/installed-%: $(SOURCES) | .venv/pyvenv.cfg
-	"$(BIN)/python" -m pip install --quiet ".[$*]"
+# The stamp's name lists the extras. The package is installed by now, so pip only adds their needs.
+.venv/extras-%: .venv/built
+	"$(BIN)/python" -m pip install --quiet "modulon[$*]"
 	touch $@
