@@ -4,19 +4,7 @@
 namespace modulon {
 namespace {
 
-enum Operation {
-    ADD,
-    SUBTRACT,
-    MULTIPLY,
-    MONTGOMERY_MULTIPLY,
-    NEGATE,
-    TO_MONTGOMERY,
-    FROM_MONTGOMERY,
-    POWER,
-    NEGATIVE_POWER,
-    REDUCE,
-    MONTGOMERY_REDUCE
-};
+#include "rns/operations.h"
 
 // True if a word is not below p.
 template <class Function>

@@ -1,20 +1,7 @@
 // Arithmetic on each residue. The target may be an operand, or null to check the operands only.
+#include "rns/operations.h"
 #include "rns/power.cuh"
 #include "rns/rows.cuh"
-
-enum {
-    ADD,
-    SUBTRACT,
-    MULTIPLY,
-    MONTGOMERY_MULTIPLY,
-    NEGATE,
-    TO_MONTGOMERY,
-    FROM_MONTGOMERY,
-    POWER,
-    NEGATIVE_POWER,
-    REDUCE,
-    MONTGOMERY_REDUCE
-};
 
 #define TIMES(a, b) montgomery_mul(a, b, modulus.p, modulus.negative_inverse)
 
