@@ -62,3 +62,12 @@ def test_no_messages():
 
 def test_a_hasher_survives_pickling():
     assert pickle.loads(pickle.dumps(RPO)) is hashes.get("rpo")
+
+
+@pytest.mark.parametrize("name", ["rpo", "poseidon2", "rp64", "rpo-0.10"])
+@pytest.mark.parametrize("shape", [(0,), (0, 8), (3, 0), (8,), (2, 3, 8), (5, 13)])
+def test_small_calls_with_no_options_match_the_reference(name, shape):
+    hasher, rows = hashes.get(name), np.arange(np.prod(shape), dtype=np.uint64).reshape(shape)
+    known = hasher.hash_elements(rows, device="python")
+    assert np.array_equal(hasher.hash_elements(rows), known)
+    assert shape[-1] != 8 or np.array_equal(hasher.merge(rows), known)

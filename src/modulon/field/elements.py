@@ -26,7 +26,7 @@ def read(call: Call, data: Any, name: str, *, check: bool = True, late: bool = F
     With `late`, a GPU's verdict is read as the call ends, so that the card need not stand idle: the
     call must then be safe on any words, and change nothing of the caller's.
     """
-    if _quickly_below_p(data):
+    if quickly_below_p(data):
         return data
     array = integers(call, data, name, P)
     late = late and array.dtype == _WORD and 0 < array.size <= _LATE_ELEMENTS
@@ -38,7 +38,7 @@ def read(call: Call, data: Any, name: str, *, check: bool = True, late: bool = F
     return _as_words(array, name)
 
 
-def _quickly_below_p(words: object) -> TypeGuard[NDArray[np.uint64]]:
+def quickly_below_p(words: object) -> TypeGuard[NDArray[np.uint64]]:
     """A test that costs less than a launch: a word of p or more has four bytes of all ones."""
     if type(words) is not np.ndarray or words.dtype is not _WORD:
         return False
@@ -93,7 +93,7 @@ def _from_objects(items: NDArray[Any], name: str, modulus: int) -> NDArray[np.ui
 
 def require_below(array: Array, modulus: int, name: str) -> None:
     """Raise a ValueError that names the first entry outside [0, modulus), if there is one."""
-    if modulus == P and _quickly_below_p(array):
+    if modulus == P and quickly_below_p(array):
         return
     if array.size and not _all_below(array, modulus):
         refuse_first_outside(array, modulus, name)

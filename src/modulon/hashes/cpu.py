@@ -1,6 +1,8 @@
 """Launches the CPU's hash kernels."""
 
-from functools import cache
+import math
+from collections.abc import Callable
+from functools import cache, lru_cache
 from itertools import chain
 
 import numpy as np
@@ -10,7 +12,7 @@ from modulon.device import cpu
 from modulon.device.gpu import Array
 from modulon.hashes.batch import Batch
 from modulon.hashes.permutations import Permutation, Rescue
-from modulon.hashes.sponges import Sponge
+from modulon.hashes.sponges import DIGEST, Sponge
 
 _MOST_LANES = 8
 # About 100 microseconds of permutations.
@@ -48,8 +50,29 @@ def _absorber(sponge: Sponge) -> tuple[str, NDArray[np.uint64], NDArray[np.uint6
     return f"hashes.absorb_{family}", *tables, _GRAINS[family] // _MOST_LANES
 
 
-def absorb(sponge: Sponge, batch: Batch, target: Array) -> None:
+def _prepared(sponge: Sponge, batch: Batch) -> tuple[str, tuple[object, ...], int]:
+    """The kernel, its first arguments and its grain, none of which depends on the data."""
     kernel, table, slots, vectors = _absorber(sponge)
     grain = (vectors // (batch.blocks or 1) or 1) * _MOST_LANES
-    arguments = table, slots, batch.layout(sponge), batch.data, batch.spans, batch.states, target
+    return kernel, (table, slots, batch.layout(sponge)), grain
+
+
+def absorb(sponge: Sponge, batch: Batch, target: Array) -> None:
+    kernel, first, grain = _prepared(sponge, batch)
+    arguments = *first, batch.data, batch.spans, batch.states, target
     cpu.launch(kernel, batch.count, *arguments, grain=grain)
+
+
+@lru_cache(maxsize=256)
+def row_hasher(sponge: Sponge, shape: tuple[int, ...]) -> Callable[[Array], Array]:
+    """What hashes contiguous elements (..., n) of one shape, for calls too small to plan anew."""
+    count, length, digests = math.prod(shape[:-1]), shape[-1], (*shape[:-1], DIGEST)
+    batch = Batch(np.empty(0, np.uint64), count, length, length, tag=sponge.element_tag(length))
+    kernel, (table, slots, layout), grain = _prepared(sponge, batch)
+
+    def run(rows: Array) -> Array:
+        target = np.empty(digests, np.uint64)
+        cpu.launch(kernel, count, table, slots, layout, rows, None, None, target, grain=grain)
+        return target
+
+    return run

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays
+from modulon.device import arrays, registry
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray
 from modulon.device.streaming import is_ready, map_rows
 from modulon.field import elements
 from modulon.field.goldilocks import P
-from modulon.hashes import engine, ragged
+from modulon.hashes import cpu, engine, ragged
 from modulon.hashes.constants import WIDTH
 from modulon.hashes.sponges import DIGEST, RATE, SPONGES, Sponge
 
@@ -71,6 +71,8 @@ class Hasher:
         >>> get("rpo").hash_elements([0]).tolist()[0]
         8563248028282119176
         """
+        if _is_small(rows, domain, device, out):
+            return cpu.row_hasher(self._sponge, rows.shape)(rows)
         with Call(rows, device) as call:
             source = read_rows(call, rows, "rows", None, check=check, late=out is None)
             return self._hash_rows(call, source, 1, domain, out)
@@ -85,6 +87,8 @@ class Hasher:
         check: bool = True,
     ) -> Any:
         """The parent of each two digests, laid side by side: (..., 8) to (..., 4)."""
+        if _is_small(pairs, domain, device, out) and pairs.shape[-1] == RATE:
+            return cpu.row_hasher(self._sponge, pairs.shape)(pairs)
         with Call(pairs, device) as call:
             source = read_rows(call, pairs, "pairs", RATE, check=check, late=out is None)
             return self._hash_rows(call, source, 1, domain, out)
@@ -200,8 +204,6 @@ class Hasher:
         return call.result(target, out)
 
     def _checked_domain(self, domain: int) -> int:
-        if type(domain) is int and domain == 0:
-            return 0
         if not hasattr(domain, "__index__"):
             raise TypeError(f"domain must be an integer, not {type(domain).__name__}")
         domain = operator.index(domain)
@@ -238,6 +240,17 @@ def read_rows(
     if array.ndim == 0 or width not in (None, array.shape[-1]):
         raise ValueError(f"{name} has shape {array.shape}; it must be (..., {width or 'n'})")
     return array
+
+
+def _is_small(rows: Any, domain: int, device: DeviceName, out: Any) -> bool:
+    """Whether a call has a few valid elements, ready for the CPU, and asks for nothing special."""
+    plain = (
+        out is None and (device is None or device == "cpu") and type(domain) is int and not domain
+    )
+    if not (plain and elements.quickly_below_p(rows)):
+        return False
+    flags = rows.flags
+    return rows.ndim > 0 and flags.c_contiguous and flags.aligned and registry.host().kind == "cpu"
 
 
 def _read_bytes(call: Call, data: Any, name: str) -> Array:
