@@ -15,8 +15,8 @@ from modulon.ntt.kernels import Lines
 from modulon.ntt.plan import Pass, Twiddles, even_split
 
 _MAX_LOG_LENGTH = {4: 11, 8: 10}  # by word size: MAX_LENGTH in lanes.hpp
-_TILE_BYTES = 128
-# A grain starts by making its own table of roots, which costs a twentieth of a tile.
+_TILE_BYTES = 512  # as in tile.hpp
+# A grain starts by making its own table of roots, so it should not be small.
 _GRAIN_BYTES = (1 << 17, 1 << 20)
 _ELEMENTWISE_GRAIN = 1 << 16
 
