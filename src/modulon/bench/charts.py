@@ -43,7 +43,7 @@ def ratios(rows: Rows, title: str, path: Path) -> None:
     labels = [f"{row['work']} ({row['device']}) / {row['peer']}" for row in rows]
     axes.set_yticks(range(len(rows)), labels, fontsize=9)
     axes.set(xscale="log", xlabel="times as fast as the peer (hatched: a quoted figure)")
-    axes.set(xlim=(min(1, *values) / 1.5, max(1, *values) * 2), ylim=(len(rows) - 0.4, -0.6))
+    axes.set(xlim=(min(1, *values) / 2, max(1, *values) * 2), ylim=(len(rows) - 0.4, -0.6))
     axes.xaxis.set_major_formatter(PLAIN_NUMBERS)
     axes.axvline(1, color="black", linewidth=0.8)
     figure.suptitle(title, fontsize=10)
