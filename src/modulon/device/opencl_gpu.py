@@ -197,8 +197,9 @@ class OpenclGpu(Gpu):
             kernel = kernels.get(name)
             if kernel is None:
                 kernel = kernels[name] = self._cl.Kernel(code, name)
-            for position, value in enumerate(values):
-                kernel.set_arg(position, value)
+                # Without its type, pyopencl takes 13 microseconds to set each scalar.
+                kernel.set_scalar_arg_dtypes([getattr(value, "dtype", None) for value in values])
+            kernel.set_args(*values)
             self._cl.enqueue_nd_range_kernel(
                 self._queue.handle, kernel, (groups * threads,), (threads,)
             )
