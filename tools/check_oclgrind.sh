@@ -5,7 +5,7 @@ set -euo pipefail
 
 topics=${*:-$(python -c 'from modulon import selftest; print(*selftest.TOPICS)')}
 log=$(mktemp)
-trap 'rm -f "$log"' EXIT
+trap 'cat "$log"; rm -f "$log"' EXIT
 export PYOPENCL_NO_CACHE=1 # Oclgrind cannot load a cached kernel
 for topic in $topics; do
     # Oclgrind lacks some of the instructions that an optimiser writes. The hashes need none of
@@ -16,8 +16,5 @@ for topic in $topics; do
     oclgrind --build-options "$options" --data-races --max-errors 5 --log "$log" \
         --local-mem-size 65536 --global-mem-size 1073741824 \
         python -m modulon selftest --device opencl "$topic" | tail -n 1
-    if [ -s "$log" ]; then # its exit status says nothing of what it found
-        cat "$log"
-        exit 1
-    fi
+    [ ! -s "$log" ] # its exit status says nothing of what it found
 done
