@@ -27,6 +27,15 @@ def reading(path: FilePath) -> Iterator[BinaryIO]:
             yield file
 
 
+def read_whole(path: FilePath, most_bytes: int, refusal: str) -> bytes:
+    """All of a file, or a ValueError with the words `refusal` if it is longer than allowed."""
+    with reading(path) as file:
+        content = file.read(most_bytes + 1)
+    if len(content) > most_bytes:
+        raise ValueError(f"{path} {refusal}")
+    return content
+
+
 def read_into(file: BinaryIO, buffer: memoryview) -> int:
     """Fill `buffer` unless the file ends first, even from a pipe. Returns the bytes read."""
     filled = 0

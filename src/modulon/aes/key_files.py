@@ -14,13 +14,8 @@ _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_
 
 
 def _content(path: FilePath) -> bytes:
-    with files.reading(path) as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise ValueError(
-            f"{path} is too long for a key or a password: {MAX_FILE_BYTES:,} bytes at most"
-        )
-    return content
+    refusal = f"is too long for a key or a password: {MAX_FILE_BYTES:,} bytes at most"
+    return files.read_whole(path, MAX_FILE_BYTES, refusal)
 
 
 def read_hex_key(path: FilePath) -> bytes:

@@ -36,7 +36,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Check a proof, and print the leaves and rows that it opens."""
-    from modulon import hashes, merkle
+    from modulon import files, hashes, merkle
     from modulon.device import registry
     from modulon.errors import VerificationError
 
@@ -49,7 +49,8 @@ def command(
         )
     if not expected and proof_format not in ("json", "miden"):
         raise ValueError(f"a {proof_format} proof does not hold its leaves: give each with --leaf")
-    data = _read(path)
+    refusal = f"is too large for a proof: the limit is {MAX_PROOF_BYTES >> 20} MiB"
+    data = files.read_whole(path, MAX_PROOF_BYTES, refusal)
     if proof_format == "json":
         proof = merkle.Proof.from_json(data)
     else:
@@ -68,18 +69,6 @@ def command(
     if expected and leaves.tolist() != expected:
         raise VerificationError("the proof opens other leaves than those given with --leaf")
     _report(proof, indices, as_json)
-
-
-def _read(path: str) -> bytes:
-    from modulon import files
-
-    with files.reading(path) as file:
-        data = file.read(MAX_PROOF_BYTES + 1)
-    if len(data) > MAX_PROOF_BYTES:
-        raise ValueError(
-            f"{path} is too large for a proof: the limit is {MAX_PROOF_BYTES >> 20} MiB"
-        )
-    return data
 
 
 def _report(proof: "Proof", indices: list[int], as_json: bool) -> None:

@@ -258,7 +258,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     ) -> list[object]:
         values: list[object] = []
         for parameter, argument in zip(parameters, arguments, strict=True):
-            if "*" not in parameter.c_type:
+            if not parameter.is_pointer:
                 values.append(_scalar_type(parameter.c_type)(argument))
             elif argument is None or (type(argument) is DeviceArray and argument.device is self):
                 values += self._pointer(argument)

@@ -249,8 +249,8 @@ def _is_small(rows: Any, domain: int, device: DeviceName, out: Any) -> bool:
     )
     if not (plain and elements.quickly_below_p(rows)):
         return False
-    flags = rows.flags
-    return rows.ndim > 0 and flags.c_contiguous and flags.aligned and registry.host().kind == "cpu"
+    host = registry.host()
+    return rows.ndim > 0 and host.kind == "cpu" and is_ready(rows, host)
 
 
 def _read_bytes(call: Call, data: Any, name: str) -> Array:

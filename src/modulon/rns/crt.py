@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from modulon.device import arrays, cpu
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
+from modulon.device.streaming import is_ready
 from modulon.rns import crt_gpu, limbs, pieces, reference
 from modulon.rns.limbs import Limbs
 from modulon.rns.moduli import Moduli, Words
@@ -105,7 +106,7 @@ def decode_limbs(
     """A row of `moduli.n_limbs` limbs for each column."""
     if not _has_kernel(device, moduli):
         residues = arrays.move(residues, None)
-    in_place = pieces.resident(residues, device) and pieces.resident(target, device)
+    in_place = is_ready(residues, device) and is_ready(target, device)
     for piece in pieces.cut(len(target), 0 if in_place else 8 * len(moduli)):
         if _has_kernel(device, moduli):
             with pieces.writing_rows(device, target[piece]) as words:

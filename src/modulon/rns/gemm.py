@@ -10,7 +10,7 @@ from modulon.device import arrays, cpu
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
-from modulon.device.streaming import map_rows
+from modulon.device.streaming import is_ready, map_rows
 from modulon.rns import arithmetic_gpu, elementwise, operands, pieces, reference
 from modulon.rns.moduli import Moduli
 
@@ -77,7 +77,7 @@ def _stream(
 ) -> None:
     """`multiply` for two stacks of operands and one of products, which need only be in reach."""
     lefts, rights, products = stacks
-    if all(pieces.resident(stack, device) for stack in stacks):
+    if all(is_ready(stack, device) for stack in stacks):
         multiply(device, moduli, place, lefts, rights, products, fault)
         return
 

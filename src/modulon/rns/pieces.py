@@ -14,6 +14,7 @@ import numpy as np
 from modulon.device import arrays
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.device.streaming import is_ready
 
 PIECE_BYTES = 64 << 20
 
@@ -51,13 +52,6 @@ def flat_blocks(given: Sequence[Array], item_axes: int = 0) -> Iterator[tuple[sl
             yield slice(first, first + length), flattened([x[rows] for x in given], length)
 
 
-def resident(array: Array, device: Device) -> bool:
-    """Whether kernels on `device` can use the array as it is."""
-    if isinstance(array, DeviceArray):
-        return array.device is device
-    return not isinstance(device, Gpu) and array.flags.c_contiguous and array.flags.aligned
-
-
 def within_reach(array: Array, device: Device) -> Array:
     """The array if it is on `device` or on the host; else a copy on the host."""
     elsewhere = isinstance(array, DeviceArray) and array.device is not device
@@ -66,7 +60,7 @@ def within_reach(array: Array, device: Device) -> Array:
 
 def read_columns(device: Device, table: Array, piece: slice) -> tuple[Any, int]:
     """The piece on `device`, and its stride. The table is within reach."""
-    if resident(table, device):
+    if is_ready(table, device):
         return table.reshape(-1)[piece.start :], table.shape[1]
     assert isinstance(table, np.ndarray)
     return arrays.move(table[:, piece], device).reshape(-1), piece.stop - piece.start
@@ -75,7 +69,7 @@ def read_columns(device: Device, table: Array, piece: slice) -> tuple[Any, int]:
 @contextmanager
 def writing_columns(device: Device, table: Array, piece: slice) -> Iterator[tuple[Any, int]]:
     """Like `read_columns`, for a piece that is to be filled."""
-    if resident(table, device):
+    if is_ready(table, device):
         yield table.reshape(-1)[piece.start :], table.shape[1]
         return
     assert isinstance(table, np.ndarray)
@@ -87,7 +81,7 @@ def writing_columns(device: Device, table: Array, piece: slice) -> Iterator[tupl
 @contextmanager
 def writing_rows(device: Device, rows: Array) -> Iterator[Any]:
     """An array on `device` whose contents end up in `rows`."""
-    local = rows if resident(rows, device) else arrays.empty(device, rows.shape, rows.dtype)
+    local = rows if is_ready(rows, device) else arrays.empty(device, rows.shape, rows.dtype)
     yield local
     if local is not rows:
         arrays.assign(rows, local)

@@ -12,6 +12,7 @@ from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
+from modulon.device.streaming import is_ready
 from modulon.rns import bytecode, limbs, machine, operands, pieces, reference
 from modulon.rns.basis import Basis
 from modulon.rns.bytecode import OpCodes, Program
@@ -183,7 +184,7 @@ class _Job:
         if call.device.kind == "python":
             self._by_reference(shifts)
             return
-        staged = 0 if pieces.resident(self.residues, call.device) else 4 * len(basis) * m * m
+        staged = 0 if is_ready(self.residues, call.device) else 4 * len(basis) * m * m
         work = len(basis) * depth * (len(program.instructions) + m**3)
         for piece in pieces.cut(count, max(staged + 64 * (1 + program.dim), work // _WORK_A_BYTE)):
             if piece.start and isinstance(call.device, Gpu):

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
-from modulon import files
 from modulon.bench.aes import size_name
 from modulon.bench.aes_study import designs_gpu as designs
+from modulon.bench.charts import PLAIN_NUMBERS, save
 
 Records = Sequence[dict[str, Any]]
 _COLOURS = {
@@ -20,7 +19,6 @@ _COLOURS = {
     designs.CPU_ONE: "#999999",
     designs.CPU_ALL: "#000000",
 }
-_PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:g}")
 
 
 def _where(records: Records, **wanted: object) -> Records:
@@ -35,11 +33,7 @@ def _save(figure: Figure, title: str, path: Path) -> None:
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
     figure.suptitle(title)
-    for axes in figure.axes:
-        axes.grid(alpha=0.25)
-        axes.set_axisbelow(True)
-    with files.writing(path) as file:
-        figure.savefig(file, format="png", dpi=80)
+    save(figure, path, dpi=80)
 
 
 def by_size(records: Records, hardware: str, path: Path) -> None:
@@ -55,7 +49,7 @@ def by_size(records: Records, hardware: str, path: Path) -> None:
                     axes.loglog(sizes, speeds, ".-", color=colour, label=design)
             axes.set_title(f"AES-{bits} {mode} {direction}", fontsize=11)
             axes.set_xticks(sizes[::3], map(size_name, sizes[::3]))
-            axes.yaxis.set_major_formatter(_PLAIN_NUMBERS)
+            axes.yaxis.set_major_formatter(PLAIN_NUMBERS)
             axes.minorticks_off()
         row[0].set_ylabel("GB/s")
     _save(figure, f"Speed by message size, at each design's best group size: {hardware}", path)
