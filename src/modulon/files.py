@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO, TypeAlias
 
+from modulon.errors import InputError
+
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
@@ -32,7 +34,7 @@ def read_whole(path: FilePath, most_bytes: int, refusal: str) -> bytes:
     with reading(path) as file:
         content = file.read(most_bytes + 1)
     if len(content) > most_bytes:
-        raise ValueError(f"{path} {refusal}")
+        raise InputError(f"{path} {refusal}")
     return content
 
 
@@ -146,4 +148,4 @@ def are_same(first: object, second: object) -> bool:
 def refuse_same(source: FilePath, output: FilePath) -> None:
     """Refuse an output that would replace the input it is made from."""
     if are_same(source, output):
-        raise ValueError(f"the output {output} is the input file: name another")
+        raise InputError(f"the output {output} is the input file: name another")

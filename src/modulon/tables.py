@@ -11,6 +11,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
 from modulon import files
+from modulon.errors import InputError
 from modulon.files import FilePath
 
 MAX_LINE_CHARACTERS = 1 << 24
@@ -45,7 +46,7 @@ def reading_text(path: FilePath, errors: str = _WINDOWS_TEXT) -> Iterator[TextIO
         buffered: Any = file if hasattr(file, "peek") else io.BufferedReader(file)
         head = buffered.peek(4)[:4]
         if head in _FOREIGN_FORMATS:
-            raise ValueError(f"{path} is {_FOREIGN_FORMATS[head]}, not text: save it as CSV")
+            raise InputError(f"{path} is {_FOREIGN_FORMATS[head]}, not text: save it as CSV")
         text = io.TextIOWrapper(buffered, _encoding(head), errors=errors)
         try:
             yield text
@@ -58,11 +59,11 @@ def read_lines(path: FilePath, errors: str = _WINDOWS_TEXT) -> Iterator[str]:
     with reading_text(path, errors) as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
             if len(line) == MAX_LINE_CHARACTERS:
-                raise ValueError(
+                raise InputError(
                     f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS - 1:,} characters"
                 )
             if "\0" in line:
-                raise ValueError(f"{path} is not a text file: line {number} holds a NUL byte")
+                raise InputError(f"{path} is not a text file: line {number} holds a NUL byte")
             yield line.rstrip("\x1a")  # the end-of-file mark of old Windows programs
 
 
@@ -97,7 +98,7 @@ def parse_rows(lines: Iterator[str], path: FilePath) -> Iterator[Row]:
                 yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(f"{path}, line {line}: {error}") from None
+        raise InputError(f"{path}, line {line}: {error}") from None
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Any:

@@ -45,7 +45,7 @@ def test_a_stuck_rank_does_not_keep_a_failed_job_alive():
         with ranks.launched() as team:
             if team.leads:
                 time.sleep(1000)
-            raise ValueError("no luck")
+            raise OSError("no luck")
     """
     status, _, err = finished(*mpiexec(2), sys.executable, "-c", script)
     assert status != 0

@@ -46,7 +46,7 @@ def test_every_batch_has_a_basis_that_holds_its_integers():
         ({"shifts": [1, 2]}, "shifts has shape"),
         ({"shifts": np.ones((9, 2), int)}, r"shifts has shape \(9, 2\)"),
         ({"direction": [1, 1]}, "direction has shape"),
-        ({"k": -1}, "k must"),
+        ({"k": -1}, "k is -1; it must"),
         ({"score": lambda walks: walks.log_norms}, "score must give a number for each"),
     ],
 )

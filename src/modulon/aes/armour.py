@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from modulon.aes.streams import Reader
+from modulon.errors import InputError
 
 _LINE_BYTES = 48  # 64 characters
 _TEXT_CHUNK_BYTES = 1 << 20
@@ -64,11 +65,11 @@ class Decoder(io.RawIOBase):
                 raise binascii.Error("text after the padding")
             data = base64.b64decode(text.encode("ascii"), validate=True)
         except (binascii.Error, UnicodeError):
-            raise ValueError(
+            raise InputError(
                 f"{self._reader.name} is not base64: "
                 "it holds other characters, or text after a closing '='"
             ) from None
         if final and self._held:
-            raise ValueError(f"{self._reader.name} is base64 that has lost or gained characters")
+            raise InputError(f"{self._reader.name} is base64 that has lost or gained characters")
         self._padded = self._padded or text.endswith("=")
         return data

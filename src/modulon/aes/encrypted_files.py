@@ -21,17 +21,17 @@ from modulon.aes.streams import File, Progress, Reader
 from modulon.device import arrays, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Array, Gpu
-from modulon.errors import VerificationError
+from modulon.errors import InputError, InputTypeError, VerificationError
 from modulon.files import FilePath
 
 
 def _keyset(key: object, target: File | None = None) -> Keyset:
     if isinstance(key, str | os.PathLike):
         if files.are_same(key, target):
-            raise ValueError(f"the output would replace {key}, the file of the key")
+            raise InputError(f"the output would replace {key}, the file of the key")
         return Keyset.load(key)
     if not isinstance(key, Keyset):
-        raise TypeError(f"key must be a Keyset or the path of one, not {type(key).__name__}")
+        raise InputTypeError(f"key must be a Keyset or the path of one, not {type(key).__name__}")
     return key
 
 
@@ -45,7 +45,7 @@ def _settle(
     if not isinstance(key, OpenSSL):
         return _keyset(key, target), data, where
     if data:
-        raise ValueError("the openssl format cannot authenticate associated data")
+        raise InputError("the openssl format cannot authenticate associated data")
     warnings.warn(openssl_format.WARNING, stacklevel=3)
     return key, data, where
 
@@ -86,7 +86,7 @@ def decrypt_file(
     says how much.
     """
     if isinstance(key, OpenSSL) and files.are_same(source, target):
-        raise ValueError(
+        raise InputError(
             "the output is the input file, which a wrong password or key would destroy "
             "unnoticed in the openssl format: name another"
         )
@@ -183,5 +183,5 @@ def _decrypt_into(
             return join(list(parts), home)
         size = sum(part.size for part in parts)
         if size != target.size:
-            raise ValueError(f"{reader.name} holds {size:,} bytes, but out has {target.size:,}")
+            raise InputError(f"{reader.name} holds {size:,} bytes, but out has {target.size:,}")
         return target

@@ -21,11 +21,12 @@ from modulon.aes.engine import (
 from modulon.aes.gpu_engine import counters_after, tags_agree
 from modulon.aes.incremental import Incremental
 from modulon.aes.modes import DeviceName
-from modulon.aes.operands import Operands, host_bytes, is_list_of_messages, whole_number
+from modulon.aes.operands import Operands, host_bytes, is_list_of_messages
 from modulon.aes.reference import BLOCK, length_block
+from modulon.arguments import whole_number
 from modulon.device import arrays, registry
 from modulon.device.gpu import Array, DeviceArray
-from modulon.errors import VerificationError
+from modulon.errors import InputError, VerificationError
 
 MAX_MESSAGE_BYTES = 2**36 - 32
 MAX_AAD_BYTES = 2**61 - 1
@@ -45,8 +46,8 @@ class GCM(Cipher):
 
     def __init__(self, key: Any, *, tag_size: int = BLOCK, bitsliced: bool = False) -> None:
         """Tags have `tag_size` bytes, and a tag of any other size is refused."""
-        if whole_number(tag_size, "tag_size") not in TAG_SIZES:
-            raise ValueError(f"tag_size is {tag_size}; it must be 12 to 16, or else 8 or 4")
+        if whole_number(tag_size, "tag_size", 0) not in TAG_SIZES:
+            raise InputError(f"tag_size is {tag_size}; it must be 12 to 16, or else 8 or 4")
         super().__init__(key, bitsliced=bitsliced)
         self._tag_size = int(tag_size)
 
@@ -175,9 +176,9 @@ def _prepare(call: Operands, engine: Engine, iv: Any, aad: Any) -> tuple[Array, 
 
 def _check_lengths(length: int, aad_length: int) -> None:
     if length > MAX_MESSAGE_BYTES:
-        raise ValueError(f"a message has {length:,} bytes; GCM allows {MAX_MESSAGE_BYTES:,}")
+        raise InputError(f"a message has {length:,} bytes; GCM allows {MAX_MESSAGE_BYTES:,}")
     if aad_length > MAX_AAD_BYTES:
-        raise ValueError(f"aad has {aad_length:,} bytes; GCM allows {MAX_AAD_BYTES:,}")
+        raise InputError(f"aad has {aad_length:,} bytes; GCM allows {MAX_AAD_BYTES:,}")
 
 
 def first_blocks(engine: Engine, ivs: Bytes) -> Bytes:
@@ -186,7 +187,7 @@ def first_blocks(engine: Engine, ivs: Bytes) -> Bytes:
     if rows == 1 and size == USUAL_IV_BYTES:
         return as_row(ivs.tobytes() + FIRST_COUNT)
     if rows and not size:
-        raise ValueError("iv is empty; GCM needs at least 1 byte, and 12 are usual")
+        raise InputError("iv is empty; GCM needs at least 1 byte, and 12 are usual")
     usual = size == USUAL_IV_BYTES
     ending = FIRST_COUNT if usual else bytes(-size % BLOCK) + length_block(0, size)
     blocks = np.empty((rows, size + len(ending)), np.uint8)
@@ -295,7 +296,7 @@ class _Encryptor(Incremental):
     @property
     def tag(self) -> bytes:
         if self._tag is None:
-            raise ValueError("the tag is not known until finalize has been called")
+            raise InputError("the tag is not known until finalize has been called")
         return self._tag
 
     def _usable(self, available: int) -> int:
@@ -345,7 +346,7 @@ class _Decryptor(Incremental):
         if tag is not None:
             self._tag = host_bytes(tag, "tag")
         if self._tag is None:
-            raise ValueError("a tag is needed: give it to decryptor or to finalize")
+            raise InputError("a tag is needed: give it to decryptor or to finalize")
         return super().finalize()
 
     def _usable(self, available: int) -> int:

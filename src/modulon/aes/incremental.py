@@ -14,6 +14,7 @@ from modulon.aes.reference import BLOCK, xor
 from modulon.device import arrays, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Array
+from modulon.errors import InputError
 
 Engines = Callable[[Device], Engine]
 
@@ -21,7 +22,7 @@ Engines = Callable[[Device], Engine]
 def check_whole_blocks(length: int, decrypt: bool) -> None:
     if length % BLOCK:
         hint = "" if decrypt else ": pass padding=True"
-        raise ValueError(f"a message has {length} bytes, which is not a multiple of 16{hint}")
+        raise InputError(f"a message has {length} bytes, which is not a multiple of 16{hint}")
 
 
 def join(parts: Sequence[Array], home: Device | None) -> Array:
@@ -87,7 +88,7 @@ class Incremental(ABC):
 
     def _check_open(self) -> None:
         if not self._open:
-            raise ValueError("this message has been finalized, or has failed")
+            raise InputError("this message has been finalized, or has failed")
 
     def _usable(self, available: int) -> int:
         """How many of the bytes at hand can be processed now. Raises if they pass a limit."""

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from modulon.aes import reference
 from modulon.device import cpu, registry
+from modulon.errors import InputError, InputTypeError
 
 KEY_SIZES = (16, 24, 32)
 # The layout of Schedule in cpu.cpp: two sets of 60 words and a count of rounds, then powers of H.
@@ -19,9 +20,9 @@ def secret_bytes(key: Any, name: str = "key") -> memoryview:
     try:
         view = memoryview(key)
     except TypeError:
-        raise TypeError(f"{name} must be bytes, not {type(key).__name__}") from None
+        raise InputTypeError(f"{name} must be bytes, not {type(key).__name__}") from None
     if view.itemsize != 1:
-        raise TypeError(f"{name} must be bytes, not an array of {view.itemsize}-byte items")
+        raise InputTypeError(f"{name} must be bytes, not an array of {view.itemsize}-byte items")
     return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
 
 
@@ -34,7 +35,7 @@ class Key:
         secret = secret_bytes(key)
         self.size = len(secret)
         if self.size not in KEY_SIZES:
-            raise ValueError(f"the key has {self.size} bytes; AES takes 16, 24 or 32")
+            raise InputError(f"the key has {self.size} bytes; AES takes 16, 24 or 32")
         self._schedule = np.zeros(_SCHEDULE_BYTES, np.uint8)
         if registry.host().kind == "cpu":
             cpu.launch("aes.set_key", 1, self._schedule, secret, self.size, grain=1, record=False)
@@ -51,7 +52,7 @@ class Key:
     @property
     def schedule(self) -> NDArray[np.uint8]:
         if self._schedule is None:
-            raise ValueError("the key has been wiped")
+            raise InputError("the key has been wiped")
         return self._schedule
 
     def check(self) -> None:
@@ -76,4 +77,4 @@ class Key:
         self.wipe()
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a key cannot be pickled or copied: build another cipher from its bytes")
+        raise InputTypeError("a key cannot be pickled or copied: make a new cipher from its bytes")

@@ -5,6 +5,7 @@ import re
 
 from modulon import files
 from modulon.aes.armour import text_decoder
+from modulon.errors import InputError
 from modulon.files import FilePath
 
 MAX_FILE_BYTES = 1 << 16
@@ -25,7 +26,7 @@ def read_hex_key(path: FilePath) -> bytes:
     digits = re.sub(r"[\s:\x1a]", "", text).lower().removeprefix("0x")
     if not re.fullmatch(r"([0-9a-f]{2})+", digits):
         hint = "; a Tink keyset is for Tink's format" if digits.startswith("{") else ""
-        raise ValueError(f"{path} must hold a key in hexadecimal, and nothing else{hint}")
+        raise InputError(f"{path} must hold a key in hexadecimal, and nothing else{hint}")
     return bytes.fromhex(digits)
 
 
@@ -36,7 +37,7 @@ def read_password(path: FilePath) -> bytes:
         content = text_decoder(content).decode(content, True).encode()
     line = content.partition(b"\n")[0].removesuffix(b"\r")
     if b"\0" in line or len(line) > MAX_PASSWORD_BYTES:
-        raise ValueError(
+        raise InputError(
             f"the first line of {path} is no password that openssl would read whole: "
             f"it must be text of at most {MAX_PASSWORD_BYTES} bytes"
         )

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from modulon import files, tables
-from modulon.aes.operands import whole_number
+from modulon.arguments import whole_number
+from modulon.errors import InputError, InputTypeError
 from modulon.files import FilePath
 
 TYPE_URL = "type.googleapis.com/google.crypto.tink.AesGcmHkdfStreamingKey"
@@ -30,11 +31,11 @@ class StreamingKey:
 
     def __post_init__(self) -> None:
         if self.derived_size not in (16, 32):
-            raise ValueError("its derived keys must have 16 or 32 bytes")
+            raise InputError("its derived keys must have 16 or 32 bytes")
         if len(self.material) < self.derived_size:
-            raise ValueError("its key material is shorter than its derived keys")
+            raise InputError("its key material is shorter than its derived keys")
         if not self.derived_size + 24 < self.segment_size < 2**31:
-            raise ValueError(f"the segment size must be from {self.derived_size + 25} to 2**31 - 1")
+            raise InputError(f"the segment size must be from {self.derived_size + 25} to 2**31 - 1")
 
     @property
     def header_size(self) -> int:
@@ -49,14 +50,14 @@ class Keyset:
 
     def __init__(self, document: Any) -> None:
         if not isinstance(document, dict):
-            raise ValueError("it is not a JSON object")
+            raise InputError("it is not a JSON object")
         if _field(document, "encrypted_keyset") is not None:
-            raise ValueError("it is an encrypted keyset, and only cleartext ones can be read")
+            raise InputError("it is an encrypted keyset, and only cleartext ones can be read")
         entries = document.get("key")
         if not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
-            raise ValueError('it has no list "key" of keys')
+            raise InputError('it has no list "key" of keys')
         if any(entry.get("status") not in _ENABLED + _SWITCHED_OFF for entry in entries):
-            raise ValueError("a key's status is not ENABLED, DISABLED or DESTROYED")
+            raise InputError("a key's status is not ENABLED, DISABLED or DESTROYED")
         usable = [
             (_key_id(_field(entry, "key_id")), _read_key(data))
             for entry in entries
@@ -65,7 +66,7 @@ class Keyset:
             and _field(data, "type_url") == TYPE_URL
         ]
         if not usable:
-            raise ValueError("it has no enabled key of type AesGcmHkdfStreamingKey")
+            raise InputError("it has no enabled key of type AesGcmHkdfStreamingKey")
         primary_id = _key_id(_field(document, "primary_key_id"))
         self._document = document
         self._primaries = [key for key_id, key in usable if key_id == primary_id]
@@ -74,10 +75,10 @@ class Keyset:
     @classmethod
     def generate(cls, bits: int = 256, segment_size: int = 1 << 20) -> Self:
         """A new random key. The defaults are those of Tink's AES256_GCM_HKDF_1MB."""
-        if whole_number(bits, "bits") not in (128, 256):
-            raise ValueError(f"bits is {bits}; Tink's format has keys of 128 or 256")
+        if whole_number(bits, "bits", 0) not in (128, 256):
+            raise InputError(f"bits is {bits}; Tink's format has keys of 128 or 256")
         size, key_id = int(bits) // 8, secrets.randbelow(2**31 - 1) + 1
-        segment_size = whole_number(segment_size, "segment_size")
+        segment_size = whole_number(segment_size, "segment_size", 0)
         key = StreamingKey(secrets.token_bytes(size), size, segment_size, "sha256")
         value = base64.b64encode(_serialise(key)).decode()
         data = {"typeUrl": TYPE_URL, "value": value, "keyMaterialType": "SYMMETRIC"}
@@ -97,7 +98,7 @@ class Keyset:
             except UnicodeError:
                 text = ""
         if len(text) > MAX_KEYSET_CHARACTERS:
-            raise ValueError(
+            raise InputError(
                 f"{path} is too long for a keyset: {MAX_KEYSET_CHARACTERS:,} characters at most"
             )
         return cls._parse(text, str(path))
@@ -113,7 +114,7 @@ class Keyset:
             reason = "it is nested too deeply"
         except ValueError as error:
             reason = str(error)
-        raise ValueError(f"{name} is not a usable Tink keyset: {reason}")
+        raise InputError(f"{name} is not a usable Tink keyset: {reason}")
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the keyset, in the clear, to a file of mode 0600."""
@@ -121,14 +122,14 @@ class Keyset:
 
     def _primary(self) -> StreamingKey:
         if len(self._primaries) != 1:
-            raise ValueError("the keyset's primary key is not one enabled AesGcmHkdfStreamingKey")
+            raise InputError("the keyset's primary key is not one enabled AesGcmHkdfStreamingKey")
         return self._primaries[0]
 
     def __repr__(self) -> str:
         return f"<Keyset, enabled keys: {len(self._keys)}>"
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a keyset cannot be pickled or copied: use save and load")
+        raise InputTypeError("a keyset cannot be pickled or copied: use save and load")
 
 
 def _refuse_secret_as_path(path: object) -> None:
@@ -136,7 +137,7 @@ def _refuse_secret_as_path(path: object) -> None:
     if not isinstance(path, str) or path == "-" or os.path.lexists(path):
         return
     if path.lstrip().startswith("{"):
-        raise ValueError("the key is JSON text, not a path: read it with Keyset.from_json")
+        raise InputError("the key is JSON text, not a path: read it with Keyset.from_json")
     if not Path(path).suffix:  # hexadecimal and base64 have no dot
         raise FileNotFoundError(
             errno.ENOENT, "a keyset's path is needed, and there is no such file"
@@ -163,7 +164,7 @@ def _key_id(value: Any) -> int:
         return int(value or 0) % 2**32
     except (TypeError, ValueError, OverflowError):
         pass
-    raise ValueError("a key id is not an integer")
+    raise InputError("a key id is not an integer")
 
 
 def _read_key(data: dict[str, Any]) -> StreamingKey:
@@ -175,11 +176,11 @@ def _read_key(data: dict[str, Any]) -> StreamingKey:
     except (AttributeError, LookupError, ValueError):
         message = {}
     if not message:
-        raise ValueError("a key's value is damaged")
+        raise InputError("a key's value is damaged")
     if message.get((1, _VARINT), 0) != 0:
-        raise ValueError("a key has a version other than 0")
+        raise InputError("a key has a version other than 0")
     if hash_number not in _HASHES:
-        raise ValueError("a key's hash is not SHA-1, SHA-256 or SHA-512")
+        raise InputError("a key's hash is not SHA-1, SHA-256 or SHA-512")
     return StreamingKey(material, derived_size, segment_size, _HASHES[hash_number])
 
 
@@ -196,7 +197,7 @@ def _fields(message: bytes) -> dict[tuple[int, int], Any]:
             value |= (byte & 0x7F) << shift
             if byte < 0x80:
                 return value
-        raise ValueError("overlong varint")
+        raise InputError("overlong varint")
 
     while position < len(message):
         number, wire_type = divmod(varint(), 8)
@@ -207,7 +208,7 @@ def _fields(message: bytes) -> dict[tuple[int, int], Any]:
             found[number, wire_type] = message[position : position + value]
             position += value
         else:
-            raise ValueError("unknown wire type or short field")
+            raise InputError("unknown wire type or short field")
     return found
 
 

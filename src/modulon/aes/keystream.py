@@ -8,14 +8,16 @@ import numpy as np
 
 from modulon.aes.cipher import Cipher
 from modulon.aes.engine import Engine, advance, as_row, blocks_in
-from modulon.aes.operands import host_bytes, whole_number
+from modulon.aes.operands import host_bytes
 from modulon.aes.reference import BLOCK
+from modulon.arguments import whole_number
 from modulon.device import arrays, registry
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.cupy_gpu import CupyGpu
 from modulon.device.gpu import Array, Gpu
 from modulon.device.streaming import CHUNK_BYTES
+from modulon.errors import InputError, InputTypeError
 
 MAX_MODULUS = 2**64
 _ZERO_BLOCK = bytes(BLOCK)
@@ -41,12 +43,12 @@ class Keystream(Cipher):
         super().__init__(key, bitsliced=bitsliced)
         self._counter = as_row(host_bytes(iv, "iv"))
         if self._counter.size != BLOCK:
-            raise ValueError(f"iv has {self._counter.size} bytes; it must have 16")
+            raise InputError(f"iv has {self._counter.size} bytes; it must have 16")
         self._position = 0
 
     def seek(self, position: int) -> None:
         """Go to a byte of the stream."""
-        self._position = whole_number(position, "position")
+        self._position = whole_number(position, "position", 0)
 
     def tell(self) -> int:
         """The next byte's place in the stream."""
@@ -87,7 +89,7 @@ class Keystream(Cipher):
         """
         modulus = whole_number(modulus, "modulus", least=1)
         if modulus > MAX_MODULUS:
-            raise ValueError(f"modulus has {modulus.bit_length()} bits; it must be at most 2**64")
+            raise InputError(f"modulus has {modulus.bit_length()} bits; it must be at most 2**64")
         start = blocks_in(self._position)
 
         def fill(engine: Engine, part: Array, first: int) -> None:
@@ -101,11 +103,11 @@ class Keystream(Cipher):
         self, fill: Fill, dtype: Any, shape: Any, out: Any, device: str | Device | None
     ) -> tuple[Any, int]:
         if (shape is None) == (out is None):
-            raise TypeError("give either a shape or out")
+            raise InputTypeError("give either a shape or out")
         if out is None:
             sizes = shape if isinstance(shape, Sequence) else (shape,)
             home = registry.host() if device is None else registry.get(device)
-            out = arrays.empty(home, [whole_number(size, "a size") for size in sizes], dtype)
+            out = arrays.empty(home, [whole_number(size, "a size", 0) for size in sizes], dtype)
             out = home.export(out) if isinstance(home, CupyGpu) else out
         with Call(out, device) as call:
             call.check_writable(out)

@@ -9,11 +9,12 @@ import numpy as np
 from modulon.aes.engine import Bytes
 from modulon.aes.operands import host_bytes, is_list_of_messages
 from modulon.device import arrays
+from modulon.errors import InputError
 
 
 def refuse_out(out: object) -> None:
     if out is not None:
-        raise ValueError("a list of messages takes no out: pass the batch as one 2-D array")
+        raise InputError("a list of messages takes no out: pass the batch as one 2-D array")
 
 
 def all_buffers(messages: Sequence[Any]) -> bool:
@@ -26,9 +27,9 @@ def one_each(values: Any, count: int, name: str) -> list[bytes]:
     if len(getattr(values, "shape", ())) == 2:
         values = list(arrays.to_host(values))
     if not is_list_of_messages(values):
-        raise ValueError(f"data is a list of messages, so {name} must be a list with one for each")
+        raise InputError(f"data is a list of messages, so {name} must be a list with one for each")
     if len(values) != count:
-        raise ValueError(f"there are {count} messages, but {name} has {len(values)} entries")
+        raise InputError(f"there are {count} messages, but {name} has {len(values)} entries")
     return [host_bytes(value, name) for value in values]
 
 

@@ -11,11 +11,13 @@ from modulon.aes import padding as pkcs7
 from modulon.aes.cipher import Cipher
 from modulon.aes.engine import Chain
 from modulon.aes.incremental import Incremental
-from modulon.aes.operands import Operands, host_bytes, is_list_of_messages, whole_number
+from modulon.aes.operands import Operands, host_bytes, is_list_of_messages
 from modulon.aes.reference import BLOCK
+from modulon.arguments import whole_number
 from modulon.device import arrays
 from modulon.device.base import Device
 from modulon.device.gpu import Array
+from modulon.errors import InputError
 
 DeviceName = str | Device | None
 RFC3686_MAX_BYTES = BLOCK * (2**32 - 1)
@@ -39,7 +41,7 @@ def _in_blocks(
         return call.finish(target)
     counts = pkcs7.padding_lengths(rows)
     if (counts != counts[0]).any():
-        raise ValueError("the messages differ in length once unpadded: pass them as a list")
+        raise InputError("the messages differ in length once unpadded: pass them as a list")
     length = call.length - int(counts[0])
     if call.batch:
         return call.as_bytes(columns.take(rows, 0, length).reshape(-1))
@@ -233,7 +235,7 @@ class CTR(Cipher):
 
         With a 4-byte `nonce` the IV has 8 bytes, and the counter block is that of RFC 3686.
         """
-        offset = whole_number(offset, "offset")
+        offset = whole_number(offset, "offset", 0)
         done = (
             direct.ctr(self._key, data, iv, out, device) if nonce is None and not offset else None
         )
@@ -260,7 +262,7 @@ class CTR(Cipher):
         self, iv: Any, *, offset: int = 0, nonce: Any = None, device: DeviceName = None
     ) -> Incremental:
         """Encrypt, or decrypt, a message that comes in parts."""
-        offset = whole_number(offset, "offset")
+        offset = whole_number(offset, "offset", 0)
         if nonce is None:
             return incremental.Counter(self._engine, device, _block(iv), offset, None)
         rows = np.frombuffer(_block(iv, 8), np.uint8).reshape(1, 8)
@@ -273,7 +275,7 @@ class CTR(Cipher):
 def _block(iv: Any, size: int = BLOCK, name: str = "iv") -> bytes:
     block = host_bytes(iv, name)
     if len(block) != size:
-        raise ValueError(f"{name} has {len(block)} bytes; it must have {size}")
+        raise InputError(f"{name} has {len(block)} bytes; it must have {size}")
     return block
 
 
@@ -287,6 +289,6 @@ def _rfc3686_counters(nonce: Any, ivs: Array) -> Array:
 
 def _check_rfc3686_length(end: int) -> None:
     if end > RFC3686_MAX_BYTES:
-        raise ValueError(
+        raise InputError(
             f"the message would reach byte {end:,}; RFC 3686 allows {RFC3686_MAX_BYTES:,}"
         )

@@ -11,10 +11,12 @@ import numpy as np
 from modulon.aes import armour, streams
 from modulon.aes.key import secret_bytes
 from modulon.aes.modes import CBC, CFB, CTR, ECB, OFB
-from modulon.aes.operands import host_bytes, whole_number
+from modulon.aes.operands import host_bytes
 from modulon.aes.reference import BLOCK
 from modulon.aes.streams import Reader, Writer
+from modulon.arguments import whole_number
 from modulon.device.base import Device
+from modulon.errors import InputError, InputTypeError
 
 WARNING = "openssl enc files are not authenticated: a changed file or a wrong key can go unnoticed"
 DEFAULT_ITERATIONS = 10_000
@@ -31,7 +33,7 @@ def parse_cipher(name: str) -> tuple[int, str]:
     """The key's size in bytes, and the mode."""
     parts = re.fullmatch(r"-?aes-?(128|192|256)(?:-(ecb|cbc|cfb|ofb|ctr))?", name.lower())
     if parts is None:
-        raise ValueError(
+        raise InputError(
             f"unknown cipher {name!r}: use aes-128-, aes-192- or aes-256- with {', '.join(_MODES)}"
         )
     return int(parts[1]) // 8, parts[2] or "cbc"
@@ -63,14 +65,14 @@ class OpenSSL:
         self._base64, self._padding = base64, padding
         self._iv: bytes | None = None
         if (password is None) == (key is None):
-            raise ValueError("the openssl format needs either a password or a raw key")
+            raise InputError("the openssl format needs either a password or a raw key")
         if key is not None:
             if (kdf, iterations, digest, salt) != (None,) * 4:
-                raise ValueError("a raw key is used as it is: it takes no derivation and no salt")
+                raise InputError("a raw key is used as it is: it takes no derivation and no salt")
             self._take_raw_key(bytes(secret_bytes(key)), iv)
             return
         if iv is not None:
-            raise ValueError("a password gives the IV too: an IV goes only with a raw key")
+            raise InputError("a password gives the IV too: an IV goes only with a raw key")
         if isinstance(password, str):
             password = password.encode("utf-8", "surrogateescape")
         self._secret = bytes(secret_bytes(password, "password"))
@@ -78,34 +80,34 @@ class OpenSSL:
 
     def _take_raw_key(self, key: bytes, iv: Any) -> None:
         if len(key) != self._key_size:
-            raise ValueError(
+            raise InputError(
                 f"the key has {len(key)} bytes, but {self._name} takes {self._key_size}"
             )
         if iv is None and self._mode != "ecb":
-            raise ValueError(f"{self._name} with a raw key needs an IV")
+            raise InputError(f"{self._name} with a raw key needs an IV")
         self._secret = key
         self._iv = bytes(BLOCK) if iv is None else host_bytes(iv, "iv")
         if len(self._iv) != BLOCK:
-            raise ValueError(f"the IV has {len(self._iv)} bytes; it must have 16")
+            raise InputError(f"the IV has {len(self._iv)} bytes; it must have 16")
         self._salt: bytes | None = b""
 
     def _take_derivation(
         self, kdf: str, iterations: int | None, digest: str, salt: bytes | None
     ) -> None:
         if kdf not in ("pbkdf2", "legacy"):
-            raise ValueError(f"unknown key derivation {kdf!r}: use pbkdf2 or legacy")
+            raise InputError(f"unknown key derivation {kdf!r}: use pbkdf2 or legacy")
         if kdf == "legacy" and iterations is not None:
-            raise ValueError("the legacy derivation has no iteration count")
+            raise InputError("the legacy derivation has no iteration count")
         if digest not in _DIGESTS:
-            raise ValueError(f"unknown digest {digest!r}: use {', '.join(_DIGESTS)}")
+            raise InputError(f"unknown digest {digest!r}: use {', '.join(_DIGESTS)}")
         count = DEFAULT_ITERATIONS if iterations is None else iterations
         if whole_number(count, "the iteration count", least=1) >= 2**31:
-            raise ValueError("the iteration count must be below 2**31")
+            raise InputError("the iteration count must be below 2**31")
         self._iterations = None if kdf == "legacy" else int(count)
         self._digest = digest.replace("-", "_")
         self._salt = None if salt is None else host_bytes(salt, "salt")
         if self._salt and len(self._salt) != _SALT_BYTES:
-            raise ValueError(f"the salt has {len(self._salt)} bytes; it must have 8, or none")
+            raise InputError(f"the salt has {len(self._salt)} bytes; it must have 8, or none")
 
     @property
     def _name(self) -> str:
@@ -136,14 +138,14 @@ class OpenSSL:
                 size += len(chunk)
                 yield context.update(chunk.data)
             if options and size % BLOCK and (decrypt or not self._padding):
-                raise ValueError(
+                raise InputError(
                     f"{reader.name} holds {size:,} bytes of data, but {self._name} "
                     f"{'makes' if decrypt else 'without padding takes'} a multiple of 16"
                 )
             try:
                 yield context.finalize()
             except ValueError:
-                raise ValueError(
+                raise InputError(
                     f"{reader.name} does not end in valid padding: the password, key, cipher "
                     "or key derivation is wrong, or the file is damaged"
                 ) from None
@@ -152,7 +154,7 @@ class OpenSSL:
         return f"<openssl enc -{self._name}>"
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a password or key cannot be pickled or copied")
+        raise InputTypeError("a password or key cannot be pickled or copied")
 
 
 def encrypt(reader: Reader, writer: Writer, settings: OpenSSL, device: Device) -> None:
@@ -179,7 +181,7 @@ def decrypt(reader: Reader, writer: Writer, settings: OpenSSL, device: Device) -
     header = bytes(reader.peek(len(_MAGIC) + _SALT_BYTES))
     if salt is None:
         if not header.startswith(_MAGIC) or len(header) < len(_MAGIC) + _SALT_BYTES:
-            raise ValueError(
+            raise InputError(
                 f"{reader.name} does not begin with Salted__ and a salt: it is not an openssl enc "
                 "file, or was made with a raw key, a given salt or none"
             )

@@ -1,7 +1,6 @@
 """A caller's data, IVs and output as rows of bytes, and results in the caller's own kind."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,12 @@ from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array
+from modulon.errors import InputError
 
 # A smaller result is cheaper to copy into a bytes object than to write in place.
 IN_PLACE_BYTES = 1 << 15
 # Types whose every bit pattern is a value that copies preserve. Not so bool, strings or records.
 _FAITHFUL_TYPES = "bBhHiIlLqQnNpPefdFDmM"
-
-
-def whole_number(value: Any, name: str, least: int = 0) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
-    number = operator.index(value)
-    if number < least:
-        raise ValueError(f"{name} is {number}; it must be at least {least}")
-    return number
 
 
 def is_list_of_messages(data: object) -> bool:
@@ -46,7 +37,7 @@ def _flat(call: Call, data: Any, name: str) -> Array:
         return np.frombuffer(data, np.uint8)
     if isinstance(data, list | tuple) and not is_list_of_messages(data):
         if not all(isinstance(item, int | np.integer) and 0 <= item < 256 for item in data):
-            raise ValueError(f"{name} is a list of numbers, so each must be from 0 to 255")
+            raise InputError(f"{name} is a list of numbers, so each must be from 0 to 255")
         return np.array(data, np.uint8)
     return call.bytes(data, name)
 
@@ -104,14 +95,14 @@ class Operands(Call):
                 self._make_batch(tuple(iv.shape[:-1]), name)
             rows = self.rows(self._private(iv, name))
         if size is not None and rows.shape[1] != size and self.n_messages:
-            raise ValueError(f"{name} has {rows.shape[1]} bytes; it must have {size}")
+            raise InputError(f"{name} has {rows.shape[1]} bytes; it must have {size}")
         return rows
 
     def _make_batch(self, batch: tuple[int, ...], name: str) -> None:
         shape = tuple(getattr(self.data, "shape", ()))
         if shape[: len(batch)] != batch:
             found = f"has shape {shape}" if shape else "is one message"
-            raise ValueError(f"{name} is a batch of shape {batch}, but data {found}")
+            raise InputError(f"{name} is a batch of shape {batch}, but data {found}")
         self.batch, self.n_messages = batch, math.prod(batch)
 
     def _private(self, value: Any, name: str) -> Array:
@@ -132,7 +123,7 @@ class Operands(Call):
         if not self.batch or (shared and len(shape) <= 1):
             return flat.reshape(1, flat.size)
         if shape[:-1] != self.batch:
-            raise ValueError(f"{name} must have a row for each message of the batch {self.batch}")
+            raise InputError(f"{name} must have a row for each message of the batch {self.batch}")
         return self.rows(flat)
 
     def target(self, size: int) -> Array:
@@ -141,7 +132,7 @@ class Operands(Call):
             self.check_writable(self.out)
             target = _flat(self, self.out, "out")
             if target.size != size:
-                raise ValueError(f"out has {target.size} bytes; it must have {size}")
+                raise InputError(f"out has {target.size} bytes; it must have {size}")
             self.in_place = arrays.overlap(self.source, target)
             if self.in_place and not arrays.same_memory(self.source, target):
                 self.source = arrays.duplicate(self.source)
@@ -185,6 +176,6 @@ def _stack(items: Any, name: str, size: int | None) -> Bytes:
     rows = [host_bytes(item, name) for item in items]
     sizes = {len(row) for row in rows}
     if len(sizes) > 1:
-        raise ValueError(f"each {name} of a batch in one array must have the same length")
+        raise InputError(f"each {name} of a batch in one array must have the same length")
     width = sizes.pop() if sizes else size or 0
     return np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), width)

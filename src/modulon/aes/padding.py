@@ -7,6 +7,7 @@ from modulon.aes.engine import Bytes, as_row
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays
 from modulon.device.gpu import Array
+from modulon.errors import InputError
 
 
 def padded_length(length: int) -> int:
@@ -30,10 +31,10 @@ def padding_lengths(rows: Array) -> Bytes:
     """The bytes of padding in each row. Every byte of each last block is looked at."""
     length = rows.shape[1]
     if length == 0:
-        raise ValueError("the data is empty, but a padded message has at least one block")
+        raise InputError("the data is empty, but a padded message has at least one block")
     last: Bytes = arrays.move(columns.take(rows, length - BLOCK, length), None)
     counts = last[:, -1:]
     in_padding = np.arange(BLOCK, 0, -1) <= counts
     if ((counts == 0) | (counts > BLOCK) | (in_padding & (last != counts))).any():
-        raise ValueError("the padding is not valid: the key or IV is wrong, or the data is damaged")
+        raise InputError("the padding is not valid: the key or IV is wrong, or the data is damaged")
     return counts[:, 0]

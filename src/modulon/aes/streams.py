@@ -12,6 +12,7 @@ import numpy as np
 
 from modulon import files
 from modulon.aes.engine import Bytes
+from modulon.errors import InputTypeError
 from modulon.files import FilePath
 
 File: TypeAlias = FilePath | BinaryIO
@@ -25,7 +26,7 @@ def _is_path(file: object, method: str) -> bool:
     if isinstance(file, str | os.PathLike):
         return True
     if isinstance(file, io.TextIOBase) or not hasattr(file, method):
-        raise TypeError(f"expected a path or a binary file, not {type(file).__name__}")
+        raise InputTypeError(f"expected a path or a binary file, not {type(file).__name__}")
     return False
 
 

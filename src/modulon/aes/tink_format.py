@@ -22,7 +22,7 @@ from modulon.aes.streams import Reader, Writer
 from modulon.device import arrays, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Array, Gpu
-from modulon.errors import VerificationError
+from modulon.errors import InputError, VerificationError
 
 TAG_BYTES = 16
 MAX_SEGMENTS = 2**32
@@ -60,7 +60,7 @@ class FileCipher:
     def _j0s(self, run: Run) -> Bytes:
         count = len(run.rows)
         if run.first + count > MAX_SEGMENTS:
-            raise ValueError("a file has at most 2**32 segments: use a key with larger segments")
+            raise InputError("a file has at most 2**32 segments: use a key with larger segments")
         numbers = np.arange(run.first, run.first + count).astype(">u4")
         blocks = np.zeros((count, BLOCK), np.uint8)
         blocks[:, :7] = as_row(self._prefix)

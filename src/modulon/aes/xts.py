@@ -12,9 +12,11 @@ from modulon.aes.engine import Engine
 from modulon.aes.incremental import Incremental
 from modulon.aes.key import Key, secret_bytes
 from modulon.aes.modes import DeviceName
-from modulon.aes.operands import Operands, host_bytes, is_list_of_messages, whole_number
+from modulon.aes.operands import Operands, host_bytes, is_list_of_messages
 from modulon.aes.reference import BLOCK
+from modulon.arguments import whole_number
 from modulon.device.gpu import Array
+from modulon.errors import InputError
 
 MAX_UNIT_BYTES = BLOCK << 20
 
@@ -30,10 +32,10 @@ class XTS(Cipher):
     def __init__(self, key: Any, *, bitsliced: bool = False) -> None:
         secret = secret_bytes(key)
         if len(secret) not in (32, 64):
-            raise ValueError(f"the key has {len(secret)} bytes; XTS takes 32 or 64")
+            raise InputError(f"the key has {len(secret)} bytes; XTS takes 32 or 64")
         halves = secret[: len(secret) // 2], secret[len(secret) // 2 :]
         if hmac.compare_digest(*halves):
-            raise ValueError("the two halves of an XTS key must differ")
+            raise InputError("the two halves of an XTS key must differ")
         super().__init__(halves[0], bitsliced=bitsliced)
         self._tweak_key = Key(halves[1])
 
@@ -94,7 +96,7 @@ class XTS(Cipher):
             iv = [_sector_number(tweak).to_bytes(BLOCK, "little") for tweak in iv]
         is_batch = is_list_of_messages(iv) or len(getattr(iv, "shape", ())) > 1
         if is_batch and sector_size is not None:
-            raise ValueError("sector_size numbers the sectors from one tweak, not from a batch")
+            raise InputError("sector_size numbers the sectors from one tweak, not from a batch")
         if is_list_of_messages(data):
             lists.refuse_out(out)
             again = partial(self._crypt, sector_size=None, out=None, device=device, decrypt=decrypt)
@@ -129,7 +131,7 @@ class XTS(Cipher):
         if rest:
             _check_unit(rest, "the last sector")
         if first + count + (rest > 0) > 2**128:
-            raise ValueError("the sector numbers would pass 2**128 - 1")
+            raise InputError("the sector numbers would pass 2**128 - 1")
         cut = count * size
         whole = target[:cut].reshape(count, size), source[:cut].reshape(count, size)
         routing.xts(engine, *whole, self._tweak_key, first, decrypt)
@@ -171,21 +173,21 @@ def _is_list_of_tweaks(iv: Any, data: Any) -> bool:
 def _check_unit(size: int, name: str) -> int:
     if not BLOCK <= size <= MAX_UNIT_BYTES:
         hint = ", so give a sector_size" if size > BLOCK and name == "a data unit" else ""
-        raise ValueError(f"{name} has {size:,} bytes; XTS takes 16 to {MAX_UNIT_BYTES:,}{hint}")
+        raise InputError(f"{name} has {size:,} bytes; XTS takes 16 to {MAX_UNIT_BYTES:,}{hint}")
     return size
 
 
 def _sector_size(size: int | None) -> int | None:
-    return None if size is None else _check_unit(whole_number(size, "sector_size"), "a sector")
+    return None if size is None else _check_unit(whole_number(size, "sector_size", 0), "a sector")
 
 
 def _sector_number(iv: Any) -> int:
     if isinstance(iv, int | np.integer):
-        number = whole_number(iv, "the sector number")
+        number = whole_number(iv, "the sector number", 0)
         if number >= 2**128:
-            raise ValueError("the sector number must be below 2**128")
+            raise InputError("the sector number must be below 2**128")
         return number
     tweak = host_bytes(iv, "iv")
     if len(tweak) != BLOCK:
-        raise ValueError(f"iv has {len(tweak)} bytes; it must have 16, or be a sector number")
+        raise InputError(f"iv has {len(tweak)} bytes; it must have 16, or be a sector number")
     return int.from_bytes(tweak, "little")

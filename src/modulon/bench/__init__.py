@@ -10,6 +10,7 @@ from modulon.bench.measure import Row, Settings
 from modulon.device import registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
+from modulon.errors import InputError
 
 TOPICS = (
     "startup",
@@ -36,9 +37,9 @@ def default_devices() -> list[Device]:
 def run(topics: Sequence[str], devices: Sequence[Device], settings: Settings) -> Iterator[Row]:
     for topic in topics:
         if topic not in TOPICS:
-            raise ValueError(f"unknown topic {topic!r}: use {', '.join(TOPICS)}")
+            raise InputError(f"unknown topic {topic!r}: use {', '.join(TOPICS)}")
     if any(device.kind == "python" for device in devices):
-        raise ValueError("the python device is the reference, and is not timed")
+        raise InputError("the python device is the reference, and is not timed")
     for device in devices:
         for topic in topics:
             yield from import_module(f"modulon.bench.{topic}").rows(device, settings)

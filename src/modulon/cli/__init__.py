@@ -6,6 +6,7 @@ Command files import the library inside their functions, so that ``--help`` stay
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -13,8 +14,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from modulon.cli.common import complain, describe
-from modulon.errors import VerificationError
+from modulon.cli.common import complain, describe, exit_status
 
 # Each name is a module of this package with a function `command`.
 COMMANDS = (
@@ -43,14 +43,19 @@ def _print_version(wanted: bool) -> None:
 
 
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option(
             "--version", callback=_print_version, is_eager=True, help="Print the version."
         ),
     ] = False,
+    show_traceback: Annotated[
+        bool, typer.Option("--traceback", help="After an error, print where it was raised.")
+    ] = False,
 ) -> None:
     """Exact arithmetic at hardware speed: commit, encrypt and search."""
+    context.obj["traceback"] = show_traceback
 
 
 def _application() -> typer.Typer:
@@ -70,7 +75,7 @@ def _application() -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Run a command and exit: with 0, with 1 and a line naming the cause, or 2 for bad usage."""
+    """Run a command and exit: with 0; with 1 for bad input, 2 for bad usage or 70 for a bug."""
     try:
         _run(arguments)
     except SystemExit as stop:
@@ -84,10 +89,14 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _run(arguments: Sequence[str] | None) -> NoReturn:
+    options = {"traceback": False}
     try:
-        _application()(args=arguments, prog_name="modulon")
+        _application()(args=arguments, prog_name="modulon", obj=options)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, TypeError, OSError, MemoryError, VerificationError) as error:
+    except Exception as error:
+        if options["traceback"]:
+            traceback.print_exception(error)
         complain(describe(error))
+        sys.exit(exit_status(error))
     sys.exit(1)

@@ -8,6 +8,10 @@ from typing import Annotated
 
 import typer
 
+from modulon.errors import EXPECTED_ERRORS
+
+_INTERNAL_ERROR = 70  # EX_SOFTWARE in sysexits.h
+
 DeviceOption = Annotated[
     str,
     typer.Option(
@@ -33,13 +37,24 @@ def complain(message: str) -> None:
     print(f"modulon: {message}", file=sys.stderr)
 
 
+def exit_status(error: BaseException) -> int:
+    """The status for a command that ends with `error`."""
+    return 1 if isinstance(error, EXPECTED_ERRORS) else _INTERNAL_ERROR
+
+
 def describe(error: BaseException) -> str:
-    """An error as one line."""
+    """An error as one line. A bug of ours is named as one."""
+    text = " ".join(str(error).splitlines())
+    if isinstance(error, Exception) and not isinstance(error, EXPECTED_ERRORS):
+        return (
+            f"internal error ({type(error).__name__}: {text}). This is a bug in modulon: "
+            "please report it, with what `modulon --traceback COMMAND ...` prints"
+        )
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
         return f"out of memory: {error}" if str(error) else "out of memory"
-    return " ".join(str(error).splitlines())
+    return text
 
 
 def name_kernel(verbose: bool) -> None:

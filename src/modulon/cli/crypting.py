@@ -13,6 +13,7 @@ import typer
 
 from modulon import files
 from modulon.cli.common import DeviceOption, VerboseOption, complain, name_kernel, progress
+from modulon.errors import InputError
 
 
 class Format(StrEnum):
@@ -74,10 +75,10 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
 
         _check_files(file, output, key, password_file)
         if output == "-" and sys.stdout.isatty() and not (decrypt or base64):
-            raise ValueError("ciphertext is not written to a terminal: give -o FILE, or a pipe")
+            raise InputError("ciphertext is not written to a terminal: give -o FILE, or a pipe")
         where = registry.fastest(device, worth_a_gpu=False)
         if no_salt and salt is not None:
-            raise ValueError("give --salt or --no-salt, not both")
+            raise InputError("give --salt or --no-salt, not both")
         given: dict[str, Any] = {
             "cipher": cipher,
             "kdf": kdf,
@@ -94,9 +95,9 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
             settings |= _openssl_secret(key, password_file, password_env, decrypt)
             secret = aes.OpenSSL(**settings)
         elif settings or password_file or password_env:
-            raise ValueError("passwords and cipher settings go with --format openssl")
+            raise InputError("passwords and cipher settings go with --format openssl")
         elif key is None:
-            raise ValueError("--key is needed: make a keyset with modulon keygen -o KEY.json")
+            raise InputError("--key is needed: make a keyset with modulon keygen -o KEY.json")
         else:
             secret = aes.Keyset.load(key)
 
@@ -118,18 +119,18 @@ def _check_files(file: str, output: str, key: str | None, password_file: str | N
             continue
         if path == "-":
             if file == "-":
-                raise ValueError(f"{option} and the input cannot both be standard input")
+                raise InputError(f"{option} and the input cannot both be standard input")
         elif not os.path.lexists(path):  # it may be the secret itself, which must not be repeated
-            raise ValueError(f"{option} takes the name of a file, and there is no such file")
+            raise InputError(f"{option} takes the name of a file, and there is no such file")
         elif files.are_same(path, output):
-            raise ValueError(f"the output would replace {path}, the file of {option}")
+            raise InputError(f"the output would replace {path}, the file of {option}")
 
 
 def _from_hex(text: str | None, option: str) -> bytes | None:
     try:
         return None if text is None else bytes.fromhex(text.lower().removeprefix("0x"))
     except ValueError:
-        raise ValueError(f"{option} must be bytes in hexadecimal") from None
+        raise InputError(f"{option} must be bytes in hexadecimal") from None
 
 
 def _openssl_secret(
@@ -138,7 +139,7 @@ def _openssl_secret(
     from modulon.aes import key_files
 
     if [key, password_file, password_env].count(None) < 2:
-        raise ValueError("give only one of --key, --password-file and --password-env")
+        raise InputError("give only one of --key, --password-file and --password-env")
     if key is not None:
         return {"key": key_files.read_hex_key(key)}
     if password_file is not None:
@@ -148,16 +149,16 @@ def _openssl_secret(
     elif password_env in os.environ:
         password = os.fsencode(os.environ[password_env])
     else:
-        raise ValueError("the variable that --password-env names is not set")
+        raise InputError("the variable that --password-env names is not set")
     if not (password or decrypt):
-        raise ValueError("the password is empty")
+        raise InputError("the password is empty")
     return {"password": password}
 
 
 def _ask_for_password(*, confirm: bool) -> bytes:
     if not sys.stderr.isatty():
-        raise ValueError("no terminal to ask on: give --password-file, --password-env or --key")
+        raise InputError("no terminal to ask on: give --password-file, --password-env or --key")
     password = getpass.getpass("Password: ")
     if confirm and getpass.getpass("The same again: ") != password:
-        raise ValueError("the two passwords differ")
+        raise InputError("the two passwords differ")
     return os.fsencode(password)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from modulon.cli.crypting import Format, FormatOption
+from modulon.errors import InputError
 
 
 def command(
@@ -30,10 +31,10 @@ def command(
             sizes = () if segment_size is None else (segment_size,)
             Keyset.generate(bits, *sizes).save(output, overwrite=force)
         elif segment_size is not None:
-            raise ValueError("--segment-size is for Tink's format")
+            raise InputError("--segment-size is for Tink's format")
         elif bits not in (128, 192, 256):
-            raise ValueError(f"--bits is {bits}; AES takes 128, 192 or 256")
+            raise InputError(f"--bits is {bits}; AES takes 128, 192 or 256")
         else:
             write_key_file(output, secrets.token_hex(bits // 8), force)
     except FileExistsError as error:
-        raise ValueError(f"{output}: {error.strerror}; --force replaces it") from None
+        raise InputError(f"{output}: {error.strerror}; --force replaces it") from None

@@ -8,6 +8,7 @@ import typer
 
 from modulon.cli import sweeps
 from modulon.cli.common import JsonOption, VerboseOption
+from modulon.errors import InputError
 
 
 def command(
@@ -37,7 +38,7 @@ def command(
         try:
             return Plan.of(keys, search.parent)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{search}: {error}") from None
+            raise InputError(f"{search}: {error}") from None
 
     options = sweeps.Options(output, device, as_json, verbose, resumes=True, overwrite=overwrite)
     sweeps.run(plan, options)

@@ -15,6 +15,7 @@ import typer
 from modulon import files
 from modulon.cli import ranks
 from modulon.cli.common import complain, name_kernel, output_path, print_table, progress
+from modulon.errors import InputError
 
 if TYPE_CHECKING:
     from modulon.cmf.sweep.plan import Plan
@@ -72,7 +73,7 @@ def run(make_plan: Callable[[], "Plan"], options: Options) -> None:
         options = replace(options, output=Path("-"))
     with ranks.launched() as team:
         if options.as_json and str(options.output) == "-":
-            raise ValueError("--json and -o - would both write to standard output")
+            raise InputError("--json and -o - would both write to standard output")
         sweep = Sweep(make_plan(), team, options.device)
         if team.leads:
             _lead(sweep, options)
@@ -142,7 +143,7 @@ def _batches(
 def refuse_overwriting(output: Path | None, inputs: Iterable[Path]) -> None:
     for path in inputs:
         if files.are_same(path, output):
-            raise ValueError(f"{output} is an input; write the output to another file")
+            raise InputError(f"{output} is an input; write the output to another file")
 
 
 def _print_rows(rows: Sequence["Row"], *, ranked: bool) -> None:

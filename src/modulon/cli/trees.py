@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from modulon.errors import InputError
+
 if TYPE_CHECKING:
     from modulon.merkle import Tree
 
@@ -78,7 +80,7 @@ def read_indices(options: list[str]) -> list[int]:
     words = [word for option in options for word in option.replace(",", " ").split()]
     for word in words:
         if not (word.isascii() and word.isdigit() and len(word) <= 20):
-            raise ValueError(f"--index {word[:40]!r} is not an index: those count from 0")
+            raise InputError(f"--index {word[:40]!r} is not an index: those count from 0")
     return [int(word) for word in words]
 
 
@@ -86,4 +88,4 @@ def check_format(name: str) -> None:
     from modulon.merkle.proof_bytes import FORMATS
 
     if name not in ("json", *FORMATS):
-        raise ValueError(f"unknown proof format {name!r}: use json, {', '.join(FORMATS)}")
+        raise InputError(f"unknown proof format {name!r}: use json, {', '.join(FORMATS)}")

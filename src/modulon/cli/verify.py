@@ -7,6 +7,7 @@ import typer
 
 from modulon.cli import trees
 from modulon.cli.common import DeviceOption, JsonOption
+from modulon.errors import InputError
 
 if TYPE_CHECKING:
     from modulon.merkle import Proof
@@ -44,11 +45,11 @@ def command(
     trees.check_format(proof_format)
     expected = [hashes.from_hex(digest).tolist() for digest in leaf] if leaf else None
     if expected and len(expected) != len(indices):
-        raise ValueError(
+        raise InputError(
             f"there are {len(indices)} indices, but --leaf is given {len(expected)} times"
         )
     if not expected and proof_format not in ("json", "miden"):
-        raise ValueError(f"a {proof_format} proof does not hold its leaves: give each with --leaf")
+        raise InputError(f"a {proof_format} proof does not hold its leaves: give each with --leaf")
     refusal = f"is too large for a proof: the limit is {MAX_PROOF_BYTES >> 20} MiB"
     data = files.read_whole(path, MAX_PROOF_BYTES, refusal)
     if proof_format == "json":

@@ -14,6 +14,7 @@ from modulon.cmf.expressions import quote
 from modulon.cmf.matrices import Matrix
 from modulon.cmf.rational import RationalFunction
 from modulon.cmf.trajectory import Point, Quotient
+from modulon.errors import InputError, InputTypeError
 
 MAX_SIZE = 64
 
@@ -31,20 +32,20 @@ class ExplicitRule:
         """From rows of expressions, or SymPy matrices. Names that are not axes are parameters."""
         tables = {str(axis): rows_of(rows, f"the matrix of {axis}") for axis, rows in given.items()}
         if not tables:
-            raise ValueError("a field needs a matrix for at least one axis")
+            raise InputError("a field needs a matrix for at least one axis")
         size = len(next(iter(tables.values())))
         names: set[str] = set()
         if not 1 <= size <= MAX_SIZE:
-            raise ValueError(f"a field's matrices must have from 1 to {MAX_SIZE} rows, not {size}")
+            raise InputError(f"a field's matrices must have from 1 to {MAX_SIZE} rows, not {size}")
         for axis, rows in tables.items():
             if not expressions.NAME.fullmatch(axis):
-                raise ValueError(f"an axis needs a name such as x or y0, not {quote(axis)}")
+                raise InputError(f"an axis needs a name such as x or y0, not {quote(axis)}")
             if len(rows) != size or any(len(row) != size for row in rows):
-                raise ValueError(f"the matrix of {axis} must have {size} rows of {size} entries")
+                raise InputError(f"the matrix of {axis} must have {size} rows of {size} entries")
             names.update(*(expressions.names(entry) for row in rows for entry in row))
         parameters = sorted(names - set(tables))
         if len(tables) + len(parameters) > rational.MAX_VARIABLES:
-            raise ValueError(
+            raise InputError(
                 f"a field may have at most {rational.MAX_VARIABLES} axes and parameters"
             )
         context = rational.ring([*tables, *parameters])
@@ -78,7 +79,7 @@ class ExplicitRule:
                 functions[axis] = [[bind(entry) for entry in row] for row in matrix]
             except ValueError:
                 given = ", ".join(f"{name} = {value}" for name, value in values.items())
-                raise ValueError(f"the matrix of {axis} divides by zero at {given}") from None
+                raise InputError(f"the matrix of {axis} divides by zero at {given}") from None
         return ExplicitRule(functions, parameters)
 
     def describe(self) -> dict[str, Any]:
@@ -105,7 +106,7 @@ class ExplicitRule:
         for i, j in combinations(range(len(self.axes)), 2):
             if here[i] * matrix(j, after=i) != here[j] * matrix(i, after=j):
                 free = f" (its parameters: {', '.join(self.parameters)})" if self.parameters else ""
-                raise ValueError(
+                raise InputError(
                     f"the field is not conservative: steps along {self.axes[i]} and "
                     f"{self.axes[j]} give different products in the two orders{free}"
                 )
@@ -115,7 +116,7 @@ def rows_of(matrix: Any, name: str) -> Matrix:
     """A list of rows, from nested sequences or a matrix of SymPy or NumPy."""
     rows = matrix.tolist() if hasattr(matrix, "tolist") else matrix
     if not isinstance(rows, list | tuple) or not all(isinstance(r, list | tuple) for r in rows):
-        raise TypeError(f"{name} must be a list of rows, not {quote(repr(matrix))}")
+        raise InputTypeError(f"{name} must be a list of rows, not {quote(repr(matrix))}")
     return [list(row) for row in rows]
 
 

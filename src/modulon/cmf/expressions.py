@@ -19,6 +19,8 @@ from typing import Any, NoReturn
 
 from flint import arb, fmpq, fmpz
 
+from modulon.errors import InputError, InputTypeError
+
 MAX_LENGTH = 1_000_000
 MAX_NESTING = 100
 MAX_EXPONENT = 10_000
@@ -56,7 +58,7 @@ class Number:
         mantissa, _, exponent = self.text.lower().partition("e")
         whole, _, decimals = mantissa.partition(".")
         if len(exponent) > 8 or abs(int(exponent or 0)) > MAX_EXPONENT:
-            raise ValueError(f"the exponent of {quote(self.text)} is above {MAX_EXPONENT}")
+            raise InputError(f"the exponent of {quote(self.text)} is above {MAX_EXPONENT}")
         unit = fmpq(10) ** (int(exponent or 0) - len(decimals))
         return fmpz(whole + decimals) * unit, unit
 
@@ -95,7 +97,7 @@ Node = Number | Name | Call | Power | Chain
 def parse(text: str) -> Node:
     """The tree of an expression; a ValueError says what is wrong with any other text."""
     if len(text) > MAX_LENGTH:
-        raise ValueError(f"an expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
+        raise InputError(f"an expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
     return _Parser(text).whole()
 
 
@@ -133,7 +135,7 @@ def as_text(value: Any) -> str:
         sign, mantissa, exponent, n_bits = value._mpf_
         exact = arb((fmpz(int(-mantissa if sign else mantissa)), fmpz(int(exponent))))
         return str(exact.str(max(15, int(n_bits * math.log10(2)) - 1), radius=False))
-    raise TypeError(f"expected an expression or a number, not {quote(repr(value))}")
+    raise InputTypeError(f"expected an expression or a number, not {quote(repr(value))}")
 
 
 def quote(text: str) -> str:
@@ -151,7 +153,7 @@ class _Parser:
 
     def whole(self) -> Node:
         if len(self.tokens) == 1:
-            raise ValueError("the expression is empty")
+            raise InputError("the expression is empty")
         node = self.sum()
         if self.tokens[-1]:
             self.fail(f"unexpected {quote(self.tokens[-1])}")
@@ -216,4 +218,4 @@ class _Parser:
         return node
 
     def fail(self, reason: str) -> NoReturn:
-        raise ValueError(f"cannot read {quote(self.text)}: {reason}")
+        raise InputError(f"cannot read {quote(self.text)}: {reason}")

@@ -25,6 +25,7 @@ from modulon.cmf.steps import Step
 from modulon.cmf.trajectory import Rule, step_along
 from modulon.cmf.walks import Walk, check_product, checked_depth
 from modulon.device.base import Device
+from modulon.errors import InputError, InputTypeError
 
 Position = Mapping[Any, Any] | Sequence[Any]
 Result = TypeVar("Result")
@@ -52,7 +53,7 @@ class CMF:
         values = {str(name): rational.number(value) for name, value in (parameters or {}).items()}
         for name in values.keys() - self._rule.parameters:
             offered = ", ".join(self._rule.parameters) or "none"
-            raise ValueError(f"unknown parameter {quote(name)}: the field has {offered}")
+            raise InputError(f"unknown parameter {quote(name)}: the field has {offered}")
         if values:
             self._rule = self._rule.substitute(values)
 
@@ -73,7 +74,7 @@ class CMF:
     def matrix(self, axis: str) -> list[list[str]]:
         """The matrix of one step forward along an axis."""
         if isinstance(self._rule, HypergeometricRule) and self.size > MAX_WRITTEN_ORDER:
-            raise ValueError(
+            raise InputError(
                 f"a pFq field is written out only up to {MAX_WRITTEN_ORDER} rows; "
                 "a walk of depth 1 gives its matrix at a point"
             )
@@ -207,7 +208,7 @@ def known(name: str, /, **parameters: Any) -> CMF:
     if match := re.fullmatch(r"([0-9]{1,3})[Ff]([0-9]{1,3})(_z1)?", name):
         return CMF(pfq(int(match[1]), int(match[2]), 1 if match[3] else "z"), parameters)
     if name not in _catalogue():
-        raise ValueError(
+        raise InputError(
             f"unknown field {quote(name)}: use {', '.join(_catalogue())}, or a name such as 2F1"
         )
     return CMF(_catalogue()[name], parameters)
@@ -221,7 +222,7 @@ def step_of(field: CMF, start: Position, trajectory: Position) -> Step:
 
 def require_values(field: CMF) -> None:
     if field.parameters:
-        raise ValueError(f"the parameter {field.parameters[0]} needs a value before a walk")
+        raise InputError(f"the parameter {field.parameters[0]} needs a value before a walk")
 
 
 def description(field: CMF) -> dict[str, Any]:
@@ -233,14 +234,14 @@ def described(data: Mapping[str, Any]) -> CMF:
     """The field of a table that holds either p, q and z, or a matrix for each axis."""
     if isinstance(data.get("p"), int):
         if data.keys() - {"z"} != {"p", "q"}:
-            raise ValueError(f"a pFq field has the keys p, q and z, not {', '.join(data)}")
+            raise InputError(f"a pFq field has the keys p, q and z, not {', '.join(data)}")
         return pfq(**data)
     return CMF(data)
 
 
 def axis_index(axes: Sequence[str], axis: Any) -> int:
     if str(axis) not in axes:
-        raise ValueError(f"unknown axis {quote(str(axis))}: the field has {', '.join(axes)}")
+        raise InputError(f"unknown axis {quote(str(axis))}: the field has {', '.join(axes)}")
     return axes.index(str(axis))
 
 
@@ -249,10 +250,10 @@ def by_axis(axes: Sequence[str], position: Any, name: str) -> list[Any]:
     if isinstance(position, Mapping):
         values = {axis_index(axes, axis): value for axis, value in position.items()}
         if missing := [axis for k, axis in enumerate(axes) if k not in values]:
-            raise ValueError(f"the {name} has no value for the axis {missing[0]}")
+            raise InputError(f"the {name} has no value for the axis {missing[0]}")
         return [values[k] for k in range(len(axes))]
     if isinstance(position, str) or not hasattr(position, "__len__") or len(position) != len(axes):
-        raise ValueError(
+        raise InputError(
             f"a {name} needs a value for each of {', '.join(axes)}, not {quote(str(position))}"
         )
     return list(position)
@@ -265,7 +266,7 @@ def coordinates(axes: Sequence[str], position: Any, name: str) -> list[fmpq]:
 def whole(coordinate: fmpq) -> int:
     """A coordinate of a trajectory."""
     if coordinate.q != 1:
-        raise ValueError(f"a trajectory must be made of integers, and {coordinate} is a fraction")
+        raise InputError(f"a trajectory must be made of integers, and {coordinate} is a fraction")
     return int(coordinate.p)
 
 
@@ -285,7 +286,7 @@ def rule_of(given: Any) -> Rule:
         return pfq(int(given.p), int(given.q), given.z)._rule
     matrices = getattr(given, "matrices", given)
     if not isinstance(matrices, Mapping):
-        raise TypeError(f"a field maps each axis to its matrix, unlike {quote(repr(given))}")
+        raise InputTypeError(f"a field maps each axis to its matrix, unlike {quote(repr(given))}")
     rule = ExplicitRule.read(matrices)
     rule.check_conservation()
     return rule

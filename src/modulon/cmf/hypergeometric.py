@@ -13,6 +13,7 @@ from typing import Any
 from flint import fmpq
 
 from modulon.cmf.trajectory import Point, Polynomial, Quotient
+from modulon.errors import InputError
 
 MAX_ORDER = 64
 
@@ -22,13 +23,13 @@ class HypergeometricRule:
         """`z` is a number, or the name of a parameter."""
         for name, order in (("p", p), ("q", q)):
             if type(order) is not int or not 0 <= order <= MAX_ORDER:
-                raise ValueError(f"{name} must be an integer from 0 to {MAX_ORDER}, not {order!r}")
+                raise InputError(f"{name} must be an integer from 0 to {MAX_ORDER}, not {order!r}")
         self.p, self.q, self.z = p, q, z
         self.axes = (*(f"x{i}" for i in range(p)), *(f"y{j}" for j in range(q)))
         self.parameters: tuple[str, ...] = (z,) if isinstance(z, str) else ()
         self.size = max(p, q + 1) - (p == q + 1 and z == 1)
         if z == 0 or z in self.axes or not self.axes or not self.size:
-            raise ValueError(f"there is no {p}F{q} field at z = {z}")
+            raise InputError(f"there is no {p}F{q} field at z = {z}")
 
     def unit_step(self, axis: int, sign: int, point: Point) -> Quotient:
         is_upper = axis < self.p

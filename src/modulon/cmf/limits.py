@@ -12,6 +12,7 @@ from flint import arb
 from modulon.cmf import expressions
 from modulon.cmf.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
 from modulon.cmf.precision import working_precision
+from modulon.errors import InputError
 
 CONSTANTS: dict[str, Callable[[], arb]] = {
     "pi": arb.pi,
@@ -61,9 +62,9 @@ def _read(text: str) -> Limit:
             is_sharp = ball.rel_accuracy_bits() >= 64 or ball.rad() < 2.0**-64
             if ball.is_finite() and (is_sharp or limit.n_decimal_digits is not None):
                 return limit
-        raise ValueError(f"it is not a finite real number, or over {_MAX_GUARD_BITS:,} bits cancel")
+        raise InputError(f"it is not a finite real number, or over {_MAX_GUARD_BITS:,} bits cancel")
     except ValueError as error:
-        raise ValueError(f"cannot use the constant {quote(text)}: {error}") from None
+        raise InputError(f"cannot use the constant {quote(text)}: {error}") from None
 
 
 @functools.lru_cache(maxsize=64)
@@ -79,7 +80,7 @@ def _evaluate(node: expressions.Node) -> arb:
             return arb(value.p) if node.is_integer else arb(value) + arb(0, 1) * arb(unit)
         case expressions.Name(name):
             if name not in CONSTANTS:
-                raise ValueError(
+                raise InputError(
                     f"unknown name {quote(name)} (allowed: pi, E, Catalan, EulerGamma, "
                     "GoldenRatio, and functions such as zeta(3), log(2) and sqrt(5))"
                 )
@@ -89,7 +90,7 @@ def _evaluate(node: expressions.Node) -> arb:
         case expressions.Power(base, exponent):
             power = _evaluate(exponent)
             if abs(power) > MAX_EXPONENT:
-                raise ValueError(f"an exponent is above the limit of {MAX_EXPONENT}")
+                raise InputError(f"an exponent is above the limit of {MAX_EXPONENT}")
             return _bounded(_evaluate(base) ** power)
         case expressions.Chain(links):
             total = arb(0 if node.is_sum else 1)
@@ -98,7 +99,7 @@ def _evaluate(node: expressions.Node) -> arb:
                 if node.is_sum:
                     total = total + value if operator == "+" else total - value
                 elif operator == "/" and value.is_zero():
-                    raise ValueError("it divides by zero")
+                    raise InputError("it divides by zero")
                 else:
                     total = total * value if operator == "*" else total / value
             return _bounded(total)
@@ -107,13 +108,13 @@ def _evaluate(node: expressions.Node) -> arb:
 def _call(name: str, argument: expressions.Node) -> arb:
     value = _evaluate(argument)
     if name in ("zeta", "gamma") and abs(value) > MAX_EXPONENT:
-        raise ValueError(f"the argument of {name} is above the limit of {MAX_EXPONENT}")
+        raise InputError(f"the argument of {name} is above the limit of {MAX_EXPONENT}")
     return getattr(value, "log" if name == "ln" else name)()
 
 
 def _bounded(value: arb) -> arb:
     if abs(value) > _LARGEST or 0 < abs(value) * _LARGEST < 1:
-        raise ValueError(f"a number in it is above the limit of {MAX_NUMBER_BITS:,} bits")
+        raise InputError(f"a number in it is above the limit of {MAX_NUMBER_BITS:,} bits")
     return value
 
 

@@ -17,6 +17,7 @@ from modulon.cmf.rational import RationalFunction
 from modulon.cmf.results import Convergent, Delta, WalkError
 from modulon.cmf.steps import Step
 from modulon.cmf.walks import Walk, checked_depth, pole
+from modulon.errors import InputError, InputTypeError
 
 _NEXT = fmpq_poly([1, 1])
 _LAST_COLUMN = fmpz_mat([[0, 0], [1, 1]])
@@ -40,7 +41,7 @@ class PCF:
         self._a = rational.function(a, rational.LINE)
         self._b = rational.function(b, rational.LINE)
         if self._b.numerator.is_zero():
-            raise ValueError("b must not be zero for every n")
+            raise InputError("b must not be zero for every n")
 
     @property
     def a(self) -> str:
@@ -113,7 +114,7 @@ def deltas(
     if not isinstance(limit, list | tuple):
         limit = [None if limit is None else Limit.of(limit)] * len(listed)
     if len(limit) != len(listed):
-        raise ValueError(f"there are {len(listed)} formulas and {len(limit)} limits")
+        raise InputError(f"there are {len(listed)} formulas and {len(limit)} limits")
 
     def work(batch: range) -> list[Delta]:
         return measure.deltas([prepare(listed[k], limit[k]) for k in batch], depth, chosen)
@@ -152,10 +153,10 @@ def _terms(formula: Any) -> tuple[Any, Any]:
         return formula["a"], formula["b"]
     if isinstance(formula, Sequence) and not isinstance(formula, str) and len(formula) == 2:
         return formula[0], formula[1]
-    raise TypeError(f"a formula needs both a and b, not {expressions.quote(repr(formula))}")
+    raise InputTypeError(f"a formula needs both a and b, not {expressions.quote(repr(formula))}")
 
 
 def _listed(formulas: Iterable[Any]) -> list[Any]:
     if isinstance(formulas, str | PCF | Mapping):
-        raise TypeError("formulas must be a list of formulas; put a single one in brackets")
+        raise InputTypeError("formulas must be a list of formulas; put a single one in brackets")
     return list(formulas)

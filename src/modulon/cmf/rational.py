@@ -13,6 +13,7 @@ from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly, fmpz, fmpz_poly
 
 from modulon.cmf import expressions
 from modulon.cmf.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
+from modulon.errors import InputError
 
 MAX_DEGREE = 1000
 MAX_VARIABLES = 128
@@ -38,7 +39,7 @@ class RationalFunction(NamedTuple):
         if denominator.is_one():
             return cls(numerator, denominator)
         if denominator.is_zero():
-            raise ValueError("it divides by zero")
+            raise InputError("it divides by zero")
         common = numerator.gcd(denominator) * denominator.leading_coefficient()
         return cls(numerator / common, denominator / common)
 
@@ -61,7 +62,7 @@ def function(value: Any, context: fmpq_mpoly_ctx) -> RationalFunction:
     try:
         return _evaluate(tree, context)
     except ValueError as error:
-        raise ValueError(f"cannot use {quote(text)}: {error}") from None
+        raise InputError(f"cannot use {quote(text)}: {error}") from None
 
 
 def number(value: Any) -> fmpq:
@@ -72,7 +73,7 @@ def number(value: Any) -> fmpq:
     if match := re.fullmatch(r"(-?[0-9]+)(?:[/_](0*[1-9][0-9]*))?", text):
         return fmpq(fmpz(match[1]), fmpz(match[2] or 1))
     if re.fullmatch(r"-?[0-9]*\.[0-9]{7,}", text):
-        raise ValueError(f'{text} looks rounded; write a fraction as text, such as "1/3"')
+        raise InputError(f'{text} looks rounded; write a fraction as text, such as "1/3"')
     return function(text, ring([])).numerator.leading_coefficient()
 
 
@@ -133,15 +134,15 @@ def _evaluate(node: expressions.Node, context: fmpq_mpoly_ctx) -> RationalFuncti
             return RationalFunction(context.constant(fmpz(text)), one)
         case expressions.Number(text):
             if "e" in text.lower():
-                raise ValueError(f"{text} looks rounded, as by a spreadsheet; write every digit")
+                raise InputError(f"{text} looks rounded, as by a spreadsheet; write every digit")
             return RationalFunction(context.constant(node.value_and_unit()[0]), one)
         case expressions.Name(name):
             if name not in context.names():
                 allowed = ", ".join(context.names()) or "only numbers"
-                raise ValueError(f"unknown name {quote(name)} (allowed: {allowed})")
+                raise InputError(f"unknown name {quote(name)} (allowed: {allowed})")
             return RationalFunction(context.gen(context.variable_to_index(name)), one)
         case expressions.Call(name):
-            raise ValueError(f"{name}() is not a rational function")
+            raise InputError(f"{name}() is not a rational function")
         case expressions.Power(base, exponent):
             return _power(_evaluate(base, context), _evaluate(exponent, context))
         case expressions.Chain(links):
@@ -175,10 +176,10 @@ def _times(left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
 def _power(base: RationalFunction, exponent: RationalFunction) -> RationalFunction:
     value = exponent.numerator.leading_coefficient()
     if not (exponent.numerator.is_constant() and exponent.denominator.is_one() and value.q == 1):
-        raise ValueError("an exponent must be a whole number")
+        raise InputError("an exponent must be a whole number")
     count = abs(int(value.p))
     if count > MAX_EXPONENT:
-        raise ValueError(f"an exponent is above the limit of {MAX_EXPONENT}")
+        raise InputError(f"an exponent is above the limit of {MAX_EXPONENT}")
     for part in base:
         if not (part.is_zero() or part.is_one()):
             n_terms = math.comb(len(part) + count - 1, count)
@@ -194,11 +195,11 @@ def _bits(polynomial: fmpq_mpoly) -> int:
 
 def _check_size(context: fmpq_mpoly_ctx, degree: int, n_terms: int, bits: int) -> None:
     if degree > MAX_DEGREE:
-        raise ValueError(f"its degree is above the limit of {MAX_DEGREE}")
+        raise InputError(f"its degree is above the limit of {MAX_DEGREE}")
     if bits > MAX_NUMBER_BITS:
-        raise ValueError(f"a number in it is above the limit of {MAX_NUMBER_BITS:,} bits")
+        raise InputError(f"a number in it is above the limit of {MAX_NUMBER_BITS:,} bits")
     n_terms = min(n_terms, math.comb(max(degree, 0) + context.nvars(), context.nvars()))
     if n_terms * (bits + 256) > MAX_POLYNOMIAL_BITS:
-        raise ValueError(
+        raise InputError(
             f"multiplied out, it is above the limit of {MAX_POLYNOMIAL_BITS >> 23} MiB"
         )

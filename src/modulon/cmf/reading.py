@@ -12,6 +12,7 @@ from modulon.cmf.explicit import rows_of
 from modulon.cmf.limits import Limit
 from modulon.cmf.steps import Step
 from modulon.cmf.walks import Walk
+from modulon.errors import InputError, InputTypeError
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -36,18 +37,20 @@ class Reading:
     @staticmethod
     def of(size: int, options: ReadingOptions) -> Reading:
         if unknown := options.keys() - ReadingOptions.__annotations__.keys():
-            raise TypeError(f"unexpected argument {min(unknown)!r}")
+            raise InputTypeError(f"unexpected argument {min(unknown)!r}")
         if size < 2:
-            raise ValueError("p/q cannot be read from a field of 1 x 1 matrices")
+            raise InputError("p/q cannot be read from a field of 1 x 1 matrices")
         unit = matrices.identity(size, 1)
         rows, columns = options.get("initial_values"), options.get("projection")
         column, inverse_transpose = options.get("column"), options.get("inverse_transpose", False)
         if column is not None and columns is not None:
-            raise ValueError("give a column or a projection, not both")
+            raise InputError("give a column or a projection, not both")
         if column is not None and (type(column) is not int or not -size <= column < size):
-            raise ValueError(f"column must be an integer from 0 to {size - 1}, not {column!r}")
+            raise InputError(f"column must be an integer from 0 to {size - 1}, not {column!r}")
         if not isinstance(inverse_transpose, bool):
-            raise TypeError(f"inverse_transpose must be true or false, not {inverse_transpose!r}")
+            raise InputTypeError(
+                f"inverse_transpose must be true or false, not {inverse_transpose!r}"
+            )
         if columns is None:
             columns = matrices.transpose([unit[-1 if column is None else column]] * 2)
         return Reading(
@@ -73,5 +76,5 @@ def _integers(given: Any, n_rows: int, n_columns: int, name: str) -> fmpz_mat:
     """The matrix with its denominators cleared, which leaves p/q as it is."""
     rows = rows_of(given, name)
     if len(rows) != n_rows or any(len(row) != n_columns for row in rows):
-        raise ValueError(f"{name} must have {n_rows} rows of {n_columns} numbers")
+        raise InputError(f"{name} must have {n_rows} rows of {n_columns} numbers")
     return fmpq_mat([[rational.number(x) for x in row] for row in rows]).numer_denom()[0]

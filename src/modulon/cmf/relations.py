@@ -18,6 +18,7 @@ from modulon.cmf.precision import working_precision
 from modulon.cmf.products import Route
 from modulon.cmf.walks import Walk
 from modulon.device.base import Device
+from modulon.errors import InputError, InputTypeError
 
 CONSTANTS = (
     "pi", "E", "zeta(3)", "log(2)", "pi**2", "Catalan", "log(3)", "pi*sqrt(3)", "zeta(5)",
@@ -39,7 +40,7 @@ def identify(value: Any, constants: Sequence[Any] | None = None) -> str | None:
     """
     chosen = CONSTANTS if constants is None else constants
     if isinstance(chosen, str):
-        raise TypeError("constants must be a list, such as ['pi', 'zeta(3)']")
+        raise InputTypeError("constants must be a list, such as ['pi', 'zeta(3)']")
     ball = Limit.of(value).ball(_WORKING_BITS)
     if found := algebraic(ball):
         return found[1]
@@ -83,7 +84,7 @@ def initial_values(
 ) -> list[list[list[int]] | None]:
     """For each walk, rows U with U[0] w / U[1] w = target, w being the limit of its column."""
     if not all(walk.reads_one_column for walk in walks):
-        raise ValueError("initial values can be found only for a projection onto one column")
+        raise InputError("initial values can be found only for a projection onto one column")
     routes = [Route(walk.step, [0, (3 * depth) // 4, depth]) for walk in walks]
     found = []
     for walk, stretches in zip(walks, products.factor_lists(routes, device), strict=True):

@@ -7,13 +7,14 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from modulon.cmf.rational import coprime_fraction
+from modulon.errors import InputError
 
 Status = Literal[
     "ok", "pole", "small_denominator", "rational", "not_converging", "filtered", "error"
 ]
 
 
-class WalkError(ValueError):
+class WalkError(InputError):
     """A walk has no value or no delta. `status` says why, and `step` where a pole lies."""
 
     def __init__(self, status: Status, message: str, step: int | None = None) -> None:

@@ -11,6 +11,7 @@ from flint import fmpq, fmpq_poly
 from modulon.cmf import matrices, rational
 from modulon.cmf.matrices import Matrix
 from modulon.cmf.steps import Step
+from modulon.errors import InputError
 
 MAX_UNIT_STEPS = 1000
 
@@ -56,7 +57,7 @@ class Rule(Protocol):
 def step_along(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> Step:
     """T(n), the matrix that leads from start + n * trajectory to the next such point."""
     if sum(map(abs, trajectory)) > MAX_UNIT_STEPS:
-        raise ValueError(f"a trajectory may have at most {MAX_UNIT_STEPS} unit steps")
+        raise InputError(f"a trajectory may have at most {MAX_UNIT_STEPS} unit steps")
     line = [fmpq_poly([s, t]) for s, t in zip(start, trajectory, strict=True)]
     product = product_from(rule, line, trajectory) or _as_a_limit(rule, start, trajectory)
     if product is None:

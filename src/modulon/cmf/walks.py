@@ -8,9 +8,11 @@ from typing import Any
 
 from flint import fmpz_mat
 
+from modulon.arguments import is_integer
 from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
 from modulon.cmf.steps import Step
+from modulon.errors import InputError, InputTypeError
 from modulon.parallel.cached import cached_property
 
 MAX_DEPTH = 10_000_000
@@ -65,8 +67,8 @@ def pole(step: int) -> WalkError:
 
 
 def checked_depth(depth: Any, least: int) -> int:
-    if isinstance(depth, bool) or not hasattr(depth, "__index__"):
-        raise TypeError(f"depth must be an integer, not {depth!r}")
+    if not is_integer(depth):
+        raise InputTypeError(f"depth must be an integer, not {depth!r}")
     if not least <= depth <= MAX_DEPTH:
-        raise ValueError(f"depth must be between {least} and {MAX_DEPTH:,}, not {depth}")
+        raise InputError(f"depth must be between {least} and {MAX_DEPTH:,}, not {depth}")
     return operator.index(depth)

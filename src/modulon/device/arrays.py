@@ -16,6 +16,7 @@ from modulon.device import registry
 from modulon.device.base import Device
 from modulon.device.cupy_gpu import CupyGpu
 from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.errors import InputError, InputTypeError
 
 _BYTE = np.dtype(np.uint8)
 _DLPACK_GPUS = {2: "cuda", 13: "cuda", 10: "hip"}  # CUDA, CUDA managed, ROCm
@@ -87,7 +88,7 @@ class Call:
             return data
         if isinstance(data, np.ndarray):
             if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-                raise ValueError("an array has masked entries: fill or remove them first")
+                raise InputError("an array has masked entries: fill or remove them first")
             return np.asarray(data)
         if isinstance(data, DeviceArray):
             return data
@@ -113,12 +114,12 @@ class Call:
             try:
                 view = memoryview(data)
             except TypeError:
-                raise TypeError(
+                raise InputTypeError(
                     f"{name} must be bytes, a buffer or an array, not {type(data).__name__}"
                 ) from None
             array = np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
         if array.dtype.hasobject:
-            raise TypeError(f"{name} holds Python objects, which have no bytes of their own")
+            raise InputTypeError(f"{name} holds Python objects, which have no bytes of their own")
         if isinstance(array, DeviceArray):
             return DeviceArray(array.device, array.memory, array.offset, (array.nbytes,), _BYTE)
         return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
@@ -128,21 +129,21 @@ class Call:
         if out is None:
             return np.empty(shape, dtype) if self.home is None else self.home.empty(shape, dtype)
         if not isinstance(out, np.ndarray | DeviceArray) and not hasattr(out, "__dlpack__"):
-            raise TypeError(f"out must be an array, not {type(out).__name__}")
+            raise InputTypeError(f"out must be an array, not {type(out).__name__}")
         self.check_writable(out)
         array = self.array(out)
         if array.dtype != dtype:
-            raise TypeError(f"out has type {array.dtype}; it must be {np.dtype(dtype)}")
+            raise InputTypeError(f"out has type {array.dtype}; it must be {np.dtype(dtype)}")
         if array.shape != tuple(shape):
-            raise ValueError(f"out has shape {array.shape}; it must be {tuple(shape)}")
+            raise InputError(f"out has shape {array.shape}; it must be {tuple(shape)}")
         if isinstance(array, np.ndarray) and not array.flags.aligned:
-            raise ValueError("out is not aligned to the size of its elements")
+            raise InputError("out is not aligned to the size of its elements")
         return array
 
     def check_writable(self, out: Any) -> None:
         """Refuse an `out`, array or buffer, that is elsewhere, strided or read-only."""
         if home_of(out) is not self.home:
-            raise ValueError(f"out must be where the input is, on {self.home or 'the host'}")
+            raise InputError(f"out must be where the input is, on {self.home or 'the host'}")
         if _is_tensor(out):
             contiguous, writable = out.is_contiguous(), True
         elif isinstance(out, DeviceArray):
@@ -153,12 +154,12 @@ class Call:
             try:
                 view = memoryview(out)
             except TypeError:
-                raise TypeError(f"out cannot be a {type(out).__name__}") from None
+                raise InputTypeError(f"out cannot be a {type(out).__name__}") from None
             contiguous, writable = view.c_contiguous, not view.readonly
         if not writable:
-            raise ValueError("out is read-only")
+            raise InputError("out is read-only")
         if not contiguous:
-            raise ValueError("out must be contiguous, in C order")
+            raise InputError("out must be contiguous, in C order")
 
     def result(self, array: Array, out: Any = None) -> Any:
         """Hand `array` to the caller: in `out` if given, else beside the input and of its kind."""
@@ -272,8 +273,8 @@ def _plain(call: Call, data: Any) -> Array:
             try:
                 return items.astype(np.int64 if items.min(initial=0) < 0 else np.uint64)
             except OverflowError:
-                raise ValueError("the integers do not all fit one 64-bit type") from None
+                raise InputError("the integers do not all fit one 64-bit type") from None
     array = call.array(data)
     if array.dtype.kind not in "biufc":
-        raise TypeError(f"an array of type {array.dtype} holds no numbers")
+        raise InputTypeError(f"an array of type {array.dtype} holds no numbers")
     return array if array.dtype.isnative else np.asarray(array, array.dtype.newbyteorder("="))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from modulon.device.base import Device, record_kernel
-from modulon.errors import DeviceError
+from modulon.errors import DeviceError, InputError
 
 # A cap admits every instruction set of its own level or below, so "avx2" admits 256-bit VAES.
 ISA_LEVELS = {
@@ -59,7 +59,7 @@ def threads() -> int:
 def _threads(cap: str) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if cap and not (cap.isdecimal() and 1 <= int(cap) <= MAX_THREADS):
-        raise ValueError(f"MODULON_THREADS is {cap!r}; it must be from 1 to {MAX_THREADS}")
+        raise InputError(f"MODULON_THREADS is {cap!r}; it must be from 1 to {MAX_THREADS}")
     return min(cores or 1, int(cap or MAX_THREADS))
 
 
@@ -71,7 +71,7 @@ def _isa_cap() -> str:
 def _allowed_isas(cap: str) -> tuple[str, ...]:
     level = ISA_LEVELS.get(cap.lower()) if cap else max(ISA_LEVELS.values())
     if level is None:
-        raise ValueError(f"MODULON_ISA is {cap!r}; it must be one of {', '.join(ISA_LEVELS)}")
+        raise InputError(f"MODULON_ISA is {cap!r}; it must be one of {', '.join(ISA_LEVELS)}")
     return tuple(name for name in native().supported_isas() if ISA_LEVELS[name] <= level)
 
 

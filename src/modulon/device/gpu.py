@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from modulon.device.base import Device, record_kernel
 from modulon.device.program import Parameter, Program, Target
-from modulon.errors import DeviceError
+from modulon.errors import DeviceError, InputError, InputTypeError
 
 MAX_GROUPS = 2**31 - 1
 MAX_GROUP_THREADS = 1024
@@ -72,7 +72,7 @@ class DeviceArray:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={str(self.device)!r})"
 
     def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
-        raise TypeError(f"the array is on {self.device}: fetch it with modulon.to_host")
+        raise InputTypeError(f"the array is on {self.device}: fetch it with modulon.to_host")
 
     def reshape(self, shape: int | Sequence[int], *more: int) -> "DeviceArray":
         wanted = (shape, *more) if isinstance(shape, int) else tuple(shape)
@@ -80,7 +80,7 @@ class DeviceArray:
         if -1 in wanted and (known := -math.prod(wanted)):
             sizes = tuple(total // known if size == -1 else size for size in wanted)
         if math.prod(sizes) != total or (sizes and min(sizes) < 0):
-            raise ValueError(f"cannot reshape an array of shape {self.shape} to {wanted}")
+            raise InputError(f"cannot reshape an array of shape {self.shape} to {wanted}")
         return DeviceArray(self.device, self.memory, self.offset, sizes, self.dtype)
 
     def view(self, dtype: DTypeLike) -> "DeviceArray":
@@ -90,13 +90,13 @@ class DeviceArray:
             return DeviceArray(self.device, self.memory, self.offset, self.shape, new)
         length, rest = divmod(math.prod(self.shape[-1:]) * self.dtype.itemsize, new.itemsize)
         if rest or self.address % new.itemsize:
-            raise ValueError(f"{self!r} does not divide into aligned items of type {new}")
+            raise InputError(f"{self!r} does not divide into aligned items of type {new}")
         return replace(self, shape=(*self.shape[:-1], length), dtype=new)
 
     def __getitem__(self, index: int | slice) -> "DeviceArray":
         """One row, or a run of rows."""
         if not self.shape or not (isinstance(index, slice) or hasattr(index, "__index__")):
-            raise TypeError(f"{self!r} gives only rows: fetch it with modulon.to_host")
+            raise InputTypeError(f"{self!r} gives only rows: fetch it with modulon.to_host")
         row_shape = self.shape[1:]
         rows = range(self.shape[0])[index]
         if isinstance(rows, int):
@@ -104,7 +104,7 @@ class DeviceArray:
         elif rows.step == 1:
             first, shape = rows.start, (len(rows), *row_shape)
         else:
-            raise ValueError("a slice of a device array must have step 1")
+            raise InputError("a slice of a device array must have step 1")
         offset = self.offset + first * math.prod(row_shape) * self.dtype.itemsize
         return DeviceArray(self.device, self.memory, offset, shape, self.dtype)
 
@@ -190,10 +190,10 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         its arrays must not overlap.
         """
         if target.nbytes != source.nbytes:
-            raise ValueError(f"cannot copy {source.nbytes} bytes into {target.nbytes}")
+            raise InputError(f"cannot copy {source.nbytes} bytes into {target.nbytes}")
         hosts = [array for array in (target, source) if isinstance(array, np.ndarray)]
         if any(not host.flags.c_contiguous for host in hosts):
-            raise ValueError("a host array must be contiguous to be copied to or from a GPU")
+            raise InputError("a host array must be contiguous to be copied to or from a GPU")
         self._require_driver()
         if not target.nbytes:
             return
@@ -235,7 +235,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     ) -> Callable[..., None]:
         """A `launch` to repeat: it has the `last` arguments ready, and takes the first ones."""
         if groups > MAX_GROUPS or threads > self.max_threads:
-            raise ValueError(f"{self} cannot run {groups} groups of {threads} threads")
+            raise InputError(f"{self} cannot run {groups} groups of {threads} threads")
         where, label = str(self), f"{program.label}.{name}"
         if groups == 0:
             return lambda *first: record_kernel(where, label) if record else None
@@ -263,7 +263,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
             elif argument is None or (type(argument) is DeviceArray and argument.device is self):
                 values += self._pointer(argument)
             else:
-                raise TypeError(f"argument {parameter.name} of {name} is not on {self}")
+                raise InputTypeError(f"argument {parameter.name} of {name} is not on {self}")
         return values
 
     def _compiled(self, program: Program) -> tuple[Any, dict[str, list[Parameter]]]:

@@ -9,7 +9,7 @@ from functools import cache
 from modulon.device import cpu, cupy_gpu, opencl_gpu
 from modulon.device.base import PYTHON, Device
 from modulon.device.gpu import AFTER_FORK, Gpu
-from modulon.errors import DeviceError
+from modulon.errors import DeviceError, InputError, InputTypeError
 
 KINDS = ("cpu", "cuda", "hip", "opencl", "python")
 
@@ -49,7 +49,7 @@ def get(device: str | Device) -> Device:
     if isinstance(device, Device):
         return device
     if not isinstance(device, str):
-        raise TypeError(f"device must be a name such as 'cpu' or 'cuda:1', not {device!r}")
+        raise InputTypeError(f"device must be a name such as 'cpu' or 'cuda:1', not {device!r}")
     return _named(device)
 
 
@@ -57,7 +57,7 @@ def get(device: str | Device) -> Device:
 def _named(name: str) -> Device:
     parts = re.fullmatch(r"([a-z]+)(?::(\d{1,6}))?", name)
     if parts is None or parts[1] not in KINDS:
-        raise ValueError(
+        raise InputError(
             f"unknown device {name!r}: use {', '.join(KINDS)}, or a numbered one such as 'cuda:1'"
         )
     kind, index = parts[1], int(parts[2] or 0)

@@ -5,9 +5,11 @@ from typing import Any, NoReturn, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.arguments import is_integer
 from modulon.device import cpu, registry
 from modulon.device.arrays import Call, move
 from modulon.device.gpu import Array, DeviceArray
+from modulon.errors import InputError, InputTypeError
 from modulon.field import range_gpu
 from modulon.field.goldilocks import P
 
@@ -57,35 +59,37 @@ def _as_words(array: Array, name: str) -> Array:
     if array.dtype.itemsize == 8 and array.dtype.isnative:
         return array if array.dtype == np.uint64 else array.view(np.uint64)
     if isinstance(array, DeviceArray):
-        raise TypeError(f"{name} has type {array.dtype}; on a GPU it must be uint64")
+        raise InputTypeError(f"{name} has type {array.dtype}; on a GPU it must be uint64")
     return array.astype(np.uint64)
 
 
 def integers(call: Call, data: Any, name: str, modulus: int) -> Array:
     """`data` as an array of its own integer type. A list is checked and becomes uint64."""
     if isinstance(data, bytes | bytearray | str):
-        raise TypeError(f"{name} must hold integers, not be {type(data).__name__}")
+        raise InputTypeError(f"{name} must hold integers, not be {type(data).__name__}")
     if isinstance(data, list | tuple | range | int):
         # As objects: NumPy would turn a mix of small and large integers into floats.
         try:
             data = np.array(data, dtype=object)
         except ValueError:
-            raise ValueError(f"the rows of {name} differ in length") from None
+            raise InputError(f"the rows of {name} differ in length") from None
     array = call.array(data)
     if isinstance(array, np.ndarray) and array.dtype == object:
         return _from_objects(array, name, modulus)
     if array.dtype.kind not in "iu":
-        raise TypeError(f"{name} has type {array.dtype}; field elements must be integers")
+        raise InputTypeError(f"{name} has type {array.dtype}; field elements must be integers")
     return array
 
 
 def _from_objects(items: NDArray[Any], name: str, modulus: int) -> NDArray[np.uint64]:
     for position, item in enumerate(items.flat):
         if isinstance(item, list | tuple | np.ndarray):
-            raise ValueError(f"the rows of {name} differ in length")
-        if isinstance(item, bool) or not hasattr(item, "__index__"):
+            raise InputError(f"the rows of {name} differ in length")
+        if not is_integer(item):
             where = _element_name(name, position, items.shape)
-            raise TypeError(f"{where} is a {type(item).__name__}; field elements must be integers")
+            raise InputTypeError(
+                f"{where} is a {type(item).__name__}; field elements must be integers"
+            )
         if not 0 <= int(item) < modulus:
             _refuse(name, position, items.shape, int(item), modulus)
     return items.astype(np.uint64)
@@ -135,4 +139,4 @@ def _refuse(name: str, position: int, shape: tuple[int, ...], value: int, modulu
     rule = f"a field element must be at least 0 and below p = {modulus}"
     if modulus == _WORD_LIMIT:
         rule = "it must be at least 0 and below 2^64"
-    raise ValueError(f"{_element_name(name, position, shape)} is {shown}; {rule}")
+    raise InputError(f"{_element_name(name, position, shape)} is {shown}; {rule}")

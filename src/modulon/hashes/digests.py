@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from modulon.device import arrays
 from modulon.device.arrays import Call
+from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
 from modulon.field.goldilocks import P
 from modulon.hashes.sponges import DIGEST
@@ -20,7 +21,7 @@ def to_bytes(digest: Any) -> bytes:
     with Call(digest, None) as call:
         words = arrays.move(elements.read(call, digest, "digest"), None)
     if words.shape != (DIGEST,):
-        raise ValueError(f"digest has shape {words.shape}; it must be (4,)")
+        raise InputError(f"digest has shape {words.shape}; it must be (4,)")
     return bytes(words.astype("<u8").tobytes())
 
 
@@ -28,7 +29,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> NDArray[np.uint64]:
     """The digest in 32 bytes. A word of p or more is refused, where Winterfell would reduce it."""
     raw = memoryview(data).tobytes()
     if len(raw) != DIGEST_BYTES:
-        raise ValueError(f"a digest has {DIGEST_BYTES} bytes, not {len(raw)}")
+        raise InputError(f"a digest has {DIGEST_BYTES} bytes, not {len(raw)}")
     words = np.frombuffer(raw, "<u8").astype(np.uint64)
     elements.require_below(words, P, "digest")
     return words
@@ -46,8 +47,8 @@ def to_hex(digest: Any) -> str:
 def from_hex(text: str) -> NDArray[np.uint64]:
     """The digest in 64 hex digits of either case, with or without ``0x``."""
     if not isinstance(text, str):
-        raise TypeError(f"a digest in hex must be text, not {type(text).__name__}")
+        raise InputTypeError(f"a digest in hex must be text, not {type(text).__name__}")
     digits = re.fullmatch(r"(?:0[xX])?([0-9a-fA-F]{64})", text.strip())
     if digits is None:
-        raise ValueError(f"{text[:80]!r} is not a digest: that is 64 hex digits")
+        raise InputError(f"{text[:80]!r} is not a digest: that is 64 hex digits")
     return from_bytes(bytes.fromhex(digits[1]))

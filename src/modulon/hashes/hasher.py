@@ -1,17 +1,18 @@
 """The public face of a hasher: it reads and checks arguments, and hands rows to the kernels."""
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from modulon.arguments import whole_number
 from modulon.device import arrays, registry
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray
 from modulon.device.streaming import is_ready, map_rows
+from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
 from modulon.field.goldilocks import P
 from modulon.hashes import cpu, engine, ragged
@@ -102,7 +103,7 @@ class Hasher:
         with Call(digests, device) as call:
             source = read_rows(call, digests, "digests", DIGEST, check=check, late=out is None)
             if source.ndim < 2:
-                raise ValueError(f"digests has shape {source.shape}; it must be (..., k, 4)")
+                raise InputError(f"digests has shape {source.shape}; it must be (..., k, 4)")
             return self._hash_rows(call, source, 2, 0, out)
 
     def merge_with_int(
@@ -122,7 +123,7 @@ class Hasher:
             seeds = read_rows(call, digests, "digests", DIGEST, check=check)
             numbers = elements.read_words(call, values, "values")
             if seeds.ndim > 1 and numbers.ndim > 0 and seeds.shape[:-1] != numbers.shape:
-                raise ValueError(
+                raise InputError(
                     f"digests of shape {seeds.shape} do not match values of shape {numbers.shape}"
                 )
             target = call.output(out, (*(numbers.shape or seeds.shape[:-1]), DIGEST), np.uint64)
@@ -196,7 +197,7 @@ class Hasher:
 
     def _hash_messages(self, call: Call, data: Array, lengths: Any, domain: int, out: Any) -> Any:
         if data.ndim != 1:
-            raise ValueError(f"messages has shape {data.shape}; with lengths it must be flat")
+            raise InputError(f"messages has shape {data.shape}; with lengths it must be flat")
         domain = self._checked_domain(domain)
         sizes = ragged.read_lengths(call, lengths, data.size)
         target = call.output(out, (len(sizes), DIGEST), np.uint64)
@@ -204,13 +205,11 @@ class Hasher:
         return call.result(target, out)
 
     def _checked_domain(self, domain: int) -> int:
-        if not hasattr(domain, "__index__"):
-            raise TypeError(f"domain must be an integer, not {type(domain).__name__}")
-        domain = operator.index(domain)
+        domain = whole_number(domain, "domain")
         if not 0 <= domain < P:
-            raise ValueError(f"domain must be at least 0 and below p = {P}")
+            raise InputError(f"domain must be at least 0 and below p = {P}")
         if domain and not self._sponge.has_domains:
-            raise ValueError(f"{self.name} has no domains: use rpo, rpx or poseidon2")
+            raise InputError(f"{self.name} has no domains: use rpo, rpx or poseidon2")
         return domain
 
 
@@ -221,9 +220,9 @@ def sponge_of(hasher: "str | Hasher") -> Sponge:
     if isinstance(hasher, Hasher):
         return hasher._sponge
     if not isinstance(hasher, str):
-        raise TypeError(f"hasher must be a name such as 'rpo', not {type(hasher).__name__}")
+        raise InputTypeError(f"hasher must be a name such as 'rpo', not {type(hasher).__name__}")
     if hasher not in SPONGES:
-        raise ValueError(f"unknown hasher {hasher!r}: use {', '.join(SPONGES)}")
+        raise InputError(f"unknown hasher {hasher!r}: use {', '.join(SPONGES)}")
     return SPONGES[hasher]
 
 
@@ -238,7 +237,7 @@ def read_rows(
     """Field elements whose last axis has this `width`, or any width."""
     array = elements.read(call, data, name, check=check, late=late)
     if array.ndim == 0 or width not in (None, array.shape[-1]):
-        raise ValueError(f"{name} has shape {array.shape}; it must be (..., {width or 'n'})")
+        raise InputError(f"{name} has shape {array.shape}; it must be (..., {width or 'n'})")
     return array
 
 
@@ -258,7 +257,7 @@ def _read_bytes(call: Call, data: Any, name: str) -> Array:
         return call.bytes(data, name)
     array = call.array(data)
     if array.dtype != np.uint8 or array.ndim == 0:
-        raise TypeError(
+        raise InputTypeError(
             f"{name} has type {array.dtype} and shape {array.shape}; it must be uint8 (..., n)"
         )
     return array
@@ -266,15 +265,15 @@ def _read_bytes(call: Call, data: Any, name: str) -> Array:
 
 def _listed(messages: Any) -> Sequence[Any]:
     if not isinstance(messages, list | tuple):
-        raise TypeError("messages must be a list, or else a flat array with lengths")
+        raise InputTypeError("messages must be a list, or else a flat array with lengths")
     return messages
 
 
 def _joined(parts: list[Array], dtype: type[np.generic]) -> tuple[Array, Array]:
     for index, part in enumerate(parts):
         if isinstance(part, DeviceArray):
-            raise TypeError("pass messages on a GPU as one flat array, with lengths")
+            raise InputTypeError("pass messages on a GPU as one flat array, with lengths")
         if part.ndim != 1:
-            raise ValueError(f"messages[{index}] has shape {part.shape}; it must have one axis")
+            raise InputError(f"messages[{index}] has shape {part.shape}; it must have one axis")
     flat = np.concatenate([np.empty(0, dtype), *map(np.asarray, parts)])
     return flat, np.array([len(part) for part in parts], np.int64)

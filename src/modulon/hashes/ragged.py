@@ -9,6 +9,7 @@ from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, Gpu
+from modulon.errors import InputError
 from modulon.field import elements
 from modulon.field.goldilocks import P
 from modulon.hashes import engine, gpu
@@ -24,14 +25,14 @@ def read_lengths(call: Call, lengths: Any, total: int) -> NDArray[np.int64]:
     """The caller's lengths on the host, once they are known to add up to `total`."""
     given = arrays.move(elements.integers(call, lengths, "lengths", P), None)
     if given.ndim != 1:
-        raise ValueError(f"lengths has shape {given.shape}; it must have one axis")
+        raise InputError(f"lengths has shape {given.shape}; it must have one axis")
     outside = np.flatnonzero((given < 0) | (given > total))
     if outside.size:
-        raise ValueError(f"lengths[{outside[0]}] is {given[outside[0]]}, of {total} items in all")
+        raise InputError(f"lengths[{outside[0]}] is {given[outside[0]]}, of {total} items in all")
     counts: NDArray[np.int64] = given.astype(np.int64)
     # The float sum catches an integer sum that has wrapped around.
     if counts.sum() != total or counts.sum(dtype=np.float64) > 2.0**62:
-        raise ValueError(
+        raise InputError(
             f"the lengths add up to {sum(counts.tolist())}, but there are {total} items"
         )
     return counts

@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.errors import InputError
 from modulon.hashes import permutations
 from modulon.hashes.permutations import Permutation
 
@@ -52,7 +53,7 @@ class Sponge:
     def check_byte_length(self, length: int) -> None:
         # No padding could be made up here: any would collide with some length that upstream hashes.
         if length > self.whole_chunks_past and length % CHUNK_BYTES:
-            raise ValueError(
+            raise InputError(
                 f"{self.name} has no digest of {length} bytes: past {self.whole_chunks_past} bytes "
                 "the length must be a multiple of 7, or upstream panics. Use rpo, rpx or poseidon2"
             )

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon import hashes
+from modulon.arguments import whole_number
 from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, Gpu
+from modulon.errors import InputError
 from modulon.field import elements
 from modulon.field.goldilocks import P
 from modulon.hashes import engine
@@ -50,18 +52,18 @@ def commit(
     With the defaults for `offset` and `convention`, its root is the one that Winterfell's prover
     computes; `partitions` is that prover's option. The tree refers to `trace`, to open rows later.
     """
-    hasher, partitions = hashes.get(hasher), leaves.read_count(partitions, "partitions")
+    hasher, partitions = hashes.get(hasher), whole_number(partitions, "partitions", 1)
     with Call(trace, device) as call:
         table = elements.integers(call, trace, "trace", P)
         if table.ndim != 2 or table.shape[1] == 0:
-            raise ValueError(f"trace has shape {table.shape}; it must be (rows, columns)")
+            raise InputError(f"trace has shape {table.shape}; it must be (rows, columns)")
         if len(table) > MAX_ROWS:
-            raise ValueError(f"trace has {len(table)} rows; the limit is 2^28")
+            raise InputError(f"trace has {len(table)} rows; the limit is 2^28")
         field = fields.get(P, convention)
         field.require_size(len(table), "the number of rows")
         blowup, offset = field.require_blowup(len(table), blowup), field.coset_offset(offset)
         if len(table) * blowup < 2:
-            raise ValueError("one row at blowup 1 gives one leaf; a tree needs at least 2")
+            raise InputError("one row at blowup 1 gives one leaf; a tree needs at least 2")
         table = elements.read(call, table, "trace", check=check, late=True)
         scheme = _Scheme(call.device, hasher, blowup, offset, convention, partitions)
         heap = scheme.heap(table)
@@ -180,7 +182,7 @@ class _Opening:
             rows = np.hstack([scheme.cosets(table, piece).rows(indices) for piece in pieces])
         found = leaves.of_rows(rows, scheme.hasher, scheme.partitions, scheme.device)
         if (wrong := np.flatnonzero((found != digests).any(axis=1))).size:
-            raise ValueError(
+            raise InputError(
                 f"row {indices[wrong[0]]} no longer hashes to its leaf: "
                 "the trace or the leaf has changed since commit"
             )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon import files, hashes
+from modulon.errors import InputError
 from modulon.files import FilePath
 from modulon.hashes.hasher import DeviceName, Hasher
 from modulon.hashes.sponges import DIGEST
@@ -59,7 +60,7 @@ def file_hasher(name: str | Hasher) -> Hasher:
     """The hasher, if it suits files. Older ones fail on some lengths, or let two files collide."""
     hasher = hashes.get(name)
     if hasher.name not in ("rpo", "rpx", "poseidon2"):
-        raise ValueError(f"files are hashed with rpo, rpx or poseidon2, not {hasher.name}")
+        raise InputError(f"files are hashed with rpo, rpx or poseidon2, not {hasher.name}")
     return hasher
 
 

@@ -1,21 +1,10 @@
 """How a row of a trace becomes a leaf."""
 
-import operator
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from modulon.hashes.hasher import DeviceName, Hasher
 from modulon.hashes.sponges import RATE
-
-
-def read_count(count: Any, name: str) -> int:
-    if not hasattr(count, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {type(count).__name__}")
-    if operator.index(count) < 1:
-        raise ValueError(f"{name} is {count}; it must be at least 1")
-    return operator.index(count)
 
 
 def cut(columns: range, size: int) -> list[range]:

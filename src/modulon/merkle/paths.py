@@ -1,28 +1,27 @@
 """Which nodes a proof holds. A node is named by its height and its position in that level."""
 
-import operator
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+from modulon.arguments import shown, whole_number
 from modulon.device import arrays
-from modulon.errors import VerificationError
+from modulon.errors import InputError, InputTypeError, VerificationError
 
 MAX_DEPTH = 64
 
 Node = tuple[int, int]
 
 
-class MalformedProofError(VerificationError, ValueError):
+class MalformedProofError(VerificationError, InputError):
     """A proof that fails by its form, before anything is hashed."""
 
 
 def read_depth(depth: Any) -> int:
-    if not _is_integer(depth):
-        raise TypeError(f"depth must be an integer, not {type(depth).__name__}")
-    if not 1 <= operator.index(depth) <= MAX_DEPTH:
-        raise MalformedProofError(f"depth is {_shown(depth)}; it must be from 1 to {MAX_DEPTH}")
-    return operator.index(depth)
+    levels = whole_number(depth, "depth")
+    if not 1 <= levels <= MAX_DEPTH:
+        raise MalformedProofError(f"depth is {shown(levels)}; it must be from 1 to {MAX_DEPTH}")
+    return levels
 
 
 def is_single(indices: Any) -> bool:
@@ -30,34 +29,23 @@ def is_single(indices: Any) -> bool:
     return hasattr(indices, "__index__") and not getattr(indices, "shape", ())
 
 
-def read_indices(indices: Any, depth: int, error: type[ValueError] = ValueError) -> list[int]:
+def read_indices(indices: Any, depth: int, error: type[InputError] = InputError) -> list[int]:
     """One leaf index or several, in the caller's order, once known to be distinct and in range."""
     if hasattr(indices, "shape"):
         indices = arrays.to_host(indices).tolist()
     listed = [indices] if is_single(indices) else indices
     if not isinstance(listed, list | tuple | range):
-        raise TypeError(f"indices must be an integer or a list, not {type(indices).__name__}")
-    for index in listed:
-        if not _is_integer(index):
-            raise TypeError(f"an index must be an integer, not {type(index).__name__}")
-        if not 0 <= operator.index(index) < 1 << depth:
-            raise error(f"index {_shown(index)} is out of range for a tree of {1 << depth} leaves")
-    numbers = [operator.index(index) for index in listed]
+        raise InputTypeError(f"indices must be an integer or a list, not {type(indices).__name__}")
+    numbers = [whole_number(index, "an index") for index in listed]
+    for index in numbers:
+        if not 0 <= index < 1 << depth:
+            raise error(f"index {shown(index)} is out of range for a tree of {1 << depth} leaves")
     if not numbers:
         raise error("at least one index is needed")
     for before, after in pairwise(sorted(numbers)):
         if before == after:
             raise error(f"index {after} is repeated")
     return numbers
-
-
-def _is_integer(value: object) -> bool:
-    return is_single(value) and not isinstance(value, bool)
-
-
-def _shown(number: Any) -> str:
-    bits = operator.index(number).bit_length()
-    return str(number) if bits <= 256 else f"(a {bits}-bit integer)"
 
 
 def levels(indices: Sequence[int], depth: int) -> Iterator[list[int]]:

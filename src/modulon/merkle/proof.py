@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from modulon.device import arrays
 from modulon.device.arrays import Call
+from modulon.errors import InputError
 from modulon.field import elements
 from modulon.hashes.sponges import DIGEST
 from modulon.merkle import paths, proof_bytes, proof_json
@@ -81,7 +82,7 @@ class Proof:
         numbers = tuple(paths.read_indices(indices, depth, MalformedProofError))
         held, siblings = proof_bytes.read(format, memoryview(data).tobytes(), depth, numbers)
         if leaves is None and held is None:
-            raise ValueError(f"a {format} proof does not hold its leaves: pass them too")
+            raise InputError(f"a {format} proof does not hold its leaves: pass them too")
         proof = cls(depth, numbers, held if leaves is None else leaves, siblings)  # type: ignore[arg-type]
         if held is not None and not np.array_equal(held, proof.leaves):
             raise MalformedProofError("the proof holds other leaves than those given")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.errors import InputError
 from modulon.hashes import digests
 from modulon.hashes.digests import DIGEST_BYTES
 from modulon.merkle import paths
@@ -88,9 +89,9 @@ FORMATS = tuple(_LAYOUTS)
 
 def _layout(format: str, indices: Sequence[int], depth: int) -> _Layout:
     if format not in FORMATS:
-        raise ValueError(f"unknown proof format {format!r}: use {', '.join(FORMATS)}")
+        raise InputError(f"unknown proof format {format!r}: use {', '.join(FORMATS)}")
     if format.endswith("-path") and len(indices) != 1:
-        raise ValueError(f"a {format} proof is of one leaf, not {len(indices)}")
+        raise InputError(f"a {format} proof is of one leaf, not {len(indices)}")
     return _LAYOUTS[format](indices, depth)
 
 

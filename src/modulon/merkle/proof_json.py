@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.errors import InputError, InputTypeError
 from modulon.hashes import digests
 from modulon.merkle.paths import MalformedProofError
 
@@ -37,7 +38,7 @@ def write(
 def read(text: str | bytes) -> tuple[int, Any, Any, Any, Any]:
     """The arguments of `write`, for `Proof` to check against each other."""
     if not isinstance(text, str | bytes | bytearray):
-        raise TypeError(f"a proof in JSON must be text or bytes, not {type(text).__name__}")
+        raise InputTypeError(f"a proof in JSON must be text or bytes, not {type(text).__name__}")
     if isinstance(text, str):
         text = text.removeprefix("\ufeff")
     # A list costs the parser twenty times its text. A proof has a few, and one for each leaf's row.
@@ -73,18 +74,18 @@ def read(text: str | bytes) -> tuple[int, Any, Any, Any, Any]:
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members := dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
+        raise InputError("a key is repeated")
     return members
 
 
 def _list(value: object) -> list[Any]:
     if not isinstance(value, list):
-        raise TypeError(f"{value!r:.40} is not a list")
+        raise InputTypeError(f"{value!r:.40} is not a list")
     return value
 
 
 def _integers(values: object) -> list[int]:
     for value in _list(values):
         if not (isinstance(value, str | int) and re.fullmatch(r"[0-9]{1,20}", str(value))):
-            raise ValueError(f"{value!r:.40} is not a whole number of at most 20 digits")
+            raise InputError(f"{value!r:.40} is not a whole number of at most 20 digits")
     return [int(value) for value in _list(values)]

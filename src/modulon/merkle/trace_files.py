@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon import tables
+from modulon.errors import InputError
 from modulon.field.goldilocks import P
 from modulon.files import FilePath
 from modulon.tables import Row
@@ -46,9 +47,9 @@ def _read_npy(path: FilePath) -> NDArray[Any]:
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     except Exception as error:  # NumPy's parser lets through whatever a damaged header raises
-        raise ValueError(f"{path} is not a whole .npy file of integers: {error}") from None
+        raise InputError(f"{path} is not a whole .npy file of integers: {error}") from None
     if table.dtype.kind not in "iu":
-        raise ValueError(
+        raise InputError(
             f"{path} has type {table.dtype}; field elements must be integers, such as uint64"
         )
     return table
@@ -58,9 +59,9 @@ def _read_text(path: FilePath) -> NDArray[np.uint64]:
     rows = (_trim(row) for row in tables.read_rows(path) if not row.cells[0].startswith("```"))
     header, first = _skip_headings(rows)
     if first is None:
-        raise ValueError(f"{path} holds no rows of numbers")
+        raise InputError(f"{path} holds no rows of numbers")
     if len(header) > len(first.cells):
-        raise ValueError(
+        raise InputError(
             f"{path}, line {first.line}: the column {header[-1][:60]!r} of the header has no value"
         )
     # A spreadsheet pads rows with empty cells, and may leave the first columns empty.
@@ -68,9 +69,9 @@ def _read_text(path: FilePath) -> NDArray[np.uint64]:
     width, words = len(first.cells) - margin, array("Q")
     for line, cells in chain([first], map(_split, rows)):
         if any(cells[:margin]):
-            raise ValueError(f"{path}, line {first.line}, column 1: the cell is empty")
+            raise InputError(f"{path}, line {first.line}, column 1: the cell is empty")
         if len(cells) - margin != width:
-            raise ValueError(
+            raise InputError(
                 f"{path}, line {line}: {len(cells)} cells, where line {first.line} "
                 f"has {len(first.cells)}"
             )
@@ -90,7 +91,7 @@ def _without_labels(table: NDArray[np.uint64], names: list[str], where: str) -> 
         and (count - 1).bit_count() == 1
         and table[0].tolist() == [*range(width)]
     ):
-        raise ValueError(
+        raise InputError(
             f"{where}: the number of rows is {count}; it must be a power of two. "
             "If this line only numbers the columns, remove it"
         )
@@ -99,7 +100,7 @@ def _without_labels(table: NDArray[np.uint64], names: list[str], where: str) -> 
     if unnamed_first and counts_rows:
         return table[:, 1:]
     if (unnamed_first and all(names[1:])) or (counts_rows and len(names) == width - 1 > 0):
-        raise ValueError(
+        raise InputError(
             f"{where}: the first column has no name, so it may be row labels: name it or remove it"
         )
     return table
@@ -142,7 +143,7 @@ def _elements(cells: list[str], where: str, margin: int) -> list[int]:
         try:
             values.append(_element(cell))
         except ValueError as error:
-            raise ValueError(f"{where}, column {column}: {cell[:60]!r} {error}") from None
+            raise InputError(f"{where}, column {column}: {cell[:60]!r} {error}") from None
     return values
 
 
@@ -150,11 +151,11 @@ def _element(cell: str) -> int:
     """Raises the end of a sentence that begins with the cell."""
     text = re.sub(r"""^'|^="(.*)"$""", r"\1", cell).removeprefix("+")  # spreadsheets' marks of text
     if not text:
-        raise ValueError("is empty")
+        raise InputError("is empty")
     if text[0] in "-\u2212":
-        raise ValueError("is negative; write p minus its size")
+        raise InputError("is negative; write p minus its size")
     if _AMBIGUOUS.fullmatch(text):
-        raise ValueError("may be in ones or in thousands; write it with digits alone")
+        raise InputError("may be in ones or in thousands; write it with digits alone")
     if _PLAIN.fullmatch(text):
         value = int(text, 16 if text[:2].lower() == "0x" else 10)
     elif _GROUPED.fullmatch(text):
@@ -162,18 +163,18 @@ def _element(cell: str) -> int:
     elif _DECIMAL.fullmatch(text):
         value = _from_float(Decimal(text.replace(",", ".")))
     else:
-        raise ValueError("is not a whole number")
+        raise InputError("is not a whole number")
     if value >= P:
-        raise ValueError(f"is not below p = {P}")
+        raise InputError(f"is not below p = {P}")
     return value
 
 
 def _from_float(number: Decimal) -> int:
     """Accept 5.0, but nothing whose last digits a double or a narrow column may have rounded."""
     if number >= 10**_SPREADSHEET_DIGITS or (number and int(number.as_tuple().exponent) > 0):
-        raise ValueError(f"is a rounded number, which has lost digits. {_KEEP_DIGITS}")
+        raise InputError(f"is a rounded number, which has lost digits. {_KEEP_DIGITS}")
     if number != int(number):
-        raise ValueError("is not a whole number")
+        raise InputError("is not a whole number")
     return int(number)
 
 
@@ -187,7 +188,7 @@ def _refuse_rounded(table: NDArray[np.uint64], path: FilePath) -> None:
             return
         example = next(iter(large[large % 10**8 > 0]), example)
     if example is not None:
-        raise ValueError(
+        raise InputError(
             f"{path} has lost digits: every large number, such as {example}, ends in zeros after "
             f"{_SPREADSHEET_DIGITS} digits, as from a spreadsheet. {_KEEP_DIGITS}, or in hex"
         )

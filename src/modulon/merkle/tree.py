@@ -12,6 +12,7 @@ from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray
 from modulon.device.streaming import map_rows
+from modulon.errors import InputError
 from modulon.hashes import engine
 from modulon.hashes.hasher import DeviceName, Hasher, read_rows, sponge_of
 from modulon.hashes.sponges import DIGEST, RATE, Sponge
@@ -99,7 +100,7 @@ class Tree:
             digests = read_rows(call, leaves, "leaves", DIGEST)
             shape = (DIGEST,) if paths.is_single(indices) else (len(numbers), DIGEST)
             if digests.shape != shape:
-                raise ValueError(f"leaves has shape {digests.shape}; it must be {shape}")
+                raise InputError(f"leaves has shape {digests.shape}; it must be {shape}")
             heap, changed = call.array(self._heap), numbers + np.uint64(len(self))
             copied = arrays.duplicate(arrays.move(digests.reshape(-1, DIGEST), call.home))
             replaced = [(changed, take_rows(heap, changed))]
@@ -124,7 +125,7 @@ class Tree:
 
     def _rows(self, indices: list[int], leaves: NDArray[np.uint64]) -> NDArray[np.uint64]:
         if self._read_rows is None:
-            raise ValueError("this tree was built from leaves: only one from commit has rows")
+            raise InputError("this tree was built from leaves: only one from commit has rows")
         return self._read_rows(indices, leaves)
 
 
@@ -142,9 +143,9 @@ def build(
         source = read_rows(call, leaves, "leaves", DIGEST, check=check, late=True)
         count = len(source)
         if source.ndim != 2:
-            raise ValueError(f"leaves has shape {source.shape}; it must be (n, 4)")
+            raise InputError(f"leaves has shape {source.shape}; it must be (n, 4)")
         if count < 2 or count & (count - 1):
-            raise ValueError(f"there are {count} leaves; a tree needs a power of two, at least 2")
+            raise InputError(f"there are {count} leaves; a tree needs a power of two, at least 2")
         heap = arrays.empty(call.home, (2 * count, DIGEST), np.uint64)
         arrays.assign(heap[count:], source)
         fill_nodes(call.device, sponge_of(hasher), heap)

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon import hashes
+from modulon.arguments import whole_number
 from modulon.device import arrays
 from modulon.device.arrays import Call
-from modulon.errors import VerificationError
+from modulon.errors import InputError, InputTypeError, VerificationError
 from modulon.hashes.hasher import DeviceName, Hasher, read_rows
 from modulon.hashes.sponges import DIGEST, RATE
 from modulon.merkle import leaves, paths
@@ -57,14 +58,14 @@ def verify_many(
     The error names a proof that fails.
     """
     hasher, depth = hashes.get(hasher), paths.read_depth(depth)
-    partitions = leaves.read_count(partitions, "partitions")
-    columns = None if columns is None else leaves.read_count(columns, "columns")
+    partitions = whole_number(partitions, "partitions", 1)
+    columns = None if columns is None else whole_number(columns, "columns", 1)
     if isinstance(roots, str):
         roots = hashes.from_hex(roots)
     with Call(roots, device) as call:
         trusted = arrays.move(read_rows(call, roots, "root", DIGEST), None)
     if len(indices) != len(proofs) or trusted.shape[:-1] not in ((), (len(proofs),)):
-        raise ValueError(
+        raise InputError(
             f"{len(proofs)} proofs do not match {len(indices)} entries of indices "
             f"and roots of shape {trusted.shape}"
         )
@@ -91,7 +92,7 @@ def _fail(
 
 def _opened_leaves(proof: Proof, indices: Any, depth: int) -> Matrix:
     if not isinstance(proof, Proof):
-        raise TypeError(
+        raise InputTypeError(
             f"a proof must be a Proof, not {type(proof).__name__}: "
             "read it with Proof.from_json or Proof.from_bytes"
         )

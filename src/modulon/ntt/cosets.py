@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from modulon.device import arrays
 from modulon.device.base import Device
 from modulon.device.gpu import Array
+from modulon.errors import InputError
 from modulon.ntt import engine, fields
 
 
@@ -56,7 +57,7 @@ class Cosets:
         wanted = np.asarray(indices, np.int64)
         total = self._size * self._blowup
         if (outside := wanted[(wanted < 0) | (wanted >= total)]).size:
-            raise ValueError(f"there is no row {outside[0]} in an extension of {total} rows")
+            raise InputError(f"there is no row {outside[0]} in an extension of {total} rows")
         places, cosets = np.divmod(wanted, self._blowup)
         found = np.empty((len(wanted), self._width), np.uint64)
         for k in np.unique(cosets).tolist():

@@ -1,11 +1,12 @@
 """The prime fields that transforms run over, and their roots of unity."""
 
-import operator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from modulon.arguments import whole_number
+from modulon.errors import InputError
 from modulon.field import goldilocks, modular
 
 GOLDILOCKS = goldilocks.P
@@ -38,9 +39,9 @@ class Field(NamedTuple):
     def require_size(self, size: int, what: str) -> None:
         """Refuse a number of points that has no root of unity."""
         if size < 1 or size & (size - 1):
-            raise ValueError(f"{what} is {size}; it must be a power of two")
+            raise InputError(f"{what} is {size}; it must be a power of two")
         if size > 1 << self.two_adicity:
-            raise ValueError(
+            raise InputError(
                 f"{what} is {size}; the largest transform modulo {self.p} "
                 f"has 2**{self.two_adicity} points"
             )
@@ -58,7 +59,7 @@ class Field(NamedTuple):
             return self.generator
         offset = integer(offset, "offset")
         if not 0 < offset < self.p:
-            raise ValueError(f"offset is {offset}; it must be at least 1 and below p = {self.p}")
+            raise InputError(f"offset is {offset}; it must be at least 1 and below p = {self.p}")
         return offset
 
 
@@ -66,22 +67,20 @@ def integer(value: Any, name: str) -> int:
     """An argument as a Python integer, short enough to print in an error."""
     if type(value) is int and -1 <= value < _WORD_LIMIT:
         return value
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
-    number = operator.index(value)
+    number = whole_number(value, name)
     if number.bit_length() > 512:
-        raise ValueError(f"{name} has {number.bit_length()} bits; it must fit in 64")
+        raise InputError(f"{name} has {number.bit_length()} bits; it must fit in 64")
     return number
 
 
 def get(modulus: int, convention: str = "winterfell") -> Field:
     """The field that a caller's `modulus` and `convention` name."""
     if not isinstance(convention, str) or convention not in _GOLDILOCKS_ROOTS:
-        raise ValueError(f"unknown convention {convention!r}: use {' or '.join(_GOLDILOCKS_ROOTS)}")
+        raise InputError(f"unknown convention {convention!r}: use {' or '.join(_GOLDILOCKS_ROOTS)}")
     modulus = integer(modulus, "modulus")
     field = find(modulus, convention)
     if field is None:
-        raise ValueError(
+        raise InputError(
             f"modulus is {modulus}; a transform needs Goldilocks or an odd prime below 2**31 "
             "(multiply takes any modulus)"
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.errors import InputError, InputTypeError
 from modulon.ntt.fields import integer
 
 # Asking a driver for its free memory takes longer than a small transform.
@@ -17,9 +18,9 @@ def axis_of(shape: tuple[int, ...], axis: int, name: str) -> int:
     """`axis` counted from the front."""
     axis = integer(axis, "axis")
     if not shape:
-        raise ValueError(f"{name} is a single number; it must be an array")
+        raise InputError(f"{name} is a single number; it must be an array")
     if not -len(shape) <= axis < len(shape):
-        raise ValueError(f"axis is {axis}, but {name} has shape {shape}")
+        raise InputError(f"axis is {axis}, but {name} has shape {shape}")
     return axis % len(shape)
 
 
@@ -39,7 +40,7 @@ def as_words(array: Array, axis: int, name: str) -> Any:
         if array.dtype.kind != "u":
             array = array.view(f"u{array.dtype.itemsize}")
     elif isinstance(array, DeviceArray):
-        raise TypeError(f"{name} has type {array.dtype}; on a GPU it must have 32 or 64 bits")
+        raise InputTypeError(f"{name} has type {array.dtype}; on a GPU it must have 32 or 64 bits")
     else:
         array = array.astype(f"u{max(array.dtype.itemsize, 4)}")
     return array.reshape(folded(array.shape, axis))

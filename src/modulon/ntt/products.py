@@ -9,6 +9,7 @@ from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Gpu
+from modulon.errors import InputError
 from modulon.field import elements
 from modulon.ntt import crt, engine, fields, operands, reference
 from modulon.ntt.fields import GOLDILOCKS, Field
@@ -46,7 +47,7 @@ def multiply(
     """
     modulus = fields.integer(modulus, "modulus")
     if not 2 <= modulus < 2**64:
-        raise ValueError(f"modulus is {modulus}; it must be from 2 to 2**64 - 1")
+        raise InputError(f"modulus is {modulus}; it must be from 2 to 2**64 - 1")
     with Call(f, device) as call:
         first = elements.integers(call, f, "f", modulus)
         second = first if g is f else elements.integers(call, g, "g", modulus)
@@ -54,7 +55,7 @@ def multiply(
         if first.ndim != second.ndim or second.shape != operands.with_length(
             first.shape, axis, second.shape[axis]
         ):
-            raise ValueError(
+            raise InputError(
                 f"f has shape {first.shape} and g has shape {second.shape}; "
                 f"they may differ only along axis {axis}"
             )

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from modulon.device import registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
+from modulon.errors import InputError
 
 Wanted: TypeAlias = str | Device | Sequence[str | Device] | None
 
@@ -20,7 +21,7 @@ def all_of(wanted: Wanted, *, worth_a_gpu: bool) -> list[Device]:
     if not isinstance(names, Sequence):
         return [registry.get(names)]
     if not names:
-        raise ValueError("the list of devices is empty")
+        raise InputError("the list of devices is empty")
     return [device for name in names for device in _named(name, worth_a_gpu)]
 
 

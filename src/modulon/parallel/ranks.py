@@ -16,14 +16,12 @@ from typing import Any, Self
 from modulon.device import cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.errors import DeviceError, VerificationError
+from modulon.errors import EXPECTED_ERRORS, DeviceError, InputError, InputTypeError
 from modulon.parallel import forks, messages, placement
 from modulon.parallel.crews import Seat, Threads, Worker
 from modulon.parallel.schedule import Hint, Results, in_order
 from modulon.parallel.team import Team, Value
 
-# Errors that keep their class on the way to other ranks. Any other arrives as a RuntimeError.
-_EXPECTED = (DeviceError, ValueError, TypeError, OSError, MemoryError, VerificationError)
 _LEAST_BATCH_SECONDS = 0.2
 _BATCHES_PER_SECOND = 1000  # among very many ranks, batches grow to keep to this
 # A CPU worker on rank 0 holds the GIL for milliseconds between any two calls of MPI. From this
@@ -38,7 +36,7 @@ class Ranks(Team):
         self, comm: Any, on_error: Callable[[BaseException], object] = lambda error: None
     ) -> None:
         if not (hasattr(comm, "Is_intra") and comm and comm.Is_intra()):
-            raise TypeError(f"comm must be an intracommunicator of mpi4py, not {comm!r}")
+            raise InputTypeError(f"comm must be an intracommunicator of mpi4py, not {comm!r}")
         self.leads = comm.rank == 0
         self._given, self._on_error = comm, on_error
         self._meeting: Any = None
@@ -83,7 +81,7 @@ class Ranks(Team):
         for rank, theirs in enumerate(found):
             if theirs != found[0]:
                 self._has_failed = True
-                raise ValueError(f"ranks 0 and {rank} were given different {what}")
+                raise InputError(f"ranks 0 and {rank} were given different {what}")
 
     def from_leader(self, value: Value) -> Value:
         leaders: Value = self._exchange(value if self.leads else None)[0]
@@ -139,8 +137,11 @@ class Ranks(Team):
 
 
 def _told(error: BaseException, rank: int) -> Exception:
-    """The error for the other ranks to raise, which is sure to survive pickling."""
-    for kind in _EXPECTED:
+    """The error for the other ranks to raise, which is sure to survive pickling.
+
+    An expected error keeps its class, and any other arrives as a RuntimeError.
+    """
+    for kind in (DeviceError, *EXPECTED_ERRORS):
         if isinstance(error, kind):
             return kind(f"rank {rank}: {error}")
     if not isinstance(error, Exception):

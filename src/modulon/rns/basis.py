@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from modulon.arguments import whole_number
 from modulon.device import arrays
 from modulon.rns import conversions, elementwise, gemm
 from modulon.rns import moduli as tables
@@ -14,7 +15,6 @@ from modulon.rns.conversions import Where
 from modulon.rns.crt import Estimate
 from modulon.rns.elementwise import Operation
 from modulon.rns.moduli import Moduli
-from modulon.rns.primes import whole_number
 
 
 class Basis:

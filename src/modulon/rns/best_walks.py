@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.arguments import whole_number
 from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
+from modulon.errors import InputError
 from modulon.parallel.crews import Worker
 from modulon.parallel.placement import Wanted
 from modulon.parallel.ranks import Ranks
@@ -19,7 +21,6 @@ from modulon.parallel.team import Team
 from modulon.rns import bytecode, limbs
 from modulon.rns.basis import Basis
 from modulon.rns.bytecode import Program
-from modulon.rns.primes import whole_number
 from modulon.rns.ranking import top_k
 from modulon.rns.walks import Walks, walk
 
@@ -105,7 +106,7 @@ def _scores(walks: Walks, score: Callable[[Walks], Any] | None) -> NDArray[np.fl
     alive = arrays.to_host(walks.alive)
     scores = np.asarray(arrays.to_host(score(walks) if score else walks.log_norms[1]))
     if scores.shape != alive.shape or scores.dtype.kind not in "fiu":
-        raise ValueError(
+        raise InputError(
             f"score must give a number for each of {len(alive)} walks, "
             f"not {scores.dtype} of shape {scores.shape}"
         )

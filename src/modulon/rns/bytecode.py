@@ -7,7 +7,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from modulon.rns.primes import whole_number
+from modulon.arguments import whole_number
+from modulon.errors import InputError, InputTypeError
 from modulon.rns.tree import ProductTree
 
 
@@ -58,7 +59,7 @@ class Instruction:
         for name in ("op", "dst", "a", "b"):
             object.__setattr__(self, name, whole_number(getattr(self, name), name, 0))
         if self.op >= len(OpCodes):
-            raise ValueError(f"unknown opcode {self.op}: opcodes run from 0 to {len(OpCodes) - 1}")
+            raise InputError(f"unknown opcode {self.op}: opcodes run from 0 to {len(OpCodes) - 1}")
         object.__setattr__(self, "op", OpCodes(self.op))
 
     def __str__(self) -> str:
@@ -106,21 +107,21 @@ class Program:
         for name, value in settled.items():
             object.__setattr__(self, name, value)
         if len(self.out_reg) != self.m**2:
-            raise ValueError(
+            raise InputError(
                 f"a {self.m} x {self.m} matrix needs {self.m**2} output registers, "
                 f"not {len(self.out_reg)}"
             )
         written: set[int] = set()
         for index, instruction in enumerate(self.instructions):
             if not isinstance(instruction, Instruction):
-                raise TypeError(f"instruction {index} is not an Instruction: {instruction!r}")
+                raise InputTypeError(f"instruction {index} is not an Instruction: {instruction!r}")
             if instruction.op != OpCodes.NOP:
                 if fault := self._fault(instruction, written):
-                    raise ValueError(f"instruction {index} ({instruction}) {fault}")
+                    raise InputError(f"instruction {index} ({instruction}) {fault}")
                 written.add(instruction.dst)
         for register in self.out_reg:
             if register not in written:
-                raise ValueError(f"output register r{register} was never set")
+                raise InputError(f"output register r{register} was never set")
 
     def _fault(self, instruction: Instruction, written: set[int]) -> str | None:
         op, a, b = instruction.op, instruction.a, instruction.b
@@ -140,7 +141,7 @@ def _constant_table(values: Any) -> Any:
     """A read-only table of at least one row: uint32 if everything fits, else Python integers."""
     table = np.array(values, dtype=object, ndmin=2)
     if table.ndim != 2 or len(table) == 0:
-        raise ValueError(f"const_values must be a list or a row per prime, not shape {table.shape}")
+        raise InputError(f"const_values must be a list or a row per prime, not shape {table.shape}")
     numbers = [whole_number(value, "a constant") for value in table.flat]
     dtype = np.uint32 if all(0 <= n < 2**32 for n in numbers) else object
     table = np.array(numbers, dtype=dtype).reshape(table.shape)
@@ -155,7 +156,7 @@ def constants(program: Program, primes: Sequence[int]) -> list[int]:
     differing = np.flatnonzero((table != table[0]).any(axis=0)).tolist()
     if differing:
         if len(table) != len(primes):
-            raise ValueError(
+            raise InputError(
                 f"const_values holds residues for {len(table)} primes, "
                 f"but the basis has {len(primes) or 'not been given'}"
             )

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from modulon.arguments import whole_number
 from modulon.device import registry
 from modulon.device.arrays import Call
+from modulon.errors import InputError
 from modulon.field.modular import is_prime
 from modulon.rns import ranking
 from modulon.rns.basis import Basis
@@ -14,7 +16,6 @@ from modulon.rns.bytecode import Program
 from modulon.rns.conversions import Where
 from modulon.rns.limbs import describe
 from modulon.rns.operands import ZeroInverseError
-from modulon.rns.primes import whole_number
 from modulon.rns.walks import walk
 
 HAS_NATIVE = isinstance(registry.survey("cpu"), list)
@@ -33,11 +34,11 @@ def _scalars(p: int, **residues: int) -> list[int]:
     """The residues and then the prime, checked, as Python integers."""
     p = whole_number(p, "p")
     if not _is_prime(p):
-        raise ValueError(f"modulus {describe(p)} is {'composite' if p > 1 else 'not a prime'}")
+        raise InputError(f"modulus {describe(p)} is {'composite' if p > 1 else 'not a prime'}")
     values = [whole_number(value, name) for name, value in residues.items()]
     for name, value in zip(residues, values, strict=True):
         if not 0 <= value < p:
-            raise ValueError(
+            raise InputError(
                 f"{name} is {describe(value)}, an unreduced residue: "
                 f"it must be at least 0 and below {describe(p)}"
             )

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from modulon.errors import InputError, InputTypeError
 from modulon.rns.bytecode import Instruction, OpCodes, Program
 from modulon.rns.primes import checked_count
 
@@ -25,18 +26,18 @@ def compile_matrix(matrix: Any, symbols: Sequence[Any], K: int = 1) -> Program:
     if isinstance(matrix, sympy.MatrixBase):
         matrix = matrix.tolist()
     if not isinstance(matrix, list | tuple) or not all(isinstance(r, list | tuple) for r in matrix):
-        raise TypeError(f"matrix must be a SymPy matrix or rows, not {type(matrix).__name__}")
+        raise InputTypeError(f"matrix must be a SymPy matrix or rows, not {type(matrix).__name__}")
     if not matrix or any(len(row) != len(matrix) for row in matrix):
         lengths = [len(row) for row in matrix]
-        raise ValueError(
+        raise InputError(
             f"matrix must be square, but its {len(matrix)} rows have {lengths} entries"
         )
     symbols = [symbols] if isinstance(symbols, sympy.Symbol) else list(symbols)
     for index, symbol in enumerate(symbols):
         if not isinstance(symbol, sympy.Symbol):
-            raise TypeError(f"symbols must be SymPy symbols, not {symbol!r}")
+            raise InputTypeError(f"symbols must be SymPy symbols, not {symbol!r}")
         if symbol in symbols[:index]:
-            raise ValueError(f"symbol {symbol} is repeated")
+            raise InputError(f"symbol {symbol} is repeated")
     entries = [_expression(entry) for row in matrix for entry in row]
 
     code = _Code()
@@ -59,7 +60,7 @@ def _expression(entry: Any) -> Any:
     except sympy.SympifyError:
         expression = None
     if not isinstance(expression, sympy.Expr):
-        raise TypeError(f"entries must be SymPy expressions or exact numbers, not {entry!r}")
+        raise InputTypeError(f"entries must be SymPy expressions or exact numbers, not {entry!r}")
     return expression
 
 
@@ -98,10 +99,10 @@ class _Code:
         if e.is_Mul or (e.is_Pow and e.exp.is_Integer):
             return self._quotient(e.args if e.is_Mul else [e])
         if e.is_Symbol:
-            raise ValueError(f"the matrix uses {e}, which is not among the symbols")
+            raise InputError(f"the matrix uses {e}, which is not among the symbols")
         if e.is_Float:
-            raise ValueError(f"{e} is a float: write it as a sympy.Rational")
-        raise ValueError(f"{e} is not a rational function with rational coefficients")
+            raise InputError(f"{e} is a float: write it as a sympy.Rational")
+        raise InputError(f"{e} is not a rational function with rational coefficients")
 
     def _quotient(self, factors: Sequence[Any]) -> int:
         above: list[int] = []

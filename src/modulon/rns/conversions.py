@@ -8,6 +8,7 @@ from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array
+from modulon.errors import InputError
 from modulon.rns import crt, elementwise, limbs, operands, pieces
 from modulon.rns.crt import Estimate
 from modulon.rns.moduli import Moduli
@@ -45,8 +46,8 @@ def _require_held(array: Array, moduli: Moduli, signed: bool) -> None:
         index, value = next((i, x) for i, x in enumerate(values.tolist()) if x not in span)
         where = limbs.element_name("integers", piece.start + index, array.shape)
         if value < 0 and not signed:
-            raise ValueError(f"{where} is negative, so it cannot be encoded with signed=False")
-        raise ValueError(
+            raise InputError(f"{where} is negative, so it cannot be encoded with signed=False")
+        raise InputError(
             f"{where} is {limbs.describe(value)}, which the basis cannot hold: its largest "
             f"{'signed' if signed else 'unsigned'} value is {limbs.describe(span[-1])}; "
             f"use Basis.for_bits({value.bit_length()})"
@@ -71,7 +72,7 @@ class _Reading:
         self.shape, *others = (array.shape[1:] for array in self.read.values())
         if others and others[0] != self.shape:
             shapes = " and ".join(f"{name} has shape {x.shape}" for name, x in self.read.items())
-            raise ValueError(f"{shapes}; they must be equal")
+            raise InputError(f"{shapes}; they must be equal")
         self.fault = pieces.zeros(call.device, 1)
 
     def tables(self, target: Array, check: bool) -> list[Array]:

@@ -10,6 +10,7 @@ from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
 from modulon.device.streaming import map_rows
+from modulon.errors import InputError
 from modulon.rns import arithmetic_gpu, operands, pieces, reference
 from modulon.rns.moduli import Moduli, Words
 
@@ -47,7 +48,7 @@ def apply(
 ) -> Any:
     """The operation on a caller's one or two arrays, which are given by name."""
     if moduli.has_two and operation in _MONTGOMERY:
-        raise ValueError("Montgomery form needs odd primes, and this basis has 2")
+        raise InputError("Montgomery form needs odd primes, and this basis has 2")
     if (result := _at_once(moduli, operation, given, out, device, exponent)) is not None:
         return result
     dtype = np.uint64 if operation in _REDUCTIONS else np.uint32
@@ -57,7 +58,7 @@ def apply(
         }
         shape, *others = (array.shape for array in read.values())
         if others and others[0] != shape:
-            raise ValueError(f"a has shape {shape} and b has shape {others[0]}; they must be equal")
+            raise InputError(f"a has shape {shape} and b has shape {others[0]}; they must be equal")
         target = operands.output(call, out, shape, np.uint32)
         job = _Job(call.device, moduli, operation, target.size // len(moduli), exponent)
         zero = operation == Operation.NEGATIVE_POWER

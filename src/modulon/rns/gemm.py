@@ -11,6 +11,7 @@ from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
 from modulon.device.streaming import is_ready, map_rows
+from modulon.errors import InputError
 from modulon.rns import arithmetic_gpu, elementwise, operands, pieces, reference
 from modulon.rns.moduli import Moduli
 
@@ -32,7 +33,7 @@ def matmul(
         }
         left, right = read["a"].shape, read["b"].shape
         if not _conform(left, right):
-            raise ValueError(
+            raise InputError(
                 f"cannot multiply shapes {left} and {right}: "
                 "they must be (K, ..., rows, inner) and (K, ..., inner, columns)"
             )

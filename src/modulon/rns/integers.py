@@ -12,6 +12,7 @@ from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Gpu
+from modulon.errors import InputError
 from modulon.rns import crt, gemm, limbs, moduli, pieces
 from modulon.rns.conversions import Where
 
@@ -47,12 +48,12 @@ def chain(factors: Iterable[Any], *, device: Where = None) -> Integers:
         device, factors = device or arrays.home_of(factors), arrays.to_host(factors)
     given = list(factors)
     if not given:
-        raise ValueError("a chain needs at least one factor")
+        raise InputError("a chain needs at least one factor")
     with Call(given[0], device) as call:
         level = [_read(call, factor, f"factors[{i}]") for i, factor in enumerate(given)]
         for i in range(len(level) - 1):
             if level[i].shape[-1] != level[i + 1].shape[-2]:
-                raise ValueError(
+                raise InputError(
                     f"cannot multiply factors {i} and {i + 1}, "
                     f"of shapes {level[i].shape} and {level[i + 1].shape}"
                 )
@@ -83,7 +84,7 @@ def _pair_up(device: Device, factors: list[Integers]) -> list[Integers]:
 def _read(call: Call, data: Any, name: str) -> Integers:
     array = limbs.read_integers(call, data, name)
     if array.ndim < 2:
-        raise ValueError(f"{name} has shape {array.shape}; it must be a matrix or a batch of them")
+        raise InputError(f"{name} has shape {array.shape}; it must be a matrix or a batch of them")
     return array if isinstance(array, np.ndarray) else arrays.move(array, None)
 
 
@@ -93,7 +94,7 @@ def _product(device: Device, a: Integers, b: Integers) -> Integers:
     except ValueError:
         batch = None
     if batch is None or a.shape[-1] != b.shape[-2]:
-        raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+        raise InputError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
     product = np.zeros((math.prod(batch), a.shape[-2], b.shape[-1]), object)
     if product.size and a.shape[-1]:
         left, right = (

@@ -11,6 +11,7 @@ from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray
+from modulon.errors import InputError, InputTypeError
 
 
 class Limbs(NamedTuple):
@@ -32,18 +33,18 @@ def read_integers(call: Call, data: Any, name: str) -> Array:
     if isinstance(data, np.ndarray | DeviceArray) or hasattr(data, "__dlpack__"):
         array = call.array(data)
     elif isinstance(data, str | bytes | bytearray):
-        raise TypeError(f"{name} must hold integers, not be {type(data).__name__}")
+        raise InputTypeError(f"{name} must hold integers, not be {type(data).__name__}")
     else:
         try:  # As objects: NumPy would turn a mix of small and large integers into floats.
             array = np.array(data.tolist() if hasattr(data, "tolist") else data, dtype=object)
         except ValueError:
-            raise ValueError(f"the rows of {name} differ in length") from None
+            raise InputError(f"the rows of {name} differ in length") from None
     if isinstance(array, np.ndarray) and array.dtype == object:
         return array if set(map(type, array.flat)) <= {int} else _as_ints(array, name)
     if array.dtype.kind not in "iu":
-        raise TypeError(f"{name} has type {array.dtype}; it must hold integers")
+        raise InputTypeError(f"{name} has type {array.dtype}; it must hold integers")
     if isinstance(array, DeviceArray) and array.dtype.itemsize < 4:
-        raise TypeError(f"{name} has type {array.dtype}; on a GPU it must have 32 or 64 bits")
+        raise InputTypeError(f"{name} has type {array.dtype}; on a GPU it must have 32 or 64 bits")
     return array
 
 
@@ -51,14 +52,14 @@ def _as_ints(items: NDArray[Any], name: str) -> NDArray[Any]:
     numbers = []
     for position, item in enumerate(items.flat):
         if isinstance(item, list | tuple) or np.ndim(item):
-            raise ValueError(f"the rows of {name} differ in length")
+            raise InputError(f"the rows of {name} differ in length")
         try:
             if isinstance(item, bool):
                 raise TypeError
             numbers.append(int(operator.index(item)))
         except TypeError:
             where = element_name(name, position, items.shape)
-            raise TypeError(f"{where} is a {type(item).__name__}, not an integer") from None
+            raise InputTypeError(f"{where} is a {type(item).__name__}, not an integer") from None
     return np.array(numbers, dtype=object).reshape(items.shape)
 
 

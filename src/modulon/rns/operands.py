@@ -8,6 +8,7 @@ from modulon.device import arrays, registry
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray
+from modulon.errors import InputError, InputTypeError
 from modulon.rns import limbs, pieces
 from modulon.rns.moduli import Moduli
 
@@ -37,7 +38,7 @@ def read_words(call: Call, data: Any, name: str, moduli: Moduli, dtype: type = n
     array = data if plain else limbs.read_integers(call, data, name)
     require_beside(call, array, name)
     if array.shape[:1] != (len(moduli),):
-        raise ValueError(
+        raise InputError(
             f"{name} has shape {array.shape}, but its first axis must match the basis, which has "
             f"{len(moduli)} primes: was it encoded in another basis?"
         )
@@ -47,19 +48,19 @@ def read_words(call: Call, data: Any, name: str, moduli: Moduli, dtype: type = n
     if isinstance(array, DeviceArray):
         # Read as unsigned, a negative int32 is above every prime, so the kernels refuse it.
         if array.dtype != np.int32 or wanted != np.uint32:
-            raise TypeError(f"{name} has type {array.dtype}; on a GPU it must be {wanted}")
+            raise InputTypeError(f"{name} has type {array.dtype}; on a GPU it must be {wanted}")
         return array.view(wanted)
     if array.size and not 0 <= int(array.min()) <= int(array.max()) <= np.iinfo(wanted).max:
         if wanted == np.uint32:
             refuse_unreduced(array, name, moduli)
-        raise ValueError(f"{name} must hold integers from 0 to 2**64 - 1")
+        raise InputError(f"{name} must hold integers from 0 to 2**64 - 1")
     return array.astype(wanted)
 
 
 def require_beside(call: Call, array: Array, name: str) -> None:
     home = arrays.home_of(array)
     if home is not call.home:
-        raise ValueError(
+        raise InputError(
             f"{name} is on {home or 'the host'}, but the first operand is on "
             f"{call.home or 'the host'}: move one with modulon.to_device"
         )
@@ -77,13 +78,13 @@ def refuse_unreduced(array: Array, name: str, moduli: Moduli, *, zero: bool = Fa
             value, p = int(words[index]), primes[index]
             if value == 0:
                 raise ZeroInverseError(f"{where} is zero, which has no inverse modulo {p}")
-            raise ValueError(
+            raise InputError(
                 f"{where} is {limbs.describe(value)}, an unreduced residue: "
                 f"it must be at least 0 and below its prime, {p}"
             )
 
 
-class ZeroInverseError(ValueError, ZeroDivisionError):
+class ZeroInverseError(InputError, ZeroDivisionError):
     """The inverse of zero was asked for."""
 
 
@@ -92,7 +93,7 @@ def report(fault: Array, operands: dict[str, Array], moduli: Moduli, *, zero: bo
     if arrays.move(fault, None)[0]:
         for name, array in operands.items():
             refuse_unreduced(array, name, moduli, zero=zero)
-        raise ValueError(f"{' or '.join(operands)} held an unreduced residue during the call")
+        raise InputError(f"{' or '.join(operands)} held an unreduced residue during the call")
 
 
 def output(call: Call, out: Any, shape: tuple[int, ...], dtype: type) -> Array:

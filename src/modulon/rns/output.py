@@ -14,6 +14,7 @@ import numpy as np
 
 from modulon import files
 from modulon.device import arrays
+from modulon.errors import InputError, InputTypeError
 from modulon.files import FilePath
 
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
@@ -53,7 +54,7 @@ def _require_header(path: FilePath, names: list[str]) -> None:
         except csv.Error:
             header = []
     if header != names:
-        raise ValueError(
+        raise InputError(
             f"cannot append to {path}: read as UTF-8 with commas, "
             f"it has the columns {str(header)[:200]}, not {names}"
         )
@@ -61,14 +62,14 @@ def _require_header(path: FilePath, names: list[str]) -> None:
 
 def _rows(columns: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
     if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns):
-        raise TypeError("columns must be a dict from names to values")
+        raise InputTypeError("columns must be a dict from names to values")
     values = {
         name: arrays.to_host(x) if arrays.home_of(x) or _is_tensor(x) else x
         for name, x in columns.items()
     }
     lengths = {name: len(x) for name, x in values.items() if _is_sequence(x)}
     if not values or len(set(lengths.values())) > 1:
-        raise ValueError(f"there must be columns, all of one length, but they have {lengths}")
+        raise InputError(f"there must be columns, all of one length, but they have {lengths}")
     return (
         tuple(x[i] if name in lengths else x for name, x in values.items())
         for i in range(max(lengths.values(), default=1))
@@ -97,7 +98,9 @@ def _json(value: Any) -> str:
     if value is None or isinstance(value, str | bool):
         return json.dumps(value)
     if not hasattr(value, "__index__"):
-        raise TypeError(f"cannot write a {type(value).__name__}: columns hold numbers and text")
+        raise InputTypeError(
+            f"cannot write a {type(value).__name__}: columns hold numbers and text"
+        )
     from flint import fmpz  # Unlike int, it prints at any length.
 
     return str(fmpz(int(value)))

@@ -2,13 +2,14 @@
 
 import functools
 import math
-import operator
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.arguments import whole_number
+from modulon.errors import InputError, InputTypeError
 from modulon.field.modular import MODULUS_LIMIT, is_prime
 from modulon.rns.limbs import describe
 
@@ -18,21 +19,10 @@ MAX_PRIMES = 1 << 22
 _SEGMENT = 1 << 20  # About 48,800 primes.
 
 
-def whole_number(value: object, name: str, least: int | None = None) -> int:
-    """`value` as a Python integer. Floats are refused even when they are whole."""
-    try:
-        number = operator.index(value)  # type: ignore[arg-type]
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {type(value).__name__}") from None
-    if least is not None and number < least:
-        raise ValueError(f"{name} must be at least {least}, not {number}")
-    return number
-
-
 def checked_count(count: int) -> int:
     count = whole_number(count, "the number of primes", 1)
     if count > MAX_PRIMES:
-        raise ValueError(f"a basis has at most {MAX_PRIMES:,} primes, not {describe(count)}")
+        raise InputError(f"a basis has at most {MAX_PRIMES:,} primes, not {describe(count)}")
     return count
 
 
@@ -88,7 +78,7 @@ def read(moduli: Iterable[int]) -> tuple[int, ...]:
     if isinstance(moduli, np.ndarray):
         moduli = moduli.tolist()
     if not isinstance(moduli, Iterable) or isinstance(moduli, str | bytes):
-        raise TypeError(
+        raise InputTypeError(
             f"primes must be a sequence of integers, not {type(moduli).__name__}; "
             "Basis.standard takes a number of primes"
         )
@@ -102,9 +92,9 @@ def verify(moduli: Sequence[int]) -> None:
     seen = set()
     for p in moduli:
         if p >= MODULUS_LIMIT:
-            raise ValueError(f"modulus {describe(p)} is too large: primes must be below 2**31")
+            raise InputError(f"modulus {describe(p)} is too large: primes must be below 2**31")
         if not is_prime(p):
-            raise ValueError(f"modulus {describe(p)} is {'composite' if p > 1 else 'not a prime'}")
+            raise InputError(f"modulus {describe(p)} is {'composite' if p > 1 else 'not a prime'}")
         if p in seen:
-            raise ValueError(f"modulus {p} is repeated: the primes of a basis must be distinct")
+            raise InputError(f"modulus {p} is repeated: the primes of a basis must be distinct")
         seen.add(p)

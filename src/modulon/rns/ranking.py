@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.arguments import whole_number
 from modulon.device.arrays import Call
 from modulon.device.base import record_kernel
 from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.errors import InputError, InputTypeError
 from modulon.rns import operands, pieces, ranking_gpu, reference
 from modulon.rns.conversions import Where
-from modulon.rns.primes import whole_number
 
 
 def top_k(
@@ -46,25 +47,25 @@ def top_k(
 def _read_scores(call: Call, data: Any) -> Array:
     scores = call.array(data)
     if scores.ndim != 1:
-        raise ValueError(f"scores has shape {scores.shape}; it must be a vector")
+        raise InputError(f"scores has shape {scores.shape}; it must be a vector")
     if scores.dtype in (np.float32, np.float64):
         return scores
     if isinstance(scores, np.ndarray) and np.can_cast(scores.dtype, np.float64):
         floats = scores.astype(np.float64)
         if scores.dtype.kind == "f" or np.abs(floats).max(initial=0) < 2**53:
             return floats
-    raise TypeError(f"scores has type {scores.dtype}; it must be float32 or float64")
+    raise InputTypeError(f"scores has type {scores.dtype}; it must be float32 or float64")
 
 
 def _read_alive(call: Call, data: Any, shape: tuple[int, ...]) -> Array:
     alive = call.array(data)
     operands.require_beside(call, alive, "alive")
     if alive.shape != shape:
-        raise ValueError(f"alive has shape {alive.shape}, but scores has shape {shape}")
+        raise InputError(f"alive has shape {alive.shape}, but scores has shape {shape}")
     if isinstance(alive, np.ndarray) and (alive.dtype.kind in "biu" or not alive.size):
         return alive.astype(bool, copy=False)
     if alive.dtype not in (np.bool_, np.uint8):
-        raise TypeError(f"alive has type {alive.dtype}; it must be bool or uint8")
+        raise InputTypeError(f"alive has type {alive.dtype}; it must be bool or uint8")
     return pieces.within_reach(alive, call.device)
 
 
@@ -89,7 +90,7 @@ def take(items: Any, indices: Any, name: str, count: int) -> Any:
         source, chosen = call.array(items), call.array(indices)
         operands.require_beside(call, source, name)
         if source.shape != (count,):
-            raise ValueError(f"{name} has shape {source.shape}; it must be ({count},)")
+            raise InputError(f"{name} has shape {source.shape}; it must be ({count},)")
         if isinstance(chosen, DeviceArray):
             assert isinstance(source, DeviceArray)
             return call.result(ranking_gpu.take(source, chosen))

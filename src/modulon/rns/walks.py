@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.arguments import whole_number
 from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
 from modulon.device.streaming import is_ready
+from modulon.errors import InputError, InputTypeError
 from modulon.rns import bytecode, limbs, machine, operands, pieces, reference
 from modulon.rns.basis import Basis
 from modulon.rns.bytecode import OpCodes, Program
 from modulon.rns.conversions import Where
 from modulon.rns.lowering import lower
 from modulon.rns.moduli import Moduli
-from modulon.rns.primes import whole_number
 
 MAX_BOUNDED_DEPTH = 1 << 22
 
@@ -56,7 +57,7 @@ class Walks:
         """P as Python integers, (B, m, m). An error unless the basis is proven to hold them."""
         bits = self._bound_bits()
         if self.basis.modulus <= 2 << bits:
-            raise ValueError(
+            raise InputError(
                 f"the entries may have {bits:,} bits, which this basis cannot hold: "
                 f"walk with Basis.for_bits({bits}), or with no basis"
             )
@@ -89,13 +90,13 @@ def walk(
     """
     depth = whole_number(depth, "depth", 0)
     if depth > machine.MAX_DEPTH:
-        raise ValueError(f"depth must be at most {machine.MAX_DEPTH:,}")
+        raise InputError(f"depth must be at most {machine.MAX_DEPTH:,}")
     depths = (depth // 2, depth) if snapshots is None else _read_snapshots(snapshots, depth)
     with Call(shifts, device) as call:
         starts = _read_points(call, program, shifts, "shifts")
         steps = arrays.move(limbs.read_integers(call, direction, "direction"), None)
         if steps.shape != (program.dim,):
-            raise ValueError(f"direction has shape {steps.shape}; it must be ({program.dim},)")
+            raise InputError(f"direction has shape {steps.shape}; it must be ({program.dim},)")
         heading, kept = steps.tolist(), arrays.duplicate(starts)
         given = None if basis is None else Basis(basis)
         bound = functools.cache(lambda: _bound_bits(program, given, kept, heading, depth))
@@ -108,10 +109,10 @@ def walk(
 
 def _read_snapshots(snapshots: Sequence[int], depth: int) -> tuple[int, int]:
     if np.ndim(snapshots) != 1 or len(snapshots) != 2:
-        raise ValueError(f"snapshots must be two depths, not {snapshots!r}")
+        raise InputError(f"snapshots must be two depths, not {snapshots!r}")
     first, second = (whole_number(t, "a snapshot's depth", 0) for t in snapshots)
     if max(first, second) > depth:
-        raise ValueError(
+        raise InputError(
             f"a snapshot at depth {max(first, second)} is past the walk's end, {depth}"
         )
     return first, second
@@ -119,12 +120,12 @@ def _read_snapshots(snapshots: Sequence[int], depth: int) -> tuple[int, int]:
 
 def _read_points(call: Call, program: Program, data: Any, name: str) -> Array:
     if not isinstance(program, Program):
-        raise TypeError(f"program must be an rns.Program, not {type(program).__name__}")
+        raise InputTypeError(f"program must be an rns.Program, not {type(program).__name__}")
     points = limbs.read_integers(call, data, name)
     if points.shape == (0,):
         points = points.reshape(0, program.dim)
     if points.ndim != 2 or points.shape[1] != program.dim:
-        raise ValueError(f"{name} has shape {points.shape}; it must be (B, {program.dim})")
+        raise InputError(f"{name} has shape {points.shape}; it must be (B, {program.dim})")
     return pieces.within_reach(points, call.device)
 
 
@@ -135,12 +136,12 @@ def _bound_bits(
     from flint import arb, arb_mat
 
     if any(i.op in (OpCodes.INV, OpCodes.MULINV) for i in program.instructions):
-        raise ValueError(
+        raise InputError(
             "the program divides, so its products need not be integers: "
             "walk it with a basis of your own, and read the residues"
         )
     if depth > MAX_BOUNDED_DEPTH:
-        raise ValueError(
+        raise InputError(
             f"the entries are bounded only up to depth {MAX_BOUNDED_DEPTH:,}: "
             "walk with a basis of your own, and read the residues"
         )

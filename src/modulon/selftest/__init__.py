@@ -9,6 +9,7 @@ from importlib import import_module
 
 from modulon.device import cpu, registry
 from modulon.device.base import Device
+from modulon.errors import InputError
 
 TOPICS = (
     "hashes",
@@ -42,7 +43,7 @@ def run(topics: Sequence[str], devices: Sequence[str] | None = None) -> Iterator
     """Run the topics' checks on each device, and on the CPU under each instruction set."""
     for topic in topics:
         if topic not in TOPICS:
-            raise ValueError(f"unknown topic {topic!r}: use {', '.join(TOPICS)}")
+            raise InputError(f"unknown topic {topic!r}: use {', '.join(TOPICS)}")
     for device in [registry.get(name) for name in devices] if devices else registry.devices():
         for isa in cpu.isa_caps() if device.kind == "cpu" else [None]:
             for topic in topics:

@@ -14,6 +14,7 @@ from modulon.cmf.expressions import quote
 from modulon.cmf.results import Status
 from modulon.cmf.sweep.records import Layout, is_own_header, read_records
 from modulon.cmf.sweep.rows import FORMAT, VERSION, Ranking, Row
+from modulon.errors import InputError
 from modulon.files import FilePath
 
 _MAX_TRAJECTORIES = 4000
@@ -65,11 +66,11 @@ def read_digest(path: FilePath, top: int) -> Digest:
         if is_own_header(record.data):
             found = record.data["format"], record.data.get("version")
             if found != (FORMAT, VERSION):
-                raise ValueError(
+                raise InputError(
                     f"{path} is {found[0]} version {found[1]}, not {FORMAT} version {VERSION}"
                 )
             if digest.header and digest.header.get("field") != record.data.get("field"):
-                raise ValueError(f"{path}, line {record.line}: a search of another field begins")
+                raise InputError(f"{path}, line {record.line}: a search of another field begins")
             digest.header = record.data
             continue
         try:
@@ -78,7 +79,7 @@ def read_digest(path: FilePath, top: int) -> Digest:
             digest.note(f"Line {record.line} of the results was passed over: {error}")
     if not (digest.statuses or digest.header):
         reason = "".join(f". {problem}" for problem in digest.problems[:1])
-        raise ValueError(f"{path} holds no rows of modulon delta or search{reason}")
+        raise InputError(f"{path} holds no rows of modulon delta or search{reason}")
     return digest
 
 
@@ -88,11 +89,11 @@ def _is_header(names: list[str]) -> bool:
 
 def _row(data: Any, line: int) -> Row:
     """The row with every column that the page uses, each of its proper type or None."""
-    if isinstance(data, ValueError):
+    if isinstance(data, InputError):
         raise data
     status = str(data.get("status")).lower() if isinstance(data, dict) else None
     if status not in get_args(Status):
-        raise ValueError("it has no status that modulon writes")
+        raise InputError("it has no status that modulon writes")
 
     def column(key: str, kind: Any) -> Any:
         return None if data.get(key) in (None, "") else kind(data[key])
@@ -108,14 +109,14 @@ def _row(data: Any, line: int) -> Row:
         "initial_values": column("initial_values", _matrix),
     }
     if row["status"] == "ok" and row["delta"] is None:
-        raise ValueError("its status is ok, but it has no delta")
+        raise InputError("its status is ok, but it has no delta")
     return row
 
 
 def _finite(given: Any) -> float:
     value = float(str(given).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     if not math.isfinite(value) or abs(value) > 1e100:
-        raise ValueError(f"{quote(str(given))} is out of range")
+        raise InputError(f"{quote(str(given))} is out of range")
     return value
 
 

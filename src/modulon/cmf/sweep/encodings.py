@@ -13,6 +13,7 @@ from typing import Any, get_args
 
 from modulon.cmf.results import Status
 from modulon.cmf.sweep.rows import FORMAT, VERSION, Row, position_text
+from modulon.errors import InputError
 from modulon.files import FilePath
 
 STATUSES = get_args(Status)
@@ -75,21 +76,21 @@ class Encoding(ABC):
     def read_counts(self, header: bytes) -> dict[str, int]:
         counts = self._counts(header.decode())
         if not isinstance(counts, dict) or any(type(n) is not int for n in counts.values()):
-            raise ValueError("its counts are not whole numbers")
+            raise InputError("its counts are not whole numbers")
         return counts
 
     def read_row(self, line: bytes) -> Row:
         row = self._row(line.decode())
         if not isinstance(row, dict) or tuple(row) != self.columns:
-            raise ValueError("it does not have the columns of this search")
+            raise InputError("it does not have the columns of this search")
         for (column, value), kind in zip(row.items(), self._types, strict=True):
             if value is not None and type(value) is not kind:
-                raise ValueError(f"its {column} is of the wrong type")
+                raise InputError(f"its {column} is of the wrong type")
         status, steps = row["status"], row.get("trajectory") or {}
         if status not in STATUSES or (status == "ok") == (row["delta"] is None):
-            raise ValueError("its status is unknown, or does not go with its delta")
+            raise InputError("its status is unknown, or does not go with its delta")
         if row["index"] is None or any(type(step) is not int for step in steps.values()):
-            raise ValueError("it does not say which walk it is")
+            raise InputError("it does not say which walk it is")
         return row
 
 
@@ -142,7 +143,7 @@ class Table(Encoding):
         try:
             [[*cells, _]] = csv.reader([line], delimiter=self._delimiter, strict=True)
         except csv.Error as error:
-            raise ValueError(str(error)) from None
+            raise InputError(str(error)) from None
         if len(cells) != len(self.columns):
             return None
         return dict(zip(self.columns, map(_value, self.columns, cells), strict=True))
@@ -152,7 +153,7 @@ def _parsed(text: str) -> Any:
     try:
         return json.loads(text)
     except (json.JSONDecodeError, RecursionError):
-        raise ValueError("it is not JSON") from None
+        raise InputError("it is not JSON") from None
 
 
 def _pairs(text: str) -> dict[str, str]:

@@ -14,6 +14,7 @@ from modulon.cmf.field import CMF, described, known, pfq
 from modulon.cmf.matrices import identity
 from modulon.cmf.sweep.keys import check_keys
 from modulon.cmf.sweep.records import Layout, Record, read_records
+from modulon.errors import InputError
 
 
 def field_of(given: Any, folder: Path) -> tuple[CMF, str]:
@@ -32,27 +33,27 @@ def field_of(given: Any, folder: Path) -> tuple[CMF, str]:
 
 def _read_field(path: Path, wanted: Any) -> tuple[CMF, str]:
     if path.suffix.lower() == ".toml":
-        raise ValueError(
+        raise InputError(
             f"{path} is not a field in JSON: run a search file with modulon search, "
             "or give its keys as keywords"
         )
     layout = Layout("a field in JSON", _is_field, lambda cells: False)
     records = {_name(record, path): record for record in read_records(path, layout)}
     if not records:
-        raise ValueError(f"{path} holds no field")
+        raise InputError(f"{path} holds no field")
     offered = quote(", ".join(records))
     if wanted is None and len(records) != 1:
-        raise ValueError(
+        raise InputError(
             f"{path} holds {len(records)} fields; choose one of {offered} with "
             'field = { file = "...", name = "..." }'
         )
     name = next(iter(records)) if wanted is None else str(wanted)
     if name not in records:
-        raise ValueError(f"{path} has no field named {quote(name)}; it has {offered}")
+        raise InputError(f"{path} has no field named {quote(name)}; it has {offered}")
     try:
         return _field(records[name].data), name
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{path}, line {records[name].line}: {error}") from None
+        raise InputError(f"{path}, line {records[name].line}: {error}") from None
 
 
 def _is_field(keys: list[str]) -> bool:
@@ -66,19 +67,19 @@ def _name(record: Record, path: Path) -> str:
 
 
 def _field(data: Any) -> CMF:
-    if isinstance(data, ValueError):
+    if isinstance(data, InputError):
         raise data
     if not isinstance(data, dict):
-        raise ValueError("a field is an object with the key matrices, or with p, q and z")
+        raise InputError("a field is an object with the key matrices, or with p, q and z")
     axes = data.get("axes")
     matrices = data.get("matrices", axes)
     if not isinstance(matrices, dict):
         if not {"p", "q"} <= data.keys():
-            raise ValueError("a field needs the key matrices, or the keys p, q and z")
+            raise InputError("a field needs the key matrices, or the keys p, q and z")
         return described({key: data[key] for key in ("p", "q", "z") if key in data})
     if isinstance(axes, list):  # it gives the order in which lists of coordinates are read
         if sorted(map(str, axes)) != sorted(matrices):
-            raise ValueError("its axes are not those for which it has matrices")
+            raise InputError("its axes are not those for which it has matrices")
         matrices = {axis: matrices[axis] for axis in axes}
     cells = [_cell(key) for m in matrices.values() if isinstance(m, dict) for key in m]
     size = 1 + max(map(max, cells), default=0)
@@ -106,7 +107,7 @@ def _same_pfq(field: CMF, data: dict[str, Any]) -> CMF | None:
 def _cell(key: str) -> tuple[int, int]:
     match = re.fullmatch(r"\(?\s*([0-9]{1,4})\s*,\s*([0-9]{1,4})\s*\)?", key)
     if not match or max(int(match[1]), int(match[2])) >= MAX_SIZE:
-        raise ValueError(f'an entry needs a key "row,column" below {MAX_SIZE}, not {quote(key)}')
+        raise InputError(f'an entry needs a key "row,column" below {MAX_SIZE}, not {quote(key)}')
     return int(match[1]), int(match[2])
 
 

@@ -11,6 +11,7 @@ from modulon.cmf.expressions import quote
 from modulon.cmf.pcf import PCF
 from modulon.cmf.sweep.records import Layout, Record, column_name, is_own_header, read_records
 from modulon.cmf.walks import checked_depth
+from modulon.errors import InputError
 from modulon.files import FilePath
 
 _HEADINGS = {
@@ -40,7 +41,7 @@ class Formula(NamedTuple):
             return None
         depth = rational.number(self.depth)
         if depth.q != 1:
-            raise ValueError(f"depth must be an integer, not {quote(self.depth)}")
+            raise InputError(f"depth must be an integer, not {quote(self.depth)}")
         return checked_depth(int(depth.p), least=1)
 
 
@@ -70,12 +71,12 @@ def _is_data(cells: list[str]) -> bool:
 
 def _formula(record: Record) -> Formula:
     data = record.data
-    if isinstance(data, ValueError):
+    if isinstance(data, InputError):
         raise data
     if isinstance(data, list) and 1 <= len(data) <= 3:
         data = dict(zip(("ab",) if len(data) == 1 else ("a", "b", "limit"), data, strict=False))
     if not isinstance(data, dict):
-        raise ValueError(f"expected a, b and perhaps a limit, not {quote(str(data))}")
+        raise InputError(f"expected a, b and perhaps a limit, not {quote(str(data))}")
     named = {column_name(key): value for key, value in data.items() if not _is_blank(value)}
     given = {
         role: next((named[heading] for heading in headings if heading in named), None)
@@ -103,5 +104,5 @@ def _split(both: Any) -> list[Any]:
     if isinstance(both, str) and (match := re.fullmatch(r"(?:PCF\s*)?[(\[](.*)[)\]]", both)):
         both = [term.strip(" '\"") for term in match[1].split(",")]
     if not isinstance(both, list) or len(both) != 2:
-        raise ValueError(f"expected a formula such as PCF(2, n**2), not {quote(str(both))}")
+        raise InputError(f"expected a formula such as PCF(2, n**2), not {quote(str(both))}")
     return both

@@ -7,7 +7,9 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from modulon.arguments import is_integer
 from modulon.cmf.expressions import quote
+from modulon.errors import InputError
 
 
 def check_keys(given: Iterable[Any], allowed: Sequence[str], place: str, noun: str = "key") -> None:
@@ -15,10 +17,10 @@ def check_keys(given: Iterable[Any], allowed: Sequence[str], place: str, noun: s
         if key not in allowed:
             close = difflib.get_close_matches(key.lower(), allowed, n=1, cutoff=0.7)
             advice = f"did you mean {close[0]}?" if close else f"use {', '.join(allowed)}"
-            raise ValueError(f"unknown {noun} {quote(key)} in {place}: {advice}")
+            raise InputError(f"unknown {noun} {quote(key)} in {place}: {advice}")
 
 
 def integer(value: Any, name: str, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise ValueError(f"{name} must be an integer from {least} up, not {quote(str(value))}")
+    if not is_integer(value) or value < least:
+        raise InputError(f"{name} must be an integer from {least} up, not {quote(str(value))}")
     return operator.index(value)

@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from modulon.errors import InputError
+
 _GRACE_SECONDS = 2.0  # the ranks of a job that was just killed may take a moment to die
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
@@ -32,7 +34,7 @@ class LockedFile:
         with self._naming_errors():
             while not self._open():
                 if time.monotonic() > deadline:
-                    raise ValueError(f"another process is writing {path}")
+                    raise InputError(f"another process is writing {path}")
                 time.sleep(0.05)
         with suppress(OSError):
             self._draft.unlink()  # left by a kill

@@ -21,6 +21,7 @@ from modulon.cmf.sweep.locked_file import LockedFile
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.rows import VERSION, Row
 from modulon.cmf.sweep.tally import Tally
+from modulon.errors import InputError
 
 _SAVE_SECONDS = 0.5
 _WORK_PER_SAVE = 20  # on a slow disk or with a long ranking, saving takes a twentieth of the time
@@ -67,7 +68,7 @@ def refuse_if_a_search(path: Path) -> None:
     if _can_resume(path) and path.exists():
         with files.reading(path) as earlier:
             if (stamp := read_stamp(earlier.readline(_HEADER_BYTES))) and stamp[1]:
-                raise ValueError(f"{path} holds the results of a search; name another output")
+                raise InputError(f"{path} holds the results of a search; name another output")
 
 
 def _ranked(tally: Tally, encoding: Encoding) -> bytes:
@@ -155,7 +156,7 @@ class Journal:
             problem = "was changed by another program"
         else:
             problem = "holds the results of a different search"
-        raise ValueError(f"{self._path} {problem}; {_WAY_OUT}")
+        raise InputError(f"{self._path} {problem}; {_WAY_OUT}")
 
     def _rows(self, lines: Iterator[bytes]) -> Iterator[Row]:
         """It ends at a torn last line, or at the zeros that a machine's crash leaves in a file."""
@@ -188,5 +189,5 @@ class Journal:
             tally.add(counts, rows, [])
             self._file.cut(self._n_sound_bytes)
 
-    def _damaged(self, line: int, problem: str) -> ValueError:
-        return ValueError(f"{self._path} cannot be resumed from line {line}: {problem}; {_WAY_OUT}")
+    def _damaged(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self._path} cannot be resumed from line {line}: {problem}; {_WAY_OUT}")

@@ -23,6 +23,7 @@ from modulon.cmf.sweep.sources import FamilySource, FieldSource, FormulaSource, 
 from modulon.cmf.sweep.spaces import Grid, Space
 from modulon.cmf.sweep.spool import Spool
 from modulon.cmf.walks import checked_depth
+from modulon.errors import InputError
 from modulon.files import FilePath
 
 DEFAULT_DEPTH = 1000
@@ -63,17 +64,17 @@ class Plan:
         screen = Screen.of(keys.get("filter"), depth)
         limit, target = (Limit.of(keys[k]) if k in keys else None for k in ("limit", "target"))
         if limit and target:
-            raise ValueError("give a limit or a target, not both")
+            raise InputError("give a limit or a target, not both")
         constants = keys.get("constants", relations.CONSTANTS)
         if not isinstance(constants, list | tuple):
-            raise ValueError('constants must be a list, such as ["pi", "zeta(3)"]')
+            raise InputError('constants must be a list, such as ["pi", "zeta(3)"]')
         named = tuple(map(Limit.of, constants))
 
         build = {"field": _field, "family": _family, "formulas": _formulas}[kind]
         source, space, subject = build(keys, limit, folder)
         space = sampled(space, keys)
         if space.count > MAX_WALKS:
-            raise ValueError("the search has more than 2^62 walks; draw some with the key sample")
+            raise InputError("the search has more than 2^62 walks; draw some with the key sample")
         return Plan(source, space, depth, top, screen, target, named, subject)
 
 
@@ -82,19 +83,19 @@ def read_search(path: FilePath) -> dict[str, Any]:
     try:
         return tomllib.loads("".join(pasted_lines(path)), parse_float=Decimal)
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path} is not a TOML file: {error}") from None
+        raise InputError(f"{path} is not a TOML file: {error}") from None
     except RecursionError:
-        raise ValueError(f"{path} is nested too deeply") from None
+        raise InputError(f"{path} is nested too deeply") from None
 
 
 def _kind(keys: Mapping[str, Any]) -> str:
     kinds = [kind for kind in _KEYS_BY_KIND if kind in keys]
     if len(kinds) != 1:
-        raise ValueError("a search needs exactly one of the keys field, family and formulas")
+        raise InputError("a search needs exactly one of the keys field, family and formulas")
     for kind, its_keys in _KEYS_BY_KIND.items():
         for key in its_keys:
             if key in keys and kind != kinds[0]:
-                raise ValueError(f"the key {key} goes with {kind}, not with {kinds[0]}")
+                raise InputError(f"the key {key} goes with {kind}, not with {kinds[0]}")
     return kinds[0]
 
 
@@ -104,24 +105,24 @@ _Parts = tuple[Source, Space, dict[str, Any]]
 def _field(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts:
     field, name = field_of(keys["field"], folder)
     if not isinstance(keys.get("parameters", {}), Mapping):
-        raise ValueError("parameters must be a table, such as { z = -1 }")
+        raise InputError("parameters must be a table, such as { z = -1 }")
     field = CMF(field, keys.get("parameters"))
     require_values(field)
     options = {key: keys[key] for key in _READING_KEYS if key in keys}
     reading = Reading.of(field.size, cast(ReadingOptions, options))
     if "target" in keys and "initial_values" in keys:
-        raise ValueError("give initial_values, or a target for which to find them, not both")
+        raise InputError("give initial_values, or a target for which to find them, not both")
 
     starts, trajectories = (Positions(key, field.axes, folder) for key in ("start", "trajectory"))
     given = [key for key in ("start", "trajectory", "pairs") if key in keys]
     if given == ["pairs"]:
         space = pairs_space(keys["pairs"], starts, trajectories)
         if not space.count:
-            raise ValueError("pairs is empty")
+            raise InputError("pairs is empty")
     elif given == ["start", "trajectory"]:
         space = Grid([starts.space(keys["start"]), trajectories.space(keys["trajectory"])])
     else:
-        raise ValueError("a search of a field needs both start and trajectory, or else pairs")
+        raise InputError("a search of a field needs both start and trajectory, or else pairs")
     subject = {"name": name, "field": description(field), "reading": reading.describe()}
     return FieldSource(field, reading, limit), space, subject
 
@@ -135,11 +136,11 @@ def _family(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Part
 def _formulas(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts:
     name, blind = keys["formulas"], keys.get("blind", False)
     if not isinstance(name, str | Path):
-        raise ValueError("formulas must be the name of a file")
+        raise InputError("formulas must be the name of a file")
     if not isinstance(blind, bool) or (blind and limit):
-        raise ValueError("blind must be true or false, and a blind search takes no limit")
+        raise InputError("blind must be true or false, and a blind search takes no limit")
     space = Spool(read_formulas(folder / name))
     if not space.count:
-        raise ValueError(f"{name} holds no formulas")
+        raise InputError(f"{name} holds no formulas")
     source = FormulaSource(limit, uses_own_limits=not blind, uses_own_depths="depth" not in keys)
     return source, space, {"name": Path(name).name}

@@ -18,6 +18,7 @@ from modulon.cmf.sweep.keys import check_keys, integer
 from modulon.cmf.sweep.records import Layout, Record, column_name, is_own_header, read_records
 from modulon.cmf.sweep.spaces import Grid, Progression, Sample, Space
 from modulon.cmf.sweep.spool import Spool
+from modulon.errors import InputError
 
 _OPTIONS = ("each", "file", "offset", "sample", "seed")
 
@@ -45,9 +46,9 @@ class Positions:
         elif isinstance(given, Iterable):
             space = self._list(iter(given))
         else:
-            raise ValueError(f"{self.key} must be a table of axes, a list or the name of a file")
+            raise InputError(f"{self.key} must be a table of axes, a list or the name of a file")
         if not space.count:
-            raise ValueError(f"{self.key} is empty")
+            raise InputError(f"{self.key} is empty")
         return space
 
     def point(self, given: Any) -> list[fmpq]:
@@ -66,14 +67,14 @@ class Positions:
         check_keys(given, (*self.axes, *_OPTIONS), self.key, noun)
         if "file" in options:
             if given or "each" in options:
-                raise ValueError(f"{self.key} takes a file or values for its axes, not both")
+                raise InputError(f"{self.key} takes a file or values for its axes, not both")
             offset = self.point(options["offset"]) if "offset" in options else None
             return sampled(self._file(options["file"], offset), options)
         if "offset" in options:
-            raise ValueError(f"offset in {self.key} goes with a file")
+            raise InputError(f"offset in {self.key} goes with a file")
         for axis in self.axes:
             if axis not in given and "each" not in options:
-                raise ValueError(f"{self.key} has no values for the {noun} {axis}")
+                raise InputError(f"{self.key} has no values for the {noun} {axis}")
         columns = [self._values(axis, given.get(axis, options.get("each"))) for axis in self.axes]
         return sampled(Grid(columns), options)
 
@@ -90,9 +91,9 @@ class Positions:
             for index in range(min(2, values.count)):
                 self._checked(values[index])
             if not values.count:
-                raise ValueError("there are no values")
+                raise InputError("there are no values")
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{self.key}.{axis}: {error}") from None
+            raise InputError(f"{self.key}.{axis}: {error}") from None
         return values
 
     def _list(self, given: Iterator[Any]) -> Space:
@@ -128,7 +129,7 @@ class Positions:
             tops = coordinates(self.axes, data["nums"], "list of nums")
             bottoms = coordinates(self.axes, data.get("dens", [1] * len(tops)), "list of dens")
             if not all(bottoms):
-                raise ValueError("a denominator is 0")
+                raise InputError("a denominator is 0")
             return [top / bottom for top, bottom in zip(tops, bottoms, strict=True)]
         named = {column_name(key): value for key, value in data.items()} | data
         spellings = [(axis, axis if axis in named else column_name(axis)) for axis in self.axes]
@@ -155,14 +156,14 @@ def pairs_space(given: Any, starts: Positions, trajectories: Positions) -> Space
         )
         return _file_space(starts.folder, given, layout, read)
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
-        raise ValueError("pairs must be a list of starts with trajectories, or the name of a file")
+        raise InputError("pairs must be a list of starts with trajectories, or the name of a file")
     return Spool(chain.from_iterable(map(read, given)))
 
 
 def sampled(space: Space, options: Mapping[str, Any]) -> Space:
     if options.get("sample") is None:
         if options.get("seed") is not None:
-            raise ValueError("seed goes with sample, the number of members to draw")
+            raise InputError("seed goes with sample, the number of members to draw")
         return space
     seed = integer(options.get("seed", 0), "seed", 0)
     return Sample(space, integer(options["sample"], "sample", 1), seed)
@@ -170,11 +171,11 @@ def sampled(space: Space, options: Mapping[str, Any]) -> Space:
 
 def _file_space(folder: Path, name: Any, layout: Layout, read: Callable[[Any], list[Any]]) -> Space:
     if not isinstance(name, str | Path):
-        raise ValueError(f"file must be the name of a file, not {quote(str(name))}")
+        raise InputError(f"file must be the name of a file, not {quote(str(name))}")
 
     def members(record: Record) -> list[Any]:
         try:
-            if isinstance(record.data, ValueError):
+            if isinstance(record.data, InputError):
                 raise record.data
             return [] if is_own_header(record.data) else read(record.data)
         except (TypeError, ValueError) as error:
@@ -186,16 +187,16 @@ def _file_space(folder: Path, name: Any, layout: Layout, read: Callable[[Any], l
 def _progression(given: Mapping[str, Any]) -> Progression:
     check_keys(given, ("from", "to", "step"), "a range")
     if "from" not in given or "to" not in given:
-        raise ValueError("a range needs both from and to")
+        raise InputError("a range needs both from and to")
     first, last, step = map(rational.number, (given["from"], given["to"], given.get("step", 1)))
     if not step or (last - first) / step < 0:
-        raise ValueError(f"steps of {step} do not lead from {first} to {last}")
+        raise InputError(f"steps of {step} do not lead from {first} to {last}")
     return Progression(first, step, int(((last - first) / step).floor()) + 1)
 
 
 def _two(data: Any) -> tuple[Any, Any]:
     if not isinstance(data, list | tuple) or len(data) != 2:
-        raise ValueError(f"expected a start and a trajectory, not {quote(str(data))}")
+        raise InputError(f"expected a start and a trajectory, not {quote(str(data))}")
     return data[0], data[1]
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from modulon import tables
 from modulon.cmf.expressions import quote
+from modulon.errors import InputError
 from modulon.files import FilePath
 
 _HEADER_ROWS = 200  # a header is looked for this far down
@@ -80,7 +81,7 @@ def _table(rows: Iterator[tables.Row], path: FilePath, layout: Layout) -> Iterat
         names = [column_name(cell) for cell in row.cells]
         if layout.is_header(names):
             if twice := [name for name in names if name and names.count(name) > 1]:
-                raise ValueError(
+                raise InputError(
                     f"{path}, line {row.line}: two columns are named {quote(twice[0])}"
                 )
             return _named_rows(chain(head[position + 1 :], rows), names)
@@ -88,7 +89,7 @@ def _table(rows: Iterator[tables.Row], path: FilePath, layout: Layout) -> Iterat
     if False in is_title:
         del head[: is_title.index(False)]
     if head and not layout.is_data(_cells(head[0])):
-        raise ValueError(
+        raise InputError(
             f"{path}, line {head[0].line}: expected {layout.description}, "
             f"not {quote(', '.join(head[0].cells))}"
         )
@@ -100,7 +101,7 @@ def _named_rows(rows: Iterator[tables.Row], names: list[str]) -> Iterator[Record
         cells = _cells(row)
         if len(cells) > len(names):
             problem = f"the row has {len(cells)} cells and the header has {len(names)}"
-            yield Record(row.line, ValueError(problem))
+            yield Record(row.line, InputError(problem))
         elif all(re.fullmatch(r"(:?-+:?)?", cell) for cell in cells):
             continue  # the rule under the header of a Markdown table
         elif [column_name(cell) for cell in row.cells] != names:  # files joined end to end
@@ -119,7 +120,7 @@ def _cells(row: tables.Row) -> list[str]:
 
 
 def _are_json_lines(first: str, second: str) -> bool:
-    if not isinstance(_decoded(first), ValueError):
+    if not isinstance(_decoded(first), InputError):
         return True
     is_damaged_record = first.startswith('{"') and not first.rstrip().endswith(("[", ","))
     return is_damaged_record and isinstance(_decoded(second), dict)
@@ -129,9 +130,9 @@ def _decoded(line: str) -> Any:
     try:
         return _DECODER.decode(line)
     except json.JSONDecodeError as error:
-        return ValueError(f"it is not JSON: {error.msg} at column {error.colno}")
+        return InputError(f"it is not JSON: {error.msg} at column {error.colno}")
     except RecursionError:
-        return ValueError("its JSON is nested too deeply")
+        return InputError("its JSON is nested too deeply")
 
 
 def _json_lines(lines: Iterator[str]) -> Iterator[Record]:
@@ -144,9 +145,9 @@ def _document(text: str, path: FilePath, layout: Layout) -> Iterator[Record]:
     try:
         whole = _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        raise ValueError(f"{path}, line {error.lineno}: it is not JSON: {error.msg}") from None
+        raise InputError(f"{path}, line {error.lineno}: it is not JSON: {error.msg}") from None
     except RecursionError:
-        raise ValueError(f"{path}: its JSON is nested too deeply") from None
+        raise InputError(f"{path}: its JSON is nested too deeply") from None
     start = _skip(text, 0)
     line = text.count("\n", 0, start) + 1
     values = whole.values() if isinstance(whole, dict) else whole

@@ -23,6 +23,7 @@ from modulon.cmf.walks import Walk, checked_depth
 from modulon.device import registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
+from modulon.errors import InputError
 
 if TYPE_CHECKING:
     from modulon.cmf.sweep.plan import Plan
@@ -53,14 +54,14 @@ class Screen:
             return None
         table = {} if given is True else given
         if not isinstance(table, Mapping):
-            raise ValueError("filter must be true, false, or a table of depth, tolerance and near")
+            raise InputError("filter must be true, false, or a table of depth, tolerance and near")
         check_keys(table, ("depth", "tolerance", "near"), "filter")
         tolerance, near = table.get("tolerance", 1e-6), table.get("near", [])
         if isinstance(tolerance, bool) or not hasattr(tolerance, "__float__"):
             tolerance = np.nan
         if not 1e-14 <= float(tolerance) <= 1:
             found = quote(str(table["tolerance"]))
-            raise ValueError(f"filter.tolerance must be a number from 1e-14 to 1, not {found}")
+            raise InputError(f"filter.tolerance must be a number from 1e-14 to 1, not {found}")
         targets = near if isinstance(near, list | tuple) else [near]
         return Screen(
             checked_depth(table.get("depth", depth), least=1),

@@ -22,6 +22,7 @@ from modulon.cmf.sweep.keys import check_keys
 from modulon.cmf.sweep.positions import BadRow
 from modulon.cmf.sweep.rows import Row
 from modulon.cmf.walks import Walk, pole
+from modulon.errors import InputError
 from modulon.parallel.cached import cached_property
 
 
@@ -100,7 +101,7 @@ class FormulaSource:
         labels["limit"] = limit.text if isinstance(limit, Limit) else limit
         try:
             if member.problem:
-                raise ValueError(member.problem)
+                raise InputError(member.problem)
             depth = member.own_depth() if self.uses_own_depths else None
         except ValueError as error:
             return Candidate(labels, WalkError("error", str(error)))
@@ -114,14 +115,14 @@ class FamilySource:
 
     def __init__(self, given: Any, limit: Limit | None) -> None:
         if not isinstance(given, Mapping):
-            raise ValueError('family must be a table such as { a = "c0 + c1*n", b = "n^2" }')
+            raise InputError('family must be a table such as { a = "c0 + c1*n", b = "n^2" }')
         check_keys(given, ("a", "b"), "family")
         if len(given) != 2:
-            raise ValueError("family needs both a and b")
+            raise InputError("family needs both a and b")
         names = expressions.names(given["a"]) | expressions.names(given["b"])
         self.names = tuple(sorted(names - {"n"}))
         if len(self.names) > rational.MAX_VARIABLES:
-            raise ValueError(f"a family may have at most {rational.MAX_VARIABLES} coefficients")
+            raise InputError(f"a family may have at most {rational.MAX_VARIABLES} coefficients")
         context = rational.ring(["n", *self.names])
         self.terms = [rational.function(given[term], context) for term in "ab"]
         self.limit = limit

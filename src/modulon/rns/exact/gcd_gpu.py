@@ -7,6 +7,7 @@ import numpy as np
 
 from modulon.device.gpu import DeviceArray, groups_for
 from modulon.device.program import Program, Target
+from modulon.errors import InputError
 from modulon.rns.crt_gpu import has_tensor_cores
 from modulon.rns.exact import memory
 from modulon.rns.exact.chain_gpu import LINK_DEFINES, TILE_WORDS, shared_bytes
@@ -66,7 +67,7 @@ def lowest_terms(integers: DeviceArray, on_tensor_cores: bool | None = None) -> 
     """
     gpu, count, n_words = integers.device, len(integers), integers.shape[-1]
     if 32 * n_words > MAX_BITS:
-        raise ValueError(f"a GPU reduces at most {MAX_BITS:,} bits, not {32 * n_words:,}")
+        raise InputError(f"a GPU reduces at most {MAX_BITS:,} bits, not {32 * n_words:,}")
     if on_tensor_cores is None:
         on_tensor_cores = has_tensor_cores(gpu.target) and n_words >= _MIN_TENSOR_WORDS
     results = gpu.empty((count, 2, n_words), np.uint32)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device.gpu import DeviceArray, Gpu
+from modulon.errors import InputError
 from modulon.rns.crt_gpu import has_tensor_cores
 from modulon.rns.exact import chain_gpu, links_gpu, memory, residues_gpu, survey_gpu
 from modulon.rns.exact.walks import MAX_INDEX, Walks
@@ -38,7 +39,7 @@ def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator
     Checks pass a `method`; steps that are too large for it still go by an earlier one.
     """
     if not 0 <= depth <= MAX_INDEX:
-        raise ValueError(f"depth must be from 0 to {MAX_INDEX:,}, not {depth}")
+        raise InputError(f"depth must be from 0 to {MAX_INDEX:,}, not {depth}")
     if not len(walks):
         return
     bits = survey_gpu.bound_bits(walks, depth)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from modulon.device.gpu import DeviceArray, groups_for
 from modulon.device.program import Program, Target
+from modulon.errors import InputError
 from modulon.rns import limbs
 from modulon.rns.exact import memory
 from modulon.rns.exact.walks import MAX_INDEX, Walks
@@ -64,7 +65,7 @@ def envelope(walks: Walks) -> Envelope:
     found = walks.gpu.download(_queue_envelope(walks.steps))
     last_start = int(walks.gpu.download(walks.starts).max())
     if last_start > MAX_INDEX:
-        raise ValueError(f"starts must be from 0 to {MAX_INDEX:,}")
+        raise InputError(f"starts must be from 0 to {MAX_INDEX:,}")
     bounds = limbs.to_ints(limbs.Limbs(np.ascontiguousarray(found[:, :-1]), signed=False))
     flags, length = found[:, -1].tolist(), walks.steps.shape[3]
     magnitudes, ones = [], []

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from modulon.device.gpu import DeviceArray, Gpu
+from modulon.errors import InputError, InputTypeError
 from modulon.rns import limbs
 
 MAX_INDEX = 2**31 - 1
@@ -39,9 +40,9 @@ class Walks:
             or not steps[1] == steps[2] == rows[2] == columns[1]
             or 0 in steps[1:] + rows[1:] + columns[1:]
         ):
-            raise ValueError(f"steps, starts, rows and columns of shapes {shapes} do not match")
+            raise InputError(f"steps, starts, rows and columns of shapes {shapes} do not match")
         if any(array.dtype != np.uint32 for array in self.arrays):
-            raise TypeError("the arrays of a batch of walks must hold uint32")
+            raise InputTypeError("the arrays of a batch of walks must hold uint32")
 
     @classmethod
     def of(cls, gpu: Gpu, steps: Any, starts: ArrayLike, rows: Any, columns: Any) -> "Walks":
@@ -50,7 +51,7 @@ class Walks:
             steps = _padded(steps)
         first = np.asarray(starts)
         if first.dtype.kind not in "iu" or (first < 0).any() or (first > MAX_INDEX).any():
-            raise ValueError(f"starts must be integers from 0 to {MAX_INDEX:,}")
+            raise InputError(f"starts must be integers from 0 to {MAX_INDEX:,}")
         steps, rows, columns = (_upload(gpu, array) for array in (steps, rows, columns))
         return cls(steps, gpu.upload(first.astype(np.uint32)), rows, columns)
 
