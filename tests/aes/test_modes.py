@@ -20,8 +20,6 @@ from hypothesis import strategies as st
 import modulon
 from modulon import aes
 from modulon.aes import cpu_engine, direct, gpu_engine, reference
-from modulon.aes.key import Key
-from modulon.device import registry
 from modulon.device.streaming import CHUNK_BYTES
 
 every_mode = pytest.mark.parametrize("mode", MODES)
@@ -155,7 +153,7 @@ def test_gcm_counter_wraps_in_32_bits(device, back, monkeypatch):
         check_against_openssl("GCM", key, noise(length), iv, device=device)
 
 
-def test_cached_gcm_counter_wraps_in_32_bits(design):
+def test_long_gcm_counter_wraps_in_32_bits(design):
     key = key_for("GCM")
     iv = iv_with_first_block(key, b"\xff" * 12 + (2**32 - 300).to_bytes(4))
     check_against_openssl("GCM", key, noise(20_000), iv, device=design)
@@ -225,25 +223,3 @@ def test_bad_padding_is_refused(ending):
     cipher = aes.ECB(bytes(16))
     with pytest.raises(ValueError, match="padding is not valid"):
         cipher.decrypt(cipher.encrypt(ending.rjust(16, b"\x11")), padding=True)
-
-
-def test_bitsliced_on_request(gpu):
-    key, iv, data = key_for("CTR"), iv_for("CTR"), noise(1000)
-    found = aes.CTR(key, bitsliced=True).encrypt(data, iv, device=gpu)
-    assert found == openssl("CTR", key, data, iv)[0]
-    assert "bitsliced" in modulon.last_kernel()
-    aes.CTR(key).encrypt(data, iv, device=gpu)
-    assert ("bitsliced" in modulon.last_kernel()) == (gpu != "cuda")
-
-
-@pytest.mark.parametrize("size", [16, 24, 32])
-def test_round_keys_without_the_extension(size, monkeypatch):
-    native = Key(noise(size))
-    monkeypatch.setattr(registry, "host", lambda: registry.get("python"))
-    for inverse in (False, True):
-        assert Key(noise(size)).round_keys(inverse).tolist() == native.round_keys(inverse).tolist()
-
-
-def test_gpu_gcm_without_the_extension(gpu, monkeypatch):
-    monkeypatch.setattr(registry, "host", lambda: registry.get("python"))
-    check_against_openssl("GCM", key_for("GCM"), noise(3000), iv_for("GCM"), device=gpu)

@@ -9,14 +9,17 @@ from modulon.device.base import Device
 
 
 class Cipher:
-    def __init__(self, key: Any, *, bitsliced: bool = False) -> None:
-        """Take a key of 16, 24 or 32 bytes. With `bitsliced`, GPU kernels use no lookup tables."""
+    def __init__(self, key: Any, *, bitsliced: bool = True) -> None:
+        """Take a key of 16, 24 or 32 bytes.
+
+        ``bitsliced=False`` asks for CUDA's faster kernels, whose table lookups depend on the key.
+        """
         self._key = Key(key)
         self._bitsliced = bitsliced
 
-    def _engine(self, device: Device) -> Engine:
+    def _engine(self, device: Device, secret_counters: bool = False) -> Engine:
         self._key.check()
-        return engine_for(self._key, device, self._bitsliced)
+        return engine_for(self._key, device, self._bitsliced, secret_counters)
 
     def wipe(self) -> None:
         """Zero the round keys now. The end of a ``with`` block, or of the object, does so too."""

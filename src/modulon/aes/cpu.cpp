@@ -40,7 +40,7 @@ void ecb(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, 
 // Items are the bytes of all rows. Each row starts `skip` bytes into its counter's keystream. With
 // no source, the target gets the keystream itself.
 void ctr(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, bool streaming,
-         u64 length, const u8* counters, u64 skip, bool narrow) {
+         u64 length, const u8* counters, u64 skip, bool narrow, bool secret_counters) {
     const Cipher<false> cipher(key->forward);
     if (!source) {
         memset(target + begin, 0, end - begin);
@@ -48,7 +48,8 @@ void ctr(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, 
     }
     for (u64 row = begin / length; begin < end; row++) {
         const u64 stop = min(end, (row + 1) * length);
-        const Span span = {source + begin, target + begin, stop - begin, streaming};
+        const Span span = {source + begin, target + begin, stop - begin, streaming,
+                           secret_counters};
         crypt_ctr(cipher, span, load<Block>(counters + 16 * row), skip + begin - row * length,
                   narrow);
         begin = stop;
@@ -118,11 +119,12 @@ Block gcm_row(const Cipher<false>& cipher, const HashKey& key, int action, Span 
 
 // A piece of each message: CTR from `counters`, and the GHASH of the ciphertext into `hashes`.
 void gcm_pieces(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source,
-                bool streaming, u64 length, const u8* counters, u8* hashes, int action) {
+                bool streaming, u64 length, const u8* counters, u8* hashes, int action,
+                bool secret_counters) {
     const Cipher<false> cipher(key->forward);
     for (u64 row = begin; row < end; row++) {
         const Span span = {source + row * length, target ? target + row * length : target, length,
-                           streaming};
+                           streaming, secret_counters};
         const Block counter = counters ? load<Block>(counters + 16 * row) : Block{};
         store(hashes + 16 * row,
               reverse_bytes(gcm_row(cipher, key->hash, action, span, counter, Block{})));
@@ -137,11 +139,12 @@ INLINE Block tag_of(const Cipher<false>& cipher, const HashKey& key, Block state
 // Whole messages, from associated data to tags. These rows may have gaps, such as a file's tags.
 void gcm(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, bool streaming,
          u64 length, u64 target_stride, u64 source_stride, const u8* j0s, const u8* aad,
-         u64 aad_length, u64 aad_stride, u8* tags, int action) {
+         u64 aad_length, u64 aad_stride, u8* tags, int action, bool secret_counters) {
     const Cipher<false> cipher(key->forward);
     for (u64 row = begin; row < end; row++) {
         const Span span = {source + row * source_stride,
-                           target ? target + row * target_stride : target, length, streaming};
+                           target ? target + row * target_stride : target, length, streaming,
+                           secret_counters};
         const Block j0 = load<Block>(j0s + 16 * row);
         Block state = ghash(key->hash, Block{}, aad + row * aad_stride, aad_length);
         state = gcm_row(cipher, key->hash, action, span, add_to_counter(j0, 1, true), state);

@@ -56,7 +56,7 @@ class CpuEngine(HostEngine):
         self, target: Bytes, source: Bytes | None, counters: Array, skip: int, narrow: bool
     ) -> None:
         data = self.key.schedule, target, source, target.size >= STREAMING_BYTES, target.shape[1]
-        stream = move(counters, None), skip, narrow
+        stream = move(counters, None), skip, narrow, self.secret_counters
         cpu.launch("aes.ctr", target.size, *data, *stream, grain=GRAIN_BYTES)
 
     def serial(self, target: Bytes, source: Bytes, ivs: Array, chain: Chain) -> None:
@@ -99,7 +99,7 @@ class CpuEngine(HostEngine):
         runs = []
         for result, rows, first_counters in jobs:
             hashes = np.empty((len(rows), BLOCK), np.uint8)
-            arguments = first_counters, hashes, int(action)
+            arguments = first_counters, hashes, int(action), self.secret_counters
             self._by_rows("aes.gcm_pieces", None if hashing else result, rows, *arguments)
             runs.append((hashes.reshape(len(source), -1), blocks_in(rows.shape[1])))
 
@@ -139,6 +139,7 @@ class CpuEngine(HostEngine):
             aad_length if aad_rows > 1 else 0,
             tags,
             int(action),
+            self.secret_counters,
             grain=_rows_per_grain(length + aad_length),
         )
         return tags
@@ -149,7 +150,8 @@ class CpuEngine(HostEngine):
 
     def hash_rows(self, source: Bytes) -> Bytes:
         hashes = np.empty((len(source), BLOCK), np.uint8)
-        self._by_rows("aes.gcm_pieces", None, source, None, hashes, int(Action.HASH), record=False)
+        arguments = None, hashes, int(Action.HASH), False
+        self._by_rows("aes.gcm_pieces", None, source, *arguments, record=False)
         return hashes
 
     def join(self, states: Bytes, hashes: Bytes, n_blocks: int) -> None:

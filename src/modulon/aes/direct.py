@@ -68,9 +68,8 @@ def ctr(key: Key, data: Any, iv: Any, out: Any, device: object) -> Any:
     target, size = _target(data, out, device)
     if not (size and _is_bytes(iv, BLOCK)):
         return None
-    cpu.launch(
-        "aes.ctr", size, key.schedule, target, data, False, size, iv, 0, False, grain=GRAIN_BYTES
-    )
+    data_and_stream = target, data, False, size, iv, 0, False, False
+    cpu.launch("aes.ctr", size, key.schedule, *data_and_stream, grain=GRAIN_BYTES)
     return _result(target, out)
 
 
@@ -138,5 +137,5 @@ def _gcm(
 ) -> bytearray:
     tag, j0 = bytearray(BLOCK), iv + FIRST_COUNT
     arguments = key.schedule, target, data, False, size, 0, 0, j0, aad, len(aad), 0, tag
-    cpu.launch("aes.gcm", 1, *arguments, int(action), grain=1)
+    cpu.launch("aes.gcm", 1, *arguments, int(action), False, grain=1)
     return tag

@@ -42,11 +42,16 @@ class Action(IntEnum):
 
 
 class Engine(ABC):
-    """One key on one device."""
+    """One key on one device.
 
-    def __init__(self, key: Key, device: Device) -> None:
+    With `secret_counters`, no address or branch may depend on a counter. GCM makes its counter by
+    hashing any IV that is not 12 bytes, and such a counter would give away the hash key.
+    """
+
+    def __init__(self, key: Key, device: Device, secret_counters: bool) -> None:
         self.key = key
         self.device = device
+        self.secret_counters = secret_counters
 
     @property
     @abstractmethod
@@ -122,8 +127,8 @@ def as_row(data: bytes) -> Bytes:
 
 def advance(counters: Bytes, n_blocks: int, narrow: bool) -> Bytes:
     """Rows of counter blocks, `n_blocks` later."""
-    if len(counters) == 1:
-        return as_row(add_to_counter(counters.tobytes(), n_blocks, 32 if narrow else 128))
+    if len(counters) == 1 and not narrow:  # GCM's may be secret, and Python's integers leak
+        return as_row(add_to_counter(counters.tobytes(), n_blocks))
     later = counters.copy()
     if narrow:
         later.view(">u4")[:, 3] += np.uint32(n_blocks % 2**32)

@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from modulon.aes.engine import (
     blocks_in,
 )
 from modulon.aes.gpu_engine import counters_after, tags_agree
-from modulon.aes.incremental import Incremental
+from modulon.aes.incremental import Engines, Incremental
 from modulon.aes.modes import DeviceName
 from modulon.aes.operands import Operands, host_bytes, is_list_of_messages
 from modulon.aes.reference import BLOCK, length_block
@@ -44,7 +45,7 @@ class GCM(Cipher):
     '58e2fccefa7e3061367f1d57a4e7455a'
     """
 
-    def __init__(self, key: Any, *, tag_size: int = BLOCK, bitsliced: bool = False) -> None:
+    def __init__(self, key: Any, *, tag_size: int = BLOCK, bitsliced: bool = True) -> None:
         """Tags have `tag_size` bytes, and a tag of any other size is refused."""
         if whole_number(tag_size, "tag_size", 0) not in TAG_SIZES:
             raise InputError(f"tag_size is {tag_size}; it must be 12 to 16, or else 8 or 4")
@@ -62,8 +63,7 @@ class GCM(Cipher):
             pairs = self._crypt_list(data, iv, None, aad, device)
             return [text for text, _ in pairs], [tag for _, tag in pairs]
         with Operands(data, out, device) as call:
-            engine = self._engine(call.device)
-            target, j0s, aad_rows = _prepare(call, engine, iv, aad)
+            engine, target, j0s, aad_rows = self._prepare(call, iv, aad)
             rows = call.rows(target), call.rows(call.source)
             tags = seal(engine, *rows, j0s, aad_rows)
             if self._tag_size < BLOCK:
@@ -94,8 +94,7 @@ class GCM(Cipher):
             lists.refuse_out(out)
             return self._crypt_list(data, iv, lists.one_each(tag, len(data), "tag"), aad, device)
         with Operands(data, out, device) as call:
-            engine = self._engine(call.device)
-            target, j0s, aad_rows = _prepare(call, engine, iv, aad)
+            engine, target, j0s, aad_rows = self._prepare(call, iv, aad)
             tags = arrays.duplicate(call.per_message(tag, "tag"))
             rows = call.rows(target), call.rows(call.source)
             unseal(engine, *rows, j0s, aad_rows, tags, self._tag_size, in_place=call.in_place)
@@ -113,6 +112,23 @@ class GCM(Cipher):
         Give the tag here, or to ``finalize``.
         """
         return _Decryptor(self, device, host_bytes(iv, "iv"), tag, host_bytes(aad, "aad"))
+
+    def _engines(self, iv_size: int) -> Engines:
+        return partial(self._engine, secret_counters=iv_size != USUAL_IV_BYTES)
+
+    def _prepare(self, call: Operands, iv: Any, aad: Any) -> tuple[Engine, Array, Array, Array]:
+        ivs = call.ivs(iv, size=None)
+        engine = self._engines(ivs.shape[1])(call.device)
+        aad_rows = call.per_message(aad, "aad", shared=True)
+        _check_lengths(call.length, aad_rows.shape[1])
+        if len(ivs) > 1 and ivs.shape[1] == USUAL_IV_BYTES and call.home is call.device:
+            j0s: Array = counters_after(arrays.move(ivs, call.device), 1, True)
+        else:
+            j0s = first_blocks(engine, arrays.move(ivs, None))
+        target = call.target(call.source.size)
+        if aad_rows.size and arrays.overlap(aad_rows, target):
+            aad_rows = arrays.duplicate(aad_rows)
+        return engine, target, j0s, aad_rows
 
     def _crypt_list(
         self,
@@ -158,20 +174,6 @@ class BadTagError(VerificationError):
 
     def __str__(self) -> str:
         return f"the tag of message {self.index} {self.reason}"
-
-
-def _prepare(call: Operands, engine: Engine, iv: Any, aad: Any) -> tuple[Array, Array, Array]:
-    ivs = call.ivs(iv, size=None)
-    aad_rows = call.per_message(aad, "aad", shared=True)
-    _check_lengths(call.length, aad_rows.shape[1])
-    if len(ivs) > 1 and ivs.shape[1] == USUAL_IV_BYTES and call.home is call.device:
-        j0s: Array = counters_after(arrays.move(ivs, call.device), 1, True)
-    else:
-        j0s = first_blocks(engine, arrays.move(ivs, None))
-    target = call.target(call.source.size)
-    if aad_rows.size and arrays.overlap(aad_rows, target):
-        aad_rows = arrays.duplicate(aad_rows)
-    return target, j0s, aad_rows
 
 
 def _check_lengths(length: int, aad_length: int) -> None:
@@ -283,7 +285,7 @@ def _compare(computed: Array, given: Array, tag_size: int) -> None:
 
 class _Encryptor(Incremental):
     def __init__(self, cipher: GCM, device: DeviceName, iv: bytes, aad: Any) -> None:
-        super().__init__(cipher._engine, device)
+        super().__init__(cipher._engines(len(iv)), device)
         with Operands(aad, None, self._device) as call:
             engine, self._aad_length = cipher._engine(call.device), call.source.size
             self._j0 = first_blocks(engine, as_row(iv))
@@ -336,7 +338,7 @@ class _Encryptor(Incremental):
 
 class _Decryptor(Incremental):
     def __init__(self, cipher: GCM, device: DeviceName, iv: bytes, tag: Any, aad: bytes) -> None:
-        super().__init__(cipher._engine, device)
+        super().__init__(cipher._engines(len(iv)), device)
         self._j0 = first_blocks(cipher._engine(self._device or registry.host()), as_row(iv))
         self._tag = None if tag is None else host_bytes(tag, "tag")
         self._aad, self._tag_size = aad, cipher._tag_size

@@ -26,8 +26,8 @@ from modulon.device.gpu import Array, DeviceArray, Gpu, groups_for
 
 # From here on, caching a counter's first two rounds repays building the cache.
 CACHING_BYTES = 4 << 20
-# Likewise for GHASH's table.
-HASH_TABLE_BYTES = 1 << 20
+# Likewise for GHASH's matrix, or its table.
+HASH_SETUP_BYTES = 1 << 20
 # The host finishes a GHASH once folding has left this little of it.
 HOST_HASH_BYTES = 32 << 10
 SCRATCH_BYTES = 64 << 20
@@ -59,8 +59,8 @@ def tags_agree(computed: DeviceArray, given: Array) -> bool:
 class GpuEngine(Engine):
     device: Gpu
 
-    def __init__(self, key: Key, gpu: Gpu, host: HostEngine, bitsliced: bool) -> None:
-        super().__init__(key, gpu)
+    def __init__(self, gpu: Gpu, host: HostEngine, bitsliced: bool) -> None:
+        super().__init__(host.key, gpu, host.secret_counters)
         self._host = host
         self._cuda = gpu.kind == "cuda"
         self._tables = 0 if bitsliced else kernels.table_count(gpu)
@@ -115,20 +115,18 @@ class GpuEngine(Engine):
         skip: int,
         narrow: bool,
     ) -> None:
-        if len(target) > 1 or target.size < CACHING_BYTES:
+        if len(target) > 1 or target.size < CACHING_BYTES or self.secret_counters:
             self._parallel("ctr", False, target, source, counters, skip=skip, narrow=narrow)
         else:
-            self.cached_ctr(target, source, arrays.move(counters, None), skip, narrow)
+            self.cached_ctr(target, source, arrays.move(counters, None), skip)
 
     def cached_ctr(
-        self,
-        target: DeviceArray,
-        source: DeviceArray | None,
-        counter: Bytes,
-        skip: int,
-        narrow: bool,
+        self, target: DeviceArray, source: DeviceArray | None, counter: Bytes, skip: int
     ) -> None:
-        """`ctr` for a lone message, by the kernel that caches the first two rounds."""
+        """`ctr` for a lone message, by the kernel that caches the first two rounds.
+
+        The counter must be public. GCM's then starts at 2, and never wraps in its last 32 bits.
+        """
         kernel, start = kernels.cached_counter(self._tables, self._cuda), 0
         while True:  # once for each value of the counter's first 96 bits
             block = counter.tobytes()
@@ -142,7 +140,7 @@ class GpuEngine(Engine):
             kernel.launch(self.device, tiles, *data, self.key.round_keys(False), layout)
             if (start := start + length) == target.size:
                 return
-            counter, skip = advance(counter, 2**32 - number, narrow), 0
+            counter, skip = advance(counter, 2**32 - number, False), 0
 
     def serial(self, target: DeviceArray, source: DeviceArray, ivs: Array, chain: Chain) -> None:
         rows, length = source.shape
@@ -303,20 +301,29 @@ class GpuEngine(Engine):
         gpu, longer = self.device, messages
         while True:
             rows, length = longer.shape
-            kernel = kernels.fold(self._tables > 0 and longer.size >= HASH_TABLE_BYTES)
-            wanted = max(kernel.capacity(gpu) // rows // _LINE_BLOCKS, 1) * _LINE_BLOCKS
+            kernel, lanes_per_warp = self._fold_for(longer.size)
+            capacity = kernel.resident_warps(gpu) * lanes_per_warp
+            wanted = max(capacity // rows // _LINE_BLOCKS, 1) * _LINE_BLOCKS
             lanes = max(min(wanted, blocks_in(length) // _FOLD_STEPS), 1)
             if longer.size <= enough * _LAST_FOLD_STEPS:
                 lanes = max(min(lanes, enough // (rows * BLOCK)), 1)
             shorter = gpu.empty((rows, lanes * BLOCK), np.uint8)
             with self._power(lanes) as power:
                 arguments = shorter, longer, rows, length, lanes, power
-                kernel.launch(gpu, groups_for(rows * lanes, WARP), *arguments, record=record)
+                warps = groups_for(rows * lanes, lanes_per_warp)
+                kernel.launch(gpu, warps, *arguments, record=record)
             if longer is not messages:
                 gpu.clear(longer)
             if lanes == 1 or shorter.size <= enough:
                 return shorter
             longer = shorter
+
+    def _fold_for(self, size: int) -> kernels.Fold:
+        if size < HASH_SETUP_BYTES:
+            return kernels.fold(False)
+        if kernels.has_binary_tensor_cores(self.device.target):
+            return kernels.tensor_fold(self._cuda)
+        return kernels.fold(self._tables > 0)
 
     def integers(self, target: DeviceArray, counter: Bytes, modulus: int) -> None:
         step = SCRATCH_BYTES // BLOCK

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
@@ -44,6 +45,10 @@ HYBRID = Group(12, 4, resident=1)
 SERIAL_TABLES = Group(32, 0, resident=1)
 _HASH_BY_TABLE = "ghash.table", Group(32, 0, resident=1), _HASH_TABLE_WORDS
 _HASH_BY_PRODUCTS = "ghash.products", Group(0, 4, resident=8), 0
+_TENSOR_HASH = Group(0, 16, resident=1)
+_TENSOR_HASH_TWIN = Group(0, 1, resident=1)
+_ROUND_BLOCKS = 4  # each takes 16 registers of a thread, and 1,024 words of shared memory
+AHEAD = 0
 
 
 def table_count(gpu: Gpu) -> int:
@@ -52,6 +57,11 @@ def table_count(gpu: Gpu) -> int:
     They are free of conflicts given 32 banks that serve warps of 32, which only CUDA promises.
     """
     return _tables_in(gpu.max_shared_bytes) if gpu.kind == "cuda" else 0
+
+
+def has_binary_tensor_cores(target: Target) -> bool:
+    """Whether the card multiplies matrices of bits, with AND, in one instruction."""
+    return 80 <= target.capability < 100
 
 
 @cache
@@ -73,9 +83,9 @@ class Kernel:
         self.program = Program(f"aes/{file}", {**sizes, "SHARED_WORDS": shared_words, **defines})
         self.program.label = f"aes.{label}"
 
-    def capacity(self, gpu: Gpu) -> int:
-        """The threads that run at once."""
-        return gpu.multiprocessors * self.group.resident * self.group.threads
+    def resident_warps(self, gpu: Gpu) -> int:
+        """The warps that run at once."""
+        return gpu.multiprocessors * self.group.resident * self.group.threads // WARP
 
     def launch(self, gpu: Gpu, warps: int, *arguments: object, record: bool = True) -> None:
         """Run on work that could keep `warps` warps busy."""
@@ -117,10 +127,25 @@ def serial(tables: int) -> Kernel:
     return _cipher_kernel(*options, BLOCKS=blocks)
 
 
+class Fold(NamedTuple):
+    """A kernel that shortens messages and keeps their GHASH."""
+
+    kernel: Kernel
+    lanes_per_warp: int
+
+
 @cache
-def fold(by_table: bool) -> Kernel:
+def fold(by_table: bool) -> Fold:
     options = _HASH_BY_TABLE if by_table else _HASH_BY_PRODUCTS
-    return Kernel("ghash.cu", "fold", *options, HASH_TABLE=by_table)
+    return Fold(Kernel("ghash.cu", "fold", *options, HASH_TABLE=by_table), WARP)
+
+
+@cache
+def tensor_fold(cuda: bool) -> Fold:
+    options = "ghash.tensor", _TENSOR_HASH if cuda else _TENSOR_HASH_TWIN, 1024 * _ROUND_BLOCKS
+    return Fold(
+        Kernel("ghash_tensor.cu", "fold", *options, ROUND_BLOCKS=_ROUND_BLOCKS, AHEAD=AHEAD), 16
+    )
 
 
 @cache
@@ -136,9 +161,13 @@ def run_helper(name: str, count: int, target: DeviceArray, *arguments: object) -
 
 def programs(target: Target) -> list[Program]:
     shared_bytes = 64 << 10 if target.capability < 80 else 227 << 10
-    kernels, cuda = [fold(False)], target.backend == "cuda"
+    kernels, cuda = [fold(False).kernel], target.backend == "cuda"
+    if cuda:
+        kernels.append(
+            (tensor_fold(True) if has_binary_tensor_cores(target) else fold(True)).kernel
+        )
     for tables in (0, _tables_in(shared_bytes)) if cuda else (0,):
         kernels += [parallel(mode, False, tables, cuda) for mode in ("ecb", "ctr", "cfb", "xts")]
         kernels += [parallel(mode, True, tables, cuda) for mode in ("ecb", "cbc", "xts")]
-        kernels += [cached_counter(tables, cuda), serial(tables), *([fold(True)] if tables else [])]
+        kernels += [cached_counter(tables, cuda), serial(tables)]
     return [_HELPERS, *(kernel.program for kernel in kernels)]

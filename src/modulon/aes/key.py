@@ -37,17 +37,10 @@ class Key:
         if self.size not in KEY_SIZES:
             raise InputError(f"the key has {self.size} bytes; AES takes 16, 24 or 32")
         self._schedule = np.zeros(_SCHEDULE_BYTES, np.uint8)
-        if registry.host().kind == "cpu":
+        if isinstance(registry.survey("cpu"), list):
             cpu.launch("aes.set_key", 1, self._schedule, secret, self.size, grain=1, record=False)
-        else:
-            self._expand_in_python(bytes(secret))
-
-    def _expand_in_python(self, key: bytes) -> None:
-        forward = reference.expand_key(key)
-        mixed = [reference.mix_columns(k, reference.INVERSE_MIX) for k in forward[-2:0:-1]]
-        for inverse, keys in ((False, forward), (True, [forward[-1], *mixed, forward[0]])):
-            words = b"".join(keys).ljust(_ROUND_KEYS_BYTES - 4, b"\0")
-            self.round_keys(inverse)[:] = list(words + (len(keys) - 1).to_bytes(4, "little"))
+        else:  # without the extension only the reference can run, and it needs the key alone
+            self._schedule[: self.size] = secret
 
     @property
     def schedule(self) -> NDArray[np.uint8]:

@@ -39,7 +39,7 @@ class Keystream(Cipher):
     [180, 352, 472]
     """
 
-    def __init__(self, key: Any, iv: Any = _ZERO_BLOCK, *, bitsliced: bool = False) -> None:
+    def __init__(self, key: Any, iv: Any = _ZERO_BLOCK, *, bitsliced: bool = True) -> None:
         super().__init__(key, bitsliced=bitsliced)
         self._counter = as_row(host_bytes(iv, "iv"))
         if self._counter.size != BLOCK:

@@ -16,10 +16,11 @@ struct Span {
     const u8* source;
     u8* target;
     u64 length;
-    bool streaming;  // the job is far larger than the cache
+    bool streaming;               // the job is far larger than the cache
+    bool secret_counter = false;  // no branch may depend on its counter
 
     INLINE Span part(u64 start, u64 n_bytes) const {
-        return {source + start, target + start, n_bytes, streaming};
+        return {source + start, target + start, n_bytes, streaming, secret_counter};
     }
     INLINE Span from(u64 start) const { return part(start, length - start); }
 };
@@ -89,7 +90,7 @@ INLINE Block add_to_counter(Block counter, u64 amount, bool narrow) {
 // Successive counter blocks, which wrap in their last 32 bits.
 class Counters {
   public:
-    INLINE explicit Counters(Block first) {
+    INLINE Counters(Block first, bool secret) : shortcut_below(secret ? 0 : 257 - STEP_BLOCKS) {
         const Block number = reverse_bytes(first);
         numbers = (LaneWords)broadcast(number);
         UNROLL
@@ -99,7 +100,7 @@ class Counters {
 
     INLINE void next(Step& blocks) {
         // Unless the last byte carries, the sums can be taken in big-endian order.
-        if (__builtin_expect(last_byte <= 256 - STEP_BLOCKS, true)) {
+        if (__builtin_expect(last_byte < shortcut_below, true)) {
             const Lanes first = reverse_bytes((Lanes)numbers);
             UNROLL
             for (u64 i = 0; i < IN_FLIGHT; i++)
@@ -116,6 +117,7 @@ class Counters {
   private:
     LaneWords numbers;
     u8 last_byte;
+    const u8 shortcut_below;  // 0 for a secret counter, which then always takes the same branch
 
     static INLINE LaneWords steps(u64 amount) { return (LaneWords)broadcast(Block{amount, 0}); }
 };
@@ -126,7 +128,7 @@ INLINE void xor_source(Step& state, const u8* source) {
 }
 
 void crypt_narrow_ctr(const Cipher<false>& cipher, Span span, Block first) {
-    Counters counters(first);
+    Counters counters(first, span.secret_counter);
     all_steps(span, [&](const u8* source, Step& state) INLINED {
         counters.next(state);
         crypt(cipher, state);
@@ -139,7 +141,9 @@ void crypt_ctr(const Cipher<false>& cipher, Span span, Block first, u64 offset, 
     while (span.length) {
         const Block counter = add_to_counter(first, offset / 16, narrow);
         const u64 skip = offset % 16, until_carry = (u64{1} << 32) - u32(reverse_bytes(counter)[0]);
-        const u64 length = min(span.length, skip ? 16 - skip : 16 * until_carry);
+        const u64 length = min(span.length, skip     ? 16 - skip
+                                            : narrow ? span.length
+                                                     : 16 * until_carry);
         if (skip) {
             const Block stream = crypt_block(cipher, counter);
             for (u64 i = 0; i < length; i++)
@@ -156,7 +160,7 @@ void crypt_ctr(const Cipher<false>& cipher, Span span, Block first, u64 offset, 
 template <bool DECRYPT>
 Block crypt_gcm(const Cipher<false>& cipher, const HashKey& key, Span span, Block first,
                 Block state) {
-    Counters counters(first);
+    Counters counters(first, span.secret_counter);
     // While a step is encrypted, `hashed` is absorbed; the vector that needs `state` goes last.
     const auto step = [&](const u8* source, Step& blocks, const u8* hashed) INLINED {
         HashStep hash(key, state);

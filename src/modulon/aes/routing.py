@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from modulon.aes.cpu_engine import CpuEngine
-from modulon.aes.engine import Absorb, Action, Bytes, Chain, Engine, HostEngine, advance
+from modulon.aes.engine import Absorb, Action, Bytes, Chain, Engine, advance
 from modulon.aes.gpu_engine import GpuEngine, counters_after
 from modulon.aes.key import Key
 from modulon.aes.python_engine import PythonEngine
@@ -19,14 +19,11 @@ Work = Callable[[Any, Any, slice, int], None]
 """Takes target rows, source rows, which messages they are, and the byte at which they begin."""
 
 
-def engine_for(key: Key, device: Device, bitsliced: bool) -> Engine:
+def engine_for(key: Key, device: Device, bitsliced: bool, secret_counters: bool = False) -> Engine:
     if isinstance(device, Gpu):
-        return GpuEngine(key, device, _host_engine(key, registry.host()), bitsliced)
-    return _host_engine(key, device)
-
-
-def _host_engine(key: Key, device: Device) -> HostEngine:
-    return CpuEngine(key, device) if device.kind == "cpu" else PythonEngine(key, device)
+        return GpuEngine(device, CpuEngine(key, registry.host(), secret_counters), bitsliced)
+    kind = CpuEngine if device.kind == "cpu" else PythonEngine
+    return kind(key, device, secret_counters)
 
 
 def _stays(device: Device, target: Array, source: Array) -> bool:

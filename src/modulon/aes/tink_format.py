@@ -49,7 +49,7 @@ class FileCipher:
         self.parameters = key
         self.gpu = device if isinstance(device, Gpu) else None
         self._key = Key(hkdf(key.hash_name, key.material, salt, aad, key.derived_size))
-        self._engine = engine_for(self._key, device, bitsliced=False)
+        self._engine = engine_for(self._key, device, bitsliced=True)
 
     def __enter__(self) -> Self:
         return self

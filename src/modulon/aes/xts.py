@@ -29,7 +29,7 @@ class XTS(Cipher):
     from `iv`, of which the last may be shorter. Nothing is authenticated.
     """
 
-    def __init__(self, key: Any, *, bitsliced: bool = False) -> None:
+    def __init__(self, key: Any, *, bitsliced: bool = True) -> None:
         secret = secret_bytes(key)
         if len(secret) not in (32, 64):
             raise InputError(f"the key has {len(secret)} bytes; XTS takes 32 or 64")

@@ -7,12 +7,14 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from modulon import aes
+from modulon.aes import kernels_gpu
 from modulon.bench import aes_files
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.device import cpu
@@ -26,8 +28,13 @@ SECTOR_BYTES = 4096
 BITS = (128, 256)
 # In GB/s on an H100 or H200, for AES-128 and AES-256.
 GPU_TARGETS = {
+    "CTR": (580, 400),
+    "GCM encrypt": (400, 310),
+    "GCM decrypt": (400, 310),
+}
+# Those of ``bitsliced=False``.
+TABLE_TARGETS = {
     "CTR": (900, 620),
-    "bitsliced CTR": (580, 400),
     "ECB encrypt": (720, 530),
     "ECB decrypt": (720, 530),
     "GCM encrypt": (560, 430),
@@ -56,14 +63,15 @@ def size_name(size: int) -> str:
     return f"{size >> 10 * power} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
-def _jobs(bits: int, data: NDArray[np.uint8], device: str | Device) -> dict[str, Job]:
-    key = KEY[: bits // 8]
-    ecb, cbc, ctr, gcm = aes.ECB(key), aes.CBC(key), aes.CTR(key), aes.GCM(key)
-    sliced, xts = aes.CTR(key, bitsliced=True), aes.XTS(KEY[: bits // 4])
+def _jobs(
+    bits: int, data: NDArray[np.uint8], device: str | Device, bitsliced: bool = True
+) -> dict[str, Job]:
+    key, xts = KEY[: bits // 8], aes.XTS(KEY[: bits // 4], bitsliced=bitsliced)
+    ecb, cbc = aes.ECB(key, bitsliced=bitsliced), aes.CBC(key, bitsliced=bitsliced)
+    ctr, gcm = aes.CTR(key, bitsliced=bitsliced), aes.GCM(key, bitsliced=bitsliced)
     tag = gcm.encrypt(ctr.encrypt(data, GCM_IV + (2).to_bytes(4)), GCM_IV)[1]  # of `data` itself
     jobs: dict[str, Any] = {
         "CTR": partial(ctr.encrypt, iv=IV),
-        "bitsliced CTR": partial(sliced.encrypt, iv=IV),
         "ECB encrypt": ecb.encrypt,
         "ECB decrypt": ecb.decrypt,
         "GCM encrypt": partial(gcm.encrypt, iv=GCM_IV),
@@ -83,14 +91,24 @@ def _agree(found: Any, known: NDArray[np.uint8]) -> bool:
     return np.array_equal(to_host(found).view(np.uint64), known.view(np.uint64))
 
 
+def _designs(gpu: Gpu) -> tuple[bool, ...]:
+    """The values of ``bitsliced`` that differ on this card."""
+    return (True, False) if kernels_gpu.table_count(gpu) else (True,)
+
+
+def _design_name(bitsliced: bool) -> str:
+    return "" if bitsliced else ", bitsliced=False"
+
+
 def _gpu_rows(gpu: Gpu, settings: Settings) -> Iterator[Row]:
     size = 1 << (22 if settings.small(gpu) else 30)
     data, known = noise(size), np.empty(size, np.uint8)
     source, target = gpu.upload(data), gpu.empty(size, np.uint8)
-    for column, bits in enumerate(BITS):
+    for bitsliced, (column, bits) in product(_designs(gpu), enumerate(BITS)):
         on_cpu, speeds = _jobs(bits, data, "cpu"), {}
-        for name, job in _jobs(bits, data, gpu).items():
-            work = f"AES-{bits} {name}, {size_name(size)}"
+        targets = GPU_TARGETS if bitsliced else TABLE_TARGETS
+        for name, job in _jobs(bits, data, gpu, bitsliced).items():
+            work = f"AES-{bits} {name}, {size_name(size)}{_design_name(bitsliced)}"
             results = job(source, target), on_cpu[name](data, known)
             tags = [result[1] for result in results if isinstance(result, tuple)]
             confirm(_agree(target, known) and len(set(tags)) <= 1, work)
@@ -99,24 +117,27 @@ def _gpu_rows(gpu: Gpu, settings: Settings) -> Iterator[Row]:
             if name.startswith("XTS"):
                 ecb = speeds[name.replace("XTS", "ECB")]
                 row = replace(row, peer="our ECB", peer_value=ecb, target=0.8 * ecb)
-            elif name in GPU_TARGETS and gpu.kind == "cuda":
-                row = replace(row, target=GPU_TARGETS[name][column])
+            elif name in targets and gpu.kind == "cuda":
+                row = replace(row, target=targets[name][column])
             if name == "CTR" and gpu.kind == "cuda":
                 row = replace(row, peer="Tezcan, H200", peer_value=TEZCAN[bits], quoted=True)
             yield row
-    yield from _batch_rows(gpu, data, source, target)
+    for bitsliced in _designs(gpu):
+        yield from _batch_rows(gpu, data, source, target, bitsliced)
     yield from _host_to_host_rows(gpu, data)
     yield from _file_rows(gpu, data, source, target)
 
 
 def _batch_rows(
-    gpu: Gpu, data: NDArray[np.uint8], source: DeviceArray, target: DeviceArray
+    gpu: Gpu, data: NDArray[np.uint8], source: DeviceArray, target: DeviceArray, bitsliced: bool
 ) -> Iterator[Row]:
     """Many messages in one call, with their IVs and tags on the card too."""
-    cbc, gcm, known = aes.CBC(KEY[:16]), aes.GCM(KEY[:16]), np.empty_like(data)
+    cbc, gcm = aes.CBC(KEY[:16], bitsliced=bitsliced), aes.GCM(KEY[:16], bitsliced=bitsliced)
+    known = np.empty_like(data)
 
     def row(name: str, length: int, job: Callable[[], object], agrees: bool) -> Row:
         work = f"AES-128 {name}, {data.size // length:,} messages of {size_name(length)}"
+        work += _design_name(bitsliced)
         confirm(agrees, work)
         return Row(work, str(gpu), data.size / seconds(job, gpu, samples=3, calls=3) / 1e9, "GB/s")
 

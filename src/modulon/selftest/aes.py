@@ -56,7 +56,7 @@ def key_for(mode: str) -> bytes:
 
 
 def _designs(device: Device) -> tuple[bool, ...]:
-    return (False, True) if device.kind == "cuda" else (False,)  # only CUDA has tables
+    return (True, False) if device.kind == "cuda" else (True,)  # only CUDA has tables
 
 
 def _block_cipher(device: Device) -> None:
@@ -91,7 +91,7 @@ def _cached_counter(device: Device) -> None:
     row = device.upload(as_row(message("CTR", SHORT_BYTES)))
     engine = engine_for(Key(key_for("CTR")), device, bitsliced=True)
     assert isinstance(engine, GpuEngine)
-    engine.cached_ctr(row, row, as_row(IV), 0, False)
+    engine.cached_ctr(row, row, as_row(IV), 0)
     digest = hashlib.sha256(device.download(row).data).hexdigest()
     expect("the digest", digest[:32], DIGESTS["CTR", SHORT_BYTES])
 

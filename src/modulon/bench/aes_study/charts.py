@@ -11,10 +11,10 @@ from modulon.bench.aes_study import designs_gpu as designs
 from modulon.bench.charts import PLAIN_NUMBERS, save
 
 Records = Sequence[dict[str, Any]]
-_COLOURS = {
+_COLTABLES = {
     "thread per byte": "#d55e00",
     "thread per block": "#e69f00",
-    designs.OURS: "#0072b2",
+    designs.TABLES: "#0072b2",
     designs.BITSLICED: "#56b4e9",
     designs.CPU_ONE: "#999999",
     designs.CPU_ALL: "#000000",
@@ -42,7 +42,7 @@ def by_size(records: Records, hardware: str, path: Path) -> None:
     sizes = sorted({record["bytes"] for record in records})
     for row, bits in zip(grid, designs.KEY_BITS, strict=True):
         for axes, (mode, direction) in zip(row, designs.OPERATIONS, strict=True):
-            for design, colour in _COLOURS.items():
+            for design, colour in _COLTABLES.items():
                 own = _where(records, design=design, bits=bits, mode=mode, direction=direction)
                 if own:
                     speeds = [_best(_where(own, bytes=size)) for size in sizes]
@@ -65,7 +65,7 @@ def by_threads(records: Records, hardware: str, path: Path) -> None:
             for bits, line in zip(designs.KEY_BITS, ("-", "--", ":"), strict=False):
                 own = _where(records, design=design, bits=bits, mode=mode, direction=direction)
                 speeds = [_best(_where(own, bytes=size, threads=t)) for t in designs.GROUP_THREADS]
-                style = {"color": _COLOURS[design], "label": f"{design}, {bits}"}
+                style = {"color": _COLTABLES[design], "label": f"{design}, {bits}"}
                 axes.plot(labels, speeds, f".{line}", **style)
         axes.set(title=f"{mode} {direction}", xlabel="threads in a group")
     panels[0].set_ylabel("GB/s")
@@ -88,7 +88,7 @@ def traffic(records: Records, hardware: str, path: Path) -> None:
         for index, design in enumerate(dict.fromkeys(record["design"] for record in shown)):
             values = [measure(r) / (r["bytes"] / 16) for r in _where(shown, design=design)]  # type: ignore[no-untyped-call]
             places = [place + 0.22 * (index - 1.5) for place in range(len(values))]
-            bars = axes.bar(places, values, 0.22, color=_COLOURS[design], label=design)
+            bars = axes.bar(places, values, 0.22, color=_COLTABLES[design], label=design)
             axes.bar_label(bars, fmt="%.0f", fontsize=7)
         axes.set_xticks(range(len(operations)), map("\n".join, operations))
         axes.set_title(title, fontsize=11)

@@ -18,8 +18,8 @@ OPERATIONS = tuple(product(("ECB", "CTR"), ("encrypt", "decrypt")))
 GROUP_THREADS = (32, 64, 128, 256)
 TEXTBOOK = {"thread per byte": 16, "thread per block": 1}
 """The threads that each design gives an AES block."""
-OURS, BITSLICED, CPU_ONE, CPU_ALL = (
-    "modulon",
+TABLES, BITSLICED, CPU_ONE, CPU_ALL = (
+    "modulon tables",
     "modulon bitsliced",
     "CPU, one thread",
     "CPU, all threads",
@@ -38,7 +38,7 @@ class Case(NamedTuple):
 
 
 def gpu_cases(bits: int, mode: str, direction: str) -> Iterator[Case]:
-    for design, threads in [*product(TEXTBOOK, GROUP_THREADS), (OURS, None), (BITSLICED, None)]:
+    for design, threads in [*product(TEXTBOOK, GROUP_THREADS), (TABLES, None), (BITSLICED, None)]:
         yield Case(design, threads, bits, mode, direction)
 
 
@@ -55,7 +55,7 @@ def programs(target: Target) -> list[Program]:
 
 def library(case: Case) -> Run:
     """The public interface, which runs where its data is."""
-    cipher = getattr(aes, case.mode)(KEY[: case.bits // 8], bitsliced=case.design == BITSLICED)
+    cipher = getattr(aes, case.mode)(KEY[: case.bits // 8], bitsliced=case.design != TABLES)
     crypt, arguments = getattr(cipher, case.direction), (IV,) if case.mode == "CTR" else ()
     return lambda target, source: crypt(source, *arguments, out=target)
 
