@@ -11,7 +11,8 @@
 
 #include "aes/ghash.cuh"
 
-#define D ROUND_BLOCKS
+#define D 4
+#define ROUNDS_AHEAD 2
 #define TILE_ROWS 16
 #define COLUMN_TILES 16  // of 8 columns each
 #define MATRIX_AT (4 * 128 * D)
@@ -142,12 +143,10 @@ FN void fold_tiles(GLOBAL u32* folded, GLOBAL const u8* source, u64 rows, i64 le
                 }
                 from[r] += D * step;
             }
-#if AHEAD
-            if (left > 1 + AHEAD) {
-                prefetch_line(from[0] + (AHEAD * D + t) * step);
-                prefetch_line(from[1] + (AHEAD * D + t) * step);
+            if (left > 1 + ROUNDS_AHEAD) {  // the row's four threads each ask for one of D blocks
+                prefetch_line(from[0] + (ROUNDS_AHEAD * D + t) * step);
+                prefetch_line(from[1] + (ROUNDS_AHEAD * D + t) * step);
             }
-#endif
             multiply_rows(sums, blocks, matrix, shared);
         }
         UNROLL

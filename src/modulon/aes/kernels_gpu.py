@@ -15,11 +15,12 @@ TWEAK_SPACING = 256
 MODES = ("ecb", "ctr", "cbc", "cfb", "xts")
 """In the order of parallel.cu's numbers."""
 
-# Shared memory in words, as engine.cuh, counter.cu and ghash.cu lay it out.
+# Shared memory in words, as engine.cuh, counter.cu, ghash.cu and ghash_tensor.cu lay it out.
 _TABLE_WORDS = 256 * WARP
 _ENGINE_WORDS = 32 * 14 + 4
 _CACHE_WORDS = 4 * 4 * 256
 _HASH_TABLE_WORDS = 4 * 256 * 16
+_HASH_MATRIX_WORDS = 2 * 4 * 4 * 128
 _HELPER_THREADS = 128
 _HELPERS = Program("aes/helpers.cu", {"THREADS": _HELPER_THREADS, "TWEAK_SPACING": TWEAK_SPACING})
 
@@ -45,10 +46,8 @@ HYBRID = Group(12, 4, resident=1)
 SERIAL_TABLES = Group(32, 0, resident=1)
 _HASH_BY_TABLE = "ghash.table", Group(32, 0, resident=1), _HASH_TABLE_WORDS
 _HASH_BY_PRODUCTS = "ghash.products", Group(0, 4, resident=8), 0
-_TENSOR_HASH = Group(0, 16, resident=1)
+_TENSOR_HASH = Group(0, 12, resident=1)  # 16 warps lack the registers to keep loads in flight
 _TENSOR_HASH_TWIN = Group(0, 1, resident=1)
-_ROUND_BLOCKS = 4  # each takes 16 registers of a thread, and 1,024 words of shared memory
-AHEAD = 0
 
 
 def table_count(gpu: Gpu) -> int:
@@ -60,7 +59,10 @@ def table_count(gpu: Gpu) -> int:
 
 
 def has_binary_tensor_cores(target: Target) -> bool:
-    """Whether the card multiplies matrices of bits, with AND, in one instruction."""
+    """Whether the card multiplies matrices of bits, with AND, in one instruction.
+
+    For Blackwell the compiler accepts the instruction, and calls a subroutine in its place.
+    """
     return 80 <= target.capability < 100
 
 
@@ -142,10 +144,8 @@ def fold(by_table: bool) -> Fold:
 
 @cache
 def tensor_fold(cuda: bool) -> Fold:
-    options = "ghash.tensor", _TENSOR_HASH if cuda else _TENSOR_HASH_TWIN, 1024 * _ROUND_BLOCKS
-    return Fold(
-        Kernel("ghash_tensor.cu", "fold", *options, ROUND_BLOCKS=_ROUND_BLOCKS, AHEAD=AHEAD), 16
-    )
+    group = _TENSOR_HASH if cuda else _TENSOR_HASH_TWIN
+    return Fold(Kernel("ghash_tensor.cu", "fold", "ghash.tensor", group, _HASH_MATRIX_WORDS), 16)
 
 
 @cache
