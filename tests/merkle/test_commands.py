@@ -141,6 +141,7 @@ def test_prove_then_verify(cli, form):
     made = json.loads(cli("prove", "trace.csv", *shared, "-o", "proof", "--json")[1])
     assert made["root"] == cli("commit", "trace.csv")[1].strip()
     leaves = [] if form in ("json", "miden") else [f"--leaf={leaf}" for leaf in made["leaves"]]
+    leaves += ["--columns=2"] * (form == "json")
     verify = "verify", "proof", *shared, *leaves, "--root", "0x" + made["root"]
     status, output, _ = cli(*verify, "--depth", made["depth"])
     assert status == 0 and f"leaf 9 {made['leaves'][0]}" in output

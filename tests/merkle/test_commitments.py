@@ -88,8 +88,6 @@ def test_rows_travel_in_proofs():
     assert same(proof.rows, ntt.extend(trace, 4)[[9, 3]])
     options = {"hasher": "poseidon2", "depth": 5, "columns": 20, "partitions": 2}
     assert same(merkle.verify(tree.root, proof, [9, 3], **options), tree.leaves[[9, 3]])
-    with pytest.raises(VerificationError, match="another order"):
-        merkle.verify(tree.root, proof, [3, 9], **options)
     forged = proof.rows.copy()
     forged[1, 19] = 0
     with pytest.raises(VerificationError, match="row 3 does not hash"):

@@ -8,6 +8,7 @@ from fuzzing import damaged
 from hypothesis import given, settings
 
 from modulon import VerificationError, merkle
+from modulon.errors import InputError
 from modulon.field.goldilocks import P
 from modulon.merkle import checksums, trace_files
 
@@ -24,7 +25,7 @@ np.save(NPY, TRACE)
 def test_a_damaged_json_proof_proves_nothing_false(text):
     with suppress(VerificationError):
         proof = merkle.Proof.from_json(text)
-        leaves = merkle.verify(TREE.root, proof, [1, 6], hasher="poseidon2", depth=3)
+        leaves = merkle.verify(TREE.root, proof, [1, 6], hasher="poseidon2", depth=3, columns=2)
         assert leaves.tolist() == PROOF.leaves.tolist()
         assert proof.rows.tolist() == PROOF.rows.tolist()
 
@@ -36,7 +37,7 @@ def test_a_damaged_trace_is_a_table_or_is_refused_by_name(tmp_path, content):
     path.write_bytes(content)
     try:
         table = trace_files.read(path)
-    except ValueError as error:
+    except InputError as error:
         assert str(path) in str(error)
     else:
         assert table.dtype.kind in "iu"

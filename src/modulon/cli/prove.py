@@ -39,10 +39,16 @@ def command(
         file.write(data)
     if output == "-":
         return
-    root, digests = hashes.to_hex(tree.root), [hashes.to_hex(leaf) for leaf in proof.leaves]
+    needed = {"root": hashes.to_hex(tree.root), "hasher": hasher, "depth": tree.depth}
+    if proof.rows is not None:
+        needed |= {"columns": proof.rows.shape[1], "partitions": partitions}
+    if proof_format != "json":
+        needed["format"] = proof_format
+    digests = [hashes.to_hex(leaf) for leaf in proof.leaves]
     if as_json:
-        print(json.dumps({"root": root, "hasher": hasher, "depth": tree.depth, "leaves": digests}))
+        print(json.dumps({**needed, "indices": indices, "leaves": digests}))
         return
-    print(f"root {root}\nhasher {hasher}\ndepth {tree.depth}")
+    for option, value in needed.items():
+        print(option, value)
     for number, digest in zip(indices, digests, strict=True):
         print(f"leaf {number} {digest}")

@@ -17,7 +17,8 @@ HasherOption = Annotated[
     ),
 ]
 TraceArgument = Annotated[
-    Path, typer.Argument(metavar="TRACE", help="A table of field elements: .npy or CSV.")
+    Path,
+    typer.Argument(metavar="TRACE", help="A table of field elements: .npy, CSV, .xlsx or .ods."),
 ]
 BlowupOption = Annotated[
     int, typer.Option(help="Extend the trace this many times: a power of two.")
@@ -54,6 +55,7 @@ def tree_of(
     device: str,
 ) -> "Tree":
     from modulon import hashes, merkle
+    from modulon.arguments import whole_number
     from modulon.device import cpu, registry
     from modulon.field.goldilocks import P
     from modulon.merkle import trace_files
@@ -61,6 +63,7 @@ def tree_of(
 
     # A wrong option should not wait for a long read.
     hashes.get(hasher)
+    whole_number(partitions, "partitions", 1)
     fields.get(P, convention).require_blowup(1, blowup)
     registry.fastest(device, worth_a_gpu=False)
     table = trace_files.read(path)

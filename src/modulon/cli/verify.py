@@ -1,16 +1,13 @@
 """``modulon verify``"""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from modulon.cli import trees
 from modulon.cli.common import DeviceOption, JsonOption
 from modulon.errors import InputError
-
-if TYPE_CHECKING:
-    from modulon.merkle import Proof
 
 MAX_PROOF_BYTES = 1 << 28
 
@@ -30,7 +27,7 @@ def command(
         typer.Option(metavar="HEX", help="The leaf at each index, in turn; may repeat."),
     ] = None,
     columns: Annotated[
-        int | None, typer.Option(help="The proof must hold rows of this width.")
+        int | None, typer.Option(help="The trace's width. A proof that holds rows needs it.")
     ] = None,
     partitions: trees.PartitionsOption = 1,
     device: DeviceOption = "auto",
@@ -69,17 +66,15 @@ def command(
     )
     if expected and leaves.tolist() != expected:
         raise VerificationError("the proof opens other leaves than those given with --leaf")
-    _report(proof, indices, as_json)
+    _report(indices, leaves, proof.rows, as_json)
 
 
-def _report(proof: "Proof", indices: list[int], as_json: bool) -> None:
+def _report(indices: list[int], leaves: Any, rows: Any, as_json: bool) -> None:
     from modulon import hashes
 
-    places = {index: place for place, index in enumerate(proof.indices)}
     opened = []
-    for index in indices:
-        leaf = hashes.to_hex(proof.leaves[places[index]])
-        row = None if proof.rows is None else proof.rows[places[index]].astype(str).tolist()
+    for place, (index, digest) in enumerate(zip(indices, leaves, strict=True)):
+        leaf, row = hashes.to_hex(digest), None if rows is None else [*map(str, rows[place])]
         opened.append({"index": index, "leaf": leaf, "row": row})
         if not as_json:
             print(f"leaf {index} {leaf}" + (f"\nrow {index} {','.join(row)}" if row else ""))

@@ -1,6 +1,6 @@
 """A proof that some leaves are in a tree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from modulon.device import arrays
 from modulon.device.arrays import Call
-from modulon.errors import InputError
+from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
 from modulon.hashes.sponges import DIGEST
 from modulon.merkle import paths, proof_bytes, proof_json
@@ -20,7 +20,7 @@ class Proof:
     """Opened leaves and the nodes beside their paths, on the host.
 
     Nothing in it can be trusted until `verify` has passed, with the verifier's own root, indices,
-    hasher and depth.
+    hasher and depth, and for rows their columns and partitions.
     """
 
     depth: int
@@ -50,7 +50,10 @@ class Proof:
         return f"<proof of {len(self.indices)} of the 2^{self.depth} leaves of a tree>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Proof) and self.to_json() == other.to_json()
+        """The order in which two proofs list their indices does not count."""
+        if not isinstance(other, Proof) or sorted(self.indices) != sorted(other.indices):
+            return False
+        return self.to_json() == _in_order(other, self.indices).to_json()
 
     def to_json(self) -> str:
         """The proof in modulon's own format, which holds all of it."""
@@ -78,9 +81,13 @@ class Proof:
         `leaves` holds a digest for each index, which upstream sends apart in every format but
         ``"miden"``. Raises `VerificationError` if the bytes are anything but such a proof.
         """
+        try:
+            view = memoryview(data)
+        except TypeError:
+            raise InputTypeError(f"data must be bytes, not {type(data).__name__}") from None
         depth = paths.read_depth(depth)
         numbers = tuple(paths.read_indices(indices, depth, MalformedProofError))
-        held, siblings = proof_bytes.read(format, memoryview(data).tobytes(), depth, numbers)
+        held, siblings = proof_bytes.read(format, view.tobytes(), depth, numbers)
         if leaves is None and held is None:
             raise InputError(f"a {format} proof does not hold its leaves: pass them too")
         proof = cls(depth, numbers, held if leaves is None else leaves, siblings)  # type: ignore[arg-type]
@@ -89,12 +96,25 @@ class Proof:
         return proof
 
 
+def put_in_order(proof: Proof, indices: tuple[int, ...]) -> None:
+    """List a proof's own indices, with their leaves and rows, in another order."""
+    if proof.indices != indices:
+        vars(proof).update(vars(_in_order(proof, indices)))
+
+
+def _in_order(proof: Proof, indices: tuple[int, ...]) -> Proof:
+    places = {index: place for place, index in enumerate(proof.indices)}
+    order = [places[index] for index in indices]
+    rows = None if proof.rows is None else proof.rows[order]
+    return replace(proof, indices=indices, leaves=proof.leaves[order], rows=rows)
+
+
 def _matrix(data: Any, name: str, count: int, width: int | None) -> NDArray[np.uint64]:
     """A read-only copy of `count` rows of elements. One row may come without its outer axis."""
     try:
         with Call(data, None) as call:
             matrix = np.array(arrays.move(elements.read(call, data, name), None))
-    except ValueError as error:
+    except InputError as error:
         raise MalformedProofError(f"in the proof, {error}") from None
     if matrix.ndim == 1:
         matrix = matrix.reshape((1, -1) if matrix.size else (0, width or 1))

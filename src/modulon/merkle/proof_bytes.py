@@ -119,7 +119,7 @@ def read(
         if not isinstance(part, _Fixed):
             try:
                 nodes[part] = digests.from_bytes(found)
-            except ValueError as error:
+            except InputError as error:
                 raise MalformedProofError(f"at byte {offset} of the proof, {error}") from None
         elif found != part.encoded:
             raise MalformedProofError(

@@ -68,7 +68,7 @@ def read(text: str | bytes) -> tuple[int, Any, Any, Any, Any]:
             np.array([digests.from_hex(node) for node in _list(document["siblings"])], np.uint64),
             rows,
         )  # type: ignore[return-value]
-    except (ValueError, TypeError) as error:
+    except (InputError, InputTypeError) as error:
         raise MalformedProofError(f"in the proof, {error}") from None
 
 

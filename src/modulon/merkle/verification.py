@@ -1,6 +1,6 @@
 """Checking proofs. Many climb their trees together, with one batch of merges for each level."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,7 +15,7 @@ from modulon.hashes.hasher import DeviceName, Hasher, read_rows
 from modulon.hashes.sponges import DIGEST, RATE
 from modulon.merkle import leaves, paths
 from modulon.merkle.paths import MalformedProofError
-from modulon.merkle.proof import Proof
+from modulon.merkle.proof import Proof, put_in_order
 
 Matrix = NDArray[np.uint64]
 
@@ -34,9 +34,11 @@ def verify(
     """The leaves at `indices` of the tree with this `root`, or else a `VerificationError`.
 
     The root is a digest, or its hexadecimal text. The leaves come back on the host: (k, 4) in the
-    order of `indices`, or (4,) for a single integer. If the proof has rows, they must hash to its
-    leaves, with the commitment's `partitions`. With `columns`, it must have rows of that width, in
-    the order of `indices`. Rows in several partitions need `columns`.
+    order of `indices`, or (4,) for a single integer.
+
+    A proof with rows passes only if the verifier names their width, `columns`, and they hash to its
+    leaves in the commitment's `partitions`. The proof is then put in the order of `indices`, so
+    that `proof.rows` goes with them and with the leaves. With `columns`, a proof must have rows.
     """
     options: dict[str, Any] = {"columns": columns, "partitions": partitions, "device": device}
     return verify_many(root, [proof], [indices], hasher=hasher, depth=depth, **options)[0]
@@ -64,6 +66,8 @@ def verify_many(
         roots = hashes.from_hex(roots)
     with Call(roots, device) as call:
         trusted = arrays.move(read_rows(call, roots, "root", DIGEST), None)
+    if not (isinstance(proofs, Sized) and isinstance(indices, Sized)):
+        raise InputTypeError("proofs and indices must be lists, with an entry for each proof")
     if len(indices) != len(proofs) or trusted.shape[:-1] not in ((), (len(proofs),)):
         raise InputError(
             f"{len(proofs)} proofs do not match {len(indices)} entries of indices "
@@ -73,7 +77,7 @@ def verify_many(
     for number, (proof, wanted) in enumerate(zip(proofs, indices, strict=True)):
         try:
             opened.append(_opened_leaves(proof, wanted, depth))
-            _check_row_shape(proof, wanted, columns, partitions)
+            _check_row_shape(proof, columns)
         except MalformedProofError as error:
             _fail(proofs, number, str(error), MalformedProofError)
     if proofs:
@@ -81,6 +85,8 @@ def verify_many(
         if wrong.size:
             _fail(proofs, wrong[0], f"the proof does not lead to the root under {hasher.name}")
         _check_rows(proofs, hasher, partitions, device)
+    if columns is not None:
+        _put_in_order(proofs, [tuple(paths.read_indices(wanted, depth)) for wanted in indices])
     return opened
 
 
@@ -108,12 +114,13 @@ def _opened_leaves(proof: Proof, indices: Any, depth: int) -> Matrix:
     return found[0] if paths.is_single(indices) else found
 
 
-def _check_row_shape(proof: Proof, indices: Any, columns: int | None, partitions: int) -> None:
-    """A leaf does not fix a partitioned row's width: two parts' digests pass for a row of 8."""
+def _check_row_shape(proof: Proof, columns: int | None) -> None:
+    """A leaf does not fix its row's width: the digests of two partitions pass for a row of 8."""
     if columns is None:
-        if proof.rows is not None and partitions > 1:
+        if proof.rows is not None:
             raise MalformedProofError(
-                "rows in several partitions prove nothing unless the verifier names the columns"
+                "the proof has rows, which prove nothing unless the verifier names the columns: "
+                "give the trace's width as columns= (--columns), and its partitions"
             )
     elif proof.rows is None:
         raise MalformedProofError("the proof has no rows")
@@ -121,8 +128,14 @@ def _check_row_shape(proof: Proof, indices: Any, columns: int | None, partitions
         raise MalformedProofError(
             f"the proof's rows have {proof.rows.shape[1]} columns, not {columns}"
         )
-    elif list(proof.indices) != paths.read_indices(indices, proof.depth):
-        raise MalformedProofError("the proof's rows are in another order than the indices")
+
+
+def _put_in_order(proofs: Sequence[Proof], orders: list[tuple[int, ...]]) -> None:
+    """Left to the prover, the order would decide which row a verifier takes for which index."""
+    for proof, order in zip(proofs, orders, strict=True):
+        put_in_order(proof, order)
+    if any(proof.indices != order for proof, order in zip(proofs, orders, strict=True)):
+        raise InputError("one proof is given twice, and its rows cannot be in both orders")
 
 
 def _climb(proofs: Sequence[Proof], depth: int, hasher: Hasher, device: DeviceName) -> Matrix:
@@ -164,4 +177,4 @@ def _check_rows(
         if wrong.any():
             opened = [(number, index) for number in rows for index in proofs[number].indices]
             number, index = opened[wrong.argmax()]
-            _fail(proofs, number, f"row {index} does not hash to its leaf")
+            _fail(proofs, number, f"row {index} does not hash to its leaf with {partitions=}")
