@@ -3,7 +3,9 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -19,11 +21,18 @@ from modulon.cli.common import (
     progress,
 )
 
-Result = tuple[bool, str | None, dict[str, object] | None]
-"""Whether all was well, the line for people, and the record for scripts."""
+_MANNERS = ("quiet", "status", "warn")
+_CHECK_OPTIONS = (*_MANNERS, "ignore_missing", "strict")
+_EXPECTED = "expected 64 hex digits, two spaces and a file name"
+
+
+def _check_option(*names: str, help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(*names, help=f"With --check, {help}.")
+    return option
 
 
 def command(
+    context: typer.Context,
     names: Annotated[
         list[str] | None, typer.Argument(metavar="FILE", help="Without any, standard input.")
     ] = None,
@@ -31,6 +40,13 @@ def command(
     check: Annotated[
         bool, typer.Option("--check", "-c", help="Read roots from the FILEs, and check them.")
     ] = False,
+    ignore_missing: Annotated[
+        bool, _check_option("--ignore-missing", help="pass over files that do not exist")
+    ] = False,
+    quiet: Annotated[bool, _check_option("--quiet", help="print no OK lines")] = False,
+    status: Annotated[bool, _check_option("--status", help="let the exit status tell")] = False,
+    strict: Annotated[bool, _check_option("--strict", help="fail on a malformed line")] = False,
+    warn: Annotated[bool, _check_option("--warn", "-w", help="name each malformed line")] = False,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
     verbose: VerboseOption = False,
@@ -38,67 +54,112 @@ def command(
     """Print the Merkle root of each file, as sha256sum prints its sums."""
     from modulon import hashes, merkle
     from modulon.device import registry
+    from modulon.errors import InputError
     from modulon.merkle.file_root import file_hasher
 
+    # The parameters are in the order in which they were typed, and of the manners the last counts.
+    given = [name for name, is_on in context.params.items() if is_on and name in _CHECK_OPTIONS]
+    if given and not check:
+        raise InputError(f"--{given[0].replace('_', '-')} has a meaning only with --check")
+    manner = next((name for name in reversed(given) if name in _MANNERS), None)
     chosen_hasher = file_hasher(hasher)
     # A card's driver alone takes more host memory than this command promises to stay within.
     chosen = registry.fastest(device, worth_a_gpu=False)
 
-    def root_of(name: str) -> str | None:
-        try:
-            with progress(name, None if name == "-" else Path(name).stat().st_size or None) as bar:
-                root = merkle.hash_file(name, chosen_hasher, device=chosen, progress=bar)
-        except OSError as error:
-            complain(describe(error))
-            return None
-        return hashes.to_hex(root)
+    def root_of(name: str) -> str:
+        with progress(name, None if name == "-" else Path(name).stat().st_size or None) as bar:
+            return hashes.to_hex(merkle.hash_file(name, chosen_hasher, device=chosen, progress=bar))
 
-    all_well, records = True, []
+    run = _Run(root_of, as_json, manner, ignore_missing, strict)
+    all_well = True
     for name in names or ["-"]:
-        for well, line, record in (_check if check else _hash)(name, root_of):
-            all_well &= well
-            if as_json and record:
-                records.append({**record, "hasher": hasher})
-            elif line:
-                sys.stdout.buffer.write(os.fsencode(line) + b"\n")  # a name need not be UTF-8
-                sys.stdout.buffer.flush()
-    if as_json:
-        print(json.dumps(records, indent=2))
+        all_well &= run.check(name) if check else run.hash(name)
+    if as_json and manner != "status":
+        print(json.dumps([{**record, "hasher": hasher} for record in run.records], indent=2))
     name_kernel(verbose)
     if not all_well:
         raise typer.Exit(1)
 
 
-def _hash(name: str, root_of: Callable[[str], str | None]) -> Iterator[Result]:
-    from modulon.merkle import checksums
+@dataclass
+class _Run:
+    """Prints what GNU sha256sum prints. `hash` and `check` return whether all was well."""
 
-    root = root_of(name)
-    yield root is not None, root and checksums.write_line(root, name), {"file": name, "root": root}
+    root_of: Callable[[str], str]
+    as_json: bool
+    manner: str | None
+    ignore_missing: bool
+    strict: bool
+    records: list[dict[str, object]] = field(default_factory=list)
 
+    def hash(self, name: str) -> bool:
+        from modulon.merkle import checksums
 
-def _check(listing: str, root_of: Callable[[str], str | None]) -> Iterator[Result]:
-    from modulon import tables
-    from modulon.merkle import checksums
+        try:
+            root = self.root_of(name)
+        except OSError as error:
+            complain(describe(error))
+            root = None
+        self._show(root and checksums.write_line(root, name), {"file": name, "root": root})
+        return root is not None
 
-    checked = differing = 0
-    for number, line in enumerate(tables.read_lines(listing, "surrogateescape"), 1):
-        if not line.strip() or line.startswith("#"):
-            continue
-        if (entry := checksums.read_line(line)) is None:
-            complain(
-                f"{listing}, line {number}: expected 64 hex digits, two spaces and a file name"
-            )
-            yield False, None, None
-            continue
-        known, name = entry
-        root = root_of(name)
-        checked += 1
-        differing += root not in (known, None)
+    def check(self, listing: str) -> bool:
+        from modulon.merkle import checksums
+
+        try:
+            entries = checksums.read_list(listing)
+        except OSError as error:
+            complain(describe(error))
+            return False
+        verdicts: Counter[str] = Counter()
+        malformed = []
+        for number, entry in entries:
+            if entry:
+                verdicts[self._verdict(*entry)] += 1
+                continue
+            malformed.append(number)
+            if self.manner == "warn":
+                complain(f"{listing}, line {number}: {_EXPECTED}")
+        if not verdicts:
+            complain(f"{listing}: no properly formatted lines of roots were found: {_EXPECTED}")
+            return False
+        if self.manner != "status":
+            self._sum_up(listing, verdicts, malformed)
+        has_failed = verdicts["FAILED"] or verdicts["FAILED open or read"]
+        return bool(verdicts["OK"]) and not has_failed and not (self.strict and malformed)
+
+    def _verdict(self, known: str, name: str) -> str:
+        from modulon.merkle import checksums
+
+        try:
+            root = self.root_of(name)
+        except OSError as error:
+            if self.ignore_missing and isinstance(error, FileNotFoundError):
+                return "missing"
+            complain(describe(error))
+            root = None
         verdict = "OK" if root == known else "FAILED" if root else "FAILED open or read"
-        record: dict[str, object] = {"file": name, "root": root, "ok": root == known}
-        yield root == known, f"{''.join(checksums.escape(name))}: {verdict}", record
-    if differing:
-        complain(f"{listing}: {differing} of {checked} roots did not match under this --hasher")
-    if not checked:
-        complain(f"{listing}: no roots were found")
-        yield False, None, None
+        if self.manner != "status" and not (self.manner == "quiet" and root == known):
+            line = f"{''.join(checksums.escape(name))}: {verdict}"
+            self._show(line, {"file": name, "root": root, "ok": root == known})
+        return verdict
+
+    def _sum_up(self, listing: str, verdicts: Counter[str], malformed: list[int]) -> None:
+        def warn(count: int, one: str, several: str, rest: str) -> None:
+            if count:
+                complain(f"{listing}: WARNING: {count} {one if count == 1 else several} {rest}")
+
+        if malformed:
+            rest = f"improperly formatted, from line {malformed[0]}: {_EXPECTED}"
+            warn(len(malformed), "line is", "lines are", rest)
+        warn(verdicts["FAILED open or read"], "listed file", "listed files", "could not be read")
+        warn(verdicts["FAILED"], "root", "roots", "did NOT match under this --hasher")
+        if self.ignore_missing and not verdicts["OK"]:
+            complain(f"{listing}: no file was verified")
+
+    def _show(self, line: str | None, record: dict[str, object]) -> None:
+        if self.as_json:
+            self.records.append(record)
+        elif line:
+            sys.stdout.buffer.write(os.fsencode(line) + b"\n")  # a name need not be UTF-8
+            sys.stdout.buffer.flush()

@@ -1,9 +1,13 @@
 """Lists of roots and file names, in the form that sha256sum writes and reads."""
 
 import re
+from collections.abc import Iterator
+
+from modulon import files, text
+from modulon.files import FilePath
 
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
-_LINE = re.compile(r"\s*(\\?)(?:0[xX])?([0-9a-fA-F]{64})(?: [ *]?|\t)(.+)")
+_LINE = re.compile(r"\s*(\\?)(?:0[xX])?([0-9a-fA-F]{64})(?: [ *]?|\t)([^\0\n]+)")
 
 
 def escape(name: str) -> tuple[str, str]:
@@ -15,6 +19,13 @@ def escape(name: str) -> tuple[str, str]:
 def write_line(root: str, name: str) -> str:
     mark, escaped = escape(name)
     return f"{mark}{root}  {escaped}"
+
+
+def read_list(path: FilePath) -> Iterator[tuple[int, tuple[str, str] | None]]:
+    """The number and `read_line` of each line that is not empty or a comment."""
+    with files.reading(path) as file:
+        lines = enumerate(text.reader_of_names(file.read()), 1)
+    return ((number, read_line(line)) for number, line in lines if not line.startswith(("#", "\n")))
 
 
 def read_line(line: str) -> tuple[str, str] | None:
