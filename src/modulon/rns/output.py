@@ -1,7 +1,6 @@
 """Writing results as JSON Lines or CSV."""
 
 import csv
-import io
 import json
 import math
 import os
@@ -12,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from modulon import files
+from modulon import files, table_writer
 from modulon.device import arrays
 from modulon.errors import InputError, InputTypeError
 from modulon.files import FilePath
 
-_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+_LINE_END = "\r\n"
 
 
 def write_jsonl(path: FilePath, columns: Mapping[str, Any], *, append: bool = False) -> None:
@@ -36,24 +35,25 @@ def write_jsonl(path: FilePath, columns: Mapping[str, Any], *, append: bool = Fa
 def write_csv(path: FilePath, columns: Mapping[str, Any], *, append: bool = False) -> None:
     """Like `write_jsonl`, with a header. NaN is an empty cell, and an inner array is JSON.
 
-    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    Text that a spreadsheet would run as a formula gets an apostrophe in front, even within a cell.
     """
     rows: Iterable[Iterable[Any]] = _rows(columns)
     append = append and _has_text(path)
     if append:
-        _require_header(path, list(map(_cell, columns)))
+        _require_header(path, list(columns))
     else:
         rows = chain([columns], rows)
     _write(path, map(_csv_line, rows), append)
 
 
 def _require_header(path: FilePath, names: list[str]) -> None:
+    """Apostrophes do not count, since they are added to headings and spreadsheets remove them."""
     with Path(path).open(encoding="utf-8-sig", errors="replace", newline="") as file:
         try:
             header = next(csv.reader(file), [])
         except csv.Error:
             header = []
-    if header != names:
+    if [x.replace("'", "") for x in header] != [x.replace("'", "") for x in names]:
         raise InputError(
             f"cannot append to {path}: read as UTF-8 with commas, "
             f"it has the columns {str(header)[:200]}, not {names}"
@@ -108,7 +108,7 @@ def _json(value: Any) -> str:
 
 def _cell(value: Any) -> str:
     if isinstance(value, str):
-        return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_MARKS) else value
+        return value
     if isinstance(value, float | np.floating) and math.isinf(value):
         return str(value)
     text = _json(value)
@@ -116,9 +116,7 @@ def _cell(value: Any) -> str:
 
 
 def _csv_line(row: Iterable[Any]) -> str:
-    line = io.StringIO()
-    csv.writer(line).writerow(map(_cell, row))
-    return line.getvalue()
+    return table_writer.lines([map(_cell, row)], end=_LINE_END)
 
 
 def _has_text(path: FilePath) -> bool:
@@ -138,6 +136,7 @@ def _write(path: FilePath, lines: Iterable[str], append: bool) -> None:
         try:
             while pending:
                 pending = pending[file.write(pending) :]
+            os.fsync(file.fileno())
         except BaseException:
             file.truncate(end)
             raise

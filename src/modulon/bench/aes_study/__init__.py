@@ -3,7 +3,6 @@
 With an output folder it keeps every timing as CSV, profiles each kernel, and draws charts.
 """
 
-import csv
 import sys
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -15,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from modulon import aes, files
+from modulon import aes, files, table_writer
 from modulon.bench.aes import noise, size_name
 from modulon.bench.aes_study import designs_gpu as designs
 from modulon.bench.aes_study.designs_gpu import Case, Run
@@ -115,7 +114,6 @@ def _keep(own: list[Record], device: Device, sizes: tuple[int, ...], folder: Pat
 
 
 def _write_csv(records: list[Record], path: Path) -> None:
+    names = list(records[0])
     with files.writing_text(path) as file:
-        writer = csv.DictWriter(file, list(records[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(records)
+        file.write(table_writer.lines([names, *(map(record.get, names) for record in records)]))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import io
 import json
 import re
 from abc import ABC, abstractmethod
@@ -11,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+from modulon import table_writer
 from modulon.cmf.results import Status
 from modulon.cmf.sweep.rows import FORMAT, VERSION, Row, position_text
 from modulon.errors import InputError
@@ -19,7 +19,6 @@ from modulon.files import FilePath
 STATUSES = get_args(Status)
 
 _PLAIN_NUMBER = re.compile(r"-?([0-9]{1,15}|[0-9]+\.[0-9]*(e[-+]?[0-9]+)?)")
-_FORMULA_AHEAD = r'(?=\s*[-+=@"])'
 _TYPES: dict[str, type] = {  # the other columns hold text
     **dict.fromkeys(("index", "depth", "q_bits", "step", "line"), int),
     **dict.fromkeys(("delta", "blind_delta", "convergence_rate"), float),
@@ -46,7 +45,7 @@ def read_stamp(first_line: bytes) -> tuple[int, str | None] | None:
 
 
 class Encoding(ABC):
-    """The reading methods raise ValueError for anything that the writing ones would not write."""
+    """The reading methods raise InputError for anything that the writing ones would not write."""
 
     def __init__(self, columns: Sequence[str], search: str | None) -> None:
         self.columns, self.search = tuple(columns), search
@@ -74,13 +73,13 @@ class Encoding(ABC):
         return self.header({}).removesuffix(b"\n").removesuffix(b"}")
 
     def read_counts(self, header: bytes) -> dict[str, int]:
-        counts = self._counts(header.decode())
+        counts = self._counts(_decoded(header))
         if not isinstance(counts, dict) or any(type(n) is not int for n in counts.values()):
             raise InputError("its counts are not whole numbers")
         return counts
 
     def read_row(self, line: bytes) -> Row:
-        row = self._row(line.decode())
+        row = self._row(_decoded(line))
         if not isinstance(row, dict) or tuple(row) != self.columns:
             raise InputError("it does not have the columns of this search")
         for (column, value), kind in zip(row.items(), self._types, strict=True):
@@ -130,29 +129,42 @@ class Table(Encoding):
         return self._written([[*map(_cell, row.values()), *self._spare] for row in rows])
 
     def _written(self, table: list[list[Any]]) -> bytes:
-        text = io.StringIO()
-        csv.writer(text, delimiter=self._delimiter, lineterminator="\n").writerows(table)
-        return text.getvalue().encode()
+        return table_writer.lines(table, self._delimiter).encode()
 
     def _counts(self, header: str) -> Any:
         pairs = _pairs(header.rpartition(self._delimiter)[2])
-        return {key: int(value) for key, value in pairs.items() if key not in self._stamp}
+        return {key: _number(int, x) for key, x in pairs.items() if key not in self._stamp}
 
     def _row(self, line: str) -> Any:
         csv.field_size_limit(max(csv.field_size_limit(), len(line)))
         try:
-            [[*cells, _]] = csv.reader([line], delimiter=self._delimiter, strict=True)
+            cells = next(csv.reader([line], delimiter=self._delimiter, strict=True))[:-1]
         except csv.Error as error:
             raise InputError(str(error)) from None
         if len(cells) != len(self.columns):
             return None
+        cells = [table_writer.unmarked(cell, self._delimiter) for cell in cells]
         return dict(zip(self.columns, map(_value, self.columns, cells), strict=True))
+
+
+def _decoded(line: bytes) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        raise InputError("it is not UTF-8") from None
+
+
+def _number(kind: type, text: str) -> Any:
+    try:
+        return kind(text)
+    except ValueError:
+        raise InputError(f"{text[:40]!r} is not a number") from None
 
 
 def _parsed(text: str) -> Any:
     try:
         return json.loads(text)
-    except (json.JSONDecodeError, RecursionError):
+    except (ValueError, RecursionError):
         raise InputError("it is not JSON") from None
 
 
@@ -161,7 +173,7 @@ def _pairs(text: str) -> dict[str, str]:
 
 
 def _cell(value: Any) -> Any:
-    """An apostrophe marks text that a spreadsheet would run, round or take for a date."""
+    """An apostrophe marks text that a spreadsheet would round or take for a date."""
     if isinstance(value, dict):
         value = position_text(value)
     if isinstance(value, list):
@@ -169,10 +181,10 @@ def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = value if value.isprintable() else "".join(c if c.isprintable() else " " for c in value)
-    text = re.sub(f";{_FORMULA_AHEAD}", ";'", text.strip())  # some spreadsheets split at ; too
+    text = text.strip()
     if not text or _PLAIN_NUMBER.fullmatch(text):
         return text
-    is_safe = not text.startswith(("=", "+", "-", "@", "'")) and re.search("[A-Za-z]", text)
+    is_safe = not text.startswith("'") and re.search("[A-Za-z]", text)
     return text if is_safe else f"'{text}"
 
 
@@ -182,7 +194,8 @@ def _value(column: str, cell: str) -> Any:
     if not text:
         return None
     if kind is dict:
-        return {axis: int(x) if column == "trajectory" else x for axis, x in _pairs(text).items()}
+        pairs = _pairs(text)
+        return {x: _number(int, pairs[x]) for x in pairs} if column == "trajectory" else pairs
     if kind is str:
-        return re.sub(f";'{_FORMULA_AHEAD}", ";", text)
-    return _parsed(text) if kind is list else kind(text)
+        return text
+    return _parsed(text) if kind is list else _number(kind, text)
