@@ -71,7 +71,7 @@ def test_tables_read_alike_however_they_were_saved(tmp_path, content, lines):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(b"PK\x03\x04...", "save it as CSV"), (b"abcd\n\0", "line 2")]
+    ("content", "message"), [(b"PK\x03\x04...", "save it as CSV"), (b"abcd\n\0", "not a text")]
 )
 def test_a_binary_file_is_no_table(tmp_path, content, message):
     path = tmp_path / "table.csv"

@@ -1,109 +1,127 @@
 """Reading text and tables as people and spreadsheets save them."""
 
-import codecs
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
-from modulon import files
+from modulon import files, text, workbooks
 from modulon.errors import InputError
 from modulon.files import FilePath
 
 MAX_LINE_CHARACTERS = 1 << 24
 _SNIFFED_LINES = 200
-_WINDOWS_TEXT = "modulon-cp1252"
 _DELIMITERS = ("\t", ";", ",", "|")  # in order of preference, where they fit equally well
-_FOREIGN_FORMATS = {b"PK\x03\x04": "a workbook or an archive", b"\xd0\xcf\x11\xe0": "a workbook"}
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_WINDOWS_TEXT, _as_windows_text)
-
-
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(head) >= 4 and head[0] and head[2] and not (head[1] or head[3]):
-        return "utf-16-le"
-    return "utf-8-sig"
-
-
-@contextmanager
-def reading_text(path: FilePath, errors: str = _WINDOWS_TEXT) -> Iterator[TextIO]:
-    """A text file in UTF-8, UTF-16, UTF-32 or Windows-1252, with any BOM and line ends."""
-    with files.reading(path) as file:
-        buffered: Any = file if hasattr(file, "peek") else io.BufferedReader(file)
-        head = buffered.peek(4)[:4]
-        if head in _FOREIGN_FORMATS:
-            raise InputError(f"{path} is {_FOREIGN_FORMATS[head]}, not text: save it as CSV")
-        text = io.TextIOWrapper(buffered, _encoding(head), errors=errors)
-        try:
-            yield text
-        finally:
-            text.detach()
-
-
-def read_lines(path: FilePath, errors: str = _WINDOWS_TEXT) -> Iterator[str]:
-    """The lines of a text file, with their ends. `errors` handles bytes that are not UTF-8."""
-    with reading_text(path, errors) as text:
-        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
-            if len(line) == MAX_LINE_CHARACTERS:
-                raise InputError(
-                    f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS - 1:,} characters"
-                )
-            if "\0" in line:
-                raise InputError(f"{path} is not a text file: line {number} holds a NUL byte")
-            yield line.rstrip("\x1a")  # the end-of-file mark of old Windows programs
+_END_OF_FILE = "\x1a"  # the mark of old Windows programs
+_FENCE = re.compile(r"```\s*([A-Za-z][\w+-]*)?\s*")
 
 
 class Row(NamedTuple):
     line: int
-    """Where the row begins in the file, counting from 1."""
+    """Where the row begins in the file, or its number in the sheet, counting from 1."""
     cells: list[str]
 
 
-def read_rows(path: FilePath) -> Iterator[Row]:
-    """The rows of a table, lazily, without blank rows and ``#`` comments.
+IsTable = Callable[[Iterator[Row]], bool]
+"""Whether the rows of a sheet hold a table of the kind that is wanted, and not only notes."""
 
-    Cells may be parted by commas, semicolons, tabs or bars, and are stripped of white space.
-    Title rows and headers are the caller's to recognise.
+
+def read_rows(path: FilePath, is_table: IsTable = any) -> Iterator[Row]:
+    """The rows of a table in text or in a workbook, without blank rows and ``#`` comments.
+
+    Cells are stripped of white space. Title rows and headers are the caller's to recognise.
     """
-    return parse_rows(read_lines(path), path)
+    with files.reading(path) as file:
+        data = file.read()
+    if workbooks.is_workbook(data):
+        return sheet_rows(data, path, is_table)
+    return parse_rows(text_lines(data, path), path)
+
+
+def sheet_rows(data: bytes, path: FilePath, is_table: IsTable) -> Iterator[Row]:
+    """The rows of the one sheet that holds a table. To choose among several would lose rows."""
+
+    def rows(sheet: workbooks.Sheet) -> Iterator[Row]:
+        return (Row(line, cells) for line, cells in sheet() if not _is_blank(cells))
+
+    sheets = workbooks.read_sheets(data, path)
+    names = [name for name, sheet in sheets.items() if is_table(rows(sheet))]
+    if len(names) > 1:
+        raise InputError(
+            f"{path} has a table in each of the sheets {', '.join(map(repr, names))}: "
+            "save the one that you mean as a file of its own"
+        )
+    return rows(sheets[(names or [*sheets])[0]]) if sheets else iter(())
+
+
+def text_lines(data: bytes, path: FilePath) -> Iterator[str]:
+    """The lines of a whole file, with their ends. Markdown's fences become blank lines."""
+    if workbooks.is_workbook(data):
+        raise InputError(f"{path} is a workbook or an archive, not text")
+    reader = text.reader(data.rstrip(_END_OF_FILE.encode()), path)
+    for number, line in enumerate(iter(lambda: reader.readline(MAX_LINE_CHARACTERS), ""), 1):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{path}, line {number}: longer than {MAX_LINE_CHARACTERS - 1:,} characters"
+            )
+        if "\0" in line:
+            raise InputError(f"{path} is not a text file: line {number} holds a NUL byte")
+        yield "\n" if _FENCE.fullmatch(line) else line.rstrip(_END_OF_FILE)
 
 
 def parse_rows(lines: Iterator[str], path: FilePath) -> Iterator[Row]:
-    """`read_rows` for a caller that has already opened the file and looked at its first lines."""
+    """The rows of lines whose cells are parted by commas, semicolons, tabs or bars."""
     head = list(islice(lines, _SNIFFED_LINES))
-    declared = re.fullmatch(r'"?sep=(.)"?\n?', head[0], re.IGNORECASE) if head else None
+    declared = re.fullmatch(r'"?sep=([^"\n])"?\n?', head[0], re.IGNORECASE) if head else None
     if declared:
         head[0] = "\n"
-    delimiter = declared[1] if declared else max(_DELIMITERS, key=lambda mark: _fit(head, mark))
-    reader = _reader(chain(head, lines), delimiter)
-    line = 1
+    plain = [line for line in head if not _is_comment(line)]
+    delimiter = declared[1] if declared else max(_DELIMITERS, key=lambda mark: _fit(plain, mark))
+    taken: list[str] = []  # the lines of the row in hand
+
+    def feed() -> Iterator[str]:
+        for line in chain(head, lines):
+            # A quotation mark in a comment must not open a cell.
+            taken.append("\n" if not taken and _is_comment(line) else line)
+            yield taken[-1]
+
+    number = 1
     try:
-        for record in reader:
+        for record in _reader(feed(), delimiter):
+            if len(taken) > 1 and not _quotes_pair_up(taken, delimiter):
+                raise InputError(f"{path}, line {number}: a quotation mark is not closed")
             cells = [cell.strip() for cell in record]
-            if any(cells) and not cells[0].startswith("# ") and cells[0] != "#":
-                yield Row(line, cells)
-            line = reader.line_num + 1
+            if not _is_blank(cells):
+                yield Row(number, cells)
+            number += len(taken)
+            taken.clear()
     except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}") from None
+        raise InputError(f"{path}, line {number}: {error}") from None
 
 
-def _reader(lines: Iterable[str], delimiter: str) -> Any:
+def _is_comment(line: str) -> bool:
+    return line.lstrip(" ").startswith("# ")
+
+
+def _is_blank(cells: list[str]) -> bool:
+    """Whether a row is empty, or holds only a comment, which a spreadsheet may have quoted."""
+    return not any(cells) or (_is_comment(f"{cells[0]} ") and not any(cells[1:]))
+
+
+def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
+
+
+def _quotes_pair_up(lines: list[str], delimiter: str) -> bool:
+    """A stray quotation mark makes one cell of all the rows up to the next, or to the end."""
+    try:
+        list(_reader(lines, delimiter, strict=True))
+    except csv.Error:
+        return False
+    return True
 
 
 def _fit(lines: list[str], delimiter: str) -> int:

@@ -1,21 +1,22 @@
-"""Reading a table of field elements from a .npy file, or from CSV as people save it."""
+"""Reading a table of field elements from a .npy file, or from a table as people save it."""
 
 import re
 from array import array
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon import tables
+from modulon import tables, titles
 from modulon.errors import InputError
 from modulon.field.goldilocks import P
 from modulon.files import FilePath
 from modulon.tables import Row
+from modulon.workbooks import SHEET_DIGITS
 
 _NUMBER = re.compile(r"[-+\u2212]?(0[xX][0-9a-fA-F]+|[0-9][0-9.,_'\s]*([eE][-+]?[0-9]+)?)")
 _PLAIN = re.compile(r"[0-9]{1,40}|0[xX][0-9a-fA-F]{1,40}")
@@ -24,13 +25,12 @@ _GROUPED = re.compile(
 )
 _DECIMAL = re.compile(r"[0-9]{1,40}([.,][0-9]{0,40})?([eE][-+]?[0-9]{1,3})?")
 _AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,]000")
-_SPREADSHEET_DIGITS = 15
 _KEEP_DIGITS = "Save the table again from its source, as .npy or with the cells as text"
 
 
 def read(path: FilePath) -> NDArray[Any]:
     """The table (rows, columns). The values in a .npy file are the caller's to check."""
-    table = _read_npy(path) if _is_npy(path) else _read_text(path)
+    table = _read_npy(path) if _is_npy(path) else _read_table(path)
     return table[:, None] if table.ndim == 1 else table
 
 
@@ -55,11 +55,9 @@ def _read_npy(path: FilePath) -> NDArray[Any]:
     return table
 
 
-def _read_text(path: FilePath) -> NDArray[np.uint64]:
-    rows = (_trim(row) for row in tables.read_rows(path) if not row.cells[0].startswith("```"))
-    header, first = _skip_headings(rows)
-    if first is None:
-        raise InputError(f"{path} holds no rows of numbers")
+def _read_table(path: FilePath) -> NDArray[np.uint64]:
+    header, rows = _skip_headings(map(_trim, tables.read_rows(path, _has_numbers)), path)
+    first = next(rows)
     if len(header) > len(first.cells):
         raise InputError(
             f"{path}, line {first.line}: the column {header[-1][:60]!r} of the header has no value"
@@ -67,7 +65,7 @@ def _read_text(path: FilePath) -> NDArray[np.uint64]:
     # A spreadsheet pads rows with empty cells, and may leave the first columns empty.
     margin = next(place for place, cell in enumerate(first.cells) if cell)
     width, words = len(first.cells) - margin, array("Q")
-    for line, cells in chain([first], map(_split, rows)):
+    for line, cells in chain([first], rows):
         if any(cells[:margin]):
             raise InputError(f"{path}, line {first.line}, column 1: the cell is empty")
         if len(cells) - margin != width:
@@ -118,18 +116,50 @@ def _split(row: Row) -> Row:
     return Row(row.line, re.split(" +", row.cells[0])) if len(row.cells) == 1 else row
 
 
-def _skip_headings(rows: Iterator[Row]) -> tuple[list[str], Row | None]:
-    """The names of the columns, if there are any, and the first row of numbers."""
-    header: list[str] = []
-    for whole in rows:
-        row = _split(whole)
-        numbers = [_NUMBER.fullmatch(cell.lstrip("'=\"").rstrip('"')) for cell in row.cells if cell]
-        numbered_names = row.cells == ["", *map(str, range(len(row.cells) - 1))] and not header
-        if (numbers[0] or 2 * sum(map(bool, numbers)) > len(numbers)) and not numbered_names:
-            return header, row
-        # Words that only spaces part are a title, unless they are quoted as R quotes names.
-        header = row.cells if len(whole.cells) > 1 or whole.cells[0].endswith('"') else []
-    return header, None
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.lstrip("'=\"").rstrip('"')))
+
+
+def _has_numbers(rows: Iterator[Row]) -> bool:
+    return any(titles.could_be_data(row.cells, _is_number, None) for row in rows)
+
+
+def _skip_headings(rows: Iterator[Row], path: FilePath) -> tuple[list[str], Iterator[Row]]:
+    """The names of the columns, if there are any, and the rows from the first that is data."""
+    above: list[Row] = []
+    for first in rows:
+        has_number = any(map(_is_number, _split(first).cells))
+        if has_number and titles.could_be_data(first.cells, _is_number, None):
+            break
+        above.append(first)
+    else:
+        raise InputError(f"{path} holds no rows of numbers")
+    _require_titles(above, first, path)
+    header, second = _names(above[-1]) if above else [], list(islice(rows, 1))
+    # pandas heads unnamed columns with their numbers, and then numbers the rows from 0.
+    is_numbered = first.cells == ["", *map(str, range(len(first.cells) - 1))]
+    if is_numbered and not header and second and second[0].cells[0] == "0":
+        return first.cells, chain(second, rows)
+    return header, map(_split, chain([first], second, rows))
+
+
+def _names(row: Row) -> list[str]:
+    """Words that only spaces part are a title, unless they are quoted as R quotes names."""
+    return _split(row).cells if len(row.cells) > 1 or row.cells[0].endswith('"') else []
+
+
+def _require_titles(above: list[Row], first: Row, path: FilePath) -> None:
+    """Refuse a row that may be damaged data. Spaces part its cells if they part those below."""
+    width, is_spaced = sum(map(bool, _split(first).cells)), len(first.cells) == 1
+    has_header = bool(above) and len(_split(above[-1]).cells) == len(_split(first).cells)
+    for row in above:
+        cells = _split(row).cells if is_spaced and len(_split(row).cells) == width else row.cells
+        above_header = has_header and row is not above[-1]
+        if titles.could_be_data(cells, _is_number, width, above_header=above_header):
+            raise InputError(
+                f"{path}, line {row.line}: {', '.join(cells)[:60]!r} could be data, "
+                f"but is not a row of whole numbers. {titles.ADVICE}"
+            )
 
 
 def _elements(cells: list[str], where: str, margin: int) -> list[int]:
@@ -142,7 +172,7 @@ def _elements(cells: list[str], where: str, margin: int) -> list[int]:
     for column, cell in enumerate(cells, margin + 1):
         try:
             values.append(_element(cell))
-        except ValueError as error:
+        except InputError as error:
             raise InputError(f"{where}, column {column}: {cell[:60]!r} {error}") from None
     return values
 
@@ -171,7 +201,7 @@ def _element(cell: str) -> int:
 
 def _from_float(number: Decimal) -> int:
     """Accept 5.0, but nothing whose last digits a double or a narrow column may have rounded."""
-    if number >= 10**_SPREADSHEET_DIGITS or (number and int(number.as_tuple().exponent) > 0):
+    if number >= 10**SHEET_DIGITS or (number and int(number.as_tuple().exponent) > 0):
         raise InputError(f"is a rounded number, which has lost digits. {_KEEP_DIGITS}")
     if number != int(number):
         raise InputError("is not a whole number")
@@ -190,5 +220,5 @@ def _refuse_rounded(table: NDArray[np.uint64], path: FilePath) -> None:
     if example is not None:
         raise InputError(
             f"{path} has lost digits: every large number, such as {example}, ends in zeros after "
-            f"{_SPREADSHEET_DIGITS} digits, as from a spreadsheet. {_KEEP_DIGITS}, or in hex"
+            f"{SHEET_DIGITS} digits, as from a spreadsheet. {_KEEP_DIGITS}, or in hex"
         )

@@ -14,7 +14,7 @@ from modulon.cmf.field import CMF, described, known, pfq
 from modulon.cmf.matrices import identity
 from modulon.cmf.sweep.keys import check_keys
 from modulon.cmf.sweep.records import Layout, Record, read_records
-from modulon.errors import InputError
+from modulon.errors import InputError, InputTypeError
 
 
 def field_of(given: Any, folder: Path) -> tuple[CMF, str]:
@@ -38,7 +38,8 @@ def _read_field(path: Path, wanted: Any) -> tuple[CMF, str]:
             "or give its keys as keywords"
         )
     layout = Layout("a field in JSON", _is_field, lambda cells: False)
-    records = {_name(record, path): record for record in read_records(path, layout)}
+    named = [(_name(record, path), record) for record in read_records(path, layout)]
+    records = dict(named)
     if not records:
         raise InputError(f"{path} holds no field")
     offered = quote(", ".join(records))
@@ -50,9 +51,15 @@ def _read_field(path: Path, wanted: Any) -> tuple[CMF, str]:
     name = next(iter(records)) if wanted is None else str(wanted)
     if name not in records:
         raise InputError(f"{path} has no field named {quote(name)}; it has {offered}")
+    for other_name, other in named:
+        if other_name == name and other.data != records[name].data:
+            raise InputError(
+                f"{path}, lines {other.line} and {records[name].line}: "
+                f"two fields are named {quote(name)}"
+            )
     try:
         return _field(records[name].data), name
-    except (TypeError, ValueError) as error:
+    except (InputError, InputTypeError) as error:
         raise InputError(f"{path}, line {records[name].line}: {error}") from None
 
 
@@ -92,6 +99,8 @@ def _same_pfq(field: CMF, data: dict[str, Any]) -> CMF | None:
 
     Its steps back have a closed form, which is up to a hundred times faster than elimination.
     """
+    if not {"p", "q", "z"} <= data.keys():
+        return None
     start = [random.Random(axis).getrandbits(128) for axis in field.axes]
     try:
         named = pfq(data["p"], data["q"], data["z"])
@@ -99,7 +108,7 @@ def _same_pfq(field: CMF, data: dict[str, Any]) -> CMF | None:
             named.walk(start, unit, 1) == field.walk(start, unit, 1)
             for unit in identity(len(start), 1)
         )
-    except (KeyError, TypeError, ValueError):
+    except (InputError, InputTypeError):
         return None
     return named if is_same else None
 

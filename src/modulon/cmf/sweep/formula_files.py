@@ -11,7 +11,7 @@ from modulon.cmf.expressions import quote
 from modulon.cmf.pcf import PCF
 from modulon.cmf.sweep.records import Layout, Record, column_name, is_own_header, read_records
 from modulon.cmf.walks import checked_depth
-from modulon.errors import InputError
+from modulon.errors import InputError, InputTypeError
 from modulon.files import FilePath
 
 _HEADINGS = {
@@ -52,7 +52,7 @@ def read_formulas(path: FilePath) -> Iterator[Formula]:
         if not is_own_header(record.data):
             try:
                 yield _formula(record)
-            except (TypeError, ValueError) as error:
+            except (InputError, InputTypeError) as error:
                 yield Formula(record.line, problem=str(error))
 
 
@@ -64,7 +64,7 @@ def _is_header(names: list[str]) -> bool:
 def _is_data(cells: list[str]) -> bool:
     try:
         PCF(*(_split(cells[0]) if len(cells) == 1 else cells[:2]))
-    except (TypeError, ValueError):
+    except (InputError, InputTypeError):
         return False
     return True
 

@@ -18,7 +18,7 @@ from modulon.cmf.sweep.keys import check_keys, integer
 from modulon.cmf.sweep.records import Layout, Record, column_name, is_own_header, read_records
 from modulon.cmf.sweep.spaces import Grid, Progression, Sample, Space
 from modulon.cmf.sweep.spool import Spool
-from modulon.errors import InputError
+from modulon.errors import InputError, InputTypeError
 
 _OPTIONS = ("each", "file", "offset", "sample", "seed")
 
@@ -92,7 +92,7 @@ class Positions:
                 self._checked(values[index])
             if not values.count:
                 raise InputError("there are no values")
-        except (TypeError, ValueError) as error:
+        except (InputError, InputTypeError) as error:
             raise InputError(f"{self.key}.{axis}: {error}") from None
         return values
 
@@ -114,7 +114,7 @@ class Positions:
         def is_data(cells: list[str]) -> bool:
             try:
                 return bool(coordinates(self.axes, cells, self.key))
-            except ValueError:
+            except InputError:
                 return False
 
         layout = Layout(f"a header with the columns {', '.join(self.axes)}", is_header, is_data)
@@ -178,7 +178,7 @@ def _file_space(folder: Path, name: Any, layout: Layout, read: Callable[[Any], l
             if isinstance(record.data, InputError):
                 raise record.data
             return [] if is_own_header(record.data) else read(record.data)
-        except (TypeError, ValueError) as error:
+        except (InputError, InputTypeError) as error:
             return [BadRow(record.line, f"{name}, line {record.line}: {error}")]
 
     return Spool(chain.from_iterable(map(members, read_records(folder / name, layout))))

@@ -1,4 +1,4 @@
-"""The records of a file, whether it is a table, JSON or JSON Lines. The content decides which."""
+"""The records of a table, a workbook, JSON or JSON Lines. The content decides which it is."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from modulon import tables
-from modulon.cmf.expressions import quote
+from modulon import files, tables, titles, workbooks
+from modulon.cmf.expressions import FUNCTIONS, quote
 from modulon.errors import InputError
 from modulon.files import FilePath
 
@@ -17,6 +17,10 @@ _HEADER_ROWS = 200  # a header is looked for this far down
 _SPACE = re.compile(r"\s*")
 # It leaves out 1,200, which may be twelve hundred.
 _DECIMAL_COMMA = re.compile(r"[-\N{MINUS SIGN}]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,}))")
+# A number, a formula in n or a list, whether or not it is well formed.
+_VALUE = re.compile(r"PCF\s*\(.*\d.*|(?=.*[\dn])[\W\d_n\u00b2\u00b3\u00b9\u2070-\u2079]+")
+_CONSTANT = re.compile(rf"(?<![A-Za-z])(pi|\u03c0|{'|'.join(sorted(FUNCTIONS))})(?![A-Za-z])")
+_OWN_HEADER = b'{"format": "modulon-'
 _DECODER = json.JSONDecoder(  # numbers that a float or int(text) would spoil stay text
     parse_float=str,
     parse_int=lambda text: int(text) if len(text) < 100 else text,
@@ -27,7 +31,7 @@ _DECODER = json.JSONDecoder(  # numbers that a float or int(text) would spoil st
 class Record(NamedTuple):
     line: int
     data: Any
-    """A dict or a list, or a ValueError that says why the line could not be read."""
+    """A dict or a list, or an InputError that says why the line could not be read."""
     key: str | None = None
     """What it is filed under in a JSON object."""
 
@@ -48,13 +52,31 @@ def column_name(heading: str) -> str:
 
 def pasted_lines(path: FilePath) -> Iterator[str]:
     """The lines of a file, less what a web page adds: Markdown's fences and no-break spaces."""
-    for line in tables.read_lines(path):
-        yield "\n" if line.startswith("```") else line.replace("\N{NO-BREAK SPACE}", " ")
+    with files.reading(path) as file:
+        return _pasted(file.read(), path)
+
+
+def _pasted(data: bytes, path: FilePath) -> Iterator[str]:
+    return (line.replace("\N{NO-BREAK SPACE}", " ") for line in tables.text_lines(data, path))
 
 
 def read_records(path: FilePath, layout: Layout) -> Iterator[Record]:
-    """Lazily, except that a single JSON document is read whole."""
-    lines = pasted_lines(path)
+    """The file is held in memory while it is read, unless it is JSON Lines that modulon wrote."""
+    with files.reading(path) as file:
+        data = file.read(len(_OWN_HEADER))
+        if data == _OWN_HEADER:  # its format says UTF-8, and it may be larger than the memory
+            lines = chain([data + file.readline()], file)
+            yield from _json_lines(line.decode(errors="replace") for line in lines)
+            return
+        data += file.read()
+    if workbooks.is_workbook(data):
+        rows = tables.sheet_rows(data, path, lambda rows: _is_table(rows, layout))
+        yield from _table(rows, path, layout)
+    else:
+        yield from _text_records(_pasted(data, path), path, layout)
+
+
+def _text_records(lines: Iterator[str], path: FilePath, layout: Layout) -> Iterator[Record]:
     head: list[str] = []
     content: list[str] = []
     for line in lines:
@@ -75,25 +97,67 @@ def _is_empty(line: str) -> bool:
     return not line.strip() or line.lstrip().startswith(("#", "//"))
 
 
+def _is_table(rows: Iterator[tables.Row], layout: Layout) -> bool:
+    return any(layout.is_header(_names(row)) or _could_be_data(_cells(row), None) for row in rows)
+
+
+def _could_be_data(cells: list[str], width: int | None, *, above_header: bool = False) -> bool:
+    """A constant such as zeta(3) is a value, except alone on a line above a wider table."""
+    if width == 1 or sum(map(bool, cells)) > 1:
+        cells = [_CONSTANT.sub("1", cell) for cell in cells]
+    return titles.could_be_data(cells, _VALUE.fullmatch, width, above_header=above_header)
+
+
+def _names(row: tables.Row) -> list[str]:
+    return [column_name(cell) for cell in row.cells]
+
+
 def _table(rows: Iterator[tables.Row], path: FilePath, layout: Layout) -> Iterator[Record]:
     head = list(islice(rows, _HEADER_ROWS))
     for position, row in enumerate(head):
-        names = [column_name(cell) for cell in row.cells]
-        if layout.is_header(names):
+        if layout.is_header(names := _names(row)):
             if twice := [name for name in names if name and names.count(name) > 1]:
                 raise InputError(
                     f"{path}, line {row.line}: two columns are named {quote(twice[0])}"
                 )
+            _require_titles(head[:position], row, path, layout)
             return _named_rows(chain(head[position + 1 :], rows), names)
-    is_title = [sum(map(bool, x.cells)) == 1 and not layout.is_data(_cells(x)) for x in head]
-    if False in is_title:
-        del head[: is_title.index(False)]
-    if head and not layout.is_data(_cells(head[0])):
-        raise InputError(
-            f"{path}, line {head[0].line}: expected {layout.description}, "
-            f"not {quote(', '.join(head[0].cells))}"
+    first = next((row for row in head if layout.is_data(_cells(row))), None)
+    width = sum(map(bool, first.cells)) if first else None
+    for position, row in enumerate(head):
+        if row is first:
+            return (Record(row.line, _cells(row)) for row in chain(head[position:], rows))
+        is_alone = sum(map(bool, row.cells)) == 1
+        if not is_alone or _could_be_data(_cells(row), width):
+            raise _no_header(row, path, layout)
+    if head:
+        raise _no_header(head[0], path, layout)
+    return iter(())
+
+
+def _no_header(row: tables.Row, path: FilePath, layout: Layout) -> InputError:
+    return InputError(
+        f"{path}, line {row.line}: expected {layout.description}, not {quote(', '.join(row.cells))}"
+    )
+
+
+def _require_titles(
+    rows: list[tables.Row], header: tables.Row, path: FilePath, layout: Layout
+) -> None:
+    """Rows above a header may have its columns or others, so none of them can be read as data."""
+    names = _names(header)
+    needed = [k for k in range(len(names)) if not layout.is_header(names[:k] + names[k + 1 :])]
+    for row in rows:
+        cells = _cells(row)
+        placed = [cells[k] for k in needed if k < len(cells) and cells[k]]
+        fills_them = len(placed) == len(needed) and _could_be_data(
+            placed, None if placed[1:] else 1
         )
-    return (Record(row.line, _cells(row)) for row in chain(head, rows))
+        if fills_them or _could_be_data(cells, sum(map(bool, names)), above_header=True):
+            raise InputError(
+                f"{path}, line {row.line}: {quote(', '.join(cells))} could be data, but is above "
+                f"the header on line {header.line}: move it below. {titles.ADVICE}"
+            )
 
 
 def _named_rows(rows: Iterator[tables.Row], names: list[str]) -> Iterator[Record]:
@@ -104,7 +168,9 @@ def _named_rows(rows: Iterator[tables.Row], names: list[str]) -> Iterator[Record
             yield Record(row.line, InputError(problem))
         elif all(re.fullmatch(r"(:?-+:?)?", cell) for cell in cells):
             continue  # the rule under the header of a Markdown table
-        elif [column_name(cell) for cell in row.cells] != names:  # files joined end to end
+        elif sorted(again := _names(row)) == sorted(names):
+            names = again  # files joined end to end, perhaps with their columns in another order
+        else:
             yield Record(row.line, dict(zip(names, cells, strict=False)))
 
 
@@ -155,7 +221,8 @@ def _document(text: str, path: FilePath, layout: Layout) -> Iterator[Record]:
         return iter([Record(line, whole)])
     if not any(isinstance(value, dict | list) for value in values):
         return iter([Record(line, whole)] if whole else [])
-    if isinstance(whole, dict) and len(whole) == 1 and isinstance(next(iter(values)), list):
+    has_one_key = isinstance(whole, dict) and len(whole) == 1 == len([*_members(text, start)])
+    if has_one_key and isinstance(next(iter(values)), list):
         start = text.index("[", _DECODER.raw_decode(text, _skip(text, start + 1))[1])
     return _members(text, start)
 

@@ -1,0 +1,54 @@
+"""Telling the titles above a table from rows of data, even damaged ones."""
+
+import re
+from collections.abc import Callable, Sequence
+
+IsValue = Callable[[str], object]
+"""Whether a cell is written as a value of this kind of table."""
+
+ADVICE = 'If it is a title, begin it with "# "'
+
+# What programs write for a value that they lack, and numbers with a letter typed for a digit.
+_STAND_IN = re.compile(
+    r"(?i:[-+]?(nan|inf|infinity)|n/?a|<na>|null|none|nil|missing|undefined|true|false)"
+    r"|#[^\s!?]+[!?]|#N/?[AV]|Err:[0-9]+|[-?]|#+"
+    r"|(?=.*\d)([\dOoIl]+|[\da-fA-F]{8,}|\w?\d{5,}\w?\d*)"
+)
+_DATE = re.compile(r"<(date|time) .*>|\d{1,4}([-./])\d\d?\2\d{1,4}([ T][-+\d:.Z]+)?")
+_NAME = re.compile(r"[^\W\d][\w.]*(\[\w+\]|\(\w+\))?")
+_WORD = re.compile(r"(?<!\w)[^\W\d_]{2}")
+_GAPS = re.compile(r"[\s,;|]+")
+
+
+def could_be_data(
+    cells: Sequence[str], is_value: IsValue, width: int | None, *, above_header: bool = False
+) -> bool:
+    """Whether a row may be one of data, in a table of `width` columns if that is known."""
+    filled = [cell for cell in cells if cell]
+    if not filled or (len(filled) == 1 and width != 1 and _is_line_of_title(filled[0])):
+        return False
+    if not any(_is_label(cell, is_value) for cell in filled):
+        return True
+    values = [bool(is_value(cell)) and not _DATE.fullmatch(cell) for cell in filled]
+    if values[0] or 2 * sum(values) > len(values):
+        return True
+    is_caption = filled[0].endswith(":") or (above_header and _is_capitalised(filled[0], is_value))
+    return any(values) and width is not None and len(filled) >= width and not is_caption
+
+
+def _is_line_of_title(cell: str) -> bool:
+    """A date, a rule or a setting, alone on its line."""
+    return bool(_DATE.fullmatch(cell) or re.fullmatch(r"\W+|[^\W\d]\w* ?[=:].*", cell))
+
+
+def _is_capitalised(cell: str, is_value: IsValue) -> bool:
+    return cell[:3].isalpha() and cell[:3].istitle() and _is_label(cell, is_value)
+
+
+def _is_label(cell: str, is_value: IsValue) -> bool:
+    """Whether a cell is a name or has words, as against a value or the remains of one."""
+    if is_value(cell) or _STAND_IN.fullmatch(cell) or _DATE.fullmatch(cell):
+        return False
+    if _NAME.fullmatch(cell) or not any(map(str.isdigit, cell)):
+        return True
+    return any(_WORD.search(x) and not _STAND_IN.fullmatch(x) for x in _GAPS.split(cell))
