@@ -61,6 +61,11 @@ def test_other_shapes_of_damaged_trace(saved, text):
         trace_files.read(saved(text))
 
 
+def test_a_short_damaged_row_below_the_header(saved):
+    with pytest.raises(InputError, match="line 2"):
+        trace_files.read(saved("a,b,c\nx,7\n1,2,3\n4,5,6\n"))
+
+
 def test_a_first_row_that_counts_is_not_a_header(saved):
     assert trace_files.read(saved("| 0 | 1 |\n| 5 | 6 |\n")).tolist() == [[0, 1], [5, 6]]
 
@@ -141,3 +146,11 @@ def test_a_repeated_name_in_json_hides_nothing(saved):
     fields = saved('{"f": {"p": 2, "q": 1, "z": -1},\n"f": {"p": 2, "q": 1, "z": 2}}')
     with pytest.raises(InputError, match="lines 1 and 2: two fields are named 'f'"):
         cmf.search(fields, start=[1, 1, 2], trajectory=[1, 1, 2], depth=9)
+
+
+def test_a_point_between_semicolons_may_mark_thousands(saved):
+    rows = read_formulas(saved("a;b;depth\n1.500;1\n1;1;2.000\n1.5;0.125;2000\n"))
+    assert ["thousands" in row.problem for row in rows] == [True, True, False]
+    assert [row.problem for row in read_formulas(saved("a,b\n1.500,1\n"))] == [""]
+    [row] = cmf.search("zeta3", start=saved("x;y\n1.500;1\n"), trajectory=[1, 1], depth=9)
+    assert "thousands" in row["message"]

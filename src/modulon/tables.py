@@ -37,7 +37,7 @@ def read_rows(path: FilePath, is_table: IsTable = any) -> Iterator[Row]:
         data = file.read()
     if workbooks.is_workbook(data):
         return sheet_rows(data, path, is_table)
-    return parse_rows(text_lines(data, path), path)
+    return parse_rows(*find_delimiter(text_lines(data, path)), path)
 
 
 def sheet_rows(data: bytes, path: FilePath, is_table: IsTable) -> Iterator[Row]:
@@ -68,23 +68,26 @@ def text_lines(data: bytes, path: FilePath) -> Iterator[str]:
             )
         if "\0" in line:
             raise InputError(f"{path} is not a text file: line {number} holds a NUL byte")
-        yield "\n" if _FENCE.fullmatch(line) else line.rstrip(_END_OF_FILE)
+        yield "\n" if line[0] == "`" and _FENCE.fullmatch(line) else line.rstrip(_END_OF_FILE)
 
 
-def parse_rows(lines: Iterator[str], path: FilePath) -> Iterator[Row]:
-    """The rows of lines whose cells are parted by commas, semicolons, tabs or bars."""
+def find_delimiter(lines: Iterator[str]) -> tuple[Iterator[str], str]:
+    """The lines again, and whether commas, semicolons, tabs or bars part their cells."""
     head = list(islice(lines, _SNIFFED_LINES))
-    declared = re.fullmatch(r'"?sep=([^"\n])"?\n?', head[0], re.IGNORECASE) if head else None
-    if declared:
-        head[0] = "\n"
+    if declared := head and re.fullmatch(r'"?sep=([^"\n])"?\n?', head[0], re.IGNORECASE):
+        return chain(["\n"], head[1:], lines), declared[1]
     plain = [line for line in head if not _is_comment(line)]
-    delimiter = declared[1] if declared else max(_DELIMITERS, key=lambda mark: _fit(plain, mark))
+    return chain(head, lines), max(_DELIMITERS, key=lambda mark: _fit(plain, mark))
+
+
+def parse_rows(lines: Iterator[str], delimiter: str, path: FilePath) -> Iterator[Row]:
+    """`read_rows` for lines of text."""
     taken: list[str] = []  # the lines of the row in hand
 
     def feed() -> Iterator[str]:
-        for line in chain(head, lines):
+        for line in lines:
             # A quotation mark in a comment must not open a cell.
-            taken.append("\n" if not taken and _is_comment(line) else line)
+            taken.append("\n" if "#" in line and not taken and _is_comment(line) else line)
             yield taken[-1]
 
     number = 1
@@ -92,7 +95,7 @@ def parse_rows(lines: Iterator[str], path: FilePath) -> Iterator[Row]:
         for record in _reader(feed(), delimiter):
             if len(taken) > 1 and not _quotes_pair_up(taken, delimiter):
                 raise InputError(f"{path}, line {number}: a quotation mark is not closed")
-            cells = [cell.strip() for cell in record]
+            cells = list(map(str.strip, record))
             if not _is_blank(cells):
                 yield Row(number, cells)
             number += len(taken)
@@ -107,7 +110,7 @@ def _is_comment(line: str) -> bool:
 
 def _is_blank(cells: list[str]) -> bool:
     """Whether a row is empty, or holds only a comment, which a spreadsheet may have quoted."""
-    return not any(cells) or (_is_comment(f"{cells[0]} ") and not any(cells[1:]))
+    return not any(cells) or (cells[0][:2] in ("#", "# ") and not any(cells[1:]))
 
 
 def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:

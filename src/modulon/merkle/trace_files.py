@@ -66,7 +66,7 @@ def _read_table(path: FilePath) -> NDArray[np.uint64]:
     margin = next(place for place, cell in enumerate(first.cells) if cell)
     width, words = len(first.cells) - margin, array("Q")
     for line, cells in chain([first], rows):
-        if any(cells[:margin]):
+        if margin and any(cells[:margin]):
             raise InputError(f"{path}, line {first.line}, column 1: the cell is empty")
         if len(cells) - margin != width:
             raise InputError(
@@ -160,11 +160,13 @@ def _require_titles(above: list[Row], first: Row, path: FilePath) -> None:
                 f"{path}, line {row.line}: {', '.join(cells)[:60]!r} could be data, "
                 f"but is not a row of whole numbers. {titles.ADVICE}"
             )
+        if len(row.cells) == width > 2:  # below what may be the header, a short row is data too
+            width = 2
 
 
 def _elements(cells: list[str], where: str, margin: int) -> list[int]:
-    digits = "".join(cells)
-    if digits.isascii() and digits.isdigit() and all(0 < len(cell) <= 20 for cell in cells):
+    digits = "".join(cells).encode()  # the test of bytes is faster, and knows only ASCII's digits
+    if digits.isdigit() and all(cells) and max(map(len, cells)) <= 20:
         values = list(map(int, cells))
         if max(values) < P:
             return values

@@ -87,11 +87,12 @@ def _formula(record: Record) -> Formula:
         given["a"], given["b"] = _split(both)
     texts = {role: None if x is None else expressions.as_text(x) for role, x in given.items()}
     missing = [term for term in "ab" if texts[term] is None]
+    doubt = record.doubt(texts[role] for role in ("a", "b", "depth"))
     return Formula(
         record.line,
         *(texts["a"], texts["b"], texts["limit"], texts["depth"]),
         name=None if name is None else str(name),
-        problem=f"the row has no {missing[0]}" if missing else "",
+        problem=f"the row has no {missing[0]}" if missing else doubt,
     )
 
 

@@ -103,8 +103,11 @@ class Positions:
         return Spool(map(self.point, chain(first, given)))
 
     def _file(self, name: Any, offset: list[fmpq] | None) -> Space:
-        def read(data: Any) -> list[list[fmpq]]:
-            point = self.point(self._coordinates(data))
+        def read(record: Record) -> list[list[fmpq]]:
+            given = self._coordinates(record.data)
+            if doubt := record.doubt(given.values() if isinstance(given, dict) else given):
+                raise InputError(doubt)
+            point = self.point(given)
             return [point if offset is None else [*map(sum, zip(point, offset, strict=True))]]
 
         def is_header(names: list[str]) -> bool:
@@ -154,7 +157,7 @@ def pairs_space(given: Any, starts: Positions, trajectories: Positions) -> Space
             lambda names: {"start", "trajectory"} <= {*names} or "sources" in names,
             lambda cells: False,
         )
-        return _file_space(starts.folder, given, layout, read)
+        return _file_space(starts.folder, given, layout, lambda record: read(record.data))
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise InputError("pairs must be a list of starts with trajectories, or the name of a file")
     return Spool(chain.from_iterable(map(read, given)))
@@ -169,7 +172,9 @@ def sampled(space: Space, options: Mapping[str, Any]) -> Space:
     return Sample(space, integer(options["sample"], "sample", 1), seed)
 
 
-def _file_space(folder: Path, name: Any, layout: Layout, read: Callable[[Any], list[Any]]) -> Space:
+def _file_space(
+    folder: Path, name: Any, layout: Layout, read: Callable[[Record], list[Any]]
+) -> Space:
     if not isinstance(name, str | Path):
         raise InputError(f"file must be the name of a file, not {quote(str(name))}")
 
@@ -177,7 +182,7 @@ def _file_space(folder: Path, name: Any, layout: Layout, read: Callable[[Any], l
         try:
             if isinstance(record.data, InputError):
                 raise record.data
-            return [] if is_own_header(record.data) else read(record.data)
+            return [] if is_own_header(record.data) else read(record)
         except (InputError, InputTypeError) as error:
             return [BadRow(record.line, f"{name}, line {record.line}: {error}")]
 

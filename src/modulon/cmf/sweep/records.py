@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ _HEADER_ROWS = 200  # a header is looked for this far down
 _SPACE = re.compile(r"\s*")
 # It leaves out 1,200, which may be twelve hundred.
 _DECIMAL_COMMA = re.compile(r"[-\N{MINUS SIGN}]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,}))")
+_GROUPING_POINT = re.compile(r"[-\N{MINUS SIGN}]?[1-9][0-9]{0,2}\.[0-9]{3}")
 # A number, a formula in n or a list, whether or not it is well formed.
 _VALUE = re.compile(r"PCF\s*\(.*\d.*|(?=.*[\dn])[\W\d_n\u00b2\u00b3\u00b9\u2070-\u2079]+")
 _CONSTANT = re.compile(rf"(?<![A-Za-z])(pi|\u03c0|{'|'.join(sorted(FUNCTIONS))})(?![A-Za-z])")
@@ -34,6 +35,15 @@ class Record(NamedTuple):
     """A dict or a list, or an InputError that says why the line could not be read."""
     key: str | None = None
     """What it is filed under in a JSON object."""
+    points_may_group: bool = False
+    """Whether it is from a table with semicolons, as saved where 1.200 is twelve hundred."""
+
+    def doubt(self, values: Iterable[Any]) -> str:
+        """Why one of its `values` cannot be taken for an exact number, if that is so."""
+        for value in values if self.points_may_group else ():
+            if isinstance(value, str) and _GROUPING_POINT.fullmatch(value):
+                return f"{value} may be in ones or in thousands; write an integer or a fraction"
+        return ""
 
 
 class Layout(NamedTuple):
@@ -86,7 +96,9 @@ def _text_records(lines: Iterator[str], path: FilePath, layout: Layout) -> Itera
             break
     everything = chain(head, lines)
     if not content or not re.match(r'\s*(\{|\[\s*([-\[\]{"0-9]|$))', content[0]):
-        return _table(tables.parse_rows(everything, path), path, layout)
+        table, delimiter = tables.find_delimiter(everything)
+        records = _table(tables.parse_rows(table, delimiter, path), path, layout)
+        return (x._replace(points_may_group=True) for x in records) if delimiter == ";" else records
     if len(content) == 2 and _are_json_lines(*content):
         return _json_lines(everything)
     return _document("".join("\n" if _is_empty(x) else x for x in everything), path, layout)
