@@ -61,6 +61,10 @@ def test_other_shapes_of_damaged_trace(saved, text):
         trace_files.read(saved(text))
 
 
+def test_a_code_alone_above_a_header_is_a_title(saved):
+    assert [row[:3] for row in read_formulas(saved("3F2\na,b\n1,n\n"))] == [(3, "1", "n")]
+
+
 def test_a_short_damaged_row_below_the_header(saved):
     with pytest.raises(InputError, match="line 2"):
         trace_files.read(saved("a,b,c\nx,7\n1,2,3\n4,5,6\n"))

@@ -27,6 +27,8 @@ def could_be_data(
     filled = [cell for cell in cells if cell]
     if not filled or (len(filled) == 1 and width != 1 and _is_line_of_title(filled[0])):
         return False
+    if len(filled) == 1 and width != 1 and above_header:
+        return bool(is_value(filled[0]))
     if not any(_is_label(cell, is_value) for cell in filled):
         return True
     values = [bool(is_value(cell)) and not _DATE.fullmatch(cell) for cell in filled]
