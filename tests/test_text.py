@@ -1,6 +1,7 @@
 import pytest
 
 from modulon import text
+from modulon.cmf.sweep.formula_files import read_formulas
 from modulon.errors import InputError
 
 
@@ -25,3 +26,10 @@ def test_an_empty_file_is_empty_text():
 def test_other_bytes_are_refused():
     with pytest.raises(InputError, match=r"a\.bin is not a text file"):
         text.decode(bytes(range(256)), "a.bin")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_our_own_json_lines_are_read_with_any_line_ends(tmp_path, end):
+    lines = ['{"format": "modulon-walks", "version": 1}', '{"a": "n²", "b": 1}', ""]
+    (tmp_path / "out.jsonl").write_bytes(end.join(lines).encode())
+    assert [row[:3] for row in read_formulas(tmp_path / "out.jsonl")] == [(2, "n²", "1")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -75,8 +76,12 @@ def read_records(path: FilePath, layout: Layout) -> Iterator[Record]:
     with files.reading(path) as file:
         data = file.read(len(_OWN_HEADER))
         if data == _OWN_HEADER:  # its format says UTF-8, and it may be larger than the memory
-            lines = chain([data + file.readline()], file)
-            yield from _json_lines(line.decode(errors="replace") for line in lines)
+            rest = io.TextIOWrapper(file, "utf-8", "replace")
+            try:
+                lines = iter(rest.readline, "")
+                yield from _json_lines(chain([data.decode() + next(lines, "")], lines))
+            finally:
+                rest.detach()  # or it would close standard input
             return
         data += file.read()
     if workbooks.is_workbook(data):
