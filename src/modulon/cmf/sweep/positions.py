@@ -18,7 +18,7 @@ from modulon.cmf.sweep.keys import check_keys, integer
 from modulon.cmf.sweep.records import Layout, Record, column_name, is_own_header, read_records
 from modulon.cmf.sweep.spaces import Grid, Progression, Sample, Space
 from modulon.cmf.sweep.spool import Spool
-from modulon.errors import InputError
+from modulon.errors import InputError, InputTypeError
 
 _OPTIONS = ("each", "file", "offset", "sample", "seed")
 
@@ -92,7 +92,7 @@ class Positions:
                 self._checked(values[index])
             if not values.count:
                 raise InputError("there are no values")
-        except (TypeError, ValueError) as error:
+        except (InputError, InputTypeError) as error:
             raise InputError(f"{self.key}.{axis}: {error}") from None
         return values
 
@@ -103,8 +103,11 @@ class Positions:
         return Spool(map(self.point, chain(first, given)))
 
     def _file(self, name: Any, offset: list[fmpq] | None) -> Space:
-        def read(data: Any) -> list[list[fmpq]]:
-            point = self.point(self._coordinates(data))
+        def read(record: Record) -> list[list[fmpq]]:
+            given = self._coordinates(record.data)
+            if doubt := record.doubt(given.values() if isinstance(given, dict) else given):
+                raise InputError(doubt)
+            point = self.point(given)
             return [point if offset is None else [*map(sum, zip(point, offset, strict=True))]]
 
         def is_header(names: list[str]) -> bool:
@@ -114,7 +117,7 @@ class Positions:
         def is_data(cells: list[str]) -> bool:
             try:
                 return bool(coordinates(self.axes, cells, self.key))
-            except ValueError:
+            except InputError:
                 return False
 
         layout = Layout(f"a header with the columns {', '.join(self.axes)}", is_header, is_data)
@@ -154,7 +157,7 @@ def pairs_space(given: Any, starts: Positions, trajectories: Positions) -> Space
             lambda names: {"start", "trajectory"} <= {*names} or "sources" in names,
             lambda cells: False,
         )
-        return _file_space(starts.folder, given, layout, read)
+        return _file_space(starts.folder, given, layout, lambda record: read(record.data))
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise InputError("pairs must be a list of starts with trajectories, or the name of a file")
     return Spool(chain.from_iterable(map(read, given)))
@@ -169,7 +172,9 @@ def sampled(space: Space, options: Mapping[str, Any]) -> Space:
     return Sample(space, integer(options["sample"], "sample", 1), seed)
 
 
-def _file_space(folder: Path, name: Any, layout: Layout, read: Callable[[Any], list[Any]]) -> Space:
+def _file_space(
+    folder: Path, name: Any, layout: Layout, read: Callable[[Record], list[Any]]
+) -> Space:
     if not isinstance(name, str | Path):
         raise InputError(f"file must be the name of a file, not {quote(str(name))}")
 
@@ -177,8 +182,8 @@ def _file_space(folder: Path, name: Any, layout: Layout, read: Callable[[Any], l
         try:
             if isinstance(record.data, InputError):
                 raise record.data
-            return [] if is_own_header(record.data) else read(record.data)
-        except (TypeError, ValueError) as error:
+            return [] if is_own_header(record.data) else read(record)
+        except (InputError, InputTypeError) as error:
             return [BadRow(record.line, f"{name}, line {record.line}: {error}")]
 
     return Spool(chain.from_iterable(map(members, read_records(folder / name, layout))))
