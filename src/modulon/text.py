@@ -1,13 +1,17 @@
 """Turning the bytes of a user's file into text."""
 
+import io
+from typing import TextIO
+
 from modulon.errors import InputError
 
 # What editors, shells and spreadsheets save. A short list keeps a file of a few digits from
 # being taken for a rare code page.
-_ENCODINGS = (
-    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
-    "utf-32", "utf-32-le", "utf-32-be", "cp1252",
+_UNICODE = (
+    "utf-32", "utf-32-le", "utf-32-be", "utf-16", "utf-16-le", "utf-16-be",
+    "ascii", "utf-8-sig", "utf-8",
 )  # fmt: skip
+_ENCODINGS = (*_UNICODE, "cp1252")
 
 
 def decode(data: bytes, name: object = "the file") -> str:
@@ -15,9 +19,31 @@ def decode(data: bytes, name: object = "the file") -> str:
 
     A byte that stands for no character becomes U+FFFD, which no number, formula or key holds.
     """
+    return data.decode(_encoding(data, name), "replace")
+
+
+def reader(data: bytes, name: object) -> TextIO:
+    """`decode`, a line at a time and with any line ends, so that no second copy is held."""
+    return io.TextIOWrapper(io.BytesIO(data), _encoding(data, name), "replace")
+
+
+def reader_of_names(data: bytes) -> TextIO:
+    """`reader` for a list of file names. A name may hold any bytes, and these are kept."""
+    encoding = _detect(data, _UNICODE) or "utf-8"
+    return io.TextIOWrapper(io.BytesIO(data), encoding, "surrogateescape")
+
+
+def _encoding(data: bytes, name: object) -> str:
+    encoding = _detect(data, _ENCODINGS)
+    if encoding is None:
+        raise InputError(f"{name} is not a text file")
+    return encoding
+
+
+def _detect(data: bytes, encodings: tuple[str, ...]) -> str | None:
+    """One of `encodings`, the last if none fits; or None for bytes that are not text."""
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    if found["encoding"] is None:
-        raise InputError(f"{name} is not a text file")
-    return data.decode(found["encoding"], "replace")
+    return chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=encodings, no_match_encoding=encodings[-1]
+    )["encoding"]
