@@ -1,20 +1,25 @@
 """Opening input and output files. ``-`` is the standard stream, and no output is half written."""
 
 import errno
+import fcntl
 import io
 import os
+import re
 import secrets
 import select
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TextIO, TypeAlias
+from typing import Any, BinaryIO, TextIO, TypeAlias
 
 from modulon.errors import InputError
 
 FilePath: TypeAlias = str | os.PathLike[str]
+
+_STANDARD_DESCRIPTORS = {"/dev/stdout": 1, "/dev/stderr": 2}
+_CANNOT_SYNC = (errno.EINVAL, errno.EBADF, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 @contextmanager
@@ -30,7 +35,7 @@ def reading(path: FilePath) -> Iterator[BinaryIO]:
 
 
 def read_whole(path: FilePath, most_bytes: int, refusal: str) -> bytes:
-    """All of a file, or a ValueError with the words `refusal` if it is longer than allowed."""
+    """All of a file, or an InputError with the words `refusal` if it is longer than allowed."""
     with reading(path) as file:
         content = file.read(most_bytes + 1)
     if len(content) > most_bytes:
@@ -67,46 +72,167 @@ def write_all(file: BinaryIO, data: memoryview) -> None:
 
 
 @contextmanager
-def writing(path: FilePath, *, private: bool = False) -> Iterator[BinaryIO]:
+def writing(
+    path: FilePath, *, private: bool = False, overwrite: bool | None = None, new_mode: int = 0o666
+) -> Iterator[BinaryIO]:
     """A file that appears at `path` only if the block ends without an error.
 
     It is written beside its target, flushed to disk and renamed into place, so an earlier file
-    survives any failure. It keeps that file's permissions; a `private` one has mode 0600.
-    ``-``, pipes and devices are written directly.
+    survives any failure. It keeps that file's permissions, or else has `new_mode` less the umask;
+    a `private` one always has mode 0600. ``-``, pipes and devices are written directly.
+    `check_output` says what `overwrite` allows.
     """
-    if os.fspath(path) == "-":
+    check_output(path, overwrite)
+    if is_stream(path):
+        with _open_stream(path) as stream:
+            redirected = _status_of_any(stream, sys.stdout)
+            if private and redirected and stat.S_ISREG(redirected.st_mode):
+                os.fchmod(stream.fileno(), 0o600)
+            yield stream
+        return
+    target = Path(os.path.realpath(path))  # replace what a link points to, not the link
+    earlier = None if private else _status(target)
+    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.part")
+    with naming_errors(path):
+        descriptor, named = _create(draft, 0o600 if private or earlier else new_mode)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            if earlier:
+                _copy_permissions(earlier, descriptor)
+            elif private:
+                os.fchmod(descriptor, 0o600)
+            yield file
+            file.flush()
+            with naming_errors(path):
+                os.fsync(descriptor)
+                if not named:
+                    _name(descriptor, draft)
+        with naming_errors(path):
+            if overwrite is False:
+                _rename_without_loss(draft, target)
+            else:
+                draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    with naming_errors(path):
+        sync_folder(target)
+
+
+def check_output(path: FilePath, overwrite: bool | None = None) -> None:
+    """Raise the error that `writing` would, before any work is done.
+
+    By default an earlier file may be replaced unless it is read-only, even by root. If `overwrite`
+    is true, the system's permissions alone decide. If false, whatever holds data is kept.
+    """
+    name = os.fspath(path)
+    if name.endswith(os.sep) or Path(name).is_dir():
+        raise IsADirectoryError(errno.EISDIR, "the output must be a file, not a folder", name)
+    if name == "-" or _descriptor(name) is not None or not (earlier := _status(name)):
+        return
+    if overwrite is False and (earlier.st_size or stat.S_ISBLK(earlier.st_mode)):
+        raise FileExistsError(errno.EEXIST, "the file exists", name)
+    if not (overwrite or earlier.st_mode & 0o222):
+        raise PermissionError(errno.EACCES, "the file is read-only", name)
+    if not os.access(name, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
+
+
+def is_stream(output: object) -> bool:
+    """Whether an output is written directly: an open file, a descriptor, a pipe or a device."""
+    if not isinstance(output, str | os.PathLike):
+        return True
+    name = os.fspath(output)
+    if name == "-" or _descriptor(name) is not None:
+        return True
+    return Path(name).exists() and not Path(name).is_file()
+
+
+def _descriptor(name: str) -> int | None:
+    """The descriptor that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", name)
+    return int(numbered[1]) if numbered else _STANDARD_DESCRIPTORS.get(name)
+
+
+@contextmanager
+def _open_stream(path: FilePath) -> Iterator[BinaryIO]:
+    name = os.fspath(path)
+    if name == "-":
+        if sys.stdout is None:
+            raise OSError(errno.EBADF, "standard output is closed")
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    if os.fspath(path).endswith(os.sep):  # Path would drop it, and a file would get the name
-        raise IsADirectoryError(errno.EISDIR, "the output must be a file, not a folder", path)
-    given = Path(path)
-    if given.exists() and not given.is_file():
-        with given.open("wb") as stream:
+    descriptor = _descriptor(name)
+    if descriptor is None:
+        with Path(name).open("wb") as stream:
             yield stream
         return
-    target = given.resolve()  # replace what a link points to, not the link
-    earlier_mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-    if earlier_mode is not None and not os.access(target, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(given))
-    mode = 0o600 if private else earlier_mode
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.part")
+    with naming_errors(path):  # opened by its name, a file that the shell appends to is emptied
+        descriptor = os.dup(descriptor)
+    with os.fdopen(descriptor, "wb") as stream:
+        yield stream
+
+
+@contextmanager
+def naming_errors(path: FilePath) -> Iterator[None]:
+    """The system's errors name `path`, as the user gave it, and not a file of our own."""
     try:
-        descriptor, named = _create(draft, 0o666 if mode is None else mode)
+        yield
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(given)) from None
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _status(path: FilePath) -> os.stat_result | None:
+    """The status of a file or a disk. Pipes and terminals hold nothing that could be lost."""
     try:
-        with os.fdopen(descriptor, "wb") as file:
-            if mode is not None:
-                os.fchmod(descriptor, mode)
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-            if not named:
-                _name(descriptor, draft)
+        return _if_storage(Path(path).stat())
+    except FileNotFoundError:
+        return None
+
+
+def _if_storage(status: os.stat_result) -> os.stat_result | None:
+    return status if stat.S_ISREG(status.st_mode) or stat.S_ISBLK(status.st_mode) else None
+
+
+def _copy_permissions(earlier: os.stat_result, descriptor: int) -> None:
+    """Only root can keep another's ownership. A group that cannot be kept passes on no rights."""
+    for owner, group in ((-1, earlier.st_gid), (earlier.st_uid, -1)):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    mode = stat.S_IMODE(earlier.st_mode)
+    if os.fstat(descriptor).st_gid != earlier.st_gid:
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    os.fchmod(descriptor, mode)
+
+
+def _rename_without_loss(draft: Path, target: Path) -> None:
+    """Give a draft its name, unless a file with data has taken the name in the meantime."""
+    with suppress(OSError):
+        os.link(draft, target)  # unlike a rename, this fails if the name is taken
+        return
+    # The name may be an empty file's, as from mktemp, or the file system may have no hard links.
+    with target.open("ab") as placeholder:
+        with suppress(OSError):
+            fcntl.flock(placeholder, fcntl.LOCK_EX)  # of two writers, the second finds data
+        if target.stat().st_size:
+            raise FileExistsError(errno.EEXIST, "the file exists")
         draft.replace(target)
+
+
+def sync_folder(path: FilePath) -> None:
+    """Flush the folder that holds `path`, so that a new or changed name survives a power cut."""
+    try:
+        folder = os.open(Path(os.path.realpath(path)).parent, os.O_RDONLY | os.O_DIRECTORY)
+    except PermissionError:  # a folder may allow writing and not reading
+        os.sync()
+        return
+    try:
+        os.fsync(folder)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:  # some network file systems flush no folders
+            raise
     finally:
-        draft.unlink(missing_ok=True)
+        os.close(folder)
 
 
 def _create(draft: Path, mode: int) -> tuple[int, bool]:
@@ -128,9 +254,11 @@ def _name(descriptor: int, draft: Path) -> None:
 
 
 @contextmanager
-def writing_text(path: FilePath, *, private: bool = False) -> Iterator[TextIO]:
+def writing_text(
+    path: FilePath, *, private: bool = False, overwrite: bool | None = None
+) -> Iterator[TextIO]:
     """`writing`, for UTF-8 text whose line ends are written as they are given."""
-    with writing(path, private=private) as file:
+    with writing(path, private=private, overwrite=overwrite) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="", write_through=True)
         try:
             yield text
@@ -138,14 +266,33 @@ def writing_text(path: FilePath, *, private: bool = False) -> Iterator[TextIO]:
             text.detach()
 
 
-def are_same(first: object, second: object) -> bool:
-    """Whether both are paths, and lead to one plain file."""
-    names = [os.fspath(path) for path in (first, second) if isinstance(path, str | os.PathLike)]
-    plain = [name for name in names if name != "-" and os.path.isfile(name)]  # noqa: PTH113
-    return len(plain) == 2 and Path(plain[0]).samefile(plain[1])
+def are_same(source: object, output: object) -> bool:
+    """Whether an input and an output lead to one file or disk.
+
+    Each is a path or an open file. ``-`` is standard input as the first, and output as the second.
+    """
+    first = _status_of_any(source, sys.stdin)
+    second = first and _status_of_any(output, sys.stdout)
+    return bool(first and second and os.path.samestat(first, second))
 
 
-def refuse_same(source: FilePath, output: FilePath) -> None:
-    """Refuse an output that would replace the input it is made from."""
-    if are_same(source, output):
-        raise InputError(f"the output {output} is the input file: name another")
+def _status_of_any(file: Any, standard: TextIO) -> os.stat_result | None:
+    if isinstance(file, str | os.PathLike):
+        if os.fspath(file) != "-":
+            return _status(file) if os.path.exists(file) else None  # noqa: PTH110
+        file = standard
+    try:
+        return _if_storage(os.fstat(file.fileno()))
+    except (AttributeError, OSError, ValueError):  # it is closed, or is no file of the system's
+        return None
+
+
+def refuse_same(source: object, output: object, role: str = "the input file") -> None:
+    """Refuse an output that would replace or add to a file that is read. `role` describes that."""
+    if not are_same(source, output):
+        return
+    if not isinstance(output, str | os.PathLike):
+        raise InputError(f"the output is {role}: write to another")
+    if os.fspath(output) == "-":
+        raise InputError(f"standard output is {role}: redirect it to another")
+    raise InputError(f"the output {output} is {role}, and would replace it: name another")

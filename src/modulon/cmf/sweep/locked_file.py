@@ -10,9 +10,10 @@ import time
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
+from modulon import files
 from modulon.errors import InputError
 
 _GRACE_SECONDS = 2.0  # the ranks of a job that was just killed may take a moment to die
@@ -31,27 +32,35 @@ class LockedFile:
         name = os.fsencode(self._path.name)
         self._draft = self._path.with_name(f".{self._path.name[:40]}.{zlib.crc32(name):08x}.part")
         deadline = time.monotonic() + _GRACE_SECONDS
-        with self._naming_errors():
+        with files.naming_errors(self._name):
             while not self._open():
                 if time.monotonic() > deadline:
                     raise InputError(f"another process is writing {path}")
                 time.sleep(0.05)
+            try:
+                files.sync_folder(self._path)  # the file may be new
+            except OSError:
+                self.close()
+                raise
         with suppress(OSError):
             self._draft.unlink()  # left by a kill
 
     def lines(self) -> Iterator[bytes]:
-        with self._naming_errors(), os.fdopen(self._descriptor, "rb", closefd=False) as file:
+        with (
+            files.naming_errors(self._name),
+            os.fdopen(self._descriptor, "rb", closefd=False) as file,
+        ):
             file.seek(0)
             yield from file
 
     def cut(self, size: int) -> None:
-        with self._naming_errors():
+        with files.naming_errors(self._name):
             if os.fstat(self._descriptor).st_size != size:
                 os.ftruncate(self._descriptor, size)
 
     def append(self, data: bytes) -> None:
         """On a full disk the file is left as it was."""
-        with self._naming_errors():
+        with files.naming_errors(self._name):
             size = os.lseek(self._descriptor, 0, os.SEEK_END)
             try:
                 _write(self._descriptor, data)
@@ -62,7 +71,7 @@ class LockedFile:
 
     def replace(self, data: bytes) -> None:
         """The new file is complete and locked before it takes the name."""
-        with self._naming_errors():
+        with files.naming_errors(self._name):
             descriptor = os.open(self._draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
             try:
                 os.fchmod(descriptor, stat.S_IMODE(os.fstat(self._descriptor).st_mode))
@@ -74,9 +83,10 @@ class LockedFile:
             finally:
                 os.close(descriptor)
                 self._draft.unlink(missing_ok=True)
+            files.sync_folder(self._path)
 
     def sync(self) -> None:
-        with self._naming_errors():
+        with files.naming_errors(self._name):
             os.fsync(self._descriptor)
 
     def close(self) -> None:
@@ -103,13 +113,6 @@ class LockedFile:
             message = f"{self._name} is on a file system without locks: run one job on it at a time"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
         return True
-
-    @contextmanager
-    def _naming_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, self._name) from None
 
 
 def _write(descriptor: int, data: bytes) -> None:
