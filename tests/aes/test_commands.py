@@ -72,7 +72,7 @@ def test_pipes(folder):
 def test_a_full_disk_keeps_the_earlier_output(folder):
     earlier = (folder / "sealed").read_bytes()
     done = subprocess.run(
-        [*MODULON, "encrypt", "data", "--key", "key.json", "-o", "sealed"],
+        [*MODULON, "encrypt", "data", "--key", "key.json", "-o", "sealed", "--force"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20)),
         capture_output=True,
         text=True,
@@ -84,7 +84,7 @@ def test_a_full_disk_keeps_the_earlier_output(folder):
 
 def test_a_kill_keeps_the_earlier_output(folder):
     earlier = (folder / "sealed").read_bytes()
-    command = [*MODULON, "encrypt", "--key", "key.json", "-o", "sealed"]
+    command = [*MODULON, "encrypt", "--key", "key.json", "-o", "sealed", "--force"]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
         process.stdin.write(bytes(40 << 20))  # returns once most has been read and encrypted
         process.stdin.flush()
@@ -120,6 +120,8 @@ def test_openssl_format(folder, cli, monkeypatch):
         assert status == 0 and errors.startswith("modulon: warning:") and "authenticated" in errors
         assert cli("decrypt", "enc", "--format", "openssl", "-o", "back", *back)[0] == 0
         assert (folder / "back").read_bytes() == DATA
+        for name in ("enc", "back"):
+            (folder / name).unlink()
 
 
 @pytest.mark.parametrize(
@@ -134,6 +136,7 @@ def test_openssl_format(folder, cli, monkeypatch):
         ("encrypt data --format openssl", "no terminal"),
         ("encrypt data --format openssl --key key.json", "hexadecimal"),
         ("encrypt data --format openssl --password-env NOT_SET_ANYWHERE", "not set"),
+        ("encrypt data --key key.json --saltlen 16", "--format openssl"),
         ("encrypt --key -", "both be standard input"),
         ("decrypt data --key key.json", "not in Tink's format"),
         ("keygen --bits 192", "128 or 256"),

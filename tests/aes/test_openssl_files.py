@@ -1,6 +1,7 @@
 """The ``openssl enc`` format, against the real command."""
 
 import base64
+import codecs
 import io
 import json
 import shutil
@@ -12,12 +13,14 @@ from aes_support import noise
 from fuzzing import damaged
 from hypothesis import given
 from hypothesis import settings as effort
+from hypothesis import strategies as st
 from support import shared_data, unavailable
 
 from modulon import aes
 from modulon.aes import armour, key_files, streams
+from modulon.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:openssl enc files")
+pytestmark = pytest.mark.filterwarnings("ignore:openssl enc files", "ignore:.*is left out of")
 KEY, IV = noise(32), noise(16)
 SECRETS = [
     (["-pbkdf2"], {}),
@@ -83,6 +86,103 @@ def test_files_that_openssl_wrote():
         assert found.hex() == sample["plaintext"]
 
 
+# "attack at dawn" under the password "p", as OpenSSL 4.0.1 wrote it.
+@pytest.mark.parametrize(
+    ("options", "file"),
+    [
+        (
+            "--cipher aes-128-ctr --saltlen 16",
+            "53616c7465645f5fff1c9b1aebb782451ae987365fd869388a5f866f31424709061e8d8ab76c",
+        ),
+        (
+            "--iter 7 --saltlen 5 --md sha512-256",
+            "53616c7465645f5f24e07e56dbb0381f21a8cde34a6ef57f5c2acb81ed",
+        ),
+        (
+            "--cipher aes-192-ofb --saltlen 1 --md SHA2-256",
+            "53616c7465645f5f1f80813d8420ff13a8626a38b4e22d",
+        ),
+        (
+            "--cipher aes-128-ctr --saltlen 16 --kdf legacy",
+            "53616c7465645f5f44a5ba6ca497d1bc104e426b239006ff7dee47b04246",
+        ),
+        (
+            "--cipher aes-128-cfb --saltlen 16 --salt 000102030405060708090a0b0c0d0e0f",
+            "153fd82121f53e1dfc4ea828d77c",
+        ),
+    ],
+)
+def test_known_files_with_a_salt_length(options, file, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("SECRET", "p")
+    (tmp_path / "in").write_bytes(bytes.fromhex(file))
+    arguments = f"--format openssl --password-env SECRET {options}".split()
+    assert cli("decrypt", tmp_path / "in", *arguments)[:2] == (0, "attack at dawn")
+
+
+@pytest.mark.parametrize("length", [1, 7, 8, 9, 16])
+def test_salt_lengths_both_ways_with_the_command(length):
+    try:
+        openssl(["-saltlen", "8"], b"")
+    except subprocess.CalledProcessError:
+        pytest.skip("openssl has -saltlen from version 3.2")
+    salt = noise(length)
+    for cipher in ("aes-128-ctr", "aes-256-cbc"):
+        for arguments, options in [*SECRETS, (["-pbkdf2", "-S", salt.hex()], {"salt": salt})]:
+            settings = aes.OpenSSL("p", cipher=cipher, salt_length=length, **options)
+            arguments = [f"-{cipher}", "-k", "p", "-saltlen", str(length), *arguments]
+            check_both_ways(arguments, settings, noise(50))
+
+
+@given(st.integers(1, 16), st.binary(max_size=40))
+def test_the_header_holds_a_salt_of_the_length_given(length, data):
+    settings = aes.OpenSSL("p", cipher="aes-128-ctr", iterations=1, salt_length=length)
+    file = crypt(aes.encrypt_file, data, settings)
+    given = aes.OpenSSL(
+        "p", cipher="aes-128-ctr", iterations=1, salt=file[8 : 8 + length], salt_length=length
+    )
+    assert crypt(aes.encrypt_file, data, given) == file[8 + length :]
+    assert crypt(aes.decrypt_file, file, settings) == crypt(aes.decrypt_file, file, given) == data
+
+
+DIGESTS = """
+    MD5 ssl3-md5 SHA-1 SSL3-SHA1 SHA2-224 SHA-256 SHA2-256 RSA-SHA256 sha256WithRSAEncryption
+    SHA2-384 SHA-512 sha512-224 SHA2-512/224 sha512-256 SHA-512/256 RSA-SHA512/256 SHA3-224 sha3-512
+    BLAKE2b512 BLAKE2S-256 RIPEMD-160 rmd160 MD5-SHA1 SM3
+"""
+
+
+@pytest.mark.parametrize("digest", DIGESTS.split())
+def test_digests_as_openssl_spells_them(digest):
+    for arguments, options in [(["-iter", "3"], {"iterations": 3}), ([], {"kdf": "legacy"})]:
+        file = openssl(["-aes-256-ctr", "-k", "p", "-md", digest, *arguments], b"abc")
+        settings = aes.OpenSSL("p", cipher="aes-256-ctr", digest=digest, **options)
+        assert crypt(aes.decrypt_file, file, settings) == b"abc"
+
+
+HEADERLESS = [
+    (["-K", KEY.hex(), "-iv", IV.hex()], {"key": KEY, "iv": IV}),
+    (["-k", "p", "-pbkdf2", "-nosalt"], {"password": "p", "salt": b""}),
+    (["-k", "p", "-pbkdf2", "-S", IV[:8].hex()], {"password": "p", "salt": IV[:8]}),
+]
+
+
+@pytest.mark.parametrize(("arguments", "options"), HEADERLESS)
+def test_base64_without_a_header_is_recognised(arguments, options):
+    settings = aes.OpenSSL(cipher="aes-256-ctr", **options)
+    for data in (noise(14), noise(500)):
+        for one_line in ([], ["-A"]):
+            file = openssl(["-aes-256-ctr", "-a", *one_line, *arguments], data)
+            assert crypt(aes.decrypt_file, file, settings) == data
+
+
+@pytest.mark.parametrize("armoured", [False, True])
+@pytest.mark.parametrize("options", [options for _, options in HEADERLESS])
+def test_a_header_that_belies_the_settings_is_refused(options, armoured):
+    file = crypt(aes.encrypt_file, b"abc", aes.OpenSSL("p", cipher="aes-256-ctr", base64=armoured))
+    with pytest.raises(ValueError, match="salt"):
+        crypt(aes.decrypt_file, file, aes.OpenSSL(cipher="aes-256-ctr", **options))
+
+
 def test_it_warns():
     for function in (aes.encrypt_file, aes.decrypt_file):
         with pytest.warns(UserWarning, match="not authenticated"):
@@ -141,7 +241,7 @@ def test_a_fuzzed_header_is_read_or_refused(file):
 @given(damaged(armour.Encoder().encode(b"Salted__12345678" + noise(100), final=True)))
 def test_fuzzed_base64_is_read_or_refused(text):
     settings = aes.OpenSSL("p", cipher="aes-128-ctr", kdf="legacy", base64=True)
-    with suppress(ValueError):
+    with suppress(InputError):
         plaintext = crypt(aes.decrypt_file, text, settings)
         assert len(plaintext) == len(base64.b64decode(text)) - 16
 
@@ -159,10 +259,17 @@ def test_fuzzed_base64_is_read_or_refused(text):
         ({"password": "p", "kdf": "legacy", "iterations": 5}, "no iteration"),
         ({"password": "p", "digest": "crc"}, "unknown digest"),
         ({"password": "p", "salt": b"short"}, "must have 8"),
+        ({"password": "p", "salt": IV}, "must have 8"),
+        ({"password": "p", "salt": IV[:8], "salt_length": 16}, "must have 16"),
+        ({"password": "p", "salt_length": 0}, "at least 1"),
+        ({"password": "p", "salt_length": 17}, "at most 16"),
+        ({"key": KEY, "iv": IV, "salt_length": 16}, "no salt"),
+        ({"password": "p", "digest": "shake128"}, "unknown digest"),
+        ({"password": "\ud800"}, "surrogate"),
     ],
 )
 def test_bad_settings(options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         aes.OpenSSL(**options)
 
 
@@ -175,3 +282,41 @@ def test_keys_and_passwords_as_editors_save_them(tmp_path, encoding):
     for ending in ("", "\n", "\r\n", "\r\nsecond line\r\n"):
         path.write_bytes(f" pä ss{ending}".encode(encoding))
         assert key_files.read_password(path) == " pä ss".encode()
+
+
+@pytest.mark.parametrize(
+    "password", ["pä".encode("cp1252"), "пароль".encode("koi8-r"), b"\x01\x1a"]
+)
+def test_a_password_keeps_its_bytes(tmp_path, password):
+    path = tmp_path / "secret"
+    path.write_bytes(password + b"\n")
+    file = openssl(["-aes-256-ctr", "-pbkdf2", "-pass", f"file:{path}"], b"abc")
+    settings = aes.OpenSSL(key_files.read_password(path), cipher="aes-256-ctr")
+    assert crypt(aes.decrypt_file, file, settings) == b"abc"
+
+
+def test_a_marked_password_file_is_read_only_as_its_mark_says(tmp_path):
+    path = tmp_path / "secret"
+    path.write_bytes(codecs.BOM_UTF8 + "pä\n".encode() + b"a note in Latin-1: \xe4\n")
+    with pytest.warns(UserWarning, match="byte-order mark"):
+        assert key_files.read_password(path, to_encrypt=True) == "pä".encode()
+    path.write_bytes(codecs.BOM_UTF8 + b"p\xe4\n")
+    assert key_files.read_password(path) == "p\ufffd".encode()
+    with pytest.raises(InputError, match="not text of that encoding"):
+        key_files.read_password(path, to_encrypt=True)
+
+
+def test_base64_streams_in_bounded_memory(monkeypatch):
+    for module, name in [(armour, "_HEAD_BYTES"), (armour, "_TEXT_CHUNK_BYTES")]:
+        monkeypatch.setattr(module, name, 1000)
+    monkeypatch.setattr(streams, "CHUNK_BYTES", 1000)
+    settings, data = aes.OpenSSL("p", cipher="aes-128-ctr", base64=True), noise(30_000)
+    source = io.BytesIO(crypt(aes.encrypt_file, data, settings).decode().encode("utf-16"))
+
+    class Target(io.BytesIO):
+        def write(self, part):
+            assert source.tell() < 3 * self.tell() + 6000
+            return super().write(part)
+
+    aes.decrypt_file(source, target := Target(), settings)
+    assert target.getvalue() == data

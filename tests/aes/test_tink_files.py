@@ -21,6 +21,7 @@ import modulon
 from modulon import VerificationError, aes
 from modulon.aes import keyset as keyset_module
 from modulon.aes import streams, tink_format
+from modulon.errors import InputError
 
 
 @pytest.fixture
@@ -279,6 +280,7 @@ def test_broken_keysets_are_named_without_their_content():
     values = [raw[:cut] for cut in range(len(raw))] + [b"\x08\x01" + raw]
     texts = [text.replace(value, base64.b64encode(v).decode()) for v in values]
     texts += [text[:-9], "[]", "{}", "", "[" * 10**5, '{"encryptedKeyset": "AA"}', '{"key": [1]}']
+    texts += ["9" * 5000]
     texts += [text.replace(a, b) for a, b in [("ENABLED", "ON"), (keyset_module.TYPE_URL, "x")]]
     texts += [text.replace(f'"{value}"', other) for other in ("5", "null", '"é"')]
     for broken in texts:
@@ -292,6 +294,18 @@ def keyset_text(key):
     data = {"typeUrl": keyset_module.TYPE_URL, "value": base64.b64encode(key).decode()}
     entry = {"keyData": data, "status": "ENABLED", "keyId": 7}
     return json.dumps({"primaryKeyId": 7, "key": [entry]})
+
+
+def test_a_key_in_either_base64_alphabet(monkeypatch):
+    decode = base64.b64decode
+    # Python 3.15 deprecates + and / together with altchars.
+    monkeypatch.setattr(base64, "b64decode", lambda text, *, validate: decode(text, None, validate))
+    text = keyset_text(bytes.fromhex("12070880201010 1803 1a10") + b"\xfb\xef\xbe\xff" * 4)
+    value = json.loads(text)["key"][0]["keyData"]["value"]
+    assert {"+", "/"} <= set(value)
+    url_safe = text.replace(value, value.replace("+", "-").replace("/", "_"))
+    file = sealed(b"abc", aes.Keyset.from_json(text))
+    assert opened(file, aes.Keyset.from_json(url_safe)) == b"abc"
 
 
 SERIALISED_KEY = bytes.fromhex("12070880201010 1803 1a10") + noise(16)
@@ -308,7 +322,7 @@ def test_fuzzed_keysets_work_or_are_refused(text):
     try:
         key = aes.Keyset.from_json(text)
         file = sealed(b"abc", key)
-    except ValueError as error:
+    except InputError as error:
         assert "keyset" in str(error)
     else:
         assert opened(file, key) == b"abc"

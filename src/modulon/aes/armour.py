@@ -4,17 +4,21 @@ import base64
 import binascii
 import codecs
 import io
-import json
+import re
 from typing import Any
 
 import numpy as np
 
+from modulon import text
 from modulon.aes.streams import Reader
 from modulon.errors import InputError
 
 _LINE_BYTES = 48  # 64 characters
 _TEXT_CHUNK_BYTES = 1 << 20
-_END_MARK = "\x1a"  # of old Windows programs
+_HEAD_BYTES = 1 << 20
+END_MARK = "\x1a"  # of old Windows programs
+# Random bytes begin with so many of these characters less than once in 2**36 times.
+_BASE64_START = re.compile(r"[A-Za-z0-9+/=\s]{20}", re.ASCII)
 
 
 class Encoder:
@@ -24,17 +28,27 @@ class Encoder:
     def encode(self, data: bytes, *, final: bool = False) -> bytes:
         data = self._held + data
         cut = len(data) if final else len(data) - len(data) % _LINE_BYTES
-        text, self._held = base64.b64encode(data[:cut]), data[cut:]
-        count = len(text) // 64
+        digits, self._held = base64.b64encode(data[:cut]), data[cut:]
+        count = len(digits) // 64
         lines = np.full((count, 65), ord("\n"), np.uint8)
-        lines[:, :64] = np.frombuffer(text, np.uint8, 64 * count).reshape(count, 64)
-        rest = text[64 * count :]
+        lines[:, :64] = np.frombuffer(digits, np.uint8, 64 * count).reshape(count, 64)
+        rest = digits[64 * count :]
         return lines.tobytes() + (rest and rest + b"\n")
 
 
-def text_decoder(head: bytes) -> codecs.IncrementalDecoder:
-    """For ASCII text in UTF-8, UTF-16 or UTF-32, with any byte-order mark, as JSON may be."""
-    return codecs.getincrementaldecoder(json.detect_encoding(head))("replace")
+def looks_like_base64(reader: Reader) -> bool:
+    """Whether a file starts as base64 does, and as no binary ciphertext does."""
+    head = bytes(reader.peek(_HEAD_BYTES))
+    try:
+        return bool(_BASE64_START.match(_text_decoder(reader).decode(head)))
+    except InputError:
+        return False
+
+
+def _text_decoder(reader: Reader) -> codecs.IncrementalDecoder:
+    """A stream cannot be judged whole, but a wrong encoding can only get base64 refused."""
+    head = bytes(reader.peek(_HEAD_BYTES)).rstrip(END_MARK.encode())
+    return codecs.getincrementaldecoder(text.reader(head, reader.name).encoding)("replace")
 
 
 class Decoder(io.RawIOBase):
@@ -42,7 +56,7 @@ class Decoder(io.RawIOBase):
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._text = text_decoder(bytes(reader.peek(4)))
+        self._text = _text_decoder(reader)
         self._held = ""
         self._decoded = memoryview(b"")
         self._padded = False
@@ -56,14 +70,14 @@ class Decoder(io.RawIOBase):
 
     def _decode_more(self) -> bytes:
         raw, final = self._reader.read(_TEXT_CHUNK_BYTES), self._reader.at_end()
-        text = self._held + "".join(self._text.decode(raw, final).split())
-        text = text.rstrip(_END_MARK) if final else text
-        cut = len(text) - len(text) % 4
-        text, self._held = text[:cut], text[cut:]
+        digits = self._held + "".join(self._text.decode(raw, final).split())
+        digits = digits.rstrip(END_MARK) if final else digits
+        cut = len(digits) - len(digits) % 4
+        digits, self._held = digits[:cut], digits[cut:]
         try:
-            if self._padded and text:
+            if self._padded and digits:
                 raise binascii.Error("text after the padding")
-            data = base64.b64decode(text.encode("ascii"), validate=True)
+            data = base64.b64decode(digits.encode("ascii"), validate=True)
         except (binascii.Error, UnicodeError):
             raise InputError(
                 f"{self._reader.name} is not base64: "
@@ -71,5 +85,5 @@ class Decoder(io.RawIOBase):
             ) from None
         if final and self._held:
             raise InputError(f"{self._reader.name} is base64 that has lost or gained characters")
-        self._padded = self._padded or text.endswith("=")
+        self._padded = self._padded or digits.endswith("=")
         return data

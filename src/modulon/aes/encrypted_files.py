@@ -1,7 +1,8 @@
 """Encrypting and decrypting whole files, in bounded memory.
 
 A source or target is a path, ``-`` for the standard stream, or an open binary file. A target path
-is replaced only once all has gone well.
+is replaced only once all has gone well, and never if it is the key's file. With ``overwrite=False``
+no file with data is replaced; a read-only one is replaced only with ``overwrite=True``.
 """
 
 import os
@@ -24,15 +25,31 @@ from modulon.device.gpu import Array, Gpu
 from modulon.errors import InputError, InputTypeError, VerificationError
 from modulon.files import FilePath
 
+_PLAINTEXT_MODE = 0o600
+
 
 def _keyset(key: object, target: File | None = None) -> Keyset:
     if isinstance(key, str | os.PathLike):
-        if files.are_same(key, target):
-            raise InputError(f"the output would replace {key}, the file of the key")
+        files.refuse_same(key, target, "the file of the key")
         return Keyset.load(key)
     if not isinstance(key, Keyset):
         raise InputTypeError(f"key must be a Keyset or the path of one, not {type(key).__name__}")
+    for path in key._paths:
+        files.refuse_same(path, target, "the file of the key")
     return key
+
+
+def check_files(source: File, target: File, overwrite: bool | None, *, unchecked: bool) -> None:
+    """Refuse a target that would lose data. `unchecked` says that a wrong key goes unnoticed."""
+    if files.is_stream(target):  # it would be written while it is read
+        files.refuse_same(source, target)
+    elif unchecked and files.are_same(source, target):
+        raise InputError(
+            "the output is the input file, which a wrong password or key would destroy "
+            "unnoticed in the openssl format: name another"
+        )
+    if isinstance(target, str | os.PathLike):
+        files.check_output(target, overwrite)
 
 
 def _settle(
@@ -58,13 +75,15 @@ def encrypt_file(
     *,
     device: DeviceName = None,
     progress: Progress = None,
+    overwrite: bool | None = None,
 ) -> None:
     """Encrypt in Tink's streaming format, or given `OpenSSL` settings, as ``openssl enc`` does.
 
     The same `aad` must be given to decrypt. `progress` is called with each count of bytes read.
     """
+    check_files(source, target, overwrite, unchecked=False)
     secret, aad, where = _settle(key, target, aad, device)
-    with streams.reading(source, progress) as reader, streams.writing(target) as writer:
+    with streams.reading(source, progress) as reader, streams.writing(target, overwrite) as writer:
         if isinstance(secret, OpenSSL):
             openssl_format.encrypt(reader, writer, secret, where)
         else:
@@ -79,19 +98,19 @@ def decrypt_file(
     *,
     device: DeviceName = None,
     progress: Progress = None,
+    overwrite: bool | None = None,
 ) -> None:
     """Undo `encrypt_file`. A Tink file that is not exactly as written raises `VerificationError`.
 
     A pipe or an open file may by then have received an authentic start of the plaintext; the error
-    says how much.
+    says how much. A new file can be read by its owner alone.
     """
-    if isinstance(key, OpenSSL) and files.are_same(source, target):
-        raise InputError(
-            "the output is the input file, which a wrong password or key would destroy "
-            "unnoticed in the openssl format: name another"
-        )
+    check_files(source, target, overwrite, unchecked=isinstance(key, OpenSSL))
     secret, aad, where = _settle(key, target, aad, device)
-    with streams.reading(source, progress) as reader, streams.writing(target) as writer:
+    with (
+        streams.reading(source, progress) as reader,
+        streams.writing(target, overwrite, _PLAINTEXT_MODE) as writer,
+    ):
         if isinstance(secret, OpenSSL):
             openssl_format.decrypt(reader, writer, secret, where)
             return
@@ -108,11 +127,17 @@ def decrypt_file(
 
 
 def encrypt_array(
-    data: Any, target: File, key: Keyset | FilePath, aad: Any = b"", *, device: DeviceName = None
+    data: Any,
+    target: File,
+    key: Keyset | FilePath,
+    aad: Any = b"",
+    *,
+    device: DeviceName = None,
+    overwrite: bool | None = None,
 ) -> None:
     """Write the bytes of any buffer or array as a Tink file. They are encrypted where they live."""
     keyset, aad = _keyset(key, target), host_bytes(aad, "aad")
-    with Operands(data, None, device) as call, streams.writing(target) as writer:
+    with Operands(data, None, device) as call, streams.writing(target, overwrite) as writer:
         rest = call.source
 
         def read(size: int) -> tuple[Array, bool]:

@@ -1,10 +1,12 @@
 """Raw keys and passwords in files, as editors save them. No error here quotes a file's content."""
 
 import codecs
+import json
 import re
+import warnings
 
-from modulon import files
-from modulon.aes.armour import text_decoder
+from modulon import files, text
+from modulon.aes.armour import END_MARK
 from modulon.errors import InputError
 from modulon.files import FilePath
 
@@ -21,24 +23,35 @@ def _content(path: FilePath) -> bytes:
 
 def read_hex_key(path: FilePath) -> bytes:
     """Hexadecimal digits, with any white space, colons between bytes, or a leading 0x."""
-    content = _content(path)
-    text = text_decoder(content).decode(content, True)
-    digits = re.sub(r"[\s:\x1a]", "", text).lower().removeprefix("0x")
+    saved = text.decode(_content(path).rstrip(END_MARK.encode()), path)
+    digits = re.sub(rf"[\s:{END_MARK}]", "", saved).lower().removeprefix("0x")
     if not re.fullmatch(r"([0-9a-f]{2})+", digits):
         hint = "; a Tink keyset is for Tink's format" if digits.startswith("{") else ""
         raise InputError(f"{path} must hold a key in hexadecimal, and nothing else{hint}")
     return bytes.fromhex(digits)
 
 
-def read_password(path: FilePath) -> bytes:
-    """The first line, without its line end or a byte-order mark."""
-    content = _content(path)
-    if content.startswith(_MARKS):
-        content = text_decoder(content).decode(content, True).encode()
+def read_password(path: FilePath, *, to_encrypt: bool = False) -> bytes:
+    """The bytes of the first line, without its line end.
+
+    A password's encoding is never guessed, since other bytes are another password. Only a file that
+    states its encoding with a byte-order mark is taken as text, and gives that text in UTF-8.
+    """
+    saved = content = _content(path)
+    if is_text := saved.startswith(_MARKS):
+        content = saved.decode(json.detect_encoding(saved), "replace").encode()
     line = content.partition(b"\n")[0].removesuffix(b"\r")
     if b"\0" in line or len(line) > MAX_PASSWORD_BYTES:
         raise InputError(
             f"the first line of {path} is no password that openssl would read whole: "
             f"it must be text of at most {MAX_PASSWORD_BYTES} bytes"
+        )
+    if to_encrypt and is_text and "\ufffd".encode() in line:
+        raise InputError(f"{path} begins with a byte-order mark, but is not text of that encoding")
+    if line != saved.partition(b"\n")[0]:
+        warnings.warn(
+            f"the {'byte-order mark' if is_text else 'carriage return'} in {path} is left out of "
+            "the password, whereas openssl's -pass file: on Unix keeps it",
+            stacklevel=2,
         )
     return line

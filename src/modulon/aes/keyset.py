@@ -1,6 +1,7 @@
 """Tink's cleartext JSON keysets, for keys of type AesGcmHkdfStreamingKey."""
 
 import base64
+import binascii
 import errno
 import json
 import os
@@ -9,16 +10,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
-from modulon import files, tables
+from modulon import files, text
+from modulon.aes.armour import END_MARK
 from modulon.arguments import whole_number
 from modulon.errors import InputError, InputTypeError
 from modulon.files import FilePath
 
 TYPE_URL = "type.googleapis.com/google.crypto.tink.AesGcmHkdfStreamingKey"
-MAX_KEYSET_CHARACTERS = 1 << 22
+MAX_KEYSET_BYTES = 1 << 24
 _HASHES = {1: "sha1", 3: "sha256", 4: "sha512"}
 _ENABLED = ("ENABLED", 1)
 _SWITCHED_OFF = ("DISABLED", 2, "DESTROYED", 3)
+_URL_SAFE_TO_STANDARD = bytes.maketrans(b"-_", b"+/")  # protobuf's JSON allows both alphabets
 _VARINT, _LENGTH_DELIMITED = 0, 2  # protobuf's wire types
 
 
@@ -69,6 +72,7 @@ class Keyset:
             raise InputError("it has no enabled key of type AesGcmHkdfStreamingKey")
         primary_id = _key_id(_field(document, "primary_key_id"))
         self._document = document
+        self._paths: set[Path] = set()  # the files that hold it, which no output may replace
         self._primaries = [key for key_id, key in usable if key_id == primary_id]
         self._keys = self._primaries + [key for key_id, key in usable if key_id != primary_id]
 
@@ -87,38 +91,36 @@ class Keyset:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
+        if not isinstance(text, str):
+            raise InputTypeError(f"a keyset's JSON must be a str, not {type(text).__name__}")
         return cls._parse(text, "the text")
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
         _refuse_secret_as_path(path)
-        with tables.reading_text(path) as file:
-            try:
-                text = file.read(MAX_KEYSET_CHARACTERS + 1)
-            except UnicodeError:
-                text = ""
-        if len(text) > MAX_KEYSET_CHARACTERS:
-            raise InputError(
-                f"{path} is too long for a keyset: {MAX_KEYSET_CHARACTERS:,} characters at most"
-            )
-        return cls._parse(text, str(path))
+        refusal = f"is too long for a keyset: {MAX_KEYSET_BYTES >> 20} MiB at most"
+        content = files.read_whole(path, MAX_KEYSET_BYTES, refusal)
+        keyset = cls._parse(text.decode(content, path), str(path))
+        keyset._remember(path)
+        return keyset
 
     @classmethod
     def _parse(cls, text: str, name: str) -> Self:
         """Errors are raised outside their handlers, so that no exception carries the text."""
         try:
-            return cls(json.loads(text.lstrip("\ufeff").rstrip("\x1a \t\r\n")))
-        except json.JSONDecodeError as error:
-            reason = f"it is not JSON (line {error.lineno}, column {error.colno})"
-        except RecursionError:
-            reason = "it is nested too deeply"
-        except ValueError as error:
+            return cls(_parse_json(text))
+        except InputError as error:
             reason = str(error)
         raise InputError(f"{name} is not a usable Tink keyset: {reason}")
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the keyset, in the clear, to a file of mode 0600."""
         write_key_file(path, json.dumps(self._document, indent=2), overwrite)
+        self._remember(path)
+
+    def _remember(self, path: FilePath) -> None:
+        if not files.is_stream(path):
+            self._paths.add(Path(path).resolve())
 
     def _primary(self) -> StreamingKey:
         if len(self._primaries) != 1:
@@ -145,11 +147,24 @@ def _refuse_secret_as_path(path: object) -> None:
 
 
 def write_key_file(path: FilePath, text: str, overwrite: bool) -> None:
-    if not overwrite and str(path) != "-" and Path(path).is_file() and Path(path).stat().st_size:
+    try:
+        with files.writing_text(path, private=True, overwrite=bool(overwrite)) as file:
+            file.write(text + "\n")
+    except FileExistsError:
         reason = "the file exists, and replacing a key loses all that it encrypted"
-        raise FileExistsError(errno.EEXIST, reason, str(path))
-    with files.writing_text(path, private=True) as file:
-        file.write(text + "\n")
+        raise FileExistsError(errno.EEXIST, reason, str(path)) from None
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return json.loads(text.lstrip("\ufeff").rstrip(END_MARK + " \t\r\n"))
+    except json.JSONDecodeError as error:
+        reason = f"it is not JSON (line {error.lineno}, column {error.colno})"
+    except RecursionError:
+        reason = "it is nested too deeply"
+    except ValueError:  # Python's limit on the digits of an integer
+        reason = "it holds too long a number"
+    raise InputError(reason)
 
 
 def _field(message: dict[str, Any], name: str) -> Any:
@@ -169,11 +184,12 @@ def _key_id(value: Any) -> int:
 
 def _read_key(data: dict[str, Any]) -> StreamingKey:
     try:
-        text = "".join(data["value"].split()).rstrip("=")
-        message = _fields(base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True))
+        digits = "".join(data["value"].split()).rstrip("=").encode("ascii", "replace")
+        digits = digits.translate(_URL_SAFE_TO_STANDARD) + b"=" * (-len(digits) % 4)
+        message = _fields(base64.b64decode(digits, validate=True))
         parameters, material = _fields(message[2, _LENGTH_DELIMITED]), message[3, _LENGTH_DELIMITED]
         segment_size, derived_size, hash_number = (parameters[n, _VARINT] for n in (1, 2, 3))
-    except (AttributeError, LookupError, ValueError):
+    except (AttributeError, LookupError, binascii.Error, InputError):
         message = {}
     if not message:
         raise InputError("a key's value is damaged")

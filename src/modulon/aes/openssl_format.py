@@ -4,11 +4,12 @@ import hashlib
 import re
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
 
-from modulon.aes import armour, streams
+from modulon.aes import armour, pbkdf2, streams
 from modulon.aes.key import secret_bytes
 from modulon.aes.modes import CBC, CFB, CTR, ECB, OFB
 from modulon.aes.operands import host_bytes
@@ -20,17 +21,26 @@ from modulon.errors import InputError, InputTypeError
 
 WARNING = "openssl enc files are not authenticated: a changed file or a wrong key can go unnoticed"
 DEFAULT_ITERATIONS = 10_000
-_MAGIC, _ARMOURED_MAGIC = b"Salted__", "U2FsdGVk"
-_SALT_BYTES = 8
+_MAGIC = b"Salted__"
+_SALT_BYTES, _MAX_SALT_BYTES = 8, 16
 _MODES = {"ecb": ECB, "cbc": CBC, "cfb": CFB, "ofb": OFB, "ctr": CTR}
-_DIGESTS = (
-    "md5", "sha1", "sha224", "sha256", "sha384", "sha512",
-    "sha3-224", "sha3-256", "sha3-384", "sha3-512",
-)  # fmt: skip
+# hashlib's name of each digest, and the other names that ``openssl enc -md`` takes for it.
+_DIGESTS = {
+    "md5": ("ssl3-md5",),
+    "sha1": ("ssl3-sha1",),
+    **{f"sha{bits}": (f"sha2-{bits}",) for bits in (224, 256, 384, 512, "512_224", "512_256")},
+    **{f"sha3_{bits}": () for bits in (224, 256, 384, 512)},
+    "blake2b": ("blake2b512",),
+    "blake2s": ("blake2s256",),
+    "ripemd160": ("ripemd", "rmd160"),
+    "md5-sha1": (),
+    "sm3": (),
+}
 
 
 def parse_cipher(name: str) -> tuple[int, str]:
     """The key's size in bytes, and the mode."""
+    _check_text(name, "cipher")
     parts = re.fullmatch(r"-?aes-?(128|192|256)(?:-(ecb|cbc|cfb|ofb|ctr))?", name.lower())
     if parts is None:
         raise InputError(
@@ -39,12 +49,42 @@ def parse_cipher(name: str) -> tuple[int, str]:
     return int(parts[1]) // 8, parts[2] or "cbc"
 
 
+def parse_digest(name: str) -> str:
+    """hashlib's name for a digest. Case and punctuation do not count."""
+
+    def bare(spelling: str) -> str:
+        return re.sub(r"^rsa-|withrsa(encryption)?$|[-_/]", "", spelling.lower())
+
+    _check_text(name, "digest")
+    for digest, others in _DIGESTS.items():
+        if bare(name) in map(bare, (digest, *others)):
+            if digest not in hashlib.algorithms_available:
+                raise InputError(f"the OpenSSL library of this Python lacks the digest {name!r}")
+            return digest
+    known = ", ".join(_DIGESTS).replace("_", "-")
+    raise InputError(f"unknown digest {name!r}: use {known}")
+
+
+def _check_text(value: object, name: str) -> None:
+    if not isinstance(value, str):
+        raise InputTypeError(f"{name} must be a name, not {type(value).__name__}")
+
+
+def _password_bytes(password: Any) -> bytes:
+    if not isinstance(password, str):
+        return bytes(secret_bytes(password, "password"))
+    with suppress(UnicodeEncodeError):  # which would carry the password
+        return password.encode("utf-8", "surrogateescape")
+    raise InputError("the password holds a lone surrogate, which UTF-8 cannot encode")
+
+
 class OpenSSL:
     """The secret and the settings of an ``openssl enc`` file: a password, or a raw key and IV.
 
     The defaults match ``openssl enc -aes-256-cbc -pbkdf2``. ``kdf="legacy"`` is the derivation
     that it uses without ``-pbkdf2`` or ``-iter``. `salt` is its ``-S``, and ``b""`` its
-    ``-nosalt``: neither writes a header. `base64` is its ``-a``.
+    ``-nosalt``: neither writes a header. `salt_length` is its ``-saltlen``, from 1 to 16 bytes,
+    which the legacy derivation ignores. `base64` is its ``-a``.
     """
 
     def __init__(
@@ -58,6 +98,7 @@ class OpenSSL:
         iterations: int | None = None,
         digest: str | None = None,
         salt: bytes | None = None,
+        salt_length: int | None = None,
         base64: bool = False,
         padding: bool = True,
     ) -> None:
@@ -67,16 +108,15 @@ class OpenSSL:
         if (password is None) == (key is None):
             raise InputError("the openssl format needs either a password or a raw key")
         if key is not None:
-            if (kdf, iterations, digest, salt) != (None,) * 4:
+            if any(given is not None for given in (kdf, iterations, digest, salt, salt_length)):
                 raise InputError("a raw key is used as it is: it takes no derivation and no salt")
             self._take_raw_key(bytes(secret_bytes(key)), iv)
             return
         if iv is not None:
             raise InputError("a password gives the IV too: an IV goes only with a raw key")
-        if isinstance(password, str):
-            password = password.encode("utf-8", "surrogateescape")
-        self._secret = bytes(secret_bytes(password, "password"))
-        self._take_derivation(kdf or "pbkdf2", iterations, (digest or "sha256").lower(), salt)
+        self._secret = _password_bytes(password)
+        self._take_derivation(kdf or "pbkdf2", iterations, digest or "sha256")
+        self._take_salt(salt, salt_length)
 
     def _take_raw_key(self, key: bytes, iv: Any) -> None:
         if len(key) != self._key_size:
@@ -91,23 +131,28 @@ class OpenSSL:
             raise InputError(f"the IV has {len(self._iv)} bytes; it must have 16")
         self._salt: bytes | None = b""
 
-    def _take_derivation(
-        self, kdf: str, iterations: int | None, digest: str, salt: bytes | None
-    ) -> None:
+    def _take_derivation(self, kdf: str, iterations: int | None, digest: str) -> None:
         if kdf not in ("pbkdf2", "legacy"):
             raise InputError(f"unknown key derivation {kdf!r}: use pbkdf2 or legacy")
         if kdf == "legacy" and iterations is not None:
             raise InputError("the legacy derivation has no iteration count")
-        if digest not in _DIGESTS:
-            raise InputError(f"unknown digest {digest!r}: use {', '.join(_DIGESTS)}")
         count = DEFAULT_ITERATIONS if iterations is None else iterations
         if whole_number(count, "the iteration count", least=1) >= 2**31:
             raise InputError("the iteration count must be below 2**31")
         self._iterations = None if kdf == "legacy" else int(count)
-        self._digest = digest.replace("-", "_")
+        self._digest = parse_digest(digest)
+
+    def _take_salt(self, salt: bytes | None, length: int | None) -> None:
+        length = _SALT_BYTES if length is None else whole_number(length, "the salt length", least=1)
+        if length > _MAX_SALT_BYTES:
+            raise InputError("the salt length is at most 16, which openssl uses for any longer one")
+        self._salt_length = _SALT_BYTES if self._iterations is None else length
         self._salt = None if salt is None else host_bytes(salt, "salt")
-        if self._salt and len(self._salt) != _SALT_BYTES:
-            raise InputError(f"the salt has {len(self._salt)} bytes; it must have 8, or none")
+        if self._salt and len(self._salt) != self._salt_length:
+            raise InputError(
+                f"the salt has {len(self._salt)} bytes; it must have {self._salt_length}, or none. "
+                "With PBKDF2, a salt length allows another size"
+            )
 
     @property
     def _name(self) -> str:
@@ -118,7 +163,7 @@ class OpenSSL:
         if self._iv is not None:
             return self._secret + self._iv
         if self._iterations is not None:
-            return hashlib.pbkdf2_hmac(self._digest, self._secret, salt, self._iterations, size)
+            return pbkdf2.derive(self._digest, self._secret, salt, self._iterations, size)
         derived = block = b""
         while len(derived) < size:  # EVP_BytesToKey, with a count of 1
             block = hashlib.new(self._digest, block + self._secret + salt).digest()
@@ -141,10 +186,11 @@ class OpenSSL:
                 raise InputError(
                     f"{reader.name} holds {size:,} bytes of data, but {self._name} "
                     f"{'makes' if decrypt else 'without padding takes'} a multiple of 16"
+                    + (": the cipher or salt length is wrong, or it is damaged" if decrypt else "")
                 )
             try:
                 yield context.finalize()
-            except ValueError:
+            except InputError:
                 raise InputError(
                     f"{reader.name} does not end in valid padding: the password, key, cipher "
                     "or key derivation is wrong, or the file is damaged"
@@ -165,7 +211,7 @@ def encrypt(reader: Reader, writer: Writer, settings: OpenSSL, device: Device) -
 
     salt = settings._salt
     if salt is None:
-        salt = secrets.token_bytes(_SALT_BYTES)
+        salt = secrets.token_bytes(settings._salt_length)
         write(_MAGIC + salt)
     for part in settings._crypt(reader, salt, False, device):
         write(part)
@@ -173,20 +219,32 @@ def encrypt(reader: Reader, writer: Writer, settings: OpenSSL, device: Device) -
 
 
 def decrypt(reader: Reader, writer: Writer, settings: OpenSSL, device: Device) -> None:
-    head, salt = bytes(reader.peek(256)), settings._salt
-    looks_armoured = armour.text_decoder(head).decode(head).lstrip().startswith(_ARMOURED_MAGIC)
-    if settings._base64 or (salt is None and looks_armoured):
+    if settings._base64 or (
+        reader.peek(len(_MAGIC)) != _MAGIC and armour.looks_like_base64(reader)
+    ):
         decoder: Any = armour.Decoder(reader)
         reader = Reader(decoder, reader.name, None)
-    header = bytes(reader.peek(len(_MAGIC) + _SALT_BYTES))
-    if salt is None:
-        if not header.startswith(_MAGIC) or len(header) < len(_MAGIC) + _SALT_BYTES:
-            raise InputError(
-                f"{reader.name} does not begin with Salted__ and a salt: it is not an openssl enc "
-                "file, or was made with a raw key, a given salt or none"
-            )
-        salt = header.removeprefix(_MAGIC)
-    if settings._iv is None and header == _MAGIC + salt:
-        reader.read(len(header))
+    salt = _read_header(reader, settings)
     for part in settings._crypt(reader, salt, True, device):
         writer.write(part)
+
+
+def _read_header(reader: Reader, settings: OpenSSL) -> bytes:
+    """The salt. A header that belies the settings is an error, since most modes notice nothing."""
+    given, has_header = settings._salt, reader.peek(len(_MAGIC)) == _MAGIC
+    if given is not None and not has_header:
+        return given
+    if given == b"":
+        raise InputError(
+            f"{reader.name} begins with Salted__, so it was made with a password and a salt, "
+            f"and not with {'no salt' if settings._iv is None else 'a raw key alone'}"
+        )
+    salt = reader.read(len(_MAGIC) + settings._salt_length)[len(_MAGIC) :]
+    if not has_header or len(salt) < settings._salt_length:
+        raise InputError(
+            f"{reader.name} does not begin with Salted__ and a salt: it is not an openssl enc "
+            "file, or was made with a raw key, a given salt or none"
+        )
+    if given not in (None, salt):  # before version 3, openssl wrote a given salt too
+        raise InputError(f"{reader.name} holds a salt of its own, which is not the one given")
+    return salt

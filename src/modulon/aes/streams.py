@@ -128,13 +128,15 @@ class Writer:
 
 
 @contextmanager
-def writing(target: File) -> Iterator[Writer]:
+def writing(target: File, overwrite: bool | None, new_mode: int = 0o666) -> Iterator[Writer]:
     given: Any = target
-    is_path = _is_path(target, "write")
-    with files.writing(given) if is_path else nullcontext(given) as file:
-        # A pipe may block for ever, and only the main thread can be interrupted.
-        is_draft = is_path and given != "-" and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
-        with ThreadPoolExecutor(1) if is_draft else nullcontext() as pool:
-            writer = Writer(file, pool)
-            yield writer
-            writer.wait()
+    is_path, is_draft = _is_path(target, "write"), not files.is_stream(target)
+    opened = files.writing(given, overwrite=overwrite, new_mode=new_mode) if is_path else None
+    # A pipe may block for ever, and only the main thread can be interrupted.
+    with (
+        opened or nullcontext(given) as file,
+        ThreadPoolExecutor(1) if is_draft else nullcontext() as pool,
+    ):
+        writer = Writer(file, pool)
+        yield writer
+        writer.wait()

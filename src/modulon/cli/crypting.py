@@ -4,7 +4,8 @@ import getpass
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +13,14 @@ from typing import Annotated, Any
 import typer
 
 from modulon import files
-from modulon.cli.common import DeviceOption, VerboseOption, complain, name_kernel, progress
+from modulon.cli.common import (
+    DeviceOption,
+    VerboseOption,
+    complain,
+    describe,
+    name_kernel,
+    progress,
+)
 from modulon.errors import InputError
 
 
@@ -24,6 +32,24 @@ class Format(StrEnum):
 FormatOption = Annotated[
     Format, typer.Option("--format", help="tink is authenticated; openssl is not.")
 ]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace an existing file.")]
+
+
+@contextmanager
+def offering_force() -> Iterator[None]:
+    """Name ``--force`` in the error for an output that exists."""
+    try:
+        yield
+    except FileExistsError as error:
+        raise InputError(f"{describe(error)}; --force replaces it") from None
+
+
+@contextmanager
+def _printing_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+        yield
 
 
 def _openssl(name: str, text: str, metavar: str | None = None) -> Any:
@@ -36,6 +62,7 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
         output: Annotated[
             str, typer.Option("--output", "-o", metavar="FILE", help="- is standard output.")
         ] = "-",
+        force: ForceOption = False,
         key: Annotated[
             str | None,
             typer.Option(metavar="FILE", help="A Tink keyset, or for openssl a hexadecimal key."),
@@ -64,6 +91,9 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
         ] = None,
         iv: Annotated[str | None, _openssl("--iv", "the IV for a raw key.", "HEX")] = None,
         salt: Annotated[str | None, _openssl("--salt", "this salt, and no header.", "HEX")] = None,
+        salt_length: Annotated[
+            int | None, _openssl("--saltlen", "the bytes of PBKDF2's salt, 8 by default.", "N")
+        ] = None,
         no_salt: Annotated[bool, _openssl("--no-salt", "no salt, and no header.")] = False,
         no_padding: Annotated[bool, _openssl("--no-padding", "no PKCS#7 padding.")] = False,
         base64: Annotated[bool, _openssl("--base64", "the ciphertext is base64 text.")] = False,
@@ -71,10 +101,16 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
         verbose: VerboseOption = False,
     ) -> None:
         from modulon import aes
+        from modulon.aes.encrypted_files import check_files
         from modulon.device import registry
 
-        _check_files(file, output, key, password_file)
-        if output == "-" and sys.stdout.isatty() and not (decrypt or base64):
+        _check_secret_files(file, output, key, password_file)
+        # A file may take its own place without --force, since its content is kept in a new form.
+        overwrite = None if files.are_same(file, output) and not force else force
+        unchecked = decrypt and file_format is Format.openssl
+        with offering_force():
+            check_files(file, output, overwrite, unchecked=unchecked)  # before a password is typed
+        if output == "-" and sys.stdout and sys.stdout.isatty() and not (decrypt or base64):
             raise InputError("ciphertext is not written to a terminal: give -o FILE, or a pipe")
         where = registry.fastest(device, worth_a_gpu=False)
         if no_salt and salt is not None:
@@ -86,13 +122,15 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
             "digest": digest,
             "iv": _from_hex(iv, "--iv"),
             "salt": b"" if no_salt else _from_hex(salt, "--salt"),
+            "salt_length": salt_length,
             "padding": False if no_padding else None,
             "base64": base64 or None,
         }
         settings = {name: value for name, value in given.items() if value is not None}
         secret: aes.Keyset | aes.OpenSSL
         if file_format is Format.openssl:
-            settings |= _openssl_secret(key, password_file, password_env, decrypt)
+            with _printing_warnings():
+                settings |= _openssl_secret(key, password_file, password_env, decrypt)
             secret = aes.OpenSSL(**settings)
         elif settings or password_file or password_env:
             raise InputError("passwords and cipher settings go with --format openssl")
@@ -103,17 +141,16 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
 
         crypt = aes.decrypt_file if decrypt else aes.encrypt_file
         size = Path(file).stat().st_size if file != "-" and Path(file).is_file() else None
-        with warnings.catch_warnings(), progress(file, size) as advance:
-            warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
-            crypt(file, output, secret, os.fsencode(aad), device=where, progress=advance)
+        with offering_force(), _printing_warnings(), progress(file, size) as advance:
+            data = os.fsencode(aad)
+            crypt(file, output, secret, data, device=where, progress=advance, overwrite=overwrite)
         name_kernel(verbose)
 
     command.__doc__ = summary
     return command
 
 
-def _check_files(file: str, output: str, key: str | None, password_file: str | None) -> None:
+def _check_secret_files(file: str, output: str, key: str | None, password_file: str | None) -> None:
     for option, path in (("--key", key), ("--password-file", password_file)):
         if path is None:
             continue
@@ -122,8 +159,7 @@ def _check_files(file: str, output: str, key: str | None, password_file: str | N
                 raise InputError(f"{option} and the input cannot both be standard input")
         elif not os.path.lexists(path):  # it may be the secret itself, which must not be repeated
             raise InputError(f"{option} takes the name of a file, and there is no such file")
-        elif files.are_same(path, output):
-            raise InputError(f"the output would replace {path}, the file of {option}")
+        files.refuse_same(path, output, f"the file of {option}")
 
 
 def _from_hex(text: str | None, option: str) -> bytes | None:
@@ -143,7 +179,7 @@ def _openssl_secret(
     if key is not None:
         return {"key": key_files.read_hex_key(key)}
     if password_file is not None:
-        password = key_files.read_password(password_file)
+        password = key_files.read_password(password_file, to_encrypt=not decrypt)
     elif password_env is None:
         password = _ask_for_password(confirm=not decrypt)
     elif password_env in os.environ:

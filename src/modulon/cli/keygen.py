@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from modulon.cli.crypting import Format, FormatOption
+from modulon.cli.crypting import ForceOption, Format, FormatOption, offering_force
 from modulon.errors import InputError
 
 
@@ -21,12 +21,12 @@ def command(
             metavar="BYTES", help="The size of a Tink file's segments, 1048576 by default."
         ),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
+    force: ForceOption = False,
 ) -> None:
     """Make a random key: a Tink JSON keyset, or for openssl a raw key in hexadecimal."""
     from modulon.aes.keyset import Keyset, write_key_file
 
-    try:
+    with offering_force():
         if file_format is Format.tink:
             sizes = () if segment_size is None else (segment_size,)
             Keyset.generate(bits, *sizes).save(output, overwrite=force)
@@ -36,5 +36,3 @@ def command(
             raise InputError(f"--bits is {bits}; AES takes 128, 192 or 256")
         else:
             write_key_file(output, secrets.token_hex(bits // 8), force)
-    except FileExistsError as error:
-        raise InputError(f"{output}: {error.strerror}; --force replaces it") from None
