@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from support import shared_data, unavailable
 
 from modulon import aes
-from modulon.aes import armour, key_files, streams
+from modulon.aes import armour, key_files, openssl_format, streams
 from modulon.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:openssl enc files", "ignore:.*is left out of")
@@ -145,8 +145,8 @@ def test_the_header_holds_a_salt_of_the_length_given(length, data):
 
 
 DIGESTS = """
-    MD5 ssl3-md5 SHA-1 SSL3-SHA1 SHA2-224 SHA-256 SHA2-256 RSA-SHA256 sha256WithRSAEncryption
-    SHA2-384 SHA-512 sha512-224 SHA2-512/224 sha512-256 SHA-512/256 RSA-SHA512/256 SHA3-224 sha3-512
+    MD5 ssl3-md5 SHA-1 SSL3-SHA1 SHA2-224 SHA-256 SHA2-256
+    SHA2-384 SHA-512 sha512-224 SHA2-512/224 sha512-256 SHA-512/256 SHA3-224 sha3-512
     BLAKE2b512 BLAKE2S-256 RIPEMD-160 rmd160 MD5-SHA1 SM3
 """
 
@@ -157,6 +157,12 @@ def test_digests_as_openssl_spells_them(digest):
         file = openssl(["-aes-256-ctr", "-k", "p", "-md", digest, *arguments], b"abc")
         settings = aes.OpenSSL("p", cipher="aes-256-ctr", digest=digest, **options)
         assert crypt(aes.decrypt_file, file, settings) == b"abc"
+
+
+def test_digests_under_the_names_of_signatures():
+    """OpenSSL 3 takes these, and 4 does not."""
+    names = ["RSA-SHA256", "sha512-224WithRSAEncryption", "RSA-SHA512/256"]
+    assert [*map(openssl_format.parse_digest, names)] == ["sha256", "sha512_224", "sha512_256"]
 
 
 HEADERLESS = [
@@ -293,6 +299,15 @@ def test_a_password_keeps_its_bytes(tmp_path, password):
     file = openssl(["-aes-256-ctr", "-pbkdf2", "-pass", f"file:{path}"], b"abc")
     settings = aes.OpenSSL(key_files.read_password(path), cipher="aes-256-ctr")
     assert crypt(aes.decrypt_file, file, settings) == b"abc"
+
+
+def test_an_empty_password_is_a_line_and_not_an_empty_file(tmp_path):
+    path = tmp_path / "secret"
+    path.write_bytes(b"\n")
+    assert key_files.read_password(path) == b""
+    path.write_bytes(b"")
+    with pytest.raises(InputError, match="is empty"):
+        key_files.read_password(path)
 
 
 def test_a_marked_password_file_is_read_only_as_its_mark_says(tmp_path):

@@ -38,6 +38,8 @@ def read_password(path: FilePath, *, to_encrypt: bool = False) -> bytes:
     states its encoding with a byte-order mark is taken as text, and gives that text in UTF-8.
     """
     saved = content = _content(path)
+    if not saved:  # as openssl has it: an empty password is an empty line
+        raise InputError(f"{path} is empty, so it holds no password")
     if is_text := saved.startswith(_MARKS):
         content = saved.decode(json.detect_encoding(saved), "replace").encode()
     line = content.partition(b"\n")[0].removesuffix(b"\r")
