@@ -291,8 +291,8 @@ def refuse_same(source: object, output: object, role: str = "the input file") ->
     """Refuse an output that would replace or add to a file that is read. `role` describes that."""
     if not are_same(source, output):
         return
-    if not isinstance(output, str | os.PathLike):
-        raise InputError(f"the output is {role}: write to another")
-    if os.fspath(output) == "-":
+    if isinstance(output, str | os.PathLike) and os.fspath(output) == "-":
         raise InputError(f"standard output is {role}: redirect it to another")
+    if is_stream(output):
+        raise InputError(f"the output is {role}: write to another")
     raise InputError(f"the output {output} is {role}, and would replace it: name another")
