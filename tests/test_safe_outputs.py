@@ -115,3 +115,25 @@ def test_a_proof_is_not_added_to_its_trace(cli, tmp_path, monkeypatch):
         status, _, errors = cli("prove", trace, "--index", "0")
     assert status == 1 and "standard output is the input" in errors
     assert trace.read_text() == "1,2\n3,4\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("commit",),
+        ("prove", "--index", 1, "-o", os.devnull),
+        ("verify", "--root", "0" * 64, "--index", 1, "--depth", 4),
+        ("delta",),
+        ("search",),
+    ],
+    ids=lambda command: command[0],
+)
+def test_no_command_prints_into_its_input(cli, tmp_path, monkeypatch, command):
+    search = 'field = "zeta3"\nstart = [[1, 1]]\ntrajectory = [[1, 1]]\ndepth = 10\n'
+    content, path = search if command[0] == "search" else "a,b\n1,2\n3,4\n", tmp_path / "input"
+    path.write_text(content)
+    with path.open("a") as output, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", output)
+        status, _, errors = cli(*command, path)
+    assert status == 1 and "standard output is the input" in errors
+    assert path.read_text() == content

@@ -29,7 +29,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Time each job beside its peers or stated baselines."""
-    from modulon import bench
+    from modulon import bench, files
     from modulon.bench import report
     from modulon.bench.measure import Settings
     from modulon.device import registry
@@ -37,6 +37,7 @@ def command(
     devices = [registry.get(name) for name in device] if device else bench.default_devices()
     if output is not None:
         output.mkdir(parents=True, exist_ok=True)
+        files.sync_folder(output)
     rows, results = [], report.start(devices)
     with progress("timing", None) as advance:
         for row in bench.run(topics or bench.TOPICS, devices, Settings(quick, output)):

@@ -18,8 +18,9 @@ def command(
     verbose: VerboseOption = False,
 ) -> None:
     """Print the root that Winterfell's prover computes for a trace."""
-    from modulon import hashes
+    from modulon import files, hashes
 
+    files.refuse_same(trace, "-")
     tree = trees.tree_of(trace, hasher, blowup, convention, partitions, leaves, device)
     root = hashes.to_hex(tree.root)
     print(json.dumps({"root": root, "hasher": hasher, "depth": tree.depth}) if as_json else root)

@@ -30,6 +30,7 @@ def command(
     indices = trees.read_indices(index)
     trees.check_format(proof_format)
     files.refuse_same(trace, output)
+    files.refuse_same(trace, "-")
     tree = trees.tree_of(trace, hasher, blowup, convention, partitions, leaves, device)
     proof = tree.prove(indices, rows=proof_format == "json" and not leaves)
     data = (

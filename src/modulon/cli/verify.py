@@ -40,6 +40,7 @@ def command(
 
     indices, trusted = trees.read_indices(index), hashes.from_hex(root)
     trees.check_format(proof_format)
+    files.refuse_same(path, "-")
     expected = [hashes.from_hex(digest).tolist() for digest in leaf] if leaf else None
     if expected and len(expected) != len(indices):
         raise InputError(
