@@ -5,7 +5,7 @@ import pytest
 from goldilocks_data import edge_elements
 from support import optional_module
 
-from modulon import hashes, merkle
+from modulon import aes, hashes, merkle, ntt, rns
 from modulon.device.arrays import Call
 
 HASHER = hashes.get("poseidon2")
@@ -67,3 +67,54 @@ def test_work_is_ordered_on_a_side_stream(card):
         pairs.copy_(source)
         digests = HASHER.merge(pairs, check=False).cpu()
     assert np.array_equal(digests.numpy(), HASHER.merge(PAIRS))
+
+
+def test_results_live_in_pytorchs_own_memory(card):
+    torch = optional_module("torch")
+    pairs = torch.from_numpy(PAIRS.view(np.int64)).cuda()
+    ivs = torch.zeros((len(pairs), 12), dtype=torch.uint8, device="cuda")
+    results = [
+        HASHER.merge(pairs),
+        merkle.build(pairs[:, :4]).nodes,
+        ntt.forward(pairs),
+        rns.top_k(pairs[:, 0].double(), 5),
+        *aes.GCM(bytes(16)).encrypt(pairs, ivs),
+        aes.ECB(bytes(16)).decrypt(aes.ECB(bytes(16)).encrypt(pairs, padding=True), padding=True),
+    ]
+    segments = [(part["address"], part["total_size"]) for part in torch.cuda.memory_snapshot()]
+    for result in results:
+        assert any(0 <= result.data_ptr() - start < size for start, size in segments)
+    assert results[-1].cpu().numpy().tobytes() == PAIRS.tobytes()
+    assert HASHER.merge(pairs[:0]).shape == (0, 4)
+
+
+def test_record_stream_keeps_a_result_from_being_reused(card):
+    torch = optional_module("torch")
+    pairs, side = torch.from_numpy(PAIRS.view(np.int64)).cuda(), torch.cuda.Stream()
+    zeros = torch.zeros_like(pairs)
+    digests = HASHER.merge(pairs).view(torch.int64)
+    kept = digests + 0
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(500_000_000)
+        kept.copy_(digests)
+    digests.record_stream(side)
+    del digests
+    HASHER.merge(zeros, check=False)
+    torch.cuda.synchronize()
+    assert kept.cpu().numpy().tobytes() == HASHER.merge(PAIRS).tobytes()
+
+
+def test_a_result_too_large_for_pytorch_is_a_memory_error(card):
+    torch = optional_module("torch")
+    with pytest.raises(MemoryError):
+        ntt.extend(torch.zeros((2, 64), dtype=torch.int64, device="cuda"), 2**31)
+
+
+def test_a_tensor_may_be_on_a_card_that_is_not_current(card):
+    torch = optional_module("torch")
+    if torch.cuda.device_count() < 2:
+        pytest.skip("there is only one card")
+    digests = HASHER.merge(torch.from_numpy(PAIRS.view(np.int64)).to("cuda:1"))
+    assert (digests.device.index, torch.cuda.current_device()) == (1, 0)
+    assert np.array_equal(digests.cpu().numpy(), HASHER.merge(PAIRS))

@@ -28,6 +28,14 @@ def test_the_command_prints_and_writes_the_same_on_ranks(cli, tmp_path):
     assert (tmp_path / "three.csv").read_bytes() == (tmp_path / "one.csv").read_bytes()
 
 
+def test_ranks_that_meet_at_a_port_share_one_search(cli):
+    launcher, *count = mpiexec(2)
+    if "HYDRA" not in finished(launcher, "--version")[1]:
+        pytest.skip("-pmi-port is an option of MPICH's mpiexec")
+    status, out, err = finished(launcher, "-pmi-port", *count, *MODULON, *SEARCH)
+    assert (status, out) == (0, cli(*SEARCH)[1]), err
+
+
 def test_an_error_on_one_rank_is_reported_once():
     odd_one = ":", "-n", 1, *MODULON, "search", "absent.toml"
     status, out, err = finished(*mpiexec(2), *MODULON, *SEARCH, *odd_one)

@@ -1,9 +1,11 @@
 import heapq
 import os
+import sys
 import threading
 import time
 from collections import Counter
 from contextlib import closing
+from unittest.mock import MagicMock
 
 import pytest
 from hypothesis import given
@@ -111,9 +113,42 @@ def test_lists_of_devices_are_dealt_to_ranks():
         {},
         {"SLURM_NTASKS": "8"},
         {"PMI_SIZE": "1", "SLURM_STEP_NUM_TASKS": "8"},
+        {"PMIX_RANK": "0", "SLURM_STEP_NUM_TASKS": "1"},
         {"PMI_SIZE": "8", "MODULON_MPI": "0"},
     ],
 )
 def test_mpi_is_not_started_for_a_lone_process(monkeypatch, variables):
     monkeypatch.setattr(os, "environ", variables)
     assert launcher.world() is None
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"PMI_PORT": "host:1", "PMI_ID": "0", "SLURM_STEP_NUM_TASKS": "1"},
+        {"PMIX_RANK": "0"},
+        {"PMI_RANK": "0"},
+        {"PALS_RANKID": "0"},
+        {"ALPS_APP_PE": "0"},
+        {"JSM_NAMESPACE_SIZE": "2"},
+        {"FLUX_JOB_SIZE": "2"},
+    ],
+)
+def test_a_launcher_is_seen_even_if_it_gives_no_count(monkeypatch, variables):
+    mpi4py = MagicMock()
+    monkeypatch.setitem(sys.modules, "mpi4py", mpi4py)
+    monkeypatch.setattr(os, "environ", variables)
+    mpi4py.MPI.COMM_WORLD.size = 2
+    assert launcher.world() is mpi4py.MPI.COMM_WORLD
+
+
+def test_mpi_itself_says_whether_an_uncounted_rank_is_alone(monkeypatch):
+    mpi4py = MagicMock()
+    mpi4py.MPI.COMM_WORLD.size = 1
+    monkeypatch.setitem(sys.modules, "mpi4py", mpi4py)
+    monkeypatch.setattr(os, "environ", {"PMI_ID": "0", "MPI_LOCALNRANKS": "1"})
+    assert launcher.world() is None
+    for variables in ({"PMI_ID": "0", "MPI_LOCALNRANKS": "2"}, {"PMIX_RANK": "1"}):
+        monkeypatch.setattr(os, "environ", variables)
+        with pytest.raises(ValueError, match="MPI does not connect them"):
+            launcher.world()

@@ -14,7 +14,7 @@ from modulon.aes.engine import FIRST_COUNT, USUAL_IV_BYTES, Action, Chain
 from modulon.aes.key import Key
 from modulon.aes.operands import IN_PLACE_BYTES
 from modulon.aes.reference import BLOCK
-from modulon.device import cpu, registry
+from modulon.device import cpu
 
 # Longer messages are worth sharing among threads.
 MAX_BYTES = 2 * GRAIN_BYTES
@@ -34,7 +34,7 @@ def _size(data: Any) -> int:
 def _target(data: Any, out: Any, device: object) -> tuple[Any, int]:
     """What to fill and its size, which is 0 if the call does not suit."""
     size = _size(data)
-    if not 0 < size <= MAX_BYTES or device not in (None, "cpu") or registry.host().kind != "cpu":
+    if not 0 < size <= MAX_BYTES or device not in (None, "cpu"):
         return None, 0
     if out is None:
         if type(data) is np.ndarray:

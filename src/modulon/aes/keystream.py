@@ -110,9 +110,8 @@ class Keystream(Cipher):
             out = arrays.empty(home, [whole_number(size, "a size", 0) for size in sizes], dtype)
             out = home.export(out) if isinstance(home, CupyGpu) else out
         with Call(out, device) as call:
-            call.check_writable(out)
             if dtype is np.uint8:
-                target = call.bytes(out, "out")
+                target = call.output_bytes(out)
             else:
                 target = call.output(out, getattr(out, "shape", ()), dtype)
                 target = target.reshape(math.prod(target.shape))

@@ -7,7 +7,8 @@ import numpy as np
 
 from modulon.aes.engine import Bytes, as_row
 from modulon.aes.reference import BLOCK
-from modulon.device import arrays
+from modulon.arguments import is_integer
+from modulon.device import arrays, tensors
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array
@@ -36,8 +37,10 @@ def _flat(call: Call, data: Any, name: str) -> Array:
     if type(data) in (bytes, bytearray):
         return np.frombuffer(data, np.uint8)
     if isinstance(data, list | tuple) and not is_list_of_messages(data):
-        if not all(isinstance(item, int | np.integer) and 0 <= item < 256 for item in data):
-            raise InputError(f"{name} is a list of numbers, so each must be from 0 to 255")
+        if not all(is_integer(item) and 0 <= item < 256 for item in data):
+            raise InputError(
+                f"{name} is a list of numbers, so each must be from 0 to 255, and no bool"
+            )
         return np.array(data, np.uint8)
     return call.bytes(data, name)
 
@@ -129,10 +132,7 @@ class Operands(Call):
     def target(self, size: int) -> Array:
         """`size` flat bytes to fill. From now on the source is the target or is apart from it."""
         if self.out is not None:
-            self.check_writable(self.out)
-            target = _flat(self, self.out, "out")
-            if target.size != size:
-                raise InputError(f"out has {target.size} bytes; it must have {size}")
+            target = self.output_bytes(self.out, size)
             self.in_place = arrays.overlap(self.source, target)
             if self.in_place and not arrays.same_memory(self.source, target):
                 self.source = arrays.duplicate(self.source)
@@ -157,6 +157,12 @@ class Operands(Call):
             return (flat.view(dtype) if target.size else self._empty_like(flat)).reshape(shape)
         last = math.prod(shape[-1:]) * dtype.itemsize
         return flat.reshape((*shape[:-1], last))
+
+    def start_of_out(self, target: Array, size: int) -> Any:
+        """The first bytes of `out`. A tensor's are a view, so autograd knows of their changes."""
+        if tensors.is_tensor(self.out):
+            return tensors.as_bytes(self.out)[:size]
+        return self.result(target[:size]) if hasattr(self.out, "dtype") else target[:size].data  # type: ignore[union-attr]
 
     def _empty_like(self, flat: Any) -> Any:
         """PyTorch cannot view no bytes as a wider type."""

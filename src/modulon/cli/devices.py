@@ -17,6 +17,7 @@ def command(as_json: JsonOption = False) -> None:
         else:
             threads = f"; {cpu.threads()} threads" if kind == "cpu" else ""
             rows.extend((str(device), True, device.description + threads) for device in found)
+            rows.extend((f"{kind}:{i}", False, why) for i, why in registry.unusable(kind).items())
     headings = ("device", "usable", "details")
     if as_json:
         print(json.dumps([dict(zip(headings, row, strict=True)) for row in rows], indent=2))

@@ -12,19 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from modulon.device import registry
+from modulon.device import registry, tensors
 from modulon.device.base import Device
 from modulon.device.cupy_gpu import CupyGpu
 from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.device.tensors import is_tensor
 from modulon.errors import InputError, InputTypeError
 
 _BYTE = np.dtype(np.uint8)
 _DLPACK_GPUS = {2: "cuda", 13: "cuda", 10: "hip"}  # CUDA, CUDA managed, ROCm
-
-
-def _is_tensor(data: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(data, torch.Tensor)
 
 
 def home_of(data: Any) -> Gpu | None:
@@ -33,17 +29,20 @@ def home_of(data: Any) -> Gpu | None:
         return None
     if isinstance(data, DeviceArray):
         return data.device
+    name: str | None
     cupy = sys.modules.get("cupy")
     array_type: Any = getattr(cupy, "ndarray", ())
     if cupy and isinstance(data, array_type):  # DLPack would ask the driver
-        kind, index = "hip" if cupy.cuda.runtime.is_hip else "cuda", data.data.device_id
+        name = f"{'hip' if cupy.cuda.runtime.is_hip else 'cuda'}:{data.data.device_id}"
+    elif is_tensor(data):
+        name = tensors.device_name(data)
     else:
         locate = getattr(data, "__dlpack_device__", None)
         code, index = locate() if locate else (None, 0)
-        if code not in _DLPACK_GPUS:
-            return None
-        kind = _DLPACK_GPUS[code]
-    gpu = registry.get(f"{kind}:{index}")
+        name = f"{_DLPACK_GPUS[code]}:{index}" if code in _DLPACK_GPUS else None
+    if name is None:
+        return None
+    gpu = registry.get(name)
     assert isinstance(gpu, Gpu)
     return gpu
 
@@ -57,10 +56,17 @@ class Call:
     def __init__(self, data: object, device: str | Device | None) -> None:
         plain = type(data) is np.ndarray or type(data) is bytes
         self.home = None if plain else home_of(data)
-        self.device = (self.home or registry.host()) if device is None else registry.get(device)
-        self._tensor = not plain and _is_tensor(data)
+        self._device = self.home if device is None else registry.get(device)
+        self._tensor = not plain and is_tensor(data)
+        self._new_tensors: tuple[tuple[Any, DeviceArray], ...] = ()
+        self._out_array: Array | None = None
         self._checks: tuple[Callable[[], None], ...] = ()
         self._stream: AbstractContextManager[object] | None = None
+
+    @property
+    def device(self) -> Device:
+        """Where the work runs. A call that only reads or moves arrays needs no extension."""
+        return self._device or registry.host()
 
     def __enter__(self) -> "Call":
         if self._tensor and isinstance(self.home, CupyGpu):
@@ -92,11 +98,16 @@ class Call:
             return np.asarray(data)
         if isinstance(data, DeviceArray):
             return data
-        if _is_tensor(data):
-            data = data.detach()
         gpu = home_of(data)
+        if is_tensor(data):
+            return tensors.on_card(data, gpu) if isinstance(gpu, CupyGpu) else tensors.on_host(data)
         if not isinstance(gpu, CupyGpu):
-            return np.asarray(data)
+            try:
+                return np.asarray(data)
+            except ValueError:
+                raise InputError("the rows of an array differ in length") from None
+            except (TypeError, RuntimeError) as error:
+                raise InputTypeError(f"an argument cannot be read as an array: {error}") from None
         if not isinstance(data, gpu.cupy.ndarray):
             with gpu.selected():
                 data = gpu.cupy.from_dlpack(data)
@@ -106,8 +117,8 @@ class Call:
         """The bytes of any buffer or array, in C order, as a flat uint8 array."""
         if type(data) is bytes:
             return np.frombuffer(data, np.uint8)
-        if _is_tensor(data):  # its types, such as bfloat16, may be unknown to NumPy and CuPy
-            data = data.detach().contiguous().reshape(-1).view(sys.modules["torch"].uint8)
+        if is_tensor(data):
+            data = tensors.as_bytes(data)
         if isinstance(data, np.ndarray | DeviceArray) or hasattr(data, "__dlpack__"):
             array = self.array(data)
         else:
@@ -117,6 +128,8 @@ class Call:
                 raise InputTypeError(
                     f"{name} must be bytes, a buffer or an array, not {type(data).__name__}"
                 ) from None
+            except ValueError as error:
+                raise InputError(f"{name} cannot be read: {error}") from None
             array = np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
         if array.dtype.hasobject:
             raise InputTypeError(f"{name} holds Python objects, which have no bytes of their own")
@@ -127,10 +140,15 @@ class Call:
     def output(self, out: Any, shape: Sequence[int], dtype: DTypeLike) -> Array:
         """The array to fill: the caller's `out` once checked, or a new one beside the input."""
         if out is None:
-            return np.empty(shape, dtype) if self.home is None else self.home.empty(shape, dtype)
+            if self.home is None:
+                return np.empty(shape, dtype)
+            if not (self._tensor and isinstance(self.home, CupyGpu)):
+                return self.home.empty(shape, dtype)
+            self._new_tensors += (tensors.empty(self.home, shape, dtype),)
+            return self._new_tensors[-1][1]
         if not isinstance(out, np.ndarray | DeviceArray) and not hasattr(out, "__dlpack__"):
             raise InputTypeError(f"out must be an array, not {type(out).__name__}")
-        self.check_writable(out)
+        self._check_out(out)
         array = self.array(out)
         if array.dtype != dtype:
             raise InputTypeError(f"out has type {array.dtype}; it must be {np.dtype(dtype)}")
@@ -138,13 +156,29 @@ class Call:
             raise InputError(f"out has shape {array.shape}; it must be {tuple(shape)}")
         if isinstance(array, np.ndarray) and not array.flags.aligned:
             raise InputError("out is not aligned to the size of its elements")
+        tensors.mark_written(out)
+        self._out_array = array
+        return array
+
+    def output_bytes(self, out: Any, size: int | None = None) -> Array:
+        """The flat bytes to fill of a caller's `out`, array or buffer, once checked."""
+        self._check_out(out)
+        array = self.bytes(out, "out")
+        if size is not None and array.size != size:
+            raise InputError(f"out has {array.size} bytes; it must have {size}")
+        tensors.mark_written(out)
         return array
 
     def check_writable(self, out: Any) -> None:
+        """Refuse an `out` that cannot be written. One that can counts as written from now on."""
+        self.output_bytes(out)
+
+    def _check_out(self, out: Any) -> None:
         """Refuse an `out`, array or buffer, that is elsewhere, strided or read-only."""
         if home_of(out) is not self.home:
             raise InputError(f"out must be where the input is, on {self.home or 'the host'}")
-        if _is_tensor(out):
+        if is_tensor(out):
+            tensors.check_writable(out)
             contiguous, writable = out.is_contiguous(), True
         elif isinstance(out, DeviceArray):
             contiguous = writable = True
@@ -164,19 +198,30 @@ class Call:
     def result(self, array: Array, out: Any = None) -> Any:
         """Hand `array` to the caller: in `out` if given, else beside the input and of its kind."""
         if out is not None:
+            if array is self._out_array:
+                return out
             target = self.output(out, array.shape, array.dtype)
             if not same_memory(target, array):
                 assign(target, array)
             return out
         if type(array) is np.ndarray and self.home is None and not self._tensor:
             return array if array.flags.carray else move(array, None)
+        if self._tensor:
+            return self._as_tensor(array)
         array = move(array, self.home)
-        if isinstance(array, np.ndarray):
-            return sys.modules["torch"].from_numpy(array) if self._tensor else array
-        if not isinstance(self.home, CupyGpu):
-            return array
-        exported = self.home.export(array)
-        return sys.modules["torch"].from_dlpack(exported) if self._tensor else exported
+        if isinstance(array, DeviceArray) and isinstance(self.home, CupyGpu):
+            return self.home.export(array)
+        return array
+
+    def _as_tensor(self, array: Array) -> Any:
+        """On a card, an array that `output` did not make is copied into PyTorch's own memory."""
+        if self.home is None:
+            return tensors.from_host(move(array, None))
+        for tensor, whole in self._new_tensors:
+            if isinstance(array, DeviceArray) and array.memory is whole.memory and array.size:
+                return tensors.view(tensor, array)
+        assign(self.output(None, array.shape, array.dtype), array)
+        return self._new_tensors[-1][0]
 
 
 def move(array: Array, device: Device | None) -> Any:
@@ -189,6 +234,16 @@ def move(array: Array, device: Device | None) -> Any:
         return device.upload(array)
     flags = array.flags
     return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
+
+
+def objects(data: Any, name: str) -> NDArray[np.object_]:
+    """Nested lists, item for item: NumPy would turn small and large integers into floats."""
+    try:
+        return np.array(data, dtype=object)
+    except ValueError:
+        raise InputError(f"the rows of {name} differ in length") from None
+    except (TypeError, RuntimeError) as error:  # from an item that is another library's array
+        raise InputTypeError(f"{name} cannot be read as an array: {error}") from None
 
 
 def empty(device: Device | None, shape: Sequence[int], dtype: DTypeLike) -> Any:
@@ -248,7 +303,8 @@ def to_device(array: Any, device: str | Device) -> Any:
 
     The result is a CuPy array on ``cuda`` and ``hip``, a NumPy array on ``cpu`` and ``python``,
     and on ``opencl`` an array with ``shape``, ``dtype``, ``reshape`` and row slices. Lists of
-    non-negative integers become uint64. An array that is already there is not copied.
+    non-negative integers become uint64. An array that is already there is not copied. PyTorch's
+    bfloat16 and 8-bit floats become ml_dtypes' types of the same names, here and in `to_host`.
     """
     target = registry.get(device)
     with Call(array, target) as call:
@@ -267,14 +323,17 @@ def _plain(call: Call, data: Any) -> Array:
     if isinstance(data, bytes | bytearray | memoryview):
         return call.bytes(data, "array")
     if isinstance(data, list | tuple):
-        # NumPy would turn a mix of small and large integers into floats.
-        items = np.array(data, dtype=object)
-        if all(isinstance(item, int | np.integer) for item in items.flat):
+        items = objects(data, "array")
+        kinds = set(map(type, items.flat))
+        if kinds & {bool, np.bool_}:
+            if kinds - {bool, np.bool_}:
+                raise InputTypeError("a list mixes bools with other items")
+        elif all(issubclass(kind, int | np.integer) for kind in kinds):
             try:
                 return items.astype(np.int64 if items.min(initial=0) < 0 else np.uint64)
             except OverflowError:
                 raise InputError("the integers do not all fit one 64-bit type") from None
     array = call.array(data)
-    if array.dtype.kind not in "biufc":
+    if array.dtype.kind not in "biufc" and array.dtype.type.__module__ != "ml_dtypes":
         raise InputTypeError(f"an array of type {array.dtype} holds no numbers")
     return array if array.dtype.isnative else np.asarray(array, array.dtype.newbyteorder("="))

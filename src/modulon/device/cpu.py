@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from modulon.device import cgroups
 from modulon.device.base import Device, record_kernel
 from modulon.errors import DeviceError, InputError
 
@@ -33,7 +34,8 @@ def native() -> Any:
         return import_module("modulon._native")
     except ImportError as error:
         raise DeviceError(
-            f"the compiled extension is missing ({error}): reinstall modulon with a C++ compiler"
+            f"the compiled extension is missing ({error}): build it with `pip install .` in "
+            "modulon's source folder, which needs a C++ compiler"
         ) from error
 
 
@@ -51,16 +53,19 @@ def _processor_name() -> str:
 
 
 def threads() -> int:
-    """How many threads to use: the cores this process may run on, capped by MODULON_THREADS."""
+    """How many threads or worker processes to use.
+
+    It is the cores that this process may run on, capped by its CPU quota and by MODULON_THREADS.
+    """
     return _threads(os.environ.get("MODULON_THREADS", ""))
 
 
 @cache
 def _threads(cap: str) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if cap and not (cap.isdecimal() and 1 <= int(cap) <= MAX_THREADS):
+    if cap and not (cap.isdecimal() and len(cap) < 10 and 1 <= int(cap) <= MAX_THREADS):
         raise InputError(f"MODULON_THREADS is {cap!r}; it must be from 1 to {MAX_THREADS}")
-    return min(cores or 1, int(cap or MAX_THREADS))
+    return min(cores or 1, cgroups.cpu_quota() or MAX_THREADS, int(cap or MAX_THREADS))
 
 
 def _isa_cap() -> str:

@@ -1,19 +1,23 @@
 """The ``cuda`` and ``hip`` devices, through CuPy, which also caches compiled kernels on disk."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device.gpu import MAX_GROUP_THREADS, Array, DeviceArray, Gpu
 from modulon.device.program import Target
-from modulon.errors import DeviceError
+from modulon.errors import DeviceError, InputTypeError
+
+Value = TypeVar("Value")
 
 _INSTALL = {"cuda": "modulon's cuda12 or cuda13 extra", "hip": "ROCm 7 and modulon's rocm extra"}
 _DEFAULT_SHARED_BYTES = 48 << 10
 _NOT_READY = 600  # cudaErrorNotReady and hipErrorNotReady
+_OUT_OF_MEMORY = 2  # in the runtimes and the drivers of both vendors
 _NO_CHANGE = nullcontext()
 _NULL = (np.uint64(0),)
 # NVIDIA's other chips run doubles at a 32nd of the single-precision rate, or less.
@@ -32,7 +36,26 @@ def discover(kind: str) -> list[Gpu]:
         count = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
         raise DeviceError(f"no card or no driver was found ({error})") from error
-    return [CupyGpu(cupy, kind, index) for index in range(count)]
+    gpus: list[Gpu] = [CupyGpu(cupy, kind, index) for index in range(count)]
+    if kind == "cuda" and gpus:
+        _mark_too_old(cupy, gpus)
+    return gpus
+
+
+def _mark_too_old(cupy: Any, gpus: list[Gpu]) -> None:
+    """The driver runs cards that the compiler has dropped: CUDA 13's begins at capability 7.5."""
+    try:
+        major, minor = cupy.cuda.nvrtc.getVersion()
+        oldest = min(cupy.cuda.nvrtc.getSupportedArchs())
+    except (ImportError, RuntimeError) as error:
+        raise DeviceError(f"NVRTC cannot be loaded: install {_INSTALL['cuda']}") from error
+    for gpu in gpus:
+        if gpu.target.capability < oldest:
+            remedy = "modulon's cuda12 extra in an environment without CUDA 13, or " * (major > 12)
+            gpu.why_unusable = (
+                f"{gpu.description}, has compute capability {gpu.target.capability / 10}, and "
+                f"CUDA {major}.{minor} compiles for {oldest / 10} and later: use {remedy}opencl"
+            )
 
 
 class _ForeignStream:
@@ -60,6 +83,7 @@ class CupyGpu(Gpu):
             self.target = Target(kind, capability, capability in _FAST_FP64_CAPABILITIES)
         else:
             self.target = Target(kind, fast_fp64=capability // 10 == 9)  # the Instinct line
+            self.max_grid_threads = 2**32 - 1  # hipModuleLaunchKernel's limit
         self.multiprocessors = properties["multiProcessorCount"]
         self.max_threads = min(properties["maxThreadsPerBlock"], MAX_GROUP_THREADS)
         self.max_shared_bytes = max(
@@ -81,7 +105,38 @@ class CupyGpu(Gpu):
     def export(self, array: DeviceArray) -> Any:
         """The same memory as a CuPy array."""
         with self.selected():
-            return self.cupy.ndarray(array.shape, array.dtype, array.memory + array.offset)
+            try:
+                return self.cupy.ndarray(array.shape, array.dtype, array.memory + array.offset)
+            except ValueError as error:
+                raise InputTypeError(f"CuPy has no arrays of type {array.dtype}") from error
+
+    def borrow(self, address: int, nbytes: int, owner: object) -> Any:
+        """Another library's memory as a `DeviceArray`'s, which keeps `owner` alive."""
+        cuda = self.cupy.cuda
+        return cuda.MemoryPointer(cuda.UnownedMemory(address, nbytes, owner, self.index), 0)
+
+    def release_spare_memory(self) -> None:
+        """Give the driver what CuPy's and PyTorch's pools hold unused."""
+        with self.selected():
+            self.cupy.get_default_memory_pool().free_all_blocks()
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()
+
+    def _with_memory(self, call: Callable[..., Value], *arguments: object) -> Value:
+        """Make a call that takes memory from the driver. It is tried again if pools held that."""
+        is_last = False
+        while True:
+            try:
+                with self.selected():
+                    return call(*arguments)
+            except (MemoryError, RuntimeError) as error:
+                status = getattr(error, "status", None)
+                if not (isinstance(error, MemoryError) or status == _OUT_OF_MEMORY):
+                    raise
+                if is_last:
+                    raise MemoryError(f"{self} is out of memory ({error})") from error
+            self.release_spare_memory()
+            is_last = True
 
     def foreign_queue(self, handle: int) -> Any:
         streams = self.cupy.cuda.Stream
@@ -94,8 +149,9 @@ class CupyGpu(Gpu):
 
     def download_later(self, array: DeviceArray) -> Callable[[], NDArray[Any]]:
         runtime, cuda, nbytes = self._runtime, self.cupy.cuda, array.nbytes
+        pinned = self._with_memory(cuda.alloc_pinned_memory, nbytes)
         with self.selected():
-            pinned, stream = cuda.alloc_pinned_memory(nbytes), self._stream()
+            stream = self._stream()
             runtime.memcpyAsync(
                 pinned.ptr, array.address, nbytes, runtime.memcpyDeviceToHost, stream.ptr
             )
@@ -112,13 +168,13 @@ class CupyGpu(Gpu):
         self.cupy.cuda.Device(self.index).synchronize()
 
     def free_bytes(self) -> int:
+        free, _ = self._with_memory(self._runtime.memGetInfo)  # it may be what makes the context
         with self.selected():
-            pooled = self.cupy.get_default_memory_pool().free_bytes()
-            return int(self._runtime.memGetInfo()[0] + pooled)
+            return int(free + self.cupy.get_default_memory_pool().free_bytes())
 
     def pinned(self, nbytes: int) -> NDArray[np.uint8]:
-        with self.selected():
-            return np.frombuffer(self.cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)
+        memory = self._with_memory(self.cupy.cuda.alloc_pinned_memory, nbytes)
+        return np.frombuffer(memory, np.uint8, nbytes)
 
     def is_pinned(self, host: NDArray[Any]) -> bool:
         try:
@@ -129,8 +185,7 @@ class CupyGpu(Gpu):
         return bool(attributes.hostPointer and attributes.devicePointer)
 
     def new_queue(self) -> Any:
-        with self.selected():
-            return self.cupy.cuda.Stream(non_blocking=True)
+        return self._with_memory(lambda: self.cupy.cuda.Stream(non_blocking=True))
 
     @contextmanager
     def using(self, queue: Any) -> Iterator[None]:
@@ -154,8 +209,7 @@ class CupyGpu(Gpu):
             self._stream().synchronize()
 
     def _allocate(self, nbytes: int) -> Any:
-        with self.selected():
-            return self.cupy.cuda.alloc(nbytes)
+        return self._with_memory(self.cupy.cuda.alloc, nbytes)
 
     def _copy(self, target: Array, source: Array) -> None:
         to, origin = (
@@ -185,9 +239,12 @@ class CupyGpu(Gpu):
         shared_bytes: int,
     ) -> None:
         code, kernels = module
-        with self.selected():
+
+        def launch() -> None:
             kernel, allowed = kernels.get(name) or (code.get_function(name), _DEFAULT_SHARED_BYTES)
             if shared_bytes > allowed and self.kind == "cuda":
                 kernel.max_dynamic_shared_size_bytes = allowed = shared_bytes
             kernels[name] = kernel, allowed
             kernel((groups,), (threads,), tuple(values), shared_mem=shared_bytes)
+
+        self._with_memory(launch)  # loading a module takes some, and so do its threads' stacks

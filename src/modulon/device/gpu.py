@@ -123,6 +123,11 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     """The most shared memory in a group."""
     max_array_bytes: int
     """The largest single allocation."""
+    max_grid_threads = MAX_GROUPS * MAX_GROUP_THREADS
+    """The most threads that the driver takes at once. A larger launch runs in parts."""
+    has_fp64 = True
+    """Whether kernels may use doubles."""
+    why_unusable: str | None = None
     forked = False
     """This process is a fork of the one that found the device. Its driver would hang or fail."""
 
@@ -131,6 +136,21 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         self._programs: dict[Hashable, tuple[Any, dict[str, list[Parameter]]]] = {}
         self._tables: OrderedDict[Hashable, DeviceArray] = OrderedDict()
         self._lock = threading.RLock()
+
+    def require_fp64(self, work: str) -> None:
+        """Refuse `work`, which needs doubles, unless this device has them."""
+        if not self.has_fp64:
+            raise DeviceError(
+                f"{work} needs double precision (fp64), which device {self}, "
+                f"{self.description}, lacks: use cpu or another card"
+            )
+
+    def group_limit(self, program: Program, name: str) -> int:
+        """The most threads in a group of one kernel, which its registers may hold below the usual.
+
+        A kernel whose threads work together cannot be launched with more.
+        """
+        return self.max_threads
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> DeviceArray:
         """A new array, aligned to at least 128 bytes. Raises MemoryError if it does not fit."""
@@ -234,12 +254,13 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         record: bool = True,
     ) -> Callable[..., None]:
         """A `launch` to repeat: it has the `last` arguments ready, and takes the first ones."""
-        if groups > MAX_GROUPS or threads > self.max_threads:
-            raise InputError(f"{self} cannot run {groups} groups of {threads} threads")
         where, label = str(self), f"{program.label}.{name}"
         if groups == 0:
             return lambda *first: record_kernel(where, label) if record else None
         module, signatures = self._compiled(program)
+        parts = [(module, groups, threads)]
+        if threads > self.group_limit(program, name) or groups > self.max_groups(threads):
+            parts = self._parts(program, name, groups, threads)
         split = len(signatures[name]) - len(last)
         parameters = signatures[name][:split]
         ready = self._values(name, signatures[name][split:], last)
@@ -249,9 +270,41 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
             if record:
                 record_kernel(where, label)
             values = self._values(name, parameters, first) + ready
-            self._launch(module, name, groups, threads, values, shared_bytes)
+            for module, n_groups, n_threads in parts:
+                self._launch(module, name, n_groups, n_threads, values, shared_bytes)
 
         return run
+
+    def max_groups(self, threads: int) -> int:
+        """The most groups of this size that the driver takes at once."""
+        return min(MAX_GROUPS, self.max_grid_threads // threads)
+
+    def _parts(
+        self, program: Program, name: str, groups: int, threads: int
+    ) -> list[tuple[Any, int, int]]:
+        """A launch that the driver would refuse, as several that it takes, or in smaller groups.
+
+        Each is a module, its groups and their threads. The kernel sees the launch as it was meant.
+        """
+        width = threads
+        while True:
+            step = self.max_groups(width) * width // threads
+            if groups <= step:
+                parts = [(program.in_groups_of(threads), groups)]
+            else:
+                parts = [
+                    (program.in_groups_of(threads, first, groups), min(step, groups - first))
+                    for first in range(0, groups, step)
+                ]
+            limit = min(self.group_limit(part, name) for part, _ in parts)
+            if width <= limit:
+                return [(self._compiled(part)[0], n * threads // width, width) for part, n in parts]
+            if program.threads_cooperate(name):
+                raise DeviceError(
+                    f"{program.label}.{name} needs groups of {threads} threads, and device {self}, "
+                    f"{self.description}, allows it {limit}: use cpu or another card"
+                )
+            width = max(size for size in range(1, limit + 1) if threads % size == 0)
 
     def _values(
         self, name: str, parameters: list[Parameter], arguments: Sequence[object]

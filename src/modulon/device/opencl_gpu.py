@@ -3,7 +3,7 @@
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device.gpu import MAX_GROUP_THREADS, Array, DeviceArray, Gpu
-from modulon.device.program import Target
+from modulon.device.program import Program, Target
 from modulon.errors import DeviceError
 
 # PoCL offers megabytes of local memory. Holding it to a card's keeps its tests faithful.
@@ -49,9 +49,14 @@ class OpenclGpu(Gpu):
         # A card's driver takes far longer to allocate than to launch. A processor's does not.
         self.pools_memory = not on_cpu
         self.multiprocessors = device.max_compute_units
-        self.max_threads = min(device.max_work_group_size, MAX_GROUP_THREADS)
+        self.max_threads = min(
+            device.max_work_group_size, device.max_work_item_sizes[0], MAX_GROUP_THREADS
+        )
         self.max_shared_bytes = min(device.local_mem_size, _MAX_SHARED_BYTES)
         self.max_array_bytes = device.max_mem_alloc_size
+        self.max_grid_threads = 2**32 - 1  # AMD's cards count them in 32 bits, as 32-bit devices do
+        self.has_fp64 = "cl_khr_fp64" in device.extensions.split()
+        self._group_limits: dict[Hashable, int] = {}
 
     @cached_property
     def _context(self) -> Any:
@@ -66,6 +71,16 @@ class OpenclGpu(Gpu):
     @property
     def _queue(self) -> "_Queue":
         return getattr(self._local, "queue", None) or self._default_queue
+
+    def group_limit(self, program: Program, name: str) -> int:
+        limit = self._group_limits.get((program.key, name))
+        if limit is None:
+            (code, _), _ = self._compiled(program)
+            query = self._cl.kernel_work_group_info.WORK_GROUP_SIZE
+            with self._memory_errors():
+                own = self._cl.Kernel(code, name).get_work_group_info(query, self._device)
+            limit = self._group_limits[program.key, name] = min(own, self.max_threads)
+        return limit
 
     def clear(self, array: DeviceArray) -> None:
         if array.nbytes:
@@ -100,11 +115,12 @@ class OpenclGpu(Gpu):
 
     def pinned(self, nbytes: int) -> NDArray[np.uint8]:
         cl = self._cl
-        buffer = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
         access = cl.map_flags.READ | cl.map_flags.WRITE
-        host: NDArray[np.uint8] = cl.enqueue_map_buffer(
-            self._default_queue.handle, buffer, access, 0, (nbytes,), np.uint8
-        )[0]
+        with self._memory_errors():
+            buffer = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+            host: NDArray[np.uint8] = cl.enqueue_map_buffer(
+                self._default_queue.handle, buffer, access, 0, (nbytes,), np.uint8
+            )[0]
         return host
 
     def is_pinned(self, host: NDArray[Any]) -> bool:
@@ -131,12 +147,18 @@ class OpenclGpu(Gpu):
         return 0
 
     @contextmanager
-    def _memory_errors(self) -> Iterator[None]:
+    def _memory_errors(self, *, launching: bool = False) -> Iterator[None]:
         """Drivers allocate late, so any call may be the one that finds the memory gone."""
         try:
             yield
-        except self._cl.MemoryError as error:
-            raise MemoryError(f"{self} is out of memory") from error
+        except self._cl.Error as error:
+            codes = self._cl.status_code
+            # Except at a launch, OUT_OF_RESOURCES is how NVIDIA reports a fault in a kernel.
+            if error.code in (codes.MEM_OBJECT_ALLOCATION_FAILURE, codes.OUT_OF_HOST_MEMORY) or (
+                launching and error.code == codes.OUT_OF_RESOURCES
+            ):
+                raise MemoryError(f"{self} is out of memory ({error})") from error
+            raise
 
     def _progress(self) -> Callable[[], bool]:
         queue = self._queue.handle
@@ -176,7 +198,7 @@ class OpenclGpu(Gpu):
                 queue.host_copies.append(event)
 
     def _compile(self, source: str) -> Any:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), self._memory_errors():
             warnings.simplefilter("ignore", self._cl.CompilerWarning)
             return self._cl.Program(self._context, source).build(["-cl-std=CL1.2", "-w"]), {}
 
@@ -193,7 +215,8 @@ class OpenclGpu(Gpu):
         shared_bytes: int,
     ) -> None:
         code, kernels = module
-        with self._lock, self._memory_errors():  # a kernel object holds one set of arguments
+        # A kernel object holds one set of arguments.
+        with self._lock, self._memory_errors(launching=True):
             kernel = kernels.get(name)
             if kernel is None:
                 kernel = kernels[name] = self._cl.Kernel(code, name)

@@ -10,6 +10,9 @@
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define HAS_FP64 1
+#else
+#define HAS_FP64 0
 #endif
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -47,6 +50,8 @@ typedef long i64;
 #define fused(a, b, c) fma((double)(a), (double)(b), (double)(c))
 
 #else
+
+#define HAS_FP64 1
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -116,6 +121,26 @@ FN void sync_group() {
 #define fused(a, b, c) __builtin_fma(a, b, c)
 
 #endif
+#endif
+
+// A launch that the driver cannot take whole runs in parts, or in smaller groups. These give the
+// kernel the indices that it would have had.
+#ifdef LAUNCH_THREADS
+FN u64 launch_index() {
+    return (u64)LAUNCH_FIRST_GROUP * LAUNCH_THREADS + group_index() * group_size() + thread_index();
+}
+#ifndef LAUNCH_GROUPS
+FN u64 launch_groups() { return group_count() * group_size() / LAUNCH_THREADS; }
+#define LAUNCH_GROUPS launch_groups()
+#endif
+#undef thread_index
+#undef group_index
+#undef group_size
+#undef group_count
+#define thread_index() ((u32)(launch_index() % LAUNCH_THREADS))
+#define group_index() (launch_index() / LAUNCH_THREADS)
+#define group_size() ((u32)LAUNCH_THREADS)
+#define group_count() ((u64)LAUNCH_GROUPS)
 #endif
 
 #define global_index() (group_index() * group_size() + thread_index())

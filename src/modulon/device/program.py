@@ -1,6 +1,7 @@
 """GPU programs: one source file, specialised by Python, for CUDA, HIP and OpenCL alike."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +11,12 @@ _PACKAGE = Path(__file__).parent.parent
 _INCLUDE = re.compile(r'^#include "([\w/.]+)"$', re.MULTILINE)
 _KERNEL = re.compile(r"^(KERNEL\([^{;]*?\)\s+void\s+(\w+)\s*)\(([^(){};]*)\)\s*\{", re.MULTILINE)
 _PARAMETER = re.compile(r"(.*?)\s*(\w+)$", re.DOTALL)
+# A kernel or function as clang-format leaves it: on one line, or down to a brace in column 0.
+_DEFINITION = re.compile(
+    r"^(?:KERNEL\([^{;]*?\)\s+void|FN\b[^({;]*?)\s*\b(\w+)\([^{;]*\{(?:.*\}$|(?s:.*?)^\})",
+    re.MULTILINE,
+)
+_COOPERATION = {"sync_group", "SHARED", "LARGE_SHARED", "SHARED_POINTER"}
 _GENERATED = "generated.cuh"
 
 
@@ -71,6 +78,35 @@ class Program:
         kernels = _KERNEL.finditer(self._portable_source(target))
         return {kernel[2]: _parameters(kernel[3]) for kernel in kernels}
 
+    def in_groups_of(self, threads: int, first: int = 0, total: int | None = None) -> "Program":
+        """A variant whose kernels see groups of `threads` threads, whatever the driver runs.
+
+        For a part of a launch, `first` is its first group, and `total` counts those of all parts.
+        """
+        launch = {"LAUNCH_THREADS": threads, "LAUNCH_FIRST_GROUP": first}
+        if total is not None:
+            launch["LAUNCH_GROUPS"] = total
+        return Program(self.path, {**self.defines, **launch}, self.generated)
+
+    def threads_cooperate(self, name: str) -> bool:
+        """Whether a kernel, or any function that it could call, has a barrier or shared memory."""
+        text = self._expanded(self.path, set())
+        mentions: dict[str, set[str]] = defaultdict(set)
+        for definition in _DEFINITION.finditer(text):
+            mentions[definition[1]] |= set(re.findall(r"\w+", definition[0]))
+        # Any kernel may use the macros, and whatever else is outside the functions.
+        reached = {name, *re.findall(r"\w+", _DEFINITION.sub("", text))}
+        while called := reached & mentions.keys():
+            reached.update(*map(mentions.pop, called))
+        return not reached.isdisjoint(_COOPERATION)
+
+    def _expanded(self, path: str, included: set[str]) -> str:
+        if path in included:
+            return ""
+        included.add(path)
+        text = self.generated if path == _GENERATED else _read(path)
+        return _INCLUDE.sub(lambda include: self._expanded(include[1], included), text)
+
     def _portable_source(self, target: Target) -> str:
         defines = {
             **{f"BACKEND_{name.upper()}": int(name == target.backend) for name in _BACKENDS},
@@ -79,17 +115,8 @@ class Program:
             "ON_CPU": int(target.on_cpu),
             **self.defines,
         }
-        included: set[str] = set()
-
-        def expand(path: str) -> str:
-            if path in included:
-                return ""
-            included.add(path)
-            text = self.generated if path == _GENERATED else _read(path)
-            return _INCLUDE.sub(lambda include: expand(include[1]), text)
-
         macros = "".join(f"#define {name} {value}\n" for name, value in defines.items())
-        return macros + expand("device/prelude.cuh") + expand(self.path)
+        return macros + _read("device/prelude.cuh") + self._expanded(self.path, set())
 
 
 _BACKENDS = ("cuda", "hip", "opencl")

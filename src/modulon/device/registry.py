@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-import warnings
 from functools import cache
 
 from modulon.device import cpu, cupy_gpu, opencl_gpu
@@ -14,6 +13,7 @@ from modulon.errors import DeviceError, InputError, InputTypeError
 KINDS = ("cpu", "cuda", "hip", "opencl", "python")
 
 _found: dict[str, list[Device] | str] = {}
+_unusable: dict[str, dict[int, str]] = {}
 _disowned: list[Gpu] = []  # kept alive: even releasing a context crashes a forked child
 _discovering = threading.Lock()
 
@@ -23,7 +23,12 @@ def _discover(kind: str) -> list[Device]:
         return [PYTHON]
     if kind == "cpu":
         return [cpu.device()]
-    return [*(opencl_gpu.discover() if kind == "opencl" else cupy_gpu.discover(kind))]
+    found = opencl_gpu.discover() if kind == "opencl" else cupy_gpu.discover(kind)
+    reasons = {gpu.index: gpu.why_unusable for gpu in found if gpu.why_unusable}
+    if reasons and len(reasons) == len(found):
+        raise DeviceError(reasons[0])
+    _unusable[kind] = reasons
+    return [gpu for gpu in found if not gpu.why_unusable]
 
 
 def survey(kind: str) -> list[Device] | str:
@@ -38,6 +43,11 @@ def survey(kind: str) -> list[Device] | str:
     return _found[kind]
 
 
+def unusable(kind: str) -> dict[int, str]:
+    """Where `survey` has found some cards, the reason why each other one cannot be used."""
+    return _unusable.get(kind, {})
+
+
 def devices() -> list[Device]:
     """The devices that are usable here. ``str(device)`` is a valid ``device=`` argument."""
     surveys = (survey(kind) for kind in KINDS)
@@ -49,7 +59,9 @@ def get(device: str | Device) -> Device:
     if isinstance(device, Device):
         return device
     if not isinstance(device, str):
-        raise InputTypeError(f"device must be a name such as 'cpu' or 'cuda:1', not {device!r}")
+        raise InputTypeError(
+            f"device must be a name such as 'cpu' or 'cuda:1', not {type(device).__name__}"
+        )
     return _named(device)
 
 
@@ -60,13 +72,16 @@ def _named(name: str) -> Device:
         raise InputError(
             f"unknown device {name!r}: use {', '.join(KINDS)}, or a numbered one such as 'cuda:1'"
         )
-    kind, index = parts[1], int(parts[2] or 0)
-    found = survey(kind)
+    found = survey(parts[1])
     if isinstance(found, str):
         raise DeviceError(f"device {name} is not usable: {found}")
-    if index >= len(found):
-        raise DeviceError(f"there is no device {name}: found only {', '.join(map(str, found))}")
-    return found[index]
+    index = int(parts[2] or found[0].index)
+    if reason := unusable(parts[1]).get(index):
+        raise DeviceError(f"device {name} is not usable: {reason}")
+    for device in found:
+        if device.index == index:
+            return device
+    raise DeviceError(f"there is no device {name}: found only {', '.join(map(str, found))}")
 
 
 def _disown_gpus() -> None:
@@ -82,22 +97,42 @@ os.register_at_fork(after_in_child=_disown_gpus)
 
 
 @cache
+def has_extension() -> bool:
+    """Whether the compiled extension is present, and so the ``cpu`` device."""
+    return isinstance(survey("cpu"), list)
+
+
+@cache
 def host() -> Device:
-    """Where work on host data runs by default: ``cpu``, or failing that ``python``."""
-    found = survey("cpu")
-    if isinstance(found, list):
-        return found[0]
-    warnings.warn(f"{found}; using the slow Python reference", RuntimeWarning, stacklevel=2)
-    return PYTHON
+    """``cpu``, where work on host data runs by default.
+
+    The reference never stands in for it unasked: it is slow, and its timing betrays keys.
+    """
+    return get("cpu")
 
 
-def fastest(name: str, *, worth_a_gpu: bool) -> Device:
-    """Read a command's ``--device``. ``auto`` is a card if the job repays starting one."""
-    if name != "auto":
-        return get(name)
-    if worth_a_gpu:
-        for kind in ("cuda", "hip", "opencl"):
-            found = survey(kind)
-            if isinstance(found[0], Gpu) and not found[0].target.on_cpu:
-                return found[0]
+def host_for(device: Device) -> Device:
+    """Where a job on `device` does the parts that stay on the host."""
+    return device if device is PYTHON else host()
+
+
+def fastest(name: str | Device, *, worth_a_gpu: bool, needs_fp64: bool = False) -> Device:
+    """Read a command's ``--device``. ``auto`` is a card if the job repays starting one.
+
+    With `needs_fp64`, ``auto`` passes over cards without doubles, and one that is named is refused.
+    """
+    if not isinstance(name, str) or name != "auto":
+        device = get(name)
+        if needs_fp64 and isinstance(device, Gpu):
+            device.require_fp64("this job")
+        return device
+    for kind in ("cuda", "hip", "opencl") if worth_a_gpu else ():
+        for gpu in gpus(kind):
+            if not gpu.target.on_cpu and (gpu.has_fp64 or not needs_fp64):
+                return gpu
     return host()
+
+
+def gpus(kind: str) -> list[Gpu]:
+    """The usable GPUs of one kind."""
+    return [device for device in survey(kind) if isinstance(device, Gpu)]

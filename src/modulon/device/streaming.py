@@ -69,7 +69,7 @@ def is_ready(array: Array, device: Device) -> bool:
 
 def copy_host(target: NDArray[Any], source: NDArray[Any]) -> None:
     """Copy into a contiguous host array that does not overlap the source, on all cores."""
-    if source.flags.c_contiguous and registry.host().kind == "cpu":
+    if source.flags.c_contiguous and registry.has_extension():
         cpu.launch("memory.copy", target.nbytes, target, source, grain=_COPY_GRAIN, record=False)
     else:
         target[...] = source

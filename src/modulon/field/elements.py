@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from modulon.arguments import is_integer
 from modulon.device import cpu, registry
-from modulon.device.arrays import Call, move
+from modulon.device.arrays import Call, move, objects
 from modulon.device.gpu import Array, DeviceArray
 from modulon.errors import InputError, InputTypeError
 from modulon.field import range_gpu
@@ -68,11 +68,7 @@ def integers(call: Call, data: Any, name: str, modulus: int) -> Array:
     if isinstance(data, bytes | bytearray | str):
         raise InputTypeError(f"{name} must hold integers, not be {type(data).__name__}")
     if isinstance(data, list | tuple | range | int):
-        # As objects: NumPy would turn a mix of small and large integers into floats.
-        try:
-            data = np.array(data, dtype=object)
-        except ValueError:
-            raise InputError(f"the rows of {name} differ in length") from None
+        data = objects(data, name)
     array = call.array(data)
     if isinstance(array, np.ndarray) and array.dtype == object:
         return _from_objects(array, name, modulus)
@@ -109,7 +105,7 @@ def _all_below(array: Array, modulus: int) -> bool:
     if isinstance(array, DeviceArray):
         return array.dtype.itemsize in (4, 8) and range_gpu.check_below(array, bound)()
     plain = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
-    if plain and array.itemsize in (4, 8) and registry.host().kind == "cpu":
+    if plain and array.itemsize in (4, 8) and registry.has_extension():
         kernel = f"range.any_above_u{8 * array.itemsize}"
         return not cpu.launch(kernel, array.size, array, bound - 1, grain=_SCAN_GRAIN, record=False)
     return int(array.min()) >= 0 and int(array.max()) < modulus

@@ -27,7 +27,8 @@ def to_bytes(digest: Any) -> bytes:
 
 def from_bytes(data: bytes | bytearray | memoryview) -> NDArray[np.uint64]:
     """The digest in 32 bytes. A word of p or more is refused, where Winterfell would reduce it."""
-    raw = memoryview(data).tobytes()
+    with Call(data, None) as call:
+        raw = bytes(arrays.move(call.bytes(data, "a digest"), None))
     if len(raw) != DIGEST_BYTES:
         raise InputError(f"a digest has {DIGEST_BYTES} bytes, not {len(raw)}")
     words = np.frombuffer(raw, "<u8").astype(np.uint64)

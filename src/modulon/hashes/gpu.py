@@ -107,12 +107,13 @@ def absorb(gpu: Gpu, sponge: Sponge, batch: Batch, target: Array) -> None:
     arguments = batch.layout(sponge), batch.data, batch.spans, batch.states, target
     if isinstance(permutation, Rescue) and batch.count <= narrow_limit(gpu):
         program = _program(sponge, True, gpu.target.fast_fp64)
-        table = gpu.table(permutation, lambda: _narrow_table(permutation))
-        groups = groups_for(batch.count, _NARROW_STATES)
-        gpu.launch(program, "absorb", groups, _NARROW_STATES * WIDTH, *arguments, table)
-    else:
-        program = _program(sponge, False, gpu.target.fast_fp64)
-        gpu.launch(program, "absorb", groups_for(batch.count, _THREADS), _THREADS, *arguments)
+        groups, threads = groups_for(batch.count, _NARROW_STATES), _NARROW_STATES * WIDTH
+        if threads <= gpu.group_limit(program, "absorb"):
+            table = gpu.table(permutation, lambda: _narrow_table(permutation))
+            gpu.launch(program, "absorb", groups, threads, *arguments, table)
+            return
+    program = _program(sponge, False, gpu.target.fast_fp64)
+    gpu.launch(program, "absorb", groups_for(batch.count, _THREADS), _THREADS, *arguments)
 
 
 def lay_out_with_int(

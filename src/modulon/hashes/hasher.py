@@ -243,13 +243,11 @@ def read_rows(
 
 def _is_small(rows: Any, domain: int, device: DeviceName, out: Any) -> bool:
     """Whether a call has a few valid elements, ready for the CPU, and asks for nothing special."""
-    plain = (
-        out is None and (device is None or device == "cpu") and type(domain) is int and not domain
-    )
+    on_cpu = device is None or (type(device) is str and device == "cpu")
+    plain = out is None and on_cpu and type(domain) is int and not domain
     if not (plain and elements.quickly_below_p(rows)):
         return False
-    host = registry.host()
-    return rows.ndim > 0 and host.kind == "cpu" and is_ready(rows, host)
+    return rows.ndim > 0 and is_ready(rows, registry.host())
 
 
 def _read_bytes(call: Call, data: Any, name: str) -> Array:

@@ -75,7 +75,9 @@ def integer(value: Any, name: str) -> int:
 
 def get(modulus: int, convention: str = "winterfell") -> Field:
     """The field that a caller's `modulus` and `convention` name."""
-    if not isinstance(convention, str) or convention not in _GOLDILOCKS_ROOTS:
+    if not isinstance(convention, str):
+        raise InputError(f"convention must be a name: use {' or '.join(_GOLDILOCKS_ROOTS)}")
+    if convention not in _GOLDILOCKS_ROOTS:
         raise InputError(f"unknown convention {convention!r}: use {' or '.join(_GOLDILOCKS_ROOTS)}")
     modulus = integer(modulus, "modulus")
     field = find(modulus, convention)

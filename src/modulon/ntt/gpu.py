@@ -53,7 +53,8 @@ def _shape(
     log_sharers = log_length // 2 if log_length > 3 else 0
     radix, sharers = 1 << log_length - log_sharers, 1 << log_sharers
     least, banks = _MIN_ROW_BYTES // word_bytes, _BANK_BYTES // word_bytes
-    columns = max(_THREADS // sharers, least)
+    least = max(min(least, max_threads // sharers), 1)
+    columns = max(_THREADS // sharers, _MIN_ROW_BYTES // word_bytes)
     while columns >= least:
         # Padding that sends the threads of a warp to different banks when they read.
         padding = 1 if by_rows[0] else max(banks // sharers, 1) if by_rows[1] else columns % banks
@@ -75,16 +76,30 @@ def _shape(
     return None
 
 
+def _shape_on(gpu: Gpu, word_bytes: int, log_length: int, by_rows: tuple[bool, bool]) -> _Shape:
+    """The widest tile whose own kernel may have that many threads in a group."""
+    widest = partial(_shape, word_bytes, log_length, by_rows, gpu.max_shared_bytes)
+    shape = widest(gpu.max_threads)
+    assert shape is not None
+    while (limit := gpu.group_limit(shape.program, "pass")) < shape.columns * shape.sharers:
+        if (narrower := widest(limit)) is None:
+            break  # the launch will say why
+        shape = narrower
+    return shape
+
+
 _LAYOUTS = ((False, False), (False, True), (True, True))
 
 
 @cache
 def _longest_pass(word_bytes: int, max_shared: int, max_threads: int) -> int:
-    return next(
-        log_length
-        for log_length in range(_MAX_LOG_LENGTH, 0, -1)
-        if all(_shape(word_bytes, log_length, rows, max_shared, max_threads) for rows in _LAYOUTS)
-    )
+    least = min(_MIN_ROW_BYTES // word_bytes, max_threads // 2)
+
+    def suits(log_length: int) -> bool:
+        shapes = (_shape(word_bytes, log_length, by, max_shared, max_threads) for by in _LAYOUTS)
+        return all(shape and shape.columns >= least for shape in shapes)
+
+    return next(filter(suits, range(_MAX_LOG_LENGTH, 0, -1)))
 
 
 def programs(target: Target) -> list[Program]:
@@ -142,9 +157,7 @@ def _prepare(
     """A pass's launch, and how to come by its `twist`, `outer` and `steps`."""
     field, p, width = step.field, step.field.p, step.stride * target_shape[2]
     by_rows = width << step.log_blocks == 1, width == 1
-    limits = gpu.max_shared_bytes, gpu.max_threads
-    shape = _shape(field.dtype.itemsize, step.log_length, by_rows, *limits)
-    assert shape is not None
+    shape = _shape_on(gpu, field.dtype.itemsize, step.log_length, by_rows)
     radix, sharers = shape.radix, shape.sharers
     constants, order = _constants(p, pow(step.root, sharers, p), radix)
 

@@ -109,9 +109,8 @@ def _apply(
     shift = field.coset_offset(offset)
     axis, blowup = fields.integer(axis, "axis"), fields.integer(blowup, "blowup")
     if type(data) is np.ndarray and data.dtype is field.dtype and out is None and device is None:
-        host = registry.host()
-        run = _short(operation, field, data.shape, axis, shift, blowup, name, host.kind)
-        if run and is_ready(data, host):
+        run = _short(operation, field, data.shape, axis, shift, blowup, name)
+        if run and is_ready(data, registry.host()):
             if check:
                 elements.require_below(data, field.p, name)
             return run(data)
@@ -155,11 +154,10 @@ def _short(
     shift: int,
     blowup: int,
     name: str,
-    host: str,
 ) -> Callable[[Any], Any] | None:
     """The operation on a small host array, whose general route would cost more than its kernels."""
     axis, wanted = _result_shape(field, given, axis, blowup, name)
-    if host != "cpu" or not 0 < math.prod(wanted) <= _SHORT_ELEMENTS:
+    if not 0 < math.prod(wanted) <= _SHORT_ELEMENTS:
         return None
     source, target, rows = operands.folded(given, axis), operands.folded(wanted, axis), given[axis]
     last = engine.short_transform(field, rows, target, operation == "inverse", shift)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from modulon.device import registry
+from modulon.device.base import PYTHON
 from modulon.parallel import forks
 from modulon.parallel.crews import Task, Worker
 
@@ -92,4 +92,4 @@ def _crew_with(context: object, n_processes: int) -> forks.Forks:
         work, items = job
         return [work(context, item) for item in items]
 
-    return forks.Forks(Worker(serve, registry.host()), n_processes)
+    return forks.Forks(Worker(serve, PYTHON), n_processes)

@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 from types import TracebackType
 from typing import Any, Self
 
-from modulon.device import cpu
+from modulon.device import cgroups, cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import EXPECTED_ERRORS, DeviceError, InputError, InputTypeError
@@ -36,7 +36,9 @@ class Ranks(Team):
         self, comm: Any, on_error: Callable[[BaseException], object] = lambda error: None
     ) -> None:
         if not (hasattr(comm, "Is_intra") and comm and comm.Is_intra()):
-            raise InputTypeError(f"comm must be an intracommunicator of mpi4py, not {comm!r}")
+            raise InputTypeError(
+                f"comm must be an intracommunicator of mpi4py, not this {type(comm).__name__}"
+            )
         self.leads = comm.rank == 0
         self._given, self._on_error = comm, on_error
         self._meeting: Any = None
@@ -52,6 +54,7 @@ class Ranks(Team):
         machine = self._comm.Split_type(MPI.COMM_TYPE_SHARED)
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         self._local_rank, self._n_sharing = machine.rank, machine.allgather(cores).count(cores)
+        self._n_local = machine.size
         machine.Free()
         return self
 
@@ -70,11 +73,16 @@ class Ranks(Team):
                 self._on_error(error)
                 self._gather((_told(error, self._comm.rank), None))
 
-    def devices(self, wanted: placement.Wanted, *, worth_a_gpu: bool) -> list[Device]:
-        """It also holds this rank to its part of the cores that it shares with others."""
-        n_threads = max(1, cpu.threads() // self._n_sharing)
-        self._cleanup.enter_context(cpu.limits(threads=n_threads))
-        return [placement.one_of(wanted, self._local_rank, worth_a_gpu=worth_a_gpu)]
+    def devices(
+        self, wanted: placement.Wanted, *, worth_a_gpu: bool, needs_fp64: bool = False
+    ) -> list[Device]:
+        """It also holds this rank to its part of the cores, and of the quota, that it shares."""
+        n_threads = cpu.threads() // self._n_sharing
+        if quota := cgroups.cpu_quota():
+            n_threads = min(n_threads, quota // self._n_local)
+        self._cleanup.enter_context(cpu.limits(threads=max(1, n_threads)))
+        needs = {"worth_a_gpu": worth_a_gpu, "needs_fp64": needs_fp64}
+        return [placement.one_of(wanted, self._local_rank, **needs)]
 
     def require_same(self, fingerprint: Callable[[], object], what: str) -> None:
         found = self._exchange(fingerprint())

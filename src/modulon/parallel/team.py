@@ -35,9 +35,11 @@ class Team:
     ) -> None:
         pass
 
-    def devices(self, wanted: placement.Wanted, *, worth_a_gpu: bool) -> list[Device]:
+    def devices(
+        self, wanted: placement.Wanted, *, worth_a_gpu: bool, needs_fp64: bool = False
+    ) -> list[Device]:
         """The devices that this process should drive."""
-        return placement.all_of(wanted, worth_a_gpu=worth_a_gpu)
+        return placement.all_of(wanted, worth_a_gpu=worth_a_gpu, needs_fp64=needs_fp64)
 
     def require_same(self, fingerprint: Callable[[], object], what: str) -> None:
         """Refuses to go on unless every member has the same job."""

@@ -108,12 +108,13 @@ def matmul(
 ) -> None:
     gpu, (count, n_rows, inner), n_columns = left.device, left.shape, right.shape[2]
     head = count, rows, moduli.on(gpu, "montgomery"), left, right, product
-    if max(n_rows, inner, n_columns) > _LARGEST_SMALL:
-        tiles = count * _Tiling(_LARGE_TILE, _LARGE_TILE, 1).threads(n_rows, n_columns)
-        groups = groups_for(tiles, _THREADS)
-        gpu.launch(_LARGE, "multiply", groups, _THREADS, *head, n_rows, inner, n_columns, fault)
-        return
-    program, tiling = _small(n_rows, inner, n_columns)
-    groups, threads = groups_for(count, tiling.matrices), tiling.threads(n_rows, n_columns)
-    aligned = (left.address | right.address | product.address) % 16 == 0
-    gpu.launch(program, "multiply", groups, threads, *head, aligned, fault)
+    if max(n_rows, inner, n_columns) <= _LARGEST_SMALL:
+        program, tiling = _small(n_rows, inner, n_columns)
+        groups, threads = groups_for(count, tiling.matrices), tiling.threads(n_rows, n_columns)
+        if threads <= gpu.group_limit(program, "multiply"):
+            aligned = (left.address | right.address | product.address) % 16 == 0
+            gpu.launch(program, "multiply", groups, threads, *head, aligned, fault)
+            return
+    tiles = count * _Tiling(_LARGE_TILE, _LARGE_TILE, 1).threads(n_rows, n_columns)
+    groups = groups_for(tiles, _THREADS)
+    gpu.launch(_LARGE, "multiply", groups, _THREADS, *head, n_rows, inner, n_columns, fault)

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.arguments import whole_number
-from modulon.device import arrays
+from modulon.device import arrays, registry
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.errors import InputError
+from modulon.errors import InputError, InputTypeError
 from modulon.parallel.crews import Worker
 from modulon.parallel.placement import Wanted
 from modulon.parallel.ranks import Ranks
@@ -60,15 +60,19 @@ def walk_top_k(
     """
     with Team() if comm is None else Ranks(comm) as team:
         k = whole_number(k, "k", 0)
+        if score is not None and not callable(score):
+            raise InputTypeError(f"score must be a function, not {type(score).__name__}")
         with Call(shifts, None) as call:
             starts = _on_host(call, shifts, "shifts")
             heading = _on_host(call, direction, "direction")
-            devices = team.devices(call.device if device is None else device, worth_a_gpu=True)
+            wanted = call.device if device is None else device
+            devices = team.devices(wanted, worth_a_gpu=True, needs_fp64=True)
         # This checks the arguments, and sizes one basis for all: its bound covers a box of shifts.
         is_table = starts.shape[1:] == (getattr(program, "dim", None),) and len(starts)
         corners = np.stack([starts.min(axis=0), starts.max(axis=0)]) if is_table else starts
         route = heading, depth
-        primes = walk(program, corners, *route, basis=basis, snapshots=snapshots).basis
+        host = registry.host_for(devices[0])
+        primes = walk(program, corners, *route, basis=basis, snapshots=snapshots, device=host).basis
         job = bytecode.disassemble(program), depth, k, largest, str(snapshots)
         team.require_same(
             lambda: _fingerprint(job, starts, heading, np.array(primes.primes)), "walks"
@@ -80,7 +84,7 @@ def walk_top_k(
                 some = some if some.dtype == object else arrays.to_device(some, where)
                 walks = walk(program, some, *route, basis=primes, snapshots=snapshots, device=where)
                 scores = _scores(walks, score)
-                chosen = top_k(scores, k, largest=largest)
+                chosen = top_k(scores, k, largest=largest, device=host)
                 return batch.start + chosen, scores[chosen]
 
             most = max(1, _BATCH_BYTES // (4 * len(primes) * program.m**2 + 64))
@@ -91,7 +95,8 @@ def walk_top_k(
         with closing(team.share([*map(worker, devices)], range(len(starts)))) as results:
             for _, found in results:
                 indices, scores = map(np.concatenate, zip(best, found, strict=True))
-                kept = top_k(scores, k, largest=largest)  # in order, so ties go to the lower index
+                # Batches come in order, so ties go to the lower index.
+                kept = top_k(scores, k, largest=largest, device=host)
                 best = indices[kept], scores[kept]
         return team.from_leader(best)
 
@@ -105,7 +110,11 @@ def _on_host(call: Call, data: Any, name: str) -> NDArray[Any]:
 def _scores(walks: Walks, score: Callable[[Walks], Any] | None) -> NDArray[np.float64]:
     alive = arrays.to_host(walks.alive)
     scores = np.asarray(arrays.to_host(score(walks) if score else walks.log_norms[1]))
-    if scores.shape != alive.shape or scores.dtype.kind not in "fiu":
+    if (
+        scores.shape != alive.shape
+        or scores.dtype == bool
+        or not np.can_cast(scores.dtype, float, "same_kind")
+    ):
         raise InputError(
             f"score must give a number for each of {len(alive)} walks, "
             f"not {scores.dtype} of shape {scores.shape}"

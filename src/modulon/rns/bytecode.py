@@ -7,8 +7,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from modulon.arguments import whole_number
+from modulon.arguments import shown, whole_number
+from modulon.device import arrays
 from modulon.errors import InputError, InputTypeError
+from modulon.rns.limbs import bit_length, read_sequence
+from modulon.rns.printing import printable
 from modulon.rns.tree import ProductTree
 
 
@@ -46,6 +49,13 @@ _SPELLING = {
 }
 
 
+def _index(value: Any, name: str, least: int) -> int:
+    number = whole_number(value, name, least)
+    if number >= 2**64:
+        raise InputError(f"{name} is {shown(number)}; it must be below 2**64")
+    return number
+
+
 @dataclass(frozen=True)
 class Instruction:
     """`dst = op(a, b)`. Operands that `op` does not use are ignored."""
@@ -57,7 +67,7 @@ class Instruction:
 
     def __post_init__(self) -> None:
         for name in ("op", "dst", "a", "b"):
-            object.__setattr__(self, name, whole_number(getattr(self, name), name, 0))
+            object.__setattr__(self, name, _index(getattr(self, name), name, 0))
         if self.op >= len(OpCodes):
             raise InputError(f"unknown opcode {self.op}: opcodes run from 0 to {len(OpCodes) - 1}")
         object.__setattr__(self, "op", OpCodes(self.op))
@@ -97,11 +107,13 @@ class Program:
 
     def __post_init__(self) -> None:
         settled = {
-            "m": whole_number(self.m, "m", 1),
-            "dim": whole_number(self.dim, "dim", 0),
-            "n_reg": whole_number(self.n_reg, "n_reg", 1),
-            "instructions": tuple(self.instructions),
-            "out_reg": tuple(whole_number(r, "an output register", 0) for r in self.out_reg),
+            "m": _index(self.m, "m", 1),
+            "dim": _index(self.dim, "dim", 0),
+            "n_reg": _index(self.n_reg, "n_reg", 1),
+            "instructions": read_sequence(self.instructions, "instructions"),
+            "out_reg": tuple(
+                _index(r, "an output register", 0) for r in read_sequence(self.out_reg, "out_reg")
+            ),
             "const_values": _constant_table(self.const_values),
         }
         for name, value in settled.items():
@@ -114,7 +126,9 @@ class Program:
         written: set[int] = set()
         for index, instruction in enumerate(self.instructions):
             if not isinstance(instruction, Instruction):
-                raise InputTypeError(f"instruction {index} is not an Instruction: {instruction!r}")
+                raise InputTypeError(
+                    f"instruction {index} is a {type(instruction).__name__}, not an Instruction"
+                )
             if instruction.op != OpCodes.NOP:
                 if fault := self._fault(instruction, written):
                     raise InputError(f"instruction {index} ({instruction}) {fault}")
@@ -137,16 +151,21 @@ class Program:
         return None
 
 
+def require_program(program: object) -> None:
+    if not isinstance(program, Program):
+        raise InputTypeError(f"program must be an rns.Program, not {type(program).__name__}")
+
+
 def _constant_table(values: Any) -> Any:
     """A read-only table of at least one row: uint32 if everything fits, else Python integers."""
-    table = np.array(values, dtype=object, ndmin=2)
+    table = np.atleast_2d(arrays.objects(values, "const_values"))
     if table.ndim != 2 or len(table) == 0:
         raise InputError(f"const_values must be a list or a row per prime, not shape {table.shape}")
     numbers = [whole_number(value, "a constant") for value in table.flat]
     dtype = np.uint32 if all(0 <= n < 2**32 for n in numbers) else object
     table = np.array(numbers, dtype=dtype).reshape(table.shape)
     table.flags.writeable = False
-    return table
+    return printable(table, bit_length(table))
 
 
 def constants(program: Program, primes: Sequence[int]) -> list[int]:
@@ -206,6 +225,7 @@ def disassemble(prog: Program) -> str:
     """The program as text: its sizes, its constants, a line per instruction and the outputs."""
     from flint import fmpz  # Unlike int, it prints at any length.
 
+    require_program(prog)
     first = ", ".join(str(fmpz(value)) for value in prog.const_values[0].tolist())
     uniform = (prog.const_values == prog.const_values[0]).all()
     rows = [prog.out_reg[i : i + prog.m] for i in range(0, prog.m**2, prog.m)]

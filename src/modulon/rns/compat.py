@@ -18,7 +18,7 @@ from modulon.rns.limbs import describe
 from modulon.rns.operands import ZeroInverseError
 from modulon.rns.walks import walk
 
-HAS_NATIVE = isinstance(registry.survey("cpu"), list)
+HAS_NATIVE = registry.has_extension()
 """Whether the compiled extension is present."""
 
 _LARGEST_SCORE = 1e30  # RNS-ROCm's value for a ratio whose denominator is zero.

@@ -6,6 +6,7 @@ from typing import Any
 
 from modulon.errors import InputError, InputTypeError
 from modulon.rns.bytecode import Instruction, OpCodes, Program
+from modulon.rns.limbs import read_sequence
 from modulon.rns.primes import checked_count
 
 
@@ -32,10 +33,10 @@ def compile_matrix(matrix: Any, symbols: Sequence[Any], K: int = 1) -> Program:
         raise InputError(
             f"matrix must be square, but its {len(matrix)} rows have {lengths} entries"
         )
-    symbols = [symbols] if isinstance(symbols, sympy.Symbol) else list(symbols)
+    symbols = (symbols,) if isinstance(symbols, sympy.Symbol) else read_sequence(symbols, "symbols")
     for index, symbol in enumerate(symbols):
         if not isinstance(symbol, sympy.Symbol):
-            raise InputTypeError(f"symbols must be SymPy symbols, not {symbol!r}")
+            raise InputTypeError(f"symbols must be SymPy symbols, not {type(symbol).__name__}")
         if symbol in symbols[:index]:
             raise InputError(f"symbol {symbol} is repeated")
     entries = [_expression(entry) for row in matrix for entry in row]
@@ -60,8 +61,17 @@ def _expression(entry: Any) -> Any:
     except sympy.SympifyError:
         expression = None
     if not isinstance(expression, sympy.Expr):
-        raise InputTypeError(f"entries must be SymPy expressions or exact numbers, not {entry!r}")
+        raise InputTypeError(
+            f"entries must be SymPy expressions or exact numbers, not {_shown(entry)}"
+        )
     return expression
+
+
+def _shown(entry: object) -> str:
+    try:
+        return repr(entry)
+    except ValueError:  # Python's limit on the digits of an integer
+        return f"a {type(entry).__name__} with a very long integer"
 
 
 class _Code:
@@ -102,7 +112,7 @@ class _Code:
             raise InputError(f"the matrix uses {e}, which is not among the symbols")
         if e.is_Float:
             raise InputError(f"{e} is a float: write it as a sympy.Rational")
-        raise InputError(f"{e} is not a rational function with rational coefficients")
+        raise InputError(f"{_shown(e)} is not a rational function with rational coefficients")
 
     def _quotient(self, factors: Sequence[Any]) -> int:
         above: list[int] = []

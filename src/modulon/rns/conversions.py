@@ -12,6 +12,7 @@ from modulon.errors import InputError
 from modulon.rns import crt, elementwise, limbs, operands, pieces
 from modulon.rns.crt import Estimate
 from modulon.rns.moduli import Moduli
+from modulon.rns.printing import printable
 
 Where = str | Device | None
 
@@ -60,7 +61,7 @@ def decode(moduli: Moduli, residues: Any, signed: bool, device: Where) -> Any:
         fault = pieces.zeros(call.device, 1)
         integers = crt.decode(call.device, moduli, operands.table(call, array), signed, fault)
         operands.report(fault, {"residues": array}, moduli)
-        return integers.reshape(array.shape[1:])[()]
+        return printable(integers, 31 * len(moduli)).reshape(array.shape[1:])[()]
 
 
 class _Reading:

@@ -174,7 +174,8 @@ def digits(
     stride: int,
     fault: DeviceArray,
 ) -> None:
-    gpu, threads = found.device, 32 if len(moduli) <= 256 else 128
+    gpu = found.device
+    threads = 128 if len(moduli) > 256 and gpu.group_limit(_GARNER[128], "digits") >= 128 else 32
     tables = moduli.on(gpu, "montgomery"), moduli.on(gpu, "garner_weights")
     for first in range(0, len(moduli), threads):
         arguments = residues, residue_stride, *tables, first, len(moduli), found, stride, fault
@@ -185,5 +186,6 @@ def estimate(
     moduli: Moduli, what: int, digits: DeviceArray, divisors: DeviceArray, results: DeviceArray
 ) -> None:
     gpu, count = results.device, len(results)
+    gpu.require_fp64("a sign, logarithm or ratio of residues")
     arguments = count, what, digits, divisors, moduli.on(gpu, "places"), len(moduli), results
     gpu.launch(_ESTIMATE, "estimate", groups_for(count, _THREADS), _THREADS, *arguments)

@@ -15,6 +15,7 @@ from modulon.device.gpu import Gpu
 from modulon.errors import InputError
 from modulon.rns import crt, gemm, limbs, moduli, pieces
 from modulon.rns.conversions import Where
+from modulon.rns.printing import printable
 
 Integers = NDArray[Any]
 
@@ -46,7 +47,7 @@ def chain(factors: Iterable[Any], *, device: Where = None) -> Integers:
     """
     if arrays.home_of(factors) is not None:
         device, factors = device or arrays.home_of(factors), arrays.to_host(factors)
-    given = list(factors)
+    given = limbs.read_sequence(factors, "factors")
     if not given:
         raise InputError("a chain needs at least one factor")
     with Call(given[0], device) as call:
@@ -59,7 +60,9 @@ def chain(factors: Iterable[Any], *, device: Where = None) -> Integers:
                 )
         while len(level) > 1:
             level = _pair_up(call.device, level)
-        return level[0].astype(object, copy=len(given) == 1)
+        if len(given) > 1:
+            return level[0]
+        return printable(level[0].astype(object), limbs.bit_length(level[0]))
 
 
 def _pair_up(device: Device, factors: list[Integers]) -> list[Integers]:
@@ -105,6 +108,7 @@ def _product(device: Device, a: Integers, b: Integers) -> Integers:
             _fill_by_flint(left, right, product)
         else:
             _fill(device, left, right, product, bits)
+        product = printable(product, sum(bits) + a.shape[-1].bit_length())
     return product.reshape(*batch, *product.shape[1:])
 
 

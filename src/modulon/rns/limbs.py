@@ -1,12 +1,13 @@
 """Integers as the kernels take them: rows of little-endian 32-bit limbs."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.arguments import is_integer
 from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device
@@ -35,10 +36,7 @@ def read_integers(call: Call, data: Any, name: str) -> Array:
     elif isinstance(data, str | bytes | bytearray):
         raise InputTypeError(f"{name} must hold integers, not be {type(data).__name__}")
     else:
-        try:  # As objects: NumPy would turn a mix of small and large integers into floats.
-            array = np.array(data.tolist() if hasattr(data, "tolist") else data, dtype=object)
-        except ValueError:
-            raise InputError(f"the rows of {name} differ in length") from None
+        array = arrays.objects(data.tolist() if hasattr(data, "tolist") else data, name)
     if isinstance(array, np.ndarray) and array.dtype == object:
         return array if set(map(type, array.flat)) <= {int} else _as_ints(array, name)
     if array.dtype.kind not in "iu":
@@ -51,16 +49,20 @@ def read_integers(call: Call, data: Any, name: str) -> Array:
 def _as_ints(items: NDArray[Any], name: str) -> NDArray[Any]:
     numbers = []
     for position, item in enumerate(items.flat):
-        if isinstance(item, list | tuple) or np.ndim(item):
+        if isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0:
             raise InputError(f"the rows of {name} differ in length")
-        try:
-            if isinstance(item, bool):
-                raise TypeError
-            numbers.append(int(operator.index(item)))
-        except TypeError:
+        if not is_integer(item):
             where = element_name(name, position, items.shape)
-            raise InputTypeError(f"{where} is a {type(item).__name__}, not an integer") from None
+            raise InputTypeError(f"{where} is a {type(item).__name__}, not an integer")
+        numbers.append(int(operator.index(item)))
     return np.array(numbers, dtype=object).reshape(items.shape)
+
+
+def read_sequence(items: Any, name: str) -> tuple[Any, ...]:
+    """The items of an argument that must have some."""
+    if not isinstance(items, Iterable) or getattr(items, "ndim", 1) == 0:
+        raise InputTypeError(f"{name} must be a sequence, not {type(items).__name__}")
+    return tuple(items)
 
 
 def element_name(name: str, position: int, shape: tuple[int, ...]) -> str:

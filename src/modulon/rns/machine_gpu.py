@@ -8,7 +8,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from modulon.device.gpu import MAX_GROUPS, DeviceArray, Gpu, groups_for
+from modulon.device.gpu import DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
 from modulon.rns.circuit import Circuit, Recurrence
 from modulon.rns.moduli import Moduli
@@ -76,7 +76,7 @@ def _worth_compiling(gpu: Gpu, path: str, code: Recurrence, lanes: int, depth: i
 def _launch(
     gpu: Gpu, path: str, code: Recurrence, lanes: int, depth: int, arguments: tuple[object, ...]
 ) -> None:
-    groups = min(groups_for(lanes, _THREADS), MAX_GROUPS)
+    groups = min(groups_for(lanes, _THREADS), gpu.max_groups(_THREADS))
     words: DeviceArray | None = None
     scratch: DeviceArray | None = None
     compiled = _worth_compiling(gpu, path, code, lanes, depth)
@@ -105,6 +105,7 @@ def walk(
 def shadow(
     gpu: Gpu, code: Recurrence, n_walks: int, depth: int, arguments: tuple[object, ...]
 ) -> None:
+    gpu.require_fp64("scoring walks")
     _launch(gpu, _SHADOW, code, n_walks, depth, (n_walks, *arguments))
 
 

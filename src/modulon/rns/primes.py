@@ -77,7 +77,11 @@ def read(moduli: Iterable[int]) -> tuple[int, ...]:
     """A caller's moduli as Python integers."""
     if isinstance(moduli, np.ndarray):
         moduli = moduli.tolist()
-    if not isinstance(moduli, Iterable) or isinstance(moduli, str | bytes):
+    if (
+        not isinstance(moduli, Iterable)
+        or isinstance(moduli, str | bytes)
+        or getattr(moduli, "ndim", 1) == 0
+    ):
         raise InputTypeError(
             f"primes must be a sequence of integers, not {type(moduli).__name__}; "
             "Basis.standard takes a number of primes"

@@ -62,6 +62,7 @@ void take(u64 count, GLOBAL const u64* RESTRICT chosen, GLOBAL const u8* RESTRIC
     for (u32 i = 0; i < size; ++i) taken[n * size + i] = items[chosen[n] * size + i];
 }
 
+#if HAS_FP64
 // To single precision, with `limit` in place of anything larger in magnitude.
 KERNEL(THREADS, 1)
 void saturate(u64 count, GLOBAL const double* RESTRICT scores, double limit,
@@ -70,3 +71,4 @@ void saturate(u64 count, GLOBAL const double* RESTRICT scores, double limit,
     if (n >= count) return;
     narrow[n] = (float)(scores[n] > limit ? limit : scores[n] < -limit ? -limit : scores[n]);
 }
+#endif

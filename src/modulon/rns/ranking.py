@@ -50,9 +50,13 @@ def _read_scores(call: Call, data: Any) -> Array:
         raise InputError(f"scores has shape {scores.shape}; it must be a vector")
     if scores.dtype in (np.float32, np.float64):
         return scores
-    if isinstance(scores, np.ndarray) and np.can_cast(scores.dtype, np.float64):
+    if (
+        isinstance(scores, np.ndarray)
+        and np.can_cast(scores.dtype, np.float64)
+        and scores.dtype != bool
+    ):
         floats = scores.astype(np.float64)
-        if scores.dtype.kind == "f" or np.abs(floats).max(initial=0) < 2**53:
+        if scores.dtype.kind not in "iu" or np.abs(floats).max(initial=0) < 2**53:
             return floats
     raise InputTypeError(f"scores has type {scores.dtype}; it must be float32 or float64")
 

@@ -58,6 +58,7 @@ def take(items: DeviceArray, indices: DeviceArray) -> DeviceArray:
 
 
 def saturate(scores: DeviceArray, limit: float) -> DeviceArray:
+    scores.device.require_fp64("narrowing scores")
     narrow = scores.device.empty(scores.shape, np.float32)
     _run(scores.device, "saturate", scores.size, scores.size, scores, limit, narrow)
     return narrow

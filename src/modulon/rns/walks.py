@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.arguments import whole_number
+from modulon.arguments import shown, whole_number
 from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
 from modulon.device.streaming import is_ready
-from modulon.errors import InputError, InputTypeError
+from modulon.errors import InputError
 from modulon.rns import bytecode, limbs, machine, operands, pieces, reference
 from modulon.rns.basis import Basis
 from modulon.rns.bytecode import OpCodes, Program
@@ -108,19 +108,18 @@ def walk(
 
 
 def _read_snapshots(snapshots: Sequence[int], depth: int) -> tuple[int, int]:
-    if np.ndim(snapshots) != 1 or len(snapshots) != 2:
-        raise InputError(f"snapshots must be two depths, not {snapshots!r}")
+    if arrays.objects(snapshots, "snapshots").shape != (2,):
+        raise InputError("snapshots must be two depths")
     first, second = (whole_number(t, "a snapshot's depth", 0) for t in snapshots)
     if max(first, second) > depth:
         raise InputError(
-            f"a snapshot at depth {max(first, second)} is past the walk's end, {depth}"
+            f"a snapshot at depth {shown(max(first, second))} is past the walk's end, {depth}"
         )
     return first, second
 
 
 def _read_points(call: Call, program: Program, data: Any, name: str) -> Array:
-    if not isinstance(program, Program):
-        raise InputTypeError(f"program must be an rns.Program, not {type(program).__name__}")
+    bytecode.require_program(program)
     points = limbs.read_integers(call, data, name)
     if points.shape == (0,):
         points = points.reshape(0, program.dim)

@@ -44,6 +44,8 @@ def run(topics: Sequence[str], devices: Sequence[str] | None = None) -> Iterator
     for topic in topics:
         if topic not in TOPICS:
             raise InputError(f"unknown topic {topic!r}: use {', '.join(TOPICS)}")
+    if not devices:
+        registry.host()  # a missing extension must not pass as one device fewer to check
     for device in [registry.get(name) for name in devices] if devices else registry.devices():
         for isa in cpu.isa_caps() if device.kind == "cpu" else [None]:
             for topic in topics:

@@ -31,6 +31,7 @@ def programs(target: Target) -> list[Program]:
 def bound_bits(walks: Walks, depth: int) -> NDArray[np.uint32]:
     """For each walk, a proven number of bits that none of its results exceeds in magnitude."""
     gpu, (n_rows, size, n_columns) = walks.gpu, walks.shape
+    gpu.require_fp64("bounding the size of a walk")
     n_kept = 0 if size in _BOUND else size * (size + 2)
 
     def bound(run: slice) -> NDArray[np.uint32]:
