@@ -35,6 +35,16 @@ KERNEL(1, 1) void slow(GLOBAL u64* word, u32 count) {
 }
 """,
 )
+DEEP = Program(
+    "generated.cuh",
+    generated="""
+KERNEL(1, 1) void deep(GLOBAL u64* word) {
+    volatile u64 stack[16384];
+    for (u32 i = 0; i < 16384; i++) stack[i] = i;
+    *word = stack[*word % 16384];
+}
+""",
+)
 
 
 def doubled_plus_index(device, source, target):
@@ -161,6 +171,20 @@ def test_an_oversized_array_leaves_the_device_usable(gpu):
     with pytest.raises(MemoryError):
         registry.get(gpu).empty(2**50, np.uint8)
     assert modulon.to_host(modulon.to_device([1], gpu)).tolist() == [1]
+
+
+def test_a_stack_that_does_not_fit_is_a_memory_error(gpu):
+    if gpu != "cuda":
+        pytest.skip("it is CUDA that reserves a stack for every thread that could be resident")
+    device = registry.get(gpu)
+    word = device.upload(np.array([5], np.uint64))
+    all_stacks = device.multiprocessors * 1024 * 8 * 16384
+    ballast = device.empty(max(device.free_bytes() - all_stacks // 2, 0), np.uint8)
+    with pytest.raises(MemoryError):
+        device.launch(DEEP, "deep", 1, 1, word)
+    del ballast
+    device.release_spare_memory()
+    assert device.download(word).tolist() == [5]
 
 
 def test_opencl_reuses_memory_only_within_a_queue(gpu, monkeypatch):
