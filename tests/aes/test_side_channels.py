@@ -85,7 +85,7 @@ def test_the_cpu_is_told_that_a_hashed_counter_is_secret(size, monkeypatch):
 
 
 def test_without_the_extension_a_key_is_not_expanded_in_python(monkeypatch):
-    monkeypatch.setitem(registry._found, "cpu", "the compiled extension is missing")
+    monkeypatch.setattr(registry, "has_extension", lambda: False)
     assert bytes(Key(noise(24)).schedule).rstrip(b"\0") == noise(24)
     key, iv = key_for("GCM"), iv_for("GCM")
     assert aes.GCM(key).encrypt(b"abc", iv, device="python") == openssl("GCM", key, b"abc", iv)

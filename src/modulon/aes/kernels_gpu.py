@@ -79,6 +79,9 @@ class Kernel:
         self, file: str, name: str, label: str, group: Group, shared_words: int, **defines: int
     ) -> None:
         self.name = name
+        self._regrouped = cache(
+            lambda other: Kernel(file, name, label, other, shared_words, **defines)
+        )
         self.group = group
         self.shared_bytes = 4 * shared_words
         sizes = {"THREADS": group.threads, "RESIDENT_GROUPS": group.resident}
@@ -91,6 +94,11 @@ class Kernel:
 
     def launch(self, gpu: Gpu, warps: int, *arguments: object, record: bool = True) -> None:
         """Run on work that could keep `warps` warps busy."""
+        fitting = gpu.group_limit(self.program, self.name) // WARP
+        if 0 < fitting < self.group.sliced_warps:  # an OpenCL driver's limit for this kernel
+            smaller = Group(0, 1 << fitting.bit_length() - 1, self.group.resident)
+            self._regrouped(smaller).launch(gpu, warps, *arguments, record=record)
+            return
         groups = min(warps, gpu.multiprocessors * self.group.resident)
         options = self.program, self.name, groups, self.group.threads
         gpu.launch(*options, *arguments, shared_bytes=self.shared_bytes, record=record)

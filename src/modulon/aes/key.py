@@ -37,7 +37,7 @@ class Key:
         if self.size not in KEY_SIZES:
             raise InputError(f"the key has {self.size} bytes; AES takes 16, 24 or 32")
         self._schedule = np.zeros(_SCHEDULE_BYTES, np.uint8)
-        if isinstance(registry.survey("cpu"), list):
+        if registry.has_extension():
             cpu.launch("aes.set_key", 1, self._schedule, secret, self.size, grain=1, record=False)
         else:  # without the extension only the reference can run, and it needs the key alone
             self._schedule[: self.size] = secret

@@ -47,7 +47,7 @@ def _in_blocks(
         return call.as_bytes(columns.take(rows, 0, length).reshape(-1))
     if call.out is None:
         return call.as_bytes(target[:length])
-    return call.result(target[:length]) if hasattr(call.out, "dtype") else target[:length].data  # type: ignore[union-attr]
+    return call.start_of_out(target, length)
 
 
 def _list_in_blocks(

@@ -175,7 +175,7 @@ def open_file(reader: Reader, keyset: Keyset, aad: bytes, device: Device) -> Fil
         header, segment = start[: key.header_size], start[key.header_size : key.segment_size]
         if len(segment) < TAG_BYTES:
             raise VerificationError("the file has been cut short, inside its first segment")
-        with FileCipher(key, header.tobytes(), aad, registry.host()) as trial:
+        with FileCipher(key, header.tobytes(), aad, registry.host_for(device)) as trial:
             run = Run(0, segment.reshape(1, -1), len(start) <= key.segment_size)
             if not trial.accepts(run):
                 continue

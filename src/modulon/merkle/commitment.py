@@ -66,7 +66,7 @@ def commit(
             raise InputError("one row at blowup 1 gives one leaf; a tree needs at least 2")
         table = elements.read(call, table, "trace", check=check, late=True)
         scheme = _Scheme(call.device, hasher, blowup, offset, convention, partitions)
-        heap = scheme.heap(table)
+        heap = scheme.heap(call, table)
         kept = trace if hasattr(trace, "shape") else table
         return Tree(call, heap, hasher, _Opening(scheme, kept))
 
@@ -80,7 +80,7 @@ class _Scheme:
     convention: str
     partitions: int
 
-    def heap(self, trace: Array) -> Array:
+    def heap(self, call: Call, trace: Array) -> Array:
         """All the tree's nodes: on the device, or on the host if the trace is and they are many."""
         count, device = len(trace) * self.blowup, self.device
         shape = 2 * count, DIGEST
@@ -89,7 +89,10 @@ class _Scheme:
             or arrays.home_of(trace) is device
             or 8 * DIGEST * 2 * count <= min(device.free_bytes() // 2, device.max_array_bytes)
         )
-        heap: Array = arrays.empty(device if resident else None, shape, np.uint64)
+        if call.home is device:
+            heap = call.output(None, shape, np.uint64)
+        else:
+            heap = arrays.empty(device if resident else None, shape, np.uint64)
         rows = _RowHasher(self, trace)
         for k in range(self.blowup):
             if resident:

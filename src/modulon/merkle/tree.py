@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon import hashes
-from modulon.device import arrays
+from modulon.device import arrays, tensors
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray
@@ -104,6 +104,7 @@ class Tree:
             heap, changed = call.array(self._heap), numbers + np.uint64(len(self))
             copied = arrays.duplicate(arrays.move(digests.reshape(-1, DIGEST), call.home))
             replaced = [(changed, take_rows(heap, changed))]
+            tensors.mark_written(self._heap)
             try:
                 put_rows(heap, changed, copied)
                 for _ in range(self.depth):
@@ -146,7 +147,7 @@ def build(
             raise InputError(f"leaves has shape {source.shape}; it must be (n, 4)")
         if count < 2 or count & (count - 1):
             raise InputError(f"there are {count} leaves; a tree needs a power of two, at least 2")
-        heap = arrays.empty(call.home, (2 * count, DIGEST), np.uint64)
+        heap = call.output(None, (2 * count, DIGEST), np.uint64)
         arrays.assign(heap[count:], source)
         fill_nodes(call.device, sponge_of(hasher), heap)
         return Tree(call, heap, hasher)

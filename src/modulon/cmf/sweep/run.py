@@ -71,7 +71,7 @@ class Report(NamedTuple):
 class Sweep:
     def __init__(self, plan: Plan, team: Team, device: Wanted) -> None:
         self.plan, self.team = plan, team
-        self.devices = team.devices(device, worth_a_gpu=repays_a_gpu(plan))
+        self.devices = team.devices(device, worth_a_gpu=repays_a_gpu(plan), needs_fp64=True)
         self.tally = Tally(plan.top)
         team.require_same(lambda: self.fingerprint, "searches")
 
@@ -130,7 +130,8 @@ class Sweep:
                 marks.name(rows[index], self.plan.constants)
             return rows[batch.start : batch.stop]
 
-        worker = Worker(work, registry.host(), forking=forking(len(rows), self.plan.depth))
+        host = registry.host_for(self.devices[0])
+        worker = Worker(work, host, forking=forking(len(rows), self.plan.depth))
         with closing(self.team.share([worker], range(len(rows)))) as named:
             for batch, finished in named:
                 for index, row in zip(batch, finished, strict=True):

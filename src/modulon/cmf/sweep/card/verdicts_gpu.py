@@ -255,8 +255,10 @@ class _Walks:
     ) -> None:
         """`later` has an item for each member, or one for them all."""
         width, item = later.shape[-1], later[0].size
+        threads = min(_THREADS, self.gpu.group_limit(_VERDICT, "subtract"))
+        program = Program(_VERDICT.path, _VERDICT.defines | {"THREADS": threads})
         self.gpu.launch(
-            *(_VERDICT, "subtract", len(members), _THREADS),
+            *(program, "subtract", len(members), threads),
             *(fractions.integers.shape[-1], width, item * (len(later) > 1), item - width, place),
             *(self._indices(members), *fractions, later, moves),
         )
