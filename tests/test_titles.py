@@ -45,6 +45,7 @@ def test_a_title_needs_no_header_below_it(saved, title):
         *("O1,2", "NaN,7", "x,7", "NaN,NaN", "O1,O2", "1O,2O", "#REF!,#N/A", "TRUE,FALSE", "?,?"),
         *("None,null", "-,-", "#,7", "#1,2", "1;2", "O1 2", "NaN", "12a,3b", "deadbeef01,1f", ",7"),
         *("```1,2", "\uff11,\uff12", "0xZZ,0x", "(1),(2)"),
+        *("ERROR,ERROR", "???,???", "****,****", "...,...", "nan nan", "NaN;NaN", "b'1',b'2'"),
     ],
 )
 def test_a_damaged_first_row_of_a_trace_is_refused(cli, saved, header, row):
@@ -59,6 +60,13 @@ def test_a_damaged_first_row_of_a_trace_is_refused(cli, saved, header, row):
 def test_other_shapes_of_damaged_trace(saved, text):
     with pytest.raises(InputError, match="line 1"):
         trace_files.read(saved(text))
+
+
+@pytest.mark.parametrize(
+    "header", ["x^2,x^3", "a+1,b+1", "r0 (u64),r1 [u32]", "a0',a1'", "$a_0$,$a_{1}$", "1st,2nd"]
+)
+def test_names_of_columns_may_hold_digits_and_signs(saved, header):
+    assert trace_files.read(saved(f"{header}\n1,2\n3,4\n")).tolist() == [[1, 2], [3, 4]]
 
 
 def test_a_code_alone_above_a_header_is_a_title(saved):
@@ -104,6 +112,10 @@ def test_one_damaged_cell_never_loses_a_row(saved, row, damage, delimiter, data)
         "2n+1,n^2\nname,a,b\nx,2,1\n",
         '"PCF(2, n^2)"\nformula\n"PCF(1, 1)"\n',
         "2n+1\n2,1\n",
+        "2m+1,m\na,b\n2,1\n",
+        "N,N^2\na,b\n2,1\n",
+        "2k+1;k^2\na,b\n2,1\n",
+        "Oops,n^2\nname,a,b,limit\nx,2,1\n",
         "2n+1;n^2\n2,1\n3,1\n",
         '"PCF(2m, 1)"\n"PCF(1, 1)"\n',
     ],

@@ -10,12 +10,12 @@ ADVICE = 'If it is a title, begin it with "# "'
 
 # What programs write for a value that they lack, and numbers with a letter typed for a digit.
 _STAND_IN = re.compile(
-    r"(?i:[-+]?(nan|inf|infinity)|n/?a|<na>|null|none|nil|missing|undefined|true|false)"
-    r"|#[^\s!?]+[!?]|#N/?[AV]|Err:[0-9]+|[-?]|#+"
+    r"(?i:[-+]?(nan|inf|infinity)|n/?a|<na>|null|none|nil|missing|undefined|true|false"
+    r"|err|error|overflow|unknown|tbd)|#[^\s!?]+[!?]|#N/?[AV]|Err:[0-9]+|-|[#?*.\u2026]+"
     r"|(?=.*\d)([\dOoIl]+|[\da-fA-F]{8,}|\w?\d{5,}\w?\d*)"
 )
 _DATE = re.compile(r"<(date|time) .*>|\d{1,4}([-./])\d\d?\2\d{1,4}([ T][-+\d:.Z]+)?")
-_NAME = re.compile(r"[^\W\d][\w.]*(\[\w+\]|\(\w+\))?")
+_NAME = re.compile(r"\$?[^\W\d][\w.^+{}]*'*( ?\[\w+\]| ?\(\w+\))?\$?|\d(st|nd|rd|th)")
 _WORD = re.compile(r"(?<!\w)[^\W\d_]{2}")
 _GAPS = re.compile(r"[\s,;|]+")
 
@@ -49,8 +49,9 @@ def _is_capitalised(cell: str, is_value: IsValue) -> bool:
 
 def _is_label(cell: str, is_value: IsValue) -> bool:
     """Whether a cell is a name or has words, as against a value or the remains of one."""
-    if is_value(cell) or _STAND_IN.fullmatch(cell) or _DATE.fullmatch(cell):
+    parts = [part for part in _GAPS.split(cell) if not _STAND_IN.fullmatch(part)]
+    if not parts or is_value(cell) or _DATE.fullmatch(cell):
         return False
     if _NAME.fullmatch(cell) or not any(map(str.isdigit, cell)):
         return True
-    return any(_WORD.search(x) and not _STAND_IN.fullmatch(x) for x in _GAPS.split(cell))
+    return any(map(_WORD.search, parts))

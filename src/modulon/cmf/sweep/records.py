@@ -21,6 +21,8 @@ _DECIMAL_COMMA = re.compile(r"[-\N{MINUS SIGN}]?(0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-
 _GROUPING_POINT = re.compile(r"[-\N{MINUS SIGN}]?[1-9][0-9]{0,2}\.[0-9]{3}")
 # A number, a formula in n or a list, whether or not it is well formed.
 _VALUE = re.compile(r"PCF\s*\(.*\d.*|(?=.*[\dn])[\W\d_n\u00b2\u00b3\u00b9\u2070-\u2079]+")
+# A sum, product or power in any one-letter variables. It is data whatever stands beside it.
+_FORMULA = re.compile(r"(?!.*[^\W\d]{2})(?=.*[\w)] *[+*^]+ *[\w(])[-+*/^().,;\w\s]+")
 _CONSTANT = re.compile(rf"(?<![A-Za-z])(pi|\u03c0|{'|'.join(sorted(FUNCTIONS))})(?![A-Za-z])")
 _OWN_HEADER = b'{"format": "modulon-'
 _DECODER = json.JSONDecoder(  # numbers that a float or int(text) would spoil stay text
@@ -120,6 +122,8 @@ def _is_table(rows: Iterator[tables.Row], layout: Layout) -> bool:
 
 def _could_be_data(cells: list[str], width: int | None, *, above_header: bool = False) -> bool:
     """A constant such as zeta(3) is a value, except alone on a line above a wider table."""
+    if any(map(_FORMULA.fullmatch, cells)):
+        return True
     if width == 1 or sum(map(bool, cells)) > 1:
         cells = [_CONSTANT.sub("1", cell) for cell in cells]
     return titles.could_be_data(cells, _VALUE.fullmatch, width, above_header=above_header)
