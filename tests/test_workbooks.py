@@ -9,7 +9,7 @@ import pytest
 from fuzzing import damaged
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from workbook_support import Error, Uncalculated, save
+from workbook_support import Duration, EmptyResult, Error, Uncalculated, save
 
 from modulon import cmf, hashes, merkle
 from modulon.cmf.report.digest import read_digest
@@ -54,6 +54,16 @@ def test_a_row_of_other_cells_is_neither_numbers_nor_blank(book, line, value, ca
     rows.insert(line - 1, [value, value])
     with pytest.raises(InputError, match=f"line {line}.*{cause}"):
         trace_files.read(book(rows))
+
+
+def test_formulas_that_gave_empty_text_are_a_blank_row(book):
+    rows = [[1, 2], [3, 4], [EmptyResult("T(A1)")] * 2]
+    assert trace_files.read(book(rows)).tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_number_too_large_for_its_format_is_the_files_fault(cli, tmp_path):
+    status, _, errors = cli("commit", save(tmp_path / "a.xlsx", [[1, 2], [3, Duration(10**14)]]))
+    assert status == 1 and "line 2: a number is too large" in errors
 
 
 def test_an_empty_cell_is_not_zero(book):

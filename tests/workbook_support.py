@@ -14,6 +14,14 @@ class Uncalculated(NamedTuple):
     formula: str
 
 
+class EmptyResult(NamedTuple):
+    formula: str
+
+
+class Duration(NamedTuple):
+    days: int
+
+
 def save(path, sheets):
     """`sheets` is a list of rows, or a dict from names to such lists. None is an empty cell."""
     sheets = sheets if isinstance(sheets, dict) else {"Sheet1": sheets}
@@ -30,12 +38,16 @@ def _xlsx_cell(place, value):
             return ""
         case Error(text):
             return f'<c r="{place}" t="e"><f>1/0</f><v>{text}</v></c>'
+        case EmptyResult(formula):
+            return f'<c r="{place}" t="str"><f>{formula}</f><v></v></c>'
         case Uncalculated(formula):
             return f'<c r="{place}"><f>{formula}</f><v /></c>'
         case bool():
             return f'<c r="{place}" t="b"><v>{value:d}</v></c>'
         case datetime.date():
             return f'<c r="{place}" s="1"><v>{(value - datetime.date(1899, 12, 30)).days}</v></c>'
+        case Duration(days):
+            return f'<c r="{place}" s="2"><v>{days}</v></c>'
         case str():
             return f'<c r="{place}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
     return f'<c r="{place}"><f>{value}</f><v>{value}</v></c>'
@@ -55,7 +67,7 @@ def _xlsx(sheets):
         )
         parts[f"xl/worksheets/{k}.xml"] = f"<worksheet><sheetData>{body}</sheetData></worksheet>"
     main = f'<Relationship Id="r" Type="{kinds}/officeDocument" Target="xl/workbook.xml"/>'
-    styles = '<cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs>'
+    styles = '<cellXfs><xf numFmtId="0"/><xf numFmtId="14"/><xf numFmtId="46"/></cellXfs>'
     return parts | {
         "_rels/.rels": f"<Relationships>{main}</Relationships>",
         "xl/workbook.xml": f'<workbook xmlns:r="{kinds}"><sheets>{listed}</sheets></workbook>',
@@ -74,6 +86,8 @@ def _ods_cell(value):
             return "<table:table-cell/>"
         case Error(text):
             return cell(f'{kind}="string" office:string-value="" calcext:value-type="error"', text)
+        case EmptyResult(formula):
+            return f'<table:table-cell table:formula="of:={formula}"><text:p/></table:table-cell>'
         case Uncalculated(formula):
             return cell(f'table:formula="of:={formula}"')
         case bool():

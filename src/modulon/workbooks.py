@@ -32,8 +32,8 @@ _AS_TEXT = (
     ),
     (rb' office:string-value=""(?=[^<>]*calcext:value-type="error")', b""),
     (rb' calcext:value-type="error"(?=[^<>]*>)', b""),
-    (
-        rb"<table:table-cell(?=[^<>]* table:formula=)(?![^<>]* office:value-type=)",
+    (  # LibreOffice saves a formula that gave "" with no type, but with an empty paragraph
+        rb"<table:table-cell(?=[^<>]* table:formula=)(?![^<>]*(?: office:value-type=|><text:p/>))",
         rb'\g<0> office:value-type="string" office:string-value="#UNCALCULATED!"',
     ),
 )
@@ -56,7 +56,7 @@ def read_sheets(data: bytes, path: FilePath) -> dict[str, Sheet]:
             sheets = [book.get_sheet_by_name(name) for name in names]
     except CalamineError as error:
         raise _unreadable(path, error) from None
-    return {sheet.name: partial(_rows, sheet) for sheet in sheets if sheet.start}
+    return {sheet.name: partial(_rows, sheet, path) for sheet in sheets if sheet.start}
 
 
 def _unreadable(path: FilePath, cause: object) -> InputError:
@@ -88,10 +88,16 @@ def _parts(data: bytes, path: FilePath) -> dict[str, bytes]:
     raise InputError(f"{path} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB: save it as CSV")
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+def _rows(sheet: Any, path: FilePath) -> Iterator[tuple[int, list[str]]]:
     margin = [""] * sheet.start[1]  # iter_rows begins at row 1, but at the first column in use
-    for number, values in enumerate(sheet.iter_rows(), 1):
-        yield number, [*margin, *map(_text, values)]
+    number = 0
+    try:
+        for number, values in enumerate(sheet.iter_rows(), 1):
+            yield number, [*margin, *map(_text, values)]
+    except OverflowError:
+        raise InputError(
+            f"{path}, line {number + 1}: a number is too large for the format of its cell, a time"
+        ) from None
 
 
 def _text(value: object) -> str:
