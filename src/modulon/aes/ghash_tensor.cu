@@ -143,7 +143,8 @@ FN void fold_tiles(GLOBAL u32* folded, GLOBAL const u8* source, u64 rows, i64 le
                 }
                 from[r] += D * step;
             }
-            if (left > 1 + ROUNDS_AHEAD) {  // the row's four threads each ask for one of D blocks
+            // `from` is two rounds on. A row's four threads each ask for one of a round's D blocks.
+            if (left > 2 + ROUNDS_AHEAD) {
                 prefetch_line(from[0] + (ROUNDS_AHEAD * D + t) * step);
                 prefetch_line(from[1] + (ROUNDS_AHEAD * D + t) * step);
             }
