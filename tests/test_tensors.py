@@ -192,6 +192,19 @@ def test_narrow_floats_serve_as_numbers(torch):
         assert (best["scores"].dtype, best["scores"].float().tolist()) == (dtype, [-1, 0.5])
 
 
+def test_narrow_floats_are_written_as_numbers(torch, tmp_path):
+    columns = {"x": torch.tensor([0.5, float("nan"), -float("inf")]).bfloat16(), "y": 1}
+    rns.write_csv(tmp_path / "out.csv", columns)
+    rns.write_jsonl(tmp_path / "out.jsonl", columns)
+    assert (tmp_path / "out.csv").read_text() == "x,y\n0.5,1\n,1\n-inf,1\n"
+    assert (tmp_path / "out.jsonl").read_text().startswith('{"x": 0.5, "y": 1}\n{"x": null')
+
+
+def test_narrow_floats_are_no_key(torch):
+    with pytest.raises(TypeError, match="key must be bytes"):
+        aes.CTR(modulon.to_host(torch.ones(16).bfloat16()))
+
+
 def test_a_tensor_without_plain_memory_is_refused(torch):
     for tensor in (torch.ones(2).to_sparse(), torch.ones(2, device="meta")):
         for use in (modulon.to_host, lambda data: aes.CTR(KEY).encrypt(data, IV)):

@@ -19,7 +19,7 @@ def secret_bytes(key: Any, name: str = "key") -> memoryview:
     """A caller's secret as bytes, without a copy that could not be wiped."""
     try:
         view = memoryview(key)
-    except TypeError:
+    except (TypeError, ValueError):  # NumPy exports no buffer of some types, such as bfloat16
         raise InputTypeError(f"{name} must be bytes, not {type(key).__name__}") from None
     if view.itemsize != 1:
         raise InputTypeError(f"{name} must be bytes, not an array of {view.itemsize}-byte items")

@@ -91,10 +91,10 @@ def _json(value: Any) -> str:
         return f"[{', '.join(map(_json, value))}]"
     if isinstance(value, np.ndarray):
         value = value[()]
+    if isinstance(value, np.generic) and not isinstance(value, np.floating):
+        value = value.item()  # which makes a float of a bfloat16
     if isinstance(value, float | np.floating):
         return str(value) if math.isfinite(value) else "null"  # The fewest digits for its type.
-    if isinstance(value, np.generic):
-        value = value.item()
     if value is None or isinstance(value, str | bool):
         return json.dumps(value)
     if not hasattr(value, "__index__"):
@@ -109,10 +109,10 @@ def _json(value: Any) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, str):
         return value
-    if isinstance(value, float | np.floating) and math.isinf(value):
-        return str(value)
     text = _json(value)
-    return "" if text == "null" else text
+    if text != "null":
+        return text
+    return "" if value is None or math.isnan(value) else str(float(value))
 
 
 def _csv_line(row: Iterable[Any]) -> str:
