@@ -168,10 +168,7 @@ def decrypt_array(
         arrays.Call(like if out is None else out, device) as call,
         streams.reading(source) as reader,
     ):
-        target = None
-        if out is not None:
-            call.check_writable(out)
-            target = call.bytes(out, "out")
+        target = None if out is None else call.output_bytes(out)
         try:
             plaintext = _decrypt_into(target, reader, keyset, aad, call.device)
         except BaseException as error:

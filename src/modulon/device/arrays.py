@@ -169,10 +169,6 @@ class Call:
         tensors.mark_written(out)
         return array
 
-    def check_writable(self, out: Any) -> None:
-        """Refuse an `out` that cannot be written. One that can counts as written from now on."""
-        self.output_bytes(out)
-
     def _check_out(self, out: Any) -> None:
         """Refuse an `out`, array or buffer, that is elsewhere, strided or read-only."""
         if home_of(out) is not self.home:

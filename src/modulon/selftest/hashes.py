@@ -8,6 +8,7 @@ from modulon import hashes
 from modulon.device.arrays import to_device
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
+from modulon.errors import InputError
 from modulon.field.goldilocks import P
 from modulon.hashes import gpu
 from modulon.selftest import expect
@@ -67,7 +68,7 @@ def _check_range(device: Device) -> None:
     refusal = ""
     try:
         hashes.get("rpo").hash_elements(to_device([P - 1] * 99 + [P], device), device=device)
-    except ValueError as error:
+    except InputError as error:
         refusal = str(error)
     expect("the refused element", refusal.split()[:1], ["rows[99]"])
 

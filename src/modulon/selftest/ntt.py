@@ -14,6 +14,7 @@ from modulon import ntt, to_device, to_host
 from modulon.device import arrays
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
+from modulon.errors import InputError
 from modulon.ntt import BABYBEAR, GOLDILOCKS
 from modulon.ntt.cosets import Cosets
 from modulon.selftest import WrongAnswerError, expect
@@ -77,7 +78,7 @@ def _range_check(device: Device) -> None:
         data[-1] = p
         try:
             ntt.forward(to_device(data, device), modulus=p, device=device)
-        except ValueError as error:
+        except InputError as error:
             expect("the refused element", str(error).split()[0], "coefficients[4095]")
         else:
             raise WrongAnswerError(f"{p} was accepted as an element modulo {p}")
