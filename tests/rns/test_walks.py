@@ -53,10 +53,40 @@ def test_random_programs(fast_device, seed):
         shifts = [[rng.randint(-40, 40), rng.choice([5, -(2**40)])] for _ in range(3)]
         route = random_program(rng), shifts, [rng.randint(-2, 2), 1], rng.choice([0, 1, 2, 60])
         found, expected = (
-            rns.walk(*route, basis=basis, snapshots=(0, 0), device=device)
-            for device in (fast_device, "python")
+            rns.walk(*route, basis=basis, device=device) for device in (fast_device, "python")
         )
         assert_same(found, expected)
+
+
+A = 10**9 + 7
+CANCELLING = {
+    "a nearly nilpotent step": [[A + 1, -A], [A, 1 - A]],
+    "an absorbed term": [[n - y, 1], [1, n]],
+    "a divisor": [[1 / (n - y), 1], [1, 2]],
+}
+
+
+@pytest.mark.parametrize("matrix", CANCELLING.values(), ids=CANCELLING)
+def test_scores_survive_cancellation(fast_device, small_pieces, matrix):
+    shifts = [[7, 1], [10**40 + 1, 10**40], [2**62 + 5, 2**62]] * 3
+    route = rns.compile_matrix(matrix, [n, y]), shifts, [1, 0], 40
+    options = {"basis": Basis.standard(2)}
+    expected = rns.walk(*route, **options, device="python")
+    assert_same(rns.walk(*route, **options, device=fast_device), expected)
+
+
+def test_a_spoilt_score_is_mended_where_the_shifts_live(fast_device):
+    program = rns.compile_matrix(CANCELLING["a nearly nilpotent step"], [n])
+    walks = rns.walk(program, to_device([[1], [2]], fast_device), [1], 40)
+    assert to_host(walks.log_norms)[:, 1] == pytest.approx([math.log(40 * A), math.log(80 * A)])
+
+
+def test_ordinary_walks_keep_their_float_scores(fast_device, monkeypatch):
+    monkeypatch.delattr("modulon.rns.walks.exact_scores")
+    for program, shifts in (APERY, [[1], [0], [-7], [4096]]), (RATIONAL, [[1, 2], [50, 30]]):
+        route = program, shifts, [1] * program.dim, 2000
+        walks = rns.walk(*route, basis=Basis.standard(1), device=fast_device)
+        assert np.isfinite(walks.log_norms).all()
 
 
 def test_deep_walks_are_exact_and_their_scores_finite(fast_device):

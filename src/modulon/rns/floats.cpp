@@ -13,12 +13,12 @@ namespace {
 bool shadow(u64 begin, u64 end, const Recurrence* code, const u32* own, u32 own_limbs,
             u32 own_signed, const u32* common, u32 shared_limbs, u32 first_snapshot,
             u32 second_snapshot, const u32* obituaries, double* log_norms, double* ratios,
-            u64 stride) {
-    Wide* const slots = (Wide*)malloc(code->n_slots * sizeof(Wide));
+            u64 stride, u32* doubts) {
+    Pair* const slots = (Pair*)malloc(code->n_slots * sizeof(Pair));
     if (slots == nullptr) return true;
     for (u64 walk = begin; walk < end; ++walk) {
         shadow_walk(walk, code, own, own_limbs, own_signed, common, shared_limbs, first_snapshot,
-                    second_snapshot, obituaries[walk], log_norms, ratios, stride, slots, 1);
+                    second_snapshot, obituaries[walk], log_norms, ratios, stride, doubts, slots, 1);
     }
     free(slots);
     return false;

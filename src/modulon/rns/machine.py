@@ -75,10 +75,14 @@ def shadow(
     log_norms: Any,
     ratios: Any,
     stride: int,
+    doubts: Any,
 ) -> None:
-    """Write two rows each of scores, `stride` apart. The code must not be tabulated."""
+    """Write two rows each of scores, `stride` apart. The code must not be tabulated.
+
+    Bit i of a walk's `doubts` is set if rounding may have spoilt its scores in row i.
+    """
     device, n_walks = batch.device, batch.n_walks
-    arguments = *batch.arguments, *snapshots, obituaries, log_norms, ratios, stride
+    arguments = *batch.arguments, *snapshots, obituaries, log_norms, ratios, stride, doubts
     if isinstance(device, Gpu):
         machine_gpu.shadow(device, code, n_walks, max(snapshots), arguments)
         return

@@ -19,9 +19,9 @@ _RESIDENT_GROUPS = 16  # On each multiprocessor.
 _UNROLLED_LINES = 128
 
 _WALK, _SHADOW = "rns/machine.cu", "rns/shadow.cu"
-_LINE_COST = {_WALK: 1, _SHADOW: 4}
+_LINE_COST = {_WALK: 1, _SHADOW: 8}
 # Past these, compilers take many seconds. On a processor they take ten times as long.
-_MAX_COMPILED_LINES = {_WALK: 6000, _SHADOW: 1000}
+_MAX_COMPILED_LINES = {_WALK: 6000, _SHADOW: 500}
 
 _interpreted_seconds: weakref.WeakKeyDictionary[Recurrence, dict[tuple[Gpu, str], float]]
 _interpreted_seconds = weakref.WeakKeyDictionary()
@@ -81,7 +81,7 @@ def _launch(
     scratch: DeviceArray | None = None
     compiled = _worth_compiling(gpu, path, code, lanes, depth)
     if not compiled:
-        group_bytes = _THREADS * code.n_slots * (4 if path == _WALK else 16)
+        group_bytes = _THREADS * code.n_slots * (4 if path == _WALK else 32)
         affordable = max(_SCRATCH_BYTES // group_bytes, 1)
         groups = min(groups, affordable, _RESIDENT_GROUPS * gpu.multiprocessors)
         words = gpu.table(("rns", code), lambda: code.words)

@@ -105,7 +105,7 @@ def log_magnitude(value: int) -> float:
 def ratio(numerator: int | Fraction, denominator: int | Fraction) -> float:
     """The quotient as IEEE arithmetic would give it: infinite or NaN rather than an error."""
     try:
-        return float(Fraction(numerator, denominator))
+        return float(numerator / denominator)
     except (OverflowError, ZeroDivisionError):
         if numerator == 0:
             return math.nan

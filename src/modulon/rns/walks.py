@@ -21,6 +21,7 @@ from modulon.rns.bytecode import OpCodes, Program
 from modulon.rns.conversions import Where
 from modulon.rns.lowering import lower
 from modulon.rns.moduli import Moduli
+from modulon.rns.scores import exact_scores
 
 MAX_BOUNDED_DEPTH = 1 << 22
 
@@ -208,11 +209,30 @@ class _Job:
             machine.settle(batch, obituaries, alive, *target, (len(self.moduli), entries))
         if self.snapshots:
             code = _lowered(self.program, self.constants, self.depth, exact=False)
+            doubts = pieces.zeros(device, len(shifts))
             with (
                 pieces.writing_columns(device, self.log_norms, piece) as (log_norms, stride),
                 pieces.writing_columns(device, self.ratios, piece) as (ratios, _),
             ):
-                machine.shadow(batch, code, snapshots, obituaries, log_norms, ratios, stride)
+                machine.shadow(
+                    batch, code, snapshots, obituaries, log_norms, ratios, stride, doubts
+                )
+            self._settle_doubts(arrays.move(doubts, None), shifts, piece.start, snapshots)
+
+    def _settle_doubts(
+        self, doubts: NDArray[np.uint32], shifts: Array, first: int, snapshots: tuple[int, int]
+    ) -> None:
+        """Replace the scores that rounding may have spoilt by those of the exact product."""
+        if not doubts.any():
+            return
+        starts = arrays.move(shifts, None)
+        for b in np.flatnonzero(doubts).tolist():
+            route = self.program, self.constants, starts[b].tolist(), self.direction
+            for row, depth in enumerate(snapshots):
+                if doubts[b] >> row & 1:
+                    exact = exact_scores(*route, depth)
+                    for table, score in zip((self.log_norms, self.ratios), exact, strict=True):
+                        arrays.assign(table[row][first + b : first + b + 1], np.array([score]))
 
     def _by_reference(self, shifts: Any) -> None:
         record_kernel("python", "rns.walk")

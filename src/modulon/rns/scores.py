@@ -1,0 +1,37 @@
+"""The scores of a walk from its exact product, for the walks on which floats fail."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from modulon.rns import reference
+from modulon.rns.bytecode import Program, interpret
+
+
+def exact_scores(
+    program: Program,
+    constants: Sequence[int],
+    shift: Sequence[int],
+    direction: Sequence[int],
+    depth: int,
+) -> tuple[float, float]:
+    """`reference.scores`, by a product tree on FLINT. The walk has steps, and meets no pole."""
+    from flint import fmpq, fmpq_mat
+
+    m, values = program.m, [*map(fmpq, constants)]
+
+    def product(first: int, end: int) -> tuple[Any, Any]:
+        """The steps from `first` to `end`, as an integer matrix and its denominator."""
+        if end - first == 1:
+            x = [fmpq(s + first * d) for s, d in zip(shift, direction, strict=True)]
+            step = fmpq_mat(m, m, interpret(program, x, values, lambda value: 1 / value))
+            return tuple(step.numer_denom())
+        middle = (first + end) // 2
+        (left, under_left), (right, under_right) = product(first, middle), product(middle, end)
+        return left * right, under_left * under_right
+
+    matrix, denominator = product(0, depth)
+    square = int(sum(entry**2 for entry in matrix.entries()))
+    log_norm = reference.log_magnitude(square) / 2 - reference.log_magnitude(int(denominator))
+    above, below = int(matrix[0, 1]) if m > 1 else 0, int(matrix[0, 0])
+    return log_norm, abs(reference.ratio(above, below)) if below else math.inf
