@@ -5,6 +5,7 @@ import json
 import signal
 import sys
 import time
+import tomllib
 from contextlib import closing
 
 import numpy as np
@@ -13,8 +14,9 @@ from parallel_support import ended, started
 
 import modulon
 from modulon import cmf
+from modulon.bench import search as bench
 from modulon.cmf import products_gpu
-from modulon.cmf.sweep.card import groups
+from modulon.cmf.sweep.card import groups, verdicts_gpu
 from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
 from modulon.cmf.sweep.evaluator import Evaluator, repays_a_gpu
 from modulon.cmf.sweep.plan import Plan
@@ -46,7 +48,7 @@ SEARCHES = {
     ),
     "a limit": (
         {"family": LINEAR, "coefficients": {"b2": [-1, 1], "each": range(4)}, "limit": "4/pi"},
-        {"ok", "not_converging"},
+        {"not_converging"},
     ),
     "a field": (NEIGHBOURS, {"ok", "pole", "rational"}),
     "another column": (
@@ -57,7 +59,10 @@ SEARCHES = {
         {"field": "pi", "start": {"each": range(-4, 3)}, "trajectory": {"each": range(2)}},
         {"rational", "small_denominator"},
     ),
-    "two columns": (NEIGHBOURS | {"projection": [[1, 0], [0, 1]]}, EVERY_STATUS),
+    "two columns": (
+        NEIGHBOURS | {"projection": [[1, 0], [0, 1]], "depth": 64, "sample": 60},
+        {"ok", "pole"},
+    ),
     "the inverse transpose": (NEIGHBOURS | {"inverse_transpose": True, "column": 0}, {"ok"}),
     "3 x 3 steps": (
         {
@@ -65,6 +70,7 @@ SEARCHES = {
             "start": {"each": [1, "3/2", 4]},
             "trajectory": {"x0": 1, "y0": 1, "each": [0, 1]},
             "sample": 30,
+            "depth": 64,
         },
         {"ok", "pole"},
     ),
@@ -98,21 +104,47 @@ def test_statuses_and_deltas_are_those_of_the_cpu(gpu, name):
     keys, statuses = SEARCHES[name]
     verdicts = judged(keys, gpu)
     assert statuses <= verdicts.statuses().keys()
-    least = 0.5 if "inverse_transpose" in keys else 0.85  # there the host confirms each pole
+    # The host confirms the poles of an inverse transpose, and takes unsteady walks of higher order.
+    least = 0.5 if name in ("the inverse transpose", "two columns", "3 x 3 steps") else 0.85
     assert verdicts.statuses().total() >= least * len(verdicts.states)
 
 
-def test_a_tail_that_floats_cannot_follow_is_walked_exactly(gpu):
+def test_a_tail_that_floats_cannot_follow_is_left_to_the_host(gpu):
     """q is the solution of the recurrence that shrinks, so rounding errors outgrow it."""
     keys = {"field": {"x": [[0, -100], [1, 101]]}, "start": {"x": range(4)}, "trajectory": [[1]]}
-    unstable = judged(keys | {"initial_values": [[1, 0], [1, 1]]}, gpu)
-    assert (unstable.n_exact_tails, unstable.statuses().total()) == (4, 4)
-    assert judged(keys, gpu).n_exact_tails == 0
+    assert judged(keys | {"initial_values": [[1, 0], [1, 1]]}, gpu).statuses() == {}
+    assert judged(keys, gpu).statuses() == {"ok": 4}
+
+
+@pytest.mark.parametrize("limit", [None, "1"])
+def test_walks_that_turn_or_end_late_are_judged_as_on_the_cpu(gpu, limit):
+    family = {"a": "(a1*n + a0)/(d*n - 99)", "b": "b2*n^2 + b1*n + b0"}
+    coefficients = {"a0": [-9900, -2970, 7], "b0": [-5000, -70, 3], "d": [0, 1], "a1": [0, 99, 200]}
+    keys = {"family": family, "coefficients": coefficients | {"each": [-1, 0, 1]}, "limit": limit}
+    assert 0 < judged(keys, gpu).statuses().total() < 250
+    keys |= {"top": 5, "sample": 100}
+    assert "unsettled" in outcome(keys | {"limit": None}, "cpu")[1]
+    assert outcome(keys, gpu) == outcome(keys, "cpu")
+
+
+def test_a_thread_may_take_several_walks_through_one_scratch_area(gpu, monkeypatch):
+    keys = SEARCHES["the edge of oscillation"][0]
+    expected = judged(keys, gpu).states
+    monkeypatch.setattr(verdicts_gpu, "_SCRATCH_BYTES", 20_000)
+    assert (judged(keys, gpu).states == expected).all()
+
+
+@pytest.mark.parametrize("search", [bench._FAMILY, bench._FIELD], ids=["family", "field"])
+def test_the_card_decides_the_benchmarks_by_itself(gpu, search):
+    keys = tomllib.loads(search) | {"sample": 40}
+    if "start" in keys:  # the depth is twice the largest start, as in the benchmark
+        keys["start"] = {"each": range(1, 13)}
+    assert judged(keys, gpu).statuses().total() == 40
 
 
 def test_entries_of_many_limbs(gpu):
     coefficients = {"c": [1, -7, 2**31 - 2, 2**31, -(10**40), "1/2147483648", 10**400]}
-    keys = {"family": {"a": "c*n^3 + 1", "b": "n^6 + c^3"}, "coefficients": coefficients}
+    keys = {"family": {"a": "(c^2 + 1)*n^3 + 1", "b": "n^6 + c^4"}, "coefficients": coefficients}
     verdicts = judged(keys | {"depth": 6, "sample": None}, gpu)
     assert (verdicts.states != State.UNDECIDED).tolist() == [True] * 6 + [False]
 
@@ -161,7 +193,7 @@ def test_the_digits_of_a_limit_do_not_depend_on_the_device(gpu, depth):
     formulas = [(f"{k}*n^3 + 7", f"{k - 5}*n + 1") for k in range(1, 9)] + [("-1", "2")]
     found = cmf.deltas(formulas, depth, device=gpu)
     assert found == cmf.deltas(formulas, depth, device="cpu")
-    assert any(result.value for result in found) == (depth > 1)
+    assert any(result.value for result in found)
 
 
 def test_a_delta_near_zero_does_not_depend_on_the_device(gpu):

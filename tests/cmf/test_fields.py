@@ -83,7 +83,7 @@ def test_a_frozen_walk_is_rational_even_if_q_is_0_where_it_freezes(device):
 def test_a_larger_walk_that_circles_is_never_passed_off_as_converged():
     circling = cmf.CMF({"x": [[0, 0, -5], [1, 0, -2], [0, 1, 0]]})  # its largest roots are complex
     results = [circling.measure([0], [1], depth) for depth in range(100, 110)]
-    assert "not_converging" in {result.status for result in results}
+    assert {result.status for result in results} == {"not_converging"}
     assert all(result.message and result.value is None for result in results)
 
 

@@ -1,58 +1,357 @@
-"""Whether a walk converges: decided exactly for 2 x 2 steps, judged from its values otherwise."""
+"""Where a walk tends. It is walked further than was asked when its own depth cannot tell.
+
+For a 2 x 2 walk that reads one column the enclosures are proven, by its `Recurrence`. Any other
+is judged from its values, and only once a trial walk has shown that they can be trusted.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
-from flint import arb, fmpz_poly
+from flint import arb, arb_mat, fmpq, fmpz_mat
 
-from modulon.cmf import matrices
-from modulon.cmf.walks import Walk
+from modulon.cmf import digits, enclosures, matrices, products, trials
+from modulon.cmf.enclosures import WORKING_BITS, Enclosure, Move, Value, magnitude_bits
+from modulon.cmf.precision import working_precision
+from modulon.cmf.recurrence import Recurrence
+from modulon.cmf.spectrum import Spectrum
+from modulon.cmf.tails import TailSeries
+from modulon.cmf.trials import Trial
+from modulon.cmf.walks import MAX_DEPTH, MAX_PRODUCT_BITS, Walk
+from modulon.device.base import Device
+from modulon.parallel.cached import cached_property
 
-_PREVIOUS = fmpz_poly([-1, 1])
+GAP_FACTOR = 64
+"""The value at depth 2N stands for the limit if p/q is as far from both, to within this factor."""
+
+_CHEAP_BITS = 1 << 24  # of a product that takes a fraction of a second
+_CHEAP_MULTIPLE = 8  # of the depth that was asked for
+_SPARE_BITS = 64
+_SCALES = 4  # a walk is taken to have shown everything after so many times its scale
+_AMPLE = 500  # a number is put to the test of so many bits or steps at least, which are cheap
+_SERIES_DEPTH = 256
+_SLOW_BITS = 64  # a walk that gains fewer when its depth is doubled is slow
+_SLOW_DEPTH = 2048  # and is not taken beyond this
 
 
-def oscillates(walk: Walk) -> bool:
-    """True if p/q of a 2 x 2 walk that reads one column has no limit, finite or infinite.
+class Sample(NamedTuple):
+    """Columns with which to read the product to some depth."""
 
-    That column obeys c(n+1) = a(n) c(n) + b(n) c(n-1), and the continued fraction of a and b
-    converges or not by the leading term of the rational function 1 + 4 b(n) / (a(n) a(n-1)):
-      positive   it converges unless the function grows faster than n^2 (Stern and Stolz);
-      negative   it converges only if the function is no further below zero than -1 / (4 n^2).
+    depth: int
+    columns: fmpz_mat
+
+
+class Convergence(ABC):
+    """What is known of the limit of a walk that is measured at `depth`.
+
+    The walk must have no pole, and must not freeze. `best` is the sharpest enclosure so far.
     """
-    matrix, determinant = walk.step.matrix, walk.step.determinant
-    x, y = walk.columns[0, 0], walk.columns[1, 0]
-    if x:  # change to a basis whose last vector is the column
-        matrix = matrices.multiply(matrix, [[0, x], [1, y]])
-        matrix = matrices.multiply([[-y, x], [1, 0]], matrix)
-        determinant = determinant * x * x
-    (top_left, top_right), (_, bottom_right) = matrix
-    before = top_right(_PREVIOUS)
-    a = bottom_right * before + top_right * top_left(_PREVIOUS)
-    if not a:
+
+    def __init__(self, walk: Walk, depth: int, host: Device) -> None:
+        self.walk, self.depth = walk, depth
+        self._product = products.Multiplier(walk.step, host)
+        self.best: Enclosure | None = None
+        self.first_depth: int | None = None
+        """Where walking further first gave an enclosure."""
+        self._further: Iterator[Enclosure] | None = None
+
+    @staticmethod
+    def of(walk: Walk, depth: int, host: Device) -> Convergence:
+        return (_SecondOrder if walk.is_second_order else _HigherOrder)(walk, depth, host)
+
+    @property
+    @abstractmethod
+    def samples(self) -> list[Sample]:
+        """Those whose values `distances` needs. The first is p/q at twice the depth."""
+
+    @abstractmethod
+    def distances(self, moves: Sequence[Move]) -> arb | None:
+        """How far from p/q the limit seems to be, by the moves to the `samples`."""
+
+    @abstractmethod
+    def bear_out(self, distances: arb, gap: arb) -> bool:
+        """Whether these `distances` let the value at twice the depth stand for the limit."""
+
+    @property
+    @abstractmethod
+    def is_steady(self) -> bool:
+        """Whether the walk can no longer turn, so that the `distances` hold."""
+
+    @property
+    @abstractmethod
+    def turning_depth(self) -> int:
+        """A depth before which the walk may still turn."""
+
+    @property
+    @abstractmethod
+    def is_out_of_reach(self) -> bool:
+        """Whether it costs too much to walk to the `turning_depth`."""
+
+    @property
+    @abstractmethod
+    def is_constant(self) -> bool:
+        """Whether p/q stops moving."""
+
+    @property
+    @abstractmethod
+    def oscillates(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def grows(self) -> bool:
+        """Whether p/q has been shown to grow without bound."""
+
+    @property
+    @abstractmethod
+    def _scale(self) -> float: ...
+
+    @abstractmethod
+    def _enclosures(self) -> Iterator[Enclosure]:
+        """Those at ever greater depths, for as long as they are cheap."""
+
+    def sharpened(self, is_enough: Callable[[Enclosure], bool]) -> Enclosure | None:
+        """The `best` enclosure, after walking on until it is enough or that is no longer cheap."""
+        self._further = self._further or self._enclosures()
+        with working_precision(WORKING_BITS):
+            while not (self.best and is_enough(self.best)) and (found := next(self._further, None)):
+                self.first_depth = self.first_depth or found.depth
+                if self.best is None or found.ball.rad() < self.best.ball.rad():
+                    self.best = found
+        return self.best
+
+    def tends_to(self, number: Callable[[int], arb], within: arb | None = None) -> bool | None:
+        """Whether a number is the limit; None if it is too near to tell at a depth within reach.
+
+        `number` encloses it to so many bits. To say yes takes an enclosure that `is_conclusive`,
+        and whose radius is below `within`.
+        """
+
+        def excludes(found: Enclosure) -> bool:
+            bits = max(0, magnitude_bits(found.ball)) - magnitude_bits(found.ball.rad())
+            return not found.ball.overlaps(number(max(bits, 0) + _SPARE_BITS))
+
+        def confirms(found: Enclosure) -> bool:
+            return self.is_conclusive(found) and (within is None or found.ball.rad() < within)
+
+        def decides(found: Enclosure) -> bool:
+            is_ample = found.depth >= _AMPLE or found.ball.rad() < arb((1, -_AMPLE))
+            return (is_ample and confirms(found)) or excludes(found)
+
+        best = self.sharpened(decides)
+        with working_precision(WORKING_BITS):
+            return None if best is None else not excludes(best) and (confirms(best) or None)
+
+    def is_conclusive(self, found: Enclosure) -> bool:
+        """Whether a simple number in this ball is taken to be the limit itself.
+
+        A limit comes very near to a simple number in two ways. A coefficient is that near to one,
+        as in PCF(2, 1/10^200), which its size betrays. Or the walk has a large scale, as in
+        PCF(2n + 1, 10^6) = 1000 coth(1000), and tells the two apart after a few times that.
+        """
+        size = arb(1) if found.ball.contains(0) else abs(found.ball.mid()).min(1)
+        is_sharp = found.ball.rad() < size * arb((1, -self._needed_bits))
+        return bool(is_sharp and found.depth >= _SCALES * self._scale)
+
+    def value(self) -> str | None:
+        """The digits of the limit that are certain."""
+        if self.best is None:
+            return None
+        ball = self.best.ball
+        shared, number = digits.of(ball)
+        if number and self.tends_to(partial(digits.exactly, number)):
+            return number
+        return shared if self.best.ball is ball else digits.of(self.best.ball).shared
+
+    @cached_property
+    def _needed_bits(self) -> int:
+        walk = self.walk
+        reading = max(x.bit_length() for x in (*walk.rows.entries(), *walk.columns.entries()))
+        return int(matrices.bound_bits(walk.step.matrix, 0) + reading + _SPARE_BITS)
+
+    def _is_cheap(self, depth: int) -> bool:
+        step = self.walk.step
+        n_bits = depth * step.bound_bits(depth) * step.size**2
+        is_near = depth <= _CHEAP_MULTIPLE * self.depth and n_bits <= MAX_PRODUCT_BITS
+        return depth <= MAX_DEPTH and (is_near or n_bits <= _CHEAP_BITS)
+
+
+class _SecondOrder(Convergence):
+    def __init__(self, walk: Walk, depth: int, host: Device) -> None:
+        super().__init__(walk, depth, host)
+        self._recurrence = Recurrence(walk)
+        self._least_tail = self._recurrence.least_tail(2 * depth)
+        self._grows = False
+
+    @property
+    def samples(self) -> list[Sample]:
+        stop = 2 * self.depth
+        far = self._recurrence.far_columns(stop, self._least_tail or fmpq(1, 2))
+        own = Sample(stop, self.walk.columns)
+        return [own] if self.oscillates else [own, Sample(stop, far)]
+
+    def distances(self, moves: Sequence[Move]) -> arb | None:
+        return enclosures.between(*moves)
+
+    def bear_out(self, distances: arb, gap: arb) -> bool:
+        return are_within(distances, gap, GAP_FACTOR)
+
+    @property
+    def is_steady(self) -> bool:
+        return self._least_tail is not None
+
+    @cached_property
+    def turning_depth(self) -> int:
+        return self._recurrence.turning_depth(max(2 * self.depth, 8))
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        return not self._is_cheap(self.turning_depth)
+
+    @property
+    def is_constant(self) -> bool:
+        return self._recurrence.is_constant
+
+    @property
+    def oscillates(self) -> bool:
+        return self._recurrence.oscillates
+
+    @property
+    def grows(self) -> bool:
+        return self._grows
+
+    @property
+    def _scale(self) -> float:
+        return self._recurrence.scale
+
+    @cached_property
+    def _series(self) -> TailSeries:
+        return TailSeries(self._recurrence, self._needed_bits)
+
+    def _enclosures(self) -> Iterator[Enclosure]:
+        rows, start, stop = self.walk.rows, 0, self.turning_depth
+        while self._is_cheap(stop):
+            rows = rows * self._product(start, stop)
+            if least_tail := self._recurrence.least_tail(stop):
+                yield from self._enclosed(rows, stop, least_tail)
+                if self.best is None:  # q may be 0 in the limit, which then is 0 for q/p
+                    flipped = self._enclosed(fmpz_mat([[0, 1], [1, 0]]) * rows, stop, least_tail)
+                    self._grows = any(x.ball.contains(0) and self.is_conclusive(x) for x in flipped)
+                    if self._grows:
+                        return
+            start, stop = stop, 2 * stop
+
+    def _enclosed(self, rows: fmpz_mat, depth: int, least_tail: fmpq) -> Iterator[Enclosure]:
+        """What is proven at this depth; then, for a slow walk, what the tail's series adds."""
+        own = Value.of(rows * self.walk.columns)
+        far = Value.of(rows * self._recurrence.far_columns(depth, least_tail))
+        proven = None
+        if (distances := enclosures.between(own.move_to(own), own.move_to(far))) is not None:
+            yield (proven := enclosures.around(own, distances, depth))
+        if depth >= _SERIES_DEPTH and (tail := self._series.at(depth)) is not None:
+            with working_precision(self._series.bits):
+                column = arb_mat([[x] for x in self._recurrence.column(depth, tail)])
+                ball = Value.of(arb_mat(rows) * column).ball()
+            if ball.is_finite() and (proven is None or proven.ball.overlaps(ball)):
+                yield Enclosure(ball, depth)
+
+
+class _HigherOrder(Convergence):
+    @property
+    def samples(self) -> list[Sample]:
+        return self._samples(self.depth)
+
+    def distances(self, moves: Sequence[Move]) -> arb | None:
+        gap, halfway, beyond = moves
+        return enclosures.extrapolated(halfway, gap, beyond)
+
+    def bear_out(self, distances: arb, gap: arb) -> bool:
         return True
-    bottom = a * a(_PREVIOUS)
-    top = bottom - 4 * top_right * (before * determinant)(_PREVIOUS)
-    growth, lead = top.degree() - bottom.degree(), top.leading_coefficient()
-    if lead >= 0:
-        return bool(growth > 2)
-    return bool(growth > -2 or (growth == -2 and -4 * lead > bottom.leading_coefficient()))
+
+    @property
+    def is_steady(self) -> bool:
+        return self._trial.outcome == "steady" and self._trial.depth <= self.depth
+
+    @property
+    def turning_depth(self) -> int:
+        return self._trial.depth
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        return self._trial.outcome == "out of reach"
+
+    @property
+    def is_constant(self) -> bool:
+        return self._trial.outcome == "constant"
+
+    @property
+    def oscillates(self) -> bool:
+        return self._trial.outcome == "oscillates"
+
+    @property
+    def grows(self) -> bool:
+        return self._trial.outcome == "grows"
+
+    @cached_property
+    def _scale(self) -> float:
+        return self._spectrum.scale(of_all=self._trial.lags)
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        return Spectrum(self.walk.step)
+
+    def _samples(self, depth: int) -> list[Sample]:
+        columns = self.walk.columns
+        return [
+            Sample(2 * depth, columns),
+            Sample((3 * depth + 1) // 2, columns),
+            Sample(2 * depth, self.walk.step.at(2 * depth) * columns),
+        ]
+
+    @cached_property
+    def _trial(self) -> Trial:
+        spectrum = self._spectrum
+        run = partial(
+            trials.run, self.walk, spectrum, self._needed_bits, self._product, self._is_cheap
+        )
+        trial = run(spectrum.turning_depth(of_all=False))
+        if trial.lags and (depth := spectrum.turning_depth(of_all=True)) > trial.depth:
+            return run(depth)
+        return trial
+
+    def _enclosures(self) -> Iterator[Enclosure]:
+        outcome, first, _ = self._trial
+        if outcome != "steady":
+            return
+        depth, last_radius = first, None
+        rows, values = self.walk.rows, []
+        for ends in pairwise([0, first // 8, first // 4, first // 2, first]):
+            rows = rows * self._product(*ends)
+            values.append(Value.of(rows * self.walk.columns))
+        while depth == first or self._is_cheap(2 * depth):
+            value, samples = values[-1], self._samples(depth)
+            halfway = rows * self._product(depth, samples[1].depth)
+            rows = halfway * self._product(samples[1].depth, 2 * depth)
+            corners = (x * y.columns for x, y in zip((rows, halfway, rows), samples, strict=True))
+            distances = self.distances([value.move_to(Value.of(corner)) for corner in corners])
+            values.append(Value.of(rows * self.walk.columns))
+            if distances is not None:
+                yield (plain := enclosures.around(value, distances, depth))
+                if (ball := enclosures.accelerated(values)) is not None and plain.ball.overlaps(
+                    ball
+                ):
+                    yield Enclosure(ball, depth)
+            radius = None if distances is None else magnitude_bits(distances.rad())
+            is_slow = radius is None or last_radius is None or last_radius - radius < _SLOW_BITS
+            if is_slow and depth >= max(_SCALES * first, _SLOW_DEPTH, 4 * self.depth):
+                return
+            depth, last_radius = 2 * depth, radius
 
 
-def runs_away(value: arb, halfway: arb, gap: arb) -> bool:
-    """True if p/q grows at least as log N does, from its moves by depths 3N/2 and 2N.
-
-    Under logarithmic growth the second move is log(4/3) / log(3/2) = 0.7095 times the first.
-    """
-    growing = abs(value + gap) > 1.02 * abs(value)
-    return bool(growing and abs(gap - halfway) > 0.7 * abs(halfway))
-
-
-def wanders(value: arb, gap: arb) -> bool:
-    """True if not even the leading digit of p/q has settled."""
-    return not abs(gap) < (abs(value) / 4).max(1)
-
-
-def is_doubtful(value: arb, moves: Iterable[arb]) -> bool:
-    """True unless every later value is within a hundredth of this one (or of 1, if larger)."""
-    return not all(100 * abs(move) < abs(value).max(1) for move in moves)
+def are_within(distances: arb, gap: arb, factor: int) -> bool:
+    """Whether each of the distances has the sign of the gap, and its size to within a factor."""
+    ratio = distances / gap
+    return bool(ratio < factor and ratio * factor > 1)

@@ -12,13 +12,16 @@ from __future__ import annotations
 import math
 import numbers
 import re
+import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, NoReturn
 
 from flint import arb, fmpq, fmpz
 
+from modulon.arguments import shown
 from modulon.errors import InputError, InputTypeError
 
 MAX_LENGTH = 1_000_000
@@ -94,8 +97,20 @@ class Chain:
 Node = Number | Name | Call | Power | Chain
 
 
+class _Abbreviation(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        return shown(x)
+
+    def repr_Fraction(self, x: Fraction, level: int) -> str:
+        return f"{shown(x.numerator)}/{shown(x.denominator)}"
+
+
+_ABBREVIATION = _Abbreviation()
+_ABBREVIATION.maxother = _ABBREVIATION.maxstring = 60
+
+
 def parse(text: str) -> Node:
-    """The tree of an expression; a ValueError says what is wrong with any other text."""
+    """The tree of an expression; an InputError says what is wrong with any other text."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"an expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
     return _Parser(text).whole()
@@ -130,12 +145,29 @@ def as_text(value: Any) -> str:
     if isinstance(value, float | Decimal):
         return str(value)
     if hasattr(value, "free_symbols") and hasattr(value, "as_expr"):
-        return str(value.as_expr())
+        return _sympy_text(value.as_expr())
     if hasattr(value, "_mpf_"):
         sign, mantissa, exponent, n_bits = value._mpf_
         exact = arb((fmpz(int(-mantissa if sign else mantissa)), fmpz(int(exponent))))
         return str(exact.str(max(15, int(n_bits * math.log10(2)) - 1), radius=False))
-    raise InputTypeError(f"expected an expression or a number, not {quote(repr(value))}")
+    raise InputTypeError(f"expected an expression or a number, not {abbreviated(value)}")
+
+
+def _sympy_text(expression: Any) -> str:
+    from sympy.printing.str import StrPrinter
+
+    class Printer(StrPrinter):  # type: ignore[misc]
+        def _print_Rational(self, number: Any) -> str:
+            return as_text(number)
+
+        _print_Integer = _print_Rational
+
+    return str(Printer().doprint(expression))
+
+
+def abbreviated(value: Any) -> str:
+    """Any object as a message shows it, however large its numbers."""
+    return quote(value) if isinstance(value, str) else _ABBREVIATION.repr(value)
 
 
 def quote(text: str) -> str:

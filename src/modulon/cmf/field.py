@@ -8,14 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache, partial
 from importlib import resources
+from numbers import Number
 from typing import Any, TypeVar, Unpack
 
 from flint import fmpq
 
-from modulon.cmf import expressions, measure, products, rational, relations, typeset
+from modulon.cmf import expressions, measure, products, rational, targets, typeset
 from modulon.cmf.batches import map_batches
 from modulon.cmf.explicit import ExplicitRule
-from modulon.cmf.expressions import as_text, quote
+from modulon.cmf.expressions import abbreviated, as_text, quote
 from modulon.cmf.hypergeometric import HypergeometricRule
 from modulon.cmf.limits import Limit
 from modulon.cmf.rational import RationalFunction
@@ -50,6 +51,8 @@ class CMF:
 
     def __init__(self, matrices: Any, parameters: Mapping[Any, Any] | None = None) -> None:
         self._rule = rule_of(matrices)
+        if not isinstance(parameters, Mapping | None):
+            raise InputTypeError("parameters must map each name to its value")
         values = {str(name): rational.number(value) for name, value in (parameters or {}).items()}
         for name in values.keys() - self._rule.parameters:
             offered = ", ".join(self._rule.parameters) or "none"
@@ -93,12 +96,11 @@ class CMF:
         depth, step = checked_depth(depth, least=0), step_of(self, start, trajectory)
         check_product(step, depth)
 
-        def pairs(chosen: Device) -> list[list[tuple[int, int]]]:
+        def rows(chosen: Device) -> list[list[Fraction]]:
             product = products.exact_product(step, depth, chosen)
-            return [[(int(x.p), int(x.q)) for x in row] for row in product.tolist()]
+            return [[*map(rational.fraction, row)] for row in product.tolist()]
 
-        rows = _interruptibly(pairs, depth, device)
-        return [[rational.coprime_fraction(*pair) for pair in row] for row in rows]
+        return _interruptibly(rows, depth, device)
 
     def convergent(
         self,
@@ -158,8 +160,8 @@ class CMF:
         """Two integer rows with which p/q tends to the constant `target`; None if none is found."""
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=1)
         check_product(walk.step, depth)
-        find = partial(relations.initial_values, [walk], depth, Limit.of(target))
-        return _interruptibly(find, depth, device)[0]
+        find = partial(targets.initial_values, walk, depth, Limit.of(target))
+        return _interruptibly(find, depth, device)
 
     def _walk(
         self, start: Position, trajectory: Position, limit: Any, reading: ReadingOptions
@@ -205,6 +207,8 @@ def pfq(p: int, q: int, z: Any = "z") -> CMF:
 
 def known(name: str, /, **parameters: Any) -> CMF:
     """A published field, such as "zeta3", "pi", "e" or "2F1", with values for its parameters."""
+    if not isinstance(name, str):
+        raise InputTypeError(f"the name of a field is text, not {abbreviated(name)}")
     if match := re.fullmatch(r"([0-9]{1,3})[Ff]([0-9]{1,3})(_z1)?", name):
         return CMF(pfq(int(match[1]), int(match[2]), 1 if match[3] else "z"), parameters)
     if name not in _catalogue():
@@ -240,8 +244,8 @@ def described(data: Mapping[str, Any]) -> CMF:
 
 
 def axis_index(axes: Sequence[str], axis: Any) -> int:
-    if str(axis) not in axes:
-        raise InputError(f"unknown axis {quote(str(axis))}: the field has {', '.join(axes)}")
+    if isinstance(axis, Number) or str(axis) not in axes:
+        raise InputError(f"unknown axis {abbreviated(axis)}: the field has {', '.join(axes)}")
     return axes.index(str(axis))
 
 
@@ -254,7 +258,7 @@ def by_axis(axes: Sequence[str], position: Any, name: str) -> list[Any]:
         return [values[k] for k in range(len(axes))]
     if isinstance(position, str) or not hasattr(position, "__len__") or len(position) != len(axes):
         raise InputError(
-            f"a {name} needs a value for each of {', '.join(axes)}, not {quote(str(position))}"
+            f"a {name} needs a value for each of {', '.join(axes)}, not {abbreviated(position)}"
         )
     return list(position)
 
@@ -286,7 +290,7 @@ def rule_of(given: Any) -> Rule:
         return pfq(int(given.p), int(given.q), given.z)._rule
     matrices = getattr(given, "matrices", given)
     if not isinstance(matrices, Mapping):
-        raise InputTypeError(f"a field maps each axis to its matrix, unlike {quote(repr(given))}")
+        raise InputTypeError(f"a field maps each axis to its matrix, unlike {abbreviated(given)}")
     rule = ExplicitRule.read(matrices)
     rule.check_conservation()
     return rule

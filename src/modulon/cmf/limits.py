@@ -51,6 +51,12 @@ class Limit:
         """Significant digits of the shortest decimal in the text; None if there is none."""
         return min(_decimal_lengths(self.tree), default=None)
 
+    @property
+    def resolution(self) -> arb:
+        """Far below any part of the expression, such as the last term of pi + 1/10^400."""
+        with working_precision(64):
+            return arb((1, -64 - _height_bits(self.tree)))
+
 
 @functools.lru_cache(maxsize=256)
 def _read(text: str) -> Limit:
@@ -63,7 +69,7 @@ def _read(text: str) -> Limit:
             if ball.is_finite() and (is_sharp or limit.n_decimal_digits is not None):
                 return limit
         raise InputError(f"it is not a finite real number, or over {_MAX_GUARD_BITS:,} bits cancel")
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"cannot use the constant {quote(text)}: {error}") from None
 
 
@@ -116,6 +122,16 @@ def _bounded(value: arb) -> arb:
     if abs(value) > _LARGEST or 0 < abs(value) * _LARGEST < 1:
         raise InputError(f"a number in it is above the limit of {MAX_NUMBER_BITS:,} bits")
     return value
+
+
+def _height_bits(node: expressions.Node) -> int:
+    """About the most bits by which a term of the expression is above or below 1."""
+    if isinstance(node, expressions.Chain):
+        heights = [_height_bits(operand) for _, operand in node.links]
+        return max(heights) if node.is_sum else sum(heights)
+    value = _evaluate(node)
+    mantissa, exponent = value.mid().man_exp()
+    return abs(int(exponent + mantissa.bit_length())) if value.is_finite() else 0
 
 
 def _decimal_lengths(node: expressions.Node) -> list[int]:

@@ -7,7 +7,8 @@ caller multiplies them out exactly, or in balls where a few digits will do.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from contextlib import contextmanager
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat, fmpz_poly
@@ -17,7 +18,7 @@ from modulon.cmf.cpu import PackedStep
 from modulon.cmf.matrices import Matrix
 from modulon.cmf.steps import Step, first_root
 from modulon.device import registry
-from modulon.device.base import Device, record_kernel
+from modulon.device.base import Device, last_kernel, record_kernel
 from modulon.device.gpu import Gpu
 
 Factors = list[fmpz_mat]
@@ -25,6 +26,8 @@ Factors = list[fmpz_mat]
 # The largest steps worth doubling, timed on formulas of degree 2 to 30 at depth 2000.
 _SMALL_STEP_BITS = 240
 _CANCELLING_STEP_BITS = 330
+_ROOM_TO_GROW = 16
+_REFERENCE_STEPS = 64  # the reference takes quadratic time over a stretch
 
 
 class Route(NamedTuple):
@@ -36,7 +39,8 @@ class Route(NamedTuple):
 
 
 def resolve(device: str | Device | None) -> Device:
-    return registry.host() if device is None else registry.get(device)
+    """`auto` is the host: only a ranked search repays a card, and it chooses for itself."""
+    return registry.host() if device in (None, "auto") else registry.get(device)
 
 
 def factor_lists(routes: Sequence[Route], device: Device) -> Iterator[list[Factors]]:
@@ -56,6 +60,34 @@ def exact_product(step: Step, depth: int, device: Device) -> fmpq_mat:
     routes = [Route(part, [0, depth], keep_scalar=True) for part in parts]
     matrix, top, bottom = (multiply(factors) for (factors,) in factor_lists(routes, device))
     return fmpq_mat(matrix) * fmpq(top[0, 0], bottom[0, 0])
+
+
+class Multiplier:
+    """Products of one step between any depths, each up to a factor, on the host."""
+
+    def __init__(self, step: Step, host: Device) -> None:
+        self._step, self._host = step, host
+        self._leaves: _Leaves | None = None
+
+    def __call__(self, start: int, stop: int) -> fmpz_mat:
+        """T(start) ... T(stop - 1). It is a side job, so `last_kernel` leaves it out."""
+        with kernel_unchanged():
+            if self._host.kind == "python":
+                route = Route(self._step, [*range(start, stop, _REFERENCE_STEPS), stop])
+                return multiply_primitive([factor for [factor] in _by_reference(route)])
+            if self._leaves is None or self._leaves.last < stop:
+                self._leaves = _Leaves(Route(self._step, [0, _ROOM_TO_GROW * stop]))
+            return multiply_primitive(self._leaves.factors(start, stop))
+
+
+@contextmanager
+def kernel_unchanged() -> Iterator[None]:
+    """The kernel that ran before this block stays the one that is said to have run."""
+    kernel = last_kernel()
+    yield
+    if kernel:
+        name, _, where = kernel.partition(" on ")
+        record_kernel(where, name)
 
 
 def multiply(factors: Sequence[Any]) -> Any:
@@ -88,18 +120,24 @@ def _primitive(matrix: fmpz_mat) -> fmpz_mat:
     return matrix / (matrices.content([entries], fmpz(0)) or 1)
 
 
-def _by_leaves(route: Route) -> list[Factors]:
-    step, cuts = route.step, route.cuts
-    merged, stride = _merge(route)
-    packed = PackedStep(merged, cuts[-1])
-    stretches = []
-    for start, stop in pairwise(cuts):
-        count, spare = divmod(stop - start, stride)
-        factors = packed.leaves(start, count, stride)
+class _Leaves:
+    """A step as the native code takes it, for the stretches within a route."""
+
+    def __init__(self, route: Route) -> None:
+        self._step, self.last = route.step, route.cuts[-1]
+        merged, self._stride = _merge(route)
+        self._packed = PackedStep(merged, self.last)
+
+    def factors(self, start: int, stop: int) -> Factors:
+        count, spare = divmod(stop - start, self._stride)
+        factors = self._packed.leaves(start, count, self._stride)
         if spare:
-            factors.append(multiply([step.at(n) for n in range(stop - spare, stop)]))
-        stretches.append(factors or [fmpz_mat(matrices.identity(step.size, 1))])
-    return stretches
+            factors.append(multiply([self._step.at(n) for n in range(stop - spare, stop)]))
+        return factors or [fmpz_mat(matrices.identity(self._step.size, 1))]
+
+
+def _by_leaves(route: Route) -> list[Factors]:
+    return [*starmap(_Leaves(route).factors, pairwise(route.cuts))]
 
 
 def _merge(route: Route) -> tuple[Matrix, int]:

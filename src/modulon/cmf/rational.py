@@ -61,7 +61,7 @@ def function(value: Any, context: fmpq_mpoly_ctx) -> RationalFunction:
     tree = expressions.parse(text)
     try:
         return _evaluate(tree, context)
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"cannot use {quote(text)}: {error}") from None
 
 
@@ -103,6 +103,25 @@ class _Coprime(NamedTuple):
     denominator: int
 
 
+class _Printable(Fraction):
+    """A Fraction that prints at any size. Python refuses to print an integer of 4,300 digits."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"Fraction({fmpz(self.numerator)}, {fmpz(self.denominator)})"
+
+    def __str__(self) -> str:
+        bottom = "" if self.denominator == 1 else f"/{fmpz(self.denominator)}"
+        return f"{fmpz(self.numerator)}{bottom}"
+
+    def __format__(self, specification: str, /) -> str:
+        return super().__format__(specification) if specification else str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return coprime_fraction, self.as_integer_ratio()  # a Fraction would be reduced again
+
+
 def fraction(value: fmpq) -> Fraction:
     return coprime_fraction(int(value.p), int(value.q))
 
@@ -110,7 +129,7 @@ def fraction(value: fmpq) -> Fraction:
 def coprime_fraction(p: int, q: int) -> Fraction:
     """p/q, known to be in lowest terms, without the quadratic gcd of Fraction(p, q)."""
     coprime: Any = _Coprime(p, q)
-    return Fraction(coprime)
+    return _Printable(coprime)
 
 
 def _expanded(text: str) -> fmpq_mpoly | None:

@@ -7,18 +7,14 @@ arithmetic, on at least 32 further bits that LLL never saw.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from flint import arb, fmpq, fmpz_mat, fmpz_poly
 
-from modulon.cmf import products
 from modulon.cmf.limits import Limit
 from modulon.cmf.precision import working_precision
-from modulon.cmf.products import Route
-from modulon.cmf.walks import Walk
-from modulon.device.base import Device
-from modulon.errors import InputError, InputTypeError
+from modulon.errors import InputTypeError
 
 CONSTANTS = (
     "pi", "E", "zeta(3)", "log(2)", "pi**2", "Catalan", "log(3)", "pi*sqrt(3)", "zeta(5)",
@@ -39,7 +35,7 @@ def identify(value: Any, constants: Sequence[Any] | None = None) -> str | None:
     '6/zeta(3)'
     """
     chosen = CONSTANTS if constants is None else constants
-    if isinstance(chosen, str):
+    if isinstance(chosen, str) or not isinstance(chosen, Iterable):
         raise InputTypeError("constants must be a list, such as ['pi', 'zeta(3)']")
     ball = Limit.of(value).ball(_WORKING_BITS)
     if found := algebraic(ball):
@@ -79,40 +75,20 @@ def mobius(value: arb, constants: Sequence[Limit]) -> str | None:
     return None
 
 
-def initial_values(
-    walks: Sequence[Walk], depth: int, target: Limit, device: Device
-) -> list[list[list[int]] | None]:
-    """For each walk, rows U with U[0] w / U[1] w = target, w being the limit of its column."""
-    if not all(walk.reads_one_column for walk in walks):
-        raise InputError("initial values can be found only for a projection onto one column")
-    routes = [Route(walk.step, [0, (3 * depth) // 4, depth]) for walk in walks]
-    found = []
-    for walk, stretches in zip(walks, products.factor_lists(routes, device), strict=True):
-        early, late = (products.multiply_primitive(factors) for factors in stretches)
-        before, after = early * walk.columns, early * (late * walk.columns)
-        found.append(_rows_leading_to(target, before.entries()[::2], after.entries()[::2]))
-    return found
-
-
-def _rows_leading_to(target: Limit, before: list[Any], after: list[Any]) -> list[list[int]] | None:
-    size = len(after)
-    bits = 4 * size * _SEEN_BITS_PER_NUMBER
-    with working_precision(bits):
-        pivot = max(range(size), key=lambda k: abs(after[k]))
-        if not (before[pivot] and after[pivot]):
-            return None
-        column = [arb(x) / after[pivot] for x in after]
-        moves = [
-            (w - arb(x) / before[pivot]).abs_upper() for w, x in zip(column, before, strict=True)
-        ]
-        column = [w + arb(0, 16) * max(moves) for w in column]
-        c = target.ball(bits)
-        for relation in _relations([*column, *(-c * w for w in column)]):
-            top, bottom = relation[:size], relation[size:]
-            if not _dot(bottom, column).contains(0):  # else it ties entries of w, and not c
-                sign = 1 if next(filter(None, bottom)) > 0 else -1
-                return [[sign * x for x in top], [sign * x for x in bottom]]
+def rows_leading_to(target: Limit, column: list[arb]) -> list[list[int]] | None:
+    """Integer rows U for which U[0] column / U[1] column seems to be the target."""
+    size, c = len(column), target.ball(column_bits(len(column)))
+    for relation in _relations([*column, *(-c * w for w in column)]):
+        top, bottom = relation[:size], relation[size:]
+        if not _dot(bottom, column).contains(0):  # else it ties entries of w, and not c
+            sign = 1 if next(filter(None, bottom)) > 0 else -1
+            return [[sign * x for x in top], [sign * x for x in bottom]]
     return None
+
+
+def column_bits(size: int) -> int:
+    """The precision that `rows_leading_to` can use."""
+    return 4 * size * _SEEN_BITS_PER_NUMBER
 
 
 def _relations(numbers: list[arb]) -> Iterator[list[int]]:

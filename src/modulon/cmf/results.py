@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Literal
 
-from modulon.cmf.rational import coprime_fraction
 from modulon.errors import InputError
 
 Status = Literal[
-    "ok", "pole", "small_denominator", "rational", "not_converging", "filtered", "error"
-]
+    "ok", "pole", "small_denominator", "rational", "not_converging", "unsettled", "filtered",
+    "error",
+]  # fmt: skip
 
 
 class WalkError(InputError):
@@ -42,22 +42,14 @@ class Convergent:
             raise WalkError(self.status, self.message, self.step)
         return self.value
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self.value is None:
-            return Convergent, (self.status, None, self.step, self.message)
-        return _convergent, self.value.as_integer_ratio()  # a pickled Fraction is reduced again
-
-
-def _convergent(p: int, q: int) -> Convergent:
-    return Convergent("ok", coprime_fraction(p, q))
-
 
 @dataclass(frozen=True)
 class Delta:
     """How well a walk approximates its limit. `delta` is None unless the status is "ok".
 
     `convergence_rate` is -log|p/q - limit| / depth, negative when the error is above 1.
-    `value` is the walk's own limit in decimal, to the digits that have converged (at most 150).
+    `value` is the start of the walk's own limit in decimal: at most 150 digits, cut and not
+    rounded. It is "0" for a limit of 0, and None if no digit is certain.
     """
 
     status: Status

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import operator
 from dataclasses import dataclass
 from typing import Any
 
 from flint import fmpz_mat
 
-from modulon.arguments import is_integer
+from modulon.arguments import shown, whole_number
 from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
 from modulon.cmf.steps import Step
-from modulon.errors import InputError, InputTypeError
+from modulon.errors import InputError
 from modulon.parallel.cached import cached_property
 
 MAX_DEPTH = 10_000_000
@@ -31,7 +30,7 @@ class Walk:
 
     @cached_property
     def reads_one_column(self) -> bool:
-        return all(left == right for left, right in self.columns.tolist())
+        return reads_one_column(self.columns)
 
     @cached_property
     def is_second_order(self) -> bool:
@@ -45,9 +44,31 @@ class Walk:
             return float("inf")
         return self.step.first_singular + (0 if self.is_fraction else 1)
 
+    @property
+    def is_endless(self) -> bool:
+        return min(self.step.first_pole, self.step.first_zero, self.freezing_depth) == float("inf")
+
+    def end(self) -> WalkError:
+        """What first stops a walk that is not endless. However late, it leaves no limit to seek."""
+        step = self.step
+        if step.first_pole <= min(step.first_zero, self.freezing_depth):
+            return pole(int(step.first_pole) + self.is_fraction)
+        if step.first_zero < self.freezing_depth:
+            depth = shown(int(step.first_zero) + 1)
+            return WalkError("small_denominator", f"q is 0 from depth {depth} on")
+        return self.frozen()
+
+    def frozen(self) -> WalkError:
+        depth = shown(int(self.freezing_depth))
+        return WalkError("rational", f"the walk freezes at depth {depth}")
+
     def check(self, depth: int) -> None:
         """Raises a WalkError if the product to this depth is undefined or too large."""
         check_product(self.step, depth, first_step=int(self.is_fraction))
+
+
+def reads_one_column(projection: fmpz_mat) -> bool:
+    return all(left == right for left, right in projection.tolist())
 
 
 def check_product(step: Step, depth: int, first_step: int = 0) -> None:
@@ -63,12 +84,13 @@ def check_product(step: Step, depth: int, first_step: int = 0) -> None:
 
 
 def pole(step: int) -> WalkError:
-    return WalkError("pole", f"the walk meets a pole at step {step}", step)
+    """A step too large for JSON and tables to hold exactly is given by the message alone."""
+    message = f"the walk meets a pole at step {shown(step)}"
+    return WalkError("pole", message, step if step < 1 << 53 else None)
 
 
 def checked_depth(depth: Any, least: int) -> int:
-    if not is_integer(depth):
-        raise InputTypeError(f"depth must be an integer, not {depth!r}")
-    if not least <= depth <= MAX_DEPTH:
-        raise InputError(f"depth must be between {least} and {MAX_DEPTH:,}, not {depth}")
-    return operator.index(depth)
+    number = whole_number(depth, "depth")
+    if not least <= number <= MAX_DEPTH:
+        raise InputError(f"depth must be between {least} and {MAX_DEPTH:,}, not {shown(number)}")
+    return number

@@ -25,8 +25,9 @@ def _statuses(device: Device, **keys: Any) -> dict[str, int]:
 def _family(device: Device) -> None:
     keys: dict[str, Any] = {"family": {"a": "2*n + 1", "b": "c*n**2"}, "depth": _DEPTH}
     keys["coefficients"] = {"c": [1, 0, -2]}
-    statuses = _statuses(device, limit="4/pi", **keys)
-    expect("the statuses", statuses, {"not_converging": 1, "ok": 1, "rational": 1})
+    expect("the statuses", _statuses(device, **keys), {"not_converging": 1, "ok": 1, "rational": 1})
+    missed = _statuses(device, limit="5/4", **keys)
+    expect("those for a wrong limit", missed, {"not_converging": 2, "rational": 1})
     [best] = cmf.search(top=1, device=str(device), **keys)
     known = reference.blind_delta(lambda n: 2 * n + 1, lambda n: n**2, _DEPTH)
     expect("the best delta", f"{best['delta']:.9f}", f"{known:.9f}")

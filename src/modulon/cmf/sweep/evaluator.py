@@ -5,25 +5,24 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from flint import fmpz_mat
-
-from modulon.cmf import measure, relations
+from modulon.cmf import measure, products, targets
 from modulon.cmf.batches import MAX_BATCH, card_batch_size
+from modulon.cmf.enclosures import Enclosure
 from modulon.cmf.limits import Limit
 from modulon.cmf.results import WalkError
-from modulon.cmf.sweep import marks, screen
+from modulon.cmf.sweep import screen
 from modulon.cmf.sweep.card.groups import Indices, Planner
 from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
+from modulon.cmf.sweep.marks import Marker
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.rows import RESULT_COLUMNS, Row
 from modulon.cmf.sweep.sources import Candidate
 from modulon.cmf.walks import Walk
 from modulon.device import cpu, registry
-from modulon.device.base import Device, last_kernel, record_kernel
+from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import VerificationError
 from modulon.parallel.pool import Pool
@@ -118,6 +117,9 @@ class Evaluator:
 
     def rows(self, indices: list[int]) -> list[Row]:
         """These walks by the exact pass alone, with their limits neither marked nor named."""
+        return [marker.row for marker in self.markers(indices)]
+
+    def markers(self, indices: list[int]) -> list[Marker]:
         return self._measured({k: self.plan.source.candidate(self.plan.space[k]) for k in indices})
 
     def confirm(self, rows: list[Row]) -> None:
@@ -128,11 +130,8 @@ class Evaluator:
 
     def _on_the_cores(self, work: Callable[[Plan, Any], Result], items: list[Any]) -> list[Result]:
         """The card's kernel stays the one that is said to have run."""
-        kernel, results = last_kernel(), self._pool.map(work, items)
-        if kernel:
-            name, _, where = kernel.partition(" on ")
-            record_kernel(where, name)
-        return results
+        with products.kernel_unchanged():
+            return self._pool.map(work, items)
 
     def _every_row(self, batch: range) -> Outcome:
         source, space, candidates = self.plan.source, self.plan.space, {}
@@ -142,18 +141,19 @@ class Evaluator:
                 candidates[index] = source.candidate(space[index])
             else:
                 candidates[index] = Candidate(source.labels(space[index]), screen.REASONS[verdict])
-        rows = self._measured(candidates)
+        markers = self._measured(candidates)
         if isinstance(self.device, Gpu):
-            rows = self._pool.map(_named, rows)
+            rows = self._on_the_cores(_named_anew, [(x.row, x.enclosure) for x in markers])
         else:
-            rows = [_named(self.plan, row) for row in rows]
+            rows = [*map(_named, markers)]
         return Outcome(rows, *_tally(rows))
 
     def _best(self, indices: list[int], floor: float) -> Outcome:
-        rows = self.rows(indices)
-        usable = [row for row in rows if row["status"] == "ok" and row["delta"] >= floor]
-        usable.sort(key=lambda row: -row["delta"])
-        return Outcome(self._contenders(map(_marked, usable)), *_tally(rows))
+        markers = self.markers(indices)
+        usable = [x for x in markers if x.row["status"] == "ok" and x.row["delta"] >= floor]
+        usable.sort(key=lambda marker: -marker.row["delta"])
+        rows = [marker.row for marker in markers]
+        return Outcome(self._contenders(map(Marker.marked, usable)), *_tally(rows))
 
     def _best_by_the_card(self, gpu: Gpu, indices: Indices, floor: float) -> Outcome:
         """Each row that is reported comes from the host, as do the statuses the card lacks."""
@@ -205,38 +205,38 @@ class Evaluator:
         """Gives each walk the initial values that lead to the target."""
         depth, walks = self.plan.depth, {}
         for index, candidate in candidates.items():
-            if isinstance(walk := candidate.walk, Walk) and walk.freezing_depth > 2 * depth:
+            if isinstance(walk := candidate.walk, Walk) and walk.is_endless:
                 try:
                     walk.check(depth)
                     walks[index] = walk
                 except WalkError as error:
                     candidates[index] = candidate._replace(walk=error)
-        missed = WalkError(
-            "not_converging", f"no integer rows were found that lead to {target.text}"
-        )
-        found = relations.initial_values([*walks.values()], depth, target, self.device)
-        for (index, walk), rows in zip(walks.items(), found, strict=True):
-            aimed = replace(walk, rows=fmpz_mat(rows), limit=target) if rows else missed
+        found = targets.aimed([*walks.values()], depth, target, self.device)
+        for index, aimed in zip(walks, found, strict=True):
+            rows = targets.rows_of(aimed)
             candidates[index] = Candidate(
                 candidates[index].labels | {"initial_values": rows}, aimed
             )
 
-    def _measured(self, candidates: dict[int, Candidate]) -> list[Row]:
+    def _measured(self, candidates: dict[int, Candidate]) -> list[Marker]:
         if self.plan.target:
             self._aim(candidates, self.plan.target)
         by_depth = defaultdict(list)
         for index, candidate in candidates.items():
             by_depth[candidate.depth or self.plan.depth].append(index)
-        rows, blank = {}, dict.fromkeys(columns_of(self.plan))
+        markers, blank = {}, dict.fromkeys(columns_of(self.plan))
+        host = measure.host_for(self.device)
         for depth, indices in by_depth.items():
             walks = [candidates[index].walk for index in indices]
-            results = measure.deltas(walks, depth, self.device)
-            for index, walk, result in zip(indices, walks, results, strict=True):
-                row = rows[index] = blank | candidates[index].labels | vars(result)
+            results = measure.measurements(walks, depth, self.device)
+            for index, walk, (result, enclosure) in zip(indices, walks, results, strict=True):
+                row = blank | candidates[index].labels | vars(result)
                 row.update(index=index, depth=depth, message=result.message or None)
-                if isinstance(walk, Walk) and walk.limit:
-                    row["limit"] = walk.limit.text
-        return [rows[index] for index in candidates]
+                made = walk if isinstance(walk, Walk) else None
+                if made and made.limit:
+                    row["limit"] = made.limit.text
+                markers[index] = Marker(self.plan, row, host, enclosure, made)
+        return [markers[index] for index in candidates]
 
 
 def _joined(parts: Iterable[Outcome]) -> Outcome:
@@ -253,15 +253,16 @@ def _tally(rows: list[Row]) -> tuple[Counter[str], list[Row]]:
     return Counter(row["status"] for row in rows), errors
 
 
-def _marked(row: Row) -> Row:
-    marks.mark(row)
-    return row
+def _named(marker: Marker) -> Row:
+    if marker.row["status"] == "ok":
+        marker.marked()
+        marker.named()
+    return marker.row
 
 
-def _named(plan: Plan, row: Row) -> Row:
-    if row["status"] == "ok":
-        marks.name(_marked(row), plan.constants)
-    return row
+def _named_anew(plan: Plan, measured: tuple[Row, Enclosure | None]) -> Row:
+    row, enclosure = measured
+    return _named(Marker(plan, row, registry.host(), enclosure))
 
 
 def _on_the_host(floor: float, plan: Plan, indices: list[int]) -> Outcome:
@@ -271,10 +272,11 @@ def _on_the_host(floor: float, plan: Plan, indices: list[int]) -> Outcome:
 def _confirmed(gpu: str, plan: Plan, claim: tuple[int, float, float]) -> Row:
     """The host's row for a walk whose delta a card has put between two bounds."""
     index, low, high = claim
-    [row] = Evaluator(plan, registry.host()).rows([index])
+    [marker] = Evaluator(plan, registry.host()).markers([index])
+    row = marker.row
     if row["status"] != "ok" or not low <= row["delta"] <= high:
         raise VerificationError(
             f"{gpu} and the CPU disagree on walk {index}: the delta is "
             f"{(low + high) / 2!r} there, and {row['delta'] or row['status']} here"
         )
-    return _marked(row)
+    return marker.marked()

@@ -1,28 +1,88 @@
-"""What a row says about its limit: the mark for a rational or quadratic one, and its name."""
+"""What a row says about its limit: the mark for a rational or quadratic one, and its name.
+
+LLL proposes a name from the digits of `value`. It is kept only if the walk itself then confirms it.
+"""
 
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 
-from modulon.cmf import relations
+from flint import fmpz_mat
+
+from modulon.cmf import measure, relations
+from modulon.cmf.convergence import Convergence
+from modulon.cmf.enclosures import Enclosure
 from modulon.cmf.limits import Limit
+from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.rows import Row
+from modulon.cmf.walks import Walk
+from modulon.device.base import Device
+from modulon.parallel.cached import cached_property
+
+_DEEPER = 4
 
 
-def mark(row: Row) -> None:
-    """Fills in `kind`, and `identified` with it. The ranking needs this much."""
-    if row["value"] and (found := _algebraic(row["value"])):
-        row["kind"], row["identified"] = ("rational", "quadratic")[found[0] - 1], found[1]
-    elif 4 * row["q_bits"] < row["depth"]:
-        # Such a walk converges too slowly for LLL, but its q grows like a power of the depth. On
-        # the way to an irrational number q grows exponentially: by 0.69 bits a step for PCF(1, 1).
-        row["kind"] = "rational"
+class Marker:
+    """Fills in a row that is `ok`. Without its `walk` or `enclosure`, it makes them if it must."""
 
+    def __init__(
+        self,
+        plan: Plan,
+        row: Row,
+        host: Device,
+        enclosure: Enclosure | None = None,
+        walk: Walk | None = None,
+    ) -> None:
+        self.row, self.enclosure = row, enclosure
+        self._plan, self._host, self._walk = plan, host, walk
 
-def name(row: Row, constants: tuple[Limit, ...]) -> None:
-    """Fills in `identified` for a marked row, if its limit is a Mobius image of a constant."""
-    if row["value"] and not row["kind"]:
-        row["identified"] = _mobius(row["value"], constants)
+    def marked(self) -> Row:
+        """The row with `kind`, and `identified` with it. The ranking needs this much."""
+        row = self.row
+        found = _algebraic(row["value"]) if row["value"] else None
+        if found and self._is_the_limit(found[1]):
+            row["kind"], row["identified"] = ("rational", "quadratic")[found[0] - 1], found[1]
+        elif 4 * row["q_bits"] < row["depth"] and row["blind_delta"] is not None:
+            row["kind"] = "rational" if self._has_small_denominators() else None
+        return row
+
+    def named(self) -> Row:
+        """The marked row with `identified`, if its limit is a Mobius image of a constant."""
+        row = self.row
+        if row["value"] and not row["kind"]:
+            name = _mobius(row["value"], self._plan.constants)
+            row["identified"] = name if name and self._is_the_limit(name) else None
+        return row
+
+    @cached_property
+    def _convergence(self) -> Convergence | None:
+        """None only for a row from the file of an earlier release, which allowed such walks."""
+        plan, row = self._plan, self.row
+        walk = self._walk or plan.source.candidate(plan.space[row["index"]]).walk
+        if not isinstance(walk, Walk) or not walk.is_endless:
+            return None
+        if row["initial_values"]:
+            walk = replace(walk, rows=fmpz_mat(row["initial_values"]))
+        known = Convergence.of(walk, row["depth"], self._host)
+        known.best = self.enclosure
+        return None if known.is_constant or known.oscillates else known
+
+    def _is_the_limit(self, name: str) -> bool:
+        return bool(self._convergence and self._convergence.tends_to(Limit.of(name).ball))
+
+    def _has_small_denominators(self) -> bool:
+        """Whether q grows like a power of the depth, as it does on the way to a rational limit.
+
+        Such a walk converges too slowly for LLL. On the way to an irrational number q grows
+        exponentially, though it may be small at one depth.
+        """
+        if self._convergence is None:
+            return False
+        depth = _DEEPER * max(self.row["depth"], 64)
+        [deeper] = measure.convergents([self._convergence.walk], depth, self._host)
+        most_bits = 2 * self.row["q_bits"] + 8
+        return deeper.value is not None and deeper.value.denominator.bit_length() < most_bits
 
 
 # The walks of one field mostly share a few limits.

@@ -10,10 +10,10 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from modulon.cmf.batches import forking
-from modulon.cmf.sweep import marks
 from modulon.cmf.sweep.encodings import Encoding
 from modulon.cmf.sweep.evaluator import Evaluator, repays_a_gpu
 from modulon.cmf.sweep.fingerprint import fingerprint
+from modulon.cmf.sweep.marks import Marker
 from modulon.cmf.sweep.output import Output
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.rows import Ranking, Row
@@ -123,14 +123,14 @@ class Sweep:
 
     def _conclude(self, best: list[Row]) -> None:
         """Names the limits of the rows that are reported, on every core."""
-        rows = self.team.from_leader(best)
+        rows, host = self.team.from_leader(best), registry.host()
 
         def work(batch: range, _: None) -> list[Row]:
             for index in batch:
-                marks.name(rows[index], self.plan.constants)
+                Marker(self.plan, rows[index], host).named()
             return rows[batch.start : batch.stop]
 
-        worker = Worker(work, registry.host(), forking=forking(len(rows), self.plan.depth))
+        worker = Worker(work, host, forking=forking(len(rows), self.plan.depth))
         with closing(self.team.share([worker], range(len(rows)))) as named:
             for batch, finished in named:
                 for index, row in zip(batch, finished, strict=True):

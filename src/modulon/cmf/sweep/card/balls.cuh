@@ -6,7 +6,7 @@ typedef struct {
     double error;  // relative to the middle; infinite or NaN if nothing is known
 } Ball;
 
-// The error at which a ball is still used. The tail of a walk that misses it is walked exactly.
+// The error at which a ball is still used. A walk that misses it goes to the host.
 #define USABLE_ERROR 0x1p-20
 
 // The opposite of an answer is its negative.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.cmf import rational
+from modulon.cmf.convergence import Convergence
 from modulon.cmf.field import rule_of
 from modulon.cmf.sweep import spaces
 from modulon.cmf.sweep.card import templates
 from modulon.cmf.sweep.card.templates import Template
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.sources import FamilySource, FieldSource
-from modulon.cmf.walks import Walk
+from modulon.cmf.walks import Walk, reads_one_column
+from modulon.device import registry
 from modulon.parallel.pool import Pool
 
 Indices = NDArray[np.int64]
@@ -70,14 +73,22 @@ class Planner:
         """Whether most walks are likely to. A template grows fast with the number of axes."""
         source = self.plan.source
         is_small = isinstance(source, FieldSource) and len(source.field.axes) <= 3
-        return is_small or isinstance(source, FamilySource)
+        return self._may_share and (is_small or isinstance(source, FamilySource))
+
+    @property
+    def _may_share(self) -> bool:
+        """Only the host can tell whether a walk of higher order is steady, and needs its step."""
+        source = self.plan.source
+        if isinstance(source, FieldSource):
+            return source.field.size == 2 and reads_one_column(source.reading.columns)
+        return isinstance(source, FamilySource)
 
     def groups(self, indices: Indices) -> Iterator[Group]:
         """A walk that is in no group is one for the host: a bad row, or one that is too large."""
         if self.plan.depth > MAX_DEPTH:
             return
         source, alone = self.plan.source, np.ones(len(indices), bool)
-        if len(indices) and isinstance(source, FamilySource | FieldSource):
+        if len(indices) and self._may_share:
             describe = self._family if isinstance(source, FamilySource) else self._field
             for group in describe(indices):
                 alone[group.places] = False
@@ -186,9 +197,16 @@ def _of_walk(plan: Plan, index: int) -> Template | None:
     _, walk, own_depth = plan.source.candidate(plan.space[index])
     if not isinstance(walk, Walk) or walk.limit != plan.source.limit:
         return None
-    is_usual = own_depth in (None, plan.depth) and walk.step.first_zero > 2 * plan.depth
-    may_fit = walk.step.bound_bits(2 * plan.depth) < 32 * LIMB_COUNTS[-1]
-    return templates.of_walk(walk) if is_usual and may_fit else None
+    step = walk.step
+    is_usual = own_depth in (None, plan.depth) and step.first_zero == math.inf
+    if not (is_usual and step.bound_bits(2 * plan.depth) < 32 * LIMB_COUNTS[-1]):
+        return None
+    if step.first_pole < 2 * plan.depth:
+        return templates.of_walk(walk)
+    if step.first_pole < math.inf:
+        return None
+    is_judged = walk.is_second_order or Convergence.of(walk, plan.depth, registry.host()).is_steady
+    return templates.of_walk(walk) if is_judged else None
 
 
 def _scaled(tops: Indices, bottoms: Indices) -> tuple[Indices, Indices, NDArray[np.bool_]]:

@@ -1,9 +1,9 @@
 // What can be told of a walk without its large integers: its poles, whether it freezes or
-// oscillates, and how far p/q moves after the depth. A thread has a walk.
+// oscillates, and how far p/q can move after the depth. A thread has a walk.
 //
 // The entries of each step are computed exactly, so a zero among them is certain.
 #include "cmf/sweep/card/lines.cuh"
-#include "cmf/sweep/card/oscillation.cuh"
+#include "cmf/sweep/card/recurrence.cuh"
 
 FN bool step_is_zero(Slots step, u32 n_entries, u32 terms, u32 last_length, u32 n) {
     for (u32 k = n_entries; k-- > 0;) {
@@ -13,10 +13,9 @@ FN bool step_is_zero(Slots step, u32 n_entries, u32 terms, u32 last_length, u32 
     return true;
 }
 
-// A zero of the denominator before `certain_depth` is a pole. Where all the entries vanish, only
-// the host can tell what cancels.
+// Up to twice the depth. Where all the entries vanish, only the host can tell what cancels.
 KERNEL(THREADS, 1)
-void find_poles(u32 count, u32 n_entries, u32 terms, u32 depth, u32 certain_depth,
+void find_poles(u32 count, u32 n_entries, u32 terms, u32 depth, u32 poles_are_real,
                 GLOBAL u32* coefficients, GLOBAL u8* states) {
     const u64 walk = global_index();
     if (walk >= count) return;
@@ -29,7 +28,7 @@ void find_poles(u32 count, u32 n_entries, u32 terms, u32 depth, u32 certain_dept
         if (step_is_zero(step, n_entries, terms, last_length, n))
             state = UNDECIDED;
         else if (length != 1 && n < 2 * depth && is_zero(value_at(denominator, length, n)))
-            state = n < certain_depth ? POLE : UNDECIDED;
+            state = poles_are_real ? POLE : UNDECIDED;
     }
     states[walk] = state;
 }
@@ -39,6 +38,15 @@ typedef struct {
     Wide entry[4], determinant;
 } Matrix;
 
+// a * b + sign * c * d
+FN Wide sum_of_products(Integer a, Integer b, i32 sign, Integer c, Integer d) {
+    u32 sum[2 * LIMBS], addend[2 * LIMBS];
+    multiply(sum, a, b);
+    multiply(addend, c, d);
+    add_multiple(sum, addend, sign, 2 * LIMBS);
+    return rounded(sum, 2 * LIMBS);
+}
+
 FN Matrix matrix_at(Slots entries, u32 terms, const u32* lengths, u32 n) {
     Matrix matrix;
     Integer exact[4];
@@ -47,12 +55,33 @@ FN Matrix matrix_at(Slots entries, u32 terms, const u32* lengths, u32 n) {
         exact[k] = value_at(slots_from(entries, k * terms), lengths[k], n);
         matrix.entry[k] = rounded(exact[k].limb, LIMBS);
     }
-    u32 determinant[2 * LIMBS], subtracted[2 * LIMBS];
-    multiply(determinant, exact[0], exact[3]);
-    multiply(subtracted, exact[1], exact[2]);
-    add_multiple(determinant, subtracted, -1, 2 * LIMBS);
-    matrix.determinant = rounded(determinant, 2 * LIMBS);
+    matrix.determinant = sum_of_products(exact[0], exact[3], -1, exact[1], exact[2]);
     return matrix;
+}
+
+// Recurrence.far_columns at twice the depth, for a tail of 1/2. It is left in the walk's two
+// `moves` for `follow`, which would need half as many registers again to do this too.
+KERNEL(THREADS, 1)
+void find_far_column(u32 count, u32 terms, u32 depth, GLOBAL u32* coefficients,
+                     GLOBAL Ball* moves) {
+    const u64 walk = global_index();
+    if (walk >= count) return;
+    const Slots entries = slots_of(coefficients, walk, count);
+    const Slots corner = slots_from(entries, terms);
+    double sign = 1;
+    ROLLED
+    for (u32 k = 0; k < 3; k++) {  // a(n), whose sign they take; 2 B(n) B(n-1); and the other entry
+        const Slots now = k == 1 ? corner : slots_from(entries, 3 * terms);
+        const Slots before = k == 1 ? corner : entries;
+        const Wide sum =
+            sum_of_products(value_at(now, terms, 2 * depth), value_at(corner, terms, 2 * depth - 1),
+                            k == 2 ? -1 : 1, value_at(before, terms, 2 * depth - 1),
+                            value_at(corner, terms, 2 * depth));
+        if (k == 0)
+            sign = sum.mantissa < 0 ? -1 : 1;
+        else
+            moves[2 * walk + k - 1].middle = times(sum, sign);
+    }
 }
 
 // A row v in floats, whose true value is v + e. Bounds on e[0] and e[1] alone would grow as the
@@ -135,7 +164,8 @@ FN u32 frozen(i32 has_denominator) {
                                    : UNDECIDED;
 }
 
-// For 2 x 2 walks that read their last column. `moves` gets those to 3/2 and to twice the depth.
+// For 2 x 2 walks that read their last column. `moves` gets the furthest that p/q can move after
+// twice the depth, if it is steady by then, and its move up to there.
 // A fraction ends before its singular step, and any other walk freezes after it. Such a walk is
 // rational unless q is 0 both there and at the depth.
 KERNEL(THREADS, 1)
@@ -154,8 +184,8 @@ void follow(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coeffi
     for (u32 k = 0; k < 4; k++) lengths[k] = length_of(slots_from(entries, k * terms), terms);
 
     Row q_row = row_of(rows.entry[2], rows.entry[3]), tail_row = row_of(wide(1, 0), wide(0, 0));
-    Ball determinant = {rows.determinant, (depth + 1) * 0x1p-50}, q = last_entry(q_row);
-    Ball halfway = q;
+    Ball determinant = {rows.determinant, (2 * depth + 1) * 0x1p-50}, q = last_entry(q_row);
+    Ball head_determinant = determinant;
     i32 at_depth = NO, at_freezing = NO;  // whether q is other than 0 there
     bool is_frozen = false;
     for (u32 n = 0; n < 2 * depth + is_fraction; n++) {
@@ -170,33 +200,41 @@ void follow(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coeffi
             states[walk] = frozen(either(at_freezing, at_depth));
             return;
         }
-        if (n < depth)
-            determinant.middle = wide_mul(determinant.middle, step.determinant);
-        else if (n < 2 * depth)
-            tail_row = advanced(tail_row, &step);
-        if (n + 1 == depth) q = last_entry(q_row);
-        if (n + 1 == (3 * depth + 1) / 2)
-            halfway = move_of(determinant, last_entry(tail_row), q, last_entry(q_row));
+        if (n < 2 * depth) determinant.middle = wide_mul(determinant.middle, step.determinant);
+        if (n >= depth && n < 2 * depth) tail_row = advanced(tail_row, &step);
+        if (n + 1 == depth) {
+            q = last_entry(q_row);
+            head_determinant = determinant;
+        }
     }
-    const Ball gap = move_of(determinant, last_entry(tail_row), q, last_entry(q_row));
-    moves[2 * walk] = halfway;
+    const Wide zero = wide(0, 0);
+    const Matrix far = {{zero, moves[2 * walk].middle, zero, moves[2 * walk + 1].middle}, zero};
+    const Ball later_q = last_entry(q_row), far_q = last_entry(advanced(q_row, &far));
+    const Ball gap = move_of(head_determinant, last_entry(tail_row), q, later_q);
+    const Ball corner = {far.entry[1], 0x1p-51};
+    const Ball rest = move_of(determinant, corner, later_q, far_q);
+    const bool is_bounded = later_q.middle.mantissa * far_q.middle.mantissa > 0;
+    moves[2 * walk] = rest;
     moves[2 * walk + 1] = gap;
     if (!lengths[1])  // a triangular step never moves p/q
         states[walk] = frozen(at_depth);
-    else if (halfway.error < USABLE_ERROR && gap.error < USABLE_ERROR)
+    else if (is_bounded && rest.error < USABLE_ERROR && gap.error < USABLE_ERROR)
         states[walk] = HAS_TAIL;
 }
 
-// A walk that oscillates needs no tail, provided that the step at the depth moves it.
+// A walk that oscillates needs no tail. Any other is left to the host unless it has one, and is
+// steady from twice the depth. `scratch` has room for each of the first `n_threads` threads.
 KERNEL(THREADS, 1)
-void find_oscillation(u32 count, u32 terms, u32 depth, GLOBAL u32* coefficients, GLOBAL u8* states,
-                      GLOBAL u8* oscillates) {
-    const u64 walk = global_index();
-    if (walk >= count || (states[walk] != NEEDS_EXACT_TAIL && states[walk] != HAS_TAIL)) return;
-    const Slots step = slots_of(coefficients, walk, count);
-    const i32 answer = oscillation(step, terms);
-    if (answer == NO) return;
-    oscillates[walk] = true;
-    const bool moves = !is_zero(value_at(slots_from(step, terms), terms, depth));
-    states[walk] = answer == YES && moves ? HAS_TAIL : UNDECIDED;
+void find_oscillation(u32 count, u32 n_threads, u32 terms, u32 depth, GLOBAL u32* scratch,
+                      GLOBAL u32* coefficients, GLOBAL u8* states, GLOBAL u8* oscillates) {
+    if (global_index() >= n_threads) return;
+    const Slots own = slots_of(scratch, global_index(), n_threads);
+    for (u64 walk = global_index(); walk < count; walk += n_threads) {
+        if (states[walk] != NEEDS_EXACT_TAIL && states[walk] != HAS_TAIL) continue;
+        const Course course =
+            course_from(slots_of(coefficients, walk, count), terms, 2 * depth, own);
+        oscillates[walk] = course == OSCILLATING;
+        const bool is_followed = course == STEADY && states[walk] == HAS_TAIL;
+        states[walk] = course == OSCILLATING || is_followed ? HAS_TAIL : UNDECIDED;
+    }
 }

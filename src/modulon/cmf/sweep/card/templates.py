@@ -20,7 +20,7 @@ from modulon.cmf.matrices import Matrix
 from modulon.cmf.rational import RationalFunction
 from modulon.cmf.reading import Reading
 from modulon.cmf.trajectory import Quotient, Rule
-from modulon.cmf.walks import Walk
+from modulon.cmf.walks import Walk, reads_one_column
 
 _MAX_TERMS = 50_000
 _TERMS_PER_WALK = 100  # take as long to derive as the step of one walk does
@@ -111,7 +111,7 @@ def _template(
 ) -> Template:
     entries, one = step.entries, step.denominator**0
     columns = projection.tolist()
-    if all(left == right for left, right in columns):
+    if reads_one_column(projection):
         columns = [row[:1] for row in columns]
     if len(columns) == 2 and len(columns[0]) == 1:
         entries, rows = _reading_the_last_column(entries, rows, columns[0][0], columns[1][0])

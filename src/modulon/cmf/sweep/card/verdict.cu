@@ -1,4 +1,4 @@
-// From exact p and q to a status and a delta: measure._delta, in floats with bounded errors.
+// From exact p and q to a status and a delta: cmf/verdicts.py, in floats with bounded errors.
 // What the bounds cannot settle is left UNDECIDED, for the host.
 #include "cmf/sweep/card/balls.cuh"
 
@@ -118,44 +118,42 @@ FN i32 exceeds(Wide a, Wide b, Wide size) {
     return excess.mantissa > 0 ? YES : NO;
 }
 
-FN i32 runs_away(Wide value, Wide halfway, Wide gap) {
-    return both(exceeds(wide_add(value, gap), times(value, 1.02), sum_of_sizes(value, gap)),
-                exceeds(wide_sub(gap, halfway), times(halfway, 0.7), sum_of_sizes(gap, halfway)));
-}
-
-FN i32 wanders(Wide value, Wide gap) {
-    return both(exceeds(gap, times(value, 0.25), gap), exceeds(gap, wide(1, 0), gap));
-}
-
 typedef struct {
     Wide limit_radius;
-    u32 depth, is_second_order, has_limit, unused;
+    u32 is_second_order, has_limit;
 } Rules;
 
-FN i32 diverges(Rules rules, Wide value, Wide halfway, Wide gap, Wide error) {
-    i32 answer = !rules.is_second_order ? wanders(value, gap)
-                 : rules.depth >= 16    ? runs_away(value, halfway, gap)
-                                        : NO;
-    if (!rules.has_limit) return answer;
-    if (rules.is_second_order)
-        answer = both(answer, -exceeds(error, wide_sub(error, gap), sum_of_sizes(error, gap)));
-    return either(answer, exceeds(error, times(sum_of_sizes(gap, halfway), 4096), error));
+// Whether the value at twice the depth stands for the limit. For a 2 x 2 walk `other` is the
+// furthest that p/q moves after that; for a larger one it is the move to 3/2 of the depth.
+FN i32 has_settled(Rules rules, Wide other, Wide gap) {
+    const Wide size = sum_of_sizes(gap, other);
+    if (!rules.is_second_order) return exceeds(times(other, SLOWEST), wide_sub(gap, other), size);
+    const Wide far = wide_add(gap, other);
+    if (far.mantissa * gap.mantissa <= 0) return NO;
+    return both(exceeds(times(gap, GAP_FACTOR - 1), far, times(size, GAP_FACTOR)),
+                exceeds(times(far, GAP_FACTOR - 1), gap, times(size, GAP_FACTOR)));
 }
 
-// `error` is the distance to the limit, or without one the gap.
-FN u32 status_of(Rules rules, Wide p, Wide q, bool oscillates, Ball halfway, Ball gap, Ball error) {
-    if (q.mantissa == 0) return SMALL_DENOMINATOR;
-    if (oscillates) return q.exponent == 0 ? SMALL_DENOMINATOR : NOT_CONVERGING;
-    if (!(gap.error < USABLE_ERROR)) return UNDECIDED;
-    if (gap.middle.mantissa == 0) return RATIONAL;
-    if (q.exponent == 0) return SMALL_DENOMINATOR;
-    if (!(halfway.error < USABLE_ERROR)) return UNDECIDED;
-    // The host refuses a limit that has too few digits, and stops looking far below the gap.
-    if (rules.has_limit &&
-        (!(error.error < 0x1p-36) || error.middle.exponent < gap.middle.exponent - 1000))
+// Whether a limit at the distance `error` is well outside of what the walk can reach.
+FN i32 is_missed(Rules rules, Wide other, Wide gap, Wide error) {
+    const Wide size = sum_of_sizes(gap, other);
+    const Wide reach = rules.is_second_order ? times(other, 2) : times(size, 0x1p16);
+    const i32 is_far = exceeds(wide_sub(error, gap), reach, sum_of_sizes(error, size));
+    return rules.is_second_order ? is_far : both(is_far, has_settled(rules, other, gap));
+}
+
+// `error` is the distance to the limit, if there is one. Floats can refute a limit, but it takes
+// the host to confirm it.
+FN u32 status_of(Rules rules, Wide q, bool oscillates, Ball other, Ball gap, Ball error) {
+    if (q.mantissa == 0 || q.exponent == 0) return SMALL_DENOMINATOR;
+    if (oscillates) return NOT_CONVERGING;
+    if (!(gap.error < USABLE_ERROR && other.error < USABLE_ERROR) || gap.middle.mantissa == 0)
         return UNDECIDED;
-    const i32 answer = diverges(rules, quotient(p, q), halfway.middle, gap.middle, error.middle);
-    return answer == YES ? NOT_CONVERGING : answer == NO ? OK : UNDECIDED;
+    if (!rules.has_limit)
+        return has_settled(rules, other.middle, gap.middle) == YES ? OK : UNDECIDED;
+    if (!(error.error < USABLE_ERROR)) return UNDECIDED;
+    return is_missed(rules, other.middle, gap.middle, error.middle) == YES ? NOT_CONVERGING
+                                                                           : UNDECIDED;
 }
 
 // The true delta of a walk that is OK lies between its floor and its ceiling, which are stored at
@@ -168,14 +166,14 @@ void judge(u32 count, Rules rules, GLOBAL const u32* owners, GLOBAL const u32* p
     const u64 member = global_index();
     if (member >= count) return;
     const u64 walk = owners[member];
-    const Wide p = floats[2 * member], q = floats[2 * member + 1];
-    const Ball halfway = moves[2 * walk], gap = moves[2 * walk + 1];
+    const Wide q = floats[2 * member + 1];
+    const Ball other = moves[2 * walk], gap = moves[2 * walk + 1];
     Ball error = gap;
     if (rules.has_limit) {
         error = to_limit[2 * walk];
         error.error += wide_ratio(rules.limit_radius, magnitude(error.middle));
     }
-    const u32 status = status_of(rules, p, q, oscillates[walk], halfway, gap, error);
+    const u32 status = status_of(rules, q, oscillates[walk], other, gap, error);
     states[walk] = status;
     if (status != OK) return;
 

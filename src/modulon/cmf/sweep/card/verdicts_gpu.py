@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.cmf.convergence import GAP_FACTOR
+from modulon.cmf.enclosures import SLOWEST
 from modulon.cmf.limits import Limit
 from modulon.cmf.precision import working_precision
 from modulon.cmf.sweep.card.groups import LIMB_COUNTS, MAX_VARIABLES, Group, Indices, Planner
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.sources import FieldSource
+from modulon.cmf.walks import reads_one_column
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
 from modulon.parallel.pool import Pool
@@ -38,10 +41,13 @@ class State(IntEnum):
 
 _THREADS = 128
 _DEFINES = {"THREADS": _THREADS} | {state.name: state.value for state in State}
-_VERDICT = Program("cmf/sweep/card/verdict.cu", _DEFINES)
+_LIMITS: dict[str, int | str] = {"GAP_FACTOR": GAP_FACTOR, "SLOWEST": repr(SLOWEST)}
+_VERDICT = Program("cmf/sweep/card/verdict.cu", _DEFINES | _LIMITS)
 _BALL, _WIDE = 3, 2  # doubles
 _HALFWAY, _GAP = 0, 1
-_RULES = np.dtype([("limit_radius", "f8", _WIDE), ("flags", "u4", 4)])
+_RULES = np.dtype([("limit_radius", "f8", _WIDE), ("flags", "u4", 2)])
+_SCRATCH_SLOTS = 54  # for each term of a step, as recurrence.cuh counts them
+_SCRATCH_BYTES = 1 << 28
 
 
 @functools.cache
@@ -62,18 +68,17 @@ class Shape(NamedTuple):
     n_columns: int
     is_fraction: bool
     limit: Limit | None
-    certain_depth: int
-    """A zero of a template's denominator before this depth makes the status "pole"."""
+    poles_are_real: bool
+    """Whether a zero of a template's denominator makes the status "pole"."""
 
     @staticmethod
     def of(plan: Plan) -> Shape:
         source, depth = plan.source, plan.depth
-        needed = depth if source.limit else 2 * depth
         if not isinstance(source, FieldSource):
-            return Shape(depth, 2, 1, True, source.limit, needed)
-        n_columns = 2 - all(left == right for left, right in source.reading.columns.tolist())
-        certain_depth = 0 if source.reading.inverse_transpose else needed
-        return Shape(depth, source.field.size, n_columns, False, source.limit, certain_depth)
+            return Shape(depth, 2, 1, True, source.limit, True)
+        n_columns = 1 if reads_one_column(source.reading.columns) else 2
+        poles_are_real = not source.reading.inverse_transpose
+        return Shape(depth, source.field.size, n_columns, False, source.limit, poles_are_real)
 
     @property
     def is_second_order(self) -> bool:
@@ -86,7 +91,6 @@ class Verdicts:
     def __init__(self, gpu: Gpu, planner: Planner, indices: Indices) -> None:
         self.gpu, self.shape, count = gpu, Shape.of(planner.plan), len(indices)
         self.states = np.full(count, State.UNDECIDED, np.uint8)
-        self.n_exact_tails = 0
         self.floors = gpu.empty(count, np.float64)
         self.ceilings = gpu.empty(count, np.float64)
         for group in planner.groups(indices):
@@ -103,9 +107,7 @@ class Verdicts:
 
         def judge(run: slice) -> None:
             part = group.part(run)
-            walks = _Walks(self, part)
-            self.states[part.places] = walks.judged()
-            self.n_exact_tails += walks.n_exact_tails
+            self.states[part.places] = _Walks(self, part).judged()
 
         n_slots = sum(_slot_counts(self.shape, group))
         scratch_slots = group.lines.shape[1] * _n_terms(group)
@@ -153,7 +155,6 @@ class _Walks:
     def __init__(self, verdicts: Verdicts, group: Group) -> None:
         gpu, count = verdicts.gpu, len(group)
         self.verdicts, self.gpu, self.shape, self.group = verdicts, gpu, verdicts.shape, group
-        self.n_exact_tails = 0
         self._survey = _survey(group.n_limbs)
         self._coefficients = self._restricted()
         self._places = self._indices(group.places)
@@ -207,10 +208,17 @@ class _Walks:
             self._run(self._survey, kernel, count, count, *arguments)
 
         arrays = self._coefficients, self._states
-        run("find_poles", shape.size**2, terms, shape.depth, shape.certain_depth, *arrays)
+        run("find_poles", shape.size**2, terms, shape.depth, shape.poles_are_real, *arrays)
         if shape.is_second_order:
+            run("find_far_column", terms, shape.depth, self._coefficients, self._moves)
             run("follow", terms, shape.depth, shape.is_fraction, *arrays, self._moves)
-            run("find_oscillation", terms, shape.depth, *arrays, self._oscillates)
+            n_words = _SCRATCH_SLOTS * terms * self.group.n_limbs
+            n_threads = min(count, max(1, _SCRATCH_BYTES // (4 * n_words)))
+            scratch = self.gpu.empty((n_words, n_threads), np.uint32)
+            self._run(
+                *(self._survey, "find_oscillation", n_threads, count, n_threads, terms),
+                *(shape.depth, scratch, *arrays, self._oscillates),
+            )
         return self.gpu.download(self._states)
 
     def _gathered(self, chosen: Indices) -> exact.Walks:
@@ -240,13 +248,9 @@ class _Walks:
         return _Fractions(self._indices(owners), integers, floats)
 
     def _walk_the_tail(self, fractions: _Fractions, unsure: Indices, walks: exact.Walks) -> None:
-        """The moves from exact p and q at the later depths, with no shortcut."""
+        """The moves from exact p and q at the later depths, for a walk of higher order."""
         shape = self.shape
-        self.n_exact_tails += len(unsure)
-        depths = {_GAP: 2 * shape.depth}
-        if shape.is_second_order or shape.limit:
-            depths[_HALFWAY] = (3 * shape.depth + 1) // 2
-        for place, depth in depths.items():
+        for place, depth in ((_GAP, 2 * shape.depth), (_HALFWAY, (3 * shape.depth + 1) // 2)):
             for members, later in exact.products(walks, depth):
                 self._subtract(fractions, unsure[members], later, self._moves, place)
 
@@ -263,7 +267,7 @@ class _Walks:
 
     def _judge(self, fractions: _Fractions) -> None:
         shape, count, rules = self.shape, len(fractions.owners), np.zeros(1, _RULES)
-        rules["flags"] = shape.depth, shape.is_second_order, shape.limit is not None, 0
+        rules["flags"] = shape.is_second_order, shape.limit is not None
         if shape.limit:
             q_bits = int(self.gpu.download(fractions.floats)[:, 1, 1].max(initial=0))
             fraction, rules["limit_radius"] = _as_a_fraction(shape.limit, (3 * q_bits).bit_length())

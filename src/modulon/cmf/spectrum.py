@@ -1,0 +1,84 @@
+"""What the eigenvalues of a step say about a walk that has no three-term recurrence."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+from flint import acb, arb, fmpz_poly
+
+from modulon.cmf import matrices, roots
+from modulon.cmf.precision import working_precision
+from modulon.cmf.steps import Step
+from modulon.cmf.walks import MAX_DEPTH
+
+
+class Spectrum:
+    """The eigenvalues of T(n) as n grows. The leaders are those of the largest modulus.
+
+    They are taken to keep their order of size once the symmetric functions of their squares follow
+    their leading terms. That stands for the last root of a discriminant, but is no proof.
+    """
+
+    def __init__(self, step: Step) -> None:
+        terms = _characteristic(step)
+        self._invariants = [terms[-1], *_of_the_squares(terms)[:-1]]
+        leaders, self.lead = _leaders(_leading_polynomial(terms))
+        """The share of their modulus by which the next eigenvalue falls short of the leaders."""
+        self.n_leaders = len(leaders)
+        self.is_complex_pair = len(leaders) == 2 and not leaders[0].imag.contains(0)
+
+    def turning_depth(self, *, of_all: bool) -> int:
+        """A power of two from which the leaders stay ahead, or all eigenvalues keep their order.
+
+        It is the later, the nearer the next eigenvalue comes to the leaders.
+        """
+        invariants = self._invariants if of_all else self._invariants[:2]
+        size = 2 * max(map(roots.typical_size, invariants)) / self.lead
+        depth = 1 << int(min(size, 2 * MAX_DEPTH)).bit_length()
+        while depth <= MAX_DEPTH and not all(roots.keeps_its_sign(x, depth) for x in invariants):
+            depth *= 2
+        return depth
+
+    def scale(self, *, of_all: bool) -> float:
+        """The n from which the leaders, or all eigenvalues, follow their leading terms."""
+        return max(map(roots.largest_size, self._invariants if of_all else self._invariants[:2]))
+
+
+def _characteristic(step: Step) -> list[fmpz_poly]:
+    """The coefficients of the characteristic polynomial, leading first, by Newton's identities."""
+    indices = range(step.size)
+    powers = [matrices.identity(step.size, fmpz_poly([1])), step.matrix]
+    while 2 * (len(powers) - 1) < step.size:
+        powers.append(matrices.multiply(powers[-1], step.matrix))
+    traces, terms = [], [fmpz_poly([1])]
+    for k in range(1, step.size + 1):
+        left, right = powers[k // 2], powers[k - k // 2]
+        traces.append(sum(left[i][j] * right[j][i] for i in indices for j in indices))
+        terms.append(-sum(x * y for x, y in zip(traces, reversed(terms), strict=True)) / k)
+    return terms
+
+
+def _of_the_squares(terms: list[fmpz_poly]) -> list[fmpz_poly]:
+    """Up to signs, the same for the squares of the eigenvalues (Graeffe), without the first."""
+    return [
+        term * term
+        + 2 * sum((-1) ** j * terms[k - j] * terms[k + j] for j in range(1, min(k, reach) + 1))
+        for k, (term, reach) in enumerate(zip(terms, reversed(range(len(terms))), strict=True))
+    ][1:]
+
+
+def _leading_polynomial(terms: list[fmpz_poly]) -> fmpz_poly:
+    """Its roots are the limits of the eigenvalues over n^s, for the least s that bounds them."""
+    slope = max([Fraction(0), *(Fraction(term.degree(), k) for k, term in enumerate(terms) if k)])
+    leading = [x.leading_coefficient() * (x.degree() == slope * k) for k, x in enumerate(terms)]
+    return fmpz_poly(leading[::-1])
+
+
+def _leaders(polynomial: fmpz_poly) -> tuple[list[acb], float]:
+    """The roots of the largest modulus, and the share of it by which the next one falls short."""
+    with working_precision(64 + 2 * polynomial.height_bits()):
+        found = [root for root, count in polynomial.complex_roots() for _ in range(count)]
+        largest = max(map(abs, found), key=arb.mid)
+        leaders = [root for root in found if abs(root).overlaps(largest)]
+        leads = [1 - abs(root) / largest for root in found if not abs(root).overlaps(largest)]
+        return leaders, max(min(map(float, leads), default=1.0), 1 / MAX_DEPTH)

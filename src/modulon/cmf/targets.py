@@ -1,0 +1,82 @@
+"""The initial values with which a walk through a field tends to a given constant."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from flint import arb, fmpz_mat
+
+from modulon.cmf import measure, products, relations, verdicts
+from modulon.cmf.convergence import Convergence
+from modulon.cmf.limits import Limit
+from modulon.cmf.precision import working_precision
+from modulon.cmf.products import Route
+from modulon.cmf.results import WalkError
+from modulon.cmf.walks import Walk
+from modulon.device.base import Device
+from modulon.errors import InputError
+
+# With fewer bits of the column for each number in the relation, even small rows would be missed.
+_LEAST_BITS_PER_NUMBER = 24
+
+
+def aimed(
+    walks: Sequence[Walk], depth: int, target: Limit, device: Device
+) -> list[measure.Prepared]:
+    """Each walk with rows that are confirmed to lead to the target, or the reason for none."""
+    if not all(walk.reads_one_column for walk in walks):
+        raise InputError("initial values can be found only for a projection onto one column")
+    routes = [Route(walk.step, [0, (3 * depth) // 4, depth]) for walk in walks]
+    found, host = [], measure.host_for(device)
+    for walk, stretches in zip(walks, products.factor_lists(routes, device), strict=True):
+        early, late = (products.multiply_primitive(factors) for factors in stretches)
+        before, after = early * walk.columns, early * (late * walk.columns)
+        with working_precision(relations.column_bits(walk.step.size)):
+            column = _direction(before.entries()[::2], after.entries()[::2])
+            found.append(_aimed(walk, depth, target, column, host))
+    return found
+
+
+def initial_values(walk: Walk, depth: int, target: Limit, device: Device) -> list[list[int]] | None:
+    return rows_of(aimed([walk], depth, target, device)[0]) if walk.is_endless else None
+
+
+def rows_of(walk: measure.Prepared) -> list[list[int]] | None:
+    return [[*map(int, row)] for row in walk.rows.tolist()] if isinstance(walk, Walk) else None
+
+
+def _direction(before: list[Any], after: list[Any]) -> list[arb]:
+    """The column over its largest entry, to as much as the last quarter of the walk left alone."""
+    pivot = max(range(len(after)), key=lambda k: abs(after[k]))
+    if not (before[pivot] and after[pivot]):
+        return [arb.nan()] * len(after)
+    column = [arb(x) / after[pivot] for x in after]
+    moves = [(w - arb(x) / before[pivot]).abs_upper() for w, x in zip(column, before, strict=True)]
+    return [w + arb(0, 16) * max(moves) for w in column]
+
+
+def _aimed(
+    walk: Walk, depth: int, target: Limit, column: list[arb], host: Device
+) -> measure.Prepared:
+    if rows := relations.rows_leading_to(target, column):
+        known = Convergence.of(replace(walk, rows=fmpz_mat(rows), limit=target), depth, host)
+        if known.is_constant or (
+            not known.oscillates and known.tends_to(target.ball, target.resolution)
+        ):
+            return known.walk
+    missed = f"no integer rows were found that lead to {target.text}"
+    known = Convergence.of(walk, depth, host)
+    if known.is_constant or known.oscillates:
+        return WalkError("not_converging", missed)
+    best = known.sharpened(lambda _: True)
+    read = [sum(x * w for x, w in zip(row, column, strict=True)) for row in walk.rows.tolist()]
+    has_turned = known.grows or (best is not None and best.ball.overlaps(read[0] / read[1]))
+    is_sharp = column[0].rad() < arb((1, -2 * len(column) * _LEAST_BITS_PER_NUMBER))
+    if has_turned and is_sharp:
+        return WalkError("not_converging", missed)
+    advice = (
+        f"too few digits have settled by depth {depth}" if has_turned else verdicts.unsettled(known)
+    )
+    return WalkError("unsettled", f"{missed}: {advice}")
