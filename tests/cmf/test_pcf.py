@@ -3,13 +3,14 @@ import json
 import pickle
 import re
 from fractions import Fraction
+from functools import partial
 
 import pytest
 import sympy
 from flint import arb, ctx
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import shared_data
+from support import optional_module, shared_data
 
 import modulon
 from modulon import cmf
@@ -191,3 +192,42 @@ def test_all_300_published_formulas(cli):
 def test_published_formulas_on_a_gpu(gpu):
     formulas = published_table()[::60]
     assert cmf.convergents(formulas, 200, device=gpu) == cmf.convergents(formulas, 200)
+
+
+def test_a_pcf_of_ramanujantools_whose_relation_begins_with_plus_one():
+    """It is PCF(T), for the step of 2F1 at z = -1 from (1, 1, 2) along (1, 1, 2)."""
+    optional_module("ramanujantools")
+    from ramanujantools import Matrix
+    from ramanujantools.cmf import pFq
+    from ramanujantools.pcf import PCF
+
+    field = pFq(2, 1, -1)
+    point = dict(zip(sorted(field.matrices, key=str), (1, 1, 2), strict=True))
+    theirs = PCF(Matrix(field.trajectory_matrix(point, point)))
+    assert theirs.recurrence.relation[0] == 1
+    assert cmf.deltas([theirs], 100)[0].value.startswith("92.7475164878526")
+    for formula in theirs, theirs.deflate_all():
+        ours = cmf.PCF(formula)
+        assert ours == cmf.PCF(ours) == pickle.loads(pickle.dumps(ours))
+        for depth in (1, 2, 30):
+            assert ours.convergent(depth) == formula.limit(depth).as_rational()
+
+
+def test_a_first_term_of_its_own():
+    formula = cmf.PCF("2n + 1", "n^2", first="1/2")
+    assert formula.convergent(9) == cmf.PCF("2n + 1", "n^2").convergent(9) - Fraction(1, 2)
+    assert repr(formula) == "PCF('2*n + 1', 'n**2', first='1/2')"
+    assert formula != cmf.PCF("2n + 1", "n^2", first=1) == cmf.PCF("2n + 1", "n^2")
+    assert cmf.PCF("1/n", "1", first=0).convergent(1) == 1
+
+
+def test_every_entry_point_takes_the_device_auto():
+    field, route = cmf.known("zeta3"), ((1, 1), (1, 1), 30)
+    calls = [partial(call, [APERY], 30) for call in (cmf.deltas, cmf.convergents)]
+    calls += [partial(call, 30) for call in (APERY.convergent, APERY.delta, APERY.measure)]
+    calls += [
+        partial(x, *route) for x in (field.walk, field.convergent, field.delta, field.measure)
+    ]
+    calls.append(partial(field.initial_values, *route, "zeta(3)"))
+    for call in calls:
+        assert call(device="auto") == call()

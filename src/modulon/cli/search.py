@@ -8,7 +8,7 @@ import typer
 
 from modulon.cli import sweeps
 from modulon.cli.common import JsonOption, VerboseOption
-from modulon.errors import InputError
+from modulon.errors import InputError, InputTypeError
 
 
 def command(
@@ -37,7 +37,7 @@ def command(
         sweeps.refuse_overwriting(output, [search, *_named_files(keys, search.parent)])
         try:
             return Plan.of(keys, search.parent)
-        except (TypeError, ValueError) as error:
+        except (InputError, InputTypeError) as error:
             raise InputError(f"{search}: {error}") from None
 
     options = sweeps.Options(output, device, as_json, verbose, resumes=True, overwrite=overwrite)

@@ -77,7 +77,7 @@ class ExplicitRule:
         for axis, matrix in self._functions.items():
             try:
                 functions[axis] = [[bind(entry) for entry in row] for row in matrix]
-            except ValueError:
+            except InputError:
                 given = ", ".join(f"{name} = {value}" for name, value in values.items())
                 raise InputError(f"the matrix of {axis} divides by zero at {given}") from None
         return ExplicitRule(functions, parameters)
@@ -116,7 +116,9 @@ def rows_of(matrix: Any, name: str) -> Matrix:
     """A list of rows, from nested sequences or a matrix of SymPy or NumPy."""
     rows = matrix.tolist() if hasattr(matrix, "tolist") else matrix
     if not isinstance(rows, list | tuple) or not all(isinstance(r, list | tuple) for r in rows):
-        raise InputTypeError(f"{name} must be a list of rows, not {quote(repr(matrix))}")
+        raise InputTypeError(
+            f"{name} must be a list of rows, not {expressions.abbreviated(matrix)}"
+        )
     return [list(row) for row in rows]
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from flint import fmpq
 
+from modulon.arguments import shown, whole_number
 from modulon.cmf.trajectory import Point, Polynomial, Quotient
 from modulon.errors import InputError
 
@@ -21,9 +22,10 @@ MAX_ORDER = 64
 class HypergeometricRule:
     def __init__(self, p: int, q: int, z: fmpq | str) -> None:
         """`z` is a number, or the name of a parameter."""
+        p, q = whole_number(p, "p"), whole_number(q, "q")
         for name, order in (("p", p), ("q", q)):
-            if type(order) is not int or not 0 <= order <= MAX_ORDER:
-                raise InputError(f"{name} must be an integer from 0 to {MAX_ORDER}, not {order!r}")
+            if not 0 <= order <= MAX_ORDER:
+                raise InputError(f"{name} must be from 0 to {MAX_ORDER}, not {shown(order)}")
         self.p, self.q, self.z = p, q, z
         self.axes = (*(f"x{i}" for i in range(p)), *(f"y{j}" for j in range(q)))
         self.parameters: tuple[str, ...] = (z,) if isinstance(z, str) else ()

@@ -7,8 +7,10 @@ from typing import Any, TypedDict
 
 from flint import fmpq_mat, fmpz_mat
 
+from modulon.arguments import whole_number
 from modulon.cmf import matrices, rational
 from modulon.cmf.explicit import rows_of
+from modulon.cmf.expressions import abbreviated
 from modulon.cmf.limits import Limit
 from modulon.cmf.steps import Step
 from modulon.cmf.walks import Walk
@@ -45,11 +47,11 @@ class Reading:
         column, inverse_transpose = options.get("column"), options.get("inverse_transpose", False)
         if column is not None and columns is not None:
             raise InputError("give a column or a projection, not both")
-        if column is not None and (type(column) is not int or not -size <= column < size):
-            raise InputError(f"column must be an integer from 0 to {size - 1}, not {column!r}")
+        if column is not None and not -size <= whole_number(column, "column") < size:
+            raise InputError(f"column must be from 0 to {size - 1}, not {abbreviated(column)}")
         if not isinstance(inverse_transpose, bool):
             raise InputTypeError(
-                f"inverse_transpose must be true or false, not {inverse_transpose!r}"
+                f"inverse_transpose must be true or false, not {abbreviated(inverse_transpose)}"
             )
         if columns is None:
             columns = matrices.transpose([unit[-1 if column is None else column]] * 2)

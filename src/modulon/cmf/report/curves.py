@@ -12,6 +12,7 @@ from modulon.cmf.limits import Limit
 from modulon.cmf.reading import Reading
 from modulon.cmf.sweep.rows import Row
 from modulon.cmf.walks import Walk, checked_depth
+from modulon.errors import InputError, InputTypeError
 
 MAX_PLOTTED_DEPTH = 4000
 _N_POINTS = 24
@@ -27,21 +28,27 @@ class Rebuilder:
     def __init__(self, header: dict[str, Any]) -> None:
         given = header.get("field")
         self._field = described(given) if isinstance(given, dict) else None
-        self._reading = header.get("reading", {})
+        self._reading: Any = header.get("reading", {})
 
     def walk(self, row: Row) -> Walk | None:
         """None if the file does not say enough: a table of walks does not record their field."""
         try:
             if row["a"] and row["b"]:
                 walk = pcf.prepare((row["a"], row["b"]))
-            elif self._field and row["start"] and row["trajectory"]:
+            elif (
+                self._field
+                and isinstance(self._reading, dict)
+                and row["start"]
+                and row["trajectory"]
+            ):
                 own = {"initial_values": row["initial_values"]} if row["initial_values"] else {}
-                reading = Reading.of(self._field.size, self._reading | own)
+                options: Any = self._reading | own
+                reading = Reading.of(self._field.size, options)
                 walk = reading.walk(step_of(self._field, row["start"], row["trajectory"]))
             else:
                 return None
             limit = Limit.of(row["limit"]) if row["limit"] else None
-        except (TypeError, ValueError):
+        except (InputError, InputTypeError):
             return None
         return replace(walk, limit=limit) if isinstance(walk, Walk) else None
 

@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from modulon.cmf.expressions import quote
+from modulon.cmf.expressions import abbreviated, quote
 from modulon.cmf.results import Status
 from modulon.cmf.sweep.records import Layout, is_own_header, read_records
 from modulon.cmf.sweep.rows import FORMAT, VERSION, Ranking, Row
@@ -75,7 +75,7 @@ def read_digest(path: FilePath, top: int) -> Digest:
             continue
         try:
             digest.add(_row(record.data, record.line))
-        except (ArithmeticError, TypeError, ValueError) as error:
+        except InputError as error:
             digest.note(f"Line {record.line} of the results was passed over: {error}")
     if not (digest.statuses or digest.header):
         reason = "".join(f". {problem}" for problem in digest.problems[:1])
@@ -114,7 +114,10 @@ def _row(data: Any, line: int) -> Row:
 
 
 def _finite(given: Any) -> float:
-    value = float(str(given).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    try:
+        value = float(str(given).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        raise InputError(f"{abbreviated(given)} is not a number") from None
     if not math.isfinite(value) or abs(value) > 1e100:
         raise InputError(f"{quote(str(given))} is out of range")
     return value
@@ -125,10 +128,15 @@ def _integer(given: Any) -> int:
 
 
 def _position(given: Any, kind: Any) -> dict[str, Any]:
+    if not isinstance(given, dict | str):
+        raise InputError(f"{abbreviated(given)} is not a position")
     pairs = given.items() if isinstance(given, dict) else re.findall(r"(\w+)=(\S+)", given)
     return {axis: kind(value) for axis, value in pairs}
 
 
 def _matrix(given: Any) -> list[list[int]]:
-    rows = json.loads(given) if isinstance(given, str) else given
-    return [[*map(int, row)] for row in rows]
+    try:
+        rows = json.loads(given) if isinstance(given, str) else given
+        return [[*map(int, row)] for row in rows]
+    except (ArithmeticError, RecursionError, TypeError, ValueError):
+        raise InputError(f"{abbreviated(given)} is not a matrix of integers") from None

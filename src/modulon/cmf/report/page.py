@@ -14,6 +14,7 @@ from modulon.cmf.report.charts import Series
 from modulon.cmf.report.digest import Digest, read_digest
 from modulon.cmf.sweep.rows import Row
 from modulon.cmf.walks import Walk
+from modulon.errors import InputError
 from modulon.files import FilePath
 
 _N_SHOWN = 6  # walks that are plotted and written out; the style sheet has a colour for each
@@ -201,7 +202,7 @@ def _math(text: str | None, room: int = _CARD_LENGTH) -> str:
         return ""
     try:
         html = typeset.mathml(expressions.parse(text))
-    except ValueError:
+    except InputError:
         html = f"<code>{escape(text)}</code>"
     if len(text) > room:
         return f"<details><summary>{escape(text[:16])}&hellip;</summary>{html}</details>"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from modulon.arguments import is_integer
-from modulon.cmf.expressions import quote
+from modulon.cmf.expressions import abbreviated, quote
 from modulon.errors import InputError
 
 
@@ -22,5 +22,5 @@ def check_keys(given: Iterable[Any], allowed: Sequence[str], place: str, noun: s
 
 def integer(value: Any, name: str, least: int) -> int:
     if not is_integer(value) or value < least:
-        raise InputError(f"{name} must be an integer from {least} up, not {quote(str(value))}")
+        raise InputError(f"{name} must be an integer from {least} up, not {abbreviated(value)}")
     return operator.index(value)

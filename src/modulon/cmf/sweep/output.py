@@ -165,7 +165,7 @@ class Journal:
                 return
             try:
                 row = self.encoding.read_row(line)
-            except ValueError as error:
+            except InputError as error:
                 if next(lines, None) is None:
                     return
                 raise self._damaged(position + 2, str(error)) from None
@@ -178,7 +178,7 @@ class Journal:
         """A ranking that has lost its end is of no use, since the rows that it beat are gone."""
         try:
             counts = self.encoding.read_counts(header)
-        except ValueError as error:
+        except InputError as error:
             raise self._damaged(1, str(error)) from None
         n_done, n_ranked = sum(counts.values()), min(top, counts.get("ok", 0))
         are_known = counts.keys() <= {*STATUSES} and min(counts.values(), default=0) >= 0

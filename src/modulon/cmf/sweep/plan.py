@@ -5,11 +5,12 @@ from __future__ import annotations
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any, cast
 
 from modulon.cmf import relations
+from modulon.cmf.expressions import as_text
 from modulon.cmf.field import CMF, description, require_values
 from modulon.cmf.limits import Limit
 from modulon.cmf.reading import Reading, ReadingOptions
@@ -61,6 +62,8 @@ class Plan:
         kind = _kind(keys)
         depth = checked_depth(keys.get("depth", DEFAULT_DEPTH), least=1)
         top = integer(keys["top"], "top", 1) if "top" in keys else None
+        if top and top > MAX_WALKS:
+            raise InputError("top must be at most 2^62")
         screen = Screen.of(keys.get("filter"), depth)
         limit, target = (Limit.of(keys[k]) if k in keys else None for k in ("limit", "target"))
         if limit and target:
@@ -80,9 +83,10 @@ class Plan:
 
 def read_search(path: FilePath) -> dict[str, Any]:
     """The keys of a search file. Decimals keep all their digits."""
+    text = "".join(pasted_lines(path))
     try:
-        return tomllib.loads("".join(pasted_lines(path)), parse_float=Decimal)
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(text, parse_float=Decimal)
+    except (ValueError, InvalidOperation) as error:  # also for an integer of too many digits
         raise InputError(f"{path} is not a TOML file: {error}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply") from None
@@ -130,7 +134,8 @@ def _field(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts
 def _family(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts:
     source = FamilySource(keys["family"], limit)
     space = Positions("coefficients", source.names, folder).space(keys.get("coefficients", {}))
-    return source, space, {"name": "a = {a}, b = {b}".format_map(keys["family"])}
+    a, b = (as_text(keys["family"][term]) for term in "ab")
+    return source, space, {"name": f"a = {a}, b = {b}"}
 
 
 def _formulas(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts:

@@ -25,6 +25,8 @@ from modulon.cmf.walks import Walk, pole
 from modulon.errors import InputError
 from modulon.parallel.cached import cached_property
 
+_MAX_INTEGER_BITS = 2048
+
 
 class Candidate(NamedTuple):
     labels: Row
@@ -68,7 +70,7 @@ class FieldSource:
     def labels(self, member: Any) -> Row:
         parts = [member] * 2 if isinstance(member, BadRow) else member
         return {
-            name: None if isinstance(part, BadRow) else _by_name(self.field.axes, part, kind)
+            name: _by_name(self.field.axes, part, kind) if _can_be_written(part, kind) else None
             for name, part, kind in zip(self.columns, parts, (str, int), strict=True)
         }
 
@@ -79,7 +81,7 @@ class FieldSource:
                 return Candidate(labels | {"line": part.line}, WalkError("error", part.message))
         try:
             return Candidate(labels, self.reading.walk(step_of(self.field, *parts), self.limit))
-        except ValueError as error:
+        except InputError as error:
             return Candidate(labels, WalkError("error", str(error)))
 
 
@@ -103,7 +105,7 @@ class FormulaSource:
             if member.problem:
                 raise InputError(member.problem)
             depth = member.own_depth() if self.uses_own_depths else None
-        except ValueError as error:
+        except InputError as error:
             return Candidate(labels, WalkError("error", str(error)))
         return Candidate(labels, pcf.prepare((member.a, member.b), limit), depth)
 
@@ -151,9 +153,16 @@ class FamilySource:
         values = dict(zip(self.names, point, strict=True))
         try:
             terms = [term.substitute(values) for term in self.terms]
-        except ValueError:
+        except InputError:
             return labels, None
         return labels | {"a": str(terms[0]), "b": str(terms[1])}, terms
+
+
+def _can_be_written(point: Any, kind: type) -> bool:
+    """Python neither prints nor parses a long integer. So long a trajectory is an error anyway."""
+    if isinstance(point, BadRow):
+        return False
+    return kind is str or all(x.height_bits() <= _MAX_INTEGER_BITS for x in point)
 
 
 def _by_name(names: Sequence[str], point: Sequence[fmpq], kind: type) -> dict[str, Any]:
