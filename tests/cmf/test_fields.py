@@ -169,6 +169,8 @@ def test_published_deltas():
         result = vars(field.measure(*walk, **reading))
         known = {key: row[key] for key in ("delta", "blind_delta", "q_bits") if key in row}
         assert {key: result[key] for key in known} == pytest.approx(known, abs=1e-8)
+        delta = known["delta" if "limit" in row else "blind_delta"]
+        assert field.delta(*walk, **reading) == pytest.approx(delta, abs=1e-8)
 
 
 def test_objects_of_ramanujantools_give_its_results():

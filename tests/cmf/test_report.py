@@ -68,6 +68,13 @@ def test_text_stays_text(cli, report, tmp_path):
     assert "Input line 3" in text
 
 
+def test_every_line_that_is_left_out_is_counted(cli, tmp_path):
+    (tmp_path / "out.jsonl").write_text('{"status": "pole"}\n' + '{"status": "ok"}\n' * 25)
+    status, _, errors = cli("report", tmp_path / "out.jsonl")
+    assert status == 0 and "25 in all, from line 2" in errors
+    assert "And 5 more." in (tmp_path / "out.html").read_text()
+
+
 def test_no_delta_and_a_torn_line(report, tmp_path):
     (tmp_path / "out.jsonl").write_text('{"status": "pole", "delta": null}\n{"status": "ok", "del')
     text = report(tmp_path / "out.jsonl").text

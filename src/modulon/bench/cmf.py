@@ -130,7 +130,7 @@ def _6f5(settings: Settings) -> Row:
 
     return _race(
         f"blind delta of a {p}F{p - 1} walk, depth {depth}, one thread",
-        lambda: [field.measure(start, trajectory, depth, device="cpu").blind_delta],
+        lambda: [field.delta(start, trajectory, depth, device="cpu")],
         peer,
         None if settings.quick else 35,
     )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from modulon.cli.common import output_path
+from modulon.cli.common import complain, output_path
 from modulon.cli.sweeps import refuse_overwriting
 
 
@@ -25,10 +25,17 @@ def command(
 ) -> None:
     """Write one HTML page with the ranking, the formulas and plots of a sweep."""
     from modulon import files
+    from modulon.cmf.report.digest import read_digest
     from modulon.cmf.report.page import render
     from modulon.cmf.sweep.output import refuse_if_a_search
 
-    page = render(results, top)
+    digest = read_digest(results, top)
+    if lines := digest.unread_lines:
+        complain(
+            f"{results}: the report leaves out lines that cannot be read: "
+            f"{len(lines):,} in all, from line {lines[0]}"
+        )
+    page = render(digest, results)
     output = output or (results if str(results) == "-" else results.with_suffix(".html"))
     refuse_overwriting(output, [results])
     refuse_if_a_search(output)

@@ -142,6 +142,7 @@ def _batches(
 
 def refuse_overwriting(output: Path | None, inputs: Iterable[Path]) -> None:
     for path in inputs:
+        files.refuse_same(path, "-")
         if files.are_same(path, output):
             raise InputError(f"{output} is an input; write the output to another file")
 

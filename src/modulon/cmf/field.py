@@ -130,8 +130,14 @@ class CMF:
         device: str | None = None,
         **reading: Unpack[ReadingOptions],
     ) -> float:
-        """The delta of p/q, blind without a limit. A WalkError if the walk has none."""
-        return self.measure(start, trajectory, depth, limit, device=device, **reading).checked()
+        """The delta of p/q, blind without a limit. A WalkError if the walk has none.
+
+        A larger walk that circles widely has a blind delta too, of about -1.
+        """
+        found = self.measure(start, trajectory, depth, limit, device=device, **reading)
+        if limit is None and found.blind_delta is not None:
+            return found.blind_delta
+        return found.checked()
 
     def measure(
         self,

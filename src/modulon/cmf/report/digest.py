@@ -31,6 +31,9 @@ class Digest:
     """The best delta along each trajectory. If there are thousands, only the best are kept."""
     axes: tuple[str, ...] = ()
     problems: list[str] = field(default_factory=list)
+    """The first few of the `n_problems`."""
+    n_problems: int = 0
+    unread_lines: list[int] = field(default_factory=list)
 
     def add(self, row: Row) -> None:
         self.statuses[row["status"]] += 1
@@ -44,6 +47,7 @@ class Digest:
             self._add_trajectory(tuple(row["trajectory"].get(x, 0) for x in self.axes), delta)
 
     def note(self, problem: str) -> None:
+        self.n_problems += 1
         if len(self.problems) < _MAX_PROBLEMS:
             self.problems.append(problem)
 
@@ -76,6 +80,7 @@ def read_digest(path: FilePath, top: int) -> Digest:
         try:
             digest.add(_row(record.data, record.line))
         except InputError as error:
+            digest.unread_lines.append(record.line)
             digest.note(f"Line {record.line} of the results was passed over: {error}")
     if not (digest.statuses or digest.header):
         reason = "".join(f". {problem}" for problem in digest.problems[:1])

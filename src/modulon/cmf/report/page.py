@@ -11,7 +11,7 @@ from typing import Any
 from modulon.cmf import expressions, rational, typeset
 from modulon.cmf.report import charts, curves
 from modulon.cmf.report.charts import Series
-from modulon.cmf.report.digest import Digest, read_digest
+from modulon.cmf.report.digest import Digest
 from modulon.cmf.sweep.rows import Row
 from modulon.cmf.walks import Walk
 from modulon.errors import InputError
@@ -45,9 +45,10 @@ _FRACTION = (
 )
 
 
-def render(path: FilePath, top: int) -> str:
-    """The report on a result file, with a ranking of `top` rows."""
-    digest = read_digest(path, top)
+def render(digest: Digest, path: FilePath) -> str:
+    """The report on the result file at `path`."""
+    n_more = digest.n_problems - len(digest.problems)
+    problems = [*digest.problems, *([f"And {n_more:,} more."] if n_more else [])]
     best = digest.ranking.best()
     rebuilder = curves.Rebuilder(digest.header)
     shown = [(row, rebuilder.walk(row)) for row in best[:_N_SHOWN]]
@@ -57,7 +58,7 @@ def render(path: FilePath, top: int) -> str:
         "Delta and convergence rate": "" if digest.axes else _scatter(best),
         "Convergence": _convergence(shown),
         "Formulas": _formulas(shown),
-        "Problems": _items(map(escape, digest.problems)),
+        "Problems": _items(map(escape, problems)),
     }
     body = [f"<h2>{title}</h2>\n{html}" for title, html in sections.items() if html]
     return _TEMPLATE.format(
