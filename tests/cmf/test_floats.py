@@ -1,25 +1,27 @@
-"""The float pass: right against exact walks, and the same to the bit on every device."""
+"""The float pass: within its bounds of exact walks, and the same to the bit on every device."""
 
 import json
 import math
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support import shared_data
 
 from modulon import cmf, last_kernel
+from modulon.bench import float_pass
 from modulon.cmf import pcf
 from modulon.cmf.field import rule_of
-from modulon.cmf.floats import engine, recording, reference
+from modulon.cmf.floats import engine, launches, reals, recording
 from modulon.cmf.floats.tape import AT_A_POLE, UNDECIDED, UNFIT, WALKING
 from modulon.cmf.reading import Reading
 from modulon.cmf.sweep import screen
 from modulon.cmf.sweep.plan import Plan
 from modulon.device import registry
+from modulon.errors import InputError
 
 FIELDS = {
     "zeta3": lambda: cmf.known("zeta3"),
@@ -51,12 +53,14 @@ def tape_of(name):
     return recording.field_tape(rule_of(field), Reading.of(field.size, {}))
 
 
-def walk(tape, pairs, depths, device="cpu"):
+def walk(tape, pairs, depths, device="cpu", words=1):
     starts = [[*map(Fraction, start)] for start, _ in pairs]
     tops, bottoms = np.vectorize(Fraction.as_integer_ratio, [np.int64] * 2)(starts)
     each = np.array([range(len(pairs))] * 2, np.uint32)
     given = engine.Starts(tops, bottoms, np.array([along for _, along in pairs]), each)
-    return engine.begin(tape, given, depths, registry.get(device))()
+    return engine.run(
+        tape.in_two_words if words == 2 else tape, given, depths, registry.get(device)
+    )
 
 
 def near_walls(n_axes, count, seed=0):
@@ -66,20 +70,169 @@ def near_walls(n_axes, count, seed=0):
     return [*zip(starts.tolist(), rng.integers(-1, 3, (count, n_axes)).tolist(), strict=True)]
 
 
+def assert_within_radius(reading, exact):
+    if np.isfinite(reading).all():
+        p, q, radius = map(Fraction, reading)
+        assert abs(p - exact * q) <= radius * (1 + abs(exact))
+
+
 def assert_as_exact(field, tape, pairs, depth, **reading):
-    [values], fates = walk(tape, pairs, [depth])
-    n_compared = 0
-    for pair, value, fate in zip(pairs, values, fates, strict=True):
+    one, two = (walk(tape, pairs, [depth], words=words) for words in (1, 2))
+    n_exact = n_tight = 0
+    for k, pair in enumerate(pairs):
         try:
             exact = field.convergent(*pair, depth, **reading)
-        except cmf.WalkError:
+        except cmf.WalkError as error:
+            assert error.status == "pole" or AT_A_POLE not in (one.fates[k], two.fates[k]), pair
             continue
-        assert fate in (WALKING, UNDECIDED), pair
-        if fate == WALKING:
-            assert value == pytest.approx(float(exact), rel=1e-7, abs=1e-9), pair
-            n_compared += 1
-    assert n_compared >= len(pairs) / 5
-    return fates
+        for found in one, two:
+            assert found.fates[k] in (WALKING, UNDECIDED), pair
+            assert_within_radius(found.readings[0, k], exact)
+        _, q, radius = two.readings[0, k]
+        n_exact, n_tight = n_exact + 1, n_tight + (radius < 1e-12 * abs(q))
+    assert n_exact >= len(pairs) / 5 and n_tight >= 0.7 * n_exact
+    return one.fates
+
+
+def passes(convergent, depth, tolerance=1e-6, near=()):
+    """The filter as the manual defines it."""
+    try:
+        *earlier, last = (convergent(k) for k in (3 * depth // 4, depth - 1, depth))
+    except cmf.WalkError:
+        return False
+    allowed = Fraction(tolerance) * max(1, abs(last))
+    is_near = not near or any(abs(last - Fraction(target)) <= allowed for target in near)
+    return is_near and all(abs(value - last) <= allowed for value in earlier)
+
+
+def around(value):
+    return {"near": f"{float(value):.30f}", "tolerance": 1e-9}
+
+
+PELL = {"c": 768398401, "d": 543339720}  # c^2 - 2 d^2 is 1, and 0 in doubles
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "coefficients", "depth"),
+    [
+        pytest.param("n - c", "1", {"c": 300}, 1000, id="it settles, and then moves"),
+        pytest.param("n - c", "1", {"c": 40}, 200, id="cancellation"),
+        pytest.param("2n + (10^20 + 1)c - 10^20 d", "n^2", {"c": 1, "d": 1}, 40, id="constants"),
+        pytest.param("2n + 10^15 (3c - d)", "n^2", {"c": "7/33", "d": "7/11"}, 40, id="starts"),
+        pytest.param("2n + 1", "n^2 (c^2 - 2d^2)", PELL, 40, id="a numerator rounds to 0"),
+        pytest.param("2n + 1", "n^3/(n - 1 + c^2 - 2d^2)", PELL, 40, id="so does a denominator"),
+        pytest.param("c^25 n", "c^50 n", {"c": "1/10000000"}, 60, id="underflow"),
+    ],
+)
+@pytest.mark.parametrize("source", ["family", "formulas"])
+def test_rounding_drops_no_formula(a, b, coefficients, depth, source, tmp_path, monkeypatch):
+    monkeypatch.setattr(screen, "_SHORT_BITS", 0)  # so that floats go first
+    keys = {"family": {"a": a, "b": b}, "coefficients": [coefficients], "depth": depth}
+    [known] = cmf.search(**keys)
+    if source == "formulas":
+        (tmp_path / "formulas.json").write_text(json.dumps([{"a": known["a"], "b": known["b"]}]))
+        keys = {"formulas": tmp_path / "formulas.json", "depth": depth}
+    value = cmf.PCF(known["a"], known["b"]).convergent(depth)
+    plans = [Plan.of(keys | {"filter": around(target)}) for target in (value, value + 1)]
+    found = [screen.kept(plan, range(1), registry.host()).tolist() for plan in plans]
+    assert found == [[0], []]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "trajectory"),
+    [
+        ("3F2", "1/2 1/2 1 1/2 1/3", [-1, 1, -2, -1, 2]),
+        (
+            "6F5",
+            "7/8 5/4 3/2 3/2 1 3/4 13/8 15/8 17/8 15/8 15/8",
+            [1, -2, 1, 0, -2, -1, -2, -2, -2, 2, -2],
+        ),
+        ("6F5", "1 2/3 5/6 1 1/2 2/3 19/8 2 13/6 15/8 3/2", [-2, -1, 0, 0, 0, 1, 1, 2, -2, 0, 2]),
+    ],
+)
+def test_a_walk_in_a_recessive_solution_is_judged_by_its_exact_value(name, start, trajectory):
+    field, keys = FIELDS[name](), {"start": start.split(), "trajectory": trajectory, "depth": 200}
+    value = field.convergent(start.split(), trajectory, 200)
+    [known], [row] = cmf.search(field, **keys), cmf.search(field, **keys, filter=around(value))
+    assert row == known
+    [row] = cmf.search(field, **keys, filter=around(value + 1))
+    assert row["status"] == "filtered" and "near no target" in row["message"]
+
+
+@pytest.mark.parametrize(
+    ("value", "near", "verdict"),
+    [("7/10", 1, screen.KEPT), ("7/10 - 1/10^15", 1, screen.FAR), ("19/30", "1/3", screen.KEPT)],
+)
+def test_the_tolerance_and_the_target_are_not_rounded_against_a_walk(value, near, verdict):
+    """The fraction is 0 + value/1 from depth 1 on. As doubles, 0.3 and 1/3 are too small."""
+    keys = {"family": {"a": "c*n", "b": f"(2 - n)({value})"}, "coefficients": [[1]], "depth": 1}
+    plan = Plan.of(keys | {"filter": {"near": near, "tolerance": 0.3, "depth": 8}})
+    assert screen.float_verdicts(plan, range(1), registry.host()) == [screen.DOUBTFUL]
+    assert screen.verdicts(plan, range(1), registry.host()) == [verdict]
+
+
+@pytest.mark.parametrize("table", [{"near": "10^400"}, {"tolerance": 10**400}])
+def test_a_filter_that_doubles_cannot_hold_is_refused(table):
+    with pytest.raises(InputError, match=f"filter.{next(iter(table))} must be"):
+        Plan.of(ZETA3 | {"filter": table})
+
+
+SMALL = st.fractions(-40, 40, max_denominator=7) | st.integers(-3, 3)
+
+
+@given(st.tuples(*[SMALL] * 5), st.integers(2, 150), st.sampled_from([1e-13, 1e-6, 1e-2]))
+@settings(max_examples=60)
+def test_a_family_is_filtered_as_in_exact_arithmetic(coefficients, depth, tolerance):
+    a0, a1, b0, b2, c = coefficients
+    assume(b0 or b2)
+    formula = cmf.PCF(f"({a1})*n + ({a0})", f"(({b2})*n^2 + ({b0}))/(n + ({c}))")
+    family = {"a": "a1*n + a0", "b": "(b2*n^2 + b0)/(n + c)"}
+    keys = {"family": family, "coefficients": [[*map(str, coefficients)]], "depth": 1}
+    plan = Plan.of(keys | {"filter": {"depth": depth, "tolerance": tolerance}})
+    [verdict] = screen.verdicts(plan, range(1), registry.host())
+    step = pcf.prepare(formula).step
+    if step.first_pole > 0:  # otherwise it may be passed on, to be named
+        assert (verdict == screen.KEPT) == passes(formula.convergent, depth, tolerance)
+    if step.first_pole >= depth and passes(formula.convergent, depth, 1):
+        for words in 1, 2:
+            found = screen.estimates(plan, range(1), [depth], registry.host(), words)
+            assert_within_radius(found.readings[0, 0], formula.convergent(depth))
+
+
+@pytest.mark.parametrize(("name", "count"), [("2F1", 150), ("3F2", 80), ("6F5", 16)])
+def test_a_field_is_filtered_as_in_exact_arithmetic(name, count):
+    field, host = FIELDS[name](), registry.host()
+    starts = float_pass._shifts() if name == "6F5" else {"each": [1, 2, "1/2", "1/3", "-7/2"]}
+    keys = {"field": field, "start": starts, "trajectory": {"each": range(-2, 3)}, "depth": 1}
+    plan = Plan.of(keys | {"sample": count, "filter": {"depth": 40, "tolerance": 1e-3}})
+    expected = []
+    for k in range(count):
+        pair = [[*map(str, plan.space[k][0])], [*map(int, plan.space[k][1])]]
+        expected.append(passes(partial(field.convergent, *pair), 40, 1e-3))
+    told, found = (
+        each(plan, range(count), host) for each in (screen.float_verdicts, screen.verdicts)
+    )
+    assert np.mean(told == screen.DOUBTFUL) < 0.2 and 0 < sum(expected) < count
+    for k, (passed, verdict) in enumerate(zip(expected, found, strict=True)):
+        if passed != (verdict == screen.KEPT):
+            assert not passed and plan.source.candidate(plan.space[k]).walk.step.first_pole == 0
+
+
+def test_a_second_word_tells_what_one_cannot():
+    keys = {"field": FIELDS["6F5"](), "start": float_pass._shifts(), "depth": 300, "sample": 64}
+    plan = Plan.of(keys | {"trajectory": {"each": range(-3, 4)}, "filter": {"near": "zeta(5)"}})
+    one = plan.screen.judge(screen.estimates(plan, range(64), plan.screen.depths, registry.host()))
+    both = screen.float_verdicts(plan, range(64), registry.host())
+    n_left_by_one, n_left_by_both = (np.count_nonzero(x == screen.DOUBTFUL) for x in (one, both))
+    assert n_left_by_both <= 10 and n_left_by_one >= 2 * n_left_by_both
+
+
+def test_a_radius_grows_with_the_depth_and_not_exponentially():
+    """The walk of absolute values gains over a bit on this one at every step."""
+    found = screen.estimate(pcf.prepare(("2n + 1", "-n^2 + n/2")), [10**5], registry.host())
+    apery = walk(tape_of("zeta3"), [((1, 1), (1, 1))], [10**5])
+    for [[(_, q, radius)]] in found.readings, apery.readings:
+        assert radius < 1e-5 * abs(q)
 
 
 @pytest.mark.parametrize("name", [*FIELDS][:-1])
@@ -110,8 +263,9 @@ def test_other_readings(name, reading):
     ],
 )
 def test_each_kind_of_pole_and_of_unfit_walk(name, start, trajectory, fate):
-    [[value]], [found] = walk(tape_of(name), [(start, trajectory)], [400])
-    assert found == fate
+    found = walk(tape_of(name), [(start, trajectory)], [400])
+    [[value]] = found.values
+    assert found.fates == [fate]
     if fate == WALKING:
         assert value == pytest.approx(FIELDS[name]().convergent(start, trajectory, 400), rel=1e-11)
     else:
@@ -130,15 +284,15 @@ def test_a_converging_6f5_walk_keeps_its_digits():
     reading = {"inverse_transpose": True, "column": 0}
     tape = recording.field_tape(rule_of(field), Reading.of(5, reading))
     exact = float(field.convergent(*pair, 100, **reading))
-    assert walk(tape, [pair], [100, 5000]).values == pytest.approx(exact, rel=1e-14)
+    assert walk(tape, [pair], [100, 5000], words=2).values == pytest.approx(exact, rel=1e-14)
 
 
 def test_poles_of_high_order_get_longer_series(fast_device, monkeypatch):
     trajectories = [2, 3, 0, 0, -3, 1, 0, -2, 0, 2, 1], [-2, 3, -2, 0, -2, 2, 3, 0, -3, -2, -1]
     pairs = [([1] * 6 + [2] * 5, trajectory) for trajectory in trajectories]
-    values, fates = walk(tape_of("6F5"), pairs, [2], fast_device)
-    assert fates.tolist() == [WALKING, AT_A_POLE]
-    assert values[0, 0] == pytest.approx(float(FIELDS["6F5"]().convergent(*pairs[0], 2)))
+    found = walk(tape_of("6F5"), pairs, [2], fast_device)
+    assert found.fates.tolist() == [WALKING, AT_A_POLE]
+    assert found.values[0, 0] == pytest.approx(float(FIELDS["6F5"]().convergent(*pairs[0], 2)))
     monkeypatch.setattr(engine, "_MANY_TERMS", engine._FEW_TERMS)
     assert (walk(tape_of("6F5"), pairs, [2], fast_device).fates == UNDECIDED).all()
 
@@ -149,42 +303,119 @@ def test_the_published_fields_have_tapes():
         tape = recording.field_tape(rule_of(field), Reading.of(field.size, {}))
         primes = [2, 3, 5, 7, 11, 13, 17][: len(field.axes)]
         pair = [f"{p + 1}/{p}" for p in primes], [(-1) ** p * (1 + p % 3) for p in primes]
-        [[value]], _ = walk(tape, [pair], [2])
-        assert value == pytest.approx(field.convergent(*pair, 2), rel=1e-7), name
+        found, exact = walk(tape, [pair], [2]), field.convergent(*pair, 2)
+        assert found.values[0, 0] == pytest.approx(exact, rel=1e-7), name
+        assert_within_radius(found.readings[0, 0], exact)
+
+
+def assert_same(found, expected, walks):
+    """A NaN and an infinity both say nothing."""
+    readings = found.readings, expected.readings[:, walks]
+    np.testing.assert_array_equal(*(np.where(np.isfinite(x), x, np.nan) for x in readings))
+    np.testing.assert_array_equal(found.fates, expected.fates[walks], strict=True)
 
 
 @cache
-def reference_walks():
-    return walk(tape_of("2F1"), near_walls(3, 129), [0, 2, 2, 3], "python")
+def reference_walks(name, count, words):
+    pairs = near_walls(len(FIELDS[name]().axes), count)
+    return pairs, walk(tape_of(name), pairs, [0, 2, 2, 3], "python", words)
 
 
 @pytest.mark.parametrize("count", [1, 15, 17, 129])
 def test_every_device_gives_the_references_bits(fast_device, count):
-    pairs = near_walls(3, 129)[:count]
-    found = walk(tape_of("2F1"), pairs, [0, 2, 2, 3], fast_device)
+    pairs, expected = reference_walks("zeta3", 129, 1)
+    found = walk(tape_of("zeta3"), pairs[:count], [0, 2, 2, 3], fast_device)
     assert last_kernel().startswith(f"cmf{'_' if fast_device == 'cpu' else '.'}floats.advance")
-    for part, known in zip(found, reference_walks(), strict=True):
-        np.testing.assert_array_equal(part, known[..., :count], strict=True)
+    assert_same(found, expected, slice(count))
+
+
+@pytest.mark.parametrize("words", [1, 2])
+def test_larger_matrices_give_the_references_bits_in_either_precision(fast_device, words):
+    pairs, expected = reference_walks("1F2", 12, words)
+    assert {WALKING, AT_A_POLE} <= {*expected.fates}
+    assert_same(walk(tape_of("1F2"), pairs, [0, 2, 2, 3], fast_device, words), expected, slice(12))
 
 
 def test_deep_6f5_walks_are_the_same_however_they_are_cut(fast_device, monkeypatch):
     pairs, depths = near_walls(11, 70), [20, 59, 60]
     expected = walk(tape_of("6F5"), pairs, depths)
     monkeypatch.setattr(engine, "_OPENING_STEPS", 1)
-    monkeypatch.setattr(engine, "_LINES_PER_LAUNCH", 50_000)
-    found = walk(tape_of("6F5"), pairs[::-1], depths, fast_device)
-    assert np.isfinite(expected.values[-1]).sum() > 5
-    for part, known in zip(found, expected, strict=True):
-        np.testing.assert_array_equal(part[..., ::-1], known, strict=True)
+    monkeypatch.setattr(launches, "SECONDS", 1e-9)
+    assert np.isfinite(expected.values[-1]).sum() >= 5
+    assert_same(
+        walk(tape_of("6F5"), pairs[::-1], depths, fast_device), expected, slice(None, None, -1)
+    )
 
 
-@given(st.floats(-1e150, 1e150).filter(lambda x: abs(x) > 1e-100), st.floats(1, 2))
+@pytest.mark.parametrize("seconds_a_round", [1e-6, 1e-3])
+@pytest.mark.parametrize(("n_walks", "n_steps"), [(1, 3000), (999, 30), (20_000, 3), (5, 0)])
+def test_launches_are_short_on_any_device(monkeypatch, seconds_a_round, n_walks, n_steps):
+    """A device that runs 100 walks at once, and a clock that moves only while it does."""
+    rounds = np.sort(np.random.default_rng(0).integers(1, 20, n_walks).astype(np.uint16))
+    times, steps = [], np.zeros(n_walks, int)
+
+    def launch(some, taken, count):
+        assert (steps[some] == taken).all()
+        steps[some] += count
+        times.append(
+            seconds_a_round * count * int(rounds[some].max()) * -(-len(steps[some]) // 100)
+        )
+
+    monkeypatch.setattr(launches, "perf_counter", lambda: math.fsum(times))
+    launches.Pace(100, n_walks).run(launch, rounds, n_steps)
+    assert (steps == n_steps).all()
+    assert max(times) < 1.5 * launches.SECONDS
+    assert len(times) < 20 + 4 * sum(times) / launches.SECONDS
+
+
+def test_a_deep_walk_is_cut_by_the_time_that_it_takes(gpu, monkeypatch):
+    """By this clock a step takes a millisecond."""
+    steps, launch = [], type(registry.get(gpu)).launch
+
+    def counted(self, program, name, *arguments, **keywords):
+        steps.append(arguments[6] if name == "advance" else 0)
+        launch(self, program, name, *arguments, **keywords)
+
+    monkeypatch.setattr(type(registry.get(gpu)), "launch", counted)
+    monkeypatch.setattr(launches, "perf_counter", lambda: sum(steps) / 1000)
+    assert walk(tape_of("zeta3"), [((1, 1), (1, 1))], [2000], gpu).fates == [WALKING]
+    assert sum(steps) == 2000 and steps[1] == 1 and 40 <= max(steps) <= 50
+
+
+NUMBERS = st.floats(-1e100, 1e100).filter(lambda x: abs(x) > 1e-100)
+REALS = st.builds(lambda x, share: (x, share * math.ulp(x)), NUMBERS, st.floats(-0.25, 0.25))
+
+
+def exactly(real):
+    return sum(map(Fraction, real))
+
+
+@given(NUMBERS, st.floats(1, 2))
 def test_the_references_product_rounds_once(a, b):
-    assert reference.fused(a, b, -(a * b)) == Fraction(a) * Fraction(b) - Fraction(a * b)
+    assert reals.fused(a, b, -(a * b)) == Fraction(a) * Fraction(b) - Fraction(a * b)
+
+
+@given(REALS, REALS, REALS, st.booleans())
+def test_arithmetic_in_two_words_is_as_accurate_as_the_bound_assumes(a, b, c, cancels):
+    two, roundoff = reals.Arithmetic(2), Fraction(1, 2**102)
+    c = reals.negated(two.times(a, b)) if cancels else c
+    product = exactly(a) * exactly(b)
+    assert abs(exactly(two.times(a, b)) - product) <= roundoff * abs(product)
+    error = exactly(two.fused(a, b, c)) - product - exactly(c)
+    assert abs(error) <= roundoff * (abs(product) + abs(exactly(c)))
+    assert abs(exactly(two.inverse(a)) * exactly(a) - 1) <= 4 * roundoff
+
+
+@given(REALS, st.sampled_from([(1, 53), (2, 102)]))
+def test_inverse_roots_are_as_accurate_as_the_bound_assumes(x, precision):
+    words, bits = precision
+    x = abs(x[0]), x[1] * (words - 1)
+    root = exactly(reals.Arithmetic(words).inverse_root(x))
+    assert abs(root**2 * exactly(x) - 1) <= Fraction(2 * 4, 2**bits)
 
 
 @pytest.mark.parametrize(
-    "formula", [("2n + 1", "n^2"), ("10^200*(n + 1)", "10^300*n"), ("3(n + 1)^30", "-n^60")]
+    "formula", [("2n + 1", "n^2"), ("10^100*(n + 1)", "10^150*n"), ("3(n + 1)^30", "-n^60")]
 )
 @pytest.mark.parametrize("host", ["cpu", "python"])
 def test_a_walk_by_its_own_step(host, formula):
@@ -194,12 +425,13 @@ def test_a_walk_by_its_own_step(host, formula):
     assert values == pytest.approx(exact, rel=1e-11)
 
 
-def test_overflow_keeps_a_walk_and_a_denominator_of_zero_drops_it(device):
-    keys = {"coefficients": {"c": [0, 10**9]}, "depth": 8, "filter": True}
-    plan = Plan.of(keys | {"family": {"a": "c^40*n", "b": "c"}})
-    assert screen.kept(plan, range(2), registry.get(device)).tolist() == [1]
-    [values] = screen.begin(plan, range(2), [8], registry.get(device))().values
-    assert np.isinf(values[0]) and np.isnan(values[1])
+def test_a_walk_that_overflows_is_judged_in_integers(device):
+    """Both fractions are within 10^-300 of 0."""
+    keys = {"family": {"a": "c^40*n", "b": "c"}, "coefficients": {"c": [0, 10**9]}, "depth": 8}
+    for near, kept in (0, [0, 1]), (1, []):
+        plan, where = Plan.of(keys | {"filter": {"near": near}}), registry.get(device)
+        assert screen.float_verdicts(plan, range(2), where)[1] == screen.DOUBTFUL
+        assert screen.kept(plan, range(2), where).tolist() == kept
 
 
 @pytest.mark.parametrize("keys", [ZETA3, FAMILY], ids=["field", "family"])
@@ -223,9 +455,9 @@ def test_grids_samples_and_lists_of_pairs_walk_alike(n_starts):
         plan = Plan.of(keys | change)
         pairs = [[[*map(str, point)] for point in plan.space[k]] for k in range(5, 40)]
         listed = Plan.of({"field": "zeta3", "pairs": pairs})
-        found = screen.begin(plan, range(5, 40), [9], cpu)().values
+        found = screen.estimates(plan, range(5, 40), [9], cpu).values
         assert np.isfinite(found).sum() > 10
-        np.testing.assert_array_equal(found, screen.begin(listed, range(35), [9], cpu)().values)
+        np.testing.assert_array_equal(found, screen.estimates(listed, range(35), [9], cpu).values)
 
 
 def test_bad_rows_pass_the_filter_to_be_named(tmp_path):
@@ -266,10 +498,11 @@ def test_walks_that_no_tape_takes_are_screened_one_by_one(fast_device, change):
 
 def test_a_tape_too_long_to_compile_stays_on_the_host(gpu, monkeypatch):
     plan = Plan.of(ZETA3 | {"filter": True})
-    expected = screen.verdicts(plan, range(20), registry.get(gpu))
+    monkeypatch.setattr(screen, "_CARD_WORK", 0)
+    expected = screen.float_verdicts(plan, range(20), registry.get(gpu))
     assert f" on {gpu}" in last_kernel()
-    monkeypatch.setattr(screen.gpu, "MAX_LINES", 10)
-    assert np.array_equal(screen.verdicts(plan, range(20), registry.get(gpu)), expected)
+    monkeypatch.setattr(screen.gpu, "_MAX_LINES", 10)
+    assert np.array_equal(screen.float_verdicts(plan, range(20), registry.get(gpu)), expected)
     assert " on cpu" in last_kernel()
 
 

@@ -3,17 +3,18 @@
 import math
 import os
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from flint import fmpq_poly
+from numpy.typing import NDArray
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.cmf import rational
 from modulon.cmf.batches import map_items
 from modulon.cmf.field import rule_of
-from modulon.cmf.floats.tape import WALKING
 from modulon.cmf.sweep import screen
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.trajectory import product_from
@@ -40,14 +41,15 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     keys = {"field": cmf.pfq(6, 5, z=1), "start": _shifts(), "trajectory": trajectories}
     work = f"float pass over 6F5, depth {depth}"
     n_checked = _checked_by_flint(keys, 20 if small else min(count, _N_CHECKED * 5 // 2), device)
-    plan, rate = _timed(work, keys | {"depth": depth}, device)
+    rate, verdicts = _timed(work, keys | {"depth": depth}, device)
     yield Row(f"{work}, {n_checked:,} checked", str(device), rate, "walks/s")
-    fates = screen.begin(plan, range(plan.space.count), [depth], device)().fates
-    whole = rate * float(np.mean(fates == WALKING))
+    whole = rate * float(np.mean(verdicts != screen.POLE))
     target = _TARGET if on_a_card and not small else None
     yield Row(
         "the same: only walks that reach that depth", str(device), whole, "walks/s", target=target
     )
+    share = 100 * float(np.mean(verdicts != screen.DOUBTFUL))
+    yield Row("the same: walks that need no work on the host", str(device), share, "%")
 
     depth = 20 if small else 1000
     starts = {"each": {"from": 1, "to": 1000, "step": "1/3"}, "sample": count // 25}
@@ -55,7 +57,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     family = {"family": _FAMILY, "coefficients": {"each": range(1, 101)}, "sample": count}
     for name, keys in ("zeta3", zeta3), ("a family", family):
         work = f"float pass over {name}, depth {depth}"
-        yield Row(work, str(device), _timed(work, keys | {"depth": depth}, device)[1], "walks/s")
+        yield Row(work, str(device), _timed(work, keys | {"depth": depth}, device)[0], "walks/s")
 
 
 def _shifts() -> Any:
@@ -67,44 +69,62 @@ def _shifts() -> Any:
     return [[f"{x}/24" for x in row] for row in 24 * np.array(_ORIGIN) + signs * in_24ths]
 
 
+def _holds(reading: NDArray[np.float64], p: Any, q: Any) -> bool:
+    """Whether some multiple of the exact p and q may lie within the radius of a reading."""
+    near_p, near_q, radius = (rational.number(Fraction(x)) for x in reading.tolist())
+    return bool(abs(near_p * q - near_q * p) <= radius * (abs(p) + abs(q)))
+
+
 def _confirm_against_exact(device: Device) -> None:
     field, start, trajectory = cmf.pfq(6, 5, z=1), [2] * 6 + [4] * 5, _ORIGIN
     plan = Plan.of({"field": field, "start": start, "trajectory": trajectory})
-    [[value]] = screen.begin(plan, range(1), [50], device)().values
-    exact = field.convergent(start, trajectory, 50)
-    confirm(math.isclose(value, exact, rel_tol=1e-8), "a float walk through 6F5")
+    [[reading]] = screen.estimates(plan, range(1), [50], device).readings
+    exact = field.convergent(start, trajectory, 50).as_integer_ratio()
+    is_tight = reading[2] < 1e-3 * abs(reading[1])
+    confirm(is_tight and _holds(reading, *exact), "a float walk through 6F5")
 
 
 def _checked_by_flint(keys: dict[str, Any], count: int, device: Device) -> int:
     """Random walks at depth 2, in rationals: at the full depth each would take FLINT seconds.
 
-    Returns how many were compared: over half meet a pole on the plain path, or have q = 0. Doubles
-    may lose one in a hundred to cancellation.
+    None may be outside its radius, in one word or in two. Returns
+    how many were compared: over half meet a pole on the plain path.
     """
     plan, rule = Plan.of(keys | {"sample": count}), rule_of(keys["field"])
-    [values] = screen.begin(plan, range(count), [2], device)().values
+    both = [screen.estimates(plan, range(count), [2], device, words) for words in (1, 2)]
 
     def agrees(index: int) -> bool | None:
         start, direction = plan.space[index]
         point = [fmpq_poly([rational.number(x)]) for x in start]
         product = product_from(rule, point, [2 * int(x) for x in direction])
-        if product is None or not product.entries[1][-1] or not math.isfinite(values[index]):
+        if product is None:
             return None
-        exact = product.entries[0][-1][0] / product.entries[1][-1][0]
-        return math.isclose(values[index], float(exact), rel_tol=1e-6, abs_tol=1e-12)
+        readings = [found.readings[0, index] for found in both]
+        known = [reading for reading in readings if np.isfinite(reading).all()]
+        if not known:  # a step may have a pole that the product of two has not
+            return None
+        return all(
+            _holds(reading, *(row[-1][0] for row in product.entries[:2])) for reading in known
+        )
 
     compared = [found for found in map_items(agrees, range(count)) if found is not None]
-    confirm(any(compared) and sum(compared) >= 0.99 * len(compared), "the float pass over 6F5")
+    confirm(len(compared) > count // 5 and all(compared), "the float pass over 6F5")
     return len(compared)
 
 
-def _timed(work: str, keys: dict[str, Any], device: Device) -> tuple[Plan, float]:
-    """The plan and its walks a second, once some of its values have matched the CPU's."""
+def _timed(work: str, keys: dict[str, Any], device: Device) -> tuple[float, NDArray[np.uint8]]:
+    """Walks a second and their verdicts, once some readings have matched the CPU's."""
     plan = Plan.of(keys | {"filter": {"near": "zeta(5)", "tolerance": 1e-9}})
     walks = range(plan.space.count)
-    found, expected = (
-        screen.begin(plan, walks[-_N_CHECKED:], [plan.depth], where)().values
-        for where in (device, registry.host())
+    if isinstance(device, Gpu):
+        for words, count in (1, _N_CHECKED), (2, _N_CHECKED // 10):
+            found, expected = (
+                screen.estimates(plan, walks[-count:], [plan.depth], where, words).readings
+                for where in (device, registry.host())
+            )
+            confirm(np.array_equal(found, expected, equal_nan=True), work)
+    verdicts = []
+    took = seconds(
+        lambda: verdicts.append(screen.float_verdicts(plan, walks, device)), device, samples=1
     )
-    confirm(np.array_equal(found, expected, equal_nan=True), work)
-    return plan, len(walks) / seconds(lambda: screen.kept(plan, walks, device), device, samples=1)
+    return len(walks) / took, verdicts[-1]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from modulon.cmf.floats import gpu, reference
-from modulon.cmf.floats.tape import UNDECIDED, UNFIT, WALKING, Tape
+from modulon.cmf.floats.launches import Pace
+from modulon.cmf.floats.tape import ROUNDOFF, SECOND_WORD, UNDECIDED, UNFIT, WALKING, Layout, Tape
 from modulon.cmf.trajectory import MAX_UNIT_STEPS
 from modulon.device import arrays, cpu
 from modulon.device.base import Device, record_kernel
@@ -17,12 +19,13 @@ from modulon.device.gpu import Gpu
 
 _LANES = 16  # of cpu.cpp
 _EXACT_LIMIT = 2.0**52
+_SORTED_AXES = 39  # 3^39 is below 2^63
 # Most walks that meet a pole do so at once. They are then taken out, so that no lane is idle.
 _OPENING_STEPS = 8
-# The most lines that one walk, and all of them, run in a launch: Ctrl-C is heard within a second.
-_LINES_PER_LAUNCH = 1 << 24
-_ALL_LINES_PER_LAUNCH = 1 << 42
-_LINES_PER_GRAIN = 1 << 18
+# All the walks of a launch may meet a wall in one step, which no earlier launch foretells. So a
+# thread of a card takes few of them.
+_CARD_TURNS = 4
+_OPERATIONS_PER_GRAIN = 1 << 16
 # Terms of the series at a wall, in eights. A walk that runs out of them starts again with more.
 _FEW_TERMS, _MANY_TERMS = 8, 32
 
@@ -40,41 +43,46 @@ class Starts(NamedTuple):
 
 class _Batch(NamedTuple):
     points: NDArray[np.float64]
-    """The first slots of a record, up to its trajectory."""
+    """The first slots of a record, up to its weight."""
     trajectories: NDArray[np.float64]
+    """The next slots: the weight and the trajectory."""
     pairs: NDArray[np.uint32]
     fates: NDArray[np.uint32]
     rounds: NDArray[np.uint16]
     """For each walk, the most unit steps along any one axis."""
+    ranks: NDArray[np.uint32]
+    """Walks share a warp or a vector in this order: by their rounds, then by their directions."""
 
 
 class Estimates(NamedTuple):
-    values: NDArray[np.float64]
-    """p/q by depth, then by walk. It is NaN unless the walk's fate is WALKING."""
+    readings: NDArray[np.float64]
+    """By depth, then by walk: p, q and a radius, all NaN unless the walk's fate is WALKING.
+
+    Unless the walk has a pole, its exact p and q, times some one number, are each within the radius
+    of these. A radius that is infinite or NaN says nothing.
+    """
     fates: NDArray[np.uint32]
 
-
-def begin(
-    tape: Tape, starts: Starts, depths: Sequence[int], device: Device
-) -> Callable[[], Estimates]:
-    """Starts the walks to the ascending `depths`, and returns what waits for a GPU to end them."""
-    batch = _prepare(starts, depths[-1])
-    wait = _queue(tape, batch, depths, device, _FEW_TERMS)
-
-    def finish() -> Estimates:
-        values, fates = wait()
-        if len(again := np.flatnonzero(fates == UNDECIDED)):
-            those = batch._replace(
-                pairs=batch.pairs[:, again], fates=batch.fates[again], rounds=batch.rounds[again]
-            )
-            values[:, again], fates[again] = _queue(tape, those, depths, device, _MANY_TERMS)()
-        values[:, fates != WALKING] = np.nan
-        return Estimates(values, fates)
-
-    return finish
+    @property
+    @np.errstate(all="ignore")
+    def values(self) -> NDArray[np.float64]:
+        """p/q by depth, then by walk."""
+        return self.readings[..., 0] / self.readings[..., 1]
 
 
-def _prepare(starts: Starts, depth: int) -> _Batch:
+def run(tape: Tape, starts: Starts, depths: Sequence[int], device: Device) -> Estimates:
+    """Takes the walks to the ascending `depths`."""
+    batch = _prepare(starts, depths[-1], tape.layout)
+    readings, fates = _walk(tape, batch, depths, device, _FEW_TERMS)
+    if len(again := np.flatnonzero(fates == UNDECIDED)):
+        own = batch.pairs[:, again], batch.fates[again], batch.rounds[again], batch.ranks[again]
+        those = _Batch(batch.points, batch.trajectories, *own)
+        readings[:, again], fates[again] = _walk(tape, those, depths, device, _MANY_TERMS)
+    readings[:, fates != WALKING] = np.nan
+    return Estimates(readings, fates)
+
+
+def _prepare(starts: Starts, depth: int, at: Layout) -> _Batch:
     """A walk is UNFIT if sums of its scaled coordinates would not be exact up to `depth`."""
     numerators, denominators = starts[:2]
     units = np.ones(len(numerators), np.int64)
@@ -91,13 +99,23 @@ def _prepare(starts: Starts, depth: int) -> _Batch:
     room = _EXACT_LIMIT / scaled.shape[1] - np.abs(scaled).max(axis=1)
     most_rounds = np.where(units > 0, room * points[:, -1] / (depth + 1), 0)
 
-    trajectories = starts.trajectories.astype(float, order="C")
-    lengths = np.abs(trajectories)
-    rounds = np.where(lengths.sum(axis=1) <= MAX_UNIT_STEPS, lengths.max(axis=1), np.inf)
-    rounds = rounds[starts.pairs[1]]
+    lengths = np.abs(starts.trajectories.astype(float))
+    n_unit_steps = lengths.sum(axis=1)
+    weights = (
+        ROUNDOFF * SECOND_WORD ** (at.words - 1) * np.sqrt(at.size * (n_unit_steps * depth + 2))
+    )
+    trajectories = np.ascontiguousarray(np.column_stack([weights, starts.trajectories]))
+    rounds = np.where(n_unit_steps <= MAX_UNIT_STEPS, lengths.max(axis=1), np.inf)
+    signs = np.sign(starts.trajectories[:, :_SORTED_AXES]) + 1
+    directions = signs @ 3 ** np.arange(signs.shape[1])
+    ranks = np.empty(len(rounds), np.uint32)
+    ranks[np.lexsort([directions, rounds])] = np.arange(len(rounds))
+
+    rounds, ranks = rounds[starts.pairs[1]], ranks[starts.pairs[1]]
     fit = rounds < most_rounds[starts.pairs[0]]
     fates = np.where(fit, WALKING, UNFIT).astype(np.uint32)
-    return _Batch(points, trajectories, starts.pairs, fates, np.where(fit, rounds, 0).astype("u2"))
+    rounds = np.where(fit, rounds, 0).astype("u2")
+    return _Batch(points, trajectories, starts.pairs, fates, rounds, ranks)
 
 
 def _new_records(device: Device, tape: Tape, batch: _Batch) -> Any:
@@ -105,60 +123,60 @@ def _new_records(device: Device, tape: Tape, batch: _Batch) -> Any:
         return gpu.new_records(device, tape, *batch[:3])
     at = tape.layout
     records = np.zeros((len(batch.fates), at.record_length))
-    records[:, : at.trajectory] = batch.points[batch.pairs[0]]
-    records[:, at.trajectory : at.left] = batch.trajectories[batch.pairs[1]]
+    records[:, : at.weight] = batch.points[batch.pairs[0]]
+    records[:, at.weight : at.left] = batch.trajectories[batch.pairs[1]]
     return records
 
 
-def _queue(
+def _walk(
     tape: Tape, batch: _Batch, depths: Sequence[int], device: Device, n_terms: int
-) -> Callable[[], Estimates]:
+) -> Estimates:
     records, fates = _new_records(device, tape, batch), arrays.move(batch.fates.copy(), device)
-    advance = _advancer(device, tape, records, fates, n_terms)
-    values = arrays.empty(device, (len(depths), len(fates)), np.float64)
+    advance, at_once = _advancer(device, tape, records, fates, n_terms)
+    readings = arrays.empty(device, (len(depths), len(fates), 3), np.float64)
+    order = np.argsort(batch.ranks, kind="stable").astype(np.uint32)
 
-    def still_walking(fates: NDArray[np.uint32]) -> Any:
-        """Neighbours share a warp or a vector, so they should need as many rounds."""
-        walks = np.flatnonzero(fates == WALKING).astype(np.uint32)
-        return arrays.move(walks[np.argsort(batch.rounds[walks], kind="stable")], device)
+    def take_steps(pace: Pace, stop: int, begins: bool, n_steps: int) -> None:
+        walks = order[arrays.move(fates, None)[order] == WALKING]
+        there = arrays.move(walks, device)
 
+        def launch(some: slice, taken: int, count: int) -> None:
+            advance(there[some], readings[stop], begins and not taken, count)
+
+        pace.run(launch, batch.rounds[walks], n_steps)
+
+    new_pace = partial(Pace, at_once, _CARD_TURNS if isinstance(device, Gpu) else len(order))
     reached = min(_OPENING_STEPS, depths[0])
-    advance(still_walking(batch.fates), values[0], True, reached)
-    walks = still_walking(arrays.move(fates, None))
-    n_lines = min(_LINES_PER_LAUNCH, _ALL_LINES_PER_LAUNCH // max(len(walks), 1))
-    stride = max(1, n_lines // (tape.n_lines * int(batch.rounds.max(initial=1))))
+    take_steps(new_pace(), 0, True, reached)
+    pace = new_pace()
     for stop, depth in enumerate(depths):
-        while depth - reached > stride:
-            advance(walks, values[stop], False, stride)
-            reached += stride
-            if isinstance(device, Gpu):
-                device.wait()
-        advance(walks, values[stop], False, depth - reached)
+        take_steps(pace, stop, False, depth - reached)
         reached = depth
-    if not isinstance(device, Gpu):
-        return lambda: Estimates(values, fates)
-    later = device.download_later(values), device.download_later(fates)
-    return lambda: Estimates(*(fetch() for fetch in later))
+    return Estimates(arrays.move(readings, None), arrays.move(fates, None))
 
 
 def _advancer(
     device: Device, tape: Tape, records: Any, fates: Any, n_terms: int
-) -> Callable[..., None]:
+) -> tuple[Callable[..., None], int]:
+    """What takes some steps of some of these walks, and how many keep the device busy."""
     if isinstance(device, Gpu):
         return gpu.advancer(device, tape, records, fates, n_terms)
 
-    def in_python(walks: Any, values: Any, begins: bool, n_steps: int) -> None:
+    def in_python(walks: Any, readings: Any, begins: bool, n_steps: int) -> None:
         record_kernel("python", "cmf.floats.reference")
         for walk in walks[fates[walks] == WALKING]:
             walker = reference.Walker(tape, records[walk].tolist(), n_terms)
-            fates[walk], values[walk] = walker.advance(begins, n_steps)
+            fates[walk] = walker.advance(begins, n_steps)
             records[walk] = walker.record
+            readings[walk] = walker.read()
 
-    def natively(walks: Any, values: Any, begins: bool, n_steps: int) -> None:
-        arguments = walks, values, int(begins), n_steps, records, fates, tape.words, constants
-        grain = _LANES * (1 + _LINES_PER_GRAIN // (tape.n_lines * (n_steps + 1)))
-        if cpu.launch("cmf_floats.advance", len(walks), *arguments, n_terms, grain=grain):
+    def natively(walks: Any, readings: Any, begins: bool, n_steps: int) -> None:
+        arguments = walks, readings, int(begins), n_steps, records, fates, tape.code
+        grain = _LANES * (1 + _OPERATIONS_PER_GRAIN // (tape.n_operations * (n_steps + 1)))
+        if cpu.launch(
+            "cmf_floats.advance", len(walks), *arguments, constants, n_terms, grain=grain
+        ):
             raise MemoryError("there is no memory left for the float pass")
 
-    constants = np.array(tape.constants)
-    return in_python if device.kind == "python" else natively
+    constants = tape.constant_words
+    return (in_python, 1) if device.kind == "python" else (natively, 4 * _LANES * cpu.threads())

@@ -88,7 +88,7 @@ def walk_tape(walk: Walk) -> Tape:
         terms = [((k,), fmpq(c, divisor)) for k, c in enumerate(entry.coeffs()) if c]
         return recorder.horner(terms[::-1], recorder.scaled)
 
-    step = Move([[*map(value, row)] for row in walk.step.matrix], recorder.circuit.one)
+    step = Move([[*map(value, row)] for row in walk.step.matrix], [])
     rows, columns = map(recorder.integers, (walk.rows, walk.columns))
     return recorder.finish(rows, columns, [(step, None)])
 
@@ -104,11 +104,10 @@ def _hypergeometric_edge(
     is_x = axis < rule.p
     shifts = [y if k == axis else y - unit for k, y in enumerate(ys, rule.p)]
 
-    lead = recorder.circuit.one
+    direct = [a]
     if rule.size < max(rule.p, rule.q + 1):
-        lead = sum(shifts, recorder.circuit.zero) - sum(xs, recorder.circuit.zero)
-    factors = [a, *(shift - a for shift in shifts)] if is_x else [x - a for x in xs]
-    direct, inverse = a * lead, math.prod(factors, start=recorder.circuit.one)
+        direct.append(sum(shifts, recorder.circuit.zero) - sum(xs, recorder.circuit.zero))
+    inverse = [a, *(shift - a for shift in shifts)] if is_x else [x - a for x in xs]
     return (
         Move(rule.unit_step(axis, 1, lower).entries, direct if is_x else inverse),
         Move(rule.unit_step(axis, -1, upper).entries, inverse if is_x else direct),
@@ -125,12 +124,12 @@ class _Polynomials(Recorder):
         return [[self.circuit.wire(fmpq(x, divisor)) for x in row] for row in matrix.tolist()]
 
     def move(self, matrix: Quotient) -> Move:
-        denominator = self.circuit.one
+        factors = []
         for factor, power in matrix.denominator.factor()[1]:
-            degree = factor.total_degree()
-            terms = [((*powers, degree - sum(powers)), c) for powers, c in factor.terms()]
-            denominator *= self.horner(terms, [*self.scaled, self.unit]) ** int(power)
-        return Move([[*map(self.factored, row)] for row in matrix.entries], denominator)
+            degree, common = factor.total_degree(), math.lcm(*(int(c.q) for c in factor.coeffs()))
+            terms = [((*powers, degree - sum(powers)), c * common) for powers, c in factor.terms()]
+            factors += [self.horner(terms, [*self.scaled, self.unit])] * int(power)
+        return Move([[*map(self.factored, row)] for row in matrix.entries], factors)
 
     def factored(self, polynomial: fmpq_mpoly) -> Wire:
         """Entries often share factors, and a product loses fewer digits than its expansion."""

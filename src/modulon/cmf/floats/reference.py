@@ -1,27 +1,31 @@
-"""The float walk in plain Python, with the very roundings of walk.h and walls.h."""
+"""The float walk in plain Python, with the very roundings of walk.h, rows.h and walls.h."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterable
-from fractions import Fraction
+from collections.abc import Iterable, Sequence
 
-from modulon.cmf.floats.tape import AT_A_POLE, BEGIN, FIRST_AXIS, READ, UNDECIDED, WALKING, Tape
+from modulon.cmf.floats.circuit import ADD, ADD_MAGNITUDES, MARGIN, MULTIPLY, SUBTRACT
+from modulon.cmf.floats.reals import Arithmetic, Real, fused, negated, scaled
+from modulon.cmf.floats.tape import (
+    AT_A_POLE,
+    BEGIN,
+    FIRST_MOVE,
+    FLOOR,
+    READ,
+    ROUNDOFF,
+    SECOND_WORD,
+    TINY,
+    UNDECIDED,
+    WALKING,
+    Tape,
+)
 
-Series = list[float]
+Series = list[Real]
 
-
-def fused(a: float, b: float, c: float) -> float:
-    """a b + c, rounded once."""
-    if not (math.isfinite(a) and math.isfinite(b) and a and b and c):
-        return a * b + c
-    if not math.isfinite(c):
-        return c
-    exact = Fraction(a) * Fraction(b) + Fraction(c)
-    try:
-        return float(exact)
-    except OverflowError:
-        return math.inf if exact > 0 else -math.inf
+_MAX_SERIES_STEPS = 64
+_ZERO = 0.0, 0.0
 
 
 def _norm(values: Iterable[float]) -> float:
@@ -33,97 +37,229 @@ def _norm(values: Iterable[float]) -> float:
 
 def _scale_for(norm: float) -> float:
     """The power of two that brings the norm into [1, 2)."""
-    if not norm < 2.0**1023:
-        return math.nan
-    return 2.0**1023 if norm < 2.0**-1022 else math.ldexp(1, 1 - math.frexp(norm)[1])
+    return math.ldexp(1, 1 - math.frexp(norm)[1]) if 2.0**-500 <= norm < 2.0**1023 else math.nan
 
 
-class Walker:
-    """Every slot holds a power series in e: of one term, except while a wall is crossed."""
-
-    def __init__(self, tape: Tape, record: list[float], n_terms: int) -> None:
-        self._tape, self._at, self._n_terms = tape, tape.layout, n_terms
-        first = record + [0.0] * (tape.layout.constants - len(record)) + tape.constants
-        self._file = [[x] for x in first + [0.0] * (tape.n_slots - len(first))]
-        self._rows = slice(self._at.rows, self._at.rows + 2 * self._at.size)
-
-    @property
-    def record(self) -> list[float]:
-        return [series[0] for series in self._file[: self._at.record_length]]
-
-    def advance(self, begins: bool, n_steps: int) -> tuple[int, float]:
-        """The walk's fate, and p/q."""
-        at = self._at
-        if begins:
-            self._run(BEGIN)
-        for _ in range(n_steps):
-            left = [int(series[0]) for series in self._file[at.trajectory :][: at.n_axes]]
-            self._step(left)
-            if any(left) and (fate := self._cross_walls(left)) != WALKING:
-                return fate, math.nan
-            self._separate_rows()
-        self._run(READ)
-        [p], [q] = self._file[at.ahead : at.ahead + 2]
-        return WALKING, p / q if q else math.copysign(math.inf, q)
-
-    def _run(self, section: int) -> None:
-        file = self._file
-        for target, a, b, c, subtracts in self._tape.sections[section]:
-            total = list(file[c])
-            for i, x in enumerate(file[a]):
-                for k, y in enumerate(file[b][: len(total) - i], i):
-                    total[k] = fused(-x if subtracts else x, y, total[k])
-            file[target] = total
-
-    def _step(self, left: list[int]) -> int:
-        """Takes what it can of the unit steps `left`, and returns their denominators' order."""
-        at, file, total, moved = self._at, self._file, 0, True
-        turns = [turn // 2 + turn % 2 * ((at.n_axes + 1) // 2) for turn in range(at.n_axes)]
-        while moved:
-            moved = False
-            for axis in filter(left.__getitem__, turns):
-                up, x, unit = left[axis] > 0, file[at.point + axis], file[at.unit][0]
-                x[0] -= 0 if up else unit
-                self._run(FIRST_AXIS + axis)
-                orders = [_order(wall) for wall in file[at.walls : at.walls + 2]]
-                is_open = max(orders) < len(x)
-                x[0] += unit if up == is_open else 0
-                if is_open:
-                    rows = file[at.ahead if up else at.behind :][: 2 * at.size]
-                    scale = _scale_for(_norm(term for entry in rows for term in entry))
-                    file[self._rows] = [[term * scale + 0.0 for term in entry] for entry in rows]
-                    left[axis] -= 1 if up else -1
-                    total, moved = total + orders[not up], True
-        return total
-
-    def _cross_walls(self, left: list[int]) -> int:
-        at, file = self._at, self._file
-        file[:] = [series + [0.0] * (self._n_terms - 1) for series in file]
-        for axis in range(at.n_axes):
-            file[at.point + axis][1] = file[at.trajectory + axis][0] * file[at.unit][0]
-        order = self._step(left)
-        if any(left) or order >= self._n_terms:
-            return UNDECIDED
-        rows = file[self._rows]
-        residue = _norm(term for entry in rows for term in entry[:order])
-        if residue * 2**16 > _norm(entry[order] for entry in rows):
-            return AT_A_POLE
-        file[:] = [series[:1] for series in file]
-        file[self._rows] = [[entry[order]] for entry in rows]
-        return WALKING
-
-    def _separate_rows(self) -> None:
-        at, file = self._at, self._file
-        rows = [entry[0] for entry in file[self._rows]]
-        pairs, shared, length = [*zip(rows[: at.size], rows[at.size :], strict=True)], 0.0, 0.0
-        for p, q in pairs:
-            shared, length = fused(p, q, shared), fused(q, q, length)
-        ratio = shared / length if length > 0 else 0.0
-        file[at.offset][0] += ratio
-        for slot, (p, q) in enumerate(pairs, at.rows):
-            rest = fused(-ratio, q, p)
-            file[slot] = [0.0 if abs(rest) < 2.0**-500 else rest]
+def _series_norm(*series: Series) -> float:
+    return _norm(high for terms in series for high, _ in terms)
 
 
 def _order(series: Series) -> int:
-    return next((k for k, term in enumerate(series) if abs(term) > 0), len(series))
+    return next((k for k, (high, _) in enumerate(series) if high != 0), len(series))
+
+
+def _turns(left: list[int]) -> list[int]:
+    """The axes that have steps left, in the order of `axis_of`."""
+    axes = (turn // 2 + turn % 2 * ((len(left) + 1) // 2) for turn in range(len(left)))
+    return [axis for axis in axes if left[axis]]
+
+
+class Walker:
+    """One walk: a Real in every slot."""
+
+    def __init__(self, tape: Tape, record: list[float], n_terms: int) -> None:
+        at = tape.layout
+        self._tape, self._at, self._n_terms = tape, at, n_terms
+        self._math = Arithmetic(at.words)
+        self._file = file = [_ZERO] * at.lows
+        lows = [0.0] * at.rows + record[at.moves :]
+        file[: at.moves] = itertools.zip_longest(record[: at.moves], lows, fillvalue=0.0)
+        file[at.constants : at.constants + len(tape.constants)] = zip(
+            *tape.constant_words.tolist(), strict=True
+        )
+        inverse, unit = record[at.inverse_unit], record[at.unit]
+        file[at.inverse_unit] = inverse, fused(-inverse, unit, 1) * inverse
+        file[at.tiny] = TINY, 0.0
+
+    @property
+    def record(self) -> list[float]:
+        at = self._at
+        lows = [low for _, low in self._file[at.rows : at.moves]]
+        return self._highs(0, at.moves) + lows * (at.words - 1)
+
+    def advance(self, begins: bool, n_steps: int) -> int:
+        """Returns the walk's fate."""
+        if begins:
+            self._run(BEGIN)
+            self._multiply_rows()
+        for _ in range(n_steps):
+            left = [*map(int, self._highs(self._at.trajectory, self._at.n_axes))]
+            while sum(self._try_move(axis, left) for axis in _turns(left)):
+                pass
+            if any(left) and (fate := self._cross_walls(left)) != WALKING:
+                return fate
+        return WALKING
+
+    def read(self) -> tuple[float, float, float]:
+        """p, q and their radius. The walker cannot go on afterwards."""
+        at = self._at
+        self._run(READ)
+        self._multiply_rows()
+        p, q = self._file[at.rows], self._file[at.rows + at.size + 1]
+        return p[0], q[0], _norm([p[1], q[1], *self._highs(at.errors, 3)])
+
+    def _highs(self, first: int, count: int) -> list[float]:
+        return [high for high, _ in self._file[first : first + count]]
+
+    def _run(self, section: int) -> None:
+        file = self._file
+        for target, *operands, kind in self._tape.sections[section]:
+            a, b, c = (file[slot] for slot in operands)
+            if kind == MULTIPLY:
+                file[target] = self._math.times(a, b)
+            elif kind == ADD_MAGNITUDES:
+                file[target] = fused(abs(a[0]), abs(b[0]), abs(c[0])), 0.0
+            elif kind == MARGIN:
+                file[target] = max(0.0, fused(-abs(a[0]), abs(b[0]), abs(c[0]))), 0.0
+            else:
+                file[target] = self._math.fused(a if kind == ADD else negated(a), b, c)
+
+    def _try_move(self, axis: int, left: list[int]) -> bool:
+        """Both moves are made at the lower end of their edge."""
+        at, file, up = self._at, self._file, left[axis] > 0
+        here, unit = file[at.point + axis][0], file[at.unit][0]
+        file[at.point + axis] = (here if up else here - unit), 0.0
+        self._run(FIRST_MOVE + 2 * axis + (not up))
+        way = (1 if up else -1) * (file[at.clear][0] > 0)
+        file[at.point + axis] = here + way * unit, 0.0
+        if way:
+            left[axis] -= way
+            self._multiply_rows()
+        return bool(way)
+
+    def _cross_walls(self, left: list[int]) -> int:
+        at, file = self._at, self._file
+        crossing = _Crossing(self._tape, file, self._n_terms)
+        if (fate := crossing.cross(left)) == WALKING:
+            for slot in (*range(at.point, at.point + at.n_axes), *range(at.entries, at.matrix)):
+                file[slot] = crossing.file[slot][0]
+            self._multiply_rows()
+        return fate
+
+    def _dot(self, left: Sequence[Real], right: Sequence[Real]) -> Real:
+        total = self._math.times(left[0], right[0])
+        for a, b in zip(left[1:], right[1:], strict=True):
+            total = self._math.fused(a, b, total)
+        return total
+
+    def _multiply_rows(self) -> None:
+        """Multiplies the rows and R by the section's entries, as rows.h explains."""
+        at, size, file, math_ = self._at, self._at.size, self._file, self._math
+        columns = [file[at.entries + j : at.bounds : size] for j in range(size)]
+        rows = [file[at.rows + i * size :][:size] for i in range(2)]
+        homes = [at.errors + j * (j + 1) // 2 for j in range(size)]  # of the columns of R
+        of_row = self._tape.n_roundings + size
+        noise = [0.0] * size
+        for i, (p, q) in enumerate(zip(*rows, strict=True)):
+            length, own = _norm(self._highs(homes[i], i + 1)), max(abs(q[0]), abs(p[0])) * of_row
+            share = fused(length, of_row + size * (4 * size + 28), own)
+            bounds = self._highs(at.bounds + i * size, size)
+            noise = [fused(share, *terms) for terms in zip(bounds, noise, strict=True)]
+
+        product = [self._dot(row, column) for row in rows for column in columns]
+        scale = _scale_for(_norm(high for high, _ in product))
+        file[at.rows : at.errors] = [scaled(x, scale) for x in product]
+        errors = [[file[home + i] for home in homes[i:]] for i in range(size)]
+        moved = [
+            [scaled(self._dot(errors[i], column[i:]), scale) for i in range(size)]
+            for column in columns
+        ]
+        for j, column in enumerate(moved):
+            added = fused(noise[j] * scale, file[at.weight][0], FLOOR), 0.0
+            square = math_.fused(added, added, self._dot(column, column))
+            inverse = math_.inverse_root(square)
+            file[homes[j] + j] = math_.times(square, inverse)
+            over = math_.inverse(math_.fused(added, (1.0, 0.0), file[homes[j] + j]))
+            for k in range(j + 1, size):
+                file[homes[k] + j] = math_.times(self._dot(column, moved[k]), inverse)
+                factor = negated(math_.times(file[homes[k] + j], over))
+                moved[k] = [math_.fused(factor, *xy) for xy in zip(column, moved[k], strict=True)]
+
+
+class _Crossing:
+    """The unit steps through a wall: a power series in e in every slot."""
+
+    def __init__(self, tape: Tape, slots: list[Real], n_terms: int) -> None:
+        at = tape.layout
+        self._tape, self._at, self._n_terms = tape, at, n_terms
+        self._precision = SECOND_WORD ** (at.words - 1)
+        self.file = [[x] + [_ZERO] * (n_terms - 1) for x in slots]
+        self.file[at.tiny] = [(TINY, 0.0)] * n_terms
+        for axis in range(at.n_axes):
+            self.file[at.point + axis][1] = slots[at.trajectory + axis][0] * slots[at.unit][0], 0.0
+
+    def cross(self, left: list[int]) -> int:
+        """Returns the walk's fate, and leaves the matrix in the first terms of its slots."""
+        at, file, n_terms, size = self._at, self.file, self._n_terms, self._at.size
+        if sum(map(abs, left)) > _MAX_SERIES_STEPS:
+            return UNDECIDED
+        radii = [[_ZERO] * n_terms] * size**2
+        matrix = [[(float(i % (size + 1) == 0), 0.0), *radii[0][1:]] for i in range(size**2)]
+        order, moved = 0, True
+        while moved and order < n_terms:
+            moved = False
+            for axis in _turns(left):
+                if self._try_move(axis, left):
+                    matrix, radii = self._multiply_series(matrix, radii)
+                    order, moved = order + _order(file[at.walls]), True
+        if any(left) or order >= n_terms:
+            return UNDECIDED
+
+        per_radius = 2.0**53 / self._precision / self._tape.n_roundings
+        for i, (entry, radius) in enumerate(zip(matrix, radii, strict=True)):
+            if any(abs(entry[k][0]) > radius[k][0] for k in range(order)):
+                return AT_A_POLE
+            file[at.entries + i] = [entry[order]]
+            file[at.bounds + i] = [(fused(radius[order][0], per_radius, abs(entry[order][0])), 0.0)]
+        return WALKING
+
+    def _line(self, a: Series, b: Series, c: Series, kind: int) -> Series:
+        arithmetic = Arithmetic(1 if kind == ADD_MAGNITUDES else self._at.words)
+        if kind == ADD_MAGNITUDES:
+            a, b, c = ([(abs(high), 0.0) for high, _ in series] for series in (a, b, c))
+        total = list(c)
+        for i, x in enumerate(a):
+            for k, y in enumerate(b[: len(total) - i], i):
+                total[k] = arithmetic.fused(negated(x) if kind == SUBTRACT else x, y, total[k])
+        return total
+
+    def _try_move(self, axis: int, left: list[int]) -> bool:
+        at, file, up = self._at, self.file, left[axis] > 0
+        x, unit = file[at.point + axis], file[at.unit][0][0]
+        here = x[0][0]
+        x[0] = (here if up else here - unit), 0.0
+        for target, a, b, c, kind in self._tape.sections[FIRST_MOVE + 2 * axis + (not up)]:
+            if kind != MARGIN:
+                file[target] = self._line(file[a], file[b], file[c], kind)
+        own, opposite, largest = file[at.walls : at.walls + 3]
+        is_exact = _series_norm(largest) < 2**53 and _series_norm(own) < 2.0**1023
+        way = (1 if up else -1) * (is_exact and max(_order(own), _order(opposite)) < len(x))
+        x[0] = here + way * unit, 0.0
+        left[axis] -= way
+        return bool(way)
+
+    def _multiply_series(
+        self, matrix: list[Series], radii: list[Series]
+    ) -> tuple[list[Series], list[Series]]:
+        at, file, size = self._at, self.file, self._at.size
+
+        def add_product(totals: list[Series], left: list[Series], right: int, kind: int) -> None:
+            for i, k, j in itertools.product(range(size), repeat=3):
+                if file[at.bounds + k * size + j][0][0] != 0:
+                    a, b = left[i * size + k], file[right + k * size + j]
+                    totals[i * size + j] = self._line(a, b, totals[i * size + j], kind)
+
+        share = ROUNDOFF * self._precision * self._n_terms * (self._tape.n_roundings + size)
+        lost = [
+            [((r[0] + abs(x[0])) * share, 0.0) for x, r in zip(entry, radius, strict=True)]
+            for entry, radius in zip(matrix, radii, strict=True)
+        ]
+        product, widened = ([[_ZERO] * self._n_terms] * len(matrix) for _ in range(2))
+        add_product(product, matrix, at.entries, ADD)
+        add_product(widened, radii, at.entries, ADD_MAGNITUDES)
+        add_product(widened, lost, at.bounds, ADD_MAGNITUDES)
+        scale = _scale_for(_series_norm(*product))
+        return (
+            [[scaled(x, scale) for x in entry] for entry in product],
+            [[(fused(r, scale, FLOOR), 0.0) for r, _ in radius] for radius in widened],
+        )

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +15,11 @@ from numpy.typing import NDArray
 from modulon.cmf.floats.circuit import Circuit, Line, Wire
 from modulon.parallel.cached import cached_property
 
-BEGIN, READ, FIRST_AXIS = range(3)  # the sections of a tape
+BEGIN, READ, FIRST_MOVE = range(3)  # the sections of a tape; each axis has two moves, up and down
 WALKING, AT_A_POLE, UNDECIDED, UNFIT = range(4)  # the fates of a walk
+
+# tape.h explains these.
+ROUNDOFF, SECOND_WORD, TINY, FLOOR = 2.0**-53 + 2.0**-59, 2.0**-49, 2.0**-900, 2.0**-400
 
 Rows = Sequence[Sequence[Wire]]
 
@@ -29,46 +34,73 @@ class Layout(NamedTuple):
     point: int
     unit: int
     inverse_unit: int
+    weight: int
     trajectory: int
     left: int
-    offset: int
     rows: int
-    way: int
+    errors: int
+    moves: int
+    tiny: int
+    clear: int
     walls: int
-    ahead: int
-    behind: int
+    entries: int
+    bounds: int
+    matrix: int
+    product: int
+    noise: int
     constants: int
+
+    lows: int = 0
+    words: int = 1
 
     @staticmethod
     def of(size: int, n_axes: int, n_coordinates: int) -> Layout:
-        lengths = n_coordinates, 1, 1, n_axes, n_axes, 1, 2 * size, 1, 2, 2 * size, 2 * size
+        square = size * size
+        record = n_coordinates, 1, 1, 1, n_axes, n_axes, 2 * size, (square + size) // 2
+        lengths = *record, 1, 1, 1, 3, square, square, square, square + 2 * size, size
         return Layout(size, n_axes, n_coordinates, *itertools.accumulate(lengths, initial=0))
 
     @property
     def record_length(self) -> int:
-        """How many of the first slots are kept from one launch to the next."""
-        return self.way
+        """How many doubles are kept from one launch to the next."""
+        return self.moves + (self.words - 1) * (self.moves - self.rows)
 
 
 @dataclass(frozen=True, eq=False)
 class Tape:
     layout: Layout
-    constants: list[float]
+    constants: list[Fraction]
     sections: list[list[Line]]
+    n_roundings: int
+    """The most that an entry of a matrix has, as `Circuit.n_roundings` counts them."""
 
     @cached_property
-    def n_slots(self) -> int:
-        targets = (line.target + 1 for lines in self.sections for line in lines)
-        return max(self.layout.constants + len(self.constants), *targets)
+    def in_two_words(self) -> Tape:
+        """The same, run in pairs of doubles."""
+        return replace(self, layout=self.layout._replace(words=2))
+
+    @cached_property
+    def constant_words(self) -> NDArray[np.float64]:
+        """The high words of the constants, and in a second row their low words."""
+        highs = [*map(float, self.constants)]
+        lows = [float(x - Fraction(high)) for x, high in zip(self.constants, highs, strict=True)]
+        return np.array([highs, lows])
 
     @cached_property
     def n_lines(self) -> int:
         return sum(map(len, self.sections))
 
     @cached_property
-    def words(self) -> NDArray[np.uint32]:
+    def n_operations(self) -> int:
+        """About how many a step takes that goes once along each axis, with its bound."""
+        size, n_axes = self.layout[:2]
+        count = self.n_lines // 2 + n_axes * size * (2 * size * size + 8 * size + 20)
+        return count if self.layout.words == 1 else 8 * count
+
+    @cached_property
+    def code(self) -> NDArray[np.uint32]:
         """The `Code` of tape.h: a header, where each section begins and ends, and the lines."""
-        header = *self.layout, len(self.constants), self.n_slots
+        header = *self.layout, len(self.constants), self.n_roundings
         first = len(header) + len(self.sections) + 1
         lengths = (len(Line._fields) * len(lines) for lines in self.sections)
         lines = itertools.chain.from_iterable(itertools.chain(*self.sections))
@@ -76,13 +108,11 @@ class Tape:
 
 
 class Move(NamedTuple):
-    """One direction of an edge: a matrix, and the denominator that has been cleared from it.
-
-    The denominator is made from scaled coordinates, so that it is exactly 0 where it vanishes.
-    """
+    """One direction of an edge: a matrix, and the denominator that has been cleared from it."""
 
     matrix: Rows
-    denominator: Wire
+    factors: Sequence[Wire]
+    """Those of the denominator, with repeats: integer polynomials in the scaled coordinates."""
 
 
 class Recorder:
@@ -90,33 +120,49 @@ class Recorder:
 
     def __init__(self, size: int, n_axes: int, n_coordinates: int) -> None:
         self.layout = layout = Layout.of(size, n_axes, n_coordinates)
-        self.circuit = Circuit(layout.constants)
+        self.circuit = Circuit(layout.constants, layout.tiny, layout.inverse_unit)
         slots = self.circuit.slots
         self.unit = slots[layout.unit]
         self.scaled = slots[layout.point :][:n_coordinates]
         """The coordinates times `unit`, their common denominator: integers, and so exact."""
         self.point = [x * slots[layout.inverse_unit] for x in self.scaled]
-        self._rows = [slots[layout.rows + size * k :][:size] for k in range(2)]
 
     def finish(self, rows: Rows, columns: Rows, edges: Sequence[tuple[Move, Move | None]]) -> Tape:
-        """An edge has the move up from `point` along an axis, and the move back down to it."""
-        layout = self.layout
-        (rest, _), (top, bottom) = self._rows_times(columns)
-        p = rest + top * self.circuit.slots[layout.offset]
-        sections = [_placed(layout.rows, rows), _placed(layout.ahead, [[p, bottom]])]
-        for up, down in edges:
-            outputs = _placed(layout.walls, [[up.denominator, (down or up).denominator]])
-            outputs |= _placed(layout.ahead, self._rows_times(up.matrix))
-            if down:
-                outputs |= _placed(layout.behind, self._rows_times(down.matrix))
-            sections.append(outputs)
-        return Tape(layout, *self.circuit.assemble([*sections]))
+        """An edge has the move up from `point` along an axis, and the move back down to it.
 
-    def _rows_times(self, matrix: Rows) -> Rows:
-        columns, zero = [*zip(*matrix, strict=True)], self.circuit.zero
-        return [
-            [sum(map(Wire.__mul__, row, column), zero) for column in columns] for row in self._rows
-        ]
+        A walk begins with two unit rows. The `rows` and the `columns` are its first and last
+        matrices, filled out with zeros.
+        """
+        circuit, size = self.circuit, self.layout.size
+        zeros = [circuit.zero] * size
+        first, last = [*rows, *[zeros] * (size - 2)], [[*row, *zeros[2:]] for row in columns]
+        unit_rows = [[circuit.wire(int(i == j)) for j in range(size)] for i in range(2)]
+        sections = [self._matrix(first) | _placed(self.layout.rows, unit_rows), self._matrix(last)]
+        matrices: list[Rows] = [first, last]
+        for up, down in edges:
+            closed = Move([zeros] * size, zeros[:1])
+            sections += [self._move(up, down), self._move(down or closed, up)]
+            matrices += [up.matrix, (down or closed).matrix]
+        n_roundings = max(circuit.n_roundings(x) for m in matrices for row in m for x in row)
+        constants, code = circuit.assemble([*sections])
+        targets = (line.target + 1 for lines in code for line in lines)
+        layout = self.layout._replace(lows=max(self.layout.constants + len(constants), *targets))
+        return Tape(layout, constants, code, max(n_roundings, 1))
+
+    def _matrix(self, matrix: Rows) -> dict[int, Wire]:
+        bounds = [[*map(self.circuit.bound, row)] for row in matrix]
+        return _placed(self.layout.entries, matrix) | _placed(self.layout.bounds, bounds)
+
+    def _move(self, move: Move, back: Move | None) -> dict[int, Wire]:
+        circuit, others = self.circuit, back.factors if back else []
+        distinct = {x.node: x for x in (*move.factors, *others)}.values()
+        clear, own, opposite = (
+            math.prod(factors, start=circuit.one)
+            for factors in (map(circuit.margin, distinct), move.factors, others)
+        )
+        largest = sum(map(circuit.bound, move.factors), circuit.zero)
+        walls = _placed(self.layout.walls, [[own, opposite, largest]])
+        return {self.layout.clear: clear} | walls | self._matrix(move.matrix)
 
 
 def _placed(first: int, rows: Rows) -> dict[int, Wire]:

@@ -1,146 +1,183 @@
 // Walks through a field in doubles, one unit step at a time. CPUs and GPUs compile this same text.
 //
 // A walker is a file of slots for each of LANES walks, filled by the sections of a tape (tape.py).
-// It steps along each axis in turn, and puts off a step that is singular or has a pole. When only
-// such steps are left, the walk must cross a wall, which is the work of walls.h.
+// It steps along each axis in turn, and puts off a step that may be singular or have a pole. When
+// only such steps are left, the walk must cross a wall, which is the work of walls.h. Each matrix
+// goes to rows.h, which bounds the errors.
 //
 // Every product is a `fused`, and nothing depends on the other lanes, so all devices round alike.
-// The includer defines LANES, EACH_LANE, UNROLL_SLOTS and `run_section`.
+// The includer defines LANES, EACH_LANE, UNROLL_SLOTS, `magnitude` and `run_section`.
+// clang-format off
+#include "cmf/floats/tape.h"
+#include "cmf/floats/reals.h"
+#include "cmf/floats/rows.h"
 #include "cmf/floats/walls.h"
+// clang-format on
 
-FN void run_section(Tape tape, double* file, u32 section);
+FN void run_section(Tape tape, Layout at, double* file, u32 section);
 
-#define SLOT(slot) file[(slot) * LANES + lane]
+// The slot of an axis among those from `first` on. A GPU keeps its slots in registers only if none
+// is indexed by a variable, so with one lane these two go through all the axes.
+FN double get_of_axis(Layout at, const double* file, u64 lane, u32 first, u32 axis) {
+    if (LANES > 1) return SLOT(first + axis);
+    double value = 0;
+    UNROLL_SLOTS
+    for (u32 k = 0; k < at.n_axes; ++k) {
+        const double own = SLOT(first + k);
+        value = k == axis ? own : value;
+    }
+    return value;
+}
 
-// Each lane that has a step left along the axis takes it, unless a wall is in the way.
+FN void set_of_axis(Layout at, double* file, u64 lane, u32 first, u32 axis, double value) {
+    if (LANES > 1) {
+        SLOT(first + axis) = value;
+        return;
+    }
+    UNROLL_SLOTS
+    for (u32 k = 0; k < at.n_axes; ++k) {
+        const double own = SLOT(first + k);
+        SLOT(first + k) = k == axis ? value : own;
+    }
+}
+
+// Each lane that has a step left this way along the axis takes its matrix, unless a wall is in the
+// way, and is marked in `moved`.
+FN void try_move(Tape tape, Layout at, double* file, u32 axis, bool up, u64* moved) {
+    const double sign = up ? 1 : -1;
+    double left[LANES], here[LANES];
+    u64 wanted = 0, any_moves = 0;
+    EACH_LANE {
+        left[lane] = get_of_axis(at, file, lane, at.left, axis);
+        wanted |= times(left[lane], sign) > 0;
+    }
+    if (!wanted) return;
+
+    // Both moves are made at the lower end of their edge.
+    EACH_LANE {
+        here[lane] = get_of_axis(at, file, lane, at.point, axis);
+        set_of_axis(at, file, lane, at.point, axis, fused(up ? 0 : -1, SLOT(at.unit), here[lane]));
+    }
+    run_section(tape, at, file, FIRST_MOVE + 2 * axis + !up);
+    EACH_LANE {
+        const double clear = SLOT(at.clear);
+        const double way = (times(left[lane], sign) > 0 ? clear : 0) > 0 ? sign : 0;
+        set_of_axis(at, file, lane, at.point, axis, fused(way, SLOT(at.unit), here[lane]));
+        set_of_axis(at, file, lane, at.left, axis, left[lane] - way);
+        SLOT(at.moves) = way;
+        moved[lane] |= way != 0;
+        any_moves |= way != 0;
+    }
+    if (any_moves) take_matrix(tape, at, file);
+}
+
+// Returns whether any lane stepped along the axis.
 FN bool try_axis(Tape tape, Layout at, double* file, u32 axis) {
-    u64 wanted = 0, moved = 0;
-    EACH_LANE wanted |= SLOT(at.left + axis) != 0;
-    if (!wanted) return false;
-
-    EACH_LANE {
-        const double unit = SLOT(at.unit);
-        SLOT(at.point + axis) -= SLOT(at.left + axis) < 0 ? unit : 0;
+    u64 moved[LANES], any_moved = 0;
+    EACH_LANE moved[lane] = 0;
+    clear_matrix(at, file);
+    if (LANES == 1) {
+        try_move(tape, at, file, axis, get_of_axis(at, file, 0, at.left, axis) > 0, moved);
+    } else {
+        for (u32 down = 0; down < 2; ++down) try_move(tape, at, file, axis, !down, moved);
     }
-    run_section(tape, file, FIRST_AXIS + axis);
-    double norm[LANES];
-    EACH_LANE {
-        const double left = SLOT(at.left + axis), unit = SLOT(at.unit);
-        const double up = magnitude(SLOT(at.walls)), down = magnitude(SLOT(at.walls + 1));
-        const double sign = (left > 0 ? 1.0 : 0.0) - (left < 0 ? 1.0 : 0.0);
-        const double if_clear = up > 0 ? sign : 0, way = down > 0 ? if_clear : 0;
-        // From the edge's lower end: a step up was taken, or a step down was not.
-        SLOT(at.point + axis) += way > (left < 0 ? -1.0 : 0.0) ? unit : 0;
-        SLOT(at.left + axis) = left - way;
-        SLOT(at.way) = way;
-        moved |= way != 0;
-        norm[lane] = 0;
-    }
-    UNROLL_SLOTS
-    for (u32 j = 0; j < 2 * at.size; ++j) {
-        EACH_LANE {
-            const double ahead = SLOT(at.ahead + j), behind = SLOT(at.behind + j);
-            const double here = SLOT(at.rows + j), way = SLOT(at.way);
-            SLOT(at.rows + j) = way > 0 ? ahead : way < 0 ? behind : here;
-            norm[lane] += magnitude(SLOT(at.rows + j));
-        }
-    }
-    EACH_LANE norm[lane] = scale_for(SLOT(at.way) != 0 ? norm[lane] : 1);
-    UNROLL_SLOTS
-    for (u32 j = 0; j < 2 * at.size; ++j) {
-        EACH_LANE SLOT(at.rows + j) = fused(SLOT(at.rows + j), norm[lane], 0);
-    }
-    return moved;
+    EACH_LANE any_moved |= moved[lane];
+    if (any_moved) multiply_rows(at, file, moved);
+    return any_moved;
 }
 
-// Moves into `offset` what the row of p shares with the row of q. What remains shrinks as the walk
-// converges, and its rounding errors with it: unit steps can lose many digits that p/q then keeps.
-FN void separate_rows(Layout at, double* file) {
-    double shared[LANES], length[LANES];
-    EACH_LANE shared[lane] = length[lane] = 0;
+// Takes what it can of one step of the lanes that are `walking`. Those that are left `waiting` at a
+// wall are marked, and it returns whether there is one.
+FN bool take_clear_steps(Tape tape, Layout at, double* file, const u64* walking, u64* waiting) {
     UNROLL_SLOTS
-    for (u32 j = at.rows; j < at.rows + at.size; ++j) {
+    for (u32 axis = 0; axis < at.n_axes; ++axis) {
         EACH_LANE {
-            shared[lane] = fused(SLOT(j), SLOT(j + at.size), shared[lane]);
-            length[lane] = fused(SLOT(j + at.size), SLOT(j + at.size), length[lane]);
+            const double whole = SLOT(at.trajectory + axis);
+            SLOT(at.left + axis) = walking[lane] ? whole : 0;
         }
     }
-    EACH_LANE {
-        const double ratio = shared[lane] / length[lane];
-        shared[lane] = length[lane] > 0 ? ratio : 0;
-        SLOT(at.offset) += shared[lane];
-    }
-    UNROLL_SLOTS
-    for (u32 j = at.rows; j < at.rows + at.size; ++j) {
-        EACH_LANE {
-            // Subnormal numbers are very slow on some processors.
-            const double rest = fused(-shared[lane], SLOT(j + at.size), SLOT(j));
-            SLOT(j) = magnitude(rest) < 0x1p-500 ? 0 : rest;
+    for (;;) {
+        bool moved = false;
+        ROLLED
+        for (u32 turn = 0; turn < at.n_axes; ++turn)
+            moved |= try_axis(tape, at, file, axis_of(at, turn));
+        u64 any_waiting = 0;
+        EACH_LANE waiting[lane] = 0;
+        UNROLL_SLOTS
+        for (u32 axis = 0; axis < at.n_axes; ++axis) {
+            EACH_LANE waiting[lane] |= SLOT(at.left + axis) != 0;
         }
+        EACH_LANE any_waiting |= waiting[lane];
+        if (!moved || !any_waiting) return any_waiting;
     }
 }
+
+// A record has the first slots, then with two words the low words of the rows and of R.
+FN u32 record_length(Layout at) { return at.moves + (at.words - 1) * (at.moves - at.rows); }
 
 FN void load_record(Layout at, double* file, u32 lane, GLOBAL const double* record) {
     UNROLL_SLOTS
-    for (u32 i = 0; i < at.way; ++i) SLOT(i) = record[i];
+    for (u32 i = 0; i < at.moves; ++i)
+        PUT(i, REAL_IN(record[i], i < at.rows ? 0 : record[i - at.rows + at.moves]));
+    PUT(at.inverse_unit, inverse_unit_of(at, record));
 }
 
 FN void store_record(Layout at, const double* file, u32 lane, GLOBAL double* record) {
     UNROLL_SLOTS
-    for (u32 i = 0; i < at.way; ++i) record[i] = SLOT(i);
+    for (u32 i = 0; i < record_length(at); ++i)
+        record[i] = SLOT(i < at.moves ? i : at.lows + at.rows + i - at.moves);
 }
 
-// Takes `n_steps` steps of the walks numbered in `walks`, one to a lane, and writes their p/q:
-// infinite if q is 0, and NaN after an overflow. Lanes from `n_lanes` on are idle.
+// Takes `n_steps` steps of the walks numbered in `walks`, one to a lane. Three `readings` are
+// written for each: p and q times some common factor, and a bound on the error of either, which is
+// infinite or NaN if nothing is known. Lanes from `n_lanes` on are idle.
 FN void advance_lanes(Tape tape, Layout at, double* file, GLOBAL const u32* walks, u32 n_lanes,
-                      GLOBAL double* records, GLOBAL u32* fates, GLOBAL double* values, u32 begins,
-                      u32 n_steps, Series series) {
-    u64 walking[LANES];
+                      GLOBAL double* records, GLOBAL u32* fates, GLOBAL double* readings,
+                      u32 begins, u32 n_steps, Series series) {
+    u64 walking[LANES], waiting[LANES];
     EACH_LANE {
         const u64 walk = walks[lane < n_lanes ? lane : 0];
-        load_record(at, file, lane, records + walk * at.way);
+        load_record(at, file, lane, records + walk * record_length(at));
         walking[lane] = lane < n_lanes && fates[walk] == WALKING;
+        PUT(at.tiny, real_of(TINY, 0));
     }
-    if (begins) run_section(tape, file, BEGIN);
 
+    // The first pass begins the walks, and the last reads p and q from rows that are not stored.
     ROLLED
-    for (u32 n = 0; n < n_steps; ++n) {
-        UNROLL_SLOTS
-        for (u32 axis = 0; axis < at.n_axes; ++axis) {
-            EACH_LANE {
-                const double whole = SLOT(at.trajectory + axis);
-                SLOT(at.left + axis) = walking[lane] ? whole : 0;
+    for (u32 pass = !begins; pass <= n_steps + 1; ++pass) {
+        if (pass == 0 || pass > n_steps) {
+            for (u32 lane = 0; pass && lane < LANES && lane < n_lanes; ++lane)
+                store_record(at, file, lane, records + (u64)walks[lane] * record_length(at));
+            run_section(tape, at, file, pass ? READ : BEGIN);
+            EACH_LANE waiting[lane] = walking[lane];
+        } else if (take_clear_steps(tape, at, file, walking, waiting)) {
+            for (u32 lane = 0; lane < LANES; ++lane) {
+                if (!waiting[lane]) continue;
+                GLOBAL double* record = records + (u64)walks[lane] * record_length(at);
+                store_record(at, file, lane, record);
+                fates[walks[lane]] = cross_walls(tape, at, record, series);
+                waiting[lane] = walking[lane] = fates[walks[lane]] == WALKING;
+                load_record(at, file, lane, record);
+                UNROLL_SLOTS
+                for (u32 i = at.entries; i < at.matrix; ++i) PUT(i, GET_TERM(i, 0));
             }
+        } else {
+            continue;
         }
-        for (bool moved = true; moved;) {
-            moved = false;
-            UNROLL_SLOTS
-            for (u32 turn = 0; turn < at.n_axes; ++turn) {
-                moved |= try_axis(tape, at, file, axis_of(at, turn));
-            }
-        }
-        u64 stuck[LANES], any_stuck = 0;
-        EACH_LANE stuck[lane] = 0;
-        UNROLL_SLOTS
-        for (u32 axis = 0; axis < at.n_axes; ++axis) {
-            EACH_LANE stuck[lane] |= SLOT(at.left + axis) != 0;
-        }
-        EACH_LANE any_stuck |= stuck[lane];
-        for (u32 lane = 0; any_stuck && lane < LANES; ++lane) {
-            if (!stuck[lane]) continue;
-            GLOBAL double* record = records + (u64)walks[lane] * at.way;
-            store_record(at, file, lane, record);
-            fates[walks[lane]] = cross_walls(tape, at, record, series);
-            walking[lane] = fates[walks[lane]] == WALKING;
-            load_record(at, file, lane, record);
-        }
-        separate_rows(at, file);
+        EACH_LANE SLOT(at.moves) = 1;
+        clear_matrix(at, file);
+        take_matrix(tape, at, file);
+        multiply_rows(at, file, waiting);
     }
 
-    run_section(tape, file, READ);
     for (u32 lane = 0; lane < LANES && lane < n_lanes; ++lane) {
-        store_record(at, file, lane, records + (u64)walks[lane] * at.way);
-        const double p = SLOT(at.ahead), q = SLOT(at.ahead + 1);
-        values[walks[lane]] = (q == 0 ? 1 : p) / q;
+        GLOBAL double* reading = readings + 3 * (u64)walks[lane];
+        const Real p = GET(at.rows), q = GET(at.rows + at.size + 1);
+        double radius = magnitude(p.low) + magnitude(q.low);
+        UNROLL_SLOTS
+        for (u32 i = 0; i < 3; ++i) radius += magnitude(SLOT(at.errors + i));  // two columns of R
+        reading[0] = p.high;
+        reading[1] = q.high;
+        reading[2] = radius;
     }
 }

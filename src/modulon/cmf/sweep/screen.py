@@ -1,19 +1,29 @@
-"""The float pass: a cheap guess at which walks deserve the exact one. It never gives a delta."""
+"""A search's filter, which says what walks deserve the exact pass. It never gives a delta.
+
+The filter is a test of exact values. The float pass settles it for most walks, with a proven bound
+on its errors, and the rest are put to it in integers. So no verdict depends on rounding.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from flint import fmpz
 from numpy.typing import NDArray
 
+from modulon.cmf import products
 from modulon.cmf.expressions import quote
 from modulon.cmf.floats import engine, gpu, recording
 from modulon.cmf.floats.engine import Estimates, Starts
-from modulon.cmf.floats.tape import AT_A_POLE, UNFIT
+from modulon.cmf.floats.tape import AT_A_POLE, UNFIT, WALKING, Tape
 from modulon.cmf.limits import Limit
+from modulon.cmf.products import Route
 from modulon.cmf.results import WalkError
 from modulon.cmf.sweep.keys import check_keys
 from modulon.cmf.sweep.sources import FamilySource
@@ -28,17 +38,24 @@ from modulon.errors import InputError
 if TYPE_CHECKING:
     from modulon.cmf.sweep.plan import Plan
 
-KEPT, _FAR, _UNSETTLED, _POLE = range(4)
+KEPT, FAR, UNSETTLED, POLE, DOUBTFUL = range(5)
 REASONS = {
-    _FAR: WalkError("filtered", "the float pass found its value near no target"),
-    _UNSETTLED: WalkError("filtered", "the float pass saw no convergence"),
-    _POLE: WalkError("filtered", "the float pass met a pole"),
+    FAR: WalkError("filtered", "the float pass found its value near no target"),
+    UNSETTLED: WalkError("filtered", "the float pass saw no convergence"),
+    POLE: WalkError("filtered", "the float pass met a pole"),
 }
 
 # The records of the walks that are prepared at once. A card needs many, to end at the same time.
 _PIECE_BYTES = 2 << 20
 _CARD_PIECE_BYTES = 192 << 20
-_LINE_SECONDS = 0.7e-9  # for each step, with AVX2: measured on 6F5 and on a family
+# Less work than this in two words is done sooner by the cores than a card's kernel is compiled.
+_CARD_WORK = 1 << 35
+_SHORT_BITS = 1 << 18  # a product of this size takes as long as recording a step: 3 ms
+_OPERATION_SECONDS = 0.3e-9  # for each step, with AVX2: measured on 6F5 and on a family
+# Added to each radius, times |p| + |q|. It covers the rounding of `Screen.judge` itself.
+_SLACK = 2.0**-49
+
+Map = Callable[[Callable[["Plan", int], int], list[int]], list[int]]
 
 
 @dataclass(frozen=True)
@@ -57,16 +74,19 @@ class Screen:
             raise InputError("filter must be true, false, or a table of depth, tolerance and near")
         check_keys(table, ("depth", "tolerance", "near"), "filter")
         tolerance, near = table.get("tolerance", 1e-6), table.get("near", [])
-        if isinstance(tolerance, bool) or not hasattr(tolerance, "__float__"):
-            tolerance = np.nan
-        if not 1e-14 <= float(tolerance) <= 1:
+        try:
+            is_number = hasattr(tolerance, "__float__") and not isinstance(tolerance, bool)
+            tolerance = float(tolerance) if is_number else math.nan
+        except (OverflowError, TypeError):  # a huge integer; a SymPy symbol, or an array
+            tolerance = math.nan
+        if not 1e-14 <= tolerance <= 1:
             found = quote(str(table["tolerance"]))
             raise InputError(f"filter.tolerance must be a number from 1e-14 to 1, not {found}")
         targets = near if isinstance(near, list | tuple) else [near]
         return Screen(
             checked_depth(table.get("depth", depth), least=1),
-            float(tolerance),
-            tuple(float(Limit.of(target).ball(128)) for target in targets),
+            tolerance,
+            tuple(map(_nearest_double, targets)),
         )
 
     @property
@@ -74,94 +94,185 @@ class Screen:
         """Those at which p/q must agree."""
         return 3 * self.depth // 4, self.depth - 1, self.depth
 
-    @np.errstate(invalid="ignore", over="ignore")
+    @np.errstate(all="ignore")
     def judge(self, estimates: Estimates) -> NDArray[np.uint8]:
-        """A walk of which nothing is known has the value NaN, and is kept."""
-        values, last = estimates.values, estimates.values[-1]
-        allowed = self.tolerance * np.maximum(1, np.abs(last))
-        unsettled = (np.isinf(values) | (np.abs(values - last) > allowed)).any(axis=0)
-        far = np.full(len(last), bool(self.near))
+        """The verdict that holds for every p and q within the radii, or else DOUBTFUL.
+
+        These are the tests of `judge_exactly`. Every comparison with NaN is false.
+        """
+        p, q, radius = np.moveaxis(estimates.readings, -1, 0).copy()
+        sizes = np.abs(p) + np.abs(q)
+        radius += _SLACK * sizes
+        larger = np.maximum(np.abs(p[-1]), np.abs(q[-1]))
+        least, most = (self.tolerance * (larger + sign * radius[-1]) for sign in (-1, 1))
+
+        gap = np.abs(p[:-1] * q[-1] - p[-1] * q[:-1])
+        error = radius[:-1] * (sizes[-1] + 2 * radius[-1]) + radius[-1] * sizes[:-1]
+        unsettled = (gap - error > most * (np.abs(q[:-1]) + radius[:-1])).any(axis=0)
+        settled = (gap + error < least * (np.abs(q[:-1]) - radius[:-1])).all(axis=0)
+        settled &= (np.abs(q) > radius).all(axis=0)
+
+        far, near = np.full(len(larger), bool(self.near)), np.full(len(larger), not self.near)
         for target in self.near:
-            far &= np.abs(last - target) > allowed
-        causes = [estimates.fates == AT_A_POLE, unsettled, far]
-        return np.select(causes, [_POLE, _UNSETTLED, _FAR], KEPT).astype(np.uint8)
+            gap, error = np.abs(p[-1] - target * q[-1]), radius[-1] * (1 + abs(target))
+            far &= gap - error > most
+            near |= gap + error < least
+        causes = [estimates.fates == AT_A_POLE, unsettled, far, settled & near]
+        return np.select(causes, [POLE, UNSETTLED, FAR, KEPT], DOUBTFUL).astype(np.uint8)
+
+    def judge_exactly(self, fractions: Sequence[tuple[fmpz, fmpz]]) -> int:
+        """The filter itself, from p and q at the `depths`. They need not be in lowest terms.
+
+        The tolerance is the decimal that was written. A target is known to its last place.
+        """
+        *earlier, (p, q) = fractions
+        top, bottom = Fraction(repr(self.tolerance)).as_integer_ratio()
+
+        def differs(numerator: Any, denominator: Any, leeway: int = 0) -> bool:
+            gap = abs(numerator * q - p * denominator) - leeway * abs(q)
+            return bool(gap * bottom > top * max(abs(p), abs(q)) * abs(denominator))
+
+        def is_far(target: float) -> bool:
+            last_place, scale = math.ulp(target).as_integer_ratio()
+            return differs(int(Fraction(target) * scale), scale, last_place)
+
+        if not all(q for _, q in fractions) or any(differs(*fraction) for fraction in earlier):
+            return UNSETTLED
+        return FAR if self.near and all(map(is_far, self.near)) else KEPT
+
+
+def _nearest_double(target: Any) -> float:
+    limit = Limit.of(target)
+    if not math.isfinite(value := float(limit.ball(128))):
+        raise InputError(
+            f"filter.near must be within the range of doubles, not {quote(limit.text)}"
+        )
+    return value
 
 
 def core_seconds(plan: Plan) -> float:
     """About how much of a core's time a card would save on the float pass of one walk."""
     tape = plan.source.tape
-    return _LINE_SECONDS * tape.n_lines * plan.screen.depth if plan.screen and tape else 0
+    return _OPERATION_SECONDS * tape.n_operations * plan.screen.depth if plan.screen and tape else 0
 
 
-def kept(plan: Plan, batch: range, device: Device) -> NDArray[np.int64]:
+def kept(plan: Plan, batch: range, device: Device, share: Map | None = None) -> NDArray[np.int64]:
     """The numbers of the walks that go on to the exact pass."""
-    return batch.start + np.flatnonzero(verdicts(plan, batch, device) == KEPT)
+    return batch.start + np.flatnonzero(verdicts(plan, batch, device, share) == KEPT)
 
 
-def verdicts(plan: Plan, batch: range, device: Device) -> NDArray[np.uint8]:
-    """For each walk, KEPT or a key of REASONS. They are the same on every device."""
+def verdicts(
+    plan: Plan, batch: range, device: Device, share: Map | None = None
+) -> NDArray[np.uint8]:
+    """For each walk, KEPT or a key of REASONS. They are the same on every device.
+
+    `share` is the `map` of a pool of processes, for the walks that are left to the host.
+    """
+    found = float_verdicts(plan, batch, device)
+    places = np.flatnonzero(found == DOUBTFUL)
+    work = partial(_verdict_alone, str(device if device.kind == "python" else registry.host()))
+    indices = [batch[place] for place in places.tolist()]
+    found[places] = share(work, indices) if share else [work(plan, index) for index in indices]
+    return found
+
+
+def float_verdicts(plan: Plan, batch: range, device: Device) -> NDArray[np.uint8]:
+    """What the tape of the plan's source can tell, which leaves some walks DOUBTFUL."""
     screen = plan.screen
     if screen is None or not batch:
         return np.full(len(batch), KEPT, np.uint8)
-    host = device if device.kind == "python" else registry.host()
-
-    def alone(index: int) -> int:
-        return _verdict(screen, plan.source.candidate(plan.space[index]).walk, host)
-
     tape = plan.source.tape
     if tape is None:
-        return np.array([*map(alone, batch)], np.uint8)
-    where = device if isinstance(device, Gpu) and tape.n_lines <= gpu.MAX_LINES else host
+        return np.full(len(batch), DOUBTFUL, np.uint8)
+    indices = np.arange(batch.start, batch.stop)
+    found, fates = _judged(plan, tape, indices, device)
+    if len(again := np.flatnonzero((found == DOUBTFUL) & (fates == WALKING))):
+        tape = tape.in_two_words
+        if isinstance(device, Gpu) and len(again) * screen.depth * tape.n_operations < _CARD_WORK:
+            device = registry.host()
+        found[again], _ = _judged(plan, tape, indices[again], device)
+    return found
 
-    def judged(piece: range, finish: Callable[[], Estimates]) -> NDArray[np.uint8]:
-        estimates = finish()
-        found = screen.judge(estimates)
-        for place in np.flatnonzero(estimates.fates == UNFIT).tolist():
-            found[place] = alone(piece[place])
-        return found
 
+def _judged(
+    plan: Plan, tape: Tape, indices: Integers, device: Device
+) -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
+    """The verdicts and the fates of these walks."""
+    assert plan.screen
     piece_bytes = _PIECE_BYTES
-    if isinstance(where, Gpu):
-        piece_bytes = min(_CARD_PIECE_BYTES, where.free_bytes() // 16, where.max_array_bytes)
-    n_pieces = -(-len(batch) * 8 * tape.layout.record_length // max(piece_bytes, 1))
-    length, parts, running = -(-len(batch) // n_pieces), [], None
-    for first in range(0, len(batch), length):
-        piece = batch[first : first + length]
-        # The card walks the piece before while the host prepares this one.
-        finish = begin(plan, piece, screen.depths, where)
-        if running:
-            parts.append(judged(*running))
-        running = piece, finish
-    assert running
-    return np.concatenate([*parts, judged(*running)])
+    if isinstance(device, Gpu) and not gpu.compiles(tape):
+        device = registry.host()
+    if isinstance(device, Gpu):
+        piece_bytes = min(_CARD_PIECE_BYTES, device.free_bytes() // 16, device.max_array_bytes)
+    n_pieces = -(-len(indices) * 8 * tape.layout.record_length // max(piece_bytes, 1))
+    found, fates = [], []
+    for piece in np.array_split(indices, min(n_pieces, len(indices))):
+        walked = engine.run(tape, _starts(plan, piece), plan.screen.depths, device)
+        found.append(plan.screen.judge(walked))
+        fates.append(walked.fates)
+    return np.concatenate(found), np.concatenate(fates)
+
+
+def _verdict_alone(host_name: str, plan: Plan, index: int) -> int:
+    """By the walk's own symbolic step: in doubles, or if that fails or is slower, in integers."""
+    screen, host = plan.screen, registry.get(host_name)
+    assert screen
+    walk = plan.source.candidate(plan.space[index]).walk
+    if not isinstance(walk, Walk) or walk.step.first_pole < min(screen.depth, plan.depth):
+        return KEPT  # the exact pass names these at little cost, and gives them no delta
+    if walk.step.first_pole < screen.depth:
+        return POLE
+    if walk.step.first_zero < screen.depth:  # q is 0
+        return UNSETTLED
+    if screen.depth * walk.step.bound_bits(screen.depth) * walk.step.size**2 > _SHORT_BITS:
+        verdict = int(screen.judge(estimate(walk, screen.depths, host))[0])
+        if verdict != DOUBTFUL:
+            return verdict
+    try:
+        walk.check(screen.depth)
+    except WalkError:  # the integers would be too large
+        return KEPT
+    return screen.judge_exactly(_fractions(walk, screen.depths, host))
+
+
+def _fractions(walk: Walk, depths: Sequence[int], host: Device) -> list[tuple[fmpz, fmpz]]:
+    if walk.is_fraction:
+        depths = [int(min(depth, walk.freezing_depth)) for depth in depths]
+    [stretches] = products.factor_lists([Route(walk.step, [0, *depths])], host)
+    rows, fractions = walk.rows, []
+    for factors in stretches:
+        rows = products.multiply_primitive([rows * factors[0], *factors[1:]])
+        corner = rows * walk.columns
+        fractions.append((corner[0, 0], corner[1, 1]))
+    return fractions
 
 
 def estimate(walk: Walk, depths: Sequence[int], host: Device) -> Estimates:
-    """One walk's p/q from its own symbolic step."""
+    """One walk's p and q from its own symbolic step."""
     tape = recording.walk_tape(walk)
     if tape is None:
-        return Estimates(np.full((len(depths), 1), np.nan), np.array([UNFIT], np.uint32))
+        return Estimates(np.full((len(depths), 1, 3), np.nan), np.array([UNFIT], np.uint32))
     zero, one = np.zeros((1, 1), np.int64), np.ones((1, 1), np.int64)
-    return engine.begin(tape, Starts(zero, one, one, np.zeros((2, 1), np.uint32)), depths, host)()
+    return engine.run(tape, Starts(zero, one, one, np.zeros((2, 1), np.uint32)), depths, host)
 
 
-def _verdict(screen: Screen, walk: Walk | WalkError, host: Device) -> int:
-    """Once the step is known, the exact pass names poles and frozen walks at little cost."""
-    if not isinstance(walk, Walk) or min(walk.step.first_pole, walk.freezing_depth) <= screen.depth:
-        return KEPT
-    return int(screen.judge(estimate(walk, screen.depths, host))[0])
+def estimates(
+    plan: Plan, piece: range, depths: Sequence[int], device: Device, words: int = 1
+) -> Estimates:
+    """`engine.run` for some walks of a plan whose source has a tape."""
+    tape = plan.source.tape
+    assert tape
+    starts = _starts(plan, np.arange(piece.start, piece.stop))
+    return engine.run(tape if words == 1 else tape.in_two_words, starts, depths, device)
 
 
-def begin(
-    plan: Plan, piece: range, depths: Sequence[int], device: Device
-) -> Callable[[], Estimates]:
-    """`engine.begin` for some walks of a plan whose source has a tape."""
-    source, space, indices = plan.source, plan.space, np.arange(piece.start, piece.stop)
-    assert source.tape is not None
-    n_axes, each = source.tape.layout.n_axes, np.arange(len(piece))
+def _starts(plan: Plan, indices: Integers) -> Starts:
+    source, space = plan.source, plan.space
+    assert source.tape
+    n_axes, each = source.tape.layout.n_axes, np.arange(len(indices))
     if isinstance(source, FamilySource):
         tops, bottoms = coordinates(space, indices, len(source.names))
-        ones = np.ones((len(piece), 1), np.int64)
+        ones = np.ones((len(indices), 1), np.int64)
         points = Coordinates(np.hstack([ones - 1, tops]), np.hstack([ones, bottoms]))
         along, pairs = Coordinates(ones[:1], ones[:1]), [each, 0 * each]
     else:
@@ -176,8 +287,7 @@ def begin(
             (points, along), pairs = map(Coordinates, *both), [each, each]
     # A trajectory's denominators are 1, or 0 if it cannot be used.
     trajectories = np.where(along.denominators, along.numerators, MAX_UNIT_STEPS + 1)
-    starts = Starts(points.numerators, points.denominators, trajectories, np.array(pairs, "u4"))
-    return engine.begin(source.tape, starts, depths, device)
+    return Starts(points.numerators, points.denominators, trajectories, np.array(pairs, "u4"))
 
 
 def _tabled(space: Space, indices: Integers, width: int) -> tuple[Coordinates, Integers]:
