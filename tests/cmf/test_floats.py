@@ -126,7 +126,7 @@ PELL = {"c": 768398401, "d": 543339720}  # c^2 - 2 d^2 is 1, and 0 in doubles
 )
 @pytest.mark.parametrize("source", ["family", "formulas"])
 def test_rounding_drops_no_formula(a, b, coefficients, depth, source, tmp_path, monkeypatch):
-    monkeypatch.setattr(screen, "_SHORT_BITS", 0)  # so that floats go first
+    monkeypatch.setattr(screen, "_SHORT_DEPTH", 0)  # so that floats go first
     keys = {"family": {"a": a, "b": b}, "coefficients": [coefficients], "depth": depth}
     [known] = cmf.search(**keys)
     if source == "formulas":
@@ -216,6 +216,22 @@ def test_a_field_is_filtered_as_in_exact_arithmetic(name, count):
     for k, (passed, verdict) in enumerate(zip(expected, found, strict=True)):
         if passed != (verdict == screen.KEPT):
             assert not passed and plan.source.candidate(plan.space[k]).walk.step.first_pole == 0
+
+
+@pytest.mark.parametrize("bits", [2, 30, 200])
+def test_balls_of_any_precision_give_the_verdict_of_integers(bits, monkeypatch):
+    keys = {
+        "family": {"a": "a1*n - a0", "b": "b0"},
+        "depth": 150,
+        "filter": {"near": 0, "tolerance": 0.1},
+    }
+    plan = Plan.of(keys | {"coefficients": {"a0": [0, 5, 40], "a1": [0, 1], "b0": [1, -1, -50]}})
+    walks = [plan.source.candidate(plan.space[k]).walk for k in range(18)]
+    found = []
+    for first_bits in bits, 2**40:
+        monkeypatch.setattr(screen, "_FIRST_BALL_BITS", first_bits)
+        found.append([screen._verdict_by_products(plan.screen, x, registry.host()) for x in walks])
+    assert found[0] == found[1] and {*found[0]} == {screen.KEPT, screen.FAR, screen.UNSETTLED}
 
 
 def test_a_second_word_tells_what_one_cannot():

@@ -1,7 +1,7 @@
 """A search's filter, which says what walks deserve the exact pass. It never gives a delta.
 
 The filter is a test of exact values. The float pass settles it for most walks, with a proven bound
-on its errors, and the rest are put to it in integers. So no verdict depends on rounding.
+on its errors, and the rest are put to it in balls or integers. So no verdict depends on rounding.
 """
 
 from __future__ import annotations
@@ -14,16 +14,17 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from flint import fmpz
+from flint import arb_mat, fmpz
 from numpy.typing import NDArray
 
 from modulon.cmf import products
 from modulon.cmf.expressions import quote
 from modulon.cmf.floats import engine, gpu, recording
 from modulon.cmf.floats.engine import Estimates, Starts
-from modulon.cmf.floats.tape import AT_A_POLE, UNFIT, WALKING, Tape
+from modulon.cmf.floats.tape import AT_A_POLE, FLOOR, UNFIT, WALKING, Tape
 from modulon.cmf.limits import Limit
-from modulon.cmf.products import Route
+from modulon.cmf.precision import working_precision
+from modulon.cmf.products import Factors, Route
 from modulon.cmf.results import WalkError
 from modulon.cmf.sweep.keys import check_keys
 from modulon.cmf.sweep.sources import FamilySource
@@ -50,7 +51,9 @@ _PIECE_BYTES = 2 << 20
 _CARD_PIECE_BYTES = 192 << 20
 # Less work than this in two words is done sooner by the cores than a card's kernel is compiled.
 _CARD_WORK = 1 << 35
-_SHORT_BITS = 1 << 18  # a product of this size takes as long as recording a step: 3 ms
+_SHORT_DEPTH = 2000  # up to here, a product takes no longer than recording its step
+_FIRST_BALL_BITS = 2048
+_BALL_STEPS = 256  # a row times a matrix is cheaper than a tree, but widens the balls each time
 _OPERATION_SECONDS = 0.3e-9  # for each step, with AVX2: measured on 6F5 and on a family
 # Added to each radius, times |p| + |q|. It covers the rounding of `Screen.judge` itself.
 _SLACK = 2.0**-49
@@ -214,7 +217,7 @@ def _judged(
 
 
 def _verdict_alone(host_name: str, plan: Plan, index: int) -> int:
-    """By the walk's own symbolic step: in doubles, or if that fails or is slower, in integers."""
+    """By the walk's own symbolic step: in doubles, then in balls, then in integers."""
     screen, host = plan.screen, registry.get(host_name)
     assert screen
     walk = plan.source.candidate(plan.space[index]).walk
@@ -224,7 +227,7 @@ def _verdict_alone(host_name: str, plan: Plan, index: int) -> int:
         return POLE
     if walk.step.first_zero < screen.depth:  # q is 0
         return UNSETTLED
-    if screen.depth * walk.step.bound_bits(screen.depth) * walk.step.size**2 > _SHORT_BITS:
+    if screen.depth > _SHORT_DEPTH:
         verdict = int(screen.judge(estimate(walk, screen.depths, host))[0])
         if verdict != DOUBTFUL:
             return verdict
@@ -232,19 +235,40 @@ def _verdict_alone(host_name: str, plan: Plan, index: int) -> int:
         walk.check(screen.depth)
     except WalkError:  # the integers would be too large
         return KEPT
-    return screen.judge_exactly(_fractions(walk, screen.depths, host))
+    return _verdict_by_products(screen, walk, host)
 
 
-def _fractions(walk: Walk, depths: Sequence[int], host: Device) -> list[tuple[fmpz, fmpz]]:
-    if walk.is_fraction:
-        depths = [int(min(depth, walk.freezing_depth)) for depth in depths]
-    [stretches] = products.factor_lists([Route(walk.step, [0, *depths])], host)
+def _verdict_by_products(screen: Screen, walk: Walk, host: Device) -> int:
+    """Balls go first, while they are far shorter than the integers."""
+    last = walk.freezing_depth if walk.is_fraction else math.inf
+    cuts = [0, *(int(min(depth, last)) for depth in screen.depths)]
+    [stretches] = products.factor_lists([Route(walk.step, cuts)], host)
+    bits, exact_bits = _FIRST_BALL_BITS, cuts[-1] * walk.step.bound_bits(cuts[-1])
+    while 16 * bits < exact_bits:
+        if (verdict := int(screen.judge(_in_balls(walk, stretches, bits))[0])) != DOUBTFUL:
+            return verdict
+        bits *= 4
     rows, fractions = walk.rows, []
     for factors in stretches:
         rows = products.multiply_primitive([rows * factors[0], *factors[1:]])
         corner = rows * walk.columns
         fractions.append((corner[0, 0], corner[1, 1]))
-    return fractions
+    return screen.judge_exactly(fractions)
+
+
+def _in_balls(walk: Walk, stretches: list[Factors], bits: int) -> Estimates:
+    """The rounding of p and q to doubles is left to the slack in `Screen.judge`."""
+    readings = []
+    with working_precision(bits):
+        rows = arb_mat(walk.rows)
+        for factors in stretches:
+            for first in range(0, len(factors), stride := 1 + len(factors) // _BALL_STEPS):
+                rows *= products.multiply([*map(arb_mat, factors[first : first + stride])])
+            corner = rows * arb_mat(walk.columns)
+            size = (abs(corner[0, 0]) + abs(corner[1, 1])).upper()
+            p, q = corner[0, 0] / size, corner[1, 1] / size
+            readings.append([[float(p.mid()), float(q.mid()), float(p.rad() + q.rad()) + FLOOR]])
+    return Estimates(np.array(readings), np.array([WALKING], np.uint32))
 
 
 def estimate(walk: Walk, depths: Sequence[int], host: Device) -> Estimates:
