@@ -10,6 +10,7 @@ from itertools import islice
 import pytest
 
 from modulon import cmf
+from modulon.cmf.report.digest import read_digest
 from modulon.cmf.report.page import render
 from modulon.cmf.sweep.plan import read_search
 
@@ -31,7 +32,7 @@ def searching(path):
 
 
 def report(path):
-    return [render(path, 5)]
+    return [render(read_digest(path, 5), path)]
 
 
 SAMPLES = {

@@ -21,9 +21,9 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def report(cli, tmp_path):
-    def run(results):
+    def run(results, warnings=0):
         status, _, err = cli("report", results, "-o", tmp_path / "page.html")
-        assert (status, err) == (0, "")
+        assert (status, err.count("\n")) == (0, warnings)
         page = Page(tmp_path / "page.html")
         assert not {"script", "link", "img"} & {*page.tags}
         assert not {"src", "href", "onerror"} & page.attributes
@@ -77,7 +77,7 @@ def test_every_line_that_is_left_out_is_counted(cli, tmp_path):
 
 def test_no_delta_and_a_torn_line(report, tmp_path):
     (tmp_path / "out.jsonl").write_text('{"status": "pole", "delta": null}\n{"status": "ok", "del')
-    text = report(tmp_path / "out.jsonl").text
+    text = report(tmp_path / "out.jsonl", warnings=1).text
     assert "No walk has a delta" in text
     assert "Line 2 of the results was passed over" in text
 

@@ -73,6 +73,7 @@ class Evaluator:
     def __init__(self, plan: Plan, device: Device, pool: Pool[Plan] | None = None) -> None:
         self.plan, self.device, self._pool = plan, device, pool or Pool(plan)
         self._planner = Planner(self._pool)
+        self._share = self._on_the_cores if isinstance(device, Gpu) else None
 
     @property
     def batch_sizes(self) -> tuple[int, int]:
@@ -105,7 +106,7 @@ class Evaluator:
     def _at_once(self, batch: range, floor: float) -> Outcome:
         if self.plan.top is None:
             return self._every_row(batch)
-        kept = screen.kept(self.plan, batch, self.device)
+        kept = screen.kept(self.plan, batch, self.device, self._share)
         if not isinstance(self.device, Gpu) or not _is_judged_on_the_card(self.plan):
             outcome = self._best(kept.tolist(), floor)
         elif len(kept) < min(len(batch) // 100, _SURVIVORS_PER_CORE * cpu.threads()):
@@ -135,7 +136,7 @@ class Evaluator:
 
     def _every_row(self, batch: range) -> Outcome:
         source, space, candidates = self.plan.source, self.plan.space, {}
-        verdicts = screen.verdicts(self.plan, batch, self.device).tolist()
+        verdicts = screen.verdicts(self.plan, batch, self.device, self._share).tolist()
         for index, verdict in zip(batch, verdicts, strict=True):
             if verdict == screen.KEPT:
                 candidates[index] = source.candidate(space[index])
