@@ -47,7 +47,7 @@ _BALL, _WIDE = 3, 2  # doubles
 _HALFWAY, _GAP = 0, 1
 _RULES = np.dtype([("limit_radius", "f8", _WIDE), ("flags", "u4", 2)])
 _SCRATCH_SLOTS = 54  # for each term of a step, as recurrence.cuh counts them
-_SCRATCH_BYTES = 1 << 28
+_SCRATCH_BYTES = 2 << 30  # at most, and never over a 32nd of the free memory
 
 
 @functools.cache
@@ -213,7 +213,8 @@ class _Walks:
             run("find_far_column", terms, shape.depth, self._coefficients, self._moves)
             run("follow", terms, shape.depth, shape.is_fraction, *arrays, self._moves)
             n_words = _SCRATCH_SLOTS * terms * self.group.n_limbs
-            n_threads = min(count, max(1, _SCRATCH_BYTES // (4 * n_words)))
+            room = min(_SCRATCH_BYTES, self.gpu.free_bytes() // 32, self.gpu.max_array_bytes)
+            n_threads = min(count, max(1, room // (4 * n_words)))
             scratch = self.gpu.empty((n_words, n_threads), np.uint32)
             self._run(
                 *(self._survey, "find_oscillation", n_threads, count, n_threads, terms),
