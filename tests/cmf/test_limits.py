@@ -95,13 +95,66 @@ def test_the_value_is_the_same_on_every_device(device):
 
 
 @in_every_form
-def test_a_turn_out_of_reach_leaves_only_the_delta_against_a_given_limit(third):
-    walk = Walk("2n + 1", "-10^12", third)
-    blind, given = walk(50), walk(50, limit="10^6*cot(10^6)")
-    assert (blind["status"], blind["delta"], blind["value"]) == ("unsettled", None, None)
-    assert "it needs" in blind["message"]
-    assert (given["status"], given["blind_delta"], given["value"]) == ("ok", None, None)
-    assert given["delta"] == pytest.approx(-1.022042, abs=1e-6)
+@pytest.mark.parametrize("limit", [None, "7", "-10^6"])
+def test_a_turn_out_of_reach_leaves_no_digit_and_no_delta(third, limit):
+    row = Walk("n - 10^6", "1", third)(50, limit=limit)
+    assert (row["status"], row["delta"], row["value"]) == ("unsettled", None, None)
+    assert "it needs" in row["message"]
+
+
+@pytest.mark.parametrize(("depth", "limit"), [(3, "584"), (20, "440"), (100, "584")])
+def test_a_limit_that_a_slow_walk_cannot_confirm_is_not_ok(depth, limit):
+    walk = Walk("11/10", "(n + 291)(n + 2911/10)", "1/7")  # it tends to 292.1, as n^-0.1
+    assert walk(depth, limit=limit)["status"] in ("unsettled", "not_converging")
+
+
+@pytest.mark.parametrize(
+    ("field", "start", "trajectory"),
+    [
+        ((3, 2, "9/10"), ("9/7", "-3/5", 3, "1/5", 0), (-1, 0, 2, 0, 0)),  # it rests at -0.58683
+        ((2, 2, -30), ("1/7", "-3/7", "7/3", "4/3"), (0, -1, 2, 1)),  # and this at -0.18021
+    ],
+)
+@pytest.mark.parametrize("depth", [3, 100])
+def test_a_larger_walk_whose_eigenvalues_cross_late(field, start, trajectory, depth):
+    field = cmf.pfq(*field)
+    limit = arb(fmpq(*field.convergent(start, trajectory, 4000).as_integer_ratio()))
+    result = field.measure(start, trajectory, depth, limit=str(round(float(limit))))
+    assert result.status == "not_converging"
+    value = field.measure(start, trajectory, depth).value
+    assert value is None or begins(limit * arb(1, 1e-30), value)
+
+
+@in_every_form
+@pytest.mark.parametrize(("z", "x", "y"), [("-9/10", 3, "-53/10"), ("-99/100", 28, "-1/2")])
+def test_a_series_whose_terms_first_grow(z, x, y, third):
+    walk = Walk(f"({z})(n + {x}) + n + 1 + ({y})", f"-({z})(n + {x})(n + ({y}))", third)
+    z, y = fmpq(z), fmpq(y)
+    limit = z * x + (1 + y) / arb(z).hypgeom_2f1(x + 1, 1, y + 2)
+    for row in map(walk, (3, 400)):
+        assert row["value"] is None or begins(limit, row["value"])
+        assert row["kind"] is None
+
+
+@in_every_form
+@pytest.mark.parametrize("depth", [1, 1000])
+def test_a_tiny_limit_behind_an_error_that_shrinks_as_a_power(third, depth):
+    row = Walk("2n - 59/3 + 1/500", "-n*(n - 62/3)", third)(depth)  # 1.86369938e-74
+    assert row["value"] is None or begins(arb("1.86369938e-74") * arb(1, 1e-8), row["value"])
+    assert row["kind"] is None
+
+
+def test_a_larger_walk_that_drifts_has_no_digits():
+    start = ("6/7", "-1/2", "6/7", "2/3", "-3/2", "1/5")  # its steps stay at about 10^-11
+    result = cmf.pfq(3, 3, -40).measure(start, (0, 0, 0, 0, -1, 0), 10)
+    assert (result.status, result.value) == ("unsettled", None)
+
+
+def test_nines_at_the_end_of_a_value_are_not_carried():
+    value = cmf.PCF("n/10 + 171/100", "(9/10)(n + 7)(n + 701/100)").measure(1000).value
+    limit = fmpq(-63, 10) + fmpq(801, 100) / arb(fmpq(-9, 10)).hypgeom_2f1(8, 1, fmpq(901, 100))
+    assert len(value) > 80
+    assert begins(limit, value)  # it goes on 0129999445
 
 
 @in_every_form

@@ -123,7 +123,9 @@ class Convergence(ABC):
                     self.best = found
         return self.best
 
-    def tends_to(self, number: Callable[[int], arb], within: arb | None = None) -> bool | None:
+    def tends_to(
+        self, number: Callable[[int], arb], within: arb | None = None, *, is_rational: bool = False
+    ) -> bool | None:
         """Whether a number is the limit; None if it is too near to tell at a depth within reach.
 
         `number` encloses it to so many bits. To say yes takes an enclosure that `is_conclusive`,
@@ -135,7 +137,8 @@ class Convergence(ABC):
             return not found.ball.overlaps(number(max(bits, 0) + _SPARE_BITS))
 
         def confirms(found: Enclosure) -> bool:
-            return self.is_conclusive(found) and (within is None or found.ball.rad() < within)
+            is_within = within is None or found.ball.rad() < within
+            return is_within and self.is_conclusive(found, self._rational_bits * is_rational)
 
         def decides(found: Enclosure) -> bool:
             is_ample = found.depth >= _AMPLE or found.ball.rad() < arb((1, -_AMPLE))
@@ -145,7 +148,7 @@ class Convergence(ABC):
         with working_precision(WORKING_BITS):
             return None if best is None else not excludes(best) and (confirms(best) or None)
 
-    def is_conclusive(self, found: Enclosure) -> bool:
+    def is_conclusive(self, found: Enclosure, more_bits: int = 0) -> bool:
         """Whether a simple number in this ball is taken to be the limit itself.
 
         A limit comes very near to a simple number in two ways. A coefficient is that near to one,
@@ -153,7 +156,7 @@ class Convergence(ABC):
         PCF(2n + 1, 10^6) = 1000 coth(1000), and tells the two apart after a few times that.
         """
         size = arb(1) if found.ball.contains(0) else abs(found.ball.mid()).min(1)
-        is_sharp = found.ball.rad() < size * arb((1, -self._needed_bits))
+        is_sharp = found.ball.rad() < size * arb((1, -self._needed_bits - more_bits))
         return bool(is_sharp and found.depth >= _SCALES * self._scale)
 
     def value(self) -> str | None:
@@ -162,8 +165,11 @@ class Convergence(ABC):
             return None
         ball = self.best.ball
         shared, number = digits.of(ball)
-        if number and self.tends_to(partial(digits.exactly, number)):
-            return number
+        if number:
+            with working_precision(WORKING_BITS):  # a few zeros at the end of a long one are chance
+                within = digits.last_place(number) * arb((1, -_SPARE_BITS))
+            if self.tends_to(partial(digits.exactly, number), within, is_rational=True):
+                return number
         return shared if self.best.ball is ball else digits.of(self.best.ball).shared
 
     @cached_property
@@ -171,6 +177,11 @@ class Convergence(ABC):
         walk = self.walk
         reading = max(x.bit_length() for x in (*walk.rows.entries(), *walk.columns.entries()))
         return int(matrices.bound_bits(walk.step.matrix, 0) + reading + _SPARE_BITS)
+
+    @property
+    def _rational_bits(self) -> int:
+        """How much sharper a ball must be to show that the limit is a rational number."""
+        return 0
 
     def _is_cheap(self, depth: int) -> bool:
         step = self.walk.step
@@ -299,6 +310,11 @@ class _HigherOrder(Convergence):
     def _scale(self) -> float:
         return self._spectrum.scale(of_all=self._trial.lags)
 
+    @property
+    def _rational_bits(self) -> int:
+        """An error of n^-k may stop shrinking at about h^-k, for coefficients as large as h."""
+        return int(self._trial.power * (self._needed_bits - _SPARE_BITS))
+
     @cached_property
     def _spectrum(self) -> Spectrum:
         return Spectrum(self.walk.step)
@@ -317,13 +333,16 @@ class _HigherOrder(Convergence):
         run = partial(
             trials.run, self.walk, spectrum, self._needed_bits, self._product, self._is_cheap
         )
-        trial = run(spectrum.turning_depth(of_all=False))
-        if trial.lags and (depth := spectrum.turning_depth(of_all=True)) > trial.depth:
-            return run(depth)
-        return trial
+        trial = run(spectrum.turning_depth(spectrum.lead, of_all=False))
+        if not trial.lags:
+            return trial
+        # A walk that gains no more with each doubling follows one of two close eigenvalues.
+        lead = spectrum.least_lead if trial.power else spectrum.lead
+        depth = spectrum.turning_depth(lead, of_all=True)
+        return run(depth) if depth > trial.depth else trial
 
     def _enclosures(self) -> Iterator[Enclosure]:
-        outcome, first, _ = self._trial
+        outcome, first, *_ = self._trial
         if outcome != "steady":
             return
         depth, last_radius = first, None

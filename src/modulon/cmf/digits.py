@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from decimal import Decimal
 from typing import NamedTuple
 
 from flint import arb
@@ -49,6 +50,17 @@ def of(ball: arb) -> Digits:
     is_round = n_known - n_shared >= (_SUSPECT_DIGITS if n_shared else 1)
     round_digits = high[: n_shared + 1].ljust(n_known, "0") if is_round else ""
     return Digits(written(high[:n_shared]), written(round_digits))
+
+
+def last_place(decimal: str) -> arb:
+    """The unit of its last digit that is not 0.
+
+    >>> last_place("-2.500e+3") == 100
+    True
+    """
+    _, figures, exponent = Decimal(decimal).as_tuple()
+    n_zeros = len(figures) - len(bytes(figures).rstrip(b"\0"))
+    return exactly(f"1e{int(exponent) + n_zeros}", 64)
 
 
 def exactly(decimal: str, bits: int) -> arb:

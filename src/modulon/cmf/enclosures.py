@@ -94,10 +94,13 @@ def extrapolated(halfway: Move, gap: Move, beyond: Move) -> arb | None:
 def accelerated(values: Sequence[Value]) -> arb | None:
     """The limit of a slow walk from its values at doubling depths, by Wynn's epsilon algorithm.
 
-    Each even column of its table takes out one more power of the depth.
+    Each even column of its table takes out one more power of the depth. It is given only the last
+    values whose moves shrink: from moves that grow, it finds the number that the walk has left.
     """
-    earlier, column = [arb(0)] * len(values), [value.ball() for value in values]
-    estimates = []
+    moves = [abs(value.move_to(later).distance) for value, later in pairwise(values)]
+    first = max((k for k in range(1, len(moves)) if not moves[k] < moves[k - 1]), default=0)
+    column = [value.ball() for value in values[first:]]
+    earlier, estimates = [arb(0)] * len(column), []
     while len(column) >= 5:
         for _ in range(2):
             steps = zip(earlier[1:], pairwise(column), strict=False)

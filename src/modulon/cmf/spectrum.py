@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from itertools import pairwise
 
 from flint import acb, arb, fmpz_poly
 
@@ -20,20 +21,31 @@ class Spectrum:
     """
 
     def __init__(self, step: Step) -> None:
-        terms = _characteristic(step)
+        self._terms = terms = _characteristic(step)
         self._invariants = [terms[-1], *_of_the_squares(terms)[:-1]]
-        leaders, self.lead = _leaders(_leading_polynomial(terms))
+        leaders, leads = _leads(_leading_polynomial(terms))
+        self.lead = leads[0] if leads else 1.0
         """The share of their modulus by which the next eigenvalue falls short of the leaders."""
         self.n_leaders = len(leaders)
         self.is_complex_pair = len(leaders) == 2 and not leaders[0].imag.contains(0)
 
-    def turning_depth(self, *, of_all: bool) -> int:
+    @property
+    def least_lead(self) -> float:
+        """As `lead`, for the two eigenvalues of different moduli that are closest."""
+        terms, leads = self._terms, []
+        while any(terms[1:]):
+            polynomial = _leading_polynomial(terms)
+            leads += _leads(polynomial)[1]
+            terms = terms[polynomial.degree() - next(k for k, x in enumerate(polynomial) if x) :]
+        return min(leads, default=1.0)
+
+    def turning_depth(self, lead: float, *, of_all: bool) -> int:
         """A power of two from which the leaders stay ahead, or all eigenvalues keep their order.
 
-        It is the later, the nearer the next eigenvalue comes to the leaders.
+        It is the later, the smaller the `lead` of the eigenvalue that the walk follows.
         """
         invariants = self._invariants if of_all else self._invariants[:2]
-        size = 2 * max(map(roots.typical_size, invariants)) / self.lead
+        size = max(2 * max(map(roots.typical_size, invariants)) / lead, self.scale(of_all=of_all))
         depth = 1 << int(min(size, 2 * MAX_DEPTH)).bit_length()
         while depth <= MAX_DEPTH and not all(roots.keeps_its_sign(x, depth) for x in invariants):
             depth *= 2
@@ -68,17 +80,21 @@ def _of_the_squares(terms: list[fmpz_poly]) -> list[fmpz_poly]:
 
 
 def _leading_polynomial(terms: list[fmpz_poly]) -> fmpz_poly:
-    """Its roots are the limits of the eigenvalues over n^s, for the least s that bounds them."""
-    slope = max([Fraction(0), *(Fraction(term.degree(), k) for k, term in enumerate(terms) if k)])
-    leading = [x.leading_coefficient() * (x.degree() == slope * k) for k, x in enumerate(terms)]
+    """Its roots are the limits of the eigenvalues over n^s, for the least s that bounds them.
+
+    From a later vertex of the Newton polygon on, the terms give the eigenvalues of a lower order.
+    """
+    rises = [term.degree() - terms[0].degree() for term in terms]
+    slope = max((Fraction(rises[k], k) for k, term in enumerate(terms) if k and term), default=0)
+    leading = [x.leading_coefficient() * (rises[k] == slope * k) for k, x in enumerate(terms)]
     return fmpz_poly(leading[::-1])
 
 
-def _leaders(polynomial: fmpz_poly) -> tuple[list[acb], float]:
-    """The roots of the largest modulus, and the share of it by which the next one falls short."""
+def _leads(polynomial: fmpz_poly) -> tuple[list[acb], list[float]]:
+    """The roots of the largest modulus; the share of each modulus by which the next falls short."""
     with working_precision(64 + 2 * polynomial.height_bits()):
         found = [root for root, count in polynomial.complex_roots() for _ in range(count)]
-        largest = max(map(abs, found), key=arb.mid)
-        leaders = [root for root in found if abs(root).overlaps(largest)]
-        leads = [1 - abs(root) / largest for root in found if not abs(root).overlaps(largest)]
-        return leaders, max(min(map(float, leads), default=1.0), 1 / MAX_DEPTH)
+        sizes = sorted(map(abs, found), key=arb.mid, reverse=True)
+        leaders = [root for root in found if abs(root).overlaps(sizes[0])]
+        leads = [float(1 - y / x) for x, y in pairwise(sizes) if not x.overlaps(y)]
+        return leaders, [max(lead, 1 / MAX_DEPTH) for lead in leads]

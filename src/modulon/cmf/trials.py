@@ -7,6 +7,7 @@ be absent only once it would have outgrown the smallest of the walk's coefficien
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -21,6 +22,8 @@ from modulon.cmf.walks import Walk
 _FIRST_DEPTH = 64
 _LONG = 16  # times its first depth: the trial of a walk that no one eigenvalue leads
 _FADING_STEPS = 128  # over the lead: by then a q that does not follow the leaders lags
+_SLOWEST = 0.92  # what a doubling leaves of an error of n^-0.12
+_SPEEDING = 1.25  # an error of exp(-sqrt(n)) gains 1.41 times as much with each doubling
 _LAG_BITS = 12  # by which the basis alone may make q seem to lag, beyond a factor of the depth
 
 
@@ -30,6 +33,8 @@ class Trial(NamedTuple):
     """From which it is steady; otherwise, up to which it is not known to be."""
     lags: bool = False
     """Whether q has none of the solutions that grow fastest."""
+    power: float = 0
+    """k, if the moves of p/q shrink only as n^-k."""
 
 
 class _Stage(NamedTuple):
@@ -86,13 +91,13 @@ def run(
             lag = (stages[-2].value.q * trace).bit_length() - stages[-1].value.q.bit_length()
             lags = lag > _LAG_BITS + depth.bit_length()
             is_calm = stages[-1].is_calmer_than(stages[-2], depth)
-            if not is_calm or (lag_bits and not lags):
+            if not is_calm or _drifts(stages) or (lag_bits and not lags):
                 calm_from = 2 * depth
             lag_bits, depth = lag_bits + lag if lags else 0, 2 * depth
             is_absent = lag_bits > needed_bits and depth >= _LONG * first // 2
             is_lasting = depth >= max(last, calm_from * (2 if spectrum.n_leaders == 1 else 8))
             if is_lasting and (not lags or is_absent):
-                return Trial("steady", calm_from, lags)
+                return Trial("steady", calm_from, lags, _power(stages))
             follows_leaders = not lags and depth >= max(4 * first, _FADING_STEPS / spectrum.lead)
             if spectrum.is_complex_pair and follows_leaders and not is_calm:
                 return Trial("oscillates", depth)
@@ -104,6 +109,18 @@ def run(
         if stages[-1].swing.is_zero():
             return Trial("constant", depth)
     return Trial("unknown" if is_within_reach else "out of reach", max(depth, last), lag_bits > 0)
+
+
+def _drifts(stages: list[_Stage]) -> bool:
+    """Whether the last doubling took p/q about as far as the one before, or further."""
+    moves = [abs(x.value.move_to(y.value).distance) for x, y in pairwise(stages[-3:])]
+    return len(moves) == 2 and not moves[1] < _SLOWEST * moves[0]
+
+
+def _power(stages: list[_Stage]) -> float:
+    """The bits that the last doubling gained, unless that is clearly more than the one before."""
+    gains = [float((x.swing / y.swing).log_base(2)) for x, y in pairwise(stages[-3:])]
+    return gains[1] if len(gains) == 2 and 0 < gains[1] < _SPEEDING * gains[0] < math.inf else 0
 
 
 def _runs_away(values: list[Value], needed_bits: int) -> bool:

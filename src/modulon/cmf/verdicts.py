@@ -20,6 +20,7 @@ _CERTAIN_BITS = 64  # of a distance, before its logarithm is rounded to a float
 _CERTAIN_PLACES = 16  # decimal places of that logarithm
 _DECIMAL_TOLERANCE = 1e-9  # the most that the unknown digits of a decimal limit may move delta
 _CHECKED_BITS = 32  # a given limit is checked this far below its distance from p/q
+_CLOSER = 16  # and is accepted if the walk is seen to come so many times closer than that
 _SHOWN_DIGITS = 20
 # The blind deltas of larger walks that circle are published, as for the last column of 4F3. Above
 # this gap they are about -1, which says rightly that p/q approximates nothing.
@@ -91,7 +92,7 @@ def _has_settled(known: Convergence, value: Value, moves: list[Move]) -> bool:
             return found.ball - value.ball()
 
     def agrees(found: Enclosure) -> bool:
-        if seems_to and own and own.ball.overlaps(found.ball):
+        if seems_to and own and own.ball.contains(found.ball):
             return known.bear_out(errors(found), gap)
         return are_within(errors(found), gap, factor)
 
@@ -118,13 +119,12 @@ def _against(
             shown = mantissa[: max(_SHOWN_DIGITS, mantissa.find(".")) + 1] + mark + exponent
         message = f"the walk tends to {shown or 'another number'}, not to the limit given"
         return replace(result, status="not_converging", blind_delta=None, message=message)
-    if known.best is None and not known.is_out_of_reach:  # past its turns, it may not converge
+    if known.best is None:
         return replace(result, status="unsettled", message=unsettled(known))
     error = _error(limit, value, gap)
-    if known.best is None:
-        result = replace(result, message=f"the limit is taken as given: {unsettled(known)}")
-    elif 16 * known.best.ball.rad() > abs(error):
-        result = replace(result, message="the limit is taken as given: p/q converges too slowly")
+    if not _CLOSER * known.best.ball.rad() < abs(error).min(1 + abs(known.best.ball.mid())):
+        message = "p/q converges too slowly to confirm the limit given"
+        return replace(result, status="unsettled", message=message)
     return replace(
         result, delta=_exponent(error, value), convergence_rate=_rate(error, known.depth)
     )

@@ -41,7 +41,7 @@ class Marker:
         """The row with `kind`, and `identified` with it. The ranking needs this much."""
         row = self.row
         found = _algebraic(row["value"]) if row["value"] else None
-        if found and self._is_the_limit(found[1]):
+        if found and self._is_the_limit(found[1], is_rational=found[0] == 1):
             row["kind"], row["identified"] = ("rational", "quadratic")[found[0] - 1], found[1]
         elif 4 * row["q_bits"] < row["depth"] and row["blind_delta"] is not None:
             row["kind"] = "rational" if self._has_small_denominators() else None
@@ -68,8 +68,9 @@ class Marker:
         known.best = self.enclosure
         return None if known.is_constant or known.oscillates else known
 
-    def _is_the_limit(self, name: str) -> bool:
-        return bool(self._convergence and self._convergence.tends_to(Limit.of(name).ball))
+    def _is_the_limit(self, name: str, *, is_rational: bool = False) -> bool:
+        known = self._convergence
+        return bool(known and known.tends_to(Limit.of(name).ball, is_rational=is_rational))
 
     def _has_small_denominators(self) -> bool:
         """Whether q grows like a power of the depth, as it does on the way to a rational limit.
