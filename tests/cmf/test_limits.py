@@ -126,7 +126,9 @@ def test_a_larger_walk_whose_eigenvalues_cross_late(field, start, trajectory, de
 
 
 @in_every_form
-@pytest.mark.parametrize(("z", "x", "y"), [("-9/10", 3, "-53/10"), ("-99/100", 28, "-1/2")])
+@pytest.mark.parametrize(
+    ("z", "x", "y"), [("-9/10", 3, "-53/10"), ("-99/100", 28, "-1/2"), ("99/100", 30, "6")]
+)
 def test_a_series_whose_terms_first_grow(z, x, y, third):
     walk = Walk(f"({z})(n + {x}) + n + 1 + ({y})", f"-({z})(n + {x})(n + ({y}))", third)
     z, y = fmpq(z), fmpq(y)
@@ -142,6 +144,13 @@ def test_a_tiny_limit_behind_an_error_that_shrinks_as_a_power(third, depth):
     row = Walk("2n - 59/3 + 1/500", "-n*(n - 62/3)", third)(depth)  # 1.86369938e-74
     assert row["value"] is None or begins(arb("1.86369938e-74") * arb(1, 1e-8), row["value"])
     assert row["kind"] is None
+
+
+def test_a_larger_walk_has_no_blind_delta_far_from_its_limit():
+    field, route = cmf.pfq(3, 1, "-1/10"), ((17, "5/3", "9/5", 27), (0, 2, 2, 1))
+    near, further, limit = (field.convergent(*route, depth) for depth in (10, 20, 2000))
+    assert abs(near - limit) > 300 * abs(near - further)
+    assert field.measure(*route, 10).status == "unsettled"
 
 
 def test_a_larger_walk_that_drifts_has_no_digits():

@@ -280,7 +280,9 @@ class _HigherOrder(Convergence):
         return enclosures.extrapolated(halfway, gap, beyond)
 
     def bear_out(self, distances: arb, gap: arb) -> bool:
-        return True
+        """Its balls are wide, so it is enough that they do not rule it out."""
+        ratio = distances / gap
+        return not (ratio > GAP_FACTOR or ratio * GAP_FACTOR < 1)
 
     @property
     def is_steady(self) -> bool:
@@ -308,7 +310,7 @@ class _HigherOrder(Convergence):
 
     @cached_property
     def _scale(self) -> float:
-        return self._spectrum.scale(of_all=self._trial.lags)
+        return self._spectrum.scale(of_all=self._trial.lags) / self._lead
 
     @property
     def _rational_bits(self) -> int:
@@ -328,18 +330,25 @@ class _HigherOrder(Convergence):
         ]
 
     @cached_property
+    def _first_trial(self) -> Trial:
+        """It takes q to follow the leaders."""
+        return self._trial_from(self._spectrum.turning_depth(self._spectrum.lead, of_all=False))
+
+    @cached_property
+    def _lead(self) -> float:
+        """A q that lags, and gains no more with each doubling, follows one of two close others."""
+        trial, spectrum = self._first_trial, self._spectrum
+        return spectrum.least_lead if trial.lags and trial.power else spectrum.lead
+
+    @cached_property
     def _trial(self) -> Trial:
-        spectrum = self._spectrum
-        run = partial(
-            trials.run, self.walk, spectrum, self._needed_bits, self._product, self._is_cheap
-        )
-        trial = run(spectrum.turning_depth(spectrum.lead, of_all=False))
-        if not trial.lags:
-            return trial
-        # A walk that gains no more with each doubling follows one of two close eigenvalues.
-        lead = spectrum.least_lead if trial.power else spectrum.lead
-        depth = spectrum.turning_depth(lead, of_all=True)
-        return run(depth) if depth > trial.depth else trial
+        trial = self._first_trial
+        depth = self._spectrum.turning_depth(self._lead, of_all=True) if trial.lags else 0
+        return self._trial_from(depth) if depth > trial.depth else trial
+
+    def _trial_from(self, depth: int) -> Trial:
+        bits = self._needed_bits
+        return trials.run(self.walk, self._spectrum, bits, self._product, self._is_cheap, depth)
 
     def _enclosures(self) -> Iterator[Enclosure]:
         outcome, first, *_ = self._trial
