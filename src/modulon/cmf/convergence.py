@@ -123,7 +123,9 @@ class Convergence(ABC):
                     self.best = found
         return self.best
 
-    def tends_to(self, number: Callable[[int], arb], within: arb | None = None) -> bool | None:
+    def tends_to(
+        self, number: Callable[[int], arb], within: arb | None = None, *, is_rational: bool = False
+    ) -> bool | None:
         """Whether a number is the limit; None if it is too near to tell at a depth within reach.
 
         `number` encloses it to so many bits. To say yes takes an enclosure that `is_conclusive`,
@@ -135,7 +137,8 @@ class Convergence(ABC):
             return not found.ball.overlaps(number(max(bits, 0) + _SPARE_BITS))
 
         def confirms(found: Enclosure) -> bool:
-            return self.is_conclusive(found) and (within is None or found.ball.rad() < within)
+            is_within = within is None or found.ball.rad() < within
+            return is_within and self.is_conclusive(found, self._rational_bits * is_rational)
 
         def decides(found: Enclosure) -> bool:
             is_ample = found.depth >= _AMPLE or found.ball.rad() < arb((1, -_AMPLE))
@@ -145,7 +148,7 @@ class Convergence(ABC):
         with working_precision(WORKING_BITS):
             return None if best is None else not excludes(best) and (confirms(best) or None)
 
-    def is_conclusive(self, found: Enclosure) -> bool:
+    def is_conclusive(self, found: Enclosure, more_bits: int = 0) -> bool:
         """Whether a simple number in this ball is taken to be the limit itself.
 
         A limit comes very near to a simple number in two ways. A coefficient is that near to one,
@@ -153,7 +156,7 @@ class Convergence(ABC):
         PCF(2n + 1, 10^6) = 1000 coth(1000), and tells the two apart after a few times that.
         """
         size = arb(1) if found.ball.contains(0) else abs(found.ball.mid()).min(1)
-        is_sharp = found.ball.rad() < size * arb((1, -self._needed_bits))
+        is_sharp = found.ball.rad() < size * arb((1, -self._needed_bits - more_bits))
         return bool(is_sharp and found.depth >= _SCALES * self._scale)
 
     def value(self) -> str | None:
@@ -162,8 +165,11 @@ class Convergence(ABC):
             return None
         ball = self.best.ball
         shared, number = digits.of(ball)
-        if number and self.tends_to(partial(digits.exactly, number)):
-            return number
+        if number:
+            with working_precision(WORKING_BITS):  # a few zeros at the end of a long one are chance
+                within = digits.last_place(number) * arb((1, -_SPARE_BITS))
+            if self.tends_to(partial(digits.exactly, number), within, is_rational=True):
+                return number
         return shared if self.best.ball is ball else digits.of(self.best.ball).shared
 
     @cached_property
@@ -171,6 +177,11 @@ class Convergence(ABC):
         walk = self.walk
         reading = max(x.bit_length() for x in (*walk.rows.entries(), *walk.columns.entries()))
         return int(matrices.bound_bits(walk.step.matrix, 0) + reading + _SPARE_BITS)
+
+    @property
+    def _rational_bits(self) -> int:
+        """How much sharper a ball must be to show that the limit is a rational number."""
+        return 0
 
     def _is_cheap(self, depth: int) -> bool:
         step = self.walk.step
@@ -269,7 +280,9 @@ class _HigherOrder(Convergence):
         return enclosures.extrapolated(halfway, gap, beyond)
 
     def bear_out(self, distances: arb, gap: arb) -> bool:
-        return True
+        """Its balls are wide, so it is enough that they do not rule it out."""
+        ratio = distances / gap
+        return not (ratio > GAP_FACTOR or ratio * GAP_FACTOR < 1)
 
     @property
     def is_steady(self) -> bool:
@@ -297,7 +310,12 @@ class _HigherOrder(Convergence):
 
     @cached_property
     def _scale(self) -> float:
-        return self._spectrum.scale(of_all=self._trial.lags)
+        return self._spectrum.scale(of_all=self._trial.lags) / self._lead
+
+    @property
+    def _rational_bits(self) -> int:
+        """An error of n^-k may stop shrinking at about h^-k, for coefficients as large as h."""
+        return int(self._trial.power * (self._needed_bits - _SPARE_BITS))
 
     @cached_property
     def _spectrum(self) -> Spectrum:
@@ -312,18 +330,28 @@ class _HigherOrder(Convergence):
         ]
 
     @cached_property
+    def _first_trial(self) -> Trial:
+        """It takes q to follow the leaders."""
+        return self._trial_from(self._spectrum.turning_depth(self._spectrum.lead, of_all=False))
+
+    @cached_property
+    def _lead(self) -> float:
+        """A q that lags, and gains no more with each doubling, follows one of two close others."""
+        trial, spectrum = self._first_trial, self._spectrum
+        return spectrum.least_lead if trial.lags and trial.power else spectrum.lead
+
+    @cached_property
     def _trial(self) -> Trial:
-        spectrum = self._spectrum
-        run = partial(
-            trials.run, self.walk, spectrum, self._needed_bits, self._product, self._is_cheap
-        )
-        trial = run(spectrum.turning_depth(of_all=False))
-        if trial.lags and (depth := spectrum.turning_depth(of_all=True)) > trial.depth:
-            return run(depth)
-        return trial
+        trial = self._first_trial
+        depth = self._spectrum.turning_depth(self._lead, of_all=True) if trial.lags else 0
+        return self._trial_from(depth) if depth > trial.depth else trial
+
+    def _trial_from(self, depth: int) -> Trial:
+        bits = self._needed_bits
+        return trials.run(self.walk, self._spectrum, bits, self._product, self._is_cheap, depth)
 
     def _enclosures(self) -> Iterator[Enclosure]:
-        outcome, first, _ = self._trial
+        outcome, first, *_ = self._trial
         if outcome != "steady":
             return
         depth, last_radius = first, None
