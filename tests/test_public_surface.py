@@ -1,7 +1,8 @@
 """What is public in one release stays so in every later one.
 
 public_surface.txt has a line for each name, parameter and flag. A release may add lines, with
-`python tests/test_public_surface.py > tests/public_surface.txt`, and may change none.
+`python tests/test_public_surface.py > tests/public_surface.txt`, and changes one only with
+an upgrade step in CHANGELOG.md.
 """
 
 import dataclasses

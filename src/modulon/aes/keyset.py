@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
-from modulon import files, text
+from modulon import files
 from modulon.aes.armour import END_MARK
 from modulon.arguments import whole_number
 from modulon.errors import InputError, InputTypeError
@@ -100,7 +100,8 @@ class Keyset:
         _refuse_secret_as_path(path)
         refusal = f"is too long for a keyset: {MAX_KEYSET_BYTES >> 20} MiB at most"
         content = files.read_whole(path, MAX_KEYSET_BYTES, refusal)
-        keyset = cls._parse(text.decode(content, path), str(path))
+        # JSON has a rule of its own for encodings, so no key goes through a statistical detector.
+        keyset = cls._parse(content.decode(json.detect_encoding(content), "replace"), str(path))
         keyset._remember(path)
         return keyset
 
