@@ -32,9 +32,18 @@ if [ "$(uname -m)" = x86_64 ]; then
     python -m pytest -q --emulate="qemu-aarch64 build/runner-arm/runner" "$@"
 
     # Dispatch on processors without AVX and without AVX-512. Neither has VAES, which qemu 7.2
-    # computes wrongly.
+    # computes wrongly. NumPy stays outside the emulator: its BLAS may be set to the real processor.
+    # So the extension is only loaded there, with one launch, and the runner does the self-test.
+    launch='from modulon.device import cpu
+copy = bytearray(64)
+cpu.launch("memory.copy", 64, copy, b"x" * 64, grain=16)
+assert copy == b"x" * 64
+print(cpu.device().description)'
     for model in Nehalem Haswell; do
-        qemu-x86_64 -cpu "$model" "$(command -v python)" -m modulon selftest --device cpu \
-            2> >(grep -v "TCG doesn't support" >&2) | tail -n 1
+        {
+            qemu-x86_64 -cpu "$model" "$(command -v python)" -c "$launch"
+            MODULON_THREADS=1 PYTHONPATH=tests python -m emulation \
+                "qemu-x86_64 -cpu $model build/runner-native/runner" | tail -n 1
+        } 2> >(grep -v "TCG doesn't support" >&2)
     done
 fi
