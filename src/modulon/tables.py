@@ -14,7 +14,6 @@ from modulon.files import FilePath
 MAX_LINE_CHARACTERS = 1 << 24
 _SNIFFED_LINES = 200
 _DELIMITERS = ("\t", ";", ",", "|")  # in order of preference, where they fit equally well
-_END_OF_FILE = "\x1a"  # the mark of old Windows programs
 _FENCE = re.compile(r"```\s*([A-Za-z][\w+-]*)?\s*")
 
 
@@ -60,7 +59,7 @@ def text_lines(data: bytes, path: FilePath) -> Iterator[str]:
     """The lines of a whole file, with their ends. Markdown's fences become blank lines."""
     if workbooks.is_workbook(data):
         raise InputError(f"{path} is a workbook or an archive, not text")
-    reader = text.reader(data.rstrip(_END_OF_FILE.encode()), path)
+    reader = text.reader(data.rstrip(text.END_MARK.encode()), path)
     for number, line in enumerate(iter(lambda: reader.readline(MAX_LINE_CHARACTERS), ""), 1):
         if len(line) == MAX_LINE_CHARACTERS:
             raise InputError(
@@ -68,7 +67,7 @@ def text_lines(data: bytes, path: FilePath) -> Iterator[str]:
             )
         if "\0" in line:
             raise InputError(f"{path} is not a text file: line {number} holds a NUL byte")
-        yield "\n" if line[0] == "`" and _FENCE.fullmatch(line) else line.rstrip(_END_OF_FILE)
+        yield "\n" if line[0] == "`" and _FENCE.fullmatch(line) else line.rstrip(text.END_MARK)
 
 
 def find_delimiter(lines: Iterator[str]) -> tuple[Iterator[str], str]:

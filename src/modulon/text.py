@@ -5,6 +5,9 @@ from typing import TextIO
 
 from modulon.errors import InputError
 
+END_MARK = "\x1a"
+"""What old Windows programs put at the end of a file."""
+
 # What editors, shells and spreadsheets save. A short list keeps a file of a few digits from
 # being taken for a rare code page.
 _UNICODE = (
@@ -19,12 +22,12 @@ def decode(data: bytes, name: object = "the file") -> str:
 
     A byte that stands for no character becomes U+FFFD, which no number, formula or key holds.
     """
-    return data.decode(_encoding(data, name), "replace")
+    return data.decode(encoding_of(data, name), "replace")
 
 
 def reader(data: bytes, name: object) -> TextIO:
     """`decode`, a line at a time and with any line ends, so that no second copy is held."""
-    return io.TextIOWrapper(io.BytesIO(data), _encoding(data, name), "replace")
+    return io.TextIOWrapper(io.BytesIO(data), encoding_of(data, name), "replace")
 
 
 def reader_of_names(data: bytes) -> TextIO:
@@ -33,7 +36,8 @@ def reader_of_names(data: bytes) -> TextIO:
     return io.TextIOWrapper(io.BytesIO(data), encoding, "surrogateescape")
 
 
-def _encoding(data: bytes, name: object) -> str:
+def encoding_of(data: bytes, name: object) -> str:
+    """The encoding in which `decode` reads these bytes."""
     encoding = _detect(data, _ENCODINGS)
     if encoding is None:
         raise InputError(f"{name} is not a text file")

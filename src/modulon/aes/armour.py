@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from modulon import text
 from modulon.aes.streams import Reader
 from modulon.errors import InputError
+from modulon.text import END_MARK, encoding_of
 
 _LINE_BYTES = 48  # 64 characters
 _TEXT_CHUNK_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 20
-END_MARK = "\x1a"  # of old Windows programs
 # Random bytes begin with so many of these characters less than once in 2**36 times.
 _BASE64_START = re.compile(r"[A-Za-z0-9+/=\s]{20}", re.ASCII)
 
@@ -48,7 +47,7 @@ def looks_like_base64(reader: Reader) -> bool:
 def _text_decoder(reader: Reader) -> codecs.IncrementalDecoder:
     """A stream cannot be judged whole, but a wrong encoding can only get base64 refused."""
     head = bytes(reader.peek(_HEAD_BYTES)).rstrip(END_MARK.encode())
-    return codecs.getincrementaldecoder(text.reader(head, reader.name).encoding)("replace")
+    return codecs.getincrementaldecoder(encoding_of(head, reader.name))("replace")
 
 
 class Decoder(io.RawIOBase):

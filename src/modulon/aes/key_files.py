@@ -6,9 +6,9 @@ import re
 import warnings
 
 from modulon import files, text
-from modulon.aes.armour import END_MARK
 from modulon.errors import InputError
 from modulon.files import FilePath
+from modulon.text import END_MARK
 
 MAX_FILE_BYTES = 1 << 16
 # openssl cuts the line that it reads from a password file to this length.

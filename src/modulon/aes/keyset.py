@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from modulon import files
-from modulon.aes.armour import END_MARK
 from modulon.arguments import whole_number
 from modulon.errors import InputError, InputTypeError
 from modulon.files import FilePath
+from modulon.text import END_MARK
 
 TYPE_URL = "type.googleapis.com/google.crypto.tink.AesGcmHkdfStreamingKey"
 MAX_KEYSET_BYTES = 1 << 24

@@ -65,7 +65,7 @@ def deltas(walks: Sequence[Prepared], depth: int, device: Device) -> list[Delta]
 
 
 def measurements(walks: Sequence[Prepared], depth: int, device: Device) -> list[Measurement]:
-    host = host_for(device)
+    host = registry.host_for(device)
     limits: dict[int, Convergence] = {}  # by the identity of a walk
 
     def cuts(walk: Walk) -> list[int]:
@@ -105,11 +105,6 @@ def measurements(walks: Sequence[Prepared], depth: int, device: Device) -> list[
         Measurement(_confirmed(walk, depth, result, host), enclosure)
         for walk, (result, enclosure) in zip(walks, found, strict=True)
     ]
-
-
-def host_for(device: Device) -> Device:
-    """Where the walks of this device are taken further than their depth."""
-    return registry.host() if isinstance(device, Gpu) else device
 
 
 def _confirmed(walk: Prepared, depth: int, result: Delta, host: Device) -> Delta:

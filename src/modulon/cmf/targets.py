@@ -15,6 +15,7 @@ from modulon.cmf.precision import working_precision
 from modulon.cmf.products import Route
 from modulon.cmf.results import WalkError
 from modulon.cmf.walks import Walk
+from modulon.device import registry
 from modulon.device.base import Device
 from modulon.errors import InputError
 
@@ -29,7 +30,7 @@ def aimed(
     if not all(walk.reads_one_column for walk in walks):
         raise InputError("initial values can be found only for a projection onto one column")
     routes = [Route(walk.step, [0, (3 * depth) // 4, depth]) for walk in walks]
-    found, host = [], measure.host_for(device)
+    found, host = [], registry.host_for(device)
     for walk, stretches in zip(walks, products.factor_lists(routes, device), strict=True):
         early, late = (products.multiply_primitive(factors) for factors in stretches)
         before, after = early * walk.columns, early * (late * walk.columns)

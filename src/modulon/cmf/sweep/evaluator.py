@@ -226,7 +226,7 @@ class Evaluator:
         for index, candidate in candidates.items():
             by_depth[candidate.depth or self.plan.depth].append(index)
         markers, blank = {}, dict.fromkeys(columns_of(self.plan))
-        host = measure.host_for(self.device)
+        host = registry.host_for(self.device)
         for depth, indices in by_depth.items():
             walks = [candidates[index].walk for index in indices]
             results = measure.measurements(walks, depth, self.device)

@@ -173,7 +173,7 @@ def verdicts(
     """
     found = float_verdicts(plan, batch, device)
     places = np.flatnonzero(found == DOUBTFUL)
-    work = partial(_verdict_alone, str(device if device.kind == "python" else registry.host()))
+    work = partial(_verdict_alone, str(registry.host_for(device)))
     indices = [batch[place] for place in places.tolist()]
     found[places] = share(work, indices) if share else [work(plan, index) for index in indices]
     return found
