@@ -2,8 +2,10 @@ import re
 
 import pytest
 
-from modulon.aes import gpu_engine, kernels_gpu, routing
-from modulon.aes.gpu_engine import GpuEngine
+from modulon.aes.backends import gpu as gpu_engine
+from modulon.aes.backends import gpu_variants
+from modulon.aes.backends.gpu import GpuEngine
+from modulon.aes.modes import routing
 from modulon.device import registry
 
 
@@ -19,7 +21,7 @@ def design(request, gpu, monkeypatch):
         if gpu != "cuda" and re.search("CBC|CFB|XTS", request.node.name.upper()):
             pytest.skip("the other modes cover the table rounds, which are slow to compile")
         if gpu != "cuda":
-            monkeypatch.setattr(kernels_gpu, "table_count", lambda _: 2)
+            monkeypatch.setattr(gpu_variants, "table_count", lambda _: 2)
         monkeypatch.setattr(routing, "GpuEngine", lambda *given: GpuEngine(*given[:-1], False))
     monkeypatch.setattr(gpu_engine, "CACHING_BYTES", 8192)
     monkeypatch.setattr(gpu_engine, "HASH_SETUP_BYTES", 4096)

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 import modulon
 from modulon import aes
-from modulon.aes import gpu_engine, kernels_gpu, reference
+from modulon.aes import reference
+from modulon.aes.backends import gpu as gpu_engine
+from modulon.aes.backends import gpu_variants
 from modulon.device import registry
 from modulon.device.gpu import groups_for
 
@@ -20,10 +22,10 @@ def fold(request, gpu):
     if request.param != "products" and not (gpu == "cuda" or target.on_cpu):
         pytest.skip("this kernel is for CUDA")
     if request.param != "tensor":
-        return kernels_gpu.fold(request.param == "table")
-    if gpu == "cuda" and not kernels_gpu.has_binary_tensor_cores(target):
+        return gpu_variants.fold(request.param == "table")
+    if gpu == "cuda" and not gpu_variants.has_binary_tensor_cores(target):
         pytest.skip("this card has no binary tensor cores")
-    return kernels_gpu.tensor_fold(gpu == "cuda")
+    return gpu_variants.tensor_fold(gpu == "cuda")
 
 
 def folded(message, lanes, multiplier):

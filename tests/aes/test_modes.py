@@ -19,7 +19,9 @@ from hypothesis import strategies as st
 
 import modulon
 from modulon import aes
-from modulon.aes import cpu_engine, direct, gpu_engine, reference
+from modulon.aes import reference
+from modulon.aes.backends import cpu, cpu_short
+from modulon.aes.backends import gpu as gpu_engine
 from modulon.device.streaming import CHUNK_BYTES
 
 every_mode = pytest.mark.parametrize("mode", MODES)
@@ -57,9 +59,9 @@ def test_both_gpu_designs_in_place_and_misaligned(design, mode):
 def test_many_grains_in_place_and_apart(fast_device, mode, streaming, monkeypatch):
     if fast_device != "cpu":
         pytest.skip("grains are the CPU's")
-    monkeypatch.setattr(direct, "MAX_BYTES", 0)
-    monkeypatch.setattr(cpu_engine, "GRAIN_BYTES", 8192)
-    monkeypatch.setattr(cpu_engine, "STREAMING_BYTES", 0 if streaming else 2**40)
+    monkeypatch.setattr(cpu_short, "MAX_BYTES", 0)
+    monkeypatch.setattr(cpu, "GRAIN_BYTES", 8192)
+    monkeypatch.setattr(cpu, "STREAMING_BYTES", 0 if streaming else 2**40)
     key, iv = key_for(mode), iv_for(mode)
     for length, shift in [(48, 0), (16_384, 0), (30_000, 16), (30_001, 5)]:
         data = noise(fit(mode, length))
@@ -75,7 +77,7 @@ def test_many_grains_in_place_and_apart(fast_device, mode, streaming, monkeypatc
 
 @pytest.mark.parametrize("mode", ["CBC", "CFB", "OFB"])
 def test_a_batch_of_chains_runs_a_window_at_a_time(fast_device, mode, monkeypatch):
-    monkeypatch.setattr(cpu_engine, "GRAIN_BYTES", 64)
+    monkeypatch.setattr(cpu, "GRAIN_BYTES", 64)
     monkeypatch.setattr(gpu_engine, "SERIAL_BYTES", 64)
     key, rows = key_for(mode), as_array(noise(11 * fit(mode, 203))).reshape(11, -1)
     ivs = as_array(noise(11 * 16)).reshape(11, 16)
@@ -146,7 +148,7 @@ def iv_with_first_block(key, j0):
 
 @pytest.mark.parametrize("back", [1, 2, 100])
 def test_gcm_counter_wraps_in_32_bits(device, back, monkeypatch):
-    monkeypatch.setattr(cpu_engine, "GRAIN_BYTES", 1024)
+    monkeypatch.setattr(cpu, "GRAIN_BYTES", 1024)
     key = key_for("GCM")
     iv = iv_with_first_block(key, b"\xff" * 12 + (2**32 - back).to_bytes(4))
     for length in (700, 3000):

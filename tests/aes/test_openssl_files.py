@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from support import shared_data, unavailable
 
 from modulon import aes
-from modulon.aes import armour, key_files, openssl_format, streams
+from modulon.aes.formats import armour, key_files, streams
+from modulon.aes.formats import openssl as openssl_format
 from modulon.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:openssl enc files", "ignore:.*is left out of")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from modulon.aes import pbkdf2
+from modulon.aes.formats import pbkdf2
 
 ENDLESS = 2**31 - 1
 LIBRARY = f"""

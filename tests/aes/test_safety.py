@@ -10,7 +10,8 @@ from aes_support import MODES, as_array, encrypt, iv_for, key_for, noise
 
 import modulon
 from modulon import VerificationError, aes
-from modulon.aes import cpu_engine, kernels_gpu, reference
+from modulon.aes import reference
+from modulon.aes.backends import cpu, gpu_variants
 from modulon.device import registry
 
 KEY, IV = key_for("GCM"), iv_for("GCM")
@@ -63,9 +64,9 @@ def test_an_interrupt_leaves_no_plaintext(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    data = as_array(noise(cpu_engine.STREAMING_BYTES))
+    data = as_array(noise(cpu.STREAMING_BYTES))
     text, tag = aes.GCM(KEY).encrypt(data, IV)
-    monkeypatch.setattr(cpu_engine.CpuEngine, "finish_tags", interrupt)
+    monkeypatch.setattr(cpu.CpuEngine, "finish_tags", interrupt)
     with pytest.raises(KeyboardInterrupt):
         aes.GCM(KEY).decrypt(text, IV, tag, out=data)
     assert not data.any()
@@ -101,7 +102,7 @@ def test_kernel_source_does_not_depend_on_the_key(gpu, mode):
     compiled = set(device._programs)
     encrypt(mode, key_for(mode, 32), data, iv_for(mode, 9), device=gpu)
     assert set(device._programs) == compiled
-    assert not any(program.generated for program in kernels_gpu.programs(device.target))
+    assert not any(program.generated for program in gpu_variants.programs(device.target))
 
 
 def untouched_zeros(size):

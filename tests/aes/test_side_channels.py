@@ -7,7 +7,8 @@ from aes_support import MODES, as_array, decrypt, encrypt, iv_for, key_for, nois
 
 import modulon
 from modulon import aes
-from modulon.aes import gpu_engine, kernels_gpu
+from modulon.aes.backends import gpu as gpu_engine
+from modulon.aes.backends import gpu_variants
 from modulon.aes.key import Key
 from modulon.device import cpu, registry
 
@@ -15,15 +16,15 @@ from modulon.device import cpu, registry
 @pytest.fixture
 def launched(gpu, monkeypatch):
     """The labels of the AES kernels that run, on a card that has room for tables."""
-    labels, launch = set(), kernels_gpu.Kernel.launch
+    labels, launch = set(), gpu_variants.Kernel.launch
 
     def spy(kernel, *arguments, **options):
         labels.add(f"{kernel.program.label}.{kernel.name}")
         launch(kernel, *arguments, **options)
 
-    monkeypatch.setattr(kernels_gpu.Kernel, "launch", spy)
+    monkeypatch.setattr(gpu_variants.Kernel, "launch", spy)
     if registry.get(gpu).target.on_cpu:
-        monkeypatch.setattr(kernels_gpu, "table_count", lambda _: 2)
+        monkeypatch.setattr(gpu_variants, "table_count", lambda _: 2)
     return labels
 
 
@@ -52,7 +53,7 @@ def test_tables_on_request(gpu, launched):
     key, iv, data = key_for("CTR"), iv_for("CTR"), noise(1000)
     found = aes.CTR(key, bitsliced=False).encrypt(data, iv, device=gpu)
     assert found == openssl("CTR", key, data, iv)[0]
-    assert bool(with_tables(launched)) == bool(kernels_gpu.table_count(registry.get(gpu)))
+    assert bool(with_tables(launched)) == bool(gpu_variants.table_count(registry.get(gpu)))
 
 
 @pytest.mark.parametrize("iv_size", [8, 12, 16])

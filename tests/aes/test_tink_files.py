@@ -19,8 +19,9 @@ from support import optional_module, shared_data
 
 import modulon
 from modulon import VerificationError, aes
-from modulon.aes import keyset as keyset_module
-from modulon.aes import streams, tink_format
+from modulon.aes.formats import keyset as keyset_module
+from modulon.aes.formats import streams
+from modulon.aes.formats import tink as tink_format
 from modulon.errors import InputError
 
 

@@ -15,11 +15,12 @@ from parallel_support import ended, started
 import modulon
 from modulon import cmf
 from modulon.bench import search as bench
-from modulon.cmf import products_gpu
-from modulon.cmf.sweep.card import groups, verdicts_gpu
-from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
+from modulon.cmf.sweep.backends import gpu as verdicts_gpu
+from modulon.cmf.sweep.backends import groups
+from modulon.cmf.sweep.backends.gpu import State, Verdicts
 from modulon.cmf.sweep.evaluator import Evaluator, repays_a_gpu
 from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.walks.backends import gpu as products_gpu
 from modulon.device import registry
 from modulon.parallel.pool import Pool
 

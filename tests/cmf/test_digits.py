@@ -4,7 +4,7 @@ from flint import arb, ctx, fmpq
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modulon.cmf import digits
+from modulon.cmf.walks.limits import digits
 
 
 @given(st.integers(10, 10**9), st.integers(0, 9), st.integers(-400, 400), st.sampled_from([1, -1]))

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modulon import cmf
-from modulon.cmf import rational
-from modulon.cmf.limits import Limit
+from modulon.cmf.formulas import rational
+from modulon.cmf.naming.constants import Limit
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import optional_module, shared_data
 
 from modulon import cmf
-from modulon.cmf import batches
+from modulon.cmf.walks import batches
 
 ZETA3 = cmf.known("zeta3")
 START_4F3, ALONG_4F3 = [2] * 4 + [4] * 3, [1] * 4 + [2] * 3

@@ -13,13 +13,14 @@ from support import shared_data
 
 from modulon import cmf, last_kernel
 from modulon.bench import float_pass
-from modulon.cmf import pcf
-from modulon.cmf.field import rule_of
-from modulon.cmf.floats import engine, launches, reals, recording
-from modulon.cmf.floats.tape import AT_A_POLE, UNDECIDED, UNFIT, WALKING
-from modulon.cmf.reading import Reading
-from modulon.cmf.sweep import screen
+from modulon.cmf.fields.field import rule_of
+from modulon.cmf.fields.reading import Reading
+from modulon.cmf.floats import engine, launches, reals
+from modulon.cmf.formulas import pcf
+from modulon.cmf.sweep import filters
 from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.tape import recording
+from modulon.cmf.tape.tape import AT_A_POLE, UNDECIDED, UNFIT, WALKING
 from modulon.device import registry
 from modulon.errors import InputError
 
@@ -126,7 +127,7 @@ PELL = {"c": 768398401, "d": 543339720}  # c^2 - 2 d^2 is 1, and 0 in doubles
 )
 @pytest.mark.parametrize("source", ["family", "formulas"])
 def test_rounding_drops_no_formula(a, b, coefficients, depth, source, tmp_path, monkeypatch):
-    monkeypatch.setattr(screen, "_SHORT_DEPTH", 0)  # so that floats go first
+    monkeypatch.setattr(filters, "_SHORT_DEPTH", 0)  # so that floats go first
     keys = {"family": {"a": a, "b": b}, "coefficients": [coefficients], "depth": depth}
     [known] = cmf.search(**keys)
     if source == "formulas":
@@ -134,7 +135,7 @@ def test_rounding_drops_no_formula(a, b, coefficients, depth, source, tmp_path, 
         keys = {"formulas": tmp_path / "formulas.json", "depth": depth}
     value = cmf.PCF(known["a"], known["b"]).convergent(depth)
     plans = [Plan.of(keys | {"filter": around(target)}) for target in (value, value + 1)]
-    found = [screen.kept(plan, range(1), registry.host()).tolist() for plan in plans]
+    found = [filters.kept(plan, range(1), registry.host()).tolist() for plan in plans]
     assert found == [[0], []]
 
 
@@ -161,14 +162,14 @@ def test_a_walk_in_a_recessive_solution_is_judged_by_its_exact_value(name, start
 
 @pytest.mark.parametrize(
     ("value", "near", "verdict"),
-    [("7/10", 1, screen.KEPT), ("7/10 - 1/10^15", 1, screen.FAR), ("19/30", "1/3", screen.KEPT)],
+    [("7/10", 1, filters.KEPT), ("7/10 - 1/10^15", 1, filters.FAR), ("19/30", "1/3", filters.KEPT)],
 )
 def test_the_tolerance_and_the_target_are_not_rounded_against_a_walk(value, near, verdict):
     """The fraction is 0 + value/1 from depth 1 on. As doubles, 0.3 and 1/3 are too small."""
     keys = {"family": {"a": "c*n", "b": f"(2 - n)({value})"}, "coefficients": [[1]], "depth": 1}
     plan = Plan.of(keys | {"filter": {"near": near, "tolerance": 0.3, "depth": 8}})
-    assert screen.float_verdicts(plan, range(1), registry.host()) == [screen.DOUBTFUL]
-    assert screen.verdicts(plan, range(1), registry.host()) == [verdict]
+    assert filters.float_verdicts(plan, range(1), registry.host()) == [filters.DOUBTFUL]
+    assert filters.verdicts(plan, range(1), registry.host()) == [verdict]
 
 
 @pytest.mark.parametrize("table", [{"near": "10^400"}, {"tolerance": 10**400}])
@@ -189,13 +190,13 @@ def test_a_family_is_filtered_as_in_exact_arithmetic(coefficients, depth, tolera
     family = {"a": "a1*n + a0", "b": "(b2*n^2 + b0)/(n + c)"}
     keys = {"family": family, "coefficients": [[*map(str, coefficients)]], "depth": 1}
     plan = Plan.of(keys | {"filter": {"depth": depth, "tolerance": tolerance}})
-    [verdict] = screen.verdicts(plan, range(1), registry.host())
+    [verdict] = filters.verdicts(plan, range(1), registry.host())
     step = pcf.prepare(formula).step
     if step.first_pole > 0:  # otherwise it may be passed on, to be named
-        assert (verdict == screen.KEPT) == passes(formula.convergent, depth, tolerance)
+        assert (verdict == filters.KEPT) == passes(formula.convergent, depth, tolerance)
     if step.first_pole >= depth and passes(formula.convergent, depth, 1):
         for words in 1, 2:
-            found = screen.estimates(plan, range(1), [depth], registry.host(), words)
+            found = filters.estimates(plan, range(1), [depth], registry.host(), words)
             assert_within_radius(found.readings[0, 0], formula.convergent(depth))
 
 
@@ -210,11 +211,11 @@ def test_a_field_is_filtered_as_in_exact_arithmetic(name, count):
         pair = [[*map(str, plan.space[k][0])], [*map(int, plan.space[k][1])]]
         expected.append(passes(partial(field.convergent, *pair), 40, 1e-3))
     told, found = (
-        each(plan, range(count), host) for each in (screen.float_verdicts, screen.verdicts)
+        each(plan, range(count), host) for each in (filters.float_verdicts, filters.verdicts)
     )
-    assert np.mean(told == screen.DOUBTFUL) < 0.2 and 0 < sum(expected) < count
+    assert np.mean(told == filters.DOUBTFUL) < 0.2 and 0 < sum(expected) < count
     for k, (passed, verdict) in enumerate(zip(expected, found, strict=True)):
-        if passed != (verdict == screen.KEPT):
+        if passed != (verdict == filters.KEPT):
             assert not passed and plan.source.candidate(plan.space[k]).walk.step.first_pole == 0
 
 
@@ -229,23 +230,23 @@ def test_balls_of_any_precision_give_the_verdict_of_integers(bits, monkeypatch):
     walks = [plan.source.candidate(plan.space[k]).walk for k in range(18)]
     found = []
     for first_bits in bits, 2**40:
-        monkeypatch.setattr(screen, "_FIRST_BALL_BITS", first_bits)
-        found.append([screen._verdict_by_products(plan.screen, x, registry.host()) for x in walks])
-    assert found[0] == found[1] and {*found[0]} == {screen.KEPT, screen.FAR, screen.UNSETTLED}
+        monkeypatch.setattr(filters, "_FIRST_BALL_BITS", first_bits)
+        found.append([filters._verdict_by_products(plan.screen, x, registry.host()) for x in walks])
+    assert found[0] == found[1] and {*found[0]} == {filters.KEPT, filters.FAR, filters.UNSETTLED}
 
 
 def test_a_second_word_tells_what_one_cannot():
     keys = {"field": FIELDS["6F5"](), "start": float_pass._shifts(), "depth": 300, "sample": 64}
     plan = Plan.of(keys | {"trajectory": {"each": range(-3, 4)}, "filter": {"near": "zeta(5)"}})
-    one = plan.screen.judge(screen.estimates(plan, range(64), plan.screen.depths, registry.host()))
-    both = screen.float_verdicts(plan, range(64), registry.host())
-    n_left_by_one, n_left_by_both = (np.count_nonzero(x == screen.DOUBTFUL) for x in (one, both))
+    one = plan.screen.judge(filters.estimates(plan, range(64), plan.screen.depths, registry.host()))
+    both = filters.float_verdicts(plan, range(64), registry.host())
+    n_left_by_one, n_left_by_both = (np.count_nonzero(x == filters.DOUBTFUL) for x in (one, both))
     assert n_left_by_both <= 10 and n_left_by_one >= 2 * n_left_by_both
 
 
 def test_a_radius_grows_with_the_depth_and_not_exponentially():
     """The walk of absolute values gains over a bit on this one at every step."""
-    found = screen.estimate(pcf.prepare(("2n + 1", "-n^2 + n/2")), [10**5], registry.host())
+    found = filters.estimate(pcf.prepare(("2n + 1", "-n^2 + n/2")), [10**5], registry.host())
     apery = walk(tape_of("zeta3"), [((1, 1), (1, 1))], [10**5])
     for [[(_, q, radius)]] in found.readings, apery.readings:
         assert radius < 1e-5 * abs(q)
@@ -436,7 +437,7 @@ def test_inverse_roots_are_as_accurate_as_the_bound_assumes(x, precision):
 @pytest.mark.parametrize("host", ["cpu", "python"])
 def test_a_walk_by_its_own_step(host, formula):
     depths = [0, 5, 5, 100]
-    values = screen.estimate(pcf.prepare(formula), depths, registry.get(host)).values[:, 0]
+    values = filters.estimate(pcf.prepare(formula), depths, registry.get(host)).values[:, 0]
     exact = [float(cmf.PCF(*formula).convergent(depth)) for depth in depths]
     assert values == pytest.approx(exact, rel=1e-11)
 
@@ -446,21 +447,21 @@ def test_a_walk_that_overflows_is_judged_in_integers(device):
     keys = {"family": {"a": "c^40*n", "b": "c"}, "coefficients": {"c": [0, 10**9]}, "depth": 8}
     for near, kept in (0, [0, 1]), (1, []):
         plan, where = Plan.of(keys | {"filter": {"near": near}}), registry.get(device)
-        assert screen.float_verdicts(plan, range(2), where)[1] == screen.DOUBTFUL
-        assert screen.kept(plan, range(2), where).tolist() == kept
+        assert filters.float_verdicts(plan, range(2), where)[1] == filters.DOUBTFUL
+        assert filters.kept(plan, range(2), where).tolist() == kept
 
 
 @pytest.mark.parametrize("keys", [ZETA3, FAMILY], ids=["field", "family"])
 def test_verdicts_are_the_same_on_any_device_and_in_any_pieces(device, keys, monkeypatch):
     plan = Plan.of(keys | {"filter": {"tolerance": 1e-4, "near": ["1/zeta(3) - 1", 1]}})
     batch = range(plan.space.count)
-    expected = screen.verdicts(plan, batch, registry.get("cpu"))
-    assert {screen.KEPT, *screen.REASONS} >= {*expected} and len({*expected}) >= 3
+    expected = filters.verdicts(plan, batch, registry.get("cpu"))
+    assert {filters.KEPT, *filters.REASONS} >= {*expected} and len({*expected}) >= 3
     for name in ("_PIECE_BYTES", "_CARD_PIECE_BYTES"):
-        monkeypatch.setattr(screen, name, 2000)
-    assert np.array_equal(screen.verdicts(plan, batch[5:], registry.get(device)), expected[5:])
-    kept = screen.kept(plan, batch[5:], registry.get(device))
-    assert kept.tolist() == [k for k in batch[5:] if expected[k] == screen.KEPT]
+        monkeypatch.setattr(filters, name, 2000)
+    assert np.array_equal(filters.verdicts(plan, batch[5:], registry.get(device)), expected[5:])
+    kept = filters.kept(plan, batch[5:], registry.get(device))
+    assert kept.tolist() == [k for k in batch[5:] if expected[k] == filters.KEPT]
 
 
 @pytest.mark.parametrize("n_starts", [3, 10**10])
@@ -471,9 +472,9 @@ def test_grids_samples_and_lists_of_pairs_walk_alike(n_starts):
         plan = Plan.of(keys | change)
         pairs = [[[*map(str, point)] for point in plan.space[k]] for k in range(5, 40)]
         listed = Plan.of({"field": "zeta3", "pairs": pairs})
-        found = screen.estimates(plan, range(5, 40), [9], cpu).values
+        found = filters.estimates(plan, range(5, 40), [9], cpu).values
         assert np.isfinite(found).sum() > 10
-        np.testing.assert_array_equal(found, screen.estimates(listed, range(35), [9], cpu).values)
+        np.testing.assert_array_equal(found, filters.estimates(listed, range(35), [9], cpu).values)
 
 
 def test_bad_rows_pass_the_filter_to_be_named(tmp_path):
@@ -514,11 +515,11 @@ def test_walks_that_no_tape_takes_are_screened_one_by_one(fast_device, change):
 
 def test_a_tape_too_long_to_compile_stays_on_the_host(gpu, monkeypatch):
     plan = Plan.of(ZETA3 | {"filter": True})
-    monkeypatch.setattr(screen, "_CARD_WORK", 0)
-    expected = screen.float_verdicts(plan, range(20), registry.get(gpu))
+    monkeypatch.setattr(filters, "_CARD_WORK", 0)
+    expected = filters.float_verdicts(plan, range(20), registry.get(gpu))
     assert f" on {gpu}" in last_kernel()
-    monkeypatch.setattr(screen.gpu, "_MAX_LINES", 10)
-    assert np.array_equal(screen.float_verdicts(plan, range(20), registry.get(gpu)), expected)
+    monkeypatch.setattr(filters.gpu, "_MAX_LINES", 10)
+    assert np.array_equal(filters.float_verdicts(plan, range(20), registry.get(gpu)), expected)
     assert " on cpu" in last_kernel()
 
 

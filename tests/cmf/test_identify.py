@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support import shared_data
 
 from modulon import cmf
-from modulon.cmf.limits import Limit
-from modulon.cmf.relations import CONSTANTS
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.naming.relations import CONSTANTS
 
 
 def digits(text, count=80):

@@ -3,9 +3,11 @@ from flint import fmpz_poly
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modulon.cmf import cpu, products, reference
-from modulon.cmf.products import Route
-from modulon.cmf.steps import Step
+from modulon.cmf import reference
+from modulon.cmf.walks import products
+from modulon.cmf.walks.backends import cpu
+from modulon.cmf.walks.products import Route
+from modulon.cmf.walks.steps import Step
 
 ONE = fmpz_poly([1])
 EDGES = [s * (2**k + d) for s in (1, -1) for k in (0, 55, 56, 111, 112) for d in (-1, 0, 1)]

@@ -2,7 +2,7 @@ import pytest
 
 from modulon import bench, cmf
 from modulon.bench.measure import Settings
-from modulon.cmf import products_gpu
+from modulon.cmf.walks.backends import gpu as products_gpu
 from modulon.device import registry
 
 FORMULAS = [

@@ -13,10 +13,11 @@ import sys
 import pytest
 from parallel_support import MODULON, ended, finished, mpiexec, started, wait_for_progress
 
-from modulon.cmf.sweep import locked_file, output
 from modulon.cmf.sweep.evaluator import Evaluator
 from modulon.cmf.sweep.fingerprint import fingerprint
+from modulon.cmf.sweep.outputs import output
 from modulon.cmf.sweep.plan import Plan
+from modulon.io import locked_file
 
 SMALL = 'field = "zeta3"\ndepth = 30\nstart = "starts.csv"\ntrajectory = [[0, 0], [1, 1], [2, 1]]\n'
 LONG = """

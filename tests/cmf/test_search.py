@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from support import ROOT, shared_data
 
 from modulon import cmf
-from modulon.cmf import batches, products
-from modulon.cmf.sweep import spool
-from modulon.cmf.sweep.spaces import Progression, Sample
+from modulon.cmf.sweep.inputs.spaces import Progression, Sample
+from modulon.cmf.sweep.outputs import spool
+from modulon.cmf.walks import batches, products
 from modulon.device import cpu
 
 GRID = {"x": {"from": 0, "to": 2}, "y": {"from": 0, "to": 2}}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from flint import fmpq
 
+from modulon.cmf.sweep.inputs.spaces import Progression, Sample, coordinates
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.spaces import Progression, Sample, coordinates
 
 THIRDS = {"from": "-7/2", "to": 9, "step": "1/3"}
 FAMILY = {"a": "a1*n + a0", "b": "b2*n^2 + b1*n + b0"}

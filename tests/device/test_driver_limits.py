@@ -11,16 +11,17 @@ from support import unavailable
 
 import modulon
 from modulon import aes, hashes, ntt, rns
-from modulon.aes import kernels_gpu
-from modulon.device import opencl_gpu, registry
+from modulon.aes.backends import gpu_variants
+from modulon.device import opencl_gpu, registry, top_k
+from modulon.device import rows as rows_gpu
 from modulon.device.program import Program, Target
-from modulon.field import range_gpu
-from modulon.hashes import gpu as hashes_gpu
-from modulon.merkle import rows_gpu
-from modulon.ntt import gpu as ntt_gpu
+from modulon.field.backends import gpu as range_gpu
+from modulon.hashes.backends import gpu as hashes_gpu
+from modulon.ntt.backends import gpu as ntt_gpu
 from modulon.parallel import placement
-from modulon.parallel.team import Team
-from modulon.rns import arithmetic_gpu, crt_gpu, machine_gpu, ranking_gpu
+from modulon.parallel.executor import Team
+from modulon.rns.backends import gpu as arithmetic_gpu
+from modulon.rns.backends import gpu_crt, gpu_machine
 
 INDICES = Program(
     "generated.cuh",
@@ -161,8 +162,8 @@ def test_work_in_doubles_is_refused_where_there_are_none(opencl):
 def test_other_kernels_compile_without_doubles(tmp_path):
     clang = shutil.which("clang-19") or unavailable("clang", "clang-19 is not installed")
     target = Target("opencl")
-    homes = kernels_gpu, range_gpu, hashes_gpu, rows_gpu, ntt_gpu
-    homes += arithmetic_gpu, crt_gpu, machine_gpu, ranking_gpu
+    homes = gpu_variants, range_gpu, hashes_gpu, rows_gpu, ntt_gpu
+    homes += arithmetic_gpu, gpu_crt, gpu_machine, top_k
     sources = {}
     for program in (program for home in homes for program in home.programs(target)):
         sources.setdefault(program.path, []).append(program.source(target))
@@ -174,4 +175,4 @@ def test_other_kernels_compile_without_doubles(tmp_path):
             file.write_text(text)
         if subprocess.run([clang, *options.split(), *files], capture_output=True).returncode:
             refused.add(path)
-    assert refused == {"rns/estimate.cu", "rns/shadow.cu"}
+    assert refused == {"rns/kernels/estimate.cu", "rns/kernels/shadow.cu"}

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from modulon.device import registry
-from modulon.hashes import gpu as hash_gpu
+from modulon.hashes.backends import gpu as hash_gpu
 
 
 @pytest.fixture(params=["integers", "doubles"])

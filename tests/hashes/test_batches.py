@@ -15,7 +15,8 @@ import modulon
 from modulon import hashes
 from modulon.device import registry, streaming
 from modulon.field.goldilocks import P
-from modulon.hashes import constants, engine, ragged, reference
+from modulon.hashes import constants, ragged, reference
+from modulon.hashes.backends import python
 from modulon.hashes.batch import Batch
 from modulon.hashes.permutations import Power, Rescue, Step
 from modulon.hashes.sponges import SPONGES
@@ -163,5 +164,5 @@ def test_a_message_may_start_past_2_to_the_32(tmp_path):
     data = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=start + 3)
     data[start:] = list(b"abc")
     found = np.empty((2, 4), np.uint64)
-    engine.absorb(device, sponge, Batch(data, 2, 3, start, tag=sponge.byte_tag(3)), found)
+    python.absorb(device, sponge, Batch(data, 2, 3, start, tag=sponge.byte_tag(3)), found)
     assert same(found, [reference.hash_bytes(sponge, text) for text in (bytes(3), b"abc")])

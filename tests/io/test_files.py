@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from modulon import files, tables
+from modulon.io import files, tables
 
 
 @pytest.fixture(params=["unnamed", "named"])

@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from modulon import files
-from modulon.cmf.sweep.locked_file import LockedFile
+from modulon.io import files
+from modulon.io.locked_file import LockedFile
 
 
 @pytest.fixture

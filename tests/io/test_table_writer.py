@@ -9,9 +9,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from modulon import rns, table_writer
+from modulon import rns
 from modulon.bench import aes_study
-from modulon.cmf.sweep.encodings import Table
+from modulon.cmf.sweep.outputs.row_formats import Table
+from modulon.io import table_writer
 
 FORMULAS = 'Formulas of 2024\n# a note\nname,a,b\n"@x;=2,-y",6n+3,-n^2\nsecond,2,n\n'
 # The header and first row that release 0.1 wrote for them.

@@ -1,8 +1,8 @@
 import pytest
 
-from modulon import text
-from modulon.cmf.sweep.formula_files import read_formulas
+from modulon.cmf.sweep.inputs.formula_files import read_formulas
 from modulon.errors import InputError
+from modulon.io import text
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from modulon import cmf
 from modulon.cmf.report.digest import read_digest
-from modulon.cmf.sweep.formula_files import read_formulas
+from modulon.cmf.sweep.inputs.formula_files import read_formulas
 from modulon.errors import InputError
-from modulon.merkle import trace_files
+from modulon.merkle.formats import trace_files
 
 TITLES = [
     *("Title", "Table 1", "Run 7 of 64 rows", "2024 results", "zeta(3)", "trace_v2.csv", "======"),

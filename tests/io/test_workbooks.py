@@ -15,7 +15,7 @@ from modulon import cmf, hashes, merkle
 from modulon.cmf.report.digest import read_digest
 from modulon.errors import InputError
 from modulon.field.goldilocks import P
-from modulon.merkle import trace_files
+from modulon.merkle.formats import trace_files
 
 DATE = datetime.date(2020, 1, 2)
 

@@ -10,7 +10,7 @@ from goldilocks_data import same
 
 from modulon import hashes, merkle
 from modulon.field.goldilocks import P
-from modulon.merkle import trace_files
+from modulon.merkle.formats import trace_files
 
 TRACE = [[1, P - 1], [2, 1234567]]
 

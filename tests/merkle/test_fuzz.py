@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from modulon import VerificationError, merkle
 from modulon.errors import InputError
 from modulon.field.goldilocks import P
-from modulon.merkle import checksums, trace_files
+from modulon.merkle.formats import checksums, trace_files
 
 TRACE = np.arange(8, dtype=np.uint64).reshape(4, 2) * 2**59 + 12345
 TREE = merkle.commit(TRACE, "poseidon2", blowup=2)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import modulon
 from modulon import VerificationError, hashes, merkle
 from modulon.field.goldilocks import P
-from modulon.merkle import Proof, paths, proof_bytes
+from modulon.merkle import Proof, paths
+from modulon.merkle.formats import proof_bytes
 
 LEAVES = edge_elements((32, 4))
 TREE = merkle.build(LEAVES, "poseidon2")

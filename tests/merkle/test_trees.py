@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 import modulon
 from modulon import hashes, merkle
 from modulon.field.goldilocks import P
-from modulon.hashes import engine, reference
+from modulon.hashes import reference
+from modulon.hashes.backends import python
 from modulon.hashes.sponges import SPONGES
 from modulon.merkle import file_root
 
@@ -59,8 +60,8 @@ def test_updates_match_a_new_tree(device):
 
 def test_an_update_hashes_only_its_paths(monkeypatch):
     tree = merkle.build(edge_elements((1024, 4)), "poseidon2")
-    counts, absorb = [], engine.absorb
-    monkeypatch.setattr(engine, "absorb", lambda *a: (counts.append(a[2].count), absorb(*a)))
+    counts, absorb = [], python.absorb
+    monkeypatch.setattr(python, "absorb", lambda *a: (counts.append(a[2].count), absorb(*a)))
     tree.update([0, 1, 1023], edge_elements((3, 4), seed=2))
     assert counts == [2] * 9 + [1]
 

@@ -2,7 +2,7 @@ import pytest
 
 from modulon.device import registry
 from modulon.device.gpu import Gpu
-from modulon.ntt.gpu import GpuKernels
+from modulon.ntt.backends.gpu import GpuKernels
 from modulon.ntt.plan import even_split
 
 

@@ -9,7 +9,8 @@ from ntt_data import P, assert_as_reference, elements
 
 import modulon
 from modulon import ntt
-from modulon.ntt import crt, fields, products
+from modulon.field import prime_fields
+from modulon.ntt import crt, products
 
 MODULI = [
     *(2, 3, 10, 17, 65536, 998244353, 10**9 + 7, ntt.BABYBEAR, 2**31 - 1, 2**31, 2**32 - 1, 2**32),
@@ -33,7 +34,7 @@ def by_flint(f, g, modulus):
 def test_primes_hold_the_largest_product():
     assert math.prod(crt.PRIMES) > crt.MAX_SIZE // 2 * (2**64 - 2) ** 2
     for p in crt.PRIMES:
-        assert p > 2**30 and 1 << fields.get(p).two_adicity >= crt.MAX_SIZE
+        assert p > 2**30 and 1 << prime_fields.get(p).two_adicity >= crt.MAX_SIZE
 
 
 @pytest.mark.parametrize("modulus", MODULI)

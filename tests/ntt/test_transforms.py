@@ -10,7 +10,9 @@ from ntt_data import FIELDS, P, assert_as_reference, elements
 import modulon
 from modulon import ntt
 from modulon.device import registry
-from modulon.ntt import cpu, fields, gpu, operands, reference
+from modulon.field import prime_fields
+from modulon.ntt import operands, reference
+from modulon.ntt.backends import cpu, gpu
 
 OPERATIONS = [ntt.forward, ntt.inverse, ntt.extend]
 
@@ -18,7 +20,7 @@ OPERATIONS = [ntt.forward, ntt.inverse, ntt.extend]
 @pytest.mark.parametrize("p", [P, 97])
 @pytest.mark.parametrize("size", [1, 2, 8])
 def test_reference_is_the_definition(p, size):
-    field, coefficients = fields.get(p), elements(size, p).tolist()
+    field, coefficients = prime_fields.get(p), elements(size, p).tolist()
 
     def values_at(offset, count):
         points = (offset * pow(field.root(count), i, p) for i in range(count))
@@ -42,7 +44,7 @@ def test_reference_is_the_definition(p, size):
     ],
 )
 def test_roots_of_small_primes(p, generator, two_adicity, root):
-    assert fields.get(p) == fields.Field(p, generator, two_adicity, root)
+    assert prime_fields.get(p) == prime_fields.Field(p, generator, two_adicity, root)
 
 
 @pytest.mark.parametrize("p", FIELDS)
@@ -63,7 +65,7 @@ def test_batches_either_side_of_lanes_and_tiles(fast_device, p, count):
 
 @pytest.mark.parametrize("p", [3, 5, 17, 257, 12289, 998244353, ntt.KOALABEAR, 2**31 - 1])
 def test_users_primes_at_their_largest_sizes(fast_device, p):
-    size = 1 << min(fields.get(p).two_adicity, 12)
+    size = 1 << min(prime_fields.get(p).two_adicity, 12)
     data = elements(size, p)
     assert_as_reference(ntt.forward, fast_device, data, modulus=p, offset=p - 1)
     assert_as_reference(ntt.inverse, fast_device, data, modulus=p)
@@ -147,7 +149,7 @@ def test_short_host_arrays_with_no_device_named(operation, p, shape):
 
 @pytest.mark.parametrize("axis", [0, 1, 2, 3, -1, -4])
 def test_any_axis(device, axis):
-    data, field = elements((2, 4, 1, 8)), fields.get(P)
+    data, field = elements((2, 4, 1, 8)), prime_fields.get(P)
     expected = np.apply_along_axis(
         lambda line: np.array(reference.forward(line.tolist(), field), np.uint64), axis, data
     )

@@ -9,7 +9,7 @@ from mpi4py import MPI
 from modulon import cmf, rns
 from modulon.cmf.sweep.evaluator import Evaluator
 from modulon.parallel import forks, ranks
-from modulon.parallel.crews import Worker
+from modulon.parallel.pools import Worker
 from modulon.rns import Instruction, OpCodes
 
 world = MPI.COMM_WORLD

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from modulon.device import cpu, registry
 from modulon.parallel import launcher, placement, schedule
-from modulon.parallel.crews import Answer, Forking, Seat, Task, Threads, Worker
-from modulon.parallel.team import Team
+from modulon.parallel.executor import Team
+from modulon.parallel.pools import Answer, Forking, Seat, Task, Threads, Worker
 
 
 class Simulation:

@@ -4,7 +4,7 @@ import sympy
 
 import modulon
 from modulon import rns
-from modulon.rns import best_walks
+from modulon.rns.programs import best_walks
 
 N = sympy.Symbol("n")
 GROWING = rns.compile_matrix(sympy.Matrix([[1, 1], [1, N]]), [N])

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from modulon.device import streaming
-from modulon.rns import crt_gpu, machine_gpu, pieces
+from modulon.device import pieces, streaming
+from modulon.rns.backends import gpu_crt, gpu_machine
 
 
 @pytest.fixture
@@ -11,12 +11,12 @@ def small_pieces(monkeypatch):
     """Makes even small batches go through the code that cuts large ones up."""
     monkeypatch.setattr(pieces, "PIECE_BYTES", 3000)
     monkeypatch.setattr(streaming, "CHUNK_BYTES", 2500)
-    monkeypatch.setattr(crt_gpu, "_WORKSPACE_BYTES", 20000)
+    monkeypatch.setattr(gpu_crt, "_WORKSPACE_BYTES", 20000)
 
 
 @pytest.fixture
 def compiled():
-    with machine_gpu.always_compiling():
+    with gpu_machine.always_compiling():
         yield
 
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from rns_support import MIXED, ODD, edge_residues, largest_residues, skip_on_an_emulated_gpu
 
 from modulon import last_kernel, to_device, to_host
-from modulon.rns import Basis, crt_gpu, reference
+from modulon.rns import Basis, reference
+from modulon.rns.backends import gpu_crt
 
 BASES = [Basis([2]), Basis([7]), Basis([3, 2, 5]), ODD, MIXED, *map(Basis.standard, (1, 4, 33, 70))]
 
@@ -54,7 +55,7 @@ def test_long_bases(fast_device, count):
 
 
 def test_a_basis_too_long_for_the_card_is_decoded_on_the_host(gpu, monkeypatch):
-    monkeypatch.setattr(crt_gpu, "MAX_PRIMES", 3)
+    monkeypatch.setattr(gpu_crt, "MAX_PRIMES", 3)
     assert ODD.decode(ODD.encode([-5, 7**40]), device=gpu).tolist() == [-5, 7**40]
     assert "product_tree" in last_kernel()
 
@@ -98,7 +99,7 @@ def test_everything_stays_on_the_card(gpu):
 
 @pytest.mark.parametrize("resident", [False, True])
 def test_a_batch_is_cut_up(fast_device, small_pieces, monkeypatch, resident):
-    monkeypatch.setattr(crt_gpu, "_SLAB_PRIMES", 32)
+    monkeypatch.setattr(gpu_crt, "_SLAB_PRIMES", 32)
     basis = Basis.standard(70)
     values = edge_values(basis, True)
     residues = basis.encode(values, device=fast_device)

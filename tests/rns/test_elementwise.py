@@ -5,7 +5,8 @@ import pytest
 from rns_support import MIXED, ODD, column_of, edge_residues, largest_residues
 
 from modulon import to_device, to_host
-from modulon.rns import Basis, pieces
+from modulon.device import pieces
+from modulon.rns import Basis
 
 R = 2**32
 power = np.frompyfunc(pow, 3, 1)

@@ -4,10 +4,12 @@ import random
 import numpy as np
 import pytest
 
+from modulon.bigint import limbs
 from modulon.device import registry
-from modulon.rns import exact, limbs
-from modulon.rns.crt_gpu import has_tensor_cores
-from modulon.rns.exact import chain_gpu, gcd_gpu, schedule, survey_gpu
+from modulon.rns import recurrences
+from modulon.rns.backends.gpu_crt import has_tensor_cores
+from modulon.rns.recurrences import schedule
+from modulon.rns.recurrences.backends import bounds, gcd, tensor_cores
 
 APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
 IDENTITY, LAST = [[1, 0], [0, 1]], [[0], [1]]
@@ -28,12 +30,12 @@ def plain(step, start, rows, columns, depth):
 
 def agree(card, batch, depth):
     """`batch` has a step, a start, rows and columns for each walk. Returns the groups' sizes."""
-    walks = exact.Walks.of(card, *zip(*batch, strict=True))
+    walks = recurrences.Walks.of(card, *zip(*batch, strict=True))
     known = {index: plain(*walk, depth) for index, walk in enumerate(batch)}
     for method in schedule.methods(card):
         found, sizes = {}, []
-        for members, product in exact.products(walks, depth, method):
-            found.update(zip(members.tolist(), exact.to_ints(product).tolist(), strict=True))
+        for members, product in recurrences.products(walks, depth, method):
+            found.update(zip(members.tolist(), recurrences.to_ints(product).tolist(), strict=True))
             sizes.append(len(members))
         assert sum(sizes) == len(batch)
         assert found == known, method
@@ -68,9 +70,9 @@ def apery_walks(starts):
 
 
 def test_apery_convergent(card):
-    walks = exact.Walks.of(card, [APERY], [1], [[[1, 5], [0, 1]]], [LAST])
-    ((_, product),) = exact.products(walks, 2)
-    assert exact.to_ints(product).tolist() == [[[312120], [62531]]]
+    walks = recurrences.Walks.of(card, [APERY], [1], [[[1, 5], [0, 1]]], [LAST])
+    ((_, product),) = recurrences.products(walks, 2)
+    assert recurrences.to_ints(product).tolist() == [[[312120], [62531]]]
 
 
 @pytest.mark.parametrize("depth", [0, 1, 2, 60])
@@ -106,7 +108,7 @@ def test_long_rows_and_columns(card):
 
 
 def test_a_chain_takes_several_launches(card, monkeypatch):
-    monkeypatch.setattr(chain_gpu, "_LINK_BYTES", 1100)
+    monkeypatch.setattr(tensor_cores, "_LINK_BYTES", 1100)
     agree(card, apery_walks([1, 40]), 190)
 
 
@@ -119,29 +121,33 @@ def test_compiled_kernels(card, compiled):
 
 
 def test_the_bound_is_tight(card):
-    walks = exact.Walks.of(card, [APERY], [1], [IDENTITY], [LAST])
-    (bits,) = survey_gpu.bound_bits(walks, 1000)
+    walks = recurrences.Walks.of(card, [APERY], [1], [IDENTITY], [LAST])
+    (bits,) = bounds.bound_bits(walks, 1000)
     actual = plain(APERY, 1, IDENTITY, LAST, 1000)[1][0].bit_length()
     assert actual <= bits < 1.015 * actual
 
 
 def test_bad_batches(card):
-    walks = exact.Walks.of(card, [APERY], [0], [IDENTITY], [LAST])
-    assert list(exact.products(walks[:0], 5)) == []
+    walks = recurrences.Walks.of(card, [APERY], [0], [IDENTITY], [LAST])
+    assert list(recurrences.products(walks[:0], 5)) == []
     with pytest.raises(ValueError, match="depth"):
-        next(exact.products(walks, -1))
+        next(recurrences.products(walks, -1))
     with pytest.raises(ValueError, match="do not match"):
-        exact.Walks.of(card, [APERY], [0], [IDENTITY], [[[1]]])
+        recurrences.Walks.of(card, [APERY], [0], [IDENTITY], [[[1]]])
     with pytest.raises(ValueError, match="do not match"):
-        exact.Walks.of(card, [APERY], [0, 1], [IDENTITY], [LAST])
+        recurrences.Walks.of(card, [APERY], [0, 1], [IDENTITY], [LAST])
     for start in (-1, 2**31, 0.5):
         with pytest.raises(ValueError, match="starts"):
-            exact.Walks.of(card, [APERY], [start], [IDENTITY], [LAST])
+            recurrences.Walks.of(card, [APERY], [start], [IDENTITY], [LAST])
     with pytest.raises(TypeError):
-        exact.Walks.of(card, [APERY], [0], [IDENTITY], [[[0.5], [1]]])
+        recurrences.Walks.of(card, [APERY], [0], [IDENTITY], [[[0.5], [1]]])
     too_late = card.upload(np.array([2**31], np.uint32))
     with pytest.raises(ValueError, match="starts"):
-        next(exact.products(exact.Walks(walks.steps, too_late, walks.rows, walks.columns), 1))
+        next(
+            recurrences.products(
+                recurrences.Walks(walks.steps, too_late, walks.rows, walks.columns), 1
+            )
+        )
 
 
 def reduced(p, q):
@@ -153,7 +159,7 @@ def reduces(card, pairs):
     words = limbs.from_ints([x for pair in pairs for x in pair]).words
     integers = card.upload(words).reshape(len(pairs), 2, -1)
     for on_tensor_cores in {False, has_tensor_cores(card.target)}:
-        found = exact.to_ints(exact.lowest_terms(integers, on_tensor_cores))
+        found = recurrences.to_ints(recurrences.lowest_terms(integers, on_tensor_cores))
         assert found.tolist() == [reduced(*pair) for pair in pairs], on_tensor_cores
 
 
@@ -198,13 +204,13 @@ def test_very_long_fractions(card):
 
 
 def test_long_fractions_take_several_launches(card, monkeypatch):
-    monkeypatch.setattr(gcd_gpu, "_LIMB_PASSES", 500)
+    monkeypatch.setattr(gcd, "_LIMB_PASSES", 500)
     reduces(card, random_fractions(1, 40, 2500))
 
 
 def test_lowest_terms_reads_the_diagonal(card):
     matrices = card.upload(np.array([[[[6], [1]], [[1], [-4]]]], np.int32).view(np.uint32))
-    assert exact.to_ints(exact.lowest_terms(matrices)).tolist() == [[-3, 2]]
+    assert recurrences.to_ints(recurrences.lowest_terms(matrices)).tolist() == [[-3, 2]]
 
 
 def test_batches_fit_the_free_memory(card, monkeypatch):
@@ -234,14 +240,16 @@ def test_a_card_with_less_memory_than_it_reports(card):
     if card.kind == "opencl":
         pytest.skip("OpenCL has no way to cap a process's memory")
     starts, pool = range(1, 8001), card.cupy.get_default_memory_pool()
-    walks = exact.Walks.of(card, *zip(*apery_walks(starts), strict=True))
+    walks = recurrences.Walks.of(card, *zip(*apery_walks(starts), strict=True))
     pool.free_all_blocks()
     pool.set_limit(size=pool.total_bytes() + (32 << 20))
     try:
         n_done = 0
-        for members, product in exact.products(walks, 400):
+        for members, product in recurrences.products(walks, 400):
             (p,), (q,) = plain(APERY, starts[members[0]], IDENTITY, LAST, 400)
-            assert exact.to_ints(exact.lowest_terms(product)[0]).tolist() == reduced(p, q)
+            assert recurrences.to_ints(recurrences.lowest_terms(product)[0]).tolist() == reduced(
+                p, q
+            )
             assert len(members) < len(starts)
             n_done += len(members)
     finally:

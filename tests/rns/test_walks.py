@@ -82,7 +82,7 @@ def test_a_spoilt_score_is_mended_where_the_shifts_live(fast_device):
 
 
 def test_ordinary_walks_keep_their_float_scores(fast_device, monkeypatch):
-    monkeypatch.delattr("modulon.rns.walks.exact_scores")
+    monkeypatch.delattr("modulon.rns.programs.walks.exact_scores")
     for program, shifts in (APERY, [[1], [0], [-7], [4096]]), (RATIONAL, [[1, 2], [50, 30]]):
         route = program, shifts, [1] * program.dim, 2000
         walks = rns.walk(*route, basis=Basis.standard(1), device=fast_device)

@@ -7,13 +7,18 @@
 b'attack at dawn'
 """
 
-from modulon.aes.encrypted_files import decrypt_array, decrypt_file, encrypt_array, encrypt_file
-from modulon.aes.gcm import GCM
-from modulon.aes.keyset import Keyset
-from modulon.aes.keystream import Keystream
-from modulon.aes.modes import CBC, CFB, CTR, ECB, OFB
-from modulon.aes.openssl_format import OpenSSL
-from modulon.aes.xts import XTS
+from modulon.aes.formats.encrypted_files import (
+    decrypt_array,
+    decrypt_file,
+    encrypt_array,
+    encrypt_file,
+)
+from modulon.aes.formats.keyset import Keyset
+from modulon.aes.formats.openssl import OpenSSL
+from modulon.aes.modes.gcm import GCM
+from modulon.aes.modes.keystream import Keystream
+from modulon.aes.modes.unauthenticated import CBC, CFB, CTR, ECB, OFB
+from modulon.aes.modes.xts import XTS
 
 __all__ = [
     "CBC",

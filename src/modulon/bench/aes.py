@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon import aes
-from modulon.aes import kernels_gpu
+from modulon.aes.backends import gpu_variants
 from modulon.bench import aes_files
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.device import cpu
@@ -93,7 +93,7 @@ def _agree(found: Any, known: NDArray[np.uint8]) -> bool:
 
 def _designs(gpu: Gpu) -> tuple[bool, ...]:
     """The values of ``bitsliced`` that differ on this card."""
-    return (True, False) if kernels_gpu.table_count(gpu) else (True,)
+    return (True, False) if gpu_variants.table_count(gpu) else (True,)
 
 
 def _design_name(bitsliced: bool) -> str:

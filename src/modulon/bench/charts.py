@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from modulon import files
+from modulon.io import files
 
 Rows = Sequence[Mapping[str, Any]]
 _AHEAD, _BEHIND = "#0072b2", "#d55e00"

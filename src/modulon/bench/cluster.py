@@ -22,14 +22,14 @@ from typing import Any
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm
-from modulon.cmf.sweep import output
+from modulon.cmf.sweep.outputs import output
+from modulon.cmf.sweep.outputs.tally import N_SHOWN, Tally
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.run import Report
-from modulon.cmf.sweep.tally import N_SHOWN, Tally
 from modulon.device import cpu, registry
 from modulon.device.base import Device
-from modulon.parallel.crews import Worker
 from modulon.parallel.messages import wait_for
+from modulon.parallel.pools import Worker
 from modulon.parallel.ranks import Ranks
 
 _RANK_COUNTS = (1, 2, 4, 8, 16)

@@ -16,8 +16,8 @@ from typing import Any
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm, seconds
-from modulon.cmf import rational
-from modulon.cmf.sweep.formula_files import read_formulas
+from modulon.cmf.formulas import rational
+from modulon.cmf.sweep.inputs.formula_files import read_formulas
 from modulon.device import cpu
 from modulon.device.base import Device
 

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm, seconds
-from modulon.cmf import matrices, products
-from modulon.cmf.batches import map_batches
+from modulon.cmf.walks import matrices, products
+from modulon.cmf.walks.batches import map_batches
 from modulon.device import cpu, registry
 from modulon.device.base import Device
 from modulon.device.gpu import DeviceArray, Gpu
-from modulon.rns import exact
-from modulon.rns.crt_gpu import has_tensor_cores
-from modulon.rns.exact.schedule import Method
+from modulon.rns import recurrences
+from modulon.rns.backends.gpu_crt import has_tensor_cores
+from modulon.rns.recurrences.schedule import Method
 
 _LAST_START = 4096
 _N_CHECKED = 10_000
@@ -69,7 +69,7 @@ def _on_the_card(gpu: Gpu, workload: _Workload, small: bool) -> Iterator[Row]:
     depth, rng = workload.depth // 25 if small else workload.depth, np.random.default_rng(1)
     steps, starts = workload.steps(rng, count), rng.integers(1, _LAST_START + 1, count)
     identity = np.tile(np.eye(steps.shape[1], dtype=np.int32), (count, 1, 1))
-    walks = exact.Walks.of(gpu, steps, starts, identity[:, [0, -1]], identity[:, :, -1:])
+    walks = recurrences.Walks.of(gpu, steps, starts, identity[:, [0, -1]], identity[:, :, -1:])
 
     checked = rng.choice(count, min(count, _N_CHECKED), replace=False)
 
@@ -80,11 +80,13 @@ def _on_the_card(gpu: Gpu, workload: _Workload, small: bool) -> Iterator[Row]:
 
     def rate(work: str, method: Method | None, tensor_gcd: bool | None) -> float:
         def reduce() -> list[tuple[Any, DeviceArray]]:
-            groups = exact.products(walks, depth, method)
-            return [(members, exact.lowest_terms(found, tensor_gcd)) for members, found in groups]
+            groups = recurrences.products(walks, depth, method)
+            return [
+                (members, recurrences.lowest_terms(found, tensor_gcd)) for members, found in groups
+            ]
 
         sample = {
-            int(members[k]): exact.to_ints(fractions[k]).tolist()
+            int(members[k]): recurrences.to_ints(fractions[k]).tolist()
             for members, fractions in reduce()
             for k in np.flatnonzero(np.isin(members, checked)).tolist()
         }

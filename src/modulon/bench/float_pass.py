@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm
-from modulon.cmf import rational
-from modulon.cmf.batches import map_items
-from modulon.cmf.field import rule_of
-from modulon.cmf.sweep import screen
+from modulon.cmf.fields.field import rule_of
+from modulon.cmf.fields.trajectory import product_from
+from modulon.cmf.formulas import rational
+from modulon.cmf.sweep import filters
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.trajectory import product_from
+from modulon.cmf.walks.batches import map_items
 from modulon.device import cpu, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -44,12 +44,12 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     n_checked = _checked_by_flint(keys, 20 if small else min(count, _N_CHECKED * 5 // 2), device)
     rate, verdicts = _timed(work, keys | {"depth": depth}, device)
     yield Row(f"{work}, {n_checked:,} checked", str(device), rate, "walks/s")
-    whole = rate * float(np.mean(verdicts != screen.POLE))
+    whole = rate * float(np.mean(verdicts != filters.POLE))
     target = _TARGET if on_a_card and not small else None
     yield Row(
         "the same: only walks that reach that depth", str(device), whole, "walks/s", target=target
     )
-    share = 100 * float(np.mean(verdicts != screen.DOUBTFUL))
+    share = 100 * float(np.mean(verdicts != filters.DOUBTFUL))
     yield Row("the same: walks that need no work on the host", str(device), share, "%")
 
     depth = 20 if small else 1000
@@ -79,7 +79,7 @@ def _holds(reading: NDArray[np.float64], p: Any, q: Any) -> bool:
 def _confirm_against_exact(device: Device) -> None:
     field, start, trajectory = cmf.pfq(6, 5, z=1), [2] * 6 + [4] * 5, _ORIGIN
     plan = Plan.of({"field": field, "start": start, "trajectory": trajectory})
-    [[reading]] = screen.estimates(plan, range(1), [50], device).readings
+    [[reading]] = filters.estimates(plan, range(1), [50], device).readings
     exact = field.convergent(start, trajectory, 50).as_integer_ratio()
     is_tight = reading[2] < 1e-3 * abs(reading[1])
     confirm(is_tight and _holds(reading, *exact), "a float walk through 6F5")
@@ -92,7 +92,7 @@ def _checked_by_flint(keys: dict[str, Any], count: int, device: Device) -> int:
     how many were compared: over half meet a pole on the plain path.
     """
     plan, rule = Plan.of(keys | {"sample": count}), rule_of(keys["field"])
-    both = [screen.estimates(plan, range(count), [2], device, words) for words in (1, 2)]
+    both = [filters.estimates(plan, range(count), [2], device, words) for words in (1, 2)]
 
     def agrees(index: int) -> bool | None:
         start, direction = plan.space[index]
@@ -120,12 +120,12 @@ def _timed(work: str, keys: dict[str, Any], device: Device) -> tuple[float, NDAr
     if isinstance(device, Gpu):
         for words, count in (1, _N_CHECKED), (2, _N_CHECKED // 10):
             found, expected = (
-                screen.estimates(plan, walks[-count:], [plan.depth], where, words).readings
+                filters.estimates(plan, walks[-count:], [plan.depth], where, words).readings
                 for where in (device, registry.host())
             )
             confirm(np.array_equal(found, expected, equal_nan=True), work)
     else:
-        screen.float_verdicts(plan, walks[:_N_SHIFTS], device)  # the tape is recorded once
+        filters.float_verdicts(plan, walks[:_N_SHIFTS], device)  # the tape is recorded once
     started = time.perf_counter()
-    verdicts = screen.float_verdicts(plan, walks, device)
+    verdicts = filters.float_verdicts(plan, walks, device)
     return len(walks) / (time.perf_counter() - started), verdicts

@@ -12,7 +12,8 @@ from modulon.bench.measure import Row, Settings, baseline_scale, confirm, second
 from modulon.device import cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.ntt import BABYBEAR, GOLDILOCKS, fields
+from modulon.field import prime_fields
+from modulon.ntt import BABYBEAR, GOLDILOCKS
 
 _SPPARK = "sppark on an H100"
 _SPPARK_MICROSECONDS = {(1 << 20,): 53, (1 << 24,): 746, (64, 1 << 20): 2399}
@@ -84,7 +85,7 @@ def _is_transform(coefficients: NDArray[Any], values: NDArray[Any], p: int) -> b
     from flint import nmod_poly
 
     polynomial, size = nmod_poly(coefficients.tolist(), p), len(values)
-    root = fields.get(p).root(size)
+    root = prime_fields.get(p).root(size)
     return all(polynomial(pow(root, i, p)) == int(values[i]) for i in range(1, size, size // 7))
 
 

@@ -8,10 +8,10 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
-from modulon import files
 from modulon.bench.measure import Row
 from modulon.device import cpu, registry
 from modulon.device.base import Device
+from modulon.io import files
 
 _PACKAGES = {"modulon", "numpy", "python-flint", "cryptography", "tink", "ramanujantools"}
 

@@ -12,11 +12,13 @@ from flint import fmpz_mat, nmod_mat
 from modulon import rns
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.bench.memory import peak_device_bytes
-from modulon.device import arrays, cpu
+from modulon.bigint import limbs
+from modulon.device import arrays, cpu, pieces
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.rns import Basis, crt, exact, limbs, moduli, pieces
-from modulon.rns.exact import residues_gpu, survey_gpu
+from modulon.rns import Basis, crt, moduli, recurrences
+from modulon.rns.recurrences.backends import bounds
+from modulon.rns.recurrences.backends import residues as residues_gpu
 
 _APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
 # RNS-ROCm's kernels built as CUDA, and a Garner kernel, as measured on an H200.
@@ -56,9 +58,9 @@ def _walk_row(work: str, gpu: Gpu, lane_steps: int, time: float, target: float |
 def _last_column(gpu: Gpu, small: bool) -> Row:
     count, depth = (16, 100) if small else (4096, 1000)
     rows, columns = [[[1, 0], [0, 1]]] * count, [[[0], [1]]] * count
-    walks = exact.Walks.of(gpu, [_APERY] * count, range(1, count + 1), rows, columns)
-    basis = residues_gpu.basis_for(int(survey_gpu.bound_bits(walks, depth).max()))
-    envelope = survey_gpu.envelope(walks)
+    walks = recurrences.Walks.of(gpu, [_APERY] * count, range(1, count + 1), rows, columns)
+    basis = residues_gpu.basis_for(int(bounds.bound_bits(walks, depth).max()))
+    envelope = bounds.envelope(walks)
 
     def walk() -> Any:
         return residues_gpu.walked_columns(walks, depth, envelope, basis)

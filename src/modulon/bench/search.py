@@ -13,10 +13,10 @@ import numpy as np
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm
 from modulon.bench.memory import command_cost
-from modulon.cmf.batches import map_items
-from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
+from modulon.cmf.sweep.backends.gpu import State, Verdicts
 from modulon.cmf.sweep.evaluator import Evaluator
 from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.walks.batches import map_items
 from modulon.device import cpu, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu

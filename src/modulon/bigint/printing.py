@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.rns.limbs import bit_length
+from modulon.bigint.limbs import bit_length
 
 
 def _text(item: object) -> str:

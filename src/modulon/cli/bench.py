@@ -29,10 +29,11 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Time each job beside its peers or stated baselines."""
-    from modulon import bench, files
+    from modulon import bench
     from modulon.bench import report
     from modulon.bench.measure import Settings
     from modulon.device import registry
+    from modulon.io import files
 
     devices = [registry.get(name) for name in device] if device else bench.default_devices()
     if output is not None:

@@ -18,7 +18,8 @@ def command(
     verbose: VerboseOption = False,
 ) -> None:
     """Print the root that Winterfell's prover computes for a trace."""
-    from modulon import files, hashes
+    from modulon import hashes
+    from modulon.io import files
 
     files.refuse_same(trace, "-")
     tree = trees.tree_of(trace, hasher, blowup, convention, partitions, leaves, device)

@@ -1,6 +1,6 @@
 """``modulon decrypt``"""
 
-from modulon.cli.crypting import make_command
+from modulon.cli.encryption import make_command
 
 command = make_command(
     "Decrypt a file or a pipe. If a Tink file fails its check, no output file is left.",

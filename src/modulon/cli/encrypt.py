@@ -1,6 +1,6 @@
 """``modulon encrypt``"""
 
-from modulon.cli.crypting import make_command
+from modulon.cli.encryption import make_command
 
 command = make_command(
     "Encrypt a file or a pipe, in Tink's streaming format or as openssl enc does.", decrypt=False

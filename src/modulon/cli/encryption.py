@@ -12,7 +12,6 @@ from typing import Annotated, Any
 
 import typer
 
-from modulon import files
 from modulon.cli.common import (
     DeviceOption,
     VerboseOption,
@@ -22,6 +21,7 @@ from modulon.cli.common import (
     progress,
 )
 from modulon.errors import InputError
+from modulon.io import files
 
 
 class Format(StrEnum):
@@ -101,7 +101,7 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
         verbose: VerboseOption = False,
     ) -> None:
         from modulon import aes
-        from modulon.aes.encrypted_files import check_files
+        from modulon.aes.formats.encrypted_files import check_files
         from modulon.device import registry
 
         _check_secret_files(file, output, key, password_file)
@@ -172,7 +172,7 @@ def _from_hex(text: str | None, option: str) -> bytes | None:
 def _openssl_secret(
     key: str | None, password_file: str | None, password_env: str | None, decrypt: bool
 ) -> dict[str, bytes]:
-    from modulon.aes import key_files
+    from modulon.aes.formats import key_files
 
     if [key, password_file, password_env].count(None) < 2:
         raise InputError("give only one of --key, --password-file and --password-env")

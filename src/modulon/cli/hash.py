@@ -93,7 +93,7 @@ class _Run:
     records: list[dict[str, object]] = field(default_factory=list)
 
     def hash(self, name: str) -> bool:
-        from modulon.merkle import checksums
+        from modulon.merkle.formats import checksums
 
         try:
             root = self.root_of(name)
@@ -104,7 +104,7 @@ class _Run:
         return root is not None
 
     def check(self, listing: str) -> bool:
-        from modulon.merkle import checksums
+        from modulon.merkle.formats import checksums
 
         try:
             entries = checksums.read_list(listing)
@@ -129,7 +129,7 @@ class _Run:
         return bool(verdicts["OK"]) and not has_failed and not (self.strict and malformed)
 
     def _verdict(self, known: str, name: str) -> str:
-        from modulon.merkle import checksums
+        from modulon.merkle.formats import checksums
 
         try:
             root = self.root_of(name)

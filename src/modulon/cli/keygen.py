@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from modulon.cli.crypting import ForceOption, Format, FormatOption, offering_force
+from modulon.cli.encryption import ForceOption, Format, FormatOption, offering_force
 from modulon.errors import InputError
 
 
@@ -24,7 +24,7 @@ def command(
     force: ForceOption = False,
 ) -> None:
     """Make a random key: a Tink JSON keyset, or for openssl a raw key in hexadecimal."""
-    from modulon.aes.keyset import Keyset, write_key_file
+    from modulon.aes.formats.keyset import Keyset, write_key_file
 
     with offering_force():
         if file_format is Format.tink:

@@ -25,7 +25,8 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Prove rows of a trace's extension. With -o, print what a verifier needs beside the proof."""
-    from modulon import files, hashes
+    from modulon import hashes
+    from modulon.io import files
 
     indices = trees.read_indices(index)
     trees.check_format(proof_format)

@@ -14,7 +14,7 @@ import typer
 from modulon.cli.common import complain, describe
 
 if TYPE_CHECKING:
-    from modulon.parallel.team import Team
+    from modulon.parallel.executor import Team
 
 _PATIENCE_SECONDS = 5.0  # for the other ranks to hear of an error and leave
 
@@ -30,8 +30,8 @@ class _Relayed(io.TextIOWrapper):
 def launched() -> Iterator["Team"]:
     """The ranks, or this process alone. Only the leader reports an error, wherever it arose."""
     from modulon.parallel import launcher
+    from modulon.parallel.executor import Team
     from modulon.parallel.ranks import Ranks
-    from modulon.parallel.team import Team
 
     world = launcher.world()
 

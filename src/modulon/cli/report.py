@@ -24,10 +24,10 @@ def command(
     top: Annotated[int, typer.Option(metavar="K", min=1, help="The length of the ranking.")] = 100,
 ) -> None:
     """Write one HTML page with the ranking, the formulas and plots of a sweep."""
-    from modulon import files
     from modulon.cmf.report.digest import read_digest
     from modulon.cmf.report.page import render
-    from modulon.cmf.sweep.output import refuse_if_a_search
+    from modulon.cmf.sweep.outputs.output import refuse_if_a_search
+    from modulon.io import files
 
     digest = read_digest(results, top)
     if lines := digest.unread_lines:

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from modulon import files
 from modulon.cli import ranks
 from modulon.cli.common import complain, name_kernel, output_path, print_table, progress
 from modulon.errors import InputError
+from modulon.io import files
 
 if TYPE_CHECKING:
+    from modulon.cmf.sweep.outputs.rows import Row
     from modulon.cmf.sweep.plan import Plan
-    from modulon.cmf.sweep.rows import Row
     from modulon.cmf.sweep.run import Sweep
 
 OutputOption = Annotated[
@@ -115,7 +115,7 @@ def _batches(
     sweep: "Sweep", options: Options, *, wants_rows: bool
 ) -> Iterator[Iterator[list["Row"]]]:
     """The sweep's rows, which go to the output and move the progress bar as they are read."""
-    from modulon.cmf.sweep import output
+    from modulon.cmf.sweep.outputs import output
 
     path, count = options.output, sweep.plan.space.count
     with ExitStack() as stack:

@@ -57,14 +57,14 @@ def tree_of(
     from modulon import hashes, merkle
     from modulon.arguments import whole_number
     from modulon.device import cpu, registry
+    from modulon.field import prime_fields
     from modulon.field.goldilocks import P
-    from modulon.merkle import trace_files
-    from modulon.ntt import fields
+    from modulon.merkle.formats import trace_files
 
     # A wrong option should not wait for a long read.
     hashes.get(hasher)
     whole_number(partitions, "partitions", 1)
-    fields.get(P, convention).require_blowup(1, blowup)
+    prime_fields.get(P, convention).require_blowup(1, blowup)
     registry.fastest(device, worth_a_gpu=False)
     table = trace_files.read(path)
     cells = table.size * (2 if leaves else blowup)
@@ -88,7 +88,7 @@ def read_indices(options: list[str]) -> list[int]:
 
 
 def check_format(name: str) -> None:
-    from modulon.merkle.proof_bytes import FORMATS
+    from modulon.merkle.formats.proof_bytes import FORMATS
 
     if name not in ("json", *FORMATS):
         raise InputError(f"unknown proof format {name!r}: use json, {', '.join(FORMATS)}")

@@ -34,9 +34,10 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Check a proof, and print the leaves and rows that it opens."""
-    from modulon import files, hashes, merkle
+    from modulon import hashes, merkle
     from modulon.device import registry
     from modulon.errors import VerificationError
+    from modulon.io import files
 
     indices, trusted = trees.read_indices(index), hashes.from_hex(root)
     trees.check_format(proof_format)

@@ -1,10 +1,10 @@
 """Continued fractions and conservative matrix fields: exact walks, delta, and searches."""
 
-from modulon.cmf.field import CMF, known, pfq
-from modulon.cmf.pcf import PCF, convergents, deltas
-from modulon.cmf.relations import identify
-from modulon.cmf.results import Convergent, Delta, WalkError
+from modulon.cmf.fields.field import CMF, known, pfq
+from modulon.cmf.formulas.pcf import PCF, convergents, deltas
+from modulon.cmf.naming.relations import identify
 from modulon.cmf.sweep.run import search
+from modulon.cmf.walks.results import Convergent, Delta, WalkError
 
 __all__ = [
     "CMF",

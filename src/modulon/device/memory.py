@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from modulon.device import pieces
 from modulon.device.gpu import Gpu
-from modulon.rns import pieces
 
 Result = TypeVar("Result")
 

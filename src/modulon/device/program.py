@@ -62,7 +62,7 @@ class Program:
             for name, value in (defines or {}).items()
         }
         self.generated = generated
-        self.label = path.removesuffix(".cu").removesuffix("/gpu").replace("/", ".")
+        self.label = path.removesuffix(".cu").replace("/kernels", "").replace("/", ".")
         self.key = (path, tuple(self.defines.items()), generated)
 
     def __repr__(self) -> str:
@@ -116,7 +116,7 @@ class Program:
             **self.defines,
         }
         macros = "".join(f"#define {name} {value}\n" for name, value in defines.items())
-        return macros + _read("device/prelude.cuh") + self._expanded(self.path, set())
+        return macros + _read("device/kernels/prelude.cuh") + self._expanded(self.path, set())
 
 
 _BACKENDS = ("cuda", "hip", "opencl")

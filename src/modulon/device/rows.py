@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from modulon.device.gpu import Array, DeviceArray, groups_for
 from modulon.device.program import Program, Target
 
-_PROGRAM = Program("merkle/rows.cu")
+_PROGRAM = Program("device/kernels/rows.cu")
 _THREADS = 256
 
 

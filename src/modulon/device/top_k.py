@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays
+from modulon.device import arrays, pieces
 from modulon.device.gpu import Array, DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
-from modulon.rns import pieces
 
 _THREADS = 256
-_PROGRAM = Program("rns/ranking.cu", {"THREADS": _THREADS})
+_PROGRAM = Program("device/kernels/top_k.cu", {"THREADS": _THREADS})
 _ENTRY_BYTES = 16
 
 

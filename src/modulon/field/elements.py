@@ -10,7 +10,7 @@ from modulon.device import cpu, registry
 from modulon.device.arrays import Call, move, objects
 from modulon.device.gpu import Array, DeviceArray
 from modulon.errors import InputError, InputTypeError
-from modulon.field import range_gpu
+from modulon.field.backends import gpu
 from modulon.field.goldilocks import P
 
 _WORD_LIMIT = 2**64
@@ -33,7 +33,7 @@ def read(call: Call, data: Any, name: str, *, check: bool = True, late: bool = F
     array = integers(call, data, name, P)
     late = late and array.dtype == _WORD and 0 < array.size <= _LATE_ELEMENTS
     if check and late and isinstance(array, DeviceArray):
-        all_below = range_gpu.check_below(array, P)
+        all_below = gpu.check_below(array, P)
         call.at_end(lambda: None if all_below() else refuse_first_outside(array, P, name))
     elif check:
         require_below(array, P, name)
@@ -103,7 +103,7 @@ def _all_below(array: Array, modulus: int) -> bool:
     # Read as unsigned, a negative entry is above every value that its type can hold.
     bound = min(modulus, 2 ** (8 * array.dtype.itemsize - (array.dtype.kind == "i")))
     if isinstance(array, DeviceArray):
-        return array.dtype.itemsize in (4, 8) and range_gpu.check_below(array, bound)()
+        return array.dtype.itemsize in (4, 8) and gpu.check_below(array, bound)()
     plain = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
     if plain and array.itemsize in (4, 8) and registry.has_extension():
         kernel = f"range.any_above_u{8 * array.itemsize}"

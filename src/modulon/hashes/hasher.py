@@ -15,7 +15,8 @@ from modulon.device.streaming import is_ready, map_rows
 from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
 from modulon.field.goldilocks import P
-from modulon.hashes import cpu, engine, ragged
+from modulon.hashes import ragged
+from modulon.hashes.backends import cpu, python
 from modulon.hashes.constants import WIDTH
 from modulon.hashes.sponges import DIGEST, RATE, SPONGES, Sponge
 
@@ -52,7 +53,7 @@ class Hasher:
             target = call.output(out, source.shape, np.uint64)
             map_rows(
                 call.device,
-                lambda rows, into, _: engine.permute(call.device, self._sponge, rows, into),
+                lambda rows, into, _: python.permute(call.device, self._sponge, rows, into),
                 source.reshape(-1, WIDTH),
                 target.reshape(-1, WIDTH),
             )
@@ -185,11 +186,11 @@ class Hasher:
         target = call.output(out, (*batch_shape, DIGEST), np.uint64)
         device, rows = call.device, source.reshape(math.prod(batch_shape), length)
         if out is None and len(rows) and is_ready(rows, device) and is_ready(target, device):
-            engine.hash_rows(device, self._sponge, rows, target, domain)
+            python.hash_rows(device, self._sponge, rows, target, domain)
         else:
             map_rows(
                 device,
-                lambda rows, into, _: engine.hash_rows(device, self._sponge, rows, into, domain),
+                lambda rows, into, _: python.hash_rows(device, self._sponge, rows, into, domain),
                 rows,
                 target.reshape(-1, DIGEST),
             )

@@ -12,7 +12,7 @@ from modulon.device.gpu import Array, Gpu
 from modulon.errors import InputError
 from modulon.field import elements
 from modulon.field.goldilocks import P
-from modulon.hashes import engine, gpu
+from modulon.hashes.backends import gpu, python
 from modulon.hashes.batch import Batch
 from modulon.hashes.sponges import CHUNK_BYTES, DIGEST, Sponge
 
@@ -106,5 +106,5 @@ def _lay_out_with_int(
 
 def _absorb_into(device: Device, sponge: Sponge, batch: Batch, target: Array) -> None:
     digests = arrays.empty(device, target.shape, np.uint64)
-    engine.absorb(device, sponge, batch, digests)
+    python.absorb(device, sponge, batch, digests)
     arrays.assign(target, digests)

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from modulon import files
 from modulon.errors import InputError
+from modulon.io import files
 
 _GRACE_SECONDS = 2.0  # the ranks of a job that was just killed may take a moment to die
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from modulon import files, text, workbooks
 from modulon.errors import InputError
-from modulon.files import FilePath
+from modulon.io import files, text, workbooks
+from modulon.io.files import FilePath
 
 MAX_LINE_CHARACTERS = 1 << 24
 _SNIFFED_LINES = 200

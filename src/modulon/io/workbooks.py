@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from modulon.errors import InputError
-from modulon.files import FilePath
+from modulon.io.files import FilePath
 
 SHEET_DIGITS = 15
 """A spreadsheet keeps this many digits of a number."""

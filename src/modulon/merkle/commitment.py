@@ -16,18 +16,17 @@ from modulon.device import arrays
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, Gpu
+from modulon.device.rows import take_columns
 from modulon.errors import InputError
-from modulon.field import elements
+from modulon.field import elements, prime_fields
 from modulon.field.goldilocks import P
-from modulon.hashes import engine
+from modulon.hashes.backends import python
 from modulon.hashes.batch import Batch
 from modulon.hashes.constants import WIDTH
 from modulon.hashes.hasher import DeviceName, Hasher, sponge_of
 from modulon.hashes.sponges import DIGEST, RATE
 from modulon.merkle import leaves
-from modulon.merkle.rows_gpu import take_columns
 from modulon.merkle.tree import Tree, fill_nodes
-from modulon.ntt import fields
 from modulon.ntt.cosets import Cosets
 
 MAX_ROWS = 1 << 28
@@ -59,7 +58,7 @@ def commit(
             raise InputError(f"trace has shape {table.shape}; it must be (rows, columns)")
         if len(table) > MAX_ROWS:
             raise InputError(f"trace has {len(table)} rows; the limit is 2^28")
-        field = fields.get(P, convention)
+        field = prime_fields.get(P, convention)
         field.require_size(len(table), "the number of rows")
         blowup, offset = field.require_blowup(len(table), blowup), field.coset_offset(offset)
         if len(table) * blowup < 2:
@@ -147,7 +146,7 @@ class _RowHasher:
             self._hash_run(k, whole, run, parts[DIGEST * number :], length)
         tag = self._sponge.element_tag(length)
         batch = Batch(parts, count, length, length, tag=tag, target_stride=stride)
-        engine.absorb(device, self._sponge, batch, target)
+        python.absorb(device, self._sponge, batch, target)
 
     def _hash_run(
         self, k: int, whole: tuple[Array, int, int] | None, run: range, target: Array, stride: int
@@ -166,7 +165,7 @@ class _RowHasher:
                 target_stride=stride if last else WIDTH,
                 keeps_states=not last,
             )
-            engine.absorb(device, self._sponge, batch, target if last else states)
+            python.absorb(device, self._sponge, batch, target if last else states)
             del values, batch  # the next piece needs their memory
 
 

@@ -6,11 +6,12 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon import files, hashes
+from modulon import hashes
 from modulon.errors import InputError
-from modulon.files import FilePath
 from modulon.hashes.hasher import DeviceName, Hasher
 from modulon.hashes.sponges import DIGEST
+from modulon.io import files
+from modulon.io.files import FilePath
 from modulon.merkle.tree import build
 
 PIECE_BYTES = 3584

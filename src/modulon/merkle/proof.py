@@ -11,7 +11,8 @@ from modulon.device.arrays import Call
 from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
 from modulon.hashes.sponges import DIGEST
-from modulon.merkle import paths, proof_bytes, proof_json
+from modulon.merkle import paths
+from modulon.merkle.formats import proof_bytes, proof_json
 from modulon.merkle.paths import MalformedProofError
 
 

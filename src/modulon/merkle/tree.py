@@ -11,14 +11,14 @@ from modulon.device import arrays, tensors
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray
+from modulon.device.rows import put_rows, take_rows
 from modulon.device.streaming import map_rows
 from modulon.errors import InputError
-from modulon.hashes import engine
+from modulon.hashes.backends import python
 from modulon.hashes.hasher import DeviceName, Hasher, read_rows, sponge_of
 from modulon.hashes.sponges import DIGEST, RATE, Sponge
 from modulon.merkle import paths
 from modulon.merkle.proof import Proof
-from modulon.merkle.rows_gpu import put_rows, take_rows
 
 RowReader = Callable[[list[int], NDArray[np.uint64]], NDArray[np.uint64]]
 """Takes indices and the leaves there, and returns the extended rows that hash to them."""
@@ -167,5 +167,5 @@ def fill_nodes(device: Device, sponge: Sponge, heap: Array) -> None:
 
 def _merge(device: Device, sponge: Sponge, pairs: Array, parents: Array) -> None:
     map_rows(
-        device, lambda rows, into, _: engine.hash_rows(device, sponge, rows, into), pairs, parents
+        device, lambda rows, into, _: python.hash_rows(device, sponge, rows, into), pairs, parents
     )

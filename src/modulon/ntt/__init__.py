@@ -1,6 +1,6 @@
 """Number-theoretic transforms over Goldilocks and primes below 2**31, and polynomial products."""
 
-from modulon.ntt.fields import BABYBEAR, GOLDILOCKS, KOALABEAR
+from modulon.field.prime_fields import BABYBEAR, GOLDILOCKS, KOALABEAR
 from modulon.ntt.products import multiply
 from modulon.ntt.transforms import extend, forward, inverse
 

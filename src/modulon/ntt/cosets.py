@@ -9,7 +9,8 @@ from modulon.device import arrays
 from modulon.device.base import Device
 from modulon.device.gpu import Array
 from modulon.errors import InputError
-from modulon.ntt import engine, fields
+from modulon.field import prime_fields
+from modulon.ntt import engine
 
 
 class Cosets:
@@ -29,7 +30,7 @@ class Cosets:
         offset: int | None = None,
         convention: str = "winterfell",
     ) -> None:
-        self._field = fields.get(fields.GOLDILOCKS, convention)
+        self._field = prime_fields.get(prime_fields.GOLDILOCKS, convention)
         self._device = device
         self._size, self._width = int(trace.shape[0]), int(trace.shape[1])
         self._field.require_size(self._size, "the number of rows")

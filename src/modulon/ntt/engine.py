@@ -10,11 +10,12 @@ from numpy.typing import DTypeLike
 from modulon.device import arrays
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Gpu
-from modulon.ntt import cpu, plan, reference
-from modulon.ntt.cpu import CpuKernels
-from modulon.ntt.fields import Field
-from modulon.ntt.gpu import GpuKernels
-from modulon.ntt.kernels import Kernels, Lines
+from modulon.field.prime_fields import Field
+from modulon.ntt import plan, reference
+from modulon.ntt.backends import cpu
+from modulon.ntt.backends.cpu import CpuKernels
+from modulon.ntt.backends.gpu import GpuKernels
+from modulon.ntt.backends.protocol import Kernels, Lines
 
 
 @cache

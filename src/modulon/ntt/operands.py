@@ -8,7 +8,7 @@ import numpy as np
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray, Gpu
 from modulon.errors import InputError, InputTypeError
-from modulon.ntt.fields import integer
+from modulon.field.prime_fields import integer
 
 # Asking a driver for its free memory takes longer than a small transform.
 _ALWAYS_FITS_BYTES = 64 << 20

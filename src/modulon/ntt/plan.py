@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from modulon.ntt.fields import Field
+from modulon.field.prime_fields import Field
 
 
 class Twiddles(NamedTuple):

@@ -10,10 +10,10 @@ from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Gpu
 from modulon.errors import InputError
-from modulon.field import elements
-from modulon.ntt import crt, engine, fields, operands, reference
-from modulon.ntt.fields import GOLDILOCKS, Field
-from modulon.ntt.kernels import Lines
+from modulon.field import elements, prime_fields
+from modulon.field.prime_fields import GOLDILOCKS, Field
+from modulon.ntt import crt, engine, operands, reference
+from modulon.ntt.backends.protocol import Lines
 
 # A product's transforms are up to twice its length, and five primes' worth are held at once.
 _WORKING_BYTES_PER_TERM = 80
@@ -45,7 +45,7 @@ def multiply(
     >>> multiply([1, 2, 3], [4, 5], modulus=10).tolist()
     [4, 3, 2, 5]
     """
-    modulus = fields.integer(modulus, "modulus")
+    modulus = prime_fields.integer(modulus, "modulus")
     if not 2 <= modulus < 2**64:
         raise InputError(f"modulus is {modulus}; it must be from 2 to 2**64 - 1")
     with Call(f, device) as call:
@@ -107,7 +107,7 @@ def _multiply(device: Device, f: Any, g: Any, target: Any, modulus: int) -> None
         _reference(f, g, target, modulus)
         return
     batch, length, width = target.shape
-    size, field = _power_of_two(length), fields.find(modulus)
+    size, field = _power_of_two(length), prime_fields.find(modulus)
     if field is not None and size > 1 << field.two_adicity:
         field = None
     shorter = min(f.shape[1], g.shape[1], crt.MAX_SIZE // 2)
@@ -154,7 +154,7 @@ def _add_product(
     primes = crt.primes_for(modulus, min(len(f[1]), len(g[1])))
     residues = arrays.empty(device, (len(primes), batch, size, width), np.uint32)
     for k, prime in enumerate(primes):
-        _cyclic_product(device, fields.get(prime), f, g, residues[k], reduce=modulus > prime)
+        _cyclic_product(device, prime_fields.get(prime), f, g, residues[k], reduce=modulus > prime)
     place = target.reshape(-1)[(f[1].start + g[1].start) * width :]
     lines = Lines(batch, length * width, size * width, target_rows * width)
     engine.kernels_for(device).combine(residues, place, lines, crt.constants(modulus, len(primes)))

@@ -1,6 +1,6 @@
 """Transforms and products in Python integers: the definition, and the ``python`` device."""
 
-from modulon.ntt.fields import Field
+from modulon.field.prime_fields import Field
 
 
 def evaluate(coefficients: list[int], root: int, p: int) -> list[int]:

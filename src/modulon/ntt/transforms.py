@@ -12,9 +12,9 @@ from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import DeviceArray
 from modulon.device.streaming import is_ready, map_rows
-from modulon.field import elements
-from modulon.ntt import engine, fields, operands
-from modulon.ntt.fields import GOLDILOCKS, Field
+from modulon.field import elements, prime_fields
+from modulon.field.prime_fields import GOLDILOCKS, Field
+from modulon.ntt import engine, operands
 
 _SHORT_ELEMENTS = 1 << 14
 
@@ -43,7 +43,7 @@ def forward(
     >>> forward([1, 2, 3, 4], modulus=17).tolist()
     [10, 6, 15, 7]
     """
-    field = fields.get(modulus, convention)
+    field = prime_fields.get(modulus, convention)
     return _apply("forward", coefficients, field, axis, offset, 1, device, out, check)
 
 
@@ -63,7 +63,7 @@ def inverse(
     >>> inverse([10, 6, 15, 7], modulus=17).tolist()
     [1, 2, 3, 4]
     """
-    field = fields.get(modulus, convention)
+    field = prime_fields.get(modulus, convention)
     return _apply("inverse", values, field, axis, offset, 1, device, out, check)
 
 
@@ -88,7 +88,7 @@ def extend(
     >>> extend([3, 16], blowup=2, modulus=17, offset=1).tolist()
     [3, 10, 16, 9]
     """
-    field = fields.get(modulus, convention)
+    field = prime_fields.get(modulus, convention)
     return _apply("extend", values, field, axis, offset, blowup, device, out, check)
 
 
@@ -105,9 +105,9 @@ def _apply(
 ) -> Any:
     name = "coefficients" if operation == "forward" else "values"
     if operation != "extend":
-        offset = fields.integer(offset, "offset")
+        offset = prime_fields.integer(offset, "offset")
     shift = field.coset_offset(offset)
-    axis, blowup = fields.integer(axis, "axis"), fields.integer(blowup, "blowup")
+    axis, blowup = prime_fields.integer(axis, "axis"), prime_fields.integer(blowup, "blowup")
     if type(data) is np.ndarray and data.dtype is field.dtype and out is None and device is None:
         run = _short(operation, field, data.shape, axis, shift, blowup, name)
         if run and is_ready(data, registry.host()):

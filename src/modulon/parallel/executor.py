@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.parallel import forks, placement
-from modulon.parallel.crews import Inline, Threads, Worker
+from modulon.parallel.pools import Inline, Threads, Worker
 from modulon.parallel.schedule import Hint, Results, in_order
 
 Value = TypeVar("Value")

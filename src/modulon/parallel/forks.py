@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from modulon.device import cpu
-from modulon.parallel.crews import Answer, Seat, Task, Worker, perform
+from modulon.parallel.pools import Answer, Seat, Task, Worker, perform
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 

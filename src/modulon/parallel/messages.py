@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from modulon.parallel.crews import Answer, Seat, Task, Threads
+from modulon.parallel.pools import Answer, Seat, Task, Threads
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2e-5, 2e-3  # seconds
 _ANSWERS_AT_ONCE = 64

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 
 from modulon.device.base import PYTHON
 from modulon.parallel import forks
-from modulon.parallel.crews import Task, Worker
+from modulon.parallel.pools import Task, Worker
 
 Context = TypeVar("Context")
 Item = TypeVar("Item")

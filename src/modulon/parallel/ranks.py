@@ -18,9 +18,9 @@ from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import EXPECTED_ERRORS, DeviceError, InputError, InputTypeError
 from modulon.parallel import forks, messages, placement
-from modulon.parallel.crews import Seat, Threads, Worker
+from modulon.parallel.executor import Team, Value
+from modulon.parallel.pools import Seat, Threads, Worker
 from modulon.parallel.schedule import Hint, Results, in_order
-from modulon.parallel.team import Team, Value
 
 _LEAST_BATCH_SECONDS = 0.2
 _BATCHES_PER_SECOND = 1000  # among very many ranks, batches grow to keep to this

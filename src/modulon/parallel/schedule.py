@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from modulon.device.base import record_kernel
-from modulon.parallel.crews import Answer, Crew, Task
+from modulon.parallel.pools import Answer, Crew, Task
 
 Hint = Callable[[], Any]
 """Asked for each batch: what the results so far let a worker skip."""

@@ -1,8 +1,6 @@
 """Residue number systems: exact big-integer arithmetic in word-size lanes."""
 
 from modulon.rns.basis import Basis
-from modulon.rns.best_walks import walk_top_k
-from modulon.rns.bytecode import Instruction, OpCodes, Program, disassemble
 from modulon.rns.compat import (
     HAS_NATIVE,
     add_mod,
@@ -14,11 +12,13 @@ from modulon.rns.compat import (
     select_topk,
     sub_mod,
 )
-from modulon.rns.compiler import compile_matrix
 from modulon.rns.integers import chain, matmul
 from modulon.rns.output import write_csv, write_jsonl
+from modulon.rns.programs.best_walks import walk_top_k
+from modulon.rns.programs.bytecode import Instruction, OpCodes, Program, disassemble
+from modulon.rns.programs.compiler import compile_matrix
+from modulon.rns.programs.walks import Evaluation, Walks, evaluate, walk
 from modulon.rns.ranking import top_k
-from modulon.rns.walks import Evaluation, Walks, evaluate, walk
 
 __all__ = [
     "HAS_NATIVE",

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from modulon.arguments import whole_number
+from modulon.bigint.limbs import describe
 from modulon.device import registry
 from modulon.device.arrays import Call
 from modulon.errors import InputError
 from modulon.field.modular import is_prime
 from modulon.rns import ranking
 from modulon.rns.basis import Basis
-from modulon.rns.bytecode import Program
 from modulon.rns.conversions import Where
-from modulon.rns.limbs import describe
 from modulon.rns.operands import ZeroInverseError
-from modulon.rns.walks import walk
+from modulon.rns.programs.bytecode import Program
+from modulon.rns.programs.walks import walk
 
 HAS_NATIVE = registry.has_extension()
 """Whether the compiled extension is present."""

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays
+from modulon.bigint import limbs
+from modulon.bigint.printing import printable
+from modulon.device import arrays, pieces
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array
 from modulon.errors import InputError
-from modulon.rns import crt, elementwise, limbs, operands, pieces
+from modulon.rns import crt, elementwise, operands
 from modulon.rns.crt import Estimate
 from modulon.rns.moduli import Moduli
-from modulon.rns.printing import printable
 
 Where = str | Device | None
 

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device import arrays, cpu
+from modulon.bigint import limbs
+from modulon.bigint.limbs import Limbs
+from modulon.device import arrays, cpu, pieces
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
 from modulon.device.streaming import is_ready
-from modulon.rns import crt_gpu, limbs, pieces, reference
-from modulon.rns.limbs import Limbs
+from modulon.rns import reference
+from modulon.rns.backends import gpu_crt
 from modulon.rns.moduli import Moduli, Words
 
 # Past this the table of cofactors, 4 K**2 bytes, is far out of cache. As in crt.cpp.
@@ -63,7 +65,7 @@ def encode(device: Device, moduli: Moduli, numbers: Limbs, residues: Array, piec
     numbers = numbers.to(device)
     with pieces.writing_columns(device, residues, piece) as (target, stride):
         if isinstance(device, Gpu):
-            crt_gpu.encode(moduli, numbers, target, stride)
+            gpu_crt.encode(moduli, numbers, target, stride)
         else:
             scales = _scales(moduli, numbers.width)
             arguments = numbers.words, numbers.width, numbers.signed + 0, moduli.montgomery, scales
@@ -78,7 +80,7 @@ def _scales(moduli: Moduli, n_limbs: int) -> Words:
 
 
 def _has_kernel(device: Device, moduli: Moduli) -> bool:
-    most = crt_gpu.MAX_PRIMES if isinstance(device, Gpu) else MAX_CPU_PRIMES
+    most = gpu_crt.MAX_PRIMES if isinstance(device, Gpu) else MAX_CPU_PRIMES
     return device.kind != "python" and len(moduli) <= most
 
 
@@ -138,7 +140,7 @@ def _reconstruct(
 ) -> None:
     source, stride = pieces.read_columns(device, residues, piece)
     if isinstance(device, Gpu):
-        crt_gpu.decode(moduli, source, stride, signed, words, fault)
+        gpu_crt.decode(moduli, source, stride, signed, words, fault)
         return
     table = _cofactors(moduli)
     fault |= cpu.launch(
@@ -177,7 +179,7 @@ def _digits(
         return
     source = pieces.read_columns(device, residues, piece)
     if isinstance(device, Gpu):
-        crt_gpu.digits(moduli, count, *source, found, stride, fault)
+        gpu_crt.digits(moduli, count, *source, found, stride, fault)
     else:
         arguments = *source, moduli.montgomery, moduli.garner_weights, n_primes, found, stride
         fault |= cpu.launch("rns_crt.digits", count, *arguments, grain=_grain(4 * n_primes**2))
@@ -199,7 +201,7 @@ def estimate(
             _digits(device, moduli, table, piece, found, count, fault)
         with pieces.writing_rows(device, results[piece]) as target:
             if isinstance(device, Gpu):
-                crt_gpu.estimate(moduli, what, digits[0], digits[-1], target)
+                gpu_crt.estimate(moduli, what, digits[0], digits[-1], target)
             else:
                 arguments = count, int(what), digits[0], digits[-1], moduli.places, len(moduli)
                 grain = _grain(32 * len(moduli))

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays, cpu
+from modulon.device import arrays, cpu, pieces
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
 from modulon.device.streaming import map_rows
 from modulon.errors import InputError
-from modulon.rns import arithmetic_gpu, operands, pieces, reference
+from modulon.rns import operands, reference
+from modulon.rns.backends import gpu
 from modulon.rns.moduli import Moduli, Words
 
 
@@ -151,12 +152,12 @@ class _Job:
     def run(self, first: int, left: Any, right: Any = None, *, target: Any) -> None:
         moduli, operation = self.moduli, self.operation
         if isinstance(self.device, Gpu):
-            rows = arithmetic_gpu.rows(first, self.per_prime)
+            rows = gpu.rows(first, self.per_prime)
             if operation in _REDUCTIONS:
-                arithmetic_gpu.reduce(moduli, operation, rows, left, target)
+                gpu.reduce(moduli, operation, rows, left, target)
             else:
                 arguments = self.exponents, left, right, target, self.fault
-                arithmetic_gpu.elementwise(moduli, operation, rows, left, arguments)
+                gpu.elementwise(moduli, operation, rows, left, arguments)
         elif self.device.kind == "python":
             self._by_reference(first, left, right, target)
         elif operation in _REDUCTIONS:

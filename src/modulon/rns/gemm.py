@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays, cpu
+from modulon.device import arrays, cpu, pieces
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
 from modulon.device.streaming import is_ready, map_rows
 from modulon.errors import InputError
-from modulon.rns import arithmetic_gpu, elementwise, operands, pieces, reference
+from modulon.rns import elementwise, operands, reference
+from modulon.rns.backends import gpu
 from modulon.rns.moduli import Moduli
 
 _LARGEST_SMALL = 20  # As in gemm.cpp.
@@ -105,7 +106,7 @@ def multiply(
     `place` is the index of the first in the whole batch, and how many that has for each prime.
     """
     if isinstance(device, Gpu):
-        arithmetic_gpu.matmul(moduli, arithmetic_gpu.rows(*place), left, right, product, fault)
+        gpu.matmul(moduli, gpu.rows(*place), left, right, product, fault)
         return
     if device.kind == "python":
         record_kernel("python", "rns.matmul")

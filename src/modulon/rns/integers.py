@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device import arrays
+from modulon.bigint import limbs
+from modulon.bigint.printing import printable
+from modulon.device import arrays, pieces
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Gpu
 from modulon.errors import InputError
-from modulon.rns import crt, gemm, limbs, moduli, pieces
+from modulon.rns import crt, gemm, moduli
 from modulon.rns.conversions import Where
-from modulon.rns.printing import printable
 
 Integers = NDArray[Any]
 

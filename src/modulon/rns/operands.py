@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays, registry
+from modulon.bigint import limbs
+from modulon.device import arrays, pieces, registry
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Array, DeviceArray
 from modulon.errors import InputError, InputTypeError
-from modulon.rns import limbs, pieces
 from modulon.rns.moduli import Moduli
 
 _WORD = np.dtype(np.uint32)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from modulon import files, table_writer
 from modulon.device import arrays
 from modulon.errors import InputError, InputTypeError
-from modulon.files import FilePath
+from modulon.io import files, table_writer
+from modulon.io.files import FilePath
 
 _LINE_END = "\r\n"
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.arguments import whole_number
+from modulon.bigint.limbs import describe
 from modulon.errors import InputError, InputTypeError
 from modulon.field.modular import MODULUS_LIMIT, is_prime
-from modulon.rns.limbs import describe
 
 MAX_PRIMES = 1 << 22
 """130 million bits. Every standard prime up to this many is above 2**30.9."""

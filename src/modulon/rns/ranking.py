@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.arguments import whole_number
+from modulon.device import pieces
+from modulon.device import top_k as ranking_gpu
 from modulon.device.arrays import Call
 from modulon.device.base import record_kernel
 from modulon.device.gpu import Array, DeviceArray, Gpu
 from modulon.errors import InputError, InputTypeError
-from modulon.rns import operands, pieces, ranking_gpu, reference
+from modulon.rns import operands, reference
 from modulon.rns.conversions import Where
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 
-from modulon.rns.bytecode import Program, interpret
+from modulon.rns.programs.bytecode import Program, interpret
 
 R = 2**32
 

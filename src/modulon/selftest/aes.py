@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from modulon import aes
-from modulon.aes.engine import as_row
-from modulon.aes.gpu_engine import GpuEngine
+from modulon.aes.backends.gpu import GpuEngine
+from modulon.aes.backends.protocol import as_row
 from modulon.aes.key import Key
-from modulon.aes.routing import engine_for
+from modulon.aes.modes.routing import engine_for
 from modulon.device.arrays import to_device, to_host
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from modulon import cmf
 from modulon.cmf import reference
-from modulon.cmf.sweep import screen
+from modulon.cmf.sweep import filters
 from modulon.cmf.sweep.plan import Plan
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -54,7 +54,7 @@ def _float_pass_at_walls(device: Device) -> None:
     field = cmf.pfq(2, 1, z=-1)
     starts = [(1, 1, 2), (0, 1, 0), (0, "1/2", "1/3")]
     plan = Plan.of({"field": field, "start": starts, "trajectory": (1, 1, 2), "depth": 1})
-    estimates = screen.estimates(plan, range(3), [1], device)
+    estimates = filters.estimates(plan, range(3), [1], device)
     exact = [f"{float(field.convergent(start, (1, 1, 2), 1)):.12f}" for start in starts[:2]]
     expect("p/q", [f"{value:.12f}" for value in estimates.values[0]], [*exact, "nan"])
 

@@ -10,7 +10,7 @@ from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import InputError
 from modulon.field.goldilocks import P
-from modulon.hashes import gpu
+from modulon.hashes.backends import gpu
 from modulon.selftest import expect
 
 # The last four elements of the permuted 0..11, the merge of 0..7, and the hash of the bytes 1..63.

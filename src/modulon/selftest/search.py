@@ -4,7 +4,7 @@ from typing import Any
 
 from modulon import cmf
 from modulon.cmf import reference
-from modulon.cmf.sweep.card.verdicts_gpu import Verdicts
+from modulon.cmf.sweep.backends.gpu import Verdicts
 from modulon.cmf.sweep.plan import Plan
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.aes.engine import Absorb, Action, Bytes, Chain, HostEngine, blocks_in
+from modulon.aes.backends.protocol import Absorb, Action, Bytes, Chain, HostEngine, blocks_in
 from modulon.aes.key import Key
 from modulon.aes.reference import BLOCK
 from modulon.device import cpu

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from modulon.aes.cpu_engine import GRAIN_BYTES
-from modulon.aes.engine import FIRST_COUNT, USUAL_IV_BYTES, Action, Chain
+from modulon.aes.backends.cpu import GRAIN_BYTES
+from modulon.aes.backends.protocol import FIRST_COUNT, USUAL_IV_BYTES, Action, Chain
 from modulon.aes.key import Key
-from modulon.aes.operands import IN_PLACE_BYTES
+from modulon.aes.modes.operands import IN_PLACE_BYTES
 from modulon.aes.reference import BLOCK
 from modulon.device import cpu
 

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from modulon.aes import kernels_gpu as kernels
-from modulon.aes.engine import (
+from modulon.aes.backends import gpu_variants as kernels
+from modulon.aes.backends.gpu_variants import TILE_BLOCKS, TWEAK_SPACING, WARP, run_helper
+from modulon.aes.backends.protocol import (
     Absorb,
     Action,
     Bytes,
@@ -18,7 +19,6 @@ from modulon.aes.engine import (
     as_row,
     blocks_in,
 )
-from modulon.aes.kernels_gpu import TILE_BLOCKS, TWEAK_SPACING, WARP, run_helper
 from modulon.aes.key import Key
 from modulon.aes.reference import BLOCK, length_block
 from modulon.device import arrays

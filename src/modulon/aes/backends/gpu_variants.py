@@ -22,7 +22,9 @@ _CACHE_WORDS = 4 * 4 * 256
 _HASH_TABLE_WORDS = 4 * 256 * 16
 _HASH_MATRIX_WORDS = 2 * 4 * 4 * 128
 _HELPER_THREADS = 128
-_HELPERS = Program("aes/helpers.cu", {"THREADS": _HELPER_THREADS, "TWEAK_SPACING": TWEAK_SPACING})
+_HELPERS = Program(
+    "aes/kernels/helpers.cu", {"THREADS": _HELPER_THREADS, "TWEAK_SPACING": TWEAK_SPACING}
+)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.aes import reference
-from modulon.aes.engine import Absorb, Action, Bytes, Chain, HostEngine, blocks_in
+from modulon.aes.backends.protocol import Absorb, Action, Bytes, Chain, HostEngine, blocks_in
 from modulon.aes.key import Key
 from modulon.aes.reference import BLOCK
 from modulon.device.arrays import move

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from modulon.aes.streams import Reader
+from modulon.aes.formats.streams import Reader
 from modulon.errors import InputError
-from modulon.text import END_MARK, encoding_of
+from modulon.io.text import END_MARK, encoding_of
 
 _LINE_BYTES = 48  # 64 characters
 _TEXT_CHUNK_BYTES = 1 << 20

@@ -11,19 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from modulon import files
-from modulon.aes import gcm, openssl_format, streams, tink_format
-from modulon.aes.incremental import join
-from modulon.aes.keyset import Keyset
-from modulon.aes.modes import DeviceName
-from modulon.aes.openssl_format import OpenSSL
-from modulon.aes.operands import Operands, host_bytes
-from modulon.aes.streams import File, Progress, Reader
+from modulon.aes.formats import openssl, streams, tink
+from modulon.aes.formats.keyset import Keyset
+from modulon.aes.formats.openssl import OpenSSL
+from modulon.aes.formats.streams import File, Progress, Reader
+from modulon.aes.modes import gcm
+from modulon.aes.modes.incremental import join
+from modulon.aes.modes.operands import Operands, host_bytes
+from modulon.aes.modes.unauthenticated import DeviceName
 from modulon.device import arrays, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Array, Gpu
 from modulon.errors import InputError, InputTypeError, VerificationError
-from modulon.files import FilePath
+from modulon.io import files
+from modulon.io.files import FilePath
 
 _PLAINTEXT_MODE = 0o600
 
@@ -63,7 +64,7 @@ def _settle(
         return _keyset(key, target), data, where
     if data:
         raise InputError("the openssl format cannot authenticate associated data")
-    warnings.warn(openssl_format.WARNING, stacklevel=3)
+    warnings.warn(openssl.WARNING, stacklevel=3)
     return key, data, where
 
 
@@ -85,9 +86,9 @@ def encrypt_file(
     secret, aad, where = _settle(key, target, aad, device)
     with streams.reading(source, progress) as reader, streams.writing(target, overwrite) as writer:
         if isinstance(secret, OpenSSL):
-            openssl_format.encrypt(reader, writer, secret, where)
+            openssl.encrypt(reader, writer, secret, where)
         else:
-            tink_format.encrypt(tink_format.chunks_of(reader, where), writer, secret, aad, where)
+            tink.encrypt(tink.chunks_of(reader, where), writer, secret, aad, where)
 
 
 def decrypt_file(
@@ -112,11 +113,11 @@ def decrypt_file(
         streams.writing(target, overwrite, _PLAINTEXT_MODE) as writer,
     ):
         if isinstance(secret, OpenSSL):
-            openssl_format.decrypt(reader, writer, secret, where)
+            openssl.decrypt(reader, writer, secret, where)
             return
         try:
-            with tink_format.open_file(reader, secret, aad, where) as cipher:
-                for part in tink_format.decrypt(reader, cipher, writer.buffer):
+            with tink.open_file(reader, secret, aad, where) as cipher:
+                for part in tink.decrypt(reader, cipher, writer.buffer):
                     assert isinstance(part, np.ndarray)
                     writer.write(part)
         except VerificationError as error:
@@ -145,7 +146,7 @@ def encrypt_array(
             part, rest = rest[:size], rest[size:]
             return part, rest.size == 0
 
-        tink_format.encrypt(read, writer, keyset, aad, call.device)
+        tink.encrypt(read, writer, keyset, aad, call.device)
 
 
 def decrypt_array(
@@ -184,10 +185,10 @@ def _decrypt_into(
     target: Array | None, reader: Reader, keyset: Keyset, aad: bytes, device: Device
 ) -> Array:
     home = device if isinstance(device, Gpu) else None
-    with tink_format.open_file(reader, keyset, aad, device) as cipher:
+    with tink.open_file(reader, keyset, aad, device) as cipher:
         remaining = reader.remaining()
         if target is None and remaining is not None:
-            size = tink_format.plaintext_size(cipher.parameters, remaining)
+            size = tink.plaintext_size(cipher.parameters, remaining)
             target = arrays.empty(home, (size,), np.uint8)
         filled = 0
 
@@ -200,7 +201,7 @@ def _decrypt_into(
             spare: Array = arrays.empty(home, (size,), np.uint8)
             return spare
 
-        parts = tink_format.decrypt(reader, cipher, room)
+        parts = tink.decrypt(reader, cipher, room)
         if target is None:
             return join(list(parts), home)
         size = sum(part.size for part in parts)

@@ -5,10 +5,10 @@ import json
 import re
 import warnings
 
-from modulon import files, text
 from modulon.errors import InputError
-from modulon.files import FilePath
-from modulon.text import END_MARK
+from modulon.io import files, text
+from modulon.io.files import FilePath
+from modulon.io.text import END_MARK
 
 MAX_FILE_BYTES = 1 << 16
 # openssl cuts the line that it reads from a password file to this length.

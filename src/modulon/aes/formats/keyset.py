@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
-from modulon import files
 from modulon.arguments import whole_number
 from modulon.errors import InputError, InputTypeError
-from modulon.files import FilePath
-from modulon.text import END_MARK
+from modulon.io import files
+from modulon.io.files import FilePath
+from modulon.io.text import END_MARK
 
 TYPE_URL = "type.googleapis.com/google.crypto.tink.AesGcmHkdfStreamingKey"
 MAX_KEYSET_BYTES = 1 << 24

@@ -9,12 +9,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from modulon.aes import armour, pbkdf2, streams
+from modulon.aes.formats import armour, pbkdf2, streams
+from modulon.aes.formats.streams import Reader, Writer
 from modulon.aes.key import secret_bytes
-from modulon.aes.modes import CBC, CFB, CTR, ECB, OFB
-from modulon.aes.operands import host_bytes
+from modulon.aes.modes.operands import host_bytes
+from modulon.aes.modes.unauthenticated import CBC, CFB, CTR, ECB, OFB
 from modulon.aes.reference import BLOCK
-from modulon.aes.streams import Reader, Writer
 from modulon.arguments import whole_number
 from modulon.device.base import Device
 from modulon.errors import InputError, InputTypeError

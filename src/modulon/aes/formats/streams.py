@@ -10,10 +10,10 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
-from modulon import files
-from modulon.aes.engine import Bytes
+from modulon.aes.backends.protocol import Bytes
 from modulon.errors import InputTypeError
-from modulon.files import FilePath
+from modulon.io import files
+from modulon.io.files import FilePath
 
 File: TypeAlias = FilePath | BinaryIO
 Progress: TypeAlias = Callable[[int], None] | None

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from modulon.aes import columns, gcm, streams
-from modulon.aes.engine import Bytes, as_row
+from modulon.aes.backends.protocol import Bytes, as_row
+from modulon.aes.formats import streams
+from modulon.aes.formats.keyset import Keyset, StreamingKey
+from modulon.aes.formats.streams import Reader, Writer
 from modulon.aes.key import Key
-from modulon.aes.keyset import Keyset, StreamingKey
+from modulon.aes.modes import columns, gcm
+from modulon.aes.modes.routing import engine_for
 from modulon.aes.reference import BLOCK
-from modulon.aes.routing import engine_for
-from modulon.aes.streams import Reader, Writer
 from modulon.device import arrays, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Array, Gpu

@@ -7,7 +7,7 @@
 // The includer supplies `Word`, rotate_columns(word, bytes), which rotates each lane to the right,
 // transpose_bytes(a, b, c, d), and KEY_MASKS, the address space of the masks made by key_mask.
 
-#include "aes/sbox.h"
+#include "aes/kernels/sbox.h"
 
 #define SLICED_WORDS 32
 

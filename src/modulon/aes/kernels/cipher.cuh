@@ -8,7 +8,7 @@
 //   TABLES        1, 2 or 4 rotations of the table are kept, as shared memory allows
 //   INVERSE       1 for the equivalent inverse cipher
 
-#include "aes/blocks.cuh"
+#include "aes/kernels/blocks.cuh"
 
 #define WARPS (THREADS / WARP)
 #define ANY_SLICED (TABLE_WARPS < WARPS)
@@ -54,7 +54,7 @@ FN void transpose_bytes(u32* a, u32* b, u32* c, u32* d) {
 }
 
 #define KEY_MASKS SHARED_POINTER
-#include "aes/bitsliced.h"
+#include "aes/kernels/bitsliced.h"
 
 FN Block get_block(const u32* state, int k) {
     return make_block(state[k], state[BLOCKS + k], state[2 * BLOCKS + k], state[3 * BLOCKS + k]);

@@ -1,7 +1,7 @@
 // The block cipher on the CPU: AES instructions where the instruction set has them, else bitsliced.
 #pragma once
 
-#include "aes/lanes.hpp"
+#include "aes/kernels/lanes.hpp"
 
 namespace modulon {
 namespace {
@@ -26,7 +26,7 @@ INLINE void transpose_bytes(Word* a, Word* b, Word* c, Word* d) {
 }
 
 #define KEY_MASKS
-#include "aes/bitsliced.h"
+#include "aes/kernels/bitsliced.h"
 
 constexpr int MAX_ROUNDS = 14;
 

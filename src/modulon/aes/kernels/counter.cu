@@ -10,7 +10,7 @@
 
 #define BLOCKS 8
 #define INVERSE 0
-#include "aes/engine.cuh"
+#include "aes/kernels/cipher.cuh"
 
 #define CACHED_ROUNDS 2
 #define CACHE_BLOCKS (4 * 256)

@@ -5,7 +5,7 @@
 // With HASH_TABLE, a product by M is 16 lookups in shared memory. Without, it is integer products,
 // with no secret addresses.
 
-#include "aes/ghash.cuh"
+#include "aes/kernels/ghash.cuh"
 
 #define LOADS_AHEAD (HASH_TABLE ? 4 : 1)
 

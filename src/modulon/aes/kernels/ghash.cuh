@@ -1,7 +1,7 @@
 // Products in GHASH's field, with no secret addresses.
 
-#include "aes/blocks.cuh"
-#include "aes/carryless.h"
+#include "aes/kernels/blocks.cuh"
+#include "aes/kernels/carryless.h"
 
 FN Block as_block(Wide halves) { return from_halves(halves.low, halves.high); }
 

@@ -5,7 +5,7 @@
 // carries one extra factor x.
 #pragma once
 
-#include "aes/lanes.hpp"
+#include "aes/kernels/lanes.hpp"
 
 namespace modulon {
 namespace {

@@ -9,7 +9,7 @@
 // A warp runs 16 such sums, the rows of a tile. Thread 4 g + t holds word t of each block of rows g
 // and g + 8. The matrix's columns are ordered so that it also receives word t of their results.
 
-#include "aes/ghash.cuh"
+#include "aes/kernels/ghash.cuh"
 
 #define D 4
 #define ROUNDS_AHEAD 2

@@ -1,7 +1,7 @@
 // Small kernels around the cipher: counters, tags, XTS's tweaks and ciphertext stealing, padding,
 // and uniform integers.
 
-#include "aes/blocks.cuh"
+#include "aes/kernels/blocks.cuh"
 
 // Each IV, filled up with zeros to a counter block, and `amount` blocks later.
 KERNEL(THREADS, 1)

@@ -19,7 +19,7 @@ namespace {
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
-#include "aes/carryless.h"
+#include "aes/kernels/carryless.h"
 
 // LANES blocks fill a vector. IN_FLIGHT vectors hide the latency of an AES instruction, or fill the
 // bitsliced state.

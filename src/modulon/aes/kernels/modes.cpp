@@ -1,6 +1,6 @@
 // The AES kernels of the cpu device. Messages are rows of `length` bytes with no gaps between them,
 // each with a 16-byte IV. Source and target are the same memory or do not overlap.
-#include "aes/modes.hpp"
+#include "aes/kernels/modes.hpp"
 
 namespace modulon {
 namespace {

@@ -1,8 +1,8 @@
 // The modes of operation over one message, in steps of IN_FLIGHT vectors.
 #pragma once
 
-#include "aes/cipher.hpp"
-#include "aes/ghash.hpp"
+#include "aes/kernels/cipher.hpp"
+#include "aes/kernels/ghash.hpp"
 
 namespace modulon {
 namespace {

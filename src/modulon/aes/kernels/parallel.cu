@@ -5,7 +5,7 @@
 // target must be apart.
 
 #define BLOCKS 8
-#include "aes/engine.cuh"
+#include "aes/kernels/cipher.cuh"
 
 #define MODE_ECB 0
 #define MODE_CTR 1

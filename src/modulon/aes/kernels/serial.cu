@@ -4,7 +4,7 @@
 // A launch does bytes first .. last - 1 of each, and leaves the IVs ready for the next bytes.
 
 #define INVERSE 0
-#include "aes/engine.cuh"
+#include "aes/kernels/cipher.cuh"
 
 #define SERIAL_CBC 0
 #define SERIAL_CFB 1

@@ -2,9 +2,9 @@
 
 from typing import Any, Self
 
-from modulon.aes.engine import Engine
+from modulon.aes.backends.protocol import Engine
 from modulon.aes.key import Key
-from modulon.aes.routing import engine_for
+from modulon.aes.modes.routing import engine_for
 from modulon.device.base import Device
 
 

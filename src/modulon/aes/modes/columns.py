@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from modulon.aes.engine import blocks_in
-from modulon.aes.kernels_gpu import run_helper
+from modulon.aes.backends.gpu_variants import run_helper
+from modulon.aes.backends.protocol import blocks_in
 from modulon.device import arrays
 from modulon.device.gpu import Array, DeviceArray
 

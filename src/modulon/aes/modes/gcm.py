@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from modulon.aes import columns, direct, lists, routing
-from modulon.aes.cipher import Cipher
-from modulon.aes.engine import (
+from modulon.aes.backends import cpu_short
+from modulon.aes.backends.gpu import counters_after, tags_agree
+from modulon.aes.backends.protocol import (
     FIRST_COUNT,
     USUAL_IV_BYTES,
     Action,
@@ -19,10 +19,11 @@ from modulon.aes.engine import (
     as_row,
     blocks_in,
 )
-from modulon.aes.gpu_engine import counters_after, tags_agree
-from modulon.aes.incremental import Engines, Incremental
-from modulon.aes.modes import DeviceName
-from modulon.aes.operands import Operands, host_bytes, is_list_of_messages
+from modulon.aes.modes import columns, lists, routing
+from modulon.aes.modes.cipher import Cipher
+from modulon.aes.modes.incremental import Engines, Incremental
+from modulon.aes.modes.operands import Operands, host_bytes, is_list_of_messages
+from modulon.aes.modes.unauthenticated import DeviceName
 from modulon.aes.reference import BLOCK, length_block
 from modulon.arguments import whole_number
 from modulon.device import arrays, registry
@@ -56,7 +57,7 @@ class GCM(Cipher):
         self, data: Any, iv: Any, aad: Any = b"", *, out: Any = None, device: DeviceName = None
     ) -> tuple[Any, Any]:
         """Return the ciphertext and the tag."""
-        if (done := direct.seal(self._key, data, iv, aad, out, device)) is not None:
+        if (done := cpu_short.seal(self._key, data, iv, aad, out, device)) is not None:
             return done[0], done[1][: self._tag_size]
         if is_list_of_messages(data):
             lists.refuse_out(out)
@@ -87,7 +88,7 @@ class GCM(Cipher):
         After that error a separate `out` holds zeros, and data decrypted in place is unchanged.
         """
         if self._tag_size == BLOCK:
-            done = direct.unseal(self._key, data, iv, tag, aad, out, device)
+            done = cpu_short.unseal(self._key, data, iv, tag, aad, out, device)
             if done is not None:
                 return done
         if is_list_of_messages(data):

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from modulon.aes import padding as pkcs7
-from modulon.aes import routing
-from modulon.aes.engine import Chain, Engine, as_row
-from modulon.aes.operands import Operands
+from modulon.aes.backends.protocol import Chain, Engine, as_row
+from modulon.aes.modes import padding as pkcs7
+from modulon.aes.modes import routing
+from modulon.aes.modes.operands import Operands
 from modulon.aes.reference import BLOCK, xor
 from modulon.device import arrays, registry
 from modulon.device.base import Device

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from modulon.aes.cipher import Cipher
-from modulon.aes.engine import Engine, advance, as_row, blocks_in
-from modulon.aes.operands import host_bytes
+from modulon.aes.backends.protocol import Engine, advance, as_row, blocks_in
+from modulon.aes.modes.cipher import Cipher
+from modulon.aes.modes.operands import host_bytes
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
 from modulon.device import arrays, registry

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from modulon.aes.engine import Bytes
-from modulon.aes.operands import host_bytes, is_list_of_messages
+from modulon.aes.backends.protocol import Bytes
+from modulon.aes.modes.operands import host_bytes, is_list_of_messages
 from modulon.device import arrays
 from modulon.errors import InputError
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from modulon.aes.engine import Bytes, as_row
+from modulon.aes.backends.protocol import Bytes, as_row
 from modulon.aes.reference import BLOCK
 from modulon.arguments import is_integer
 from modulon.device import arrays, tensors

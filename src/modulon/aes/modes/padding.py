@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from modulon.aes import columns
-from modulon.aes.engine import Bytes, as_row
+from modulon.aes.backends.protocol import Bytes, as_row
+from modulon.aes.modes import columns
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays
 from modulon.device.gpu import Array

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from modulon.aes.cpu_engine import CpuEngine
-from modulon.aes.engine import Absorb, Action, Bytes, Chain, Engine, advance
-from modulon.aes.gpu_engine import GpuEngine, counters_after
+from modulon.aes.backends.cpu import CpuEngine
+from modulon.aes.backends.gpu import GpuEngine, counters_after
+from modulon.aes.backends.protocol import Absorb, Action, Bytes, Chain, Engine, advance
+from modulon.aes.backends.python import PythonEngine
 from modulon.aes.key import Key
-from modulon.aes.python_engine import PythonEngine
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays, registry
 from modulon.device.base import Device

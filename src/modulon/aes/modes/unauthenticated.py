@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from modulon.aes import columns, direct, incremental, lists, routing
-from modulon.aes import padding as pkcs7
-from modulon.aes.cipher import Cipher
-from modulon.aes.engine import Chain
-from modulon.aes.incremental import Incremental
-from modulon.aes.operands import Operands, host_bytes, is_list_of_messages
+from modulon.aes.backends import cpu_short
+from modulon.aes.backends.protocol import Chain
+from modulon.aes.modes import columns, incremental, lists, routing
+from modulon.aes.modes import padding as pkcs7
+from modulon.aes.modes.cipher import Cipher
+from modulon.aes.modes.incremental import Incremental
+from modulon.aes.modes.operands import Operands, host_bytes, is_list_of_messages
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
 from modulon.device import arrays
@@ -88,7 +89,7 @@ class ECB(Cipher):
         return incremental.Blocks(self._engine, device, None, bytes(BLOCK), True, padding)
 
     def _crypt(self, data: Any, padding: bool, out: Any, device: DeviceName, decrypt: bool) -> Any:
-        done = None if padding else direct.ecb(self._key, data, out, device, decrypt)
+        done = None if padding else cpu_short.ecb(self._key, data, out, device, decrypt)
         if done is not None:
             return done
         if is_list_of_messages(data):
@@ -145,7 +146,7 @@ class CBC(Cipher):
         self, data: Any, iv: Any, padding: bool, out: Any, device: DeviceName, decrypt: bool
     ) -> Any:
         if not padding:
-            done = direct.chained(self._key, data, iv, out, device, Chain.CBC, decrypt)
+            done = cpu_short.chained(self._key, data, iv, out, device, Chain.CBC, decrypt)
             if done is not None:
                 return done
         if is_list_of_messages(data):
@@ -179,7 +180,7 @@ class _Feedback(Cipher):
         return incremental.Feedback(self._engine, device, self._CHAIN, _block(iv), True)
 
     def _crypt(self, data: Any, iv: Any, out: Any, device: DeviceName, decrypt: bool) -> Any:
-        done = direct.chained(self._key, data, iv, out, device, self._CHAIN, decrypt)
+        done = cpu_short.chained(self._key, data, iv, out, device, self._CHAIN, decrypt)
         if done is not None:
             return done
         if is_list_of_messages(data):
@@ -237,7 +238,9 @@ class CTR(Cipher):
         """
         offset = whole_number(offset, "offset", 0)
         done = (
-            direct.ctr(self._key, data, iv, out, device) if nonce is None and not offset else None
+            cpu_short.ctr(self._key, data, iv, out, device)
+            if nonce is None and not offset
+            else None
         )
         if done is not None:
             return done

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from modulon.aes import direct, lists, routing
-from modulon.aes.cipher import Cipher
-from modulon.aes.engine import Engine
-from modulon.aes.incremental import Incremental
+from modulon.aes.backends import cpu_short
+from modulon.aes.backends.protocol import Engine
 from modulon.aes.key import Key, secret_bytes
-from modulon.aes.modes import DeviceName
-from modulon.aes.operands import Operands, host_bytes, is_list_of_messages
+from modulon.aes.modes import lists, routing
+from modulon.aes.modes.cipher import Cipher
+from modulon.aes.modes.incremental import Incremental
+from modulon.aes.modes.operands import Operands, host_bytes, is_list_of_messages
+from modulon.aes.modes.unauthenticated import DeviceName
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
 from modulon.device.gpu import Array
@@ -89,7 +90,7 @@ class XTS(Cipher):
         decrypt: bool,
     ) -> Any:
         if sector_size is None:
-            done = direct.xts(self._key, self._tweak_key, data, iv, out, device, decrypt)
+            done = cpu_short.xts(self._key, self._tweak_key, data, iv, out, device, decrypt)
             if done is not None:
                 return done
         if _is_list_of_tweaks(iv, data):

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from modulon import aes, files, table_writer
+from modulon import aes
 from modulon.bench.aes import noise, size_name
 from modulon.bench.aes_study import designs_gpu as designs
 from modulon.bench.aes_study.designs_gpu import Case, Run
@@ -22,6 +22,7 @@ from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.device import cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Array, Gpu
+from modulon.io import files, table_writer
 
 SIZES = tuple(4096 * 4**step for step in range(10))
 _SMALL_SIZES = SIZES[:3]

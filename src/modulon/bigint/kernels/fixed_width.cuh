@@ -2,7 +2,7 @@
 //
 // Arithmetic wraps. Python chooses LIMBS so that the value of each polynomial of a walk, from 0 to
 // twice the depth, fits with three bits to spare; what overflows on the way there does no harm.
-#include "cmf/sweep/card/balls.cuh"
+#include "cmf/sweep/kernels/balls.cuh"
 
 typedef struct {
     u32 limb[LIMBS];

@@ -9,11 +9,12 @@ from typing import Any
 
 from flint import fmpq, fmpq_mat, fmpq_poly
 
-from modulon.cmf import expressions, matrices, rational
-from modulon.cmf.expressions import quote
-from modulon.cmf.matrices import Matrix
-from modulon.cmf.rational import RationalFunction
-from modulon.cmf.trajectory import Point, Quotient
+from modulon.cmf.fields.trajectory import Point, Quotient
+from modulon.cmf.formulas import expressions, rational
+from modulon.cmf.formulas.expressions import quote
+from modulon.cmf.formulas.rational import RationalFunction
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.matrices import Matrix
 from modulon.errors import InputError, InputTypeError
 
 MAX_SIZE = 64

@@ -13,18 +13,20 @@ from typing import Any, TypeVar, Unpack
 
 from flint import fmpq
 
-from modulon.cmf import expressions, measure, products, rational, targets, typeset
-from modulon.cmf.batches import map_batches
-from modulon.cmf.explicit import ExplicitRule
-from modulon.cmf.expressions import abbreviated, as_text, quote
-from modulon.cmf.hypergeometric import HypergeometricRule
-from modulon.cmf.limits import Limit
-from modulon.cmf.rational import RationalFunction
-from modulon.cmf.reading import Reading, ReadingOptions
-from modulon.cmf.results import Delta
-from modulon.cmf.steps import Step
-from modulon.cmf.trajectory import Rule, step_along
-from modulon.cmf.walks import Walk, check_product, checked_depth
+from modulon.cmf.fields import targets
+from modulon.cmf.fields.explicit import ExplicitRule
+from modulon.cmf.fields.hypergeometric import HypergeometricRule
+from modulon.cmf.fields.reading import Reading, ReadingOptions
+from modulon.cmf.fields.trajectory import Rule, step_along
+from modulon.cmf.formulas import expressions, rational, typeset
+from modulon.cmf.formulas.expressions import abbreviated, as_text, quote
+from modulon.cmf.formulas.rational import RationalFunction
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.walks import measure, products
+from modulon.cmf.walks.batches import map_batches
+from modulon.cmf.walks.results import Delta
+from modulon.cmf.walks.steps import Step
+from modulon.cmf.walks.walk import Walk, check_product, checked_depth
 from modulon.device.base import Device
 from modulon.errors import InputError, InputTypeError
 

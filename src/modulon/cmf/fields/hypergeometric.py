@@ -13,7 +13,7 @@ from typing import Any
 from flint import fmpq
 
 from modulon.arguments import shown, whole_number
-from modulon.cmf.trajectory import Point, Polynomial, Quotient
+from modulon.cmf.fields.trajectory import Point, Polynomial, Quotient
 from modulon.errors import InputError
 
 MAX_ORDER = 64

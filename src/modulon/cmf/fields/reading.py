@@ -8,12 +8,13 @@ from typing import Any, TypedDict
 from flint import fmpq_mat, fmpz_mat
 
 from modulon.arguments import whole_number
-from modulon.cmf import matrices, rational
-from modulon.cmf.explicit import rows_of
-from modulon.cmf.expressions import abbreviated
-from modulon.cmf.limits import Limit
-from modulon.cmf.steps import Step
-from modulon.cmf.walks import Walk
+from modulon.cmf.fields.explicit import rows_of
+from modulon.cmf.formulas import rational
+from modulon.cmf.formulas.expressions import abbreviated
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.steps import Step
+from modulon.cmf.walks.walk import Walk
 from modulon.errors import InputError, InputTypeError
 
 

@@ -8,13 +8,14 @@ from typing import Any
 
 from flint import arb, fmpz_mat
 
-from modulon.cmf import measure, products, relations, verdicts
-from modulon.cmf.convergence import Convergence
-from modulon.cmf.limits import Limit
+from modulon.cmf.naming import relations
+from modulon.cmf.naming.constants import Limit
 from modulon.cmf.precision import working_precision
-from modulon.cmf.products import Route
-from modulon.cmf.results import WalkError
-from modulon.cmf.walks import Walk
+from modulon.cmf.walks import measure, products, status
+from modulon.cmf.walks.limits.convergence import Convergence
+from modulon.cmf.walks.products import Route
+from modulon.cmf.walks.results import WalkError
+from modulon.cmf.walks.walk import Walk
 from modulon.device import registry
 from modulon.device.base import Device
 from modulon.errors import InputError
@@ -78,6 +79,6 @@ def _aimed(
     if has_turned and is_sharp:
         return WalkError("not_converging", missed)
     advice = (
-        f"too few digits have settled by depth {depth}" if has_turned else verdicts.unsettled(known)
+        f"too few digits have settled by depth {depth}" if has_turned else status.unsettled(known)
     )
     return WalkError("unsettled", f"{missed}: {advice}")

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Protocol
 
 from flint import fmpq, fmpq_poly
 
-from modulon.cmf import matrices, rational
-from modulon.cmf.matrices import Matrix
-from modulon.cmf.steps import Step
+from modulon.cmf.formulas import rational
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.matrices import Matrix
+from modulon.cmf.walks.steps import Step
 from modulon.errors import InputError
 
 MAX_UNIT_STEPS = 1000

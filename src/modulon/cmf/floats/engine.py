@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.cmf.floats import gpu, reference
+from modulon.cmf.fields.trajectory import MAX_UNIT_STEPS
+from modulon.cmf.floats import reference
+from modulon.cmf.floats.backends import gpu
 from modulon.cmf.floats.launches import Pace
-from modulon.cmf.floats.tape import ROUNDOFF, SECOND_WORD, UNDECIDED, UNFIT, WALKING, Layout, Tape
-from modulon.cmf.trajectory import MAX_UNIT_STEPS
+from modulon.cmf.tape.tape import ROUNDOFF, SECOND_WORD, UNDECIDED, UNFIT, WALKING, Layout, Tape
 from modulon.device import arrays, cpu
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Gpu

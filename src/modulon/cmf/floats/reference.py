@@ -6,9 +6,9 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
-from modulon.cmf.floats.circuit import ADD, ADD_MAGNITUDES, MARGIN, MULTIPLY, SUBTRACT
 from modulon.cmf.floats.reals import Arithmetic, Real, fused, negated, scaled
-from modulon.cmf.floats.tape import (
+from modulon.cmf.tape.circuit import ADD, ADD_MAGNITUDES, MARGIN, MULTIPLY, SUBTRACT
+from modulon.cmf.tape.tape import (
     AT_A_POLE,
     BEGIN,
     FIRST_MOVE,

@@ -10,13 +10,14 @@ from typing import Any
 
 from flint import fmpq, fmpq_poly, fmpz_mat
 
-from modulon.cmf import expressions, measure, products, rational, typeset
-from modulon.cmf.batches import map_batches
-from modulon.cmf.limits import Limit
-from modulon.cmf.rational import RationalFunction
-from modulon.cmf.results import Convergent, Delta, WalkError
-from modulon.cmf.steps import Step
-from modulon.cmf.walks import Walk, checked_depth, pole
+from modulon.cmf.formulas import expressions, rational, typeset
+from modulon.cmf.formulas.rational import RationalFunction
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.walks import measure, products
+from modulon.cmf.walks.batches import map_batches
+from modulon.cmf.walks.results import Convergent, Delta, WalkError
+from modulon.cmf.walks.steps import Step
+from modulon.cmf.walks.walk import Walk, checked_depth, pole
 from modulon.errors import InputError, InputTypeError
 
 _NEXT = fmpq_poly([1, 1])

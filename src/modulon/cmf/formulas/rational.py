@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly, fmpz, fmpz_poly
 
-from modulon.cmf import expressions
-from modulon.cmf.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
+from modulon.cmf.formulas import expressions
+from modulon.cmf.formulas.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
 from modulon.errors import InputError
 
 MAX_DEGREE = 1000

@@ -9,8 +9,8 @@ from typing import Any
 
 from flint import arb
 
-from modulon.cmf import expressions
-from modulon.cmf.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
+from modulon.cmf.formulas import expressions
+from modulon.cmf.formulas.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
 from modulon.cmf.precision import working_precision
 from modulon.errors import InputError
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from flint import arb, fmpq, fmpz_mat, fmpz_poly
 
-from modulon.cmf.limits import Limit
+from modulon.cmf.naming.constants import Limit
 from modulon.cmf.precision import working_precision
 from modulon.errors import InputTypeError
 

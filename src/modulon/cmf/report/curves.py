@@ -6,12 +6,13 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from modulon.cmf import measure, pcf, products
-from modulon.cmf.field import described, step_of
-from modulon.cmf.limits import Limit
-from modulon.cmf.reading import Reading
-from modulon.cmf.sweep.rows import Row
-from modulon.cmf.walks import Walk, checked_depth
+from modulon.cmf.fields.field import described, step_of
+from modulon.cmf.fields.reading import Reading
+from modulon.cmf.formulas import pcf
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.walks import measure, products
+from modulon.cmf.walks.walk import Walk, checked_depth
 from modulon.errors import InputError, InputTypeError
 
 MAX_PLOTTED_DEPTH = 4000

@@ -10,12 +10,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from modulon.cmf.expressions import abbreviated, quote
-from modulon.cmf.results import Status
-from modulon.cmf.sweep.records import Layout, is_own_header, read_records
-from modulon.cmf.sweep.rows import FORMAT, VERSION, Ranking, Row
+from modulon.cmf.formulas.expressions import abbreviated, quote
+from modulon.cmf.sweep.inputs.records import Layout, is_own_header, read_records
+from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, Ranking, Row
+from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
-from modulon.files import FilePath
+from modulon.io.files import FilePath
 
 _MAX_TRAJECTORIES = 4000
 _MAX_PROBLEMS = 20

@@ -8,14 +8,14 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from modulon.cmf import expressions, rational, typeset
+from modulon.cmf.formulas import expressions, rational, typeset
 from modulon.cmf.report import charts, curves
 from modulon.cmf.report.charts import Series
 from modulon.cmf.report.digest import Digest
-from modulon.cmf.sweep.rows import Row
-from modulon.cmf.walks import Walk
+from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.walks.walk import Walk
 from modulon.errors import InputError
-from modulon.files import FilePath
+from modulon.io.files import FilePath
 
 _N_SHOWN = 6  # walks that are plotted and written out; the style sheet has a colour for each
 _N_TRAJECTORIES = 30

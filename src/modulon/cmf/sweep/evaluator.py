@@ -8,19 +8,20 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from modulon.cmf import measure, products, targets
-from modulon.cmf.batches import MAX_BATCH, card_batch_size
-from modulon.cmf.enclosures import Enclosure
-from modulon.cmf.limits import Limit
-from modulon.cmf.results import WalkError
-from modulon.cmf.sweep import screen
-from modulon.cmf.sweep.card.groups import Indices, Planner
-from modulon.cmf.sweep.card.verdicts_gpu import State, Verdicts
-from modulon.cmf.sweep.marks import Marker
+from modulon.cmf.fields import targets
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.sweep import filters
+from modulon.cmf.sweep.backends.gpu import State, Verdicts
+from modulon.cmf.sweep.backends.groups import Indices, Planner
+from modulon.cmf.sweep.inputs.sources import Candidate
+from modulon.cmf.sweep.outputs.limit_columns import Marker
+from modulon.cmf.sweep.outputs.rows import RESULT_COLUMNS, Row
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.rows import RESULT_COLUMNS, Row
-from modulon.cmf.sweep.sources import Candidate
-from modulon.cmf.walks import Walk
+from modulon.cmf.walks import measure, products
+from modulon.cmf.walks.batches import MAX_BATCH, card_batch_size
+from modulon.cmf.walks.limits.enclosures import Enclosure
+from modulon.cmf.walks.results import WalkError
+from modulon.cmf.walks.walk import Walk
 from modulon.device import cpu, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -51,7 +52,7 @@ def repays_a_gpu(plan: Plan) -> bool:
     """
     if not _is_judged_on_the_card(plan) or plan.depth > _MAX_CARD_DEPTH:
         return False
-    seconds = screen.core_seconds(plan) if plan.screen else 3e-6 * plan.depth
+    seconds = filters.core_seconds(plan) if plan.screen else 3e-6 * plan.depth
     return seconds * plan.space.count / cpu.threads() > _CARD_START_SECONDS
 
 
@@ -106,7 +107,7 @@ class Evaluator:
     def _at_once(self, batch: range, floor: float) -> Outcome:
         if self.plan.top is None:
             return self._every_row(batch)
-        kept = screen.kept(self.plan, batch, self.device, self._share)
+        kept = filters.kept(self.plan, batch, self.device, self._share)
         if not isinstance(self.device, Gpu) or not _is_judged_on_the_card(self.plan):
             outcome = self._best(kept.tolist(), floor)
         elif len(kept) < min(len(batch) // 100, _SURVIVORS_PER_CORE * cpu.threads()):
@@ -136,12 +137,12 @@ class Evaluator:
 
     def _every_row(self, batch: range) -> Outcome:
         source, space, candidates = self.plan.source, self.plan.space, {}
-        verdicts = screen.verdicts(self.plan, batch, self.device, self._share).tolist()
+        verdicts = filters.verdicts(self.plan, batch, self.device, self._share).tolist()
         for index, verdict in zip(batch, verdicts, strict=True):
-            if verdict == screen.KEPT:
+            if verdict == filters.KEPT:
                 candidates[index] = source.candidate(space[index])
             else:
-                candidates[index] = Candidate(source.labels(space[index]), screen.REASONS[verdict])
+                candidates[index] = Candidate(source.labels(space[index]), filters.REASONS[verdict])
         markers = self._measured(candidates)
         if isinstance(self.device, Gpu):
             rows = self._on_the_cores(_named_anew, [(x.row, x.enclosure) for x in markers])

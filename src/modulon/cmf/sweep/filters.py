@@ -17,20 +17,22 @@ import numpy as np
 from flint import arb_mat, fmpz
 from numpy.typing import NDArray
 
-from modulon.cmf import products
-from modulon.cmf.expressions import quote
-from modulon.cmf.floats import engine, gpu, recording
+from modulon.cmf.fields.trajectory import MAX_UNIT_STEPS
+from modulon.cmf.floats import engine
+from modulon.cmf.floats.backends import gpu
 from modulon.cmf.floats.engine import Estimates, Starts
-from modulon.cmf.floats.tape import AT_A_POLE, FLOOR, UNFIT, WALKING, Tape
-from modulon.cmf.limits import Limit
+from modulon.cmf.formulas.expressions import quote
+from modulon.cmf.naming.constants import Limit
 from modulon.cmf.precision import working_precision
-from modulon.cmf.products import Factors, Route
-from modulon.cmf.results import WalkError
-from modulon.cmf.sweep.keys import check_keys
-from modulon.cmf.sweep.sources import FamilySource
-from modulon.cmf.sweep.spaces import Coordinates, Grid, Integers, Sample, Space, coordinates
-from modulon.cmf.trajectory import MAX_UNIT_STEPS
-from modulon.cmf.walks import Walk, checked_depth
+from modulon.cmf.sweep.inputs.keys import check_keys
+from modulon.cmf.sweep.inputs.sources import FamilySource
+from modulon.cmf.sweep.inputs.spaces import Coordinates, Grid, Integers, Sample, Space, coordinates
+from modulon.cmf.tape import recording
+from modulon.cmf.tape.tape import AT_A_POLE, FLOOR, UNFIT, WALKING, Tape
+from modulon.cmf.walks import products
+from modulon.cmf.walks.products import Factors, Route
+from modulon.cmf.walks.results import WalkError
+from modulon.cmf.walks.walk import Walk, checked_depth
 from modulon.device import registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu

@@ -7,12 +7,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from modulon.cmf.limits import Limit
-from modulon.cmf.sweep.formula_files import Formula
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.sweep.inputs.formula_files import Formula
+from modulon.cmf.sweep.inputs.positions import BadRow
+from modulon.cmf.sweep.inputs.sources import FormulaSource
+from modulon.cmf.sweep.inputs.spaces import Grid, Progression, Sample, Space
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.positions import BadRow
-from modulon.cmf.sweep.sources import FormulaSource
-from modulon.cmf.sweep.spaces import Grid, Progression, Sample, Space
 
 
 def fingerprint(plan: Plan) -> str:

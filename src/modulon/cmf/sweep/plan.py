@@ -9,23 +9,23 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any, cast
 
-from modulon.cmf import relations
-from modulon.cmf.expressions import as_text
-from modulon.cmf.field import CMF, description, require_values
-from modulon.cmf.limits import Limit
-from modulon.cmf.reading import Reading, ReadingOptions
-from modulon.cmf.sweep.field_files import field_of
-from modulon.cmf.sweep.formula_files import read_formulas
-from modulon.cmf.sweep.keys import check_keys, integer
-from modulon.cmf.sweep.positions import Positions, pairs_space, sampled
-from modulon.cmf.sweep.records import pasted_lines
-from modulon.cmf.sweep.screen import Screen
-from modulon.cmf.sweep.sources import FamilySource, FieldSource, FormulaSource, Source
-from modulon.cmf.sweep.spaces import Grid, Space
-from modulon.cmf.sweep.spool import Spool
-from modulon.cmf.walks import checked_depth
+from modulon.cmf.fields.field import CMF, description, require_values
+from modulon.cmf.fields.reading import Reading, ReadingOptions
+from modulon.cmf.formulas.expressions import as_text
+from modulon.cmf.naming import relations
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.sweep.filters import Screen
+from modulon.cmf.sweep.inputs.field_files import field_of
+from modulon.cmf.sweep.inputs.formula_files import read_formulas
+from modulon.cmf.sweep.inputs.keys import check_keys, integer
+from modulon.cmf.sweep.inputs.positions import Positions, pairs_space, sampled
+from modulon.cmf.sweep.inputs.records import pasted_lines
+from modulon.cmf.sweep.inputs.sources import FamilySource, FieldSource, FormulaSource, Source
+from modulon.cmf.sweep.inputs.spaces import Grid, Space
+from modulon.cmf.sweep.outputs.spool import Spool
+from modulon.cmf.walks.walk import checked_depth
 from modulon.errors import InputError
-from modulon.files import FilePath
+from modulon.io.files import FilePath
 
 DEFAULT_DEPTH = 1000
 MAX_WALKS = 1 << 62

@@ -9,24 +9,24 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
-from modulon.cmf.batches import forking
-from modulon.cmf.sweep.encodings import Encoding
 from modulon.cmf.sweep.evaluator import Evaluator, repays_a_gpu
 from modulon.cmf.sweep.fingerprint import fingerprint
-from modulon.cmf.sweep.marks import Marker
-from modulon.cmf.sweep.output import Output
+from modulon.cmf.sweep.outputs.limit_columns import Marker
+from modulon.cmf.sweep.outputs.output import Output
+from modulon.cmf.sweep.outputs.row_formats import Encoding
+from modulon.cmf.sweep.outputs.rows import Ranking, Row
+from modulon.cmf.sweep.outputs.spool import Spool
+from modulon.cmf.sweep.outputs.tally import N_SHOWN, Tally
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.rows import Ranking, Row
-from modulon.cmf.sweep.spool import Spool
-from modulon.cmf.sweep.tally import N_SHOWN, Tally
+from modulon.cmf.walks.batches import forking
 from modulon.device import registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.parallel.crews import Worker
+from modulon.parallel.executor import Team
 from modulon.parallel.placement import Wanted
 from modulon.parallel.pool import Pool
+from modulon.parallel.pools import Worker
 from modulon.parallel.ranks import Ranks
-from modulon.parallel.team import Team
 
 # While one evaluator's kernels run, the other prepares its batch or reads its results.
 _EVALUATORS_PER_CARD = 2

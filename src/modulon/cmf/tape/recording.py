@@ -14,15 +14,16 @@ from typing import Any, ParamSpec
 
 from flint import fmpq, fmpq_mpoly, fmpz_mat
 
-from modulon.cmf import matrices, rational
-from modulon.cmf.explicit import over_one_denominator
-from modulon.cmf.floats.circuit import Wire
-from modulon.cmf.floats.tape import Move, Recorder, Rows, Tape
-from modulon.cmf.hypergeometric import HypergeometricRule
-from modulon.cmf.rational import RationalFunction
-from modulon.cmf.reading import Reading
-from modulon.cmf.trajectory import Quotient, Rule
-from modulon.cmf.walks import Walk
+from modulon.cmf.fields.explicit import over_one_denominator
+from modulon.cmf.fields.hypergeometric import HypergeometricRule
+from modulon.cmf.fields.reading import Reading
+from modulon.cmf.fields.trajectory import Quotient, Rule
+from modulon.cmf.formulas import rational
+from modulon.cmf.formulas.rational import RationalFunction
+from modulon.cmf.tape.circuit import Wire
+from modulon.cmf.tape.tape import Move, Recorder, Rows, Tape
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.walk import Walk
 
 _MAX_ENTRIES = 20_000  # in the matrices of all the axes: pFq up to 21F20
 _MAX_TERMS = 100_000  # in all the polynomials of a tape

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.cmf.floats.circuit import Circuit, Line, Wire
+from modulon.cmf.tape.circuit import Circuit, Line, Wire
 from modulon.parallel.cached import cached_property
 
 BEGIN, READ, FIRST_MOVE = range(3)  # the sections of a tape; each axis has two moves, up and down

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.parallel.crews import Forking, Worker
+from modulon.parallel.executor import Team
 from modulon.parallel.pool import Pool
-from modulon.parallel.team import Team
+from modulon.parallel.pools import Forking, Worker
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -15,14 +15,16 @@ from typing import Any, NamedTuple, TypeVar
 
 from flint import arb, arb_mat, fmpq, fmpz, fmpz_mat
 
-from modulon.cmf import enclosures, products, rational, verdicts
-from modulon.cmf.batches import map_items
-from modulon.cmf.convergence import Convergence
-from modulon.cmf.enclosures import WORKING_BITS, Enclosure, Move, Value
+from modulon.cmf.formulas import rational
 from modulon.cmf.precision import working_precision
-from modulon.cmf.products import Factors, Route
-from modulon.cmf.results import Convergent, Delta, WalkError
-from modulon.cmf.walks import Walk
+from modulon.cmf.walks import products, status
+from modulon.cmf.walks.batches import map_items
+from modulon.cmf.walks.limits import enclosures
+from modulon.cmf.walks.limits.convergence import Convergence
+from modulon.cmf.walks.limits.enclosures import WORKING_BITS, Enclosure, Move, Value
+from modulon.cmf.walks.products import Factors, Route
+from modulon.cmf.walks.results import Convergent, Delta, WalkError
+from modulon.cmf.walks.walk import Walk
 from modulon.device import registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -90,7 +92,7 @@ def measurements(walks: Sequence[Prepared], depth: int, device: Device) -> list[
             raise walk.frozen()
         known = limits[id(walk)]
         with working_precision(WORKING_BITS):
-            return Measurement(verdicts.delta(known, value, partial(moves, known)), known.best)
+            return Measurement(status.delta(known, value, partial(moves, known)), known.best)
 
     def failed(error: WalkError) -> Measurement:
         return Measurement(Delta(error.status, step=error.step, message=error.message), None)
@@ -122,7 +124,7 @@ def _factor_lists(device: Device, routes: Routes) -> Iterator[list[Factors]]:
 
 
 def _fractions(gpu: Gpu, routes: Routes) -> Iterator[tuple[int, int]]:
-    from modulon.cmf.products_gpu import Stretch, fractions
+    from modulon.cmf.walks.backends.gpu import Stretch, fractions
 
     stretches = [
         Stretch(walk.step, 0, cuts[1], walk.rows, _columns(walk, walk.columns))
@@ -135,7 +137,7 @@ def _values(
     gpu: Gpu, limits: dict[int, Convergence], routes: Routes
 ) -> Iterator[tuple[tuple[int, int], list[fmpz_mat]]]:
     """p/q at each walk's first cut; if it has more, the corners of its samples."""
-    from modulon.cmf.products_gpu import Stretch, matrices
+    from modulon.cmf.walks.backends.gpu import Stretch, matrices
 
     later = [limits[id(walk)].samples if cuts[2:] else [] for walk, cuts in routes]
     stretches = [

@@ -1,4 +1,4 @@
-"""Products of many steps: a product tree on the CPU, `modulon.rns.exact` on a GPU.
+"""Products of many steps: a product tree on the CPU, `modulon.rns.recurrences` on a GPU.
 
 Every back end answers with a list of integer matrices whose product is the one asked for. The
 caller multiplies them out exactly, or in balls where a few digits will do.
@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 from flint import fmpq, fmpq_mat, fmpz, fmpz_mat, fmpz_poly
 
-from modulon.cmf import matrices, reference
-from modulon.cmf.cpu import PackedStep
-from modulon.cmf.matrices import Matrix
-from modulon.cmf.steps import Step, first_root
+from modulon.cmf import reference
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.backends.cpu import PackedStep
+from modulon.cmf.walks.matrices import Matrix
+from modulon.cmf.walks.steps import Step, first_root
 from modulon.device import registry
 from modulon.device.base import Device, last_kernel, record_kernel
 from modulon.device.gpu import Gpu
@@ -169,7 +170,7 @@ def _by_reference(route: Route) -> list[Factors]:
 
 
 def _on_a_card(routes: Sequence[Route], gpu: Gpu) -> Iterator[list[Factors]]:
-    from modulon.cmf import products_gpu
+    from modulon.cmf.walks.backends import gpu as products_gpu
 
     stretches = []
     for route in routes:

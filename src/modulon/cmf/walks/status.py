@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from flint import arb
 
-from modulon.cmf import digits, enclosures
-from modulon.cmf.convergence import GAP_FACTOR, Convergence, are_within
-from modulon.cmf.enclosures import Enclosure, Move, Value, magnitude_bits
-from modulon.cmf.limits import Limit
+from modulon.cmf.naming.constants import Limit
 from modulon.cmf.precision import working_precision
-from modulon.cmf.results import Delta, WalkError
-from modulon.cmf.walks import MAX_DEPTH
+from modulon.cmf.walks.limits import digits, enclosures
+from modulon.cmf.walks.limits.convergence import GAP_FACTOR, Convergence, are_within
+from modulon.cmf.walks.limits.enclosures import Enclosure, Move, Value, magnitude_bits
+from modulon.cmf.walks.results import Delta, WalkError
+from modulon.cmf.walks.walk import MAX_DEPTH
 
 _CERTAIN_BITS = 64  # of a distance, before its logarithm is rounded to a float
 _CERTAIN_PLACES = 16  # decimal places of that logarithm

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from flint import fmpq_poly, fmpz, fmpz_mat, fmpz_poly
 
-from modulon.cmf import matrices
-from modulon.cmf.matrices import Matrix
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.matrices import Matrix
 from modulon.parallel.cached import cached_property
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from flint import fmpz_mat
 
 from modulon.arguments import shown, whole_number
-from modulon.cmf.limits import Limit
-from modulon.cmf.results import WalkError
-from modulon.cmf.steps import Step
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.walks.results import WalkError
+from modulon.cmf.walks.steps import Step
 from modulon.errors import InputError
 from modulon.parallel.cached import cached_property
 

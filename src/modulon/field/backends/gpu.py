@@ -11,7 +11,7 @@ _THREADS = 256
 _WORDS_PER_THREAD = 8
 _PROGRAMS = {
     size: Program(
-        "field/range.cu",
+        "field/kernels/range.cu",
         {"WORD": f"u{8 * size}", "THREADS": _THREADS, "WORDS_PER_THREAD": _WORDS_PER_THREAD},
     )
     for size in (4, 8)

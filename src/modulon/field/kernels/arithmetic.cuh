@@ -4,10 +4,10 @@
 //   Sum    an element within a transform in registers, from `widen` until `narrow`
 
 #if GOLDILOCKS
-#include "field/goldilocks.cuh"
+#include "field/kernels/goldilocks.cuh"
 typedef u64 Word;
 #else
-#include "field/modular.cuh"
+#include "field/kernels/modular.cuh"
 typedef u32 Word;
 #endif
 

@@ -6,8 +6,8 @@
 //   Turn     the same for a square root of -1
 #pragma once
 
-#include "field/goldilocks.hpp"
-#include "field/modular.hpp"
+#include "field/kernels/goldilocks.hpp"
+#include "field/kernels/modular.hpp"
 
 namespace modulon {
 namespace {

@@ -21,7 +21,7 @@ _NARROW_STATES = 8
 # Up to this many messages a multiprocessor, a thread for each element is the faster (H100).
 _NARROW_LIMIT = 128
 _PHI = 2**32
-_WITH_INT = Program("hashes/with_int.cu")
+_WITH_INT = Program("hashes/kernels/with_int.cu")
 
 
 def programs(target: Target) -> Iterator[Program]:
@@ -82,7 +82,7 @@ def _program(sponge: Sponge, narrow: bool, fast_fp64: bool) -> Program:
         defines["STEPS"] = len(permutation.steps)
         defines["DENSE"] = permutation.dense
         defines["HAS_CUBIC"] = any(step.power is Power.CUBIC for step in permutation.steps)
-    path = "hashes/narrow.cu" if narrow else "hashes/sponge.cu"
+    path = "hashes/kernels/narrow.cu" if narrow else "hashes/kernels/sponge.cu"
     return Program(path, defines, _tables(permutation))
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
-from modulon.hashes import cpu, gpu, reference
+from modulon.hashes import reference
+from modulon.hashes.backends import cpu, gpu
 from modulon.hashes.batch import Batch
 from modulon.hashes.constants import WIDTH
 from modulon.hashes.sponges import Sponge

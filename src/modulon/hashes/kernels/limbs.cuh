@@ -2,7 +2,7 @@
 //
 // S-boxes use Montgomery products on plain values. Each product brings a factor 2^-64, which is a
 // cube root of one, and each S-box's exponent is 1 modulo 3, so the factors cancel.
-#include "field/goldilocks.cuh"
+#include "field/kernels/goldilocks.cuh"
 
 #if LIMBS_IN_DOUBLES
 // A word below 2^53, read as a double, is that many times 2^-1074. So the FP64 pipe, which the
@@ -20,8 +20,8 @@ FN Limb scale_add(Limb x, int factor, Limb y) { return x * factor + y; }
 
 FN Limb scale(Limb x, int factor) { return x * (Limb)factor; }
 
-#include "hashes/batch.h"
-#include "hashes/linear.h"
+#include "hashes/kernels/batch.h"
+#include "hashes/kernels/linear.h"
 
 // ROUND_CONSTANTS holds a pair of limbs for each constant. Each limb is above 63 phi, which
 // lifts any negative limb that meets it above zero.

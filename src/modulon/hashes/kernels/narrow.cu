@@ -1,7 +1,7 @@
 // Rescue with a thread for each element of a state. It has less latency than sponge.cu and
 // less throughput, so it takes small batches and the tops of trees.
 #define CHAINS 1
-#include "hashes/powers.cuh"
+#include "hashes/kernels/powers.cuh"
 
 // One element of the matrix times a state, plus its round constant. A dense row is in Montgomery
 // form.

@@ -1,7 +1,7 @@
-// What the CPU's permutations share. Sizes are those of field/goldilocks.hpp.
+// What the CPU's permutations share. Sizes are those of field/kernels/goldilocks.hpp.
 #pragma once
 
-#include "field/goldilocks.hpp"
+#include "field/kernels/goldilocks.hpp"
 
 namespace modulon {
 namespace {
@@ -10,8 +10,8 @@ namespace {
 #define GLOBAL
 #define CONSTANT constexpr
 using Limb = Packed;
-#include "hashes/batch.h"
-#include "hashes/linear.h"
+#include "hashes/kernels/batch.h"
+#include "hashes/kernels/linear.h"
 
 // A constant, converted once and broadcast at each use.
 #if defined(ISA_PORTABLE)

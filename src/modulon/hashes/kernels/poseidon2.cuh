@@ -1,6 +1,6 @@
 // The Poseidon2 permutation with a whole state in one thread. In the partial rounds, all but the
 // S-box's element stay in limbs.
-#include "hashes/limbs.cuh"
+#include "hashes/kernels/limbs.cuh"
 
 #if LIMBS_IN_DOUBLES
 // A binary fraction is as good a field element as a whole number, while it fits a double. Limbs

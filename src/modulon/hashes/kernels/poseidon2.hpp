@@ -1,7 +1,7 @@
 // The Poseidon2 permutation on a CPU, with one state in each lane.
 #pragma once
 
-#include "hashes/packed.hpp"
+#include "hashes/kernels/packed.hpp"
 
 namespace modulon {
 namespace {

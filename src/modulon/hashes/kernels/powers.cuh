@@ -1,5 +1,5 @@
 // Rescue's costly layers. CHAINS elements are raised side by side.
-#include "hashes/limbs.cuh"
+#include "hashes/kernels/limbs.cuh"
 
 #define EACH_CHAIN(i) \
     UNROLL            \

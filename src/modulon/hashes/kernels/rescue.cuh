@@ -1,7 +1,7 @@
 // The Rescue permutations with a whole state in one thread. Loops stay rolled, and turn the state
 // past one copy of each S-box: unrolled code outgrows the instruction cache and is slower.
 #define CHAINS 4
-#include "hashes/powers.cuh"
+#include "hashes/kernels/powers.cuh"
 
 FN void rotate_state(u64* state, int by) {
     u64 turned[WIDTH];

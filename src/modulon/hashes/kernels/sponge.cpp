@@ -2,8 +2,8 @@
 #ifndef HASH_CHAINS
 #define HASH_CHAINS 6
 #endif
-#include "hashes/poseidon2.hpp"
-#include "hashes/rescue.hpp"
+#include "hashes/kernels/poseidon2.hpp"
+#include "hashes/kernels/rescue.hpp"
 
 namespace modulon {
 namespace {

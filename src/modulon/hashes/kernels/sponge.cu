@@ -1,10 +1,10 @@
 // The sponge with a thread for each message.
-#include "hashes/limbs.cuh"
+#include "hashes/kernels/limbs.cuh"
 
 #if POSEIDON2
-#include "hashes/poseidon2.cuh"
+#include "hashes/kernels/poseidon2.cuh"
 #else
-#include "hashes/rescue.cuh"
+#include "hashes/kernels/rescue.cuh"
 #endif
 
 KERNEL(THREADS, RESIDENT) void permute(GLOBAL const u64* source, GLOBAL u64* target, u64 count) {

@@ -1,5 +1,5 @@
 // Lays out the messages of merge_with_int: a digest and v, or if v >= p a digest, v - p and 1.
-#include "field/goldilocks.cuh"
+#include "field/kernels/goldilocks.cuh"
 
 KERNEL(256, 1)
 void lay_out(GLOBAL const u64* digests, u64 digest_stride, GLOBAL const u64* values,

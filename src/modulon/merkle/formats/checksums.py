@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from modulon import files, text
-from modulon.files import FilePath
+from modulon.io import files, text
+from modulon.io.files import FilePath
 
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
 _LINE = re.compile(r"\s*(\\?)(?:0[xX])?([0-9a-fA-F]{64})(?: [ *]?|\t)([^\0\n]+)")

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon import tables, titles
 from modulon.errors import InputError
 from modulon.field.goldilocks import P
-from modulon.files import FilePath
-from modulon.tables import Row
-from modulon.workbooks import SHEET_DIGITS
+from modulon.io import tables, titles
+from modulon.io.files import FilePath
+from modulon.io.tables import Row
+from modulon.io.workbooks import SHEET_DIGITS
 
 _NUMBER = re.compile(r"[-+\u2212]?(0[xX][0-9a-fA-F]+|[0-9][0-9.,_'\s]*([eE][-+]?[0-9]+)?)")
 _PLAIN = re.compile(r"[0-9]{1,40}|0[xX][0-9a-fA-F]{1,40}")

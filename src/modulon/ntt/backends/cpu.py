@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from modulon.device import cpu
 from modulon.field.modular import montgomery_constants
-from modulon.ntt.fields import GOLDILOCKS, Field
-from modulon.ntt.kernels import Lines
+from modulon.field.prime_fields import GOLDILOCKS, Field
+from modulon.ntt.backends.protocol import Lines
 from modulon.ntt.plan import Pass, Twiddles, even_split
 
 _MAX_LOG_LENGTH = {4: 11, 8: 10}  # by word size: MAX_LENGTH in lanes.hpp

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
 from modulon.field.modular import montgomery_constants, shoup_quotients
-from modulon.ntt.fields import GOLDILOCKS, Field
-from modulon.ntt.kernels import Lines
+from modulon.field.prime_fields import GOLDILOCKS, Field
+from modulon.ntt.backends.protocol import Lines
 from modulon.ntt.plan import Pass, Twiddles, even_split
 
 _THREADS = 256
@@ -25,9 +25,9 @@ _MIN_ROW_BYTES = 64
 # A table of every twiddle saves a product per element, for as long as it stays in the L2 cache.
 _MAX_LOG_FULL_TABLE = 20
 
-_ELEMENTWISE = Program("ntt/elementwise.cu", {"THREADS": _THREADS})
+_ELEMENTWISE = Program("ntt/kernels/elementwise.cu", {"THREADS": _THREADS})
 _POWERS = {
-    size: Program("ntt/powers.cu", {"GOLDILOCKS": size == 8, "THREADS": _THREADS})
+    size: Program("ntt/kernels/powers.cu", {"GOLDILOCKS": size == 8, "THREADS": _THREADS})
     for size in (4, 8)
 }
 
@@ -71,7 +71,9 @@ def _shape(
                 "STORE_BY_ROWS": by_rows[1],
                 "MIN_GROUPS": _MIN_GROUPS.get(radix, 3),
             }
-            return _Shape(radix, sharers, columns, shared_bytes, Program("ntt/gpu.cu", defines))
+            return _Shape(
+                radix, sharers, columns, shared_bytes, Program("ntt/kernels/transform.cu", defines)
+            )
         columns //= 2
     return None
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.ntt.fields import Field
+from modulon.field.prime_fields import Field
 from modulon.ntt.plan import Pass
 
 

@@ -1,5 +1,5 @@
 // The steps of a polynomial product that take one coefficient at a time.
-#include "ntt/lanes.hpp"
+#include "field/kernels/packed.hpp"
 
 namespace modulon {
 namespace {

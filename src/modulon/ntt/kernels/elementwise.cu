@@ -1,5 +1,5 @@
 // Kernels on 32- or 64-bit words that write one word in each thread: the twin of elementwise.cpp.
-#include "field/modular.cuh"
+#include "field/kernels/modular.cuh"
 
 FN u64 read_word(GLOBAL const u8* words, u32 bytes, u64 i) {
     return bytes == 4 ? ((GLOBAL const u32*)words)[i] : ((GLOBAL const u64*)words)[i];

@@ -1,5 +1,5 @@
 // The kernels over a field that take one element at a time.
-#include "ntt/arithmetic.cuh"
+#include "field/kernels/arithmetic.cuh"
 
 // start base^exponent, all in Montgomery form.
 FN Word times_power(Word start, Word base, u64 exponent, const Field* field) {

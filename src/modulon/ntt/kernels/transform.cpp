@@ -2,8 +2,8 @@
 // butterflies need no shuffles and their twiddles are the same in every lane.
 #include <stdlib.h>
 
-#include "ntt/lanes.hpp"
-#include "ntt/tile.hpp"
+#include "field/kernels/packed.hpp"
+#include "ntt/kernels/tile.hpp"
 
 namespace modulon {
 namespace {

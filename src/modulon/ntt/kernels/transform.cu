@@ -4,7 +4,7 @@
 //
 // The root in registers is fixed, so that over Goldilocks its powers are shifts. Any other root of
 // the same order only permutes the inputs: input i is row `order` * i.
-#include "ntt/arithmetic.cuh"
+#include "field/kernels/arithmetic.cuh"
 
 #define RADIX (1u << LOG_RADIX)
 #define SHARERS (1u << LOG_SHARERS)

@@ -13,9 +13,9 @@ from modulon.rns.moduli import Moduli
 
 _THREADS = 256
 _ITEMS = 8
-_ELEMENTWISE = Program("rns/elementwise.cu", {"THREADS": _THREADS, "ITEMS": _ITEMS})
+_ELEMENTWISE = Program("rns/kernels/elementwise.cu", {"THREADS": _THREADS, "ITEMS": _ITEMS})
 _LARGE_TILE = 4
-_LARGE = Program("rns/gemm_large.cu", {"THREADS": _THREADS, "TILE": _LARGE_TILE})
+_LARGE = Program("rns/kernels/gemm_large.cu", {"THREADS": _THREADS, "TILE": _LARGE_TILE})
 _LARGEST_SMALL = 24
 _STAGED_WORDS = 6144  # 24 KiB, so that several groups fit a multiprocessor.
 
@@ -95,7 +95,7 @@ def _small(rows: int, inner: int, columns: int) -> tuple[Program, _Tiling]:
     tiling = _tiling(rows, inner, columns)
     sizes = {"ROWS": rows, "INNER": inner, "COLUMNS": columns, "MATRICES": tiling.matrices}
     tile = {"TILE_ROWS": tiling.rows, "TILE_COLUMNS": tiling.columns}
-    return Program("rns/gemm_small.cu", {**sizes, **tile}), tiling
+    return Program("rns/kernels/gemm_small.cu", {**sizes, **tile}), tiling
 
 
 def matmul(

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
+from modulon.bigint.limbs import Limbs
+from modulon.device import pieces
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
-from modulon.rns import pieces
-from modulon.rns.limbs import Limbs
 from modulon.rns.moduli import Moduli
 
 MAX_PRIMES = 1 << 15
@@ -22,7 +22,7 @@ _SLAB_BYTES = 96 << 20
 _WORKSPACE_BYTES = 192 << 20
 
 _CRT = Program(
-    "rns/crt.cu",
+    "rns/kernels/crt.cu",
     {
         "THREADS": _THREADS,
         "ENCODE_PRIMES": _ENCODE_PRIMES,
@@ -32,11 +32,11 @@ _CRT = Program(
 )
 _SHAPE = {"LIMB_OCTETS": 2, "NUMBER_OCTETS": 8, "LIMB_WARPS": 4, "NUMBER_WARPS": 1}
 _TENSOR = [
-    Program("rns/crt_tensor.cu", {**_SHAPE, "ACCUMULATE": accumulate})
+    Program("rns/kernels/crt_tensor.cu", {**_SHAPE, "ACCUMULATE": accumulate})
     for accumulate in (False, True)
 ]
-_GARNER = {threads: Program("rns/garner.cu", {"THREADS": threads}) for threads in (32, 128)}
-_ESTIMATE = Program("rns/estimate.cu", {"THREADS": _THREADS})
+_GARNER = {threads: Program("rns/kernels/garner.cu", {"THREADS": threads}) for threads in (32, 128)}
+_ESTIMATE = Program("rns/kernels/estimate.cu", {"THREADS": _THREADS})
 
 
 def has_tensor_cores(target: Target) -> bool:

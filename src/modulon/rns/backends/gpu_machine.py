@@ -10,15 +10,15 @@ import numpy as np
 
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
-from modulon.rns.circuit import Circuit, Recurrence
 from modulon.rns.moduli import Moduli
+from modulon.rns.programs.circuit import Circuit, Recurrence
 
 _THREADS = 128
 _SCRATCH_BYTES = 128 << 20
 _RESIDENT_GROUPS = 16  # On each multiprocessor.
 _UNROLLED_LINES = 128
 
-_WALK, _SHADOW = "rns/machine.cu", "rns/shadow.cu"
+_WALK, _SHADOW = "rns/kernels/machine.cu", "rns/kernels/shadow.cu"
 _LINE_COST = {_WALK: 1, _SHADOW: 8}
 # Past these, compilers take many seconds. On a processor they take ten times as long.
 _MAX_COMPILED_LINES = {_WALK: 6000, _SHADOW: 500}

@@ -1,12 +1,12 @@
 // Between integers, residues and mixed-radix digits, with a number in each SIMD lane.
 // crt.cu and garner.cu explain the methods.
-#include "rns/host_prelude.hpp"
-#include "rns/lanes.hpp"
+#include "device/kernels/host_prelude.hpp"
+#include "rns/kernels/lanes.hpp"
 
 namespace modulon {
 namespace {
 
-#include "rns/cofactors.cuh"
+#include "rns/kernels/cofactors.cuh"
 
 constexpr int WIDE_LANES = VECTOR_BYTES / 8;
 constexpr u32 MAX_DECODED_PRIMES = 2048;  // As in crt.py.

@@ -5,8 +5,8 @@
 // is a matrix product. Both its operands are stored in tiles of 16 primes: the y as
 // [tile][padded_count][16], and the cofactors' limbs as [tile][1 + padded_limbs][16], after a row
 // of zeros that stands for limb -1.
-#include "field/modular.cuh"
-#include "rns/cofactors.cuh"
+#include "field/kernels/modular.cuh"
+#include "rns/kernels/cofactors.cuh"
 
 #define TILE 16
 

@@ -4,7 +4,7 @@
 // inner dimension as it stands, and its partner is four bytes of c, reversed, ending at byte t:
 // one permutation of two neighbouring limbs. A lane ends up with all four bytes' sums of its limb.
 // A byte's sum is below 2^31 for up to 8,192 primes.
-#include "rns/tensor.cuh"
+#include "rns/kernels/tensor.cuh"
 
 // A warp does 8 LIMB_OCTETS limbs of 8 NUMBER_OCTETS numbers.
 KERNEL(32 * LIMB_WARPS * NUMBER_WARPS, 2)

@@ -1,10 +1,10 @@
 // Arithmetic on each residue. The target may be an operand, or null to check the operands only.
-#include "rns/lanes.hpp"
+#include "rns/kernels/lanes.hpp"
 
 namespace modulon {
 namespace {
 
-#include "rns/operations.h"
+#include "rns/kernels/operations.h"
 
 // True if a word is not below p.
 template <class Function>

@@ -1,7 +1,7 @@
 // Arithmetic on each residue. The target may be an operand, or null to check the operands only.
-#include "rns/operations.h"
-#include "rns/power.cuh"
-#include "rns/rows.cuh"
+#include "rns/kernels/operations.h"
+#include "rns/kernels/power.cuh"
+#include "rns/kernels/rows.cuh"
 
 #define TIMES(a, b) montgomery_mul(a, b, modulus.p, modulus.negative_inverse)
 

@@ -1,5 +1,5 @@
 // Signs, logarithms and ratios: a thread for each number.
-#include "rns/estimate.cuh"
+#include "rns/kernels/estimate.cuh"
 
 KERNEL(THREADS, 1)
 void estimate(u64 count, u32 what, GLOBAL const u32* digits, GLOBAL const u32* divisors,

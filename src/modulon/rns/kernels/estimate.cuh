@@ -1,5 +1,5 @@
 // Signs and sizes from mixed-radix digits. Shared by the GPU and the CPU.
-#include "rns/wide.cuh"
+#include "rns/kernels/wide.cuh"
 
 // A row of Moduli.places().
 typedef struct {

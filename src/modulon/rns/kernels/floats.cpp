@@ -1,13 +1,13 @@
 // The CPU's kernels in wide floats, from the same text as the GPU's.
 #include <stdlib.h>
 
-#include "rns/host_prelude.hpp"
+#include "device/kernels/host_prelude.hpp"
 
 namespace modulon {
 namespace {
 
-#include "rns/estimate.cuh"
-#include "rns/shadow.cuh"
+#include "rns/kernels/estimate.cuh"
+#include "rns/kernels/shadow.cuh"
 
 // True if memory ran out.
 bool shadow(u64 begin, u64 end, const Recurrence* code, const u32* own, u32 own_limbs,

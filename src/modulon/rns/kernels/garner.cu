@@ -3,7 +3,7 @@
 // Digit k is (r_k - sum of d_i p_0 ... p_(i-1) over i < k) / (p_0 ... p_(k-1)) modulo p_k. A thread
 // keeps that difference and the running product, and each digit divides both by R; `weights`
 // holds what undoes that and makes the last division.
-#include "field/modular.cuh"
+#include "field/kernels/modular.cuh"
 
 KERNEL(THREADS, 1)
 void digits(GLOBAL const u32* RESTRICT residues, u64 residue_stride,

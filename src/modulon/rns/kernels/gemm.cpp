@@ -1,6 +1,6 @@
 // Matrix products. Small ones run with a matrix in each SIMD lane, others with a column in each.
-#include "rns/lanes.hpp"
-#include "rns/transpose.hpp"
+#include "rns/kernels/lanes.hpp"
+#include "rns/kernels/transpose.hpp"
 
 namespace modulon {
 namespace {

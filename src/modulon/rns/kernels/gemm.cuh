@@ -1,5 +1,5 @@
 // Long sums of products of residues, in 64 bits.
-#include "field/modular.cuh"
+#include "field/kernels/modular.cuh"
 
 // [0, 2 p R) in, [0, p R) out. Four products fit the first range, and two more fit after a fold.
 FN u64 fold(u64 sum, u32 p) { return (u64)reduce_once((u32)(sum >> 32), p) << 32 | (u32)sum; }

@@ -1,6 +1,6 @@
 // Products of matrices of any shape: a thread for each TILE x TILE entries, fed from the cache.
-#include "rns/gemm.cuh"
-#include "rns/rows.cuh"
+#include "rns/kernels/gemm.cuh"
+#include "rns/kernels/rows.cuh"
 
 KERNEL(THREADS, 1)
 void multiply(u64 count, Rows rows, GLOBAL const Modulus* RESTRICT moduli,

@@ -2,8 +2,8 @@
 //
 // A group brings MATRICES pairs into shared memory, and a thread computes TILE_ROWS x TILE_COLUMNS
 // entries of one product. A tile's rows are DOWN apart, so that neighbours read different banks.
-#include "rns/gemm.cuh"
-#include "rns/rows.cuh"
+#include "rns/kernels/gemm.cuh"
+#include "rns/kernels/rows.cuh"
 
 #define DOWN ((ROWS + TILE_ROWS - 1) / TILE_ROWS)
 #define ACROSS ((COLUMNS + TILE_COLUMNS - 1) / TILE_COLUMNS)

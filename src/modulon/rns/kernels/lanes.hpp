@@ -1,7 +1,7 @@
 // What the CPU's residue kernels share: moduli in lanes, and ends of rows that fill no vector.
 #pragma once
 
-#include "field/modular.hpp"
+#include "field/kernels/modular.hpp"
 
 namespace modulon {
 namespace {

@@ -1,8 +1,8 @@
 // Walks in residues: a SIMD lane for each pair of a walk and a prime, all in Montgomery form.
 #include <stdlib.h>
 
-#include "rns/host_prelude.hpp"
-#include "rns/lanes.hpp"
+#include "device/kernels/host_prelude.hpp"
+#include "rns/kernels/lanes.hpp"
 
 namespace modulon {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 #define VALUE_SUB(a, b) sub_mod(a, b, modulus.p)
 #define VALUE_MUL(a, b) modulus.multiply(a, b)
 #define VALUE_DOT(a, b, c, d) modulus.reduce(multiply_wide(a, b) + multiply_wide(c, d))
-#include "rns/machine.cuh"
+#include "rns/kernels/machine.cuh"
 
 // Integers, by Horner's rule from their signs down.
 INLINE U32s from_limbs(const u32* const* limbs, u32 n_limbs, u32 is_signed, const Moduli& modulus) {

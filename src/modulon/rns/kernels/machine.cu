@@ -1,12 +1,12 @@
 // Walks in residues: a thread for each pair of a walk and a prime, all in Montgomery form.
-#include "rns/power.cuh"
+#include "rns/kernels/power.cuh"
 
 #define VALUE_ADD(a, b) add_mod(a, b, modulus.p)
 #define VALUE_SUB(a, b) sub_mod(a, b, modulus.p)
 #define VALUE_MUL(a, b) montgomery_mul(a, b, modulus.p, modulus.negative_inverse)
 #define VALUE_DOT(a, b, c, d) \
     montgomery_reduce((u64)(a) * (b) + (u64)(c) * (d), modulus.p, modulus.negative_inverse)
-#include "rns/machine.cuh"
+#include "rns/kernels/machine.cuh"
 
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL_BY(count) PRAGMA(unroll count)

@@ -1,4 +1,4 @@
-#include "field/modular.cuh"
+#include "field/kernels/modular.cuh"
 
 // In Montgomery form, in and out.
 FN u32 montgomery_power(u32 base, u32 exponent, Modulus modulus) {

@@ -1,6 +1,6 @@
 // Walks in wide floats: a thread for each walk.
 #define STOPS_AT(turn) false  // Only the CPU can be interrupted inside a kernel.
-#include "rns/shadow.cuh"
+#include "rns/kernels/shadow.cuh"
 
 KERNEL(THREADS, 1)
 void walk(GLOBAL const Recurrence* RESTRICT code, u64 n_walks, GLOBAL const u32* own, u32 own_limbs,

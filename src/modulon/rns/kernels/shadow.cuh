@@ -3,7 +3,7 @@
 // A product that cancels loses digits, and intervals would widen at every step. So a second copy of
 // the walk has errors 2^24 times as large, at random. Where the two agree to 8 bits, the first has
 // about 32 right; where they do not, Python works the scores out exactly.
-#include "rns/wide.cuh"
+#include "rns/kernels/wide.cuh"
 
 #define NOISE_BITS 24
 #define AGREEING_BITS 8
@@ -43,7 +43,7 @@ FN bool agrees(Pair x) {
 #define VALUE_SUB(a, b) PAIRED(wide_sub, a, b)
 #define VALUE_MUL(a, b) PAIRED(wide_mul, a, b)
 #define VALUE_DOT(a, b, c, d) pair_dot(a, b, c, d, random)
-#include "rns/machine.cuh"
+#include "rns/kernels/machine.cuh"
 
 // An integer, by Horner's rule from its sign down.
 FN Wide wide_from_limbs(GLOBAL const u32* limbs, u32 n_limbs, u32 is_signed) {

@@ -1,7 +1,7 @@
 // Between arrays of records and vectors that hold a record in each lane.
 #pragma once
 
-#include "field/modular.hpp"
+#include "field/kernels/modular.hpp"
 
 namespace modulon {
 namespace {

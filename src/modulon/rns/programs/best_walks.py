@@ -9,20 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.arguments import whole_number
+from modulon.bigint import limbs
 from modulon.device import arrays, registry
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import InputError, InputTypeError
-from modulon.parallel.crews import Worker
+from modulon.parallel.executor import Team
 from modulon.parallel.placement import Wanted
+from modulon.parallel.pools import Worker
 from modulon.parallel.ranks import Ranks
-from modulon.parallel.team import Team
-from modulon.rns import bytecode, limbs
 from modulon.rns.basis import Basis
-from modulon.rns.bytecode import Program
+from modulon.rns.programs import bytecode
+from modulon.rns.programs.bytecode import Program
+from modulon.rns.programs.walks import Walks, walk
 from modulon.rns.ranking import top_k
-from modulon.rns.walks import Walks, walk
 
 Ranked = tuple[NDArray[np.int64], NDArray[np.float64]]
 

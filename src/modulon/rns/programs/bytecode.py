@@ -8,10 +8,10 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from modulon.arguments import shown, whole_number
+from modulon.bigint.limbs import bit_length, read_sequence
+from modulon.bigint.printing import printable
 from modulon.device import arrays
 from modulon.errors import InputError, InputTypeError
-from modulon.rns.limbs import bit_length, read_sequence
-from modulon.rns.printing import printable
 from modulon.rns.tree import ProductTree
 
 

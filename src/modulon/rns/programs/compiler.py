@@ -4,10 +4,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from modulon.bigint.limbs import read_sequence
 from modulon.errors import InputError, InputTypeError
-from modulon.rns.bytecode import Instruction, OpCodes, Program
-from modulon.rns.limbs import read_sequence
 from modulon.rns.primes import checked_count
+from modulon.rns.programs.bytecode import Instruction, OpCodes, Program
 
 
 def compile_matrix(matrix: Any, symbols: Sequence[Any], K: int = 1) -> Program:

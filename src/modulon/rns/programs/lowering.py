@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from modulon.rns.bytecode import Program, interpret
-from modulon.rns.circuit import Circuit, Recurrence, Wire
+from modulon.rns.programs.bytecode import Program, interpret
+from modulon.rns.programs.circuit import Circuit, Recurrence, Wire
 
 
 @dataclass(frozen=True)

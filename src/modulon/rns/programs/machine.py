@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
+from modulon.bigint.limbs import Limbs
 from modulon.device import cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.rns import machine_gpu
-from modulon.rns.circuit import Recurrence
-from modulon.rns.limbs import Limbs
+from modulon.rns.backends import gpu_machine
 from modulon.rns.moduli import Moduli
+from modulon.rns.programs.circuit import Recurrence
 
 MAX_DEPTH = 2**32 - 1
 _LINES_PER_GRAIN = 1 << 15
@@ -47,7 +47,7 @@ def walk(
     device, n_walks = batch.device, batch.n_walks
     arguments = n_walks, *batch.arguments, depth, *snapshots, residues, stride, obituaries
     if isinstance(device, Gpu):
-        machine_gpu.walk(device, code, moduli, n_walks, depth, arguments)
+        gpu_machine.walk(device, code, moduli, n_walks, depth, arguments)
         return
     lanes, grain = len(moduli) * n_walks, _LANES * _grain(code, depth)
     if cpu.launch(
@@ -62,7 +62,7 @@ def settle(
     """Fill `alive`, and clear dead walks. `shape` counts the primes and a walk's outputs."""
     arguments = obituaries, alive, residues, stride, *shape
     if isinstance(batch.device, Gpu):
-        machine_gpu.settle(batch.device, batch.n_walks, arguments)
+        gpu_machine.settle(batch.device, batch.n_walks, arguments)
     else:
         cpu.launch("rns_machine.settle", batch.n_walks, *arguments, grain=1 << 14, record=False)
 
@@ -84,7 +84,7 @@ def shadow(
     device, n_walks = batch.device, batch.n_walks
     arguments = *batch.arguments, *snapshots, obituaries, log_norms, ratios, stride, doubts
     if isinstance(device, Gpu):
-        machine_gpu.shadow(device, code, n_walks, max(snapshots), arguments)
+        gpu_machine.shadow(device, code, n_walks, max(snapshots), arguments)
         return
     grain = _grain(code, max(snapshots))
     if cpu.launch("rns_floats.shadow", n_walks, code.words, *arguments, grain=grain, record=False):

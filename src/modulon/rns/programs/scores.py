@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from modulon.rns import reference
-from modulon.rns.bytecode import Program, interpret
+from modulon.rns.programs.bytecode import Program, interpret
 
 
 def exact_scores(

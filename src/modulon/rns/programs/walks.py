@@ -9,19 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.arguments import shown, whole_number
-from modulon.device import arrays
+from modulon.bigint import limbs
+from modulon.device import arrays, pieces
 from modulon.device.arrays import Call
 from modulon.device.base import Device, record_kernel
 from modulon.device.gpu import Array, Gpu
 from modulon.device.streaming import is_ready
 from modulon.errors import InputError
-from modulon.rns import bytecode, limbs, machine, operands, pieces, reference
+from modulon.rns import operands, reference
 from modulon.rns.basis import Basis
-from modulon.rns.bytecode import OpCodes, Program
 from modulon.rns.conversions import Where
-from modulon.rns.lowering import lower
 from modulon.rns.moduli import Moduli
-from modulon.rns.scores import exact_scores
+from modulon.rns.programs import bytecode, machine
+from modulon.rns.programs.bytecode import OpCodes, Program
+from modulon.rns.programs.lowering import lower
+from modulon.rns.programs.scores import exact_scores
 
 MAX_BOUNDED_DEPTH = 1 << 22
 

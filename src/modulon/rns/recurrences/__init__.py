@@ -3,8 +3,8 @@
 Integers are rows of little-endian 32-bit limbs in two's complement: an array's last axis.
 """
 
-from modulon.rns.exact.gcd_gpu import lowest_terms
-from modulon.rns.exact.schedule import products
-from modulon.rns.exact.walks import Walks, to_ints
+from modulon.rns.recurrences.backends.gcd import lowest_terms
+from modulon.rns.recurrences.schedule import products
+from modulon.rns.recurrences.walks import Walks, to_ints
 
 __all__ = ["Walks", "lowest_terms", "products", "to_ints"]

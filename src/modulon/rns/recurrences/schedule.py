@@ -7,11 +7,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.device import memory
 from modulon.device.gpu import DeviceArray, Gpu
 from modulon.errors import InputError
-from modulon.rns.crt_gpu import has_tensor_cores
-from modulon.rns.exact import chain_gpu, links_gpu, memory, residues_gpu, survey_gpu
-from modulon.rns.exact.walks import MAX_INDEX, Walks
+from modulon.rns.backends.gpu_crt import has_tensor_cores
+from modulon.rns.recurrences.backends import block_products, bounds, residues, tensor_cores
+from modulon.rns.recurrences.walks import MAX_INDEX, Walks
 
 Group = tuple[NDArray[np.intp], DeviceArray]
 Method = Literal["residues", "single steps", "merged steps"]
@@ -42,7 +43,7 @@ def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator
         raise InputError(f"depth must be from 0 to {MAX_INDEX:,}, not {depth}")
     if not len(walks):
         return
-    bits = survey_gpu.bound_bits(walks, depth)
+    bits = bounds.bound_bits(walks, depth)
     input_bytes = sum(array.nbytes for array in walks.arrays) // len(walks)
     for members in _of_like_size(bits):
         walk_bytes = input_bytes + _result_bytes(walks, int(bits[members[0]]))
@@ -77,18 +78,18 @@ def _group(
     run: slice,
 ) -> Group:
     members = alike[run]
-    group = survey_gpu.chosen(walks, members)
-    envelope, most = survey_gpu.envelope(group), int(bits[members[0]])
+    group = bounds.chosen(walks, members)
+    envelope, most = bounds.envelope(group), int(bits[members[0]])
     # Better to fail here, where the run is halved, than in `lowest_terms`: this finds room for the
     # results, for theirs, and for as much again to work in.
     room = [walks.gpu.empty(len(group) * _result_bytes(group, most), np.uint8) for _ in range(3)]
     del room
     method = method or _fastest(group, most)
     if method != "residues":
-        linking = links_gpu.plan(group, envelope, depth, may_merge=method == "merged steps")
-        if chain_gpu.fits(group, linking):
-            return members, chain_gpu.products(group, depth, linking, most)
-    return members, residues_gpu.products(group, depth, envelope, most)
+        linking = block_products.plan(group, envelope, depth, may_merge=method == "merged steps")
+        if tensor_cores.fits(group, linking):
+            return members, tensor_cores.products(group, depth, linking, most)
+    return members, residues.products(group, depth, envelope, most)
 
 
 def _fastest(walks: Walks, bits: int) -> Method:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from modulon.bigint import limbs
 from modulon.device.gpu import DeviceArray, Gpu
 from modulon.errors import InputError, InputTypeError
-from modulon.rns import limbs
 
 MAX_INDEX = 2**31 - 1
 """Of a start and of a depth, so that a step's n fits a word."""

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.cmf import rational
-from modulon.cmf.floats import recording
-from modulon.cmf.floats.circuit import Line
-from modulon.cmf.floats.tape import Tape
-from modulon.cmf.hypergeometric import HypergeometricRule
-from modulon.cmf.reading import Reading
+from modulon.cmf.fields.hypergeometric import HypergeometricRule
+from modulon.cmf.fields.reading import Reading
+from modulon.cmf.formulas import rational
+from modulon.cmf.tape import recording
+from modulon.cmf.tape.circuit import Line
+from modulon.cmf.tape.tape import Tape
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
 
@@ -64,7 +64,7 @@ def _program(tape: Tape) -> Program:
         "THREADS": _THREADS,
         "MIN_GROUPS": _groups_at_once(tape),
     }
-    return Program("cmf/floats/gpu.cu", defines, "\n".join(text) + "\n")
+    return Program("cmf/floats/kernels/walk.cu", defines, "\n".join(text) + "\n")
 
 
 def programs(target: Target) -> list[Program]:

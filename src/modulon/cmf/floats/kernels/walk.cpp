@@ -1,7 +1,7 @@
 // The float walk on a CPU. Each line of the tape is read once for several vectors of walks.
 #include <stdlib.h>
 
-#include "rns/host_prelude.hpp"
+#include "device/kernels/host_prelude.hpp"
 
 #define LANES 16
 #define magnitude __builtin_fabs
@@ -17,7 +17,7 @@
 namespace modulon {
 namespace {
 
-#include "cmf/floats/walk.h"
+#include "cmf/floats/kernels/walk.h"
 
 FN void run_on_lanes(Layout at, double* file, Line line, u32 kind) {
     const u64 target = line.target, a = line.a, b = line.b, c = line.c;

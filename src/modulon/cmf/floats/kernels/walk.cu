@@ -9,7 +9,7 @@
 #define UNROLL_SLOTS UNROLL
 #define EACH_LANE for (u32 lane = 0; lane < LANES; ++lane)
 
-#include "cmf/floats/walk.h"
+#include "cmf/floats/kernels/walk.h"
 
 FN void run_section(Tape tape, Layout at, double* file, u32 section) {
     const u32 lane = 0;

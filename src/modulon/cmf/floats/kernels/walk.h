@@ -8,10 +8,10 @@
 // Every product is a `fused`, and nothing depends on the other lanes, so all devices round alike.
 // The includer defines LANES, EACH_LANE, UNROLL_SLOTS, `magnitude` and `run_section`.
 // clang-format off
-#include "cmf/floats/tape.h"
-#include "cmf/floats/reals.h"
-#include "cmf/floats/rows.h"
-#include "cmf/floats/walls.h"
+#include "cmf/floats/kernels/tape.h"
+#include "cmf/floats/kernels/reals.h"
+#include "cmf/floats/kernels/rows.h"
+#include "cmf/floats/kernels/walls.h"
 // clang-format on
 
 FN void run_section(Tape tape, Layout at, double* file, u32 section);

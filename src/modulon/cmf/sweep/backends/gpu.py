@@ -11,19 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.cmf.convergence import GAP_FACTOR
-from modulon.cmf.enclosures import SLOWEST
-from modulon.cmf.limits import Limit
+from modulon.bigint import limbs
+from modulon.cmf.naming.constants import Limit
 from modulon.cmf.precision import working_precision
-from modulon.cmf.sweep.card.groups import LIMB_COUNTS, MAX_VARIABLES, Group, Indices, Planner
+from modulon.cmf.sweep.backends.groups import LIMB_COUNTS, MAX_VARIABLES, Group, Indices, Planner
+from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.sources import FieldSource
-from modulon.cmf.walks import reads_one_column
+from modulon.cmf.walks.limits.convergence import GAP_FACTOR
+from modulon.cmf.walks.limits.enclosures import SLOWEST
+from modulon.cmf.walks.walk import reads_one_column
+from modulon.device import top_k
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
+from modulon.device.memory import in_runs
 from modulon.device.program import Program, Target
 from modulon.parallel.pool import Pool
-from modulon.rns import exact, limbs, ranking_gpu
-from modulon.rns.exact.memory import in_runs
+from modulon.rns import recurrences
 
 
 class State(IntEnum):
@@ -42,7 +44,7 @@ class State(IntEnum):
 _THREADS = 128
 _DEFINES = {"THREADS": _THREADS} | {state.name: state.value for state in State}
 _LIMITS: dict[str, int | str] = {"GAP_FACTOR": GAP_FACTOR, "SLOWEST": repr(SLOWEST)}
-_VERDICT = Program("cmf/sweep/card/verdict.cu", _DEFINES | _LIMITS)
+_VERDICT = Program("cmf/sweep/kernels/status.cu", _DEFINES | _LIMITS)
 _BALL, _WIDE = 3, 2  # doubles
 _HALFWAY, _GAP = 0, 1
 _RULES = np.dtype([("limit_radius", "f8", _WIDE), ("flags", "u4", 2)])
@@ -53,7 +55,7 @@ _SCRATCH_BYTES = 2 << 30  # at most, and never over a 32nd of the free memory
 @functools.cache
 def _survey(n_limbs: int) -> Program:
     sizes = {"LIMBS": n_limbs, "MAX_VARIABLES": MAX_VARIABLES}
-    return Program("cmf/sweep/card/survey.cu", sizes | _DEFINES)
+    return Program("cmf/sweep/kernels/bounds.cu", sizes | _DEFINES)
 
 
 def programs(target: Target) -> list[Program]:
@@ -125,8 +127,8 @@ class Verdicts:
         has_delta = self.states == State.OK
         if not (count := min(count, int(has_delta.sum()))):
             return np.empty(0, np.int64), np.empty(0), np.empty(0)
-        places = ranking_gpu.top_k(self.gpu, self.ceilings, has_delta, count, largest=True)
-        bounds = (ranking_gpu.take(bound, places) for bound in (self.floors, self.ceilings))
+        places = top_k.top_k(self.gpu, self.ceilings, has_delta, count, largest=True)
+        bounds = (top_k.take(bound, places) for bound in (self.floors, self.ceilings))
         floors, ceilings = map(self.gpu.download, bounds)
         return self.gpu.download(places), floors, ceilings
 
@@ -166,7 +168,7 @@ class _Walks:
     def judged(self) -> NDArray[np.uint8]:
         states = self._surveyed()
         if len(chosen := np.flatnonzero(states >= State.HAS_TAIL)):
-            for members, product in exact.products(self._gathered(chosen), self.shape.depth):
+            for members, product in recurrences.products(self._gathered(chosen), self.shape.depth):
                 owners = chosen[members]
                 fractions = self._reduced(owners, product)
                 if len(unsure := np.flatnonzero(states[owners] == State.NEEDS_EXACT_TAIL)):
@@ -222,7 +224,7 @@ class _Walks:
             )
         return self.gpu.download(self._states)
 
-    def _gathered(self, chosen: Indices) -> exact.Walks:
+    def _gathered(self, chosen: Indices) -> recurrences.Walks:
         shape, count, on_card = self.shape, len(chosen), self._indices(chosen)
 
         def gather(first_slot: int, *sizes: int) -> DeviceArray:
@@ -233,7 +235,7 @@ class _Walks:
             return array
 
         _, rows_slot, columns_slot, _ = np.cumsum(_slot_counts(shape, self.group)).tolist()
-        return exact.Walks(
+        return recurrences.Walks(
             gather(0, shape.size, shape.size, _n_terms(self.group)),
             self.gpu.zeros(count, np.uint32),
             gather(rows_slot, 2, shape.size),
@@ -241,18 +243,20 @@ class _Walks:
         )
 
     def _reduced(self, owners: Indices, product: DeviceArray) -> _Fractions:
-        integers, count = exact.lowest_terms(product), len(owners)
+        integers, count = recurrences.lowest_terms(product), len(owners)
         floats = self.gpu.empty((count, 2, _WIDE), np.float64)
         self._run(
             _VERDICT, "round_fractions", 2 * count, count, integers.shape[-1], integers, floats
         )
         return _Fractions(self._indices(owners), integers, floats)
 
-    def _walk_the_tail(self, fractions: _Fractions, unsure: Indices, walks: exact.Walks) -> None:
+    def _walk_the_tail(
+        self, fractions: _Fractions, unsure: Indices, walks: recurrences.Walks
+    ) -> None:
         """The moves from exact p and q at the later depths, for a walk of higher order."""
         shape = self.shape
         for place, depth in ((_GAP, 2 * shape.depth), (_HALFWAY, (3 * shape.depth + 1) // 2)):
-            for members, later in exact.products(walks, depth):
+            for members, later in recurrences.products(walks, depth):
                 self._subtract(fractions, unsure[members], later, self._moves, place)
 
     def _subtract(

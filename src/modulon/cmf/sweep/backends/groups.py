@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.cmf import rational
-from modulon.cmf.convergence import Convergence
-from modulon.cmf.field import rule_of
-from modulon.cmf.sweep import spaces
-from modulon.cmf.sweep.card import templates
-from modulon.cmf.sweep.card.templates import Template
+from modulon.cmf.fields.field import rule_of
+from modulon.cmf.formulas import rational
+from modulon.cmf.sweep.backends import templates
+from modulon.cmf.sweep.backends.templates import Template
+from modulon.cmf.sweep.inputs import spaces
+from modulon.cmf.sweep.inputs.sources import FamilySource, FieldSource
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.sources import FamilySource, FieldSource
-from modulon.cmf.walks import Walk, reads_one_column
+from modulon.cmf.walks.limits.convergence import Convergence
+from modulon.cmf.walks.walk import Walk, reads_one_column
 from modulon.device import registry
 from modulon.parallel.pool import Pool
 

@@ -15,12 +15,14 @@ import numpy as np
 from flint import fmpq, fmpq_mpoly, fmpz_mat, fmpz_poly
 from numpy.typing import NDArray
 
-from modulon.cmf import matrices, rational, trajectory
-from modulon.cmf.matrices import Matrix
-from modulon.cmf.rational import RationalFunction
-from modulon.cmf.reading import Reading
-from modulon.cmf.trajectory import Quotient, Rule
-from modulon.cmf.walks import Walk, reads_one_column
+from modulon.cmf.fields import trajectory
+from modulon.cmf.fields.reading import Reading
+from modulon.cmf.fields.trajectory import Quotient, Rule
+from modulon.cmf.formulas import rational
+from modulon.cmf.formulas.rational import RationalFunction
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.matrices import Matrix
+from modulon.cmf.walks.walk import Walk, reads_one_column
 
 _MAX_TERMS = 50_000
 _TERMS_PER_WALK = 100  # take as long to derive as the step of one walk does

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from modulon.cmf.explicit import MAX_SIZE
-from modulon.cmf.expressions import quote
-from modulon.cmf.field import CMF, described, known, pfq
-from modulon.cmf.matrices import identity
-from modulon.cmf.sweep.keys import check_keys
-from modulon.cmf.sweep.records import Layout, Record, read_records
+from modulon.cmf.fields.explicit import MAX_SIZE
+from modulon.cmf.fields.field import CMF, described, known, pfq
+from modulon.cmf.formulas.expressions import quote
+from modulon.cmf.sweep.inputs.keys import check_keys
+from modulon.cmf.sweep.inputs.records import Layout, Record, read_records
+from modulon.cmf.walks.matrices import identity
 from modulon.errors import InputError, InputTypeError
 
 

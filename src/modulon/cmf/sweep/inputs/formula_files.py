@@ -6,13 +6,19 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from modulon.cmf import expressions, rational
-from modulon.cmf.expressions import quote
-from modulon.cmf.pcf import PCF
-from modulon.cmf.sweep.records import Layout, Record, column_name, is_own_header, read_records
-from modulon.cmf.walks import checked_depth
+from modulon.cmf.formulas import expressions, rational
+from modulon.cmf.formulas.expressions import quote
+from modulon.cmf.formulas.pcf import PCF
+from modulon.cmf.sweep.inputs.records import (
+    Layout,
+    Record,
+    column_name,
+    is_own_header,
+    read_records,
+)
+from modulon.cmf.walks.walk import checked_depth
 from modulon.errors import InputError, InputTypeError
-from modulon.files import FilePath
+from modulon.io.files import FilePath
 
 _HEADINGS = {
     "a": ("a", "a_n", "an", "a(n)", "a[n]", "a_(n)"),

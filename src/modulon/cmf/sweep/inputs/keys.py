@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from modulon.arguments import is_integer
-from modulon.cmf.expressions import abbreviated, quote
+from modulon.cmf.formulas.expressions import abbreviated, quote
 from modulon.errors import InputError
 
 

@@ -11,13 +11,19 @@ from typing import Any, NamedTuple
 
 from flint import fmpq
 
-from modulon.cmf import rational
-from modulon.cmf.expressions import quote
-from modulon.cmf.field import coordinates, whole
-from modulon.cmf.sweep.keys import check_keys, integer
-from modulon.cmf.sweep.records import Layout, Record, column_name, is_own_header, read_records
-from modulon.cmf.sweep.spaces import Grid, Progression, Sample, Space
-from modulon.cmf.sweep.spool import Spool
+from modulon.cmf.fields.field import coordinates, whole
+from modulon.cmf.formulas import rational
+from modulon.cmf.formulas.expressions import quote
+from modulon.cmf.sweep.inputs.keys import check_keys, integer
+from modulon.cmf.sweep.inputs.records import (
+    Layout,
+    Record,
+    column_name,
+    is_own_header,
+    read_records,
+)
+from modulon.cmf.sweep.inputs.spaces import Grid, Progression, Sample, Space
+from modulon.cmf.sweep.outputs.spool import Spool
 from modulon.errors import InputError, InputTypeError
 
 _OPTIONS = ("each", "file", "offset", "sample", "seed")

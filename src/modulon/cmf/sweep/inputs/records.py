@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from modulon import files, tables, titles, workbooks
-from modulon.cmf.expressions import FUNCTIONS, quote
+from modulon.cmf.formulas.expressions import FUNCTIONS, quote
 from modulon.errors import InputError
-from modulon.files import FilePath
+from modulon.io import files, tables, titles, workbooks
+from modulon.io.files import FilePath
 
 _HEADER_ROWS = 200  # a header is looked for this far down
 _SPACE = re.compile(r"\s*")

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple, Protocol
 
 from flint import fmpq
 
-from modulon.cmf import expressions, pcf, rational
-from modulon.cmf.field import CMF, rule_of, step_of
-from modulon.cmf.floats import recording
-from modulon.cmf.floats.tape import Tape
-from modulon.cmf.limits import Limit
-from modulon.cmf.measure import Prepared
-from modulon.cmf.rational import RationalFunction
-from modulon.cmf.reading import Reading
-from modulon.cmf.results import WalkError
-from modulon.cmf.sweep.formula_files import Formula
-from modulon.cmf.sweep.keys import check_keys
-from modulon.cmf.sweep.positions import BadRow
-from modulon.cmf.sweep.rows import Row
-from modulon.cmf.walks import Walk, pole
+from modulon.cmf.fields.field import CMF, rule_of, step_of
+from modulon.cmf.fields.reading import Reading
+from modulon.cmf.formulas import expressions, pcf, rational
+from modulon.cmf.formulas.rational import RationalFunction
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.sweep.inputs.formula_files import Formula
+from modulon.cmf.sweep.inputs.keys import check_keys
+from modulon.cmf.sweep.inputs.positions import BadRow
+from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.tape import recording
+from modulon.cmf.tape.tape import Tape
+from modulon.cmf.walks.measure import Prepared
+from modulon.cmf.walks.results import WalkError
+from modulon.cmf.walks.walk import Walk, pole
 from modulon.errors import InputError
 from modulon.parallel.cached import cached_property
 

@@ -1,5 +1,5 @@
 // Floats with a bound on their error, and answers that may be unsure.
-#include "rns/wide.cuh"
+#include "rns/kernels/wide.cuh"
 
 typedef struct {
     Wide middle;

@@ -2,8 +2,8 @@
 // oscillates, and how far p/q can move after the depth. A thread has a walk.
 //
 // The entries of each step are computed exactly, so a zero among them is certain.
-#include "cmf/sweep/card/lines.cuh"
-#include "cmf/sweep/card/recurrence.cuh"
+#include "cmf/sweep/kernels/lines.cuh"
+#include "cmf/sweep/kernels/recurrence.cuh"
 
 FN bool step_is_zero(Slots step, u32 n_entries, u32 terms, u32 last_length, u32 n) {
     for (u32 k = n_entries; k-- > 0;) {

@@ -1,10 +1,10 @@
-// cmf/recurrence.py for a 2 x 2 step that reads its last column: whether the walk oscillates, and
+// cmf/walks/limits/recurrence.py for a 2 x 2 step that reads its last column: whether the walk oscillates, and
 // whether it can still turn, freeze or meet a pole after some depth.
 //
 // The polynomials are exact. They are too large for a thread's own memory, which the driver would
 // reserve for every thread that the card can hold, so they lie in a scratch area.
 // It takes 6 entries, 4 products of two and 2 of four: 54 slots for each term of an entry.
-#include "cmf/sweep/card/integers.cuh"
+#include "bigint/kernels/fixed_width.cuh"
 
 // Each coefficient has `width` limbs, in two's complement.
 typedef struct {

@@ -1,6 +1,6 @@
-// From exact p and q to a status and a delta: cmf/verdicts.py, in floats with bounded errors.
+// From exact p and q to a status and a delta: cmf/walks/status.py, in floats with bounded errors.
 // What the bounds cannot settle is left UNDECIDED, for the host.
-#include "cmf/sweep/card/balls.cuh"
+#include "cmf/sweep/kernels/balls.cuh"
 
 // A long integer in two's complement.
 typedef struct {

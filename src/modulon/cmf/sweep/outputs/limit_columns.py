@@ -10,13 +10,14 @@ from dataclasses import replace
 
 from flint import fmpz_mat
 
-from modulon.cmf import measure, relations
-from modulon.cmf.convergence import Convergence
-from modulon.cmf.enclosures import Enclosure
-from modulon.cmf.limits import Limit
+from modulon.cmf.naming import relations
+from modulon.cmf.naming.constants import Limit
+from modulon.cmf.sweep.outputs.rows import Row
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.rows import Row
-from modulon.cmf.walks import Walk
+from modulon.cmf.walks import measure
+from modulon.cmf.walks.limits.convergence import Convergence
+from modulon.cmf.walks.limits.enclosures import Enclosure
+from modulon.cmf.walks.walk import Walk
 from modulon.device.base import Device
 from modulon.parallel.cached import cached_property
 

@@ -14,14 +14,14 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from modulon import files
-from modulon.cmf.sweep.encodings import STATUSES, Encoding, encoding_for, read_stamp
 from modulon.cmf.sweep.evaluator import columns_of
-from modulon.cmf.sweep.locked_file import LockedFile
+from modulon.cmf.sweep.outputs.row_formats import STATUSES, Encoding, encoding_for, read_stamp
+from modulon.cmf.sweep.outputs.rows import VERSION, Row
+from modulon.cmf.sweep.outputs.tally import Tally
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.rows import VERSION, Row
-from modulon.cmf.sweep.tally import Tally
 from modulon.errors import InputError
+from modulon.io import files
+from modulon.io.locked_file import LockedFile
 
 _SAVE_SECONDS = 0.5
 _WORK_PER_SAVE = 20  # on a slow disk or with a long ranking, saving takes a twentieth of the time

@@ -10,11 +10,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from modulon import table_writer
-from modulon.cmf.results import Status
-from modulon.cmf.sweep.rows import FORMAT, VERSION, Row, position_text
+from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, Row, position_text
+from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
-from modulon.files import FilePath
+from modulon.io import table_writer
+from modulon.io.files import FilePath
 
 STATUSES = get_args(Status)
 

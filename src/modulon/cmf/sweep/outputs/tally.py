@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from modulon.cmf.sweep.evaluator import MAX_ERRORS_KEPT
-from modulon.cmf.sweep.rows import Ranking, Row
+from modulon.cmf.sweep.outputs.rows import Ranking, Row
 
 N_SHOWN = 20  # the length of the ranking when all rows are wanted
 

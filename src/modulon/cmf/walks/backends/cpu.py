@@ -6,7 +6,7 @@ from array import array
 
 from flint import fmpz_mat
 
-from modulon.cmf.matrices import Matrix
+from modulon.cmf.walks.matrices import Matrix
 from modulon.device import cpu
 
 _LIMB_BYTES = 7

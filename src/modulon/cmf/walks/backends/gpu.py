@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq, fmpz_mat
 
-from modulon.cmf.steps import Step
+from modulon.cmf.walks.steps import Step
 from modulon.device.gpu import DeviceArray, Gpu
-from modulon.rns import exact
+from modulon.rns import recurrences
 
 # A card gives each gcd one thread, which takes as long as FLINT does over a pair for each 32 limbs.
 _LIMBS_PER_PAIR = 32
@@ -31,7 +31,9 @@ class Stretch(NamedTuple):
 def matrices(stretches: Sequence[Stretch], gpu: Gpu) -> list[fmpz_mat]:
     found: dict[int, fmpz_mat] = {}
     for members, products in _products(stretches, gpu):
-        found.update(zip(members, map(fmpz_mat, exact.to_ints(products).tolist()), strict=True))
+        found.update(
+            zip(members, map(fmpz_mat, recurrences.to_ints(products).tolist()), strict=True)
+        )
     return [found[index] for index in range(len(stretches))]
 
 
@@ -46,8 +48,10 @@ def fractions(stretches: Sequence[Stretch], gpu: Gpu) -> list[tuple[int, int]]:
 def _lowest_terms(products: DeviceArray) -> list[tuple[int, int]]:
     if products.shape[-1] <= _LIMBS_PER_PAIR * len(products):
         with suppress(MemoryError):  # another process has filled the card since
-            return [(p, q) for p, q in exact.to_ints(exact.lowest_terms(products)).tolist()]
-    return [_reduced(x[0, 0], x[-1, -1]) for x in exact.to_ints(products)]
+            return [
+                (p, q) for p, q in recurrences.to_ints(recurrences.lowest_terms(products)).tolist()
+            ]
+    return [_reduced(x[0, 0], x[-1, -1]) for x in recurrences.to_ints(products)]
 
 
 def _reduced(p: int, q: int) -> tuple[int, int]:
@@ -63,14 +67,14 @@ def _products(stretches: Sequence[Stretch], gpu: Gpu) -> Iterator[tuple[list[int
         batches[_kind(stretch)].append(index)
     for indices in batches.values():
         batch = [stretches[index] for index in indices]
-        walks = exact.Walks.of(
+        walks = recurrences.Walks.of(
             gpu,
             [[[entry.coeffs() for entry in row] for row in one.step.matrix] for one in batch],
             [one.start for one in batch],
             [one.rows.tolist() for one in batch],
             [one.columns.tolist() for one in batch],
         )
-        for members, products in exact.products(walks, batch[0].length):
+        for members, products in recurrences.products(walks, batch[0].length):
             yield np.take(indices, members).tolist(), products
 
 

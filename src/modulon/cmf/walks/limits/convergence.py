@@ -14,14 +14,15 @@ from typing import NamedTuple
 
 from flint import arb, arb_mat, fmpq, fmpz_mat
 
-from modulon.cmf import digits, enclosures, matrices, products, trials
-from modulon.cmf.enclosures import WORKING_BITS, Enclosure, Move, Value, magnitude_bits
 from modulon.cmf.precision import working_precision
-from modulon.cmf.recurrence import Recurrence
-from modulon.cmf.spectrum import Spectrum
-from modulon.cmf.tails import TailSeries
-from modulon.cmf.trials import Trial
-from modulon.cmf.walks import MAX_DEPTH, MAX_PRODUCT_BITS, Walk
+from modulon.cmf.walks import matrices, products
+from modulon.cmf.walks.limits import digits, enclosures, trials
+from modulon.cmf.walks.limits.enclosures import WORKING_BITS, Enclosure, Move, Value, magnitude_bits
+from modulon.cmf.walks.limits.recurrence import Recurrence
+from modulon.cmf.walks.limits.spectrum import Spectrum
+from modulon.cmf.walks.limits.tails import TailSeries
+from modulon.cmf.walks.limits.trials import Trial
+from modulon.cmf.walks.walk import MAX_DEPTH, MAX_PRODUCT_BITS, Walk
 from modulon.device.base import Device
 from modulon.parallel.cached import cached_property
 

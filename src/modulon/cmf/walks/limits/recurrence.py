@@ -15,9 +15,10 @@ from typing import Any
 
 from flint import fmpq, fmpz_mat, fmpz_poly
 
-from modulon.cmf import matrices, roots
-from modulon.cmf.roots import shifted
-from modulon.cmf.walks import MAX_DEPTH, Walk
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.limits import roots
+from modulon.cmf.walks.limits.roots import shifted
+from modulon.cmf.walks.walk import MAX_DEPTH, Walk
 from modulon.parallel.cached import cached_property
 
 

@@ -7,10 +7,11 @@ from itertools import pairwise
 
 from flint import acb, arb, fmpz_poly
 
-from modulon.cmf import matrices, roots
 from modulon.cmf.precision import working_precision
-from modulon.cmf.steps import Step
-from modulon.cmf.walks import MAX_DEPTH
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.limits import roots
+from modulon.cmf.walks.steps import Step
+from modulon.cmf.walks.walk import MAX_DEPTH
 
 
 class Spectrum:

@@ -12,9 +12,9 @@ from __future__ import annotations
 
 from flint import arb, fmpq, fmpz_poly
 
-from modulon.cmf import roots
 from modulon.cmf.precision import working_precision
-from modulon.cmf.recurrence import Recurrence
+from modulon.cmf.walks.limits import roots
+from modulon.cmf.walks.limits.recurrence import Recurrence
 
 _N_LAST = 8  # terms that stand for the error; several, since some may be 0
 _SAFETY = 1 << 16

@@ -14,10 +14,10 @@ from typing import Literal, NamedTuple
 
 from flint import arb, fmpz_mat
 
-from modulon.cmf.enclosures import WORKING_BITS, Value
 from modulon.cmf.precision import working_precision
-from modulon.cmf.spectrum import Spectrum
-from modulon.cmf.walks import Walk
+from modulon.cmf.walks.limits.enclosures import WORKING_BITS, Value
+from modulon.cmf.walks.limits.spectrum import Spectrum
+from modulon.cmf.walks.walk import Walk
 
 _FIRST_DEPTH = 64
 _LONG = 16  # times its first depth: the trial of a walk that no one eigenvalue leads

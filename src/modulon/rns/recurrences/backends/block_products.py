@@ -8,9 +8,9 @@ import numpy as np
 
 from modulon.device.gpu import DeviceArray, groups_for
 from modulon.device.program import Program, Target
-from modulon.rns.crt_gpu import has_tensor_cores
-from modulon.rns.exact.survey_gpu import Envelope
-from modulon.rns.exact.walks import Walks
+from modulon.rns.backends.gpu_crt import has_tensor_cores
+from modulon.rns.recurrences.backends.bounds import Envelope
+from modulon.rns.recurrences.walks import Walks
 
 SEGMENT_WORDS = 8
 
@@ -24,7 +24,7 @@ _MERGED = {1: (4, 16), 2: (4, 16), 3: (3, 8), 4: (3, 4), 5: (2, 3), 6: (2, 2)}
 # Entries are rounded up to one of these lengths, so that few programs serve a whole sweep.
 _ENTRY_LIMBS = (1, 2, 3, 4, 6, 8, 12, 16)
 
-_EVALUATE = Program("rns/exact/evaluate.cu", {"THREADS": _THREADS})
+_EVALUATE = Program("rns/recurrences/kernels/evaluate.cu", {"THREADS": _THREADS})
 
 
 class Linking(NamedTuple):
@@ -64,7 +64,9 @@ def _merge_program(
         "WIDE_COEFFICIENTS": is_wide,
         "ENTRY_WORDS": entry_words,
     }
-    return Program("rns/exact/merge.cu", defines, f"#define ENTRY_LIMBS(e) ({choices}0)\n")
+    return Program(
+        "rns/recurrences/kernels/merge.cu", defines, f"#define ENTRY_LIMBS(e) ({choices}0)\n"
+    )
 
 
 def programs(target: Target) -> list[Program]:

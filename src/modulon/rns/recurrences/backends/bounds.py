@@ -6,20 +6,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.bigint import limbs
+from modulon.device import memory
 from modulon.device.gpu import DeviceArray, groups_for
 from modulon.device.program import Program, Target
 from modulon.errors import InputError
-from modulon.rns import limbs
-from modulon.rns.exact import memory
-from modulon.rns.exact.walks import MAX_INDEX, Walks
+from modulon.rns.recurrences.walks import MAX_INDEX, Walks
 
 _THREADS = 128
 _ENVELOPE_THREADS = 1 << 16
 _ANY_NEGATIVE, _ANY_BUT_ONE = 1, 2  # As in survey.cu.
 
-_SURVEY = Program("rns/exact/survey.cu", {"THREADS": _THREADS})
+_SURVEY = Program("rns/recurrences/kernels/survey.cu", {"THREADS": _THREADS})
 _BOUND = {
-    size: Program("rns/exact/bound.cu", {"THREADS": _THREADS, "SIZE": size})
+    size: Program("rns/recurrences/kernels/bound.cu", {"THREADS": _THREADS, "SIZE": size})
     for size in (0, 2, 3, 4)
 }
 

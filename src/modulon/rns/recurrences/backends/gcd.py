@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from modulon.device import memory
 from modulon.device.gpu import DeviceArray, groups_for
 from modulon.device.program import Program, Target
 from modulon.errors import InputError
-from modulon.rns.crt_gpu import has_tensor_cores
-from modulon.rns.exact import memory
-from modulon.rns.exact.chain_gpu import LINK_DEFINES, TILE_WORDS, shared_bytes
-from modulon.rns.exact.links_gpu import SEGMENT_WORDS
+from modulon.rns.backends.gpu_crt import has_tensor_cores
+from modulon.rns.recurrences.backends.block_products import SEGMENT_WORDS
+from modulon.rns.recurrences.backends.tensor_cores import LINK_DEFINES, TILE_WORDS, shared_bytes
 
 MAX_BITS = 1 << 26
 """Places within a number are 32-bit. Long before this, FLINT on the host is faster."""
@@ -33,7 +33,7 @@ _MIN_TENSOR_WORDS = 1024
 _STRIDE_ROUNDS = {0: 88, 2400: 160}
 
 _PROGRAM = Program(
-    "rns/exact/gcd.cu",
+    "rns/recurrences/kernels/gcd.cu",
     {
         "THREADS": _THREADS,
         "GROUPS": _RESIDENT_PAIRS // _THREADS,
@@ -43,7 +43,7 @@ _PROGRAM = Program(
     },
 )
 _STRIDES = Program(
-    "rns/exact/strides.cu",
+    "rns/recurrences/kernels/strides.cu",
     {
         **LINK_DEFINES,
         "THREADS": _THREADS,

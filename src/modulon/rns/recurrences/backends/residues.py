@@ -8,20 +8,23 @@ import math
 
 import numpy as np
 
+from modulon.bigint import limbs
+from modulon.device import memory, pieces
 from modulon.device.gpu import DeviceArray, groups_for
 from modulon.device.program import Program, Target
-from modulon.rns import crt, crt_gpu, limbs, machine, moduli, pieces
-from modulon.rns.circuit import Circuit, Recurrence
-from modulon.rns.exact import memory
-from modulon.rns.exact.survey_gpu import Envelope, side_by_side
-from modulon.rns.exact.walks import Walks
+from modulon.rns import crt, moduli
+from modulon.rns.backends import gpu_crt
 from modulon.rns.moduli import Moduli
+from modulon.rns.programs import machine
+from modulon.rns.programs.circuit import Circuit, Recurrence
+from modulon.rns.recurrences.backends.bounds import Envelope, side_by_side
+from modulon.rns.recurrences.walks import Walks
 
 _THREADS = 128
 _ONE = -1
 _LAUNCH_PRODUCTS = 1 << 39  # Some 0.2 s, after which Ctrl-C is heard.
 
-_PROGRAM = Program("rns/exact/residues.cu", {"THREADS": _THREADS})
+_PROGRAM = Program("rns/recurrences/kernels/residues.cu", {"THREADS": _THREADS})
 
 
 def programs(target: Target) -> list[Program]:
@@ -66,7 +69,7 @@ def _with_rows(walks: Walks, basis: Moduli, columns: DeviceArray) -> DeviceArray
     gpu, count, (n_rows, size, n_columns) = walks.gpu, len(walks), walks.shape
     rows = gpu.empty((len(basis), count * n_rows * size), np.uint32)
     integers = limbs.Limbs(walks.rows.reshape(-1, walks.rows.shape[3]))
-    crt_gpu.encode(basis, integers, rows, rows.shape[1])
+    gpu_crt.encode(basis, integers, rows, rows.shape[1])
     results = gpu.empty((len(basis), count * n_rows * n_columns), np.uint32)
     arguments = basis.on(gpu, "montgomery"), len(basis), count, *walks.shape, rows, columns, results
     gpu.launch(_PROGRAM, "apply_rows", groups_for(results.size, _THREADS), _THREADS, *arguments)

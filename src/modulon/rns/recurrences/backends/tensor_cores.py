@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modulon.device import memory
 from modulon.device.gpu import DeviceArray, Gpu, groups_for
 from modulon.device.program import Program, Target
-from modulon.rns.crt_gpu import has_tensor_cores
-from modulon.rns.exact import links_gpu, memory
-from modulon.rns.exact.links_gpu import SEGMENT_WORDS, Linking
-from modulon.rns.exact.walks import Walks
+from modulon.rns.backends.gpu_crt import has_tensor_cores
+from modulon.rns.recurrences.backends import block_products
+from modulon.rns.recurrences.backends.block_products import SEGMENT_WORDS, Linking
+from modulon.rns.recurrences.walks import Walks
 
 TILE_WORDS = 8 * SEGMENT_WORDS
 LINK_DEFINES = {"STRIP_TILES": 4, "RESIDENT_WARPS": 16}
@@ -24,7 +25,9 @@ _MAX_SEGMENTS_SUMMED = 4095  # See link.cuh.
 _LAUNCH_PRODUCTS = 5e13  # Of bytes: some 0.2 s, after which Ctrl-C is heard.
 _LINK_BYTES = 1 << 17  # Of one walk at a time.
 
-_PROGRAM = Program("rns/exact/chain.cu", {**LINK_DEFINES, "UNBALANCE_WARPS": _UNBALANCE_WARPS})
+_PROGRAM = Program(
+    "rns/recurrences/kernels/chain.cu", {**LINK_DEFINES, "UNBALANCE_WARPS": _UNBALANCE_WARPS}
+)
 
 
 def programs(target: Target) -> list[Program]:
@@ -41,7 +44,7 @@ class _Columns(NamedTuple):
 def fits(walks: Walks, linking: Linking) -> bool:
     """Whether the kernel can take these walks' links, and their rows."""
     gpu, (n_rows, size, _) = walks.gpu, walks.shape
-    shapes = (size, linking.n_segments), (n_rows, links_gpu.segments_of(walks.rows))
+    shapes = (size, linking.n_segments), (n_rows, block_products.segments_of(walks.rows))
     return all(
         shared_bytes(height, size, n_segments) <= gpu.max_shared_bytes
         and size * n_segments <= _MAX_SEGMENTS_SUMMED
@@ -76,7 +79,7 @@ def _walk(walks: Walks, depth: int, linking: Linking, results: DeviceArray) -> N
     n_words, height = results.shape[3], max(n_rows, size)
     capacity = groups_for(n_words, TILE_WORDS) * TILE_WORDS
     words = gpu.empty((count, n_columns, height, capacity), np.uint32)
-    length = links_gpu.write_columns(walks, words)
+    length = block_products.write_columns(walks, words)
     columns = _Columns(words, gpu.upload(np.full(count * n_columns, length, np.uint32)))
 
     busy_warps = max(count * n_columns, LINK_DEFINES["RESIDENT_WARPS"] * gpu.multiprocessors)
@@ -84,8 +87,10 @@ def _walk(walks: Walks, depth: int, linking: Linking, results: DeviceArray) -> N
     n_steps = linking.n_steps * max(min(affordable, _LINK_BYTES // linking.nbytes), 1)
     for stop in range(depth, 0, -n_steps):
         gpu.wait()
-        _multiply(gpu, links_gpu.of_steps(walks, linking, max(stop - n_steps, 0), stop), columns)
-    _multiply(gpu, links_gpu.of_rows(walks), columns)
+        _multiply(
+            gpu, block_products.of_steps(walks, linking, max(stop - n_steps, 0), stop), columns
+        )
+    _multiply(gpu, block_products.of_rows(walks), columns)
 
     n_numbers = count * n_rows * n_columns
     gpu.launch(

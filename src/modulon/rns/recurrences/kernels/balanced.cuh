@@ -1,7 +1,7 @@
 // Balanced words: four digits from -128 to 127, as the tensor cores take them.
 // Adding BALANCE to every word of a number, with carries, gives its digits plus 128 each.
 // n words hold every number below 2^(32 n - 2) in magnitude.
-#include "rns/exact/limbs.cuh"
+#include "bigint/kernels/limbs.cuh"
 
 #define BALANCE 0x80808080u
 #define SEGMENT 8  // words

@@ -2,8 +2,8 @@
 //
 // That walk runs in wide floats. Nothing in it cancels or underflows, so an operation errs by a
 // relative 2^-53 at most, and one more bit covers 2^50 of them in a row.
-#include "rns/exact/limbs.cuh"
-#include "rns/wide.cuh"
+#include "bigint/kernels/limbs.cuh"
+#include "rns/kernels/wide.cuh"
 
 // A small matrix has its SIZE compiled in, and stays in registers. For the others SIZE is 0.
 #if SIZE

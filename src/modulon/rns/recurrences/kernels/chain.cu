@@ -1,5 +1,5 @@
 // A chain of links times a column. All is modulo 2^(32 capacity), which holds the result.
-#include "rns/exact/link.cuh"
+#include "rns/recurrences/kernels/link.cuh"
 
 // `links` is [walk][link][n_rows][size][n_segments], in the order in which they meet the columns.
 // `columns` is [walk][n_columns][height][capacity] and `lengths` is [walk][n_columns]. Both count

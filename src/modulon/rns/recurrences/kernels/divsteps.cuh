@@ -4,7 +4,7 @@
 // raises the larger magnitude, and ends with g = 0 after some two steps for each bit of f / gcd.
 // The first n steps depend on the low n bits alone. So a round takes 28 steps on the lowest limbs,
 // a leap gathers many rounds into a matrix, and only that matrix meets the whole pair.
-#include "rns/exact/limbs.cuh"
+#include "bigint/kernels/limbs.cuh"
 
 // A limb of each number. A pair's limbs are LANES apart, so that a warp reads them together. They
 // are in [0, 2^28), but for the top one, which is in [-2^28, 2^28).

@@ -2,7 +2,7 @@
 //
 // `integers` has `stride` words for each fraction. p is the first `n_words` and q the last.
 // `working` and `fraction` each have room for `capacity` limbs of every pair.
-#include "rns/exact/divsteps.cuh"
+#include "rns/recurrences/kernels/divsteps.cuh"
 
 // The quotients are in two's complement, and this long.
 FN i32 quotient_length(State state) { return state.length - state.gcd_length + 2; }

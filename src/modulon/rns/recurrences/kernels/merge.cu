@@ -4,8 +4,8 @@
 // zero if that is 0, and a link's entries fit LINK_WORDS balanced words. An entry's coefficients
 // take ENTRY_WORDS words in memory, unless that is 0: then any number will do.
 #include "generated.cuh"
-#include "rns/exact/balanced.cuh"
-#include "rns/exact/limbs.cuh"
+#include "rns/recurrences/kernels/balanced.cuh"
+#include "bigint/kernels/limbs.cuh"
 
 #define WORDS_FOR(n_limbs) ((LIMB_BITS * (n_limbs) + 31) / 32)
 #define LINK_LIMBS ((32 * LINK_WORDS + LIMB_BITS - 1) / LIMB_BITS)

@@ -1,5 +1,5 @@
 // The last step of a walk in residues: its rows times the columns that it has come to.
-#include "field/modular.cuh"
+#include "field/kernels/modular.cuh"
 
 // All three arrays are [prime][walk][row][column], with residues in [0, p).
 KERNEL(THREADS, 1)

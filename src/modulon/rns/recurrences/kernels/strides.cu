@@ -3,8 +3,8 @@
 //
 // `pairs` is [pair][2][capacity], in balanced words. A stride has `n_rounds`, a multiple of 8, and
 // so drops a whole number of words. `links` is [pair][2][2][link_words].
-#include "rns/exact/divsteps.cuh"
-#include "rns/exact/link.cuh"
+#include "rns/recurrences/kernels/divsteps.cuh"
+#include "rns/recurrences/kernels/link.cuh"
 
 typedef struct {
     u32 length;      // of the pair, in words: whole segments

@@ -1,5 +1,5 @@
 // Looks over a batch of walks, and picks some out.
-#include "rns/exact/limbs.cuh"
+#include "bigint/kernels/limbs.cuh"
 
 enum { ANY_NEGATIVE = 1, ANY_BUT_ONE = 2 };
 

@@ -1,0 +1,1 @@
+"""Encrypted files and their keys, in the formats of Tink and OpenSSL."""

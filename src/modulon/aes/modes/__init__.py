@@ -1,0 +1,1 @@
+"""The modes of operation, on buffers and arrays."""

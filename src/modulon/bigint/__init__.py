@@ -1,0 +1,1 @@
+"""Integers of any length, as the rows of limbs that kernels take."""

@@ -1,0 +1,1 @@
+"""Real constants, and the integer relations that name a limit in terms of them."""

@@ -1,0 +1,1 @@
+"""What a search reads: its keys, fields, formulas and positions."""

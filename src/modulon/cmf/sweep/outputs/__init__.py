@@ -1,0 +1,1 @@
+"""What a search writes: its rows, in their order and their formats."""

@@ -1,0 +1,1 @@
+"""Exact products of a walk's steps, with their limits and deltas."""

@@ -1,0 +1,1 @@
+"""Whether a walk converges, and bounds on its limit."""

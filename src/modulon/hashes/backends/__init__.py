@@ -1,0 +1,1 @@
+"""The code that launches this folder's kernels on each kind of device."""

@@ -1,0 +1,1 @@
+"""Files as people save them: atomic output, text, tables and workbooks."""

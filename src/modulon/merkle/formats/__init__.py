@@ -1,0 +1,1 @@
+"""Proofs, traces and lists of roots, as they are stored in files."""

@@ -1,0 +1,1 @@
+"""Bytecode programs that compute matrices, and their walks in residues."""
