@@ -32,13 +32,13 @@ if(MODULON_RUNNER)
   add_executable(runner tests/emulation/runner.cpp ${runtime} ${unit_objects})
   target_include_directories(runner PRIVATE ${package} ${PROJECT_BINARY_DIR})
 else()
-  find_package(Python 3.11 REQUIRED
-    COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
-  find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(_native STABLE_ABI
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  python_add_library(_native MODULE
     ${package}/device/native/module.cpp ${package}/device/native/threads.cpp
     ${runtime} ${unit_objects})
   target_include_directories(_native PRIVATE ${package} ${PROJECT_BINARY_DIR})
+  target_compile_definitions(_native PRIVATE Py_LIMITED_API=0x030B0000)
+  set_target_properties(_native PROPERTIES SUFFIX .abi3.so)
   target_link_libraries(_native PRIVATE Threads::Threads)
   install(TARGETS _native LIBRARY DESTINATION modulon)
 endif()

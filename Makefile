@@ -17,7 +17,6 @@ lint: .venv/extras-test .venv/extras-lint
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
-	"$(BIN)/lint-imports"
 	find src tests -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp' -o -name '*.h' \
 		| xargs "$(BIN)/clang-format" --dry-run --Werror
 

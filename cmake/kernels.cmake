@@ -16,14 +16,32 @@ else()
   set(family_isas portable)
 endif()
 
+# Gives a definition PARAMETERS_function="first second" for each kernel of a source.
+function(modulon_parameter_names source result)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} text)
+  set(head "\n(void|bool) ([a-z0-9_]+)\\(u64[^,)]*, u64[^,)]*,([^)]*)\\)")
+  string(REGEX MATCHALL "${head}" functions "${text}")
+  foreach(function IN LISTS functions)
+    string(REGEX MATCH "${head}" function "${function}")
+    set(name ${CMAKE_MATCH_2})
+    string(REGEX REPLACE "[^,]*[ *]([A-Za-z0-9_]+)," "\\1 " names "${CMAKE_MATCH_3},")
+    string(STRIP "${names}" names)
+    list(APPEND definitions "PARAMETERS_${name}=\"${names}\"")
+  endforeach()
+  set(${result} ${definitions} PARENT_SCOPE)
+endfunction()
+
 # modulon_unit(NAME SOURCE ISA...): the source sees ISA_AVX2, ISA_NEON and so on.
 macro(modulon_unit name source)
+  modulon_parameter_names(${package}/${source} parameter_names)
   foreach(isa ${ARGN})
     if(isa IN_LIST family_isas)
       string(TOUPPER ${isa} upper)
       add_library(${name}_${isa} OBJECT ${package}/${source})
       target_include_directories(${name}_${isa} PRIVATE ${package})
-      target_compile_definitions(${name}_${isa} PRIVATE ISA_${upper} KERNEL_TABLE=${name}_${isa})
+      target_compile_definitions(${name}_${isa} PRIVATE
+        ISA_${upper} KERNEL_TABLE=${name}_${isa} ${parameter_names})
       target_compile_options(${name}_${isa} PRIVATE
         ${flags_${isa}} -Wall -Wextra -Wno-psabi -fno-exceptions -ffp-contract=off)
       list(APPEND unit_objects $<TARGET_OBJECTS:${name}_${isa}>)

@@ -22,6 +22,6 @@ esac
 cd "$scratch"
 export PATH=$scratch/user/bin:$PATH
 pip install --quiet --disable-pip-version-check "$source"
-ls user/lib/*/site-packages/modulon/{py.typed,_native.pyi} >/dev/null
+ls user/lib/*/site-packages/modulon/py.typed >/dev/null
 bash "$root/examples/demo.sh" | grep '^kernel: .* on cpu'
 modulon selftest | tail -n 1

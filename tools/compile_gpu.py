@@ -1,6 +1,6 @@
-"""Compile every GPU program for sm_90 (NVRTC) and gfx942 (Clang). Neither needs a card.
+"""Compile every GPU program for sm_90 (NVRTC) and gfx942 (Clang). Neither needs a GPU.
 
-A module named ``gpu`` or ``*_gpu`` lists its programs in a function ``programs(target)``.
+A module that launches programs lists them in a function ``programs(target)``.
 Prints each kernel's registers and spills, and fails if a kernel source belongs to no program.
 """
 
@@ -28,9 +28,10 @@ TARGETS = {
 
 
 def all_programs(target):
-    for path in sorted(PACKAGE.rglob("*gpu.py")):
-        name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
-        yield from getattr(importlib.import_module(name), "programs", lambda target: ())(target)
+    for path in sorted(PACKAGE.rglob("*.py")):
+        if "\ndef programs(" in path.read_text():
+            name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+            yield from importlib.import_module(name).programs(target)
 
 
 def load_nvrtc():
@@ -105,6 +106,8 @@ def main():
             if arguments.keep:
                 arguments.keep.mkdir(parents=True, exist_ok=True)
                 (arguments.keep / f"{number}.{architecture}").write_bytes(code)
+    if not jobs:
+        sys.exit("no program was found")
     if unused and not (arguments.match or arguments.target):
         sys.exit(f"no programs() function lists {', '.join(sorted(unused))}")
 

@@ -1,12 +1,13 @@
 """Checks of the arguments that every job takes."""
 
 import operator
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import SupportsIndex, TypeGuard
 
 from modulon.errors import InputError, InputTypeError
 
 
-def is_integer(value: object) -> bool:
+def is_integer(value: object) -> TypeGuard[SupportsIndex]:
     """Whether `value` is one integer, of Python or of an array library. A bool is none."""
     if type(value) is int:
         return True
@@ -21,17 +22,40 @@ def is_integer(value: object) -> bool:
     return True
 
 
-def whole_number(value: Any, name: str, least: int | None = None) -> int:
+def whole_number(
+    value: object, name: str, least: int | None = None, most: int | None = None
+) -> int:
     """`value` as a Python integer. Floats are refused even when they are whole."""
-    if not is_integer(value):
+    if type(value) is int:
+        number = value
+    elif is_integer(value):
+        number = operator.index(value)
+    else:
         raise InputTypeError(f"{name} must be an integer, not {type(value).__name__}")
-    number = operator.index(value)
+    if most is not None and number > most:
+        raise InputError(f"{name} is {shown(number)}; it must be at most {most:,}")
     if least is not None and number < least:
         raise InputError(f"{name} is {shown(number)}; it must be at least {least}")
     return number
 
 
+def sequence(items: object, name: str) -> tuple[object, ...]:
+    """The items of an argument that must have some."""
+    if not isinstance(items, Iterable) or getattr(items, "ndim", 1) == 0:
+        raise InputTypeError(f"{name} must be a sequence, not {type(items).__name__}")
+    return tuple(items)
+
+
+def element_name(name: str, position: int, shape: Sequence[int]) -> str:
+    """How a message names the entry at a flat `position` of an array, such as ``rows[2, 0]``."""
+    index: list[int] = []
+    for length in reversed(shape):
+        position, coordinate = divmod(position, length)
+        index.insert(0, coordinate)
+    return f"{name}{index}" if index else name
+
+
 def shown(number: int) -> str:
     """An integer for an error message. Python refuses to print those of over 4,300 digits."""
     bits = number.bit_length()
-    return str(number) if bits <= 256 else f"(a {bits}-bit integer)"
+    return str(number) if bits <= 256 else f"(a {bits:,}-bit integer)"

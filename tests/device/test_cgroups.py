@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from modulon.device import cgroups, cpu
+from modulon.device import cgroups, cores, cpu
 from modulon.parallel import forks
 
 V1, V2 = "cgroup cgroup rw,cpu,cpuacct", "cgroup2 cgroup2 rw"
@@ -55,15 +55,15 @@ def machine(tmp_path, monkeypatch):
 )
 def test_threads_and_processes_keep_to_the_quota(machine, groups, system, root, quotas, threads):
     machine(groups, system, root, quotas)
-    assert cpu.threads() == forks.n_possible() == threads
+    assert cores.threads() == forks.n_possible() == threads
 
 
 def test_the_lower_of_the_quota_and_the_cap_holds(machine):
     machine("0::/", V2, "/", {".": 400000})
     for cap, threads in [(2, 2), (8, 4)]:
-        with cpu.limits(threads=cap):
-            assert cpu.threads() == threads
+        with cores.limits(threads=cap):
+            assert cores.threads() == threads
 
 
 def test_a_system_without_control_groups_has_no_quota(machine):
-    assert cpu.threads() == 64
+    assert cores.threads() == 64

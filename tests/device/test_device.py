@@ -11,8 +11,9 @@ import pytest
 
 import modulon
 from modulon.device import arrays, cpu, registry, streaming
+from modulon.device.array_types import DeviceArray
 from modulon.device.arrays import Call
-from modulon.device.gpu import DeviceArray, groups_for
+from modulon.device.gpu import groups_for
 from modulon.device.program import Program
 
 ADD_INDEX = Program(

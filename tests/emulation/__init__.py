@@ -31,10 +31,11 @@ class RemoteKernels:
         return os.environ.get(name, "")
 
     def kernels(self):
-        return [tuple(kernel[:3]) for kernel in self._kernels]
+        return [(*kernel[:3], " ".join(kernel[4:])) for kernel in self._kernels]
 
-    def launch(self, index, count, grain, threads, arguments):
-        pairs = list(zip(self._kernels[index][3], arguments, strict=True))
+    def launch(self, index, count, grain, threads, parameters, arguments):
+        assert {*parameters} == {*arguments}
+        pairs = list(zip(self._kernels[index][3], map(arguments.get, parameters), strict=True))
         buffers = {
             position: np.frombuffer(value, np.uint8)
             for position, (letter, value) in enumerate(pairs)

@@ -18,8 +18,8 @@ int main() {
     for (const std::string& isa : supported_isas()) std::printf("%s ", isa.c_str());
     std::printf("\n");
     for (const BuiltKernel& built : built_kernels()) {
-        std::printf("%s %s %s %s\n", built.unit, built.isa, built.kernel->name,
-                    built.kernel->signature);
+        std::printf("%s %s %s %s %s\n", built.unit, built.isa, built.kernel->name,
+                    built.kernel->signature, built.kernel->parameters);
     }
     std::printf("\n");
     std::fflush(stdout);

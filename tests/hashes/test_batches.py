@@ -92,7 +92,7 @@ def test_products_of_edge_words(fast_device):
 @pytest.mark.parametrize("name", HASHERS)
 def test_many_states_agree_with_portable_code(fast_device, name):
     states = edge_elements((3000, 12), seed=5)
-    with modulon.device.cpu.limits(isa="portable"):
+    with modulon.device.cores.limits(isa="portable"):
         known = hashes.get(name).permute(states, device="cpu")
     assert same(hashes.get(name).permute(states, device=fast_device), known)
 

@@ -2,14 +2,14 @@ from pathlib import Path
 
 import pytest
 
-from modulon.device import pieces, streaming
+from modulon.device import memory, streaming
 from modulon.rns.backends import gpu_crt, gpu_machine
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Makes even small batches go through the code that cuts large ones up."""
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 3000)
+    monkeypatch.setattr(memory, "PIECE_BYTES", 3000)
     monkeypatch.setattr(streaming, "CHUNK_BYTES", 2500)
     monkeypatch.setattr(gpu_crt, "_WORKSPACE_BYTES", 20000)
 

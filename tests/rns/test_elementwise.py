@@ -5,7 +5,7 @@ import pytest
 from rns_support import MIXED, ODD, column_of, edge_residues, largest_residues
 
 from modulon import to_device, to_host
-from modulon.device import pieces
+from modulon.device import memory
 from modulon.rns import Basis
 
 R = 2**32
@@ -117,7 +117,7 @@ def test_operands_must_be_in_one_place(gpu):
 
 
 def test_a_slice_of_a_batch_is_not_copied_whole(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(memory, "PIECE_BYTES", 20_000)
     sliced = edge_residues(MIXED, (2, 3000, 2, 2))[:, :, :2500]
     whole, out = sliced.copy(), np.empty(sliced.shape, np.uint32)
     for operation in MIXED.multiply, MIXED.matmul:

@@ -17,10 +17,11 @@ from modulon import aes
 from modulon.aes.backends import gpu_variants
 from modulon.bench import aes_files
 from modulon.bench.measure import Row, Settings, confirm, seconds
-from modulon.device import cpu
+from modulon.device import cores, cpu
+from modulon.device.array_types import DeviceArray
 from modulon.device.arrays import to_host
 from modulon.device.base import Device
-from modulon.device.gpu import DeviceArray, Gpu
+from modulon.device.gpu import Gpu
 from modulon.device.streaming import CHUNK_BYTES
 
 KEY, IV, GCM_IV = bytes(range(64)), bytes(range(100, 116)), bytes(range(12))
@@ -238,7 +239,7 @@ def _one_thread_row(name: str, bits: int, size: int) -> Row:
         data[size:] = list(arguments[1])
     job = partial(getattr(cipher, direction or "encrypt"), source, *arguments, out=target)
     work, calls = f"AES-{bits} {name}, {size_name(size)}, one thread", max((8 << 20) // size, 1)
-    with cpu.limits(threads=1):
+    with cores.limits(threads=1):
         job()
         if find_spec("cryptography") is None:
             return Row(work, "cpu", size / seconds(job, calls=calls) / 1e9, "GB/s")
@@ -280,9 +281,9 @@ def _cpu_rows(settings: Settings) -> Iterator[Row]:
     for name in ("CTR", "GCM encrypt", "XTS encrypt"):
         jobs[name](data, out)
         shared = out.copy()
-        with cpu.limits(threads=1):
+        with cores.limits(threads=1):
             jobs[name](data, out)
-        work = f"AES-256 {name}, {size_name(large)}, {cpu.threads()} threads"
+        work = f"AES-256 {name}, {size_name(large)}, {cores.threads()} threads"
         confirm(np.array_equal(out, shared), work)
         yield Row(work, "cpu", large / seconds(partial(jobs[name], data, out)) / 1e9, "GB/s")
     yield from aes_files.rows(settings)

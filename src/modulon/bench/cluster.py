@@ -26,7 +26,7 @@ from modulon.cmf.sweep.outputs import output
 from modulon.cmf.sweep.outputs.tally import N_SHOWN, Tally
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.run import Report
-from modulon.device import cpu, registry
+from modulon.device import cores, registry
 from modulon.device.base import Device
 from modulon.parallel.messages import wait_for
 from modulon.parallel.pools import Worker
@@ -50,7 +50,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     if not (launcher and find_spec("mpi4py")):
         return
     is_small = settings.small(device)
-    most = max(n for n in _RANK_COUNTS if n <= max(2, cpu.threads()))
+    most = max(n for n in _RANK_COUNTS if n <= max(2, cores.threads()))
     n_ranks = 2 if is_small else most if device.kind == "cpu" else _RANKS_ON_A_CARD[-1]
     program = sys.executable, "-m", "mpi4py", "-m", __name__, str(device), str(int(is_small))
     command = launcher, "-n", str(n_ranks), *program
@@ -91,7 +91,7 @@ def _on_first_ranks(world: Any, n_ranks: int, measure: Callable[[Any], float]) -
 def _scaling(world: Any, is_small: bool) -> Iterator[Row]:
     each, depth = (100, 50) if is_small else (300, 1000)
     work = f"search of a family, exact delta at depth {depth}"
-    with cpu.limits(threads=1):
+    with cores.limits(threads=1):
         _search_rate(100, 50, "cpu", None)  # fills the caches of constants
         alone = _on_first_ranks(world, 1, lambda _: _search_rate(each, depth, "cpu", None))
     yield Row(f"{work}, one core without MPI", "cpu", alone, "walks/s")

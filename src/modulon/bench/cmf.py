@@ -18,7 +18,7 @@ from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.cmf.formulas import rational
 from modulon.cmf.sweep.inputs.formula_files import read_formulas
-from modulon.device import cpu
+from modulon.device import cores
 from modulon.device.base import Device
 
 PEER = "ramanujantools"
@@ -43,7 +43,7 @@ Deltas = Callable[[], Sequence[float | None]]
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
     if device.kind != "cpu":
         return
-    with cpu.limits(threads=1):
+    with cores.limits(threads=1):
         yield _formulas(settings)
         yield _zeta3(settings)
         yield _6f5(settings)
@@ -162,8 +162,8 @@ def _walks_per_second(count: int, depth: int, device: str) -> float:
 
 
 def _cores(settings: Settings) -> Iterator[Row]:
-    n_threads, count = cpu.threads(), 20 if settings.quick else 600
-    with cpu.limits(threads=1):
+    n_threads, count = cores.threads(), 20 if settings.quick else 600
+    with cores.limits(threads=1):
         one = _walks_per_second(count, 1000, "cpu")
     work = "search of a family, exact delta at depth 1000"
     yield Row(f"{work}, one thread", "cpu", one, "walks/s")
@@ -177,7 +177,7 @@ def _cores(settings: Settings) -> Iterator[Row]:
 
 def _memory(settings: Settings) -> Iterator[Row]:
     """The whole command. Ten million walks would take minutes on a small machine."""
-    n_first = 1 if settings.quick else 100 if cpu.threads() >= 8 else 10
+    n_first = 1 if settings.quick else 100 if cores.threads() >= 8 else 10
     count, peak = n_first * 100_000, 0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "search.toml")

@@ -12,9 +12,10 @@ from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.cmf.walks import matrices, products
 from modulon.cmf.walks.batches import map_batches
-from modulon.device import cpu, registry
+from modulon.device import cores, registry
+from modulon.device.array_types import DeviceArray
 from modulon.device.base import Device
-from modulon.device.gpu import DeviceArray, Gpu
+from modulon.device.gpu import Gpu
 from modulon.rns import recurrences
 from modulon.rns.backends.gpu_crt import has_tensor_cores
 from modulon.rns.recurrences.schedule import Method
@@ -126,5 +127,5 @@ def _host_to_host(gpu: Gpu, small: bool) -> Row:
     work = f"cmf.convergents of {count:,} formulas, depth {depth}, Fractions out"
     confirm(on(str(gpu)) == on("cpu"), work)
     card = count / seconds(lambda: on(str(gpu)), gpu, samples=1)
-    cores = count / seconds(lambda: on("cpu"), samples=1)
-    return Row(work, str(gpu), card, "walks/s", f"our CPU, {cpu.threads()} threads", cores)
+    on_cpu = count / seconds(lambda: on("cpu"), samples=1)
+    return Row(work, str(gpu), card, "walks/s", f"our CPU, {cores.threads()} threads", on_cpu)

@@ -19,7 +19,7 @@ from modulon.cmf.formulas import rational
 from modulon.cmf.sweep import filters
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks.batches import map_items
-from modulon.device import cpu, registry
+from modulon.device import cores, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 
@@ -34,7 +34,7 @@ _FAMILY = {"a": "a2*n^2 + a1*n + a0", "b": "-b4*n^4 + b3*n^3"}
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
     small, on_a_card = settings.small(device), isinstance(device, Gpu)
-    count = _N_SHIFTS if small else 1_000_000 if on_a_card else 2000 * cpu.threads()
+    count = _N_SHIFTS if small else 1_000_000 if on_a_card else 2000 * cores.threads()
     depth = 20 if small else math.ceil(_UNIT_STEPS / _MEAN_UNIT_STEPS)
     _confirm_against_exact(device)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from modulon import hashes
 from modulon.bench.measure import Row, Settings, baseline_scale, confirm, seconds
-from modulon.device import cpu
+from modulon.device import cores, cpu
 from modulon.device.arrays import to_device, to_host
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -85,15 +85,15 @@ def _cpu_rows(device: Device, small: bool) -> Iterator[Row]:
         if isa == "aesni":
             continue
         for name, (peer, baseline, times) in _CPU_PEERS.items():
-            with cpu.limits(isa=isa, threads=1):
+            with cores.limits(isa=isa, threads=1):
                 micros = _merge_seconds(name, pairs, device, samples=15) / len(pairs) * 1e6
             target = baseline * scale / times if times and isa == "avx2" and not small else None
             work = f"{name} merge, one {isa} thread"
             yield Row(work, str(device), micros, "µs", peer, baseline * scale, True, target)
 
-    threads = cpu.threads()
+    threads = cores.threads()
     pairs = random_elements(threads * (256 if small else 8192), 8)
-    with cpu.limits(threads=1):
+    with cores.limits(threads=1):
         alone = _merge_seconds("rpo", pairs, device, samples=2)
     together = _merge_seconds("rpo", pairs, device)
     work = f"rpo merge, {threads} threads"

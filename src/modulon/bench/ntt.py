@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from modulon import ntt, to_device, to_host
 from modulon.bench.measure import Row, Settings, baseline_scale, confirm, seconds
-from modulon.device import cpu
+from modulon.device import cores, cpu
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.field import prime_fields
@@ -90,16 +90,16 @@ def _is_transform(coefficients: NDArray[Any], values: NDArray[Any], p: int) -> b
 
 
 def _cpu_transforms(size: int, small: bool) -> Iterator[Row]:
-    with cpu.limits(isa="avx2" if "avx2" in cpu.isa_caps() else None):
+    with cores.limits(isa="avx2" if "avx2" in cpu.isa_caps() else None):
         narrower = cpu.isa_of("ntt.goldilocks_pass")
     widest = cpu.isa_of("ntt.goldilocks_pass")
-    setups = dict.fromkeys([(narrower, 1), (widest, 1), (widest, cpu.threads())])
+    setups = dict.fromkeys([(narrower, 1), (widest, 1), (widest, cores.threads())])
     for label, p in ("NTT", GOLDILOCKS), ("BabyBear NTT", BABYBEAR):
         data = _random(p, size)
         run = partial(ntt.forward, data, modulus=p, out=np.zeros_like(data))
         for isa, threads in setups:
             work = f"{label} {_power(size)}, {isa}, {threads} thread{'s' * (threads > 1)}"
-            with cpu.limits(isa=isa, threads=threads):
+            with cores.limits(isa=isa, threads=threads):
                 confirm(_is_transform(data, run(), p), work)
                 time = seconds(run, samples=15) * 1e3
             if small or p != GOLDILOCKS or threads > 1:
@@ -121,7 +121,7 @@ def _cpu_products(terms: int, small: bool) -> Iterator[Row]:
         run = partial(ntt.multiply, f, g, modulus)
         work = f"multiply {_power(length)} terms mod {label}, 1 thread"
         repeats = {"samples": 3} if length == terms else {"calls": 20}
-        with cpu.limits(threads=1):
+        with cores.limits(threads=1):
             confirm(nmod_poly(run().tolist(), modulus) == by_flint(), work)
             time, peer = (seconds(side, None, **repeats) * 1e3 for side in (run, by_flint))
         has_target = (length, label) == cases[0] and not small

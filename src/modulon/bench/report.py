@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from modulon.bench.measure import Row
-from modulon.device import cpu, registry
+from modulon.device import cores, registry
 from modulon.device.base import Device
 from modulon.io import files
 
@@ -23,7 +23,7 @@ def start(devices: Sequence[Device]) -> dict[str, Any]:
         "format": "modulon-bench",
         "version": 1,
         "hardware": {str(device): device.description for device in (registry.host(), *devices)},
-        "threads": cpu.threads(),
+        "threads": cores.threads(),
         "software": {"python": platform.python_version(), **versions},
         "rows": [],
     }

@@ -13,7 +13,7 @@ from modulon import rns
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.bench.memory import peak_device_bytes
 from modulon.bigint import limbs
-from modulon.device import arrays, cpu, pieces
+from modulon.device import arrays, cores, pieces
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.rns import Basis, crt, moduli, recurrences
@@ -174,7 +174,7 @@ def _cpu_gemm(m: int, small: bool) -> Row:
         "python-flint": lambda: list(map(operator.mul, lefts, rights)),
     }
     work = f"GEMM, m = {m}, one thread"
-    with cpu.limits(threads=1):
+    with cores.limits(threads=1):
         product = basis.matmul(a, b)
         last = list(map(int, ways["python-flint"]()[-1].entries()))
         confirm(last == product[-1, -1].ravel().tolist(), work)

@@ -17,7 +17,7 @@ from modulon.cmf.sweep.backends.gpu import State, Verdicts
 from modulon.cmf.sweep.evaluator import Evaluator
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks.batches import map_items
-from modulon.device import cpu, registry
+from modulon.device import cores, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 
@@ -46,7 +46,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     family = _command("formulas of Apéry's degrees", _FAMILY, 1000, device, small)
     yield Row(*family, target=None if small else 400_000)
     field = _command("starts and trajectories of zeta3", _FIELD, 500, device, small)
-    yield Row(*field, target=20 * field[-1] if cpu.threads() == 16 and not small else None)
+    yield Row(*field, target=20 * field[-1] if cores.threads() == 16 and not small else None)
     yield _deltas(device, small)
 
 
@@ -69,7 +69,7 @@ def _command(
         path.write_text(search)
         printed, seconds, _ = command_cost("search", path, "--top", 100, "--json", "--device", gpu)
     confirm(json.loads(printed)[0]["delta"] >= best_of_sample["delta"], work)
-    peer = f"{cpu.threads()} cores, on {sample['sample']:,} of them"
+    peer = f"{cores.threads()} cores, on {sample['sample']:,} of them"
     return work, str(gpu), plan.space.count / seconds, "walks/s", peer, on_the_cores
 
 
@@ -104,5 +104,5 @@ def _deltas(gpu: Gpu, small: bool) -> Row:
     expected, on_the_cores = timed("cpu")
     confirm(timed(str(gpu))[0] == expected, work)
     return Row(
-        work, str(gpu), timed(str(gpu))[1], "walks/s", f"{cpu.threads()} cores", on_the_cores
+        work, str(gpu), timed(str(gpu))[1], "walks/s", f"{cores.threads()} cores", on_the_cores
     )

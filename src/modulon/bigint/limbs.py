@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from modulon.arguments import is_integer
 from modulon.device import arrays
+from modulon.device.array_types import Array, DeviceArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device
-from modulon.device.gpu import Array, DeviceArray
 from modulon.errors import InputError, InputTypeError
 
 

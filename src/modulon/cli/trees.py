@@ -56,7 +56,7 @@ def tree_of(
 ) -> "Tree":
     from modulon import hashes, merkle
     from modulon.arguments import whole_number
-    from modulon.device import cpu, registry
+    from modulon.device import cores, registry
     from modulon.field import prime_fields
     from modulon.field.goldilocks import P
     from modulon.merkle.formats import trace_files
@@ -69,7 +69,7 @@ def tree_of(
     table = trace_files.read(path)
     cells = table.size * (2 if leaves else blowup)
     threshold = (
-        _CELLS_PER_THREAD * cpu.threads() * (_POSEIDON2_SPEEDUP if hasher == "poseidon2" else 1)
+        _CELLS_PER_THREAD * cores.threads() * (_POSEIDON2_SPEEDUP if hasher == "poseidon2" else 1)
     )
     chosen = registry.fastest(device, worth_a_gpu=cells > threshold)
     if leaves:

@@ -7,15 +7,23 @@ array or a `DeviceArray`, whichever library it came from.
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from modulon.device import registry, tensors
-from modulon.device.base import Device
+from modulon.device.array_types import (
+    Array,
+    ArrayLike,
+    DeviceArray,
+    HostArray,
+    OutArray,
+    ResultArray,
+)
+from modulon.device.base import Device, DeviceName
 from modulon.device.cupy_gpu import CupyGpu
-from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.device.gpu import Gpu
 from modulon.device.tensors import is_tensor
 from modulon.errors import InputError, InputTypeError
 
@@ -53,7 +61,7 @@ class Call:
     As a context, it orders the work on the stream that the data's library is using.
     """
 
-    def __init__(self, data: object, device: str | Device | None) -> None:
+    def __init__(self, data: object, device: DeviceName) -> None:
         plain = type(data) is np.ndarray or type(data) is bytes
         self.home = None if plain else home_of(data)
         self._device = self.home if device is None else registry.get(device)
@@ -137,7 +145,7 @@ class Call:
             return DeviceArray(array.device, array.memory, array.offset, (array.nbytes,), _BYTE)
         return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
-    def output(self, out: Any, shape: Sequence[int], dtype: DTypeLike) -> Array:
+    def output(self, out: OutArray | None, shape: Sequence[int], dtype: DTypeLike) -> Array:
         """The array to fill: the caller's `out` once checked, or a new one beside the input."""
         if out is None:
             if self.home is None:
@@ -160,7 +168,7 @@ class Call:
         self._out_array = array
         return array
 
-    def output_bytes(self, out: Any, size: int | None = None) -> Array:
+    def output_bytes(self, out: OutArray, size: int | None = None) -> Array:
         """The flat bytes to fill of a caller's `out`, array or buffer, once checked."""
         self._check_out(out)
         array = self.bytes(out, "out")
@@ -191,7 +199,7 @@ class Call:
         if not contiguous:
             raise InputError("out must be contiguous, in C order")
 
-    def result(self, array: Array, out: Any = None) -> Any:
+    def result(self, array: Array, out: OutArray | None = None) -> ResultArray:
         """Hand `array` to the caller: in `out` if given, else beside the input and of its kind."""
         if out is not None:
             if array is self._out_array:
@@ -220,7 +228,13 @@ class Call:
         return self._new_tensors[-1][0]
 
 
-def move(array: Array, device: Device | None) -> Any:
+@overload
+def move(array: Array, device: None) -> HostArray: ...
+@overload
+def move(array: Array, device: Gpu) -> DeviceArray: ...
+@overload
+def move(array: Array, device: Device | None) -> Array: ...
+def move(array: Array, device: Device | None) -> Array:
     """`array`, contiguous, in the memory that `device` works on; copied only if it must be."""
     if isinstance(array, DeviceArray):
         if array.device is device:
@@ -232,7 +246,7 @@ def move(array: Array, device: Device | None) -> Any:
     return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
 
 
-def objects(data: Any, name: str) -> NDArray[np.object_]:
+def objects(data: object, name: str) -> NDArray[np.object_]:
     """Nested lists, item for item: NumPy would turn small and large integers into floats."""
     try:
         return np.array(data, dtype=object)
@@ -242,9 +256,14 @@ def objects(data: Any, name: str) -> NDArray[np.object_]:
         raise InputTypeError(f"{name} cannot be read as an array: {error}") from None
 
 
-def empty(device: Device | None, shape: Sequence[int], dtype: DTypeLike) -> Any:
+def empty(device: Device | None, shape: Sequence[int], dtype: DTypeLike) -> Array:
     """A new array in the memory that `device` works on."""
     return device.empty(shape, dtype) if isinstance(device, Gpu) else np.empty(shape, dtype)
+
+
+def zeros(device: Device | None, shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """A new array of zeros in the memory that `device` works on."""
+    return device.zeros(shape, dtype) if isinstance(device, Gpu) else np.zeros(shape, dtype)
 
 
 def assign(target: Array, source: Array) -> None:
@@ -258,7 +277,7 @@ def assign(target: Array, source: Array) -> None:
         target[...] = source
 
 
-def duplicate(array: Array) -> Any:
+def duplicate(array: Array) -> Array:
     """A contiguous copy beside the original."""
     copy = empty(home_of(array), array.shape, array.dtype)
     assign(copy, array)
@@ -294,7 +313,7 @@ def same_memory(first: Array, second: Array) -> bool:
     return contiguous and first.ctypes.data == second.ctypes.data
 
 
-def to_device(array: Any, device: str | Device) -> Any:
+def to_device(array: ArrayLike, device: str | Device) -> ResultArray:
     """Put an array, a list of integers or a bytes-like object on `device`, to stay between calls.
 
     The result is a CuPy array on ``cuda`` and ``hip``, a NumPy array on ``cpu`` and ``python``,
@@ -308,7 +327,7 @@ def to_device(array: Any, device: str | Device) -> Any:
     return target.export(moved) if isinstance(target, CupyGpu) else moved
 
 
-def to_host(array: Any) -> NDArray[Any]:
+def to_host(array: ArrayLike) -> HostArray:
     """Any array as a NumPy array. One that is already on the host is not copied."""
     with Call(array, None) as call:
         plain = _plain(call, array)

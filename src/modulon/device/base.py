@@ -1,6 +1,7 @@
 """What all devices share, and the record of the kernel that ran last."""
 
 import threading
+from typing import NamedTuple, TypeAlias
 
 
 class Device:
@@ -18,20 +19,55 @@ class Device:
         return f"<device {self}: {self.description}>"
 
 
+DeviceName: TypeAlias = str | Device | None
+"""A ``device=`` argument. None stands for the device that holds the data."""
+
 PYTHON = Device("python", "the reference, in Python integers")
 
-_recent = threading.local()
+
+class KernelRun(NamedTuple):
+    """A kernel and where it ran. On the CPU the variant is the instruction set."""
+
+    name: str
+    device: str
+    variant: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} on {self.device}" + (f" ({self.variant})" if self.variant else "")
 
 
-def record_kernel(where: str, name: str) -> None:
-    """Note for `last_kernel` that `name` ran on `where`, a device and perhaps its variant."""
-    _recent.kernel = (where, name)
+class _Recent(threading.local):
+    kernel: KernelRun | None = None
+
+
+recent = _Recent()
+"""Its `kernel` is the one that this thread ran last."""
+
+
+def record_kernel(kernel: KernelRun | None) -> None:
+    """Make `kernel` the one that `last_kernel` names."""
+    recent.kernel = kernel
+
+
+def record_reference(name: str) -> None:
+    """Tell `last_kernel` that the Python reference of the operation `name` ran."""
+    recent.kernel = KernelRun(name, PYTHON.kind)
 
 
 def last_kernel() -> str | None:
-    """Name the kernel that this thread ran last, such as ``"hashes.absorb on cpu (avx2)"``.
+    """Name the kernel that this thread ran last.
 
-    The text is for people to read: kernel names may change between releases.
+    Returns
+    -------
+    str or None
+        Text such as ``"hashes.absorb_rescue on cpu (avx2)"``, or None if no kernel has run. It is
+        for people to read: kernel names may change between releases.
+
+    Examples
+    --------
+    >>> from modulon import ntt
+    >>> _ = ntt.forward([1, 2], device="python")
+    >>> last_kernel()
+    'ntt.reference on python'
     """
-    recent = getattr(_recent, "kernel", None)
-    return None if recent is None else f"{recent[1]} on {recent[0]}"
+    return None if recent.kernel is None else str(recent.kernel)

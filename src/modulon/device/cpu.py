@@ -1,16 +1,15 @@
 """The ``cpu`` device: choosing an instruction set and launching native kernels on all cores."""
 
-import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import sys
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Protocol
 
-from modulon.device import cgroups
-from modulon.device.base import Device, record_kernel
+from modulon.device import cores
+from modulon.device.base import Device, KernelRun, recent
 from modulon.errors import DeviceError, InputError
 
 # A cap admits every instruction set of its own level or below, so "avx2" admits 256-bit VAES.
@@ -24,12 +23,36 @@ ISA_LEVELS = {
     "avx512": 3,
     "vaes512": 3,
 }
-MAX_THREADS = 4096
+
+
+class Extension(Protocol):
+    """The compiled extension, device/native/module.cpp."""
+
+    def environment(self, name: str, /) -> str:
+        """The value of an environment variable, or empty text."""
+
+    def supported_isas(self) -> list[str]:
+        """The instruction sets that can run here, narrowest first."""
+
+    def kernels(self) -> list[tuple[str, str, str, str]]:
+        """Each build's unit, instruction set, function, and parameter names with spaces between."""
+
+    def launch(
+        self,
+        number: int,
+        count: int,
+        grain: int,
+        threads: int,
+        parameters: tuple[str, ...],
+        arguments: dict[str, object],
+        /,
+    ) -> bool:
+        """Run a build on the arguments that its `parameters` name, and say if it found a fault."""
 
 
 @cache
-def native() -> Any:
-    """The compiled extension."""
+def native() -> Extension:
+    """Load the compiled extension."""
     try:
         return import_module("modulon._native")
     except ImportError as error:
@@ -52,24 +75,8 @@ def _processor_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def threads() -> int:
-    """How many threads or worker processes to use.
-
-    It is the cores that this process may run on, capped by its CPU quota and by MODULON_THREADS.
-    """
-    return _threads(os.environ.get("MODULON_THREADS", ""))
-
-
-@cache
-def _threads(cap: str) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if cap and not (cap.isdecimal() and len(cap) < 10 and 1 <= int(cap) <= MAX_THREADS):
-        raise InputError(f"MODULON_THREADS is {cap!r}; it must be from 1 to {MAX_THREADS}")
-    return min(cores or 1, cgroups.cpu_quota() or MAX_THREADS, int(cap or MAX_THREADS))
-
-
 def _isa_cap() -> str:
-    return str(native().environment("MODULON_ISA"))
+    return native().environment("MODULON_ISA")
 
 
 @cache
@@ -86,53 +93,59 @@ def isa_caps() -> list[str]:
     return [by_level[level] for level in sorted(by_level)]
 
 
-@contextmanager
-def limits(*, isa: str | None = None, threads: int | None = None) -> Iterator[None]:
-    """Cap the instruction set or the threads of the whole process, for checks and benchmarks."""
-    caps = {"MODULON_ISA": isa, "MODULON_THREADS": threads}
-    before = {name: os.environ.get(name) for name, cap in caps.items() if cap is not None}
-    os.environ.update({name: str(caps[name]) for name in before})
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+class _Build(NamedTuple):
+    """One kernel, compiled for one instruction set."""
+
+    number: int
+    """Its place in the extension's table."""
+    parameters: tuple[str, ...]
+    kernel: KernelRun
+    extension: Extension
 
 
 @cache
-def _choose(kernel: str, cap: str) -> tuple[int, str, str]:
-    """The widest build allowed: its index, its instruction set, and its place for people."""
-    allowed = _allowed_isas(cap)
+def _choose(kernel: str, cap: str) -> _Build:
+    """The widest build of a kernel that the processor and `cap` allow."""
+    allowed, extension = _allowed_isas(cap), native()
     builds = [
-        (index, isa, f"cpu ({isa})")
-        for index, (unit, isa, name) in enumerate(native().kernels())
+        _Build(
+            number, tuple(map(sys.intern, names.split())), KernelRun(kernel, "cpu", isa), extension
+        )
+        for number, (unit, isa, name, names) in enumerate(extension.kernels())
         if f"{unit}.{name}" == kernel and isa in allowed
     ]
     if not builds:
         raise DeviceError(f"the compiled extension has no kernel {kernel}: reinstall modulon")
-    return max(builds, key=lambda build: allowed.index(build[1]))
+    return max(builds, key=lambda build: allowed.index(build.kernel.variant))
 
 
 def isa_of(kernel: str) -> str:
     """The instruction set that `launch` would use for `kernel`."""
-    return _choose(kernel, _isa_cap())[1]
+    return _choose(kernel, _isa_cap()).kernel.variant
 
 
-def launch(kernel: str, count: int, *arguments: object, grain: int, record: bool = True) -> bool:
+def launch(
+    kernel: str,
+    count: int,
+    /,
+    *positional: object,
+    grain: int,
+    record: bool = True,
+    **arguments: object,
+) -> bool:
     """Run the kernel ``"unit.function"`` on items 0 to `count`, with the GIL released.
 
-    Threads take `grain` items at a time, so every range begins at a multiple of it. A grain should
-    take between 20 microseconds and a few milliseconds; a launch of one grain wakes no thread.
-    Buffers must be contiguous and large enough, which is the caller's to ensure; None is a null
-    pointer. Returns whether the kernel reported a fault. Housekeeping kernels pass
-    ``record=False`` to stay out of `last_kernel`.
+    The arguments have the names of the C++ function's parameters. Buffers must be contiguous and
+    large enough, which is the caller's to ensure; None is a null pointer. Threads take `grain`
+    items at a time, so every range begins at a multiple of it. A grain should take between 20
+    microseconds and a few milliseconds; a launch of one grain wakes no thread. Returns whether the
+    kernel reported a fault. Housekeeping kernels pass ``record=False`` to stay out of
+    `last_kernel`.
     """
-    extension = native()
-    index, _, where = _choose(kernel, extension.environment("MODULON_ISA"))
+    number, parameters, run, extension = _choose(kernel, native().environment("MODULON_ISA"))
+    if positional:  # POSITIONAL
+        arguments = dict(zip(parameters, positional, strict=True))  # POSITIONAL
     if record:
-        record_kernel(where, kernel)
-    n_threads = threads() if count > grain else 1
-    return bool(extension.launch(index, count, grain, n_threads, arguments))
+        recent.kernel = run
+    n_threads = cores.threads() if count > grain else 1
+    return extension.launch(number, count, grain, n_threads, parameters, arguments)

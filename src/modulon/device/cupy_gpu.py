@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.gpu import MAX_GROUP_THREADS, Array, DeviceArray, Gpu
+from modulon.device.array_types import Array, DeviceArray
+from modulon.device.gpu import MAX_GROUP_THREADS, Gpu
 from modulon.device.program import Target
 from modulon.errors import DeviceError, InputTypeError
 

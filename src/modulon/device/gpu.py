@@ -1,20 +1,20 @@
-"""What a GPU back end provides, and the arrays that live on one."""
+"""What every GPU runtime provides: memory, copies, queues and the launch of kernels."""
 
 import math
 import threading
 import time
 from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from modulon.device.base import Device, record_kernel
+from modulon.device.array_types import Array, DeviceArray, Handle, HostArray
+from modulon.device.base import Device, KernelRun, record_kernel
 from modulon.device.program import Parameter, Program, Target
 from modulon.errors import DeviceError, InputError, InputTypeError
 
@@ -35,81 +35,6 @@ _SCALARS: dict[str, Callable[[Any], object]] = {
     "float": np.float32,
     "double": np.float64,
 }
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class DeviceArray:
-    """A C-contiguous array in a GPU's memory. Reshapes, views and row slices share that memory."""
-
-    device: "Gpu"
-    memory: Any
-    """The back end's object that owns the bytes."""
-    offset: int
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
-
-    @property
-    def address(self) -> int:
-        """The first byte's address, or under OpenCL its offset in an aligned buffer."""
-        return self.device.address_of(self.memory) + self.offset
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __repr__(self) -> str:
-        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={str(self.device)!r})"
-
-    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
-        raise InputTypeError(f"the array is on {self.device}: fetch it with modulon.to_host")
-
-    def reshape(self, shape: int | Sequence[int], *more: int) -> "DeviceArray":
-        wanted = (shape, *more) if isinstance(shape, int) else tuple(shape)
-        sizes, total = wanted, self.size
-        if -1 in wanted and (known := -math.prod(wanted)):
-            sizes = tuple(total // known if size == -1 else size for size in wanted)
-        if math.prod(sizes) != total or (sizes and min(sizes) < 0):
-            raise InputError(f"cannot reshape an array of shape {self.shape} to {wanted}")
-        return DeviceArray(self.device, self.memory, self.offset, sizes, self.dtype)
-
-    def view(self, dtype: DTypeLike) -> "DeviceArray":
-        """The same bytes as another type; the last axis changes length to suit."""
-        new = np.dtype(dtype)
-        if new.itemsize == self.dtype.itemsize:
-            return DeviceArray(self.device, self.memory, self.offset, self.shape, new)
-        length, rest = divmod(math.prod(self.shape[-1:]) * self.dtype.itemsize, new.itemsize)
-        if rest or self.address % new.itemsize:
-            raise InputError(f"{self!r} does not divide into aligned items of type {new}")
-        return replace(self, shape=(*self.shape[:-1], length), dtype=new)
-
-    def __getitem__(self, index: int | slice) -> "DeviceArray":
-        """One row, or a run of rows."""
-        if not self.shape or not (isinstance(index, slice) or hasattr(index, "__index__")):
-            raise InputTypeError(f"{self!r} gives only rows: fetch it with modulon.to_host")
-        row_shape = self.shape[1:]
-        rows = range(self.shape[0])[index]
-        if isinstance(rows, int):
-            first, shape = rows, row_shape
-        elif rows.step == 1:
-            first, shape = rows.start, (len(rows), *row_shape)
-        else:
-            raise InputError("a slice of a device array must have step 1")
-        offset = self.offset + first * math.prod(row_shape) * self.dtype.itemsize
-        return DeviceArray(self.device, self.memory, offset, shape, self.dtype)
-
-
-Array: TypeAlias = NDArray[Any] | DeviceArray
 
 
 class Gpu(Device):  # not an ABC: that would make every isinstance test five times as slow
@@ -133,9 +58,10 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
 
     def __init__(self, kind: str, description: str, index: int) -> None:
         super().__init__(kind, description, index)
-        self._programs: dict[Hashable, tuple[Any, dict[str, list[Parameter]]]] = {}
+        self._programs: dict[Hashable, tuple[Handle, dict[str, list[Parameter]]]] = {}
         self._tables: OrderedDict[Hashable, DeviceArray] = OrderedDict()
         self._lock = threading.RLock()
+        self._name = str(self)
 
     def require_fp64(self, work: str) -> None:
         """Refuse `work`, which needs doubles, unless this device has them."""
@@ -169,22 +95,22 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         self.clear(array)
         return array
 
-    def upload(self, host: NDArray[Any]) -> DeviceArray:
+    def upload(self, host: HostArray) -> DeviceArray:
         """Copy a host array here. The host array may be changed as soon as this returns."""
         array = self.empty(host.shape, host.dtype)
         self.copy(array, np.ascontiguousarray(host))
         return array
 
-    def download(self, array: DeviceArray) -> NDArray[Any]:
+    def download(self, array: DeviceArray) -> HostArray:
         host = np.empty(array.shape, array.dtype)
         self.copy(host, array)
         return host
 
     @abstractmethod
-    def download_later(self, array: DeviceArray) -> Callable[[], NDArray[Any]]:
+    def download_later(self, array: DeviceArray) -> Callable[[], HostArray]:
         """Queue a download, and return what waits for it but not for the work queued after it."""
 
-    def table(self, key: Hashable, build: Callable[[], NDArray[Any] | DeviceArray]) -> DeviceArray:
+    def table(self, key: Hashable, build: Callable[[], HostArray | DeviceArray]) -> DeviceArray:
         """A constant that is built once and kept here while it is among those recently used."""
         with self._lock:
             if key in self._tables:
@@ -229,19 +155,23 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         name: str,
         groups: int,
         threads: int,
-        *arguments: object,
+        /,
+        *positional: object,
         shared_bytes: int = 0,
         record: bool = True,
+        **arguments: object,
     ) -> None:
         """Queue the kernel `name` on `groups` groups of `threads` threads.
 
-        Pointers are `DeviceArray`s or None, scalars are Python numbers, and a struct is its bytes,
-        or a NumPy array of them. `shared_bytes` is the size of the kernel's LARGE_SHARED array.
-        Housekeeping kernels pass ``record=False`` to stay out of `last_kernel`.
+        The arguments have the names of the kernel's parameters. Pointers are `DeviceArray`s or
+        None, scalars are Python numbers, and a struct is its bytes, or a NumPy array of them.
+        `shared_bytes` is the size of the kernel's LARGE_SHARED array. Housekeeping kernels pass
+        ``record=False`` to stay out of `last_kernel`.
         """
-        self.launcher(
-            program, name, groups, threads, *arguments, shared_bytes=shared_bytes, record=record
-        )()
+        if positional and groups:  # POSITIONAL
+            names = [p.name for p in self._compiled(program)[1][name]]  # POSITIONAL
+            arguments = dict(zip(names, positional, strict=True))  # POSITIONAL
+        self._launcher(program, name, groups, threads, shared_bytes, record, arguments)()
 
     def launcher(
         self,
@@ -249,27 +179,57 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         name: str,
         groups: int,
         threads: int,
-        *last: object,
+        /,
+        *positional: object,
         shared_bytes: int = 0,
         record: bool = True,
+        **arguments: object,
     ) -> Callable[..., None]:
-        """A `launch` to repeat: it has the `last` arguments ready, and takes the first ones."""
-        where, label = str(self), f"{program.label}.{name}"
+        """Prepare a `launch` to repeat. The result takes, by name, the arguments not given here."""
+        if positional and groups:  # POSITIONAL
+            names = [p.name for p in self._compiled(program)[1][name]]  # POSITIONAL
+            arguments = dict(zip(names[-len(positional) :], positional, strict=True))  # POSITIONAL
+        return self._launcher(program, name, groups, threads, shared_bytes, record, arguments)
+
+    def _launcher(
+        self,
+        program: Program,
+        name: str,
+        groups: int,
+        threads: int,
+        shared_bytes: int,
+        record: bool,
+        fixed: Mapping[str, object],
+    ) -> Callable[..., None]:
+        kernel = KernelRun(f"{program.label}.{name}", self._name)
         if groups == 0:
-            return lambda *first: record_kernel(where, label) if record else None
+            return lambda *positional, **varying: record_kernel(kernel) if record else None
         module, signatures = self._compiled(program)
         parts = [(module, groups, threads)]
         if threads > self.group_limit(program, name) or groups > self.max_groups(threads):
             parts = self._parts(program, name, groups, threads)
-        split = len(signatures[name]) - len(last)
-        parameters = signatures[name][:split]
-        ready = self._values(name, signatures[name][split:], last)
+        parameters = signatures[name]
+        ready: list[object] = []
+        gaps: list[tuple[int, Parameter]] = []
+        for parameter in parameters:
+            if parameter.name in fixed:
+                ready += self._values(kernel, parameter, fixed[parameter.name])
+            else:
+                gaps.insert(0, (len(ready), parameter))
+        missing = {parameter.name for _, parameter in gaps}
 
-        def run(*first: object, _keeps_alive: object = last) -> None:
+        def run(*positional: object, **varying: object) -> None:
+            varying |= {p.name: x for p, x in zip(parameters, positional)}  # noqa: B905 POSITIONAL
             self._require_driver()
+            # Reading `fixed` here also keeps its arrays alive for as long as the launcher.
+            if varying.keys() != missing or len(fixed) + len(gaps) != len(parameters):
+                names = [parameter.name for parameter in parameters]
+                raise AssertionError(f"{kernel.name} takes {names}, not {[*fixed, *varying]}")
             if record:
-                record_kernel(where, label)
-            values = self._values(name, parameters, first) + ready
+                record_kernel(kernel)
+            values = ready.copy()
+            for place, parameter in gaps:
+                values[place:place] = self._values(kernel, parameter, varying[parameter.name])
             for module, n_groups, n_threads in parts:
                 self._launch(module, name, n_groups, n_threads, values, shared_bytes)
 
@@ -281,7 +241,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
 
     def _parts(
         self, program: Program, name: str, groups: int, threads: int
-    ) -> list[tuple[Any, int, int]]:
+    ) -> list[tuple[Handle, int, int]]:
         """A launch that the driver would refuse, as several that it takes, or in smaller groups.
 
         Each is a module, its groups and their threads. The kernel sees the launch as it was meant.
@@ -307,19 +267,16 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
             width = max(size for size in range(1, limit + 1) if threads % size == 0)
 
     def _values(
-        self, name: str, parameters: list[Parameter], arguments: Sequence[object]
-    ) -> list[object]:
-        values: list[object] = []
-        for parameter, argument in zip(parameters, arguments, strict=True):
-            if not parameter.is_pointer:
-                values.append(_scalar_type(parameter.c_type)(argument))
-            elif argument is None or (type(argument) is DeviceArray and argument.device is self):
-                values += self._pointer(argument)
-            else:
-                raise InputTypeError(f"argument {parameter.name} of {name} is not on {self}")
-        return values
+        self, kernel: KernelRun, parameter: Parameter, argument: object
+    ) -> Sequence[object]:
+        """What the runtime takes for one argument."""
+        if not parameter.is_pointer:
+            return (_scalar_type(parameter.c_type)(argument),)
+        if argument is None or (type(argument) is DeviceArray and argument.device is self):
+            return self._pointer(argument)
+        raise InputTypeError(f"argument {parameter.name} of {kernel.name} is not on {self}")
 
-    def _compiled(self, program: Program) -> tuple[Any, dict[str, list[Parameter]]]:
+    def _compiled(self, program: Program) -> tuple[Handle, dict[str, list[Parameter]]]:
         compiled = self._programs.get(program.key)
         if compiled is None:
             self._require_driver()
@@ -365,17 +322,17 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         """Host memory that copies can use while kernels run."""
 
     @abstractmethod
-    def is_pinned(self, host: NDArray[Any]) -> bool: ...
+    def is_pinned(self, host: HostArray) -> bool: ...
 
     @abstractmethod
-    def new_queue(self) -> Any: ...
+    def new_queue(self) -> Handle: ...
 
     @abstractmethod
-    def using(self, queue: Any) -> AbstractContextManager[object]:
+    def using(self, queue: Handle) -> AbstractContextManager[object]:
         """Make `queue` this thread's current queue."""
 
     @abstractmethod
-    def address_of(self, memory: Any) -> int: ...
+    def address_of(self, memory: Handle) -> int: ...
 
     @abstractmethod
     def _progress(self) -> Callable[[], bool]:
@@ -386,13 +343,13 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         """The driver's own wait for the current queue."""
 
     @abstractmethod
-    def _allocate(self, nbytes: int) -> Any: ...
+    def _allocate(self, nbytes: int) -> Handle: ...
 
     @abstractmethod
     def _copy(self, target: Array, source: Array) -> None: ...
 
     @abstractmethod
-    def _compile(self, source: str) -> Any: ...
+    def _compile(self, source: str) -> Handle: ...
 
     @abstractmethod
     def _pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
@@ -401,7 +358,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     @abstractmethod
     def _launch(
         self,
-        module: Any,
+        module: Handle,
         name: str,
         groups: int,
         threads: int,

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.gpu import MAX_GROUP_THREADS, Array, DeviceArray, Gpu
+from modulon.device.array_types import Array, DeviceArray
+from modulon.device.gpu import MAX_GROUP_THREADS, Gpu
 from modulon.device.program import Program, Target
 from modulon.errors import DeviceError
 

@@ -7,24 +7,14 @@ a flat array that begins at its first column, and the distance between rows.
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays
+from modulon.device import arrays, memory
+from modulon.device.array_types import Array, DeviceArray
 from modulon.device.base import Device
-from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.device.gpu import Gpu
 from modulon.device.streaming import is_ready
-
-PIECE_BYTES = 64 << 20
-
-
-def cut(count: int, item_bytes: int, budget: int | None = None) -> Iterator[slice]:
-    """Runs of nearly equal length that cover `count` items and each fit the budget."""
-    most = max((budget or PIECE_BYTES) // max(item_bytes, 1), 1)
-    n_pieces = -(-count // most)
-    for piece in range(n_pieces):
-        yield slice(count * piece // n_pieces, count * (piece + 1) // n_pieces)
 
 
 def flat_blocks(given: Sequence[Array], item_axes: int = 0) -> Iterator[tuple[slice, list[Array]]]:
@@ -39,11 +29,11 @@ def flat_blocks(given: Sequence[Array], item_axes: int = 0) -> Iterator[tuple[sl
         return [x.reshape(length, *x.shape[x.ndim - item_axes :]) for x in parts]
 
     copied = sum(x.nbytes for x in given if isinstance(x, np.ndarray) and not x.flags.c_contiguous)
-    if copied <= PIECE_BYTES or count == 1:
+    if copied <= memory.PIECE_BYTES or count == 1:
         yield slice(0, count), flattened(given, count)
         return
     row_items = count // batch[0]
-    for rows in cut(batch[0], copied // batch[0]):
+    for rows in memory.cut(batch[0], copied // batch[0]):
         first, length = rows.start * row_items, (rows.stop - rows.start) * row_items
         if length == row_items and len(batch) > 1:
             for block, flat in flat_blocks([x[rows.start] for x in given], item_axes):
@@ -58,7 +48,7 @@ def within_reach(array: Array, device: Device) -> Array:
     return arrays.move(array, None) if elsewhere else array
 
 
-def read_columns(device: Device, table: Array, piece: slice) -> tuple[Any, int]:
+def read_columns(device: Device, table: Array, piece: slice) -> tuple[Array, int]:
     """The piece on `device`, and its stride. The table is within reach."""
     if is_ready(table, device):
         return table.reshape(-1)[piece.start :], table.shape[1]
@@ -67,7 +57,7 @@ def read_columns(device: Device, table: Array, piece: slice) -> tuple[Any, int]:
 
 
 @contextmanager
-def writing_columns(device: Device, table: Array, piece: slice) -> Iterator[tuple[Any, int]]:
+def writing_columns(device: Device, table: Array, piece: slice) -> Iterator[tuple[Array, int]]:
     """Like `read_columns`, for a piece that is to be filled."""
     if is_ready(table, device):
         yield table.reshape(-1)[piece.start :], table.shape[1]
@@ -79,7 +69,7 @@ def writing_columns(device: Device, table: Array, piece: slice) -> Iterator[tupl
 
 
 @contextmanager
-def writing_rows(device: Device, rows: Array) -> Iterator[Any]:
+def writing_rows(device: Device, rows: Array) -> Iterator[Array]:
     """An array on `device` whose contents end up in `rows`."""
     local = rows if is_ready(rows, device) else arrays.empty(device, rows.shape, rows.dtype)
     yield local
@@ -87,6 +77,6 @@ def writing_rows(device: Device, rows: Array) -> Iterator[Any]:
         arrays.assign(rows, local)
 
 
-def zeros(device: Device, count: int) -> Any:
+def zeros(device: Device, count: int) -> Array:
     """Words in which kernels raise flags."""
     return device.zeros(count, np.uint32) if isinstance(device, Gpu) else np.zeros(count, np.uint32)

@@ -4,10 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
-_PACKAGE = Path(__file__).parent.parent
+from modulon.device.headers import read_source
+
 _INCLUDE = re.compile(r'^#include "([\w/.]+)"$', re.MULTILINE)
 _KERNEL = re.compile(r"^(KERNEL\([^{;]*?\)\s+void\s+(\w+)\s*)\(([^(){};]*)\)\s*\{", re.MULTILINE)
 _PARAMETER = re.compile(r"(.*?)\s*(\w+)$", re.DOTALL)
@@ -104,7 +103,7 @@ class Program:
         if path in included:
             return ""
         included.add(path)
-        text = self.generated if path == _GENERATED else _read(path)
+        text = self.generated if path == _GENERATED else read_source(path)
         return _INCLUDE.sub(lambda include: self._expanded(include[1], included), text)
 
     def _portable_source(self, target: Target) -> str:
@@ -116,15 +115,10 @@ class Program:
             **self.defines,
         }
         macros = "".join(f"#define {name} {value}\n" for name, value in defines.items())
-        return macros + _read("device/kernels/prelude.cuh") + self._expanded(self.path, set())
+        return macros + read_source("device/kernels/prelude.cuh") + self._expanded(self.path, set())
 
 
 _BACKENDS = ("cuda", "hip", "opencl")
-
-
-@cache
-def _read(path: str) -> str:
-    return (_PACKAGE / path).read_text(encoding="utf-8")
 
 
 def _parameters(text: str) -> list[Parameter]:

@@ -6,7 +6,7 @@ import threading
 from functools import cache
 
 from modulon.device import cpu, cupy_gpu, opencl_gpu
-from modulon.device.base import PYTHON, Device
+from modulon.device.base import PYTHON, Device, DeviceName
 from modulon.device.gpu import AFTER_FORK, Gpu
 from modulon.errors import DeviceError, InputError, InputTypeError
 
@@ -52,6 +52,11 @@ def devices() -> list[Device]:
     """The devices that are usable here. ``str(device)`` is a valid ``device=`` argument."""
     surveys = (survey(kind) for kind in KINDS)
     return [device for found in surveys if isinstance(found, list) for device in found]
+
+
+def get_or_host(device: DeviceName) -> Device:
+    """The device for work that has no array to follow: the one named, or else the CPU."""
+    return host() if device is None else get(device)
 
 
 def get(device: str | Device) -> Device:

@@ -1,49 +1,64 @@
-"""Picking rows and columns out of a uint64 matrix, on a GPU by rows.cu and else by NumPy."""
+"""Picking rows and columns out of an array, wherever it lives."""
 
-import numpy as np
-from numpy.typing import NDArray
+import math
 
-from modulon.device.gpu import Array, DeviceArray, groups_for
+from modulon.device import arrays
+from modulon.device.array_types import Array, DeviceArray, on_host
+from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 
-_PROGRAM = Program("device/kernels/rows.cu")
 _THREADS = 256
+_PROGRAMS = {
+    size: Program("device/kernels/rows.cu", {"WORD": f"u{8 * size}", "THREADS": _THREADS})
+    for size in (1, 2, 4, 8)
+}
 
 
 def programs(target: Target) -> list[Program]:
-    return [_PROGRAM]
+    return list(_PROGRAMS.values())
 
 
-def take_rows(table: Array, indices: NDArray[np.uint64]) -> Array:
-    """The rows at `indices`, which are in range, beside the table."""
+def take_rows(table: Array, indices: Array) -> Array:
+    """The rows at `indices`, beside the table. The indices are 64-bit integers, and in range."""
     if not isinstance(table, DeviceArray):
-        return table[indices]
-    gpu, width = table.device, table.shape[1]
-    rows = gpu.empty((len(indices), width), np.uint64)
-    _launch("gather", rows, table, width, gpu.upload(indices))
-    return rows
+        rows: Array = table[arrays.move(indices, None)]
+        return rows
+    taken = table.device.empty((len(indices), *table.shape[1:]), table.dtype)
+    _launch("gather", taken, table, math.prod(table.shape[1:]), indices)
+    return taken
 
 
-def put_rows(table: Array, indices: NDArray[np.uint64], rows: Array) -> None:
+def put_rows(table: Array, indices: Array, rows: Array) -> None:
     """Replace the rows at distinct `indices` by `rows`, which are beside the table."""
     if isinstance(rows, DeviceArray):
-        _launch("scatter", rows, table, rows.device.upload(indices))
+        _launch("scatter", rows, table, math.prod(table.shape[1:]), indices)
     else:
-        np.asarray(table)[indices] = rows
+        on_host(table)[arrays.move(indices, None)] = rows
 
 
 def take_columns(table: Array, columns: range) -> Array:
-    """A run of columns. On the host it is a strided view."""
+    """A run of a matrix's columns. On the host it is a strided view."""
     if len(columns) == table.shape[1]:
         return table
     if not isinstance(table, DeviceArray):
         return table[:, columns.start : columns.stop]
-    rows = table.device.empty((len(table), len(columns)), np.uint64)
-    _launch("gather", rows, table.reshape(-1)[columns.start :], table.shape[1], None)
-    return rows
+    taken = table.device.empty((len(table), len(columns)), table.dtype)
+    _launch("gather", taken, table.reshape(-1)[columns.start :], table.shape[1], None)
+    return taken
 
 
-def _launch(name: str, rows: DeviceArray, *table: object) -> None:
-    groups = groups_for(rows.size, _THREADS)
-    arguments = *table, rows.shape[1], rows.size, rows
-    rows.device.launch(_PROGRAM, name, groups, _THREADS, *arguments, record=False)
+def _launch(name: str, rows: DeviceArray, table: Array, stride: int, indices: Array | None) -> None:
+    gpu = rows.device
+    gpu.launch(
+        _PROGRAMS[rows.dtype.itemsize],
+        name,
+        groups_for(rows.size, _THREADS),
+        _THREADS,
+        record=False,
+        table=table,
+        stride=stride,
+        indices=None if indices is None else arrays.move(indices, gpu),
+        width=math.prod(rows.shape[1:]),
+        n_words=rows.size,
+        rows=rows,
+    )

@@ -4,14 +4,14 @@ import math
 import threading
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device import arrays, cpu, registry
+from modulon.device.array_types import Array, DeviceArray, HostArray
 from modulon.device.base import Device
-from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.device.gpu import Gpu
 
 # Four queues of 8 to 32 MiB keep both directions of a PCIe 5 link busy.
 CHUNK_BYTES = 16 << 20
@@ -20,7 +20,7 @@ LANES = 4
 _DIRECT_BYTES = 1 << 20
 _COPY_GRAIN = 1 << 19
 
-Compute = Callable[[Any, Any, int], None]
+Compute = Callable[[Array, Array, int], None]
 """Takes source rows, target rows (contiguous, on the device) and the index of the first row."""
 
 
@@ -67,10 +67,17 @@ def is_ready(array: Array, device: Device) -> bool:
     return flags.c_contiguous and flags.aligned and not isinstance(device, Gpu)
 
 
-def copy_host(target: NDArray[Any], source: NDArray[Any]) -> None:
+def copy_host(target: HostArray, source: HostArray) -> None:
     """Copy into a contiguous host array that does not overlap the source, on all cores."""
     if source.flags.c_contiguous and registry.has_extension():
-        cpu.launch("memory.copy", target.nbytes, target, source, grain=_COPY_GRAIN, record=False)
+        cpu.launch(
+            "memory.copy",
+            target.nbytes,
+            grain=_COPY_GRAIN,
+            record=False,
+            target=target,
+            source=source,
+        )
     else:
         target[...] = source
 
@@ -82,17 +89,15 @@ class _Lane:
         self.gpu = gpu
         self.queue = gpu.new_queue()
         self._buffers: dict[str, NDArray[np.uint8]] = {}
-        self._unload: tuple[NDArray[Any], NDArray[Any]] | None = None
+        self._unload: tuple[HostArray, HostArray] | None = None
 
-    def _staging(self, direction: str, like: NDArray[Any]) -> NDArray[Any]:
+    def _staging(self, direction: str, like: HostArray) -> HostArray:
         if direction not in self._buffers:
             self._buffers[direction] = self.gpu.pinned(CHUNK_BYTES)
         flat = self._buffers[direction][: math.prod(like.shape) * like.itemsize]
         return flat.view(like.dtype).reshape(like.shape)
 
-    def start(
-        self, compute: Compute, source: NDArray[Any], target: NDArray[Any], first: int
-    ) -> None:
+    def start(self, compute: Compute, source: HostArray, target: HostArray, first: int) -> None:
         gpu = self.gpu
         if not (source.flags.c_contiguous and gpu.is_pinned(source)):
             staged = self._staging("in", source)
@@ -124,7 +129,7 @@ class _Pipeline:
         self._lanes = [_Lane(gpu) for _ in range(LANES)]
         self._in_use = threading.Lock()
 
-    def run(self, compute: Compute, source: NDArray[Any], target: NDArray[Any], rows: int) -> None:
+    def run(self, compute: Compute, source: HostArray, target: HostArray, rows: int) -> None:
         self._gpu.wait()  # `compute` may read what the caller's queue is still writing
         with self._in_use:
             try:

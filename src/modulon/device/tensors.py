@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from modulon.device.array_types import DeviceArray
 from modulon.device.cupy_gpu import CupyGpu
-from modulon.device.gpu import DeviceArray
 from modulon.errors import InputError, InputTypeError
 
 _NUMPY_NAMES = frozenset(np.dtype(code).name for code in "?bBhHiIqQefdFD")

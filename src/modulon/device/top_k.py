@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays, pieces
-from modulon.device.gpu import Array, DeviceArray, Gpu, groups_for
+from modulon.device import arrays, memory
+from modulon.device.array_types import Array, DeviceArray
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 
 _THREADS = 256
@@ -25,7 +26,7 @@ def _run(gpu: Gpu, kernel: str, n_threads: int, *arguments: object) -> None:
 def top_k(gpu: Gpu, scores: Array, alive: Array | None, k: int, largest: bool) -> DeviceArray:
     """For 0 < k <= len(scores). Each piece of the scores competes with the best so far."""
     best = gpu.empty((0, 2), np.uint64)
-    for piece in pieces.cut(len(scores), _ENTRY_BYTES, max(pieces.PIECE_BYTES, k * _ENTRY_BYTES)):
+    for piece in memory.cut(len(scores), _ENTRY_BYTES, max(memory.PIECE_BYTES, k * _ENTRY_BYTES)):
         count = piece.stop - piece.start
         entries = gpu.empty((count + len(best), 2), np.uint64)
         gpu.copy(entries[count:], best)

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from modulon.arguments import is_integer
 from modulon.device import cpu, registry
+from modulon.device.array_types import Array, DeviceArray
 from modulon.device.arrays import Call, move, objects
-from modulon.device.gpu import Array, DeviceArray
 from modulon.errors import InputError, InputTypeError
 from modulon.field.backends import gpu
 from modulon.field.goldilocks import P

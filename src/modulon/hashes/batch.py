@@ -3,7 +3,7 @@
 import struct
 from dataclasses import dataclass
 
-from modulon.device.gpu import Array
+from modulon.device.array_types import Array
 from modulon.hashes.sponges import CHUNK_BYTES, DIGEST, RATE, Sponge
 
 _LAYOUT = struct.Struct("=11Q")

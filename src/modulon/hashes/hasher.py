@@ -8,9 +8,9 @@ import numpy as np
 
 from modulon.arguments import whole_number
 from modulon.device import arrays, registry
+from modulon.device.array_types import Array, DeviceArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device
-from modulon.device.gpu import Array, DeviceArray
 from modulon.device.streaming import is_ready, map_rows
 from modulon.errors import InputError, InputTypeError
 from modulon.field import elements

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device import arrays
+from modulon.device.array_types import Array
 from modulon.device.arrays import Call
 from modulon.device.base import Device
-from modulon.device.gpu import Array, Gpu
+from modulon.device.gpu import Gpu
 from modulon.errors import InputError
 from modulon.field import elements
 from modulon.field.goldilocks import P

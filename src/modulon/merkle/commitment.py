@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from modulon import hashes
 from modulon.arguments import whole_number
 from modulon.device import arrays
+from modulon.device.array_types import Array
 from modulon.device.arrays import Call
 from modulon.device.base import Device
-from modulon.device.gpu import Array, Gpu
+from modulon.device.gpu import Gpu
 from modulon.device.rows import take_columns
 from modulon.errors import InputError
 from modulon.field import elements, prime_fields

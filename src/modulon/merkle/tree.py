@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from modulon import hashes
 from modulon.device import arrays, tensors
+from modulon.device.array_types import Array, DeviceArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device
-from modulon.device.gpu import Array, DeviceArray
 from modulon.device.rows import put_rows, take_rows
 from modulon.device.streaming import map_rows
 from modulon.errors import InputError

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device import arrays
+from modulon.device.array_types import Array
 from modulon.device.base import Device
-from modulon.device.gpu import Array
 from modulon.errors import InputError
 from modulon.field import prime_fields
 from modulon.ntt import engine

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from modulon.device import arrays
-from modulon.device.base import Device, record_kernel
+from modulon.device.base import Device, record_reference
 from modulon.device.gpu import Gpu
 from modulon.field.prime_fields import Field
 from modulon.ntt import plan, reference
@@ -127,7 +127,7 @@ def copy_rows(
 
 
 def _reference(field: Field, source: Any, target: Any, inverse: bool, offset: int) -> None:
-    record_kernel("python", "ntt.reference")
+    record_reference("ntt.reference")
     operation = reference.inverse if inverse else reference.forward
     zeros = [0] * (target.shape[1] - source.shape[1])
     for batch, column in np.ndindex(len(target), target.shape[2]):

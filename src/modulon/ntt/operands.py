@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from modulon.device.array_types import Array, DeviceArray
 from modulon.device.base import Device
-from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.device.gpu import Gpu
 from modulon.errors import InputError, InputTypeError
 from modulon.field.prime_fields import integer
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from modulon.device import arrays
 from modulon.device.arrays import Call
-from modulon.device.base import Device, record_kernel
+from modulon.device.base import Device, record_reference
 from modulon.device.gpu import Gpu
 from modulon.errors import InputError
 from modulon.field import elements, prime_fields
@@ -192,7 +192,7 @@ def _power_of_two(least: int) -> int:
 
 
 def _reference(f: Any, g: Any, target: Any, modulus: int) -> None:
-    record_kernel("python", "ntt.reference")
+    record_reference("ntt.reference")
     for batch, column in np.ndindex(len(target), target.shape[2]):
         factors = f[batch, :, column].tolist(), g[batch, :, column].tolist()
         target[batch, :, column] = np.array(reference.multiply(*factors, modulus), target.dtype)

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from modulon.device import arrays, registry
+from modulon.device.array_types import DeviceArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device
-from modulon.device.gpu import DeviceArray
 from modulon.device.streaming import is_ready, map_rows
 from modulon.field import elements, prime_fields
 from modulon.field.prime_fields import GOLDILOCKS, Field

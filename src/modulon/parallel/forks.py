@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from modulon.device import cpu
+from modulon.device import cores
 from modulon.parallel.pools import Answer, Seat, Task, Worker, perform
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
@@ -49,7 +49,7 @@ def forbidden() -> Iterator[None]:
 def n_possible() -> int:
     """How many processes could be forked to work at once."""
     may_fork = hasattr(os, "fork") and not multiprocessing.current_process().daemon
-    return cpu.threads() if may_fork and not _bans else 0
+    return cores.threads() if may_fork and not _bans else 0
 
 
 class Forks:
@@ -97,7 +97,7 @@ class Forks:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
         for other in self._pipes.values():
             other.close()  # so that the parent's death reads as the end of the pipe
-        with cpu.limits(threads=1), suppress(EOFError, ConnectionError):
+        with cores.limits(threads=1), suppress(EOFError, ConnectionError):
             while True:
                 task = pipe.recv()
                 try:

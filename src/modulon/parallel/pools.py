@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple, Protocol
 
-from modulon.device.base import Device, last_kernel
+from modulon.device.base import Device, KernelRun, recent
 from modulon.device.gpu import Gpu
 
 _CPU_BATCH_SECONDS = 0.05
@@ -62,7 +62,7 @@ class Answer(NamedTuple):
     batch: range
     result: Any
     seconds: float
-    kernel: str | None
+    kernel: KernelRun | None
 
 
 class Crew(Protocol):
@@ -81,7 +81,7 @@ class Crew(Protocol):
 def perform(worker: Worker, task: Task) -> Answer:
     started = time.perf_counter()
     result = worker.work(task.batch, task.hint)
-    return Answer(task.seat, task.batch, result, time.perf_counter() - started, last_kernel())
+    return Answer(task.seat, task.batch, result, time.perf_counter() - started, recent.kernel)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 from types import TracebackType
 from typing import Any, Self
 
-from modulon.device import cgroups, cpu
+from modulon.device import cgroups, cores
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import EXPECTED_ERRORS, DeviceError, InputError, InputTypeError
@@ -52,8 +52,11 @@ class Ranks(Team):
         self._cleanup.callback(self._comm.Free)
         self._cleanup.enter_context(forks.forbidden())  # many interconnects do not survive a fork
         machine = self._comm.Split_type(MPI.COMM_TYPE_SHARED)
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        self._local_rank, self._n_sharing = machine.rank, machine.allgather(cores).count(cores)
+        affinity = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        self._local_rank, self._n_sharing = (
+            machine.rank,
+            machine.allgather(affinity).count(affinity),
+        )
         self._n_local = machine.size
         machine.Free()
         return self
@@ -77,10 +80,10 @@ class Ranks(Team):
         self, wanted: placement.Wanted, *, worth_a_gpu: bool, needs_fp64: bool = False
     ) -> list[Device]:
         """It also holds this rank to its part of the cores, and of the quota, that it shares."""
-        n_threads = cpu.threads() // self._n_sharing
+        n_threads = cores.threads() // self._n_sharing
         if quota := cgroups.cpu_quota():
             n_threads = min(n_threads, quota // self._n_local)
-        self._cleanup.enter_context(cpu.limits(threads=max(1, n_threads)))
+        self._cleanup.enter_context(cores.limits(threads=max(1, n_threads)))
         needs = {"worth_a_gpu": worth_a_gpu, "needs_fp64": needs_fp64}
         return [placement.one_of(wanted, self._local_rank, **needs)]
 

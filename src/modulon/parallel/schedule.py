@@ -34,8 +34,7 @@ def in_order(crew: Crew, items: range, hint: Hint) -> Results:
             answer = finished.pop(schedule.oldest)
             schedule.oldest = answer.batch.stop
             if answer.kernel:
-                name, _, where = answer.kernel.partition(" on ")
-                record_kernel(where, name)
+                record_kernel(answer.kernel)
             yield answer.batch, answer.result
 
 

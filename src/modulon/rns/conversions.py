@@ -6,10 +6,10 @@ import numpy as np
 
 from modulon.bigint import limbs
 from modulon.bigint.printing import printable
-from modulon.device import arrays, pieces
+from modulon.device import arrays, memory, pieces
+from modulon.device.array_types import Array
 from modulon.device.arrays import Call
 from modulon.device.base import Device
-from modulon.device.gpu import Array
 from modulon.errors import InputError
 from modulon.rns import crt, elementwise, operands
 from modulon.rns.crt import Estimate
@@ -29,7 +29,7 @@ def encode(moduli: Moduli, integers: Any, signed: bool, out: Any, device: Where)
             pieces.within_reach(array, call.device).reshape(-1),
             operands.table(call, target),
         )
-        for piece in pieces.cut(flat.size, 8 * (len(moduli) + 8)):
+        for piece in memory.cut(flat.size, 8 * (len(moduli) + 8)):
             crt.encode(call.device, moduli, limbs.from_array(flat[piece]), table, piece)
         return call.result(target, out)
 
@@ -41,7 +41,7 @@ def _require_held(array: Array, moduli: Moduli, signed: bool) -> None:
         if extremes.min in span and extremes.max in span:
             return
     flat = array.reshape(-1)
-    for piece in pieces.cut(flat.size, 8):
+    for piece in memory.cut(flat.size, 8):
         values = arrays.move(flat[piece], None)
         if int(values.min()) in span and int(values.max()) in span:
             continue

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from modulon.bigint import limbs
 from modulon.bigint.limbs import Limbs
-from modulon.device import arrays, cpu, pieces
-from modulon.device.base import Device, record_kernel
-from modulon.device.gpu import Array, Gpu
+from modulon.device import arrays, cpu, memory, pieces
+from modulon.device.array_types import Array
+from modulon.device.base import Device, KernelRun, record_kernel, record_reference
+from modulon.device.gpu import Gpu
 from modulon.device.streaming import is_ready
 from modulon.rns import reference
 from modulon.rns.backends import gpu_crt
@@ -56,11 +57,11 @@ def encode(device: Device, moduli: Moduli, numbers: Limbs, residues: Array, piec
     """Fill a piece of `residues` from as many numbers."""
     count, n_primes = len(numbers.words), len(moduli)
     if device.kind == "python":
-        record_kernel("python", "rns.encode")
+        record_reference("rns.encode")
         columns = [[x % p for p in moduli.values] for x in limbs.to_ints(numbers)]
         return _put_columns(residues, piece, columns)
     if device.kind == "cpu" and numbers.width > _TREE_COST_IN_LIMBS * min(count, _TILE):
-        record_kernel("cpu (FLINT)", "rns.remainder_tree")
+        record_kernel(KernelRun("rns.remainder_tree", "cpu", "FLINT"))
         return _put_columns(residues, piece, list(map(moduli.tree.split, limbs.to_ints(numbers))))
     numbers = numbers.to(device)
     with pieces.writing_columns(device, residues, piece) as (target, stride):
@@ -92,7 +93,7 @@ def decode(
     if not _has_kernel(device, moduli):
         residues = arrays.move(residues, None)
     # Pieces are small, because each is held three times over: as limbs, bytes and integers.
-    for piece in pieces.cut(len(integers), 8 * (len(moduli) + 24)):
+    for piece in memory.cut(len(integers), 8 * (len(moduli) + 24)):
         if _has_kernel(device, moduli):
             words = arrays.empty(device, (piece.stop - piece.start, moduli.n_limbs), np.uint32)
             _reconstruct(device, moduli, residues, piece, signed, words, fault)
@@ -109,7 +110,7 @@ def decode_limbs(
     if not _has_kernel(device, moduli):
         residues = arrays.move(residues, None)
     in_place = is_ready(residues, device) and is_ready(target, device)
-    for piece in pieces.cut(len(target), 0 if in_place else 8 * len(moduli)):
+    for piece in memory.cut(len(target), 0 if in_place else 8 * len(moduli)):
         if _has_kernel(device, moduli):
             with pieces.writing_rows(device, target[piece]) as words:
                 _reconstruct(device, moduli, residues, piece, signed, words, fault)
@@ -123,9 +124,9 @@ def _on_host(
 ) -> list[int]:
     columns = _columns(residues[:, piece], moduli, fault)
     if device.kind == "python":
-        record_kernel("python", "rns.decode")
+        record_reference("rns.decode")
         return [reference.decode(column, moduli.values, signed) for column in columns]
-    record_kernel("cpu (FLINT)", "rns.product_tree")
+    record_kernel(KernelRun("rns.product_tree", "cpu", "FLINT"))
     return [moduli.tree.combine(column, signed) for column in columns]
 
 
@@ -163,7 +164,7 @@ def _cofactors(moduli: Moduli) -> Words:
 
 def mixed_radix(device: Device, moduli: Moduli, residues: Array, digits: Array, fault: Any) -> None:
     """Garner's digits of each column."""
-    for piece in pieces.cut(residues.shape[1], 4 * len(moduli)):
+    for piece in memory.cut(residues.shape[1], 4 * len(moduli)):
         with pieces.writing_columns(device, digits, piece) as (target, stride):
             _digits(device, moduli, residues, piece, target, stride, fault)
 
@@ -173,7 +174,7 @@ def _digits(
 ) -> None:
     count, n_primes = piece.stop - piece.start, len(moduli)
     if device.kind == "python":
-        record_kernel("python", "rns.mixed_radix")
+        record_reference("rns.mixed_radix")
         for n, column in enumerate(_columns(residues[:, piece], moduli, fault)):
             found[n::stride] = reference.mixed_radix(column, moduli.values)
         return
@@ -189,7 +190,7 @@ def estimate(
     device: Device, moduli: Moduli, what: Estimate, operands: list[Any], results: Array, fault: Any
 ) -> None:
     """A result for each column, of one table or, for a ratio, of two."""
-    for piece in pieces.cut(len(results), 4 * len(moduli)):
+    for piece in memory.cut(len(results), 4 * len(moduli)):
         count = piece.stop - piece.start
         if device.kind == "python":
             values = [_on_host(device, moduli, table, piece, True, fault) for table in operands]

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays, cpu, pieces
+from modulon.device import arrays, cpu, memory, pieces
+from modulon.device.array_types import Array
 from modulon.device.arrays import Call
-from modulon.device.base import Device, record_kernel
-from modulon.device.gpu import Array, Gpu
+from modulon.device.base import Device, record_reference
+from modulon.device.gpu import Gpu
 from modulon.device.streaming import map_rows
 from modulon.errors import InputError
 from modulon.rns import operands, reference
@@ -123,7 +124,7 @@ def require_reduced(
         operation = Operation.NEGATIVE_POWER if zero else Operation.NEGATE
         job = _Job(device, moduli, operation, array.size // len(moduli), -1)
         for block, (flat,) in pieces.flat_blocks([pieces.within_reach(array, device)]):
-            for piece in pieces.cut(flat.size, 4):
+            for piece in memory.cut(flat.size, 4):
                 job.run(block.start + piece.start, arrays.move(flat[piece], device), target=None)
         operands.report(job.fault, {name: array}, moduli, zero=zero)
 
@@ -170,7 +171,7 @@ class _Job:
 
     def _by_reference(self, first: int, left: Any, right: Any, target: Any) -> None:
         name = self.operation.name.lower().removeprefix("negative_")
-        record_kernel("python", f"rns.{name}")
+        record_reference(f"rns.{name}")
         primes = self.moduli.primes[(first + np.arange(len(left))) // self.per_prime]
         bad = (left if right is None else np.maximum(left, right)) >= primes
         if self.operation == Operation.NEGATIVE_POWER:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from modulon.device import arrays, cpu, pieces
+from modulon.device import arrays, cpu, memory, pieces
+from modulon.device.array_types import Array
 from modulon.device.arrays import Call
-from modulon.device.base import Device, record_kernel
-from modulon.device.gpu import Array, Gpu
+from modulon.device.base import Device, record_reference
+from modulon.device.gpu import Gpu
 from modulon.device.streaming import is_ready, map_rows
 from modulon.errors import InputError
 from modulon.rns import elementwise, operands, reference
@@ -84,7 +85,7 @@ def _stream(
         return
 
     def compute(rows: Any, results: Any, first: int) -> None:
-        for piece in pieces.cut(len(rows), rights.nbytes // len(rights)):
+        for piece in memory.cut(len(rows), rights.nbytes // len(rights)):
             others = arrays.move(rights[first + piece.start : first + piece.stop], device)
             here = place[0] + first + piece.start, place[1]
             multiply(device, moduli, here, rows[piece], others, results[piece], fault)
@@ -109,7 +110,7 @@ def multiply(
         gpu.matmul(moduli, gpu.rows(*place), left, right, product, fault)
         return
     if device.kind == "python":
-        record_kernel("python", "rns.matmul")
+        record_reference("rns.matmul")
         for n, (a, b) in enumerate(zip(left, right, strict=True)):
             p = moduli.values[(place[0] + n) // place[1]]
             fault |= max(a.max(), b.max()) >= p

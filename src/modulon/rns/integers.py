@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from modulon.bigint import limbs
 from modulon.bigint.printing import printable
-from modulon.device import arrays, pieces
+from modulon.device import arrays, memory, pieces
 from modulon.device.arrays import Call
-from modulon.device.base import Device, record_kernel
+from modulon.device.base import Device, KernelRun, record_kernel
 from modulon.device.gpu import Gpu
 from modulon.errors import InputError
 from modulon.rns import crt, gemm, moduli
@@ -116,7 +116,7 @@ def _product(device: Device, a: Integers, b: Integers) -> Integers:
 def _fill_by_flint(a: Integers, b: Integers, product: Integers) -> None:
     from flint import fmpz_mat
 
-    record_kernel("cpu (FLINT)", "rns.matmul")
+    record_kernel(KernelRun("rns.matmul", "cpu", "FLINT"))
     for left, right, result in zip(a, b, product, strict=True):
         entries = (fmpz_mat(left.tolist()) * fmpz_mat(right.tolist())).entries()
         result.flat = list(map(int, entries))
@@ -130,7 +130,7 @@ def _fill(
     basis = moduli.standard(moduli.roomy_count(sum(bits) + (inner - 1).bit_length()))
     matrix_bytes = 4 * len(basis) * (inner * (n_rows + n_columns) + n_rows * n_columns)
     longest = max(n_rows, inner, n_columns)
-    if matrix_bytes > 2 * pieces.PIECE_BYTES and longest > 1:
+    if matrix_bytes > 2 * memory.PIECE_BYTES and longest > 1:
         for half in slice(longest // 2), slice(longest // 2, None):
             if longest == n_rows:
                 _fill(device, a[:, half], b, product[:, half], bits)
@@ -144,7 +144,7 @@ def _fill(
 
     fault = pieces.zeros(device, 1)  # Never set: the residues are our own.
     budget = None if isinstance(device, Gpu) else _CPU_PIECE_BYTES
-    for piece in pieces.cut(count, matrix_bytes, budget):
+    for piece in memory.cut(count, matrix_bytes, budget):
         left, right = (
             _encode(device, basis, a[piece], bits[0]),
             _encode(device, basis, b[piece], bits[1]),

@@ -6,7 +6,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.gpu import DeviceArray, Gpu
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu
 from modulon.field.modular import montgomery_constants
 from modulon.rns import primes as prime_lists
 from modulon.rns.tree import ProductTree

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from modulon.bigint import limbs
-from modulon.device import arrays, pieces, registry
+from modulon.device import arrays, memory, pieces, registry
+from modulon.device.array_types import Array, DeviceArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device
-from modulon.device.gpu import Array, DeviceArray
 from modulon.errors import InputError, InputTypeError
 from modulon.rns.moduli import Moduli
 
@@ -17,7 +17,7 @@ _WORD = np.dtype(np.uint32)
 
 def are_plain(moduli: Moduli, device: str | Device | None, a: Any, b: Any) -> bool:
     """Whether the CPU's kernels can take these residues as they are, which saves 20 µs a call."""
-    on_cpu = (registry.host() if device is None else registry.get(device)).kind == "cpu"
+    on_cpu = (registry.get_or_host(device)).kind == "cpu"
     return on_cpu and _is_plain(a) and _is_plain(b) and len(a) == len(moduli.values)
 
 
@@ -70,7 +70,7 @@ def refuse_unreduced(array: Array, name: str, moduli: Moduli, *, zero: bool = Fa
     """Raise at the first entry that is not reduced, or with `zero` has no inverse, if any."""
     per_prime = array.size // len(moduli)
     flat: Any = array.flat if isinstance(array, np.ndarray) else array.reshape(-1)
-    for piece in pieces.cut(array.size, 64):
+    for piece in memory.cut(array.size, 64):
         words = arrays.move(flat[piece], None)
         primes = moduli.primes[np.arange(piece.start, piece.stop) // per_prime].astype(np.int64)
         for index in np.flatnonzero((words < int(zero)) | (words >= primes))[:1].tolist():

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.arguments import whole_number
-from modulon.device import pieces
+from modulon.device import memory, pieces
 from modulon.device import top_k as ranking_gpu
+from modulon.device.array_types import Array, DeviceArray
 from modulon.device.arrays import Call
-from modulon.device.base import record_kernel
-from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.device.base import KernelRun, record_kernel, record_reference
+from modulon.device.gpu import Gpu
 from modulon.errors import InputError, InputTypeError
 from modulon.rns import operands, reference
 from modulon.rns.conversions import Where
@@ -39,10 +40,10 @@ def top_k(
         assert isinstance(values, np.ndarray)
         living = np.broadcast_to(True, values.shape) if flags is None else flags
         if call.device.kind == "python":
-            record_kernel("python", "rns.top_k")
+            record_reference("rns.top_k")
             ranked = reference.top_k(values.tolist(), living.tolist(), k, largest)
             return call.result(np.array(ranked, np.int64))
-        record_kernel("cpu (NumPy)", "rns.top_k")
+        record_kernel(KernelRun("rns.top_k", "cpu", "NumPy"))
         return call.result(_by_partition(values, living, k, largest))
 
 
@@ -82,7 +83,7 @@ def _by_partition(
         return np.where(alive[chosen], -scores[chosen] if largest else scores[chosen], np.nan)
 
     best = np.empty(0, np.int64)
-    for piece in pieces.cut(len(scores), 8, max(pieces.PIECE_BYTES // 4, 8 * k)):
+    for piece in memory.cut(len(scores), 8, max(memory.PIECE_BYTES // 4, 8 * k)):
         fresh, place = keys(piece), min(k, piece.stop - piece.start) - 1
         contenders = np.flatnonzero(~(fresh > np.partition(fresh, place)[place]))
         best = np.concatenate([best, piece.start + contenders])

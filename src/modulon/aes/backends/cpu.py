@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from modulon.aes.backends.protocol import Absorb, Action, Bytes, Chain, HostEngine, blocks_in
 from modulon.aes.key import Key
 from modulon.aes.reference import BLOCK
-from modulon.device import cpu
+from modulon.device import cores, cpu
+from modulon.device.array_types import Array, DeviceArray
 from modulon.device.arrays import move
-from modulon.device.gpu import Array, DeviceArray
 
 # About 40 microseconds with VAES, and 2 milliseconds bitsliced.
 GRAIN_BYTES = 1 << 19
@@ -61,7 +61,7 @@ class CpuEngine(HostEngine):
 
     def serial(self, target: Bytes, source: Bytes, ivs: Array, chain: Chain) -> None:
         rows, length = source.shape
-        together = min(_CHAINS, -(-rows // cpu.threads()))
+        together = min(_CHAINS, -(-rows // cores.threads()))
         grain = -(-_rows_per_grain(length) // together) * together
         data, states = (self.key.schedule, target, source, length), move(ivs, None).copy()
         for first in range(0, length, GRAIN_BYTES):  # a long chain must not hold off Ctrl-C
@@ -119,7 +119,7 @@ class CpuEngine(HostEngine):
         (rows, length), (aad_rows, aad_length) = source.shape, aad.shape
         longest = max(length, aad_length)
         if longest > GRAIN_BYTES and (
-            longest >= STREAMING_BYTES or rows < min(cpu.threads(), _ENOUGH_THREADS)
+            longest >= STREAMING_BYTES or rows < min(cores.threads(), _ENOUGH_THREADS)
         ):
             return None
         tags = np.empty((rows, BLOCK), np.uint8)

@@ -22,7 +22,8 @@ from modulon.aes.backends.protocol import (
 from modulon.aes.key import Key
 from modulon.aes.reference import BLOCK, length_block
 from modulon.device import arrays
-from modulon.device.gpu import Array, DeviceArray, Gpu, groups_for
+from modulon.device.array_types import Array, DeviceArray
+from modulon.device.gpu import Gpu, groups_for
 
 # From here on, caching a counter's first two rounds repays building the cache.
 CACHING_BYTES = 4 << 20

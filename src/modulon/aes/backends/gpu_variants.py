@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from modulon.device.gpu import DeviceArray, Gpu, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 
 WARP = 32
@@ -87,7 +88,9 @@ class Kernel:
         self.group = group
         self.shared_bytes = 4 * shared_words
         sizes = {"THREADS": group.threads, "RESIDENT_GROUPS": group.resident}
-        self.program = Program(f"aes/{file}", {**sizes, "SHARED_WORDS": shared_words, **defines})
+        self.program = Program(
+            f"aes/kernels/{file}", {**sizes, "SHARED_WORDS": shared_words, **defines}
+        )
         self.program.label = f"aes.{label}"
 
     def resident_warps(self, gpu: Gpu) -> int:

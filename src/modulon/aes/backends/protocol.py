@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from modulon.aes.key import Key
 from modulon.aes.reference import BLOCK, add_to_counter
+from modulon.device.array_types import Array
 from modulon.device.base import Device
-from modulon.device.gpu import Array
 
 # GCM's first block, J0, is an IV of the usual size and then this count.
 USUAL_IV_BYTES, FIRST_COUNT = 12, (1).to_bytes(4)

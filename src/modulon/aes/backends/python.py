@@ -9,9 +9,9 @@ from modulon.aes import reference
 from modulon.aes.backends.protocol import Absorb, Action, Bytes, Chain, HostEngine, blocks_in
 from modulon.aes.key import Key
 from modulon.aes.reference import BLOCK
+from modulon.device.array_types import Array
 from modulon.device.arrays import move
-from modulon.device.base import record_kernel
-from modulon.device.gpu import Array
+from modulon.device.base import record_reference
 
 _ENCRYPT = {
     Chain.CBC: reference.cbc_encrypt,
@@ -32,7 +32,7 @@ def _fill(target: Bytes, rows: Iterable[bytes]) -> Bytes:
 
 class PythonEngine(HostEngine):
     def _keys(self, mode: str) -> list[bytes]:
-        record_kernel("python", f"aes.reference.{mode}")
+        record_reference(f"aes.reference.{mode}")
         return self.key.for_reference()
 
     def _hash_key(self) -> bytes:
@@ -76,7 +76,7 @@ class PythonEngine(HostEngine):
             self.ctr(target, source, counters, 0, True)
         if action is Action.ENCRYPT:
             hashes = self.hash_rows(target)
-        record_kernel("python", "aes.reference.gcm")
+        record_reference("aes.reference.gcm")
         return lambda states: self.join(states, hashes, blocks_in(source.shape[1]))
 
     def integers(self, target: NDArray[np.uint64], counter: Bytes, modulus: int) -> None:

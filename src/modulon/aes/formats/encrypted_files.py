@@ -20,8 +20,9 @@ from modulon.aes.modes.incremental import join
 from modulon.aes.modes.operands import Operands, host_bytes
 from modulon.aes.modes.unauthenticated import DeviceName
 from modulon.device import arrays, registry
+from modulon.device.array_types import Array
 from modulon.device.base import Device
-from modulon.device.gpu import Array, Gpu
+from modulon.device.gpu import Gpu
 from modulon.errors import InputError, InputTypeError, VerificationError
 from modulon.io import files
 from modulon.io.files import FilePath
@@ -57,7 +58,7 @@ def _settle(
     key: object, target: File, aad: Any, device: DeviceName
 ) -> tuple[Keyset | OpenSSL, bytes, Device]:
     where, data = (
-        registry.host() if device is None else registry.get(device),
+        registry.get_or_host(device),
         host_bytes(aad, "aad"),
     )
     if not isinstance(key, OpenSSL):
@@ -163,7 +164,7 @@ def decrypt_array(
     """
     keyset, aad = _keyset(key), host_bytes(aad, "aad")
     if out is None:
-        where = registry.host() if device is None else registry.get(device)
+        where = registry.get_or_host(device)
         like = arrays.to_device(b"", where)
     with (
         arrays.Call(like if out is None else out, device) as call,

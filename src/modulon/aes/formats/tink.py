@@ -21,8 +21,9 @@ from modulon.aes.modes import columns, gcm
 from modulon.aes.modes.routing import engine_for
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays, registry
+from modulon.device.array_types import Array
 from modulon.device.base import Device
-from modulon.device.gpu import Array, Gpu
+from modulon.device.gpu import Gpu
 from modulon.errors import InputError, VerificationError
 
 TAG_BYTES = 16

@@ -5,7 +5,7 @@ import numpy as np
 from modulon.aes.backends.gpu_variants import run_helper
 from modulon.aes.backends.protocol import blocks_in
 from modulon.device import arrays
-from modulon.device.gpu import Array, DeviceArray
+from modulon.device.array_types import Array, DeviceArray
 
 
 def take(rows: Array, start: int, stop: int) -> Array:

@@ -27,7 +27,7 @@ from modulon.aes.modes.unauthenticated import DeviceName
 from modulon.aes.reference import BLOCK, length_block
 from modulon.arguments import whole_number
 from modulon.device import arrays, registry
-from modulon.device.gpu import Array, DeviceArray
+from modulon.device.array_types import Array, DeviceArray
 from modulon.errors import InputError, VerificationError
 
 MAX_MESSAGE_BYTES = 2**36 - 32

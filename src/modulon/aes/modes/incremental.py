@@ -12,8 +12,8 @@ from modulon.aes.modes import routing
 from modulon.aes.modes.operands import Operands
 from modulon.aes.reference import BLOCK, xor
 from modulon.device import arrays, registry
+from modulon.device.array_types import Array
 from modulon.device.base import Device
-from modulon.device.gpu import Array
 from modulon.errors import InputError
 
 Engines = Callable[[Device], Engine]

@@ -12,10 +12,11 @@ from modulon.aes.modes.operands import host_bytes
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
 from modulon.device import arrays, registry
+from modulon.device.array_types import Array
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.cupy_gpu import CupyGpu
-from modulon.device.gpu import Array, Gpu
+from modulon.device.gpu import Gpu
 from modulon.device.streaming import CHUNK_BYTES
 from modulon.errors import InputError, InputTypeError
 
@@ -106,7 +107,7 @@ class Keystream(Cipher):
             raise InputTypeError("give either a shape or out")
         if out is None:
             sizes = shape if isinstance(shape, Sequence) else (shape,)
-            home = registry.host() if device is None else registry.get(device)
+            home = registry.get_or_host(device)
             out = arrays.empty(home, [whole_number(size, "a size", 0) for size in sizes], dtype)
             out = home.export(out) if isinstance(home, CupyGpu) else out
         with Call(out, device) as call:

@@ -9,9 +9,9 @@ from modulon.aes.backends.protocol import Bytes, as_row
 from modulon.aes.reference import BLOCK
 from modulon.arguments import is_integer
 from modulon.device import arrays, tensors
+from modulon.device.array_types import Array
 from modulon.device.arrays import Call
 from modulon.device.base import Device
-from modulon.device.gpu import Array
 from modulon.errors import InputError
 
 # A smaller result is cheaper to copy into a bytes object than to write in place.

@@ -6,7 +6,7 @@ from modulon.aes.backends.protocol import Bytes, as_row
 from modulon.aes.modes import columns
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays
-from modulon.device.gpu import Array
+from modulon.device.array_types import Array
 from modulon.errors import InputError
 
 

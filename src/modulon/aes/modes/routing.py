@@ -11,8 +11,9 @@ from modulon.aes.backends.python import PythonEngine
 from modulon.aes.key import Key
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays, registry
+from modulon.device.array_types import Array, DeviceArray
 from modulon.device.base import Device
-from modulon.device.gpu import Array, DeviceArray, Gpu
+from modulon.device.gpu import Gpu
 from modulon.device.streaming import CHUNK_BYTES, LANES, is_ready, map_rows
 
 Work = Callable[[Any, Any, slice, int], None]

@@ -16,8 +16,8 @@ from modulon.aes.modes.operands import Operands, host_bytes, is_list_of_messages
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
 from modulon.device import arrays
+from modulon.device.array_types import Array
 from modulon.device.base import Device
-from modulon.device.gpu import Array
 from modulon.errors import InputError
 
 DeviceName = str | Device | None

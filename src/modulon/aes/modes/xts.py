@@ -16,7 +16,7 @@ from modulon.aes.modes.operands import Operands, host_bytes, is_list_of_messages
 from modulon.aes.modes.unauthenticated import DeviceName
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
-from modulon.device.gpu import Array
+from modulon.device.array_types import Array
 from modulon.errors import InputError
 
 MAX_UNIT_BYTES = BLOCK << 20

@@ -19,9 +19,10 @@ from modulon.bench.aes import noise, size_name
 from modulon.bench.aes_study import designs_gpu as designs
 from modulon.bench.aes_study.designs_gpu import Case, Run
 from modulon.bench.measure import Row, Settings, confirm, seconds
-from modulon.device import cpu
+from modulon.device import cores
+from modulon.device.array_types import Array
 from modulon.device.base import Device
-from modulon.device.gpu import Array, Gpu
+from modulon.device.gpu import Gpu
 from modulon.io import files, table_writer
 
 SIZES = tuple(4096 * 4**step for step in range(10))
@@ -66,7 +67,7 @@ def _cpu_records(sizes: tuple[int, ...]) -> list[Record]:
         for design, threads in ((designs.CPU_ONE, 1), (designs.CPU_ALL, None)):
             case = Case(design, None, bits, *operation)
             run = designs.library(case)
-            with cpu.limits(threads=threads):
+            with cores.limits(threads=threads):
                 records += list(_timings(case, run, target, data, sizes, None))
             known = getattr(aes, case.mode)(designs.KEY[: bits // 8])
             arguments = (designs.IV,) if case.mode == "CTR" else ()

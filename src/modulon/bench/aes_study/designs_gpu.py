@@ -9,7 +9,8 @@ import numpy as np
 
 from modulon import aes
 from modulon.aes import reference
-from modulon.device.gpu import DeviceArray, Gpu, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 
 KEY, IV = bytes(range(32)), bytes(range(100, 116))

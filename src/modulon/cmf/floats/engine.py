@@ -14,8 +14,8 @@ from modulon.cmf.floats import reference
 from modulon.cmf.floats.backends import gpu
 from modulon.cmf.floats.launches import Pace
 from modulon.cmf.tape.tape import ROUNDOFF, SECOND_WORD, UNDECIDED, UNFIT, WALKING, Layout, Tape
-from modulon.device import arrays, cpu
-from modulon.device.base import Device, record_kernel
+from modulon.device import arrays, cores, cpu
+from modulon.device.base import Device, record_reference
 from modulon.device.gpu import Gpu
 
 _LANES = 16  # of cpu.cpp
@@ -164,7 +164,7 @@ def _advancer(
         return gpu.advancer(device, tape, records, fates, n_terms)
 
     def in_python(walks: Any, readings: Any, begins: bool, n_steps: int) -> None:
-        record_kernel("python", "cmf.floats.reference")
+        record_reference("cmf.floats.reference")
         for walk in walks[fates[walks] == WALKING]:
             walker = reference.Walker(tape, records[walk].tolist(), n_terms)
             fates[walk] = walker.advance(begins, n_steps)
@@ -180,4 +180,4 @@ def _advancer(
             raise MemoryError("there is no memory left for the float pass")
 
     constants = tape.constant_words
-    return (in_python, 1) if device.kind == "python" else (natively, 4 * _LANES * cpu.threads())
+    return (in_python, 1) if device.kind == "python" else (natively, 4 * _LANES * cores.threads())

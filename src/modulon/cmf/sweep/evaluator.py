@@ -22,7 +22,7 @@ from modulon.cmf.walks.batches import MAX_BATCH, card_batch_size
 from modulon.cmf.walks.limits.enclosures import Enclosure
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
-from modulon.device import cpu, registry
+from modulon.device import cores, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import VerificationError
@@ -53,7 +53,7 @@ def repays_a_gpu(plan: Plan) -> bool:
     if not _is_judged_on_the_card(plan) or plan.depth > _MAX_CARD_DEPTH:
         return False
     seconds = filters.core_seconds(plan) if plan.screen else 3e-6 * plan.depth
-    return seconds * plan.space.count / cpu.threads() > _CARD_START_SECONDS
+    return seconds * plan.space.count / cores.threads() > _CARD_START_SECONDS
 
 
 def _is_judged_on_the_card(plan: Plan) -> bool:
@@ -110,7 +110,7 @@ class Evaluator:
         kept = filters.kept(self.plan, batch, self.device, self._share)
         if not isinstance(self.device, Gpu) or not _is_judged_on_the_card(self.plan):
             outcome = self._best(kept.tolist(), floor)
-        elif len(kept) < min(len(batch) // 100, _SURVIVORS_PER_CORE * cpu.threads()):
+        elif len(kept) < min(len(batch) // 100, _SURVIVORS_PER_CORE * cores.threads()):
             outcome = self._with_the_cores(Outcome([], Counter(), []), kept.tolist(), floor)
         else:
             outcome = self._best_by_the_card(self.device, kept, floor)

@@ -19,7 +19,7 @@ from modulon.cmf.walks.backends.cpu import PackedStep
 from modulon.cmf.walks.matrices import Matrix
 from modulon.cmf.walks.steps import Step, first_root
 from modulon.device import registry
-from modulon.device.base import Device, last_kernel, record_kernel
+from modulon.device.base import Device, recent, record_kernel, record_reference
 from modulon.device.gpu import Gpu
 
 Factors = list[fmpz_mat]
@@ -49,7 +49,7 @@ def factor_lists(routes: Sequence[Route], device: Device) -> Iterator[list[Facto
     if isinstance(device, Gpu):
         return _on_a_card(routes, device)
     if device.kind == "python":
-        record_kernel("python", "cmf.reference")
+        record_reference("cmf.reference")
         return map(_by_reference, routes)
     return map(_by_leaves, routes)
 
@@ -84,11 +84,10 @@ class Multiplier:
 @contextmanager
 def kernel_unchanged() -> Iterator[None]:
     """The kernel that ran before this block stays the one that is said to have run."""
-    kernel = last_kernel()
+    kernel = recent.kernel
     yield
     if kernel:
-        name, _, where = kernel.partition(" on ")
-        record_kernel(where, name)
+        record_kernel(kernel)
 
 
 def multiply(factors: Sequence[Any]) -> Any:

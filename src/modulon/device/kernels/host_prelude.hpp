@@ -1,4 +1,5 @@
-// The few words of device/kernels/prelude.cuh that let the CPU compile this folder's shared .cuh files.
+// The few words of device/kernels/prelude.cuh that let the CPU compile this folder's shared .cuh
+// files.
 #pragma once
 
 #include "device/native/kernel.hpp"

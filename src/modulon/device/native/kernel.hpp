@@ -2,7 +2,8 @@
 //
 // A kernel is a function (u64 begin, u64 end, arguments...) that does items [begin, end) of a job.
 // It returns nothing, or true to report a fault in the data. Arguments are pointers, integers
-// and doubles. A source ends with EXPORT_KERNELS(KERNEL(first), KERNEL(second)).
+// and doubles, which Python passes by their names. A source ends with EXPORT_KERNELS(KERNEL(first),
+// KERNEL(second)).
 //
 // A source is compiled once per instruction set, so everything in it and in its headers must sit
 // in the unnamed namespace, and it must use no standard containers or run-time initialisers. The
@@ -97,5 +98,11 @@ struct Adapter<function> {
 }  // namespace
 }  // namespace modulon
 
-#define KERNEL(function) {#function, Adapter<function>::signature, Adapter<function>::run}
+// cmake/kernels.cmake reads each kernel's parameters from its source, and defines PARAMETERS_name.
+#define KERNEL_ENTRY(name, parameters, function) \
+    {name, parameters, Adapter<function>::signature, Adapter<function>::run}
+#define KERNEL(function) KERNEL_ENTRY(#function, PARAMETERS_##function, function)
+// A kernel that is a function template's instance for one type.
+#define KERNEL_INSTANCE(name, function, Type) \
+    KERNEL_ENTRY(#name, PARAMETERS_##function, function<Type>)
 #define EXPORT_KERNELS(...) extern const Kernel KERNEL_TABLE[] = {__VA_ARGS__, {}}

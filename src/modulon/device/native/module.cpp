@@ -1,15 +1,15 @@
-// The Python binding: one launch function serves every CPU kernel.
-#include <nanobind/nanobind.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
+// The Python binding, whose interface is `Extension` in device/cpu.py. One launch function serves
+// every CPU kernel. It uses only the limited API of Python 3.11, so one build serves all later
+// ones.
+#include <Python.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
+#include <exception>
+#include <new>
 
 #include "device/native/runtime.hpp"
-
-namespace nb = nanobind;
 
 namespace modulon {
 namespace {
@@ -21,33 +21,38 @@ class Arguments {
         for (int i = 0; i < n_views_; ++i) PyBuffer_Release(&views_[i]);
     }
 
-    void add(char letter, nb::handle value) {
+    // Returns false if it has set a Python exception.
+    bool add(char letter, PyObject* value) {
         u64& word = words_[n_words_++];
         if (letter == 'i') {
             word = integer(value);
         } else if (letter == 'f') {
-            const double number = nb::cast<double>(value);
+            const double number = PyFloat_AsDouble(value);
             std::memcpy(&word, &number, sizeof word);
         } else {
-            word = value.is_none() ? 0 : address(value, letter == 'w');
+            word = value == Py_None ? 0 : address(value, letter == 'w');
         }
+        return !PyErr_Occurred();
     }
 
     const u64* words() const { return words_; }
 
   private:
-    static u64 integer(nb::handle value) {
-        u64 as_unsigned;
-        if (nb::try_cast(value, as_unsigned)) return as_unsigned;
-        i64 as_signed;
-        if (nb::try_cast(value, as_signed)) return static_cast<u64>(as_signed);
-        throw nb::type_error("a kernel argument is not a 64-bit integer");
+    // Any value from -2^63 to 2^64 - 1, in two's complement.
+    static u64 integer(PyObject* value) {
+        PyObject* number = PyNumber_Index(value);
+        if (!number) return 0;
+        int overflow;
+        u64 word = PyLong_AsLongLongAndOverflow(number, &overflow);
+        if (overflow) word = PyLong_AsUnsignedLongLong(number);
+        Py_DECREF(number);
+        return word;
     }
 
-    u64 address(nb::handle value, bool writable) {
+    u64 address(PyObject* value, bool writable) {
         Py_buffer& view = views_[n_views_];
         const int flags = PyBUF_C_CONTIGUOUS | (writable ? PyBUF_WRITABLE : 0);
-        if (PyObject_GetBuffer(value.ptr(), &view, flags) != 0) throw nb::python_error();
+        if (PyObject_GetBuffer(value, &view, flags) != 0) return 0;
         ++n_views_;
         return reinterpret_cast<uintptr_t>(view.buf);
     }
@@ -85,14 +90,36 @@ class WithoutGil {
     PyThreadState* thread_;
 };
 
-bool launch(size_t index, u64 count, u64 grain, u64 threads, nb::tuple values) {
-    const Kernel* kernel = built_kernels().at(index).kernel;
-    if (values.size() != std::strlen(kernel->signature)) {
-        throw nb::type_error("a kernel was given the wrong number of arguments");
+PyObject* launch(PyObject* const* given, Py_ssize_t n_given) {
+    if (n_given != 6 || !PyTuple_Check(given[4]) || !PyDict_Check(given[5])) {
+        return PyErr_Format(PyExc_TypeError, "launch takes four integers, a tuple and a dict");
     }
-    if (grain == 0 || threads == 0) throw nb::value_error("grain and threads must be positive");
+    u64 integers[4];
+    for (int i = 0; i < 4; ++i) {
+        integers[i] = PyLong_AsUnsignedLongLong(given[i]);
+        if (PyErr_Occurred()) return nullptr;
+    }
+    const auto [number, count, grain, threads] = integers;
+    if (grain == 0 || threads == 0) {
+        return PyErr_Format(PyExc_ValueError, "grain and threads must be positive");
+    }
+
+    const Kernel* kernel = built_kernels().at(number).kernel;
+    PyObject *parameters = given[4], *values = given[5];
+    const Py_ssize_t n_parameters = std::strlen(kernel->signature);
+    const auto mismatch = [&] {
+        return PyErr_Format(PyExc_TypeError, "the kernel %s takes: %s", kernel->name,
+                            kernel->parameters);
+    };
+    if (PyTuple_Size(parameters) != n_parameters || PyDict_Size(values) != n_parameters) {
+        return mismatch();
+    }
     Arguments arguments;
-    for (size_t i = 0; i < values.size(); ++i) arguments.add(kernel->signature[i], values[i]);
+    for (Py_ssize_t i = 0; i < n_parameters; ++i) {
+        PyObject* value = PyDict_GetItemWithError(values, PyTuple_GetItem(parameters, i));
+        if (!value) return mismatch();
+        if (!arguments.add(kernel->signature[i], value)) return nullptr;
+    }
 
     bool faulted, raised = false;
     {
@@ -100,30 +127,65 @@ bool launch(size_t index, u64 count, u64 grain, u64 threads, nb::tuple values) {
         faulted = run_parallel({kernel, arguments.words(), count, grain, threads},
                                [&] { return raised = released.interrupted(); });
     }
-    if (raised) throw nb::python_error();
-    return faulted;
+    return raised ? nullptr : PyBool_FromLong(faulted);
 }
 
 // Python's os.environ takes a microsecond to find that a variable is not set.
-const char* environment(const char* name) {
+PyObject* environment(PyObject* const* given, Py_ssize_t n_given) {
+    if (n_given != 1) return PyErr_Format(PyExc_TypeError, "environment takes one name");
+    const char* name = PyUnicode_AsUTF8AndSize(given[0], nullptr);
+    if (!name) return nullptr;
     const char* value = std::getenv(name);
-    return value ? value : "";
+    return PyUnicode_DecodeFSDefault(value ? value : "");
 }
 
-nb::list kernels() {
-    nb::list rows;
-    for (const BuiltKernel& built : built_kernels()) {
-        rows.append(nb::make_tuple(built.unit, built.isa, built.kernel->name));
+template <class Items, class Convert>
+PyObject* list_of(const Items& items, Convert convert) {
+    PyObject* list = PyList_New(items.size());
+    for (size_t i = 0; list && i < items.size(); ++i) {
+        PyObject* item = convert(items[i]);
+        if (!item || PyList_SetItem(list, i, item) != 0) Py_CLEAR(list);
     }
-    return rows;
+    return list;
+}
+
+PyObject* isas(PyObject* const*, Py_ssize_t) {
+    return list_of(supported_isas(),
+                   [](const auto& isa) { return PyUnicode_FromString(isa.c_str()); });
+}
+
+PyObject* kernels(PyObject* const*, Py_ssize_t) {
+    return list_of(built_kernels(), [](const BuiltKernel& built) {
+        return Py_BuildValue("ssss", built.unit, built.isa, built.kernel->name,
+                             built.kernel->parameters);
+    });
+}
+
+// A function as Python calls it. No C++ exception may pass into the interpreter.
+template <PyObject* (*function)(PyObject* const*, Py_ssize_t)>
+PyMethodDef method(const char* name) {
+    const auto guarded = +[](PyObject*, PyObject* const* given, Py_ssize_t n_given) {
+        try {
+            return function(given, n_given);
+        } catch (const std::bad_alloc&) {
+            return PyErr_NoMemory();
+        } catch (const std::exception& error) {
+            return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
+        }
+    };
+    return {name, reinterpret_cast<PyCFunction>(guarded), METH_FASTCALL, nullptr};
 }
 
 }  // namespace
 }  // namespace modulon
 
-NB_MODULE(_native, module) {
-    module.def("supported_isas", &modulon::supported_isas);
-    module.def("environment", &modulon::environment);
-    module.def("kernels", &modulon::kernels);
-    module.def("launch", &modulon::launch);
+PyMODINIT_FUNC PyInit__native() {
+    using namespace modulon;
+    static PyMethodDef methods[] = {method<launch>("launch"),
+                                    method<environment>("environment"),
+                                    method<isas>("supported_isas"),
+                                    method<kernels>("kernels"),
+                                    {}};
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_native", nullptr, 0, methods};
+    return PyModuleDef_Init(&module);
 }

@@ -17,7 +17,8 @@ using i128 = __int128;
 constexpr int MAX_ARGUMENTS = 24;
 
 struct Kernel {
-    const char* name;  // null in the entry that ends a table
+    const char* name;        // null in the entry that ends a table
+    const char* parameters;  // the arguments' names, with spaces between
     // A letter per argument: r buffer to read, w buffer to write, i integer, f double.
     const char* signature;
     // Does items [begin, end), given a word per argument. True reports a fault in the data.

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from modulon.device.gpu import DeviceArray, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 
 _THREADS = 256

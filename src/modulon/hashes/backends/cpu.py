@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device import cpu
-from modulon.device.gpu import Array
+from modulon.device.array_types import Array
 from modulon.hashes.batch import Batch
 from modulon.hashes.permutations import Permutation, Rescue
 from modulon.hashes.sponges import DIGEST, Sponge

@@ -7,7 +7,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.gpu import Array, Gpu, groups_for
+from modulon.device.array_types import Array
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target, constant_array
 from modulon.field.goldilocks import MONTGOMERY_R, P
 from modulon.hashes.batch import Batch

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from modulon.device.base import Device, record_kernel
-from modulon.device.gpu import Array, Gpu
+from modulon.device.array_types import Array
+from modulon.device.base import Device, record_reference
+from modulon.device.gpu import Gpu
 from modulon.hashes import reference
 from modulon.hashes.backends import cpu, gpu
 from modulon.hashes.batch import Batch
@@ -18,7 +19,7 @@ def permute(device: Device, sponge: Sponge, source: Array, target: Array) -> Non
     elif device.kind == "cpu":
         cpu.permute(sponge.permutation(), source, target)
     else:
-        record_kernel("python", "hashes.permute")
+        record_reference("hashes.permute")
         states = np.asarray(source).tolist()
         np.asarray(target)[...] = [reference.permute(sponge.permutation(), s) for s in states]
 
@@ -41,7 +42,7 @@ def hash_rows(device: Device, sponge: Sponge, rows: Array, target: Array, domain
 
 
 def _absorb_in_python(sponge: Sponge, batch: Batch, target: Array) -> None:
-    record_kernel("python", "hashes.absorb")
+    record_reference("hashes.absorb")
     data, words = np.asarray(batch.data).reshape(-1), np.asarray(target).reshape(-1)
     for index in range(batch.count):
         if batch.spans is None:

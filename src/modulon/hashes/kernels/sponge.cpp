@@ -134,14 +134,11 @@ void absorb(u64 begin, u64 end, const u64* table, const Slots* slots, const Layo
     }
 }
 
-constexpr auto permute_rescue = permute<Rescue>;
-constexpr auto permute_poseidon2 = permute<Poseidon2>;
-constexpr auto absorb_rescue = absorb<Rescue>;
-constexpr auto absorb_poseidon2 = absorb<Poseidon2>;
-
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(permute_rescue), KERNEL(permute_poseidon2), KERNEL(absorb_rescue),
-               KERNEL(absorb_poseidon2));
+EXPORT_KERNELS(KERNEL_INSTANCE(permute_rescue, permute, Rescue),
+               KERNEL_INSTANCE(permute_poseidon2, permute, Poseidon2),
+               KERNEL_INSTANCE(absorb_rescue, absorb, Rescue),
+               KERNEL_INSTANCE(absorb_poseidon2, absorb, Poseidon2));
 
 }  // namespace modulon

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device import cpu
+from modulon.device import cores, cpu
 from modulon.field.modular import montgomery_constants
 from modulon.field.prime_fields import GOLDILOCKS, Field
 from modulon.ntt.backends.protocol import Lines
@@ -69,7 +69,7 @@ class CpuKernels:
         return even_split(log_size, max(count, 2 if few_columns else 1))
 
     def run_pass(self, step: Pass, source: Any, target: Any, fault: Any = None) -> None:
-        launcher(step, target.shape, source.shape[1], cpu.threads())(source, target)
+        launcher(step, target.shape, source.shape[1], cores.threads())(source, target)
 
     def resize(self, source: Any, target: Any, lines: Lines, prime: int | None) -> None:
         arrays = source, source.itemsize, target, target.itemsize

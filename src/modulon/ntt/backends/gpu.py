@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.gpu import DeviceArray, Gpu, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 from modulon.field.modular import montgomery_constants, shoup_quotients
 from modulon.field.prime_fields import GOLDILOCKS, Field

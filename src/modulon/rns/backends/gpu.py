@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.gpu import DeviceArray, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 from modulon.rns.moduli import Moduli
 

@@ -5,8 +5,9 @@ import functools
 import numpy as np
 
 from modulon.bigint.limbs import Limbs
-from modulon.device import pieces
-from modulon.device.gpu import DeviceArray, Gpu, groups_for
+from modulon.device import memory
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 from modulon.rns.moduli import Moduli
 
@@ -80,7 +81,7 @@ def decode(
     """Fill each row of `limbs` from a column of `residues`."""
     gpu = limbs.device
     number_bytes = 4 * _round_up(len(moduli), _TILE) + 8 * _padded_limbs(moduli)
-    for piece in pieces.cut(len(limbs), number_bytes, _WORKSPACE_BYTES):
+    for piece in memory.cut(len(limbs), number_bytes, _WORKSPACE_BYTES):
         rows = limbs[piece]
         aligned = gpu.empty(rows.shape, np.uint32) if rows.address % 16 else rows
         _decode_piece(moduli, residues[piece.start :], stride, signed, aligned, fault)

@@ -8,7 +8,8 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from modulon.device.gpu import DeviceArray, Gpu, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 from modulon.rns.moduli import Moduli
 from modulon.rns.programs.circuit import Circuit, Recurrence

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from modulon.arguments import shown, whole_number
 from modulon.bigint import limbs
-from modulon.device import arrays, pieces
+from modulon.device import arrays, memory, pieces
+from modulon.device.array_types import Array
 from modulon.device.arrays import Call
-from modulon.device.base import Device, record_kernel
-from modulon.device.gpu import Array, Gpu
+from modulon.device.base import Device, record_reference
+from modulon.device.gpu import Gpu
 from modulon.device.streaming import is_ready
 from modulon.errors import InputError
 from modulon.rns import operands, reference
@@ -189,7 +190,7 @@ class _Job:
             return
         staged = 0 if is_ready(self.residues, call.device) else 4 * len(basis) * m * m
         work = len(basis) * depth * (len(program.instructions) + m**3)
-        for piece in pieces.cut(count, max(staged + 64 * (1 + program.dim), work // _WORK_A_BYTE)):
+        for piece in memory.cut(count, max(staged + 64 * (1 + program.dim), work // _WORK_A_BYTE)):
             if piece.start and isinstance(call.device, Gpu):
                 call.device.wait()  # Ctrl-C cannot take back what is queued.
             self._run(call.device, shifts[piece], piece)
@@ -237,7 +238,7 @@ class _Job:
                         arrays.assign(table[row][first + b : first + b + 1], np.array([score]))
 
     def _by_reference(self, shifts: Any) -> None:
-        record_kernel("python", "rns.walk")
+        record_reference("rns.walk")
         results: Any = self.residues, self.alive, self.log_norms, self.ratios
         residues, alive, log_norms, ratios = results
         for b, shift in enumerate(shifts.tolist()):

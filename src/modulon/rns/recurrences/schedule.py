@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device import memory
-from modulon.device.gpu import DeviceArray, Gpu
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu
 from modulon.errors import InputError
 from modulon.rns.backends.gpu_crt import has_tensor_cores
 from modulon.rns.recurrences.backends import block_products, bounds, residues, tensor_cores

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from modulon.bigint import limbs
-from modulon.device.gpu import DeviceArray, Gpu
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu
 from modulon.errors import InputError, InputTypeError
 
 MAX_INDEX = 2**31 - 1

@@ -13,7 +13,8 @@ from modulon.cmf.formulas import rational
 from modulon.cmf.tape import recording
 from modulon.cmf.tape.circuit import Line
 from modulon.cmf.tape.tape import Tape
-from modulon.device.gpu import DeviceArray, Gpu, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 
 _MAX_LINES = 30_000  # the 5,700 of 6F5 take 9 s to compile, and 25 s in two words

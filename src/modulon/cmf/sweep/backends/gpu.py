@@ -21,7 +21,8 @@ from modulon.cmf.walks.limits.convergence import GAP_FACTOR
 from modulon.cmf.walks.limits.enclosures import SLOWEST
 from modulon.cmf.walks.walk import reads_one_column
 from modulon.device import top_k
-from modulon.device.gpu import DeviceArray, Gpu, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.memory import in_runs
 from modulon.device.program import Program, Target
 from modulon.parallel.pool import Pool

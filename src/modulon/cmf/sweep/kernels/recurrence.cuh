@@ -1,5 +1,5 @@
-// cmf/walks/limits/recurrence.py for a 2 x 2 step that reads its last column: whether the walk oscillates, and
-// whether it can still turn, freeze or meet a pole after some depth.
+// cmf/walks/limits/recurrence.py for a 2 x 2 step that reads its last column: whether the walk
+// oscillates, and whether it can still turn, freeze or meet a pole after some depth.
 //
 // The polynomials are exact. They are too large for a thread's own memory, which the driver would
 // reserve for every thread that the card can hold, so they lie in a scratch area.

@@ -11,7 +11,8 @@ import numpy as np
 from flint import fmpq, fmpz_mat
 
 from modulon.cmf.walks.steps import Step
-from modulon.device.gpu import DeviceArray, Gpu
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu
 from modulon.rns import recurrences
 
 # A card gives each gcd one thread, which takes as long as FLINT does over a pair for each 32 limbs.

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modulon.device.gpu import DeviceArray, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 from modulon.rns.backends.gpu_crt import has_tensor_cores
 from modulon.rns.recurrences.backends.bounds import Envelope

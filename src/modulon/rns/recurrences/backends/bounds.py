@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from modulon.bigint import limbs
 from modulon.device import memory
-from modulon.device.gpu import DeviceArray, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 from modulon.errors import InputError
 from modulon.rns.recurrences.walks import MAX_INDEX, Walks

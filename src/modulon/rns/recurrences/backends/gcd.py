@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from modulon.device import memory
-from modulon.device.gpu import DeviceArray, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 from modulon.errors import InputError
 from modulon.rns.backends.gpu_crt import has_tensor_cores

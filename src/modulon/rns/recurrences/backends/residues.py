@@ -10,7 +10,8 @@ import numpy as np
 
 from modulon.bigint import limbs
 from modulon.device import memory, pieces
-from modulon.device.gpu import DeviceArray, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 from modulon.rns import crt, moduli
 from modulon.rns.backends import gpu_crt

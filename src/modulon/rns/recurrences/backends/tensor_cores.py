@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from modulon.device import memory
-from modulon.device.gpu import DeviceArray, Gpu, groups_for
+from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 from modulon.rns.backends.gpu_crt import has_tensor_cores
 from modulon.rns.recurrences.backends import block_products

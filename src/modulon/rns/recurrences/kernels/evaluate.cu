@@ -1,6 +1,6 @@
 // Links of a single step each, for steps of any size. Rows and columns pass as constant steps.
-#include "rns/recurrences/kernels/balanced.cuh"
 #include "bigint/kernels/limbs.cuh"
+#include "rns/recurrences/kernels/balanced.cuh"
 
 #define PASS 8  // coefficients for each pass over an entry in memory
 

@@ -7,8 +7,8 @@
 // eight segments of x side by side. A group is one warp, and serves one column.
 //
 // A byte's sum has 32 size n_segments terms of at most 2^14, so that count must be below 2^17.
-#include "rns/recurrences/kernels/balanced.cuh"
 #include "rns/kernels/tensor.cuh"
+#include "rns/recurrences/kernels/balanced.cuh"
 
 #define WARP 0xffffffffu
 #define TILE (8 * SEGMENT)          // the words that one instruction covers

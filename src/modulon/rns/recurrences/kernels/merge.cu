@@ -3,9 +3,9 @@
 // Compiled for one shape of step. Entry e fits ENTRY_LIMBS(e) limbs with its sign, or is always
 // zero if that is 0, and a link's entries fit LINK_WORDS balanced words. An entry's coefficients
 // take ENTRY_WORDS words in memory, unless that is 0: then any number will do.
+#include "bigint/kernels/limbs.cuh"
 #include "generated.cuh"
 #include "rns/recurrences/kernels/balanced.cuh"
-#include "bigint/kernels/limbs.cuh"
 
 #define WORDS_FOR(n_limbs) ((LIMB_BITS * (n_limbs) + 31) / 32)
 #define LINK_LIMBS ((32 * LINK_WORDS + LIMB_BITS - 1) / LIMB_BITS)

@@ -1,0 +1,30 @@
+"""The one place where a device decides which back end of an algorithm runs."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+from modulon.device.base import PYTHON, Device
+from modulon.device.gpu import Gpu
+
+Backend = TypeVar("Backend")
+
+
+def picker(
+    *,
+    cpu: Callable[[Device], Backend],
+    gpu: Callable[[Gpu], Backend],
+    python: Callable[[Device], Backend],
+) -> Callable[[Device], Backend]:
+    """Make a folder's `backend_for`, given the class of its back end for each kind of device.
+
+    A back end is made once for each device, and shared by all threads.
+    """
+
+    @cache
+    def backend_for(device: Device) -> Backend:
+        if isinstance(device, Gpu):
+            return gpu(device)
+        return python(device) if device is PYTHON else cpu(device)
+
+    return backend_for
