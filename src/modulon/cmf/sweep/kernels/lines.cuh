@@ -1,5 +1,5 @@
 // The coefficients in n of a template's polynomials, when each variable is start + slope * n.
-#include "bigint/kernels/fixed_width.cuh"
+#include "cmf/sweep/kernels/integers.cuh"
 
 // polynomial *= (start + slope * n)^power. Returns its new length.
 FN u32 multiply_by_line(Slots polynomial, u32 length, i32 start, i32 slope, u32 power) {

@@ -4,7 +4,7 @@
 // The polynomials are exact. They are too large for a thread's own memory, which the driver would
 // reserve for every thread that the card can hold, so they lie in a scratch area.
 // It takes 6 entries, 4 products of two and 2 of four: 54 slots for each term of an entry.
-#include "bigint/kernels/fixed_width.cuh"
+#include "cmf/sweep/kernels/integers.cuh"
 
 // Each coefficient has `width` limbs, in two's complement.
 typedef struct {
