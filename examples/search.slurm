@@ -1,5 +1,5 @@
 #!/bin/bash
-# A search on 4 machines with 4 cards each:  sbatch search.slurm SEARCH.toml OUT.jsonl --top 1000
+# A search on 4 machines with 4 GPUs each:  sbatch search.slurm SEARCH.toml OUT.jsonl --top 1000
 #
 # Submit it several times for a search that outlasts the time limit. The jobs run one after
 # another, each resumes from OUT.jsonl, and one that finds the search finished ends at once.
