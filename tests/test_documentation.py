@@ -1,4 +1,14 @@
-"""The examples in docstrings and in the manual give what they show."""
+"""The examples in docstrings and in the manual give what they show.
+
+The blocks of a page run in order, in one temporary folder that holds a copy of `examples/`:
+
+- `python` and `sh` blocks must succeed.
+- A `pycon` block is a doctest. It shares its variables with the page's other Python blocks.
+- In a `console` block, a line that starts with `$ ` is a command, which must succeed. The lines up
+  to the next command are its standard output. The commands of one block share a shell.
+
+In an expected output, `...` stands for any text, and all runs of white space are equal.
+"""
 
 import doctest
 import importlib
@@ -14,8 +24,51 @@ from support import ROOT, optional_module
 
 import modulon
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+EXAMPLE = re.compile(r"^```(python|pycon|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*\n)", re.MULTILINE)  # a backslash continues the line
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def page_name(page):
+    return str(page.relative_to(ROOT))
+
+
+def check_console(text):
+    before, *parts = COMMAND.split(text)
+    assert not before, "a console block starts with a command"
+    commands, expected = parts[::2], parts[1::2]
+    script = "printf '\\0'\n".join(commands)
+    # Without pipefail, as in a user's shell, `| head` may cut a command short.
+    result = subprocess.run(
+        ["bash", "-euc", script], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+    )
+    outputs = result.stdout.split("\0")
+    assert result.returncode == 0, f"$ {commands[len(outputs) - 1]}failed"
+    for command, want, got in zip(commands, expected, outputs, strict=True):
+        matches = doctest.OutputChecker().check_output(want, got, FLAGS)
+        assert matches, f"$ {command}should print\n{want}but printed\n{got}"
+
+
+def check_examples(markdown):
+    names = {}
+    for language, text in EXAMPLE.findall(markdown):
+        if language == "console":
+            check_console(text)
+        elif language == "sh":
+            subprocess.run(["bash", "-euo", "pipefail", "-c", text], check=True)
+        elif language == "pycon" or text.startswith(">>>"):
+            test = doctest.DocTestParser().get_doctest(text, names, "pycon", None, 0)
+            runner = doctest.DocTestRunner(verbose=False, optionflags=FLAGS)
+            result = runner.run(test, clear_globs=False)
+            assert result.attempted > 0
+            assert result.failed == 0
+            names = test.globs
+        elif "mpi4py" in text:  # MPI may start only once in a process
+            optional_module("mpi4py")
+            subprocess.run([sys.executable, "-c", text], check=True)
+        else:
+            exec(text, names)
 
 
 def test_docstring_examples():
@@ -27,33 +80,44 @@ def test_docstring_examples():
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=page_name
 )
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{sys.exec_prefix}/bin:{os.environ['PATH']}")
-    names = {}
-    for language, text in EXAMPLE.findall(page.read_text()):
-        if language == "sh":
-            subprocess.run(["bash", "-euo", "pipefail", "-c", text], check=True)
-        elif "mpi4py" in text:  # MPI may start only once in a process
-            optional_module("mpi4py")
-            subprocess.run([sys.executable, "-c", text], check=True)
-        elif text.startswith(">>>"):
-            test = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
-            assert doctest.DocTestRunner().run(test, clear_globs=False).failed == 0
-            names = test.globs
-        else:
-            exec(text, names)
+    check_examples(page.read_text())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    ("language", "right", "wrong"),
+    [
+        ("pycon", ">>> 2**20\n10...6\n", ">>> 2**20\n10...7\n"),
+        ("console", "$ x=12\n$ echo $x \\\n  345\n12   3...\n", "$ x=12\n$ echo $x\n13\n"),
+        ("console", "$ echo a\na\n$ echo b\nb\n", "$ echo a\n$ echo b\na\nb\n"),
+        ("console", "$ true\n$ true\n", "$ false\n$ true\n"),
+    ],
+)
+def test_an_example_that_shows_something_else_fails(language, right, wrong):
+    check_examples(f"```{language}\n{right}```")
+    with pytest.raises(AssertionError):
+        check_examples(f"```{language}\n{wrong}```")
+
+
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    prose = re.sub(r"`[^`\n]*`", "", prose_of(page))
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+            assert anchor in anchors_of(target)
