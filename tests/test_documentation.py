@@ -15,14 +15,17 @@ import importlib
 import os
 import pkgutil
 import re
+import runpy
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from support import ROOT, optional_module
 
 import modulon
+from modulon.cli import COMMANDS
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"^```(python|pycon|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -121,3 +124,16 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             assert anchor in anchors_of(target)
+
+
+def test_the_site_describes_every_command_and_option(cli):
+    optional_module("mkdocs")
+    hooks = runpy.run_path(str(ROOT / "docs" / "hooks.py"))
+    source = ROOT / "docs" / "reference" / "cli.md"
+    page = SimpleNamespace(file=SimpleNamespace(abs_src_path=source))
+    markdown = hooks["on_page_markdown"](source.read_text(), page)
+    sections = dict(re.findall(r"^### modulon (\w+)\n(.*?)(?=^###|\Z)", markdown, re.S | re.M))
+    assert list(sections) == list(COMMANDS)
+    for name, section in sections.items():
+        shown = set(re.findall(r"--\w[\w-]*", cli(name, "--help")[1]))
+        assert set(re.findall(r"--\w[\w-]*", section)) == shown - {"--help"}
