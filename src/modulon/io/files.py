@@ -1,30 +1,28 @@
 """Opening input and output files. ``-`` is the standard stream, and no output is half written."""
 
 import errno
-import fcntl
 import io
 import os
 import re
-import secrets
 import select
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO, TypeAlias
+from typing import BinaryIO, TextIO, TypeAlias
 
 from modulon.errors import InputError
+from modulon.io import atomic
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 _STANDARD_DESCRIPTORS = {"/dev/stdout": 1, "/dev/stderr": 2}
-_CANNOT_SYNC = (errno.EINVAL, errno.EBADF, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 @contextmanager
 def reading(path: FilePath) -> Iterator[BinaryIO]:
-    """A file to read, or standard input for ``-``."""
+    """Open a file to read, or standard input for ``-``."""
     if os.fspath(path) == "-":
         if sys.stdin is None:
             raise OSError(errno.EBADF, "standard input is closed")
@@ -35,7 +33,7 @@ def reading(path: FilePath) -> Iterator[BinaryIO]:
 
 
 def read_whole(path: FilePath, most_bytes: int, refusal: str) -> bytes:
-    """All of a file, or an InputError with the words `refusal` if it is longer than allowed."""
+    """Read all of a file. A longer one than allowed raises InputError with the words `refusal`."""
     with reading(path) as file:
         content = file.read(most_bytes + 1)
     if len(content) > most_bytes:
@@ -75,7 +73,7 @@ def write_all(file: BinaryIO, data: memoryview) -> None:
 def writing(
     path: FilePath, *, private: bool = False, overwrite: bool | None = None, new_mode: int = 0o666
 ) -> Iterator[BinaryIO]:
-    """A file that appears at `path` only if the block ends without an error.
+    """Open a file that appears at `path` only if the block ends without an error.
 
     It is written beside its target, flushed to disk and renamed into place, so an earlier file
     survives any failure. It keeps that file's permissions, or else has `new_mode` less the umask;
@@ -90,32 +88,13 @@ def writing(
                 os.fchmod(stream.fileno(), 0o600)
             yield stream
         return
-    target = Path(os.path.realpath(path))  # replace what a link points to, not the link
-    earlier = None if private else _status(target)
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.part")
-    with naming_errors(path):
-        descriptor, named = _create(draft, 0o600 if private or earlier else new_mode)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            if earlier:
-                _copy_permissions(earlier, descriptor)
-            elif private:
-                os.fchmod(descriptor, 0o600)
-            yield file
-            file.flush()
-            with naming_errors(path):
-                os.fsync(descriptor)
-                if not named:
-                    _name(descriptor, draft)
-        with naming_errors(path):
-            if overwrite is False:
-                _rename_without_loss(draft, target)
-            else:
-                draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-    with naming_errors(path):
-        sync_folder(target)
+    with (
+        atomic.replacing(
+            path, private=private, keep_data=overwrite is False, new_mode=new_mode
+        ) as descriptor,
+        os.fdopen(descriptor, "wb", closefd=False) as file,
+    ):
+        yield file
 
 
 def check_output(path: FilePath, overwrite: bool | None = None) -> None:
@@ -167,19 +146,12 @@ def _open_stream(path: FilePath) -> Iterator[BinaryIO]:
         with Path(name).open("wb") as stream:
             yield stream
         return
-    with naming_errors(path):  # opened by its name, a file that the shell appends to is emptied
+    with atomic.naming_errors(
+        path
+    ):  # opened by its name, a file that the shell appends to is emptied
         descriptor = os.dup(descriptor)
     with os.fdopen(descriptor, "wb") as stream:
         yield stream
-
-
-@contextmanager
-def naming_errors(path: FilePath) -> Iterator[None]:
-    """The system's errors name `path`, as the user gave it, and not a file of our own."""
-    try:
-        yield
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def _status(path: FilePath) -> os.stat_result | None:
@@ -194,70 +166,11 @@ def _if_storage(status: os.stat_result) -> os.stat_result | None:
     return status if stat.S_ISREG(status.st_mode) or stat.S_ISBLK(status.st_mode) else None
 
 
-def _copy_permissions(earlier: os.stat_result, descriptor: int) -> None:
-    """Only root can keep another's ownership. A group that cannot be kept passes on no rights."""
-    for owner, group in ((-1, earlier.st_gid), (earlier.st_uid, -1)):
-        with suppress(OSError):
-            os.fchown(descriptor, owner, group)
-    mode = stat.S_IMODE(earlier.st_mode)
-    if os.fstat(descriptor).st_gid != earlier.st_gid:
-        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
-    os.fchmod(descriptor, mode)
-
-
-def _rename_without_loss(draft: Path, target: Path) -> None:
-    """Give a draft its name, unless a file with data has taken the name in the meantime."""
-    with suppress(OSError):
-        os.link(draft, target)  # unlike a rename, this fails if the name is taken
-        return
-    # The name may be an empty file's, as from mktemp, or the file system may have no hard links.
-    with target.open("ab") as placeholder:
-        with suppress(OSError):
-            fcntl.flock(placeholder, fcntl.LOCK_EX)  # of two writers, the second finds data
-        if target.stat().st_size:
-            raise FileExistsError(errno.EEXIST, "the file exists")
-        draft.replace(target)
-
-
-def sync_folder(path: FilePath) -> None:
-    """Flush the folder that holds `path`, so that a new or changed name survives a power cut."""
-    try:
-        folder = os.open(Path(os.path.realpath(path)).parent, os.O_RDONLY | os.O_DIRECTORY)
-    except PermissionError:  # a folder may allow writing and not reading
-        os.sync()
-        return
-    try:
-        os.fsync(folder)
-    except OSError as error:
-        if error.errno not in _CANNOT_SYNC:  # some network file systems flush no folders
-            raise
-    finally:
-        os.close(folder)
-
-
-def _create(draft: Path, mode: int) -> tuple[int, bool]:
-    """Open a new file. Where Linux allows it has no name yet, so even a kill leaves nothing."""
-    if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
-        try:
-            return os.open(draft.parent, os.O_TMPFILE | os.O_WRONLY, mode), False
-        except OSError:
-            pass  # not every file system has unnamed files; a real fault will show again below
-    return os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode), True
-
-
-def _name(descriptor: int, draft: Path) -> None:
-    descriptors = os.open("/proc/self/fd", os.O_RDONLY)
-    try:
-        os.link(str(descriptor), draft, src_dir_fd=descriptors, follow_symlinks=True)
-    finally:
-        os.close(descriptors)
-
-
 @contextmanager
 def writing_text(
     path: FilePath, *, private: bool = False, overwrite: bool | None = None
 ) -> Iterator[TextIO]:
-    """`writing`, for UTF-8 text whose line ends are written as they are given."""
+    """Open an output as `writing` does, for UTF-8 text whose line ends are kept as given."""
     with writing(path, private=private, overwrite=overwrite) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="", write_through=True)
         try:
@@ -276,13 +189,13 @@ def are_same(source: object, output: object) -> bool:
     return bool(first and second and os.path.samestat(first, second))
 
 
-def _status_of_any(file: Any, standard: TextIO) -> os.stat_result | None:
+def _status_of_any(file: object, standard: TextIO) -> os.stat_result | None:
     if isinstance(file, str | os.PathLike):
         if os.fspath(file) != "-":
             return _status(file) if os.path.exists(file) else None  # noqa: PTH110
         file = standard
     try:
-        return _if_storage(os.fstat(file.fileno()))
+        return _if_storage(os.fstat(file.fileno())) if hasattr(file, "fileno") else None
     except (AttributeError, OSError, ValueError):  # it is closed, or is no file of the system's
         return None
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-import stat
 import time
 import warnings
 import zlib
@@ -14,79 +13,73 @@ from contextlib import suppress
 from pathlib import Path
 
 from modulon.errors import InputError
-from modulon.io import files
+from modulon.io import atomic
 
 _GRACE_SECONDS = 2.0  # the ranks of a job that was just killed may take a moment to die
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 class LockedFile:
-    """The lock is POSIX's: it holds across a cluster, ends with the process, and is not inherited
-    by forked workers. It is lost if this process closes any other descriptor of the same file.
+    """An open file that this process holds a lock on.
+
+    The lock is POSIX's: it holds across a cluster, ends with the process, and is not inherited by
+    forked workers. It is lost if this process closes any other descriptor of the same file.
     """
 
     _descriptor: int
 
     def __init__(self, path: Path) -> None:
         self._name, self._path = str(path), path.resolve()
-        name = os.fsencode(self._path.name)
-        self._draft = self._path.with_name(f".{self._path.name[:40]}.{zlib.crc32(name):08x}.part")
+        self._label = f"{zlib.crc32(os.fsencode(self._path.name)):08x}"
         deadline = time.monotonic() + _GRACE_SECONDS
-        with files.naming_errors(self._name):
+        with atomic.naming_errors(self._name):
             while not self._open():
                 if time.monotonic() > deadline:
                     raise InputError(f"another process is writing {path}")
                 time.sleep(0.05)
             try:
-                files.sync_folder(self._path)  # the file may be new
+                atomic.sync_folder(self._path)  # the file may be new
             except OSError:
                 self.close()
                 raise
         with suppress(OSError):
-            self._draft.unlink()  # left by a kill
+            atomic.temporary_path(self._path, self._label).unlink()  # left by a kill
 
     def lines(self) -> Iterator[bytes]:
         with (
-            files.naming_errors(self._name),
+            atomic.naming_errors(self._name),
             os.fdopen(self._descriptor, "rb", closefd=False) as file,
         ):
             file.seek(0)
             yield from file
 
     def cut(self, size: int) -> None:
-        with files.naming_errors(self._name):
+        with atomic.naming_errors(self._name):
             if os.fstat(self._descriptor).st_size != size:
                 os.ftruncate(self._descriptor, size)
 
     def append(self, data: bytes) -> None:
-        """On a full disk the file is left as it was."""
-        with files.naming_errors(self._name):
-            size = os.lseek(self._descriptor, 0, os.SEEK_END)
-            try:
-                _write(self._descriptor, data)
-            except OSError:
-                with suppress(OSError):
-                    os.ftruncate(self._descriptor, size)
-                raise
+        """Add `data` to the file. On a full disk the file is left as it was."""
+        with atomic.naming_errors(self._name):
+            atomic.append(self._descriptor, data)
 
     def replace(self, data: bytes) -> None:
-        """The new file is complete and locked before it takes the name."""
-        with files.naming_errors(self._name):
-            descriptor = os.open(self._draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-            try:
-                os.fchmod(descriptor, stat.S_IMODE(os.fstat(self._descriptor).st_mode))
-                self._lock(descriptor)
-                _write(descriptor, data)
-                os.fsync(descriptor)
-                self._draft.replace(self._path)
-                descriptor, self._descriptor = self._descriptor, descriptor
-            finally:
-                os.close(descriptor)
-                self._draft.unlink(missing_ok=True)
-            files.sync_folder(self._path)
+        """Put a file that holds `data` in its place, complete and locked before it has the name."""
+        spare = None
+        try:
+            with (
+                atomic.naming_errors(self._name),
+                atomic.replacing(self._path, label=self._label, keep_open=True) as spare,
+            ):
+                self._lock(spare)
+                atomic.append(spare, data)
+            spare, self._descriptor = self._descriptor, spare
+        finally:
+            if spare is not None:
+                os.close(spare)
 
     def sync(self) -> None:
-        with files.naming_errors(self._name):
+        with atomic.naming_errors(self._name):
             os.fsync(self._descriptor)
 
     def close(self) -> None:
@@ -113,9 +106,3 @@ class LockedFile:
             message = f"{self._name} is on a file system without locks: run one job on it at a time"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
         return True
-
-
-def _write(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(descriptor, rest) :]

@@ -1,9 +1,13 @@
-"""Writing tables that no spreadsheet runs, whether it splits them at commas, semicolons or tabs."""
+"""Writing rows as JSON Lines, or as tables in which no spreadsheet finds a formula to run."""
 
 import csv
 import io
+import json
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+from modulon.errors import InputTypeError
 
 _MARK = "[-+=@\uff0d\uff0b\uff1d\uff20]"  # a formula begins with one of these, of either width
 _NUMBER = r"-?(?:[0-9]+\.?[0-9]*(?:e[-+]?[0-9]+)?|inf)"
@@ -13,10 +17,37 @@ _FORMULA_AHEAD = rf"""(?='*\s*(?:"|{_MARK}))"""
 # splits at another does not see them, and ends a cell at a line's end too. A list of numbers holds
 # nothing to run, and stays as JSON has it.
 _CELL_ENDS = {",": r"([;\t\r\n])", "\t": rf"([;\r\n]|,(?! {_NUMBER}[,\]]))"}
+_PLAIN_JSON = json.JSONEncoder(allow_nan=False)
+
+
+def json_lines(rows: Iterable[Mapping[str, object]]) -> str:
+    """Write each row as a JSON object on a line of its own."""
+    return "".join([json_text(row) + "\n" for row in rows])
+
+
+def json_text(value: object) -> str:
+    """Write a value as JSON. Integers may have any length, and NaN and infinities become null."""
+    try:
+        return _PLAIN_JSON.encode(value)
+    except (TypeError, ValueError):  # some part of it is one of the cases below
+        pass
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{json.dumps(key)}: {json_text(x)}' for key, x in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(json_text, value))}]"
+    if isinstance(value, float) and not math.isfinite(value):
+        return "null"
+    if not hasattr(value, "__index__"):
+        raise InputTypeError(
+            f"cannot write a {type(value).__name__}: columns hold numbers and text"
+        )
+    from flint import fmpz  # unlike int, it prints at any length
+
+    return str(fmpz(value.__index__()))
 
 
 def lines(rows: Iterable[Iterable[object]], delimiter: str = ",", end: str = "\n") -> str:
-    """Rows as CSV or TSV. None is an empty cell, and any other value is written as its `str`.
+    """Write rows as CSV or TSV. None is an empty cell, and any other value is written as its `str`.
 
     An apostrophe goes before all that could begin a formula, at the start of a cell or within it.
     """
@@ -32,7 +63,7 @@ def lines(rows: Iterable[Iterable[object]], delimiter: str = ",", end: str = "\n
 
 
 def unmarked(cell: str, delimiter: str) -> str:
-    """A cell of `lines` without the apostrophes that were put within it."""
+    """Remove the apostrophes that `lines` put within a cell."""
     return re.sub(f"{_CELL_ENDS[delimiter]}'{_FORMULA_AHEAD}", r"\1", cell)
 
 

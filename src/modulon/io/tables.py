@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from modulon.errors import InputError
 from modulon.io import files, text, workbooks
@@ -17,17 +17,17 @@ _DELIMITERS = ("\t", ";", ",", "|")  # in order of preference, where they fit eq
 _FENCE = re.compile(r"```\s*([A-Za-z][\w+-]*)?\s*")
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     """Where the row begins in the file, or its number in the sheet, counting from 1."""
     cells: list[str]
 
 
-IsTable = Callable[[Iterator[Row]], bool]
+IsTable = Callable[[Iterator[TableRow]], bool]
 """Whether the rows of a sheet hold a table of the kind that is wanted, and not only notes."""
 
 
-def read_rows(path: FilePath, is_table: IsTable = any) -> Iterator[Row]:
+def read_rows(path: FilePath, is_table: IsTable = any) -> Iterator[TableRow]:
     """The rows of a table in text or in a workbook, without blank rows and ``#`` comments.
 
     Cells are stripped of white space. Title rows and headers are the caller's to recognise.
@@ -39,11 +39,11 @@ def read_rows(path: FilePath, is_table: IsTable = any) -> Iterator[Row]:
     return parse_rows(*find_delimiter(text_lines(data, path)), path)
 
 
-def sheet_rows(data: bytes, path: FilePath, is_table: IsTable) -> Iterator[Row]:
+def sheet_rows(data: bytes, path: FilePath, is_table: IsTable) -> Iterator[TableRow]:
     """The rows of the one sheet that holds a table. To choose among several would lose rows."""
 
-    def rows(sheet: workbooks.Sheet) -> Iterator[Row]:
-        return (Row(line, cells) for line, cells in sheet() if not _is_blank(cells))
+    def rows(sheet: workbooks.Sheet) -> Iterator[TableRow]:
+        return (TableRow(line, cells) for line, cells in sheet() if not _is_blank(cells))
 
     sheets = workbooks.read_sheets(data, path)
     names = [name for name, sheet in sheets.items() if is_table(rows(sheet))]
@@ -79,8 +79,8 @@ def find_delimiter(lines: Iterator[str]) -> tuple[Iterator[str], str]:
     return chain(head, lines), max(_DELIMITERS, key=lambda mark: _fit(plain, mark))
 
 
-def parse_rows(lines: Iterator[str], delimiter: str, path: FilePath) -> Iterator[Row]:
-    """`read_rows` for lines of text."""
+def parse_rows(lines: Iterator[str], delimiter: str, path: FilePath) -> Iterator[TableRow]:
+    """Cut lines of text into rows, without blank rows and comments."""
     taken: list[str] = []  # the lines of the row in hand
 
     def feed() -> Iterator[str]:
@@ -96,7 +96,7 @@ def parse_rows(lines: Iterator[str], delimiter: str, path: FilePath) -> Iterator
                 raise InputError(f"{path}, line {number}: a quotation mark is not closed")
             cells = list(map(str.strip, record))
             if not _is_blank(cells):
-                yield Row(number, cells)
+                yield TableRow(number, cells)
             number += len(taken)
             taken.clear()
     except csv.Error as error:
@@ -112,13 +112,16 @@ def _is_blank(cells: list[str]) -> bool:
     return not any(cells) or (cells[0][:2] in ("#", "# ") and not any(cells[1:]))
 
 
-def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
+def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
 
 
 def _quotes_pair_up(lines: list[str], delimiter: str) -> bool:
-    """A stray quotation mark makes one cell of all the rows up to the next, or to the end."""
+    """Whether every quotation mark is closed.
+
+    A stray one makes one cell of all the rows up to the next, or to the end.
+    """
     try:
         list(_reader(lines, delimiter, strict=True))
     except csv.Error:

@@ -1,9 +1,12 @@
 """Turning the bytes of a user's file into text."""
 
 import io
-from typing import TextIO
+from typing import Any, TextIO, TypeAlias
 
 from modulon.errors import InputError
+
+Json: TypeAlias = Any
+"""A value parsed from JSON or TOML, whose type is known only once it has been checked."""
 
 END_MARK = "\x1a"
 """What old Windows programs put at the end of a file."""
@@ -26,12 +29,12 @@ def decode(data: bytes, name: object = "the file") -> str:
 
 
 def reader(data: bytes, name: object) -> TextIO:
-    """`decode`, a line at a time and with any line ends, so that no second copy is held."""
+    """Decode a file a line at a time, with any line ends, so that no second copy is held."""
     return io.TextIOWrapper(io.BytesIO(data), encoding_of(data, name), "replace")
 
 
 def reader_of_names(data: bytes) -> TextIO:
-    """`reader` for a list of file names. A name may hold any bytes, and these are kept."""
+    """Decode a list of file names. A name may hold any bytes, and these are kept."""
     encoding = _detect(data, _UNICODE) or "utf-8"
     return io.TextIOWrapper(io.BytesIO(data), encoding, "surrogateescape")
 
@@ -45,7 +48,7 @@ def encoding_of(data: bytes, name: object) -> str:
 
 
 def _detect(data: bytes, encodings: tuple[str, ...]) -> str | None:
-    """One of `encodings`, the last if none fits; or None for bytes that are not text."""
+    """Choose among `encodings`, or the last if none fits. Bytes that are not text give None."""
     import chardet
 
     return chardet.detect(

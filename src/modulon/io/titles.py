@@ -1,12 +1,15 @@
-"""Telling the titles above a table from rows of data, even damaged ones."""
+"""Finding where a table begins, and telling the titles above it from data, even damaged data."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+from modulon.errors import InputError
+from modulon.io.files import FilePath
+from modulon.io.tables import TableRow
 
 IsValue = Callable[[str], object]
 """Whether a cell is written as a value of this kind of table."""
-
-ADVICE = 'If it is a title, begin it with "# "'
 
 # What programs write for a value that they lack, and numbers with a letter typed for a digit.
 _STAND_IN = re.compile(
@@ -18,6 +21,30 @@ _DATE = re.compile(r"<(date|time) .*>|\d{1,4}([-./])\d\d?\2\d{1,4}([ T][-+\d:.Z]
 _NAME = re.compile(r"\$?[^\W\d][\w.^+{}]*'*( ?\[\w+\]| ?\(\w+\))?\$?|\d(st|nd|rd|th)")
 _WORD = re.compile(r"(?<!\w)[^\W\d_]{2}")
 _GAPS = re.compile(r"[\s,;|]+")
+
+
+def find_start(
+    rows: Iterator[TableRow], is_start: Callable[[TableRow], object], limit: int | None = None
+) -> tuple[list[TableRow], TableRow | None]:
+    """Take rows up to the first that `is_start`, looking at no more than `limit`.
+
+    Returns the rows above that one, and the row itself or None if there is none.
+    """
+    above: list[TableRow] = []
+    for row in islice(rows, limit):
+        if is_start(row):
+            return above, row
+        above.append(row)
+    return above, None
+
+
+def refuse_data(suspects: Iterable[TableRow], path: FilePath, objection: str) -> None:
+    """Raise for the first of the rows above a table that could be data, so that none is skipped."""
+    for row in suspects:
+        raise InputError(
+            f"{path}, line {row.line}: {', '.join(row.cells)[:60]!r} could be data, "
+            f'but {objection}. If it is a title, begin it with "# "'
+        )
 
 
 def could_be_data(
@@ -39,7 +66,7 @@ def could_be_data(
 
 
 def _is_line_of_title(cell: str) -> bool:
-    """A date, a rule or a setting, alone on its line."""
+    """Whether a cell that is alone on its line is a date, a rule or a setting."""
     return bool(_DATE.fullmatch(cell) or re.fullmatch(r"\W+|[^\W\d]\w* ?[=:].*", cell))
 
 

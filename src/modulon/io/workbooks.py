@@ -9,10 +9,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from modulon.errors import InputError
 from modulon.io.files import FilePath
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 SHEET_DIGITS = 15
 """A spreadsheet keeps this many digits of a number."""
@@ -88,8 +91,9 @@ def _parts(data: bytes, path: FilePath) -> dict[str, bytes]:
     raise InputError(f"{path} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB: save it as CSV")
 
 
-def _rows(sheet: Any, path: FilePath) -> Iterator[tuple[int, list[str]]]:
-    margin = [""] * sheet.start[1]  # iter_rows begins at row 1, but at the first column in use
+def _rows(sheet: "CalamineSheet", path: FilePath) -> Iterator[tuple[int, list[str]]]:
+    # iter_rows begins at row 1, but at the first column in use.
+    margin = [""] * (sheet.start or (0, 0))[1]
     number = 0
     try:
         for number, values in enumerate(sheet.iter_rows(), 1):
@@ -101,7 +105,10 @@ def _rows(sheet: Any, path: FilePath) -> Iterator[tuple[int, list[str]]]:
 
 
 def _text(value: object) -> str:
-    """A date is put in angle brackets, or a formula's reader would take 2020-01-02 for 2017."""
+    """Write a value as a CSV file would hold it.
+
+    A date is put in angle brackets, or a formula's reader would take 2020-01-02 for 2017.
+    """
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

@@ -1,53 +1,89 @@
 """Writing results as JSON Lines or CSV."""
 
 import csv
-import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from modulon.device import arrays
 from modulon.errors import InputError, InputTypeError
-from modulon.io import files, table_writer
+from modulon.io import atomic, files, table_writer
 from modulon.io.files import FilePath
 
-_LINE_END = "\r\n"
 
+def write_jsonl(path: FilePath, columns: Mapping[str, object], *, append: bool = False) -> None:
+    """Write a table as JSON Lines, with an object for each row.
 
-def write_jsonl(path: FilePath, columns: Mapping[str, Any], *, append: bool = False) -> None:
-    """Write an object for each row. NaN and infinities, which JSON lacks, become null.
+    NaN and infinities, which JSON lacks, become null. After an error the file is as it was.
 
-    A column is a list or an array, on any device, or one value that stands for every row.
+    Parameters
+    ----------
+    path
+        The file to write, or ``"-"`` for standard output.
+    columns
+        Each column by its name: a list, an array on any device, or one value for every row.
+    append
+        Add the rows to the file, if there is one.
+
+    Raises
+    ------
+    ValueError
+        If there are no columns, or they differ in length.
+    TypeError
+        If a value is neither a number nor text.
+
+    Examples
+    --------
+    >>> write_jsonl("hits.jsonl", {"field": "zeta3", "score": [0.5, 2.0]})
+    >>> print(Path("hits.jsonl").read_text(), end="")
+    {"field": "zeta3", "score": 0.5}
+    {"field": "zeta3", "score": 2.0}
     """
-    keys = [json.dumps(name) for name in columns]
     lines = (
-        "{" + ", ".join(f"{key}: {_json(x)}" for key, x in zip(keys, row, strict=True)) + "}\n"
-        for row in _rows(columns)
+        table_writer.json_lines([dict(zip(columns, row, strict=True))]) for row in _rows(columns)
     )
     _write(path, lines, append and _has_text(path))
 
 
-def write_csv(path: FilePath, columns: Mapping[str, Any], *, append: bool = False) -> None:
-    """Like `write_jsonl`, with a header. NaN is an empty cell, and an inner array is JSON.
+def write_csv(path: FilePath, columns: Mapping[str, object], *, append: bool = False) -> None:
+    """Write a table as CSV, with a header.
 
-    Text that a spreadsheet would run as a formula gets an apostrophe in front, even within a cell.
+    NaN is an empty cell, and an inner array is JSON. Text that a spreadsheet would run as a formula
+    gets an apostrophe in front, even within a cell. After an error the file is as it was.
+
+    Parameters
+    ----------
+    path, columns, append
+        As for `write_jsonl`.
+
+    Raises
+    ------
+    ValueError
+        If the columns differ in length, or are not those of the file that is appended to.
+    TypeError
+        If a value is neither a number nor text.
+
+    Examples
+    --------
+    >>> write_csv("hits.csv", {"field": "zeta3", "score": [0.5, 2.0]})
+    >>> Path("hits.csv").read_text().split()
+    ['field,score', 'zeta3,0.5', 'zeta3,2.0']
     """
-    rows: Iterable[Iterable[Any]] = _rows(columns)
+    rows: Iterable[Iterable[object]] = _rows(columns)
     append = append and _has_text(path)
     if append:
         _require_header(path, list(columns))
     else:
         rows = chain([columns], rows)
-    _write(path, map(_csv_line, rows), append)
+    _write(path, (table_writer.lines([map(_cell, row)], end="\r\n") for row in rows), append)
 
 
 def _require_header(path: FilePath, names: list[str]) -> None:
-    """Apostrophes do not count, since they are added to headings and spreadsheets remove them."""
+    """Refuse a file with other columns. Apostrophes do not count: spreadsheets remove them."""
     with Path(path).open(encoding="utf-8-sig", errors="replace", newline="") as file:
         try:
             header = next(csv.reader(file), [])
@@ -60,63 +96,43 @@ def _require_header(path: FilePath, names: list[str]) -> None:
         )
 
 
-def _rows(columns: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
+def _rows(columns: Mapping[str, object]) -> Iterator[list[object]]:
     if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns):
         raise InputTypeError("columns must be a dict from names to values")
-    values = {
-        name: arrays.to_host(x) if arrays.home_of(x) or _is_tensor(x) else x
-        for name, x in columns.items()
+    values = {name: arrays.to_host(x) if arrays.is_foreign(x) else x for name, x in columns.items()}
+    varying = {
+        name: x
+        for name, x in values.items()
+        if isinstance(x, list | tuple | range) or (isinstance(x, np.ndarray) and x.ndim)
     }
-    lengths = {name: len(x) for name, x in values.items() if _is_sequence(x)}
+    lengths = {name: len(x) for name, x in varying.items()}
     if not values or len(set(lengths.values())) > 1:
         raise InputError(f"there must be columns, all of one length, but they have {lengths}")
     return (
-        tuple(x[i] if name in lengths else x for name, x in values.items())
+        [_plain(varying[name][i] if name in varying else x) for name, x in values.items()]
         for i in range(max(lengths.values(), default=1))
     )
 
 
-def _is_tensor(value: Any) -> bool:
-    return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
-
-
-def _is_sequence(value: Any) -> bool:
-    return (
-        value.ndim > 0 if isinstance(value, np.ndarray) else isinstance(value, list | tuple | range)
-    )
-
-
-def _json(value: Any) -> str:
-    if _is_sequence(value):
-        return f"[{', '.join(map(_json, value))}]"
-    if isinstance(value, np.ndarray):
+def _plain(value: object) -> object:
+    """Turn NumPy's values into Python's. A float keeps the fewest digits for its own type."""
+    if isinstance(value, np.ndarray) and not value.ndim:
         value = value[()]
-    if isinstance(value, np.generic) and not isinstance(value, np.floating):
-        value = value.item()  # which makes a float of a bfloat16
-    if isinstance(value, float | np.floating):
-        return str(value) if math.isfinite(value) else "null"  # The fewest digits for its type.
-    if value is None or isinstance(value, str | bool):
-        return json.dumps(value)
-    if not hasattr(value, "__index__"):
-        raise InputTypeError(
-            f"cannot write a {type(value).__name__}: columns hold numbers and text"
-        )
-    from flint import fmpz  # Unlike int, it prints at any length.
-
-    return str(fmpz(int(value)))
+    if isinstance(value, np.ndarray | list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.floating):
+        return float(str(value))
+    if isinstance(value, Mapping):
+        raise InputTypeError("cannot write a dict: columns hold numbers and text")
+    return value.item() if isinstance(value, np.generic) else value
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    text = _json(value)
-    if text != "null":
-        return text
-    return "" if value is None or math.isnan(value) else str(float(value))
-
-
-def _csv_line(row: Iterable[Any]) -> str:
-    return table_writer.lines([map(_cell, row)], end=_LINE_END)
+def _cell(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value)
+    return table_writer.json_text(value)
 
 
 def _has_text(path: FilePath) -> bool:
@@ -124,19 +140,13 @@ def _has_text(path: FilePath) -> bool:
 
 
 def _write(path: FilePath, lines: Iterable[str], append: bool) -> None:
-    """All of the lines or, after an error, none."""
+    """Write all of the lines or, after an error, none."""
     if not append:
         with files.writing_text(path) as text:
             text.writelines(lines)
         return
     added = "".join(lines).encode()
     with Path(path).open("r+b", buffering=0) as file:
-        end = file.seek(-1, os.SEEK_END) + 1
-        pending = memoryview(added if file.read(1) == b"\n" else b"\n" + added)
-        try:
-            while pending:
-                pending = pending[file.write(pending) :]
-            os.fsync(file.fileno())
-        except BaseException:
-            file.truncate(end)
-            raise
+        file.seek(-1, os.SEEK_END)
+        atomic.append(file.fileno(), added if file.read(1) == b"\n" else b"\n" + added)
+        os.fsync(file.fileno())

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.device.array_types import HostArray
 from modulon.errors import InputError
 from modulon.field.goldilocks import P
 from modulon.io import tables, titles
 from modulon.io.files import FilePath
-from modulon.io.tables import Row
+from modulon.io.tables import TableRow
 from modulon.io.workbooks import SHEET_DIGITS
 
 _NUMBER = re.compile(r"[-+\u2212]?(0[xX][0-9a-fA-F]+|[0-9][0-9.,_'\s]*([eE][-+]?[0-9]+)?)")
@@ -28,7 +28,7 @@ _AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,]000")
 _KEEP_DIGITS = "Save the table again from its source, as .npy or with the cells as text"
 
 
-def read(path: FilePath) -> NDArray[Any]:
+def read(path: FilePath) -> HostArray:
     """The table (rows, columns). The values in a .npy file are the caller's to check."""
     table = _read_npy(path) if _is_npy(path) else _read_table(path)
     return table[:, None] if table.ndim == 1 else table
@@ -41,9 +41,9 @@ def _is_npy(path: FilePath) -> bool:
         return file.read(6) == b"\x93NUMPY"
 
 
-def _read_npy(path: FilePath) -> NDArray[Any]:
+def _read_npy(path: FilePath) -> HostArray:
     try:
-        table: NDArray[Any] = np.load(path, mmap_mode="r", allow_pickle=False)
+        table: HostArray = np.load(path, mmap_mode="r", allow_pickle=False)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     except Exception as error:  # NumPy's parser lets through whatever a damaged header raises
@@ -104,37 +104,39 @@ def _without_labels(table: NDArray[np.uint64], names: list[str], where: str) -> 
     return table
 
 
-def _trim(row: Row) -> Row:
+def _trim(row: TableRow) -> TableRow:
     """Drop empty cells at the end."""
     while not row.cells[-1]:
         row.cells.pop()
     return row
 
 
-def _split(row: Row) -> Row:
+def _split(row: TableRow) -> TableRow:
     """Cut a line that has only spaces between its numbers."""
-    return Row(row.line, re.split(" +", row.cells[0])) if len(row.cells) == 1 else row
+    return TableRow(row.line, re.split(" +", row.cells[0])) if len(row.cells) == 1 else row
 
 
 def _is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.lstrip("'=\"").rstrip('"')))
 
 
-def _has_numbers(rows: Iterator[Row]) -> bool:
+def _has_numbers(rows: Iterator[TableRow]) -> bool:
     return any(titles.could_be_data(row.cells, _is_number, None) for row in rows)
 
 
-def _skip_headings(rows: Iterator[Row], path: FilePath) -> tuple[list[str], Iterator[Row]]:
+def _is_data(row: TableRow) -> bool:
+    has_number = any(map(_is_number, _split(row).cells))
+    return has_number and titles.could_be_data(row.cells, _is_number, None)
+
+
+def _skip_headings(
+    rows: Iterator[TableRow], path: FilePath
+) -> tuple[list[str], Iterator[TableRow]]:
     """The names of the columns, if there are any, and the rows from the first that is data."""
-    above: list[Row] = []
-    for first in rows:
-        has_number = any(map(_is_number, _split(first).cells))
-        if has_number and titles.could_be_data(first.cells, _is_number, None):
-            break
-        above.append(first)
-    else:
+    above, first = titles.find_start(rows, _is_data)
+    if first is None:
         raise InputError(f"{path} holds no rows of numbers")
-    _require_titles(above, first, path)
+    titles.refuse_data(_damaged_rows(above, first), path, "is not a row of whole numbers")
     header, second = _names(above[-1]) if above else [], list(islice(rows, 1))
     # pandas heads unnamed columns with their numbers, and then numbers the rows from 0.
     is_numbered = first.cells == ["", *map(str, range(len(first.cells) - 1))]
@@ -143,23 +145,23 @@ def _skip_headings(rows: Iterator[Row], path: FilePath) -> tuple[list[str], Iter
     return header, map(_split, chain([first], second, rows))
 
 
-def _names(row: Row) -> list[str]:
-    """Words that only spaces part are a title, unless they are quoted as R quotes names."""
+def _names(row: TableRow) -> list[str]:
+    """The names in a header.
+
+    Words that only spaces part are a title, unless they are quoted as R quotes names.
+    """
     return _split(row).cells if len(row.cells) > 1 or row.cells[0].endswith('"') else []
 
 
-def _require_titles(above: list[Row], first: Row, path: FilePath) -> None:
-    """Refuse a row that may be damaged data. Spaces part its cells if they part those below."""
+def _damaged_rows(above: list[TableRow], first: TableRow) -> Iterator[TableRow]:
+    """The rows above the first that may be data. Spaces part their cells if they part its."""
     width, is_spaced = sum(map(bool, _split(first).cells)), len(first.cells) == 1
     has_header = bool(above) and len(_split(above[-1]).cells) == len(_split(first).cells)
     for row in above:
         cells = _split(row).cells if is_spaced and len(_split(row).cells) == width else row.cells
         above_header = has_header and row is not above[-1]
         if titles.could_be_data(cells, _is_number, width, above_header=above_header):
-            raise InputError(
-                f"{path}, line {row.line}: {', '.join(cells)[:60]!r} could be data, "
-                f"but is not a row of whole numbers. {titles.ADVICE}"
-            )
+            yield TableRow(row.line, cells)
         if len(row.cells) == width > 2:  # below what may be the header, a short row is data too
             width = 2
 
@@ -180,7 +182,7 @@ def _elements(cells: list[str], where: str, margin: int) -> list[int]:
 
 
 def _element(cell: str) -> int:
-    """Raises the end of a sentence that begins with the cell."""
+    """Read one cell. An error's text is the end of a sentence that begins with the cell."""
     text = re.sub(r"""^'|^="(.*)"$""", r"\1", cell).removeprefix("+")  # spreadsheets' marks of text
     if not text:
         raise InputError("is empty")
@@ -211,7 +213,10 @@ def _from_float(number: Decimal) -> int:
 
 
 def _refuse_rounded(table: NDArray[np.uint64], path: FilePath) -> None:
-    """A spreadsheet keeps 15 digits and pads with zeros. A true element ends so once in 10^4."""
+    """Refuse a table whose large numbers a spreadsheet has cut to 15 digits and padded with zeros.
+
+    A true element ends so once in 10^4.
+    """
     example = None
     for start in range(0, table.size, 1 << 16):
         words = table.reshape(-1)[start : start + (1 << 16)]

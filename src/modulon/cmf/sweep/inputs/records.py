@@ -6,13 +6,15 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 from modulon.cmf.formulas.expressions import FUNCTIONS, quote
 from modulon.errors import InputError
 from modulon.io import files, tables, titles, workbooks
 from modulon.io.files import FilePath
+from modulon.io.tables import TableRow
+from modulon.io.text import Json
 
 _HEADER_ROWS = 200  # a header is looked for this far down
 _SPACE = re.compile(r"\s*")
@@ -34,14 +36,14 @@ _DECODER = json.JSONDecoder(  # numbers that a float or int(text) would spoil st
 
 class Record(NamedTuple):
     line: int
-    data: Any
+    data: Json
     """A dict or a list, or an InputError that says why the line could not be read."""
     key: str | None = None
     """What it is filed under in a JSON object."""
     points_may_group: bool = False
     """Whether it is from a table with semicolons, as saved where 1.200 is twelve hundred."""
 
-    def doubt(self, values: Iterable[Any]) -> str:
+    def doubt(self, values: Iterable[object]) -> str:
         """Why one of its `values` cannot be taken for an exact number, if that is so."""
         for value in values if self.points_may_group else ():
             if isinstance(value, str) and _GROUPING_POINT.fullmatch(value):
@@ -54,7 +56,7 @@ class Layout(NamedTuple):
 
     description: str
     is_header: Callable[[list[str]], bool]
-    """Given the `column_name` of each cell of a row, or of each key of a JSON object."""
+    """Whether a header has these names: the `column_name` of each cell, or of each JSON key."""
     is_data: Callable[[list[str]], bool]
     """Whether a table with no header may begin with this row."""
 
@@ -74,7 +76,10 @@ def _pasted(data: bytes, path: FilePath) -> Iterator[str]:
 
 
 def read_records(path: FilePath, layout: Layout) -> Iterator[Record]:
-    """The file is held in memory while it is read, unless it is JSON Lines that modulon wrote."""
+    """Read the records of a file of any kind.
+
+    The file is held in memory while it is read, unless it is JSON Lines that modulon wrote.
+    """
     with files.reading(path) as file:
         data = file.read(len(_OWN_HEADER))
         if data == _OWN_HEADER:  # its format says UTF-8, and it may be larger than the memory
@@ -116,12 +121,15 @@ def _is_empty(line: str) -> bool:
     return not line.strip() or line.lstrip().startswith(("#", "//"))
 
 
-def _is_table(rows: Iterator[tables.Row], layout: Layout) -> bool:
+def _is_table(rows: Iterator[TableRow], layout: Layout) -> bool:
     return any(layout.is_header(_names(row)) or _could_be_data(_cells(row), None) for row in rows)
 
 
 def _could_be_data(cells: list[str], width: int | None, *, above_header: bool = False) -> bool:
-    """A constant such as zeta(3) is a value, except alone on a line above a wider table."""
+    """Whether a row may be data.
+
+    A constant such as zeta(3) is a value, except alone on a line above a wider table.
+    """
     if any(map(_FORMULA.fullmatch, cells)):
         return True
     if width == 1 or sum(map(bool, cells)) > 1:
@@ -129,20 +137,19 @@ def _could_be_data(cells: list[str], width: int | None, *, above_header: bool = 
     return titles.could_be_data(cells, _VALUE.fullmatch, width, above_header=above_header)
 
 
-def _names(row: tables.Row) -> list[str]:
+def _names(row: TableRow) -> list[str]:
     return [column_name(cell) for cell in row.cells]
 
 
-def _table(rows: Iterator[tables.Row], path: FilePath, layout: Layout) -> Iterator[Record]:
-    head = list(islice(rows, _HEADER_ROWS))
-    for position, row in enumerate(head):
-        if layout.is_header(names := _names(row)):
-            if twice := [name for name in names if name and names.count(name) > 1]:
-                raise InputError(
-                    f"{path}, line {row.line}: two columns are named {quote(twice[0])}"
-                )
-            _require_titles(head[:position], row, path, layout)
-            return _named_rows(chain(head[position + 1 :], rows), names)
+def _table(rows: Iterator[TableRow], path: FilePath, layout: Layout) -> Iterator[Record]:
+    head, header = titles.find_start(rows, lambda row: layout.is_header(_names(row)), _HEADER_ROWS)
+    if header:
+        names = _names(header)
+        if twice := [name for name in names if name and names.count(name) > 1]:
+            raise InputError(f"{path}, line {header.line}: two columns are named {quote(twice[0])}")
+        objection = f"is above the header on line {header.line}: move it below"
+        titles.refuse_data(_misplaced_rows(head, names, layout), path, objection)
+        return _named_rows(rows, names)
     first = next((row for row in head if layout.is_data(_cells(row))), None)
     width = sum(map(bool, first.cells)) if first else None
     for position, row in enumerate(head):
@@ -156,17 +163,14 @@ def _table(rows: Iterator[tables.Row], path: FilePath, layout: Layout) -> Iterat
     return iter(())
 
 
-def _no_header(row: tables.Row, path: FilePath, layout: Layout) -> InputError:
+def _no_header(row: TableRow, path: FilePath, layout: Layout) -> InputError:
     return InputError(
         f"{path}, line {row.line}: expected {layout.description}, not {quote(', '.join(row.cells))}"
     )
 
 
-def _require_titles(
-    rows: list[tables.Row], header: tables.Row, path: FilePath, layout: Layout
-) -> None:
-    """Rows above a header may have its columns or others, so none of them can be read as data."""
-    names = _names(header)
+def _misplaced_rows(rows: list[TableRow], names: list[str], layout: Layout) -> Iterator[TableRow]:
+    """The rows above a header that may be data. Their columns are unknown, so none can be read."""
     needed = [k for k in range(len(names)) if not layout.is_header(names[:k] + names[k + 1 :])]
     for row in rows:
         cells = _cells(row)
@@ -175,13 +179,10 @@ def _require_titles(
             placed, None if placed[1:] else 1
         )
         if fills_them or _could_be_data(cells, sum(map(bool, names)), above_header=True):
-            raise InputError(
-                f"{path}, line {row.line}: {quote(', '.join(cells))} could be data, but is above "
-                f"the header on line {header.line}: move it below. {titles.ADVICE}"
-            )
+            yield TableRow(row.line, cells)
 
 
-def _named_rows(rows: Iterator[tables.Row], names: list[str]) -> Iterator[Record]:
+def _named_rows(rows: Iterator[TableRow], names: list[str]) -> Iterator[Record]:
     for row in rows:
         cells = _cells(row)
         if len(cells) > len(names):
@@ -195,8 +196,8 @@ def _named_rows(rows: Iterator[tables.Row], names: list[str]) -> Iterator[Record
             yield Record(row.line, dict(zip(names, cells, strict=False)))
 
 
-def _cells(row: tables.Row) -> list[str]:
-    """Without empty cells at the end, and a spreadsheet's decimal commas and mark for text."""
+def _cells(row: TableRow) -> list[str]:
+    """A row's cells, less empty ones at the end and a spreadsheet's commas and apostrophes."""
     cells = [
         cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell.removeprefix("'")
         for cell in row.cells
@@ -213,7 +214,7 @@ def _are_json_lines(first: str, second: str) -> bool:
     return is_damaged_record and isinstance(_decoded(second), dict)
 
 
-def _decoded(line: str) -> Any:
+def _decoded(line: str) -> Json:
     try:
         return _DECODER.decode(line)
     except json.JSONDecodeError as error:
@@ -266,6 +267,6 @@ def _skip(text: str, at: int) -> int:
     return space.end() if space else at
 
 
-def is_own_header(data: Any) -> bool:
+def is_own_header(data: object) -> bool:
     """Whether this is the first line of a file that modulon wrote."""
     return isinstance(data, dict) and str(data.get("format")).startswith("modulon-")

@@ -1,4 +1,4 @@
-"""A sweep's rows as lines of JSON or of a table, and back. docs/formats.md has the layouts."""
+"""A sweep's rows as lines of JSON or of a table, and back. docs/reference/formats.md has both."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, Row, position_text
 from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
 from modulon.io import table_writer
 from modulon.io.files import FilePath
+from modulon.io.text import Json
 
 STATUSES = get_args(Status)
 
@@ -31,9 +32,9 @@ _STAMP = re.compile(
 
 
 def encoding_for(
-    path: FilePath, columns: Sequence[str], subject: Mapping[str, Any], search: str | None
+    path: FilePath, columns: Sequence[str], subject: Mapping[str, object], search: str | None
 ) -> Encoding:
-    """CSV or TSV if the name ends so, or else JSON Lines. `search` is a fingerprint, if any."""
+    """Choose CSV or TSV if the name ends so, or else JSON Lines. `search` is the fingerprint."""
     delimiter = {".csv": ",", ".tsv": "\t"}.get(Path(path).suffix.lower())
     return Table(columns, search, delimiter) if delimiter else JsonLines(columns, search, subject)
 
@@ -45,7 +46,10 @@ def read_stamp(first_line: bytes) -> tuple[int, str | None] | None:
 
 
 class Encoding(ABC):
-    """The reading methods raise InputError for anything that the writing ones would not write."""
+    """How rows are written as lines, and read back.
+
+    The reading methods raise InputError for anything that the writing ones would not write.
+    """
 
     def __init__(self, columns: Sequence[str], search: str | None) -> None:
         self.columns, self.search = tuple(columns), search
@@ -62,10 +66,10 @@ class Encoding(ABC):
     def lines(self, rows: Sequence[Row]) -> bytes: ...
 
     @abstractmethod
-    def _counts(self, header: str) -> Any: ...
+    def _counts(self, header: str) -> Json: ...
 
     @abstractmethod
-    def _row(self, line: str) -> Any: ...
+    def _row(self, line: str) -> Json: ...
 
     @property
     def opening(self) -> bytes:
@@ -95,7 +99,7 @@ class Encoding(ABC):
 
 class JsonLines(Encoding):
     def __init__(
-        self, columns: Sequence[str], search: str | None, subject: Mapping[str, Any]
+        self, columns: Sequence[str], search: str | None, subject: Mapping[str, object]
     ) -> None:
         super().__init__(columns, search)
         self._subject = dict(subject)
@@ -104,17 +108,17 @@ class JsonLines(Encoding):
         return self.lines([self._stamp | self._subject | ({"counts": counts} if counts else {})])
 
     def lines(self, rows: Sequence[Row]) -> bytes:
-        return "".join([json.dumps(row) + "\n" for row in rows]).encode()
+        return table_writer.json_lines(rows).encode()
 
-    def _counts(self, header: str) -> Any:
+    def _counts(self, header: str) -> Json:
         return _parsed(header).get("counts", {})
 
-    def _row(self, line: str) -> Any:
+    def _row(self, line: str) -> Json:
         return _parsed(line)
 
 
 class Table(Encoding):
-    """A search's table has one more column, empty, whose heading is the header's stamp."""
+    """CSV or TSV. An empty last column has the format, version and fingerprint as its heading."""
 
     def __init__(self, columns: Sequence[str], search: str | None, delimiter: str) -> None:
         super().__init__(columns, search)
@@ -128,14 +132,14 @@ class Table(Encoding):
     def lines(self, rows: Sequence[Row]) -> bytes:
         return self._written([[*map(_cell, row.values()), *self._spare] for row in rows])
 
-    def _written(self, table: list[list[Any]]) -> bytes:
+    def _written(self, table: list[list[object]]) -> bytes:
         return table_writer.lines(table, self._delimiter).encode()
 
-    def _counts(self, header: str) -> Any:
+    def _counts(self, header: str) -> Json:
         pairs = _pairs(header.rpartition(self._delimiter)[2])
         return {key: _number(int, x) for key, x in pairs.items() if key not in self._stamp}
 
-    def _row(self, line: str) -> Any:
+    def _row(self, line: str) -> Json:
         csv.field_size_limit(max(csv.field_size_limit(), len(line)))
         try:
             cells = next(csv.reader([line], delimiter=self._delimiter, strict=True))[:-1]
@@ -154,14 +158,14 @@ def _decoded(line: bytes) -> str:
         raise InputError("it is not UTF-8") from None
 
 
-def _number(kind: type, text: str) -> Any:
+def _number(kind: type, text: str) -> Json:
     try:
         return kind(text)
     except ValueError:
         raise InputError(f"{text[:40]!r} is not a number") from None
 
 
-def _parsed(text: str) -> Any:
+def _parsed(text: str) -> Json:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -172,12 +176,12 @@ def _pairs(text: str) -> dict[str, str]:
     return dict(pair.partition("=")[::2] for pair in text.split())
 
 
-def _cell(value: Any) -> Any:
-    """An apostrophe marks text that a spreadsheet would round or take for a date."""
+def _cell(value: object) -> object:
+    """Make a cell, with an apostrophe before text that a spreadsheet would round or misread."""
     if isinstance(value, dict):
         value = position_text(value)
     if isinstance(value, list):
-        return json.dumps(value)
+        return table_writer.json_text(value)
     if not isinstance(value, str):
         return value
     text = value if value.isprintable() else "".join(c if c.isprintable() else " " for c in value)
@@ -188,7 +192,7 @@ def _cell(value: Any) -> Any:
     return text if is_safe else f"'{text}"
 
 
-def _value(column: str, cell: str) -> Any:
+def _value(column: str, cell: str) -> Json:
     """A value for which `_cell` gives this cell again."""
     kind, text = _TYPES.get(column, str), cell.removeprefix("'")
     if not text:
