@@ -76,7 +76,7 @@ def pytest_terminal_summary(terminalreporter):
 
 def _select(name, monkeypatch):
     kind, _, isa = name.partition("-")
-    found = registry.survey(kind)
+    found = registry.find(kind)
     if isinstance(found, str):
         unavailable(kind, found)
     if isa:

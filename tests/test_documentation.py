@@ -74,7 +74,8 @@ def check_examples(markdown):
             exec(text, names)
 
 
-def test_docstring_examples():
+def test_docstring_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = [module.name for module in pkgutil.walk_packages(modulon.__path__, "modulon.")]
     modules = [importlib.import_module(name) for name in names if "__main__" not in name]
     results = [doctest.testmod(module) for module in modules]

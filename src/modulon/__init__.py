@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["DeviceError", "VerificationError", "devices", "last_kernel", "to_device", "to_host"]
 
 # Names are imported on first use, so that the command line answers --help without NumPy.
-_HOMES = {
+_MODULES = {
     "devices": "modulon.device.registry",
     "last_kernel": "modulon.device.base",
     "to_device": "modulon.device.arrays",
@@ -24,8 +24,8 @@ _SUBPACKAGES = ("aes", "cmf", "hashes", "merkle", "ntt", "rns")
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in _HOMES:
-            return getattr(import_module(_HOMES[name]), name)
+        if name in _MODULES:
+            return getattr(import_module(_MODULES[name]), name)
         if name in _SUBPACKAGES:
             return import_module(f"modulon.{name}")
         if name == "__version__":

@@ -25,7 +25,7 @@ def is_integer(value: object) -> TypeGuard[SupportsIndex]:
 def whole_number(
     value: object, name: str, least: int | None = None, most: int | None = None
 ) -> int:
-    """`value` as a Python integer. Floats are refused even when they are whole."""
+    """Check that the argument `name` is an integer in a range. Even a whole float is refused."""
     if type(value) is int:
         number = value
     elif is_integer(value):
@@ -56,6 +56,6 @@ def element_name(name: str, position: int, shape: Sequence[int]) -> str:
 
 
 def shown(number: int) -> str:
-    """An integer for an error message. Python refuses to print those of over 4,300 digits."""
+    """Write an integer for an error message. Python prints none of over 4,300 digits."""
     bits = number.bit_length()
     return str(number) if bits <= 256 else f"(a {bits:,}-bit integer)"

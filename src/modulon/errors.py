@@ -10,11 +10,14 @@ class InputTypeError(TypeError):
 
 
 class VerificationError(Exception):
-    """A proof or an authentication tag is not valid."""
+    """A proof or an authentication tag is not valid, so the data must not be trusted."""
 
 
 class DeviceError(InputError, RuntimeError):
-    """A device that was asked for cannot be used. The message says why, and what to install."""
+    """A device that was asked for cannot be used.
+
+    The message says why, and what to install. It is both a ValueError and a RuntimeError.
+    """
 
 
 # What the user can mend, as against our own faults: the command line prints these as one line.

@@ -17,7 +17,7 @@ SIZE = 2**32 + 8192
 @pytest.fixture(params=["cpu", "cuda", "hip"])
 def zeros(request):
     device = request.param
-    if isinstance(registry.survey(device), str):
+    if isinstance(registry.find(device), str):
         pytest.skip(f"no {device} device")
     if device == "cpu":
         if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12 << 30:

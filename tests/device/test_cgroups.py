@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from modulon.device import cgroups, cores, cpu
+from modulon.device import cgroups, cores
 from modulon.parallel import forks
 
 V1, V2 = "cgroup cgroup rw,cpu,cpuacct", "cgroup2 cgroup2 rw"
@@ -32,7 +32,7 @@ def machine(tmp_path, monkeypatch):
 
     monkeypatch.setattr(cgroups, "_PROCESS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64), raising=False)
-    monkeypatch.setattr(cpu, "_threads", cpu._threads.__wrapped__)
+    monkeypatch.setattr(cores, "_threads", cores._threads.__wrapped__)
     monkeypatch.delenv("MODULON_THREADS", raising=False)
     return set_up
 

@@ -1,4 +1,4 @@
-"""Old cards, second cards, AMD's cards and full cards, on a mock of CuPy. No card is used."""
+"""Old GPUs, second GPUs, AMD's GPUs and full GPUs, on a mock of CuPy. No GPU is used."""
 
 import json
 import sys
@@ -26,14 +26,14 @@ class DriverError(RuntimeError):
 
 @pytest.fixture
 def install(monkeypatch):
-    """Puts a mock of CuPy in place, with cards of these compute capabilities."""
+    """Puts a mock of CuPy in place, with GPUs of these compute capabilities."""
 
-    def with_cards(*capabilities, nvrtc=(13, 5), is_hip=False):
+    def with_gpus(*capabilities, nvrtc=(13, 5), is_hip=False):
         cupy = MagicMock(ndarray=type("ndarray", (), {}))
         cupy.cuda.runtime.is_hip = is_hip
         cupy.cuda.runtime.getDeviceCount.return_value = len(capabilities)
         cupy.cuda.runtime.getDeviceProperties = lambda index: {
-            "name": b"A card",
+            "name": b"A GPU",
             "major": capabilities[index] // 10,
             "minor": capabilities[index] % 10,
             "totalGlobalMem": 2**34,
@@ -49,11 +49,11 @@ def install(monkeypatch):
     monkeypatch.setattr(registry, "_found", {"opencl": "left out"})
     monkeypatch.setattr(registry, "_unusable", {}, raising=False)
     monkeypatch.setattr(registry, "_named", registry._named.__wrapped__)
-    return with_cards
+    return with_gpus
 
 
 @pytest.mark.parametrize("capability", [60, 61, 70])
-def test_a_card_that_cuda_13_has_dropped_is_not_usable(install, capability):
+def test_a_gpu_that_cuda_13_has_dropped_is_not_usable(install, capability):
     install(capability)
     assert "cuda" not in map(str, modulon.devices())
     assert str(registry.fastest("auto", worth_a_gpu=True)) == "cpu"
@@ -61,12 +61,12 @@ def test_a_card_that_cuda_13_has_dropped_is_not_usable(install, capability):
         registry.get("cuda")
 
 
-def test_cuda_12_keeps_such_a_card(install):
+def test_cuda_12_keeps_such_a_gpu(install):
     install(70, nvrtc=(12, 9))
     assert str(registry.fastest("auto", worth_a_gpu=True)) == "cuda"
 
 
-def test_a_new_card_keeps_its_number_beside_an_old_one(install, cli):
+def test_a_new_gpu_keeps_its_number_beside_an_old_one(install, cli):
     install(61, 75, 90)
     for wanted in ("auto", "cuda:all"):
         assert [*map(str, placement.all_of(wanted, worth_a_gpu=True))] == ["cuda:1", "cuda:2"]
@@ -77,7 +77,7 @@ def test_a_new_card_keeps_its_number_beside_an_old_one(install, cli):
     assert [listed[f"cuda:{index}"] for index in range(3)] == [False, True, True]
 
 
-def test_a_card_without_a_compiler_is_not_usable(install):
+def test_a_gpu_without_a_compiler_is_not_usable(install):
     install(90).cuda.nvrtc.getVersion.side_effect = RuntimeError("no libnvrtc.so")
     with pytest.raises(modulon.DeviceError, match="NVRTC cannot be loaded: install"):
         registry.get("cuda")
@@ -90,10 +90,10 @@ def test_a_kernel_without_memory_is_a_memory_error(install, failing):
     step, gpu = load if failing == "load" else load.return_value, registry.get("cuda")
     step.side_effect = DriverError(2)
     with pytest.raises(MemoryError, match="cuda is out of memory"):
-        gpu.launch(NOTHING, "nothing", 1, 256, 0)
+        gpu.launch(NOTHING, "nothing", 1, 256, word=0)
     step.side_effect = DriverError(700)  # an illegal address
     with pytest.raises(DriverError):
-        gpu.launch(NOTHING, "nothing", 1, 256, 0)
+        gpu.launch(NOTHING, "nothing", 1, 256, word=0)
 
 
 def test_a_launch_gets_the_memory_that_the_pool_held(install):
@@ -102,20 +102,20 @@ def test_a_launch_gets_the_memory_that_the_pool_held(install):
     kernel.side_effect = DriverError(2)
     release = cupy.get_default_memory_pool.return_value.free_all_blocks
     release.side_effect = lambda: setattr(kernel, "side_effect", None)
-    registry.get("cuda").launch(NOTHING, "nothing", 1, 256, 0)
+    registry.get("cuda").launch(NOTHING, "nothing", 1, 256, word=0)
     assert kernel.call_count == 2
 
 
 @pytest.mark.parametrize("groups", [2**24 - 1, 2**24, 2**26 + 5])
 def test_hip_is_never_given_2_to_the_32_threads(install, groups):
     cupy = install(94, is_hip=True)
-    registry.get("hip").launch(NOTHING, "nothing", groups, 256, 0)
+    registry.get("hip").launch(NOTHING, "nothing", groups, 256, word=0)
     launches = cupy.RawModule.return_value.get_function.return_value.call_args_list
     sizes = [launch.args[0][0] * launch.args[1][0] for launch in launches]
     assert (max(sizes) < 2**32, sum(sizes)) == (True, 256 * groups)
 
 
-def test_a_tensor_is_exported_while_its_card_is_pytorchs_current_one(install, monkeypatch):
+def test_a_tensor_is_exported_while_its_gpu_is_pytorchs_current_one(install, monkeypatch):
     torch, cupy, current = optional_module("torch"), install(90, 90), [0]
 
     @contextmanager
@@ -126,10 +126,10 @@ def test_a_tensor_is_exported_while_its_card_is_pytorchs_current_one(install, mo
 
     def from_dlpack(tensor):
         if current[-1] != 1:
-            raise BufferError("the tensor is on another card")
+            raise BufferError("the tensor is on another GPU")
         return MagicMock(shape=tuple(tensor.shape), dtype=np.dtype(np.float32))
 
     monkeypatch.setattr(torch.cuda, "device", selecting)
     cupy.from_dlpack = from_dlpack
-    assert tensors.on_card(torch.ones(3), registry.get("cuda:1")).shape == (3,)
+    assert tensors.on_gpu(torch.ones(3), registry.get("cuda:1")).shape == (3,)
     assert current == [0]

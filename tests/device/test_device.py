@@ -51,8 +51,17 @@ KERNEL(1, 1) void deep(GLOBAL u64* word) {
 def doubled_plus_index(device, source, target):
     def compute(rows, result, first):
         if isinstance(rows, DeviceArray):
-            arguments = rows, result, len(rows), first, np.array([0, 2], np.uint32)
-            device.launch(ADD_INDEX, "add_index", groups_for(len(rows), 64), 64, *arguments)
+            device.launch(
+                ADD_INDEX,
+                "add_index",
+                groups_for(len(rows), 64),
+                64,
+                source=rows,
+                target=result,
+                count=len(rows),
+                first=first,
+                scale=np.array([0, 2], np.uint32),
+            )
         else:
             result[:] = rows * 2 + np.arange(first, first + len(rows), dtype=np.uint64)
 
@@ -75,7 +84,7 @@ def test_a_bad_device_is_named(name, message):
 
 
 def test_a_missing_device_says_what_to_install():
-    missing = "hip" if isinstance(registry.survey("hip"), str) else "cuda"
+    missing = "hip" if isinstance(registry.find("hip"), str) else "cuda"
     with pytest.raises(modulon.DeviceError, match="install"):
         modulon.to_device([1], missing)
 
@@ -182,7 +191,7 @@ def test_a_stack_that_does_not_fit_is_a_memory_error(gpu):
     all_stacks = device.multiprocessors * 1024 * 8 * 16384
     ballast = device.empty(max(device.free_bytes() - all_stacks // 2, 0), np.uint8)
     with pytest.raises(MemoryError):
-        device.launch(DEEP, "deep", 1, 1, word)
+        device.launch(DEEP, "deep", 1, 1, word=word)
     del ballast
     device.release_spare_memory()
     assert device.download(word).tolist() == [5]
@@ -206,7 +215,7 @@ def test_opencl_reuses_memory_only_within_a_queue(gpu, monkeypatch):
 def copies_correctly(seed):
     source = np.random.default_rng(seed).integers(0, 256, 100_003, np.uint8)
     target = np.zeros_like(source)
-    cpu.launch("memory.copy", len(source), target, source, grain=1000)
+    cpu.launch("memory.copy", len(source), grain=1000, target=target, source=source)
     return np.array_equal(source, target)
 
 
@@ -264,9 +273,9 @@ def test_a_forked_child_is_refused_its_parents_gpu(gpu):
 def test_an_interrupt_stops_the_wait_for_a_gpu(gpu):
     device = registry.get(gpu)
     word = device.upload(np.ones(1, np.uint64))
-    device.launch(SLOW, "slow", 1, 1, word, 1)
+    device.launch(SLOW, "slow", 1, 1, word=word, count=1)
     count = 5 * 10**8 if device.target.on_cpu else 5 * 10**6
-    device.launch(SLOW, "slow", 1, 1, word, count)
+    device.launch(SLOW, "slow", 1, 1, word=word, count=count)
     finished = device._progress()
     threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
@@ -278,9 +287,9 @@ def test_an_interrupt_stops_the_wait_for_a_gpu(gpu):
 def test_native_code_never_converts_a_buffer():
     data = np.zeros(8, np.uint8)
     with pytest.raises((BufferError, ValueError), match="contiguous"):
-        cpu.launch("memory.copy", 4, data[::2], data, grain=4)
+        cpu.launch("memory.copy", 4, grain=4, target=data[::2], source=data)
     with pytest.raises((BufferError, ValueError), match="writable"):
-        cpu.launch("memory.copy", 4, bytes(4), data, grain=4)
+        cpu.launch("memory.copy", 4, grain=4, target=bytes(4), source=data)
 
 
 def test_an_interrupt_stops_a_launch():
@@ -294,5 +303,33 @@ def test_an_interrupt_stops_a_launch():
 
     threading.Thread(target=interrupt_once_started).start()
     with pytest.raises(KeyboardInterrupt):
-        cpu.launch("memory.copy", len(source), target, source, grain=1)
+        cpu.launch("memory.copy", len(source), grain=1, target=target, source=source)
     assert not target[-1]
+
+
+def test_a_cpu_launch_must_name_exactly_the_kernels_parameters():
+    target = bytearray(4)
+    cpu.launch("memory.copy", 4, grain=4, source=b"abcd", target=target)
+    assert target == b"abcd"
+    for wrong in ({}, {"origin": b"wxyz"}, {"source": b"wxyz", "size": 4}):
+        with pytest.raises(TypeError, match="copy takes: target source"):
+            cpu.launch("memory.copy", 4, grain=4, target=target, **wrong)
+    assert target == b"abcd"
+
+
+@pytest.mark.parametrize("largest", [2**64, -(2**63) - 1, 1.0, None])
+def test_a_cpu_launch_wraps_no_integer(largest):
+    with pytest.raises((OverflowError, TypeError)):
+        cpu.launch("range.any_above_u64", 1, grain=1, words=bytes(8), largest=largest)
+
+
+def test_a_gpu_launch_must_name_exactly_the_kernels_parameters(gpu):
+    device = registry.get(gpu)
+    word = device.upload(np.array([2], np.uint64))
+    device.launch(SLOW, "slow", 1, 1, count=1, word=word)
+    device.launcher(SLOW, "slow", 1, 1, word=word)(count=2)
+    device.launcher(SLOW, "slow", 1, 1, count=1)(word=word)
+    for wrong in ({}, {"turns": 1}, {"count": 1, "turns": 1}):
+        with pytest.raises(AssertionError, match=r"takes \['word', 'count'\]"):
+            device.launch(SLOW, "slow", 1, 1, word=word, **wrong)
+    assert device.download(word).tolist() == [2 * 3**4]

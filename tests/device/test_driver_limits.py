@@ -72,19 +72,19 @@ def test_a_kernel_sees_the_launch_that_was_meant(opencl, hold_kernels_to, limit,
     hold_kernels_to(limit)
     opencl.max_grid_threads = grid
     rows = opencl.zeros((5 * 96, 4), np.uint64)
-    opencl.launch(INDICES, "indices", 5, 96, rows)
+    opencl.launch(INDICES, "indices", 5, 96, rows=rows)
     assert opencl.download(rows).tolist() == [[i // 96, i % 96, 96, 5] for i in range(5 * 96)]
 
 
 def test_threads_that_cooperate_stay_in_one_group(opencl, hold_kernels_to):
     words = opencl.upload(np.arange(5 * 96, dtype=np.uint64).reshape(5, 96))
     opencl.max_grid_threads = 200
-    opencl.launch(INDICES, "reverse", 5, 96, words)
+    opencl.launch(INDICES, "reverse", 5, 96, words=words)
     assert np.array_equal(opencl.download(words)[:, ::-1].ravel(), np.arange(5 * 96))
     hold_kernels_to(64)
     small = opencl_gpu.discover()[0]
     with pytest.raises(modulon.DeviceError, match=r"needs groups of 96 threads.* allows it 64"):
-        small.launch(INDICES, "reverse", 5, 96, small.zeros((5, 96), np.uint64))
+        small.launch(INDICES, "reverse", 5, 96, words=small.zeros((5, 96), np.uint64))
 
 
 def test_jobs_take_forms_that_fit_small_groups(opencl, hold_kernels_to):
@@ -110,7 +110,7 @@ def test_a_launch_without_memory_is_a_memory_error(opencl, monkeypatch):
 
     monkeypatch.setattr(opencl._cl, "enqueue_nd_range_kernel", refuse)
     with pytest.raises(MemoryError):
-        opencl.launch(INDICES, "indices", 1, 96, opencl.zeros((96, 4), np.uint64))
+        opencl.launch(INDICES, "indices", 1, 96, rows=opencl.zeros((96, 4), np.uint64))
 
 
 class WithoutDoubles:
@@ -124,23 +124,23 @@ class WithoutDoubles:
         return getattr(self._device, name)
 
 
-def test_auto_passes_over_a_card_without_doubles(opencl, monkeypatch):
-    cards = [
+def test_auto_passes_over_a_gpu_without_doubles(opencl, monkeypatch):
+    gpus = [
         opencl_gpu.OpenclGpu(opencl._cl, device, index)
         for index, device in enumerate([WithoutDoubles(opencl._device), opencl._device])
     ]
-    for card in cards:
-        card.target = Target("opencl")
-    found = {"cuda": "left out", "hip": "left out", "opencl": cards}
+    for gpu in gpus:
+        gpu.target = Target("opencl")
+    found = {"cuda": "left out", "hip": "left out", "opencl": gpus}
     monkeypatch.setattr(registry, "_found", found)
     monkeypatch.setattr(registry, "_named", registry._named.__wrapped__)
     needs = {"worth_a_gpu": True, "needs_fp64": True}
-    assert Team().devices("auto", worth_a_gpu=True) == cards
-    assert Team().devices("auto", **needs) == Team().devices("opencl:all", **needs) == cards[1:]
-    assert placement.one_of("opencl", 0, **needs) is cards[1]
-    found["opencl"] = cards[:1]
+    assert Team().devices("auto", worth_a_gpu=True) == gpus
+    assert Team().devices("auto", **needs) == Team().devices("opencl:all", **needs) == gpus[1:]
+    assert placement.one_of("opencl", 0, **needs) is gpus[1]
+    found["opencl"] = gpus[:1]
     assert [*map(str, Team().devices("auto", **needs))] == ["cpu"]
-    for named in ("opencl", "opencl:all", cards[0], ["cpu", "opencl:0"]):
+    for named in ("opencl", "opencl:all", gpus[0], ["cpu", "opencl:0"]):
         with pytest.raises(modulon.DeviceError, match="double precision"):
             Team().devices(named, **needs)
 

@@ -13,7 +13,7 @@ PAIRS = edge_elements((1 << 12, 8)) >> np.uint64(1)
 
 
 @pytest.fixture
-def card(gpu):
+def cupy_gpu(gpu):
     if gpu == "opencl":
         pytest.skip("OpenCL shares no arrays with other libraries")
     return gpu
@@ -30,7 +30,7 @@ def test_host_tensors_are_not_copied():
     assert isinstance(merkle.build(digests).root, torch.Tensor)
 
 
-def test_cupy_arrays_stay_on_the_card(card):
+def test_cupy_arrays_stay_on_the_gpu(cupy_gpu):
     cupy = optional_module("cupy")
     pairs, out = cupy.asarray(PAIRS), cupy.empty((len(PAIRS), 4), np.uint64)
     with Call(pairs, None) as call:
@@ -41,7 +41,7 @@ def test_cupy_arrays_stay_on_the_card(card):
     assert isinstance(HASHER.merge(pairs, device="cpu"), cupy.ndarray)
 
 
-def test_tensors_stay_on_the_card(card):
+def test_tensors_stay_on_the_gpu(cupy_gpu):
     torch = optional_module("torch")
     pairs = torch.from_numpy(PAIRS.view(np.int64)).cuda()
     with Call(pairs, None) as call:
@@ -56,7 +56,7 @@ def test_tensors_stay_on_the_card(card):
     assert opened.tolist() == digests[0].tolist()
 
 
-def test_work_is_ordered_on_a_side_stream(card):
+def test_work_is_ordered_on_a_side_stream(cupy_gpu):
     torch = optional_module("torch")
     source = torch.from_numpy(PAIRS.view(np.int64)).cuda()
     pairs = torch.zeros_like(source)
@@ -69,7 +69,7 @@ def test_work_is_ordered_on_a_side_stream(card):
     assert np.array_equal(digests.numpy(), HASHER.merge(PAIRS))
 
 
-def test_results_live_in_pytorchs_own_memory(card):
+def test_results_live_in_pytorchs_own_memory(cupy_gpu):
     torch = optional_module("torch")
     pairs = torch.from_numpy(PAIRS.view(np.int64)).cuda()
     ivs = torch.zeros((len(pairs), 12), dtype=torch.uint8, device="cuda")
@@ -88,7 +88,7 @@ def test_results_live_in_pytorchs_own_memory(card):
     assert HASHER.merge(pairs[:0]).shape == (0, 4)
 
 
-def test_record_stream_keeps_a_result_from_being_reused(card):
+def test_record_stream_keeps_a_result_from_being_reused(cupy_gpu):
     torch = optional_module("torch")
     pairs, side = torch.from_numpy(PAIRS.view(np.int64)).cuda(), torch.cuda.Stream()
     zeros = torch.zeros_like(pairs)
@@ -105,16 +105,16 @@ def test_record_stream_keeps_a_result_from_being_reused(card):
     assert kept.cpu().numpy().tobytes() == HASHER.merge(PAIRS).tobytes()
 
 
-def test_a_result_too_large_for_pytorch_is_a_memory_error(card):
+def test_a_result_too_large_for_pytorch_is_a_memory_error(cupy_gpu):
     torch = optional_module("torch")
     with pytest.raises(MemoryError):
         ntt.extend(torch.zeros((2, 64), dtype=torch.int64, device="cuda"), 2**31)
 
 
-def test_a_tensor_may_be_on_a_card_that_is_not_current(card):
+def test_a_tensor_may_be_on_a_gpu_that_is_not_current(cupy_gpu):
     torch = optional_module("torch")
     if torch.cuda.device_count() < 2:
-        pytest.skip("there is only one card")
+        pytest.skip("there is only one GPU")
     digests = HASHER.merge(torch.from_numpy(PAIRS.view(np.int64)).to("cuda:1"))
     assert (digests.device.index, torch.cuda.current_device()) == (1, 0)
     assert np.array_equal(digests.cpu().numpy(), HASHER.merge(PAIRS))

@@ -24,7 +24,7 @@ def torch():
 
 @pytest.fixture(params=["cpu", "cuda"])
 def place(request, torch):
-    if request.param == "cuda" and isinstance(reason := registry.survey("cuda"), str):
+    if request.param == "cuda" and isinstance(reason := registry.find("cuda"), str):
         unavailable("cuda", reason)
     return request.param
 

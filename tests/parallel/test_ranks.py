@@ -88,7 +88,7 @@ def test_comm_must_be_a_communicator():
 
 @pytest.mark.parametrize("n_ranks", [1, 2])
 def test_two_opencl_devices_share_a_search(n_ranks):
-    if isinstance(reason := registry.survey("opencl"), str):
+    if isinstance(reason := registry.find("opencl"), str):
         unavailable("opencl", reason)
     script = """if True:
         import json, sys
@@ -100,7 +100,7 @@ def test_two_opencl_devices_share_a_search(n_ranks):
         used, outcome, comm = set(), Evaluator.outcome, launcher.world()
         Evaluator.batch_sizes = (2, 2)
         Evaluator.outcome = lambda self, *given: used.add(str(self.device)) or outcome(self, *given)
-        pocl = [str(d) for d in registry.survey("opencl") if d.target.on_cpu]
+        pocl = [str(d) for d in registry.find("opencl") if d.target.on_cpu]
         device = "opencl:all" if pocl == ["opencl", "opencl:1"] else (pocl := pocl[:2])
         rows = list(cmf.search(**json.loads(sys.argv[1]), device=device, comm=comm))
         used = comm.gather(sorted(used)) if comm else [[name] for name in sorted(used)]

@@ -41,7 +41,7 @@ def test_selftest(device):
 
 @pytest.mark.parametrize("name", ["cpu", "opencl"])
 def test_benchmarks_run(name):
-    if isinstance(registry.survey(name), str):
+    if isinstance(registry.find(name), str):
         pytest.skip(f"no {name} device")
     rows = list(bench.rows(registry.get(name), Settings(quick=True)))
     assert rows and all(row.value > 0 and row.target is None for row in rows)

@@ -14,7 +14,7 @@ from modulon.rns import Instruction, OpCodes, Program
 def convert(request):
     name, _, place = request.param.partition("-")
     library = optional_module(name)
-    if place != "cpu" and isinstance(reason := registry.survey("cuda"), str):
+    if place != "cpu" and isinstance(reason := registry.find("cuda"), str):
         unavailable("cuda", reason)
     return (lambda array: library.from_numpy(array).to(place)) if place else library.asarray
 

@@ -37,7 +37,7 @@ def test_csv(tmp_path):
     assert [row[2] for row in rows] == ["-0.1", "", "inf"] * 2
 
 
-def test_columns_on_a_card(gpu, tmp_path):
+def test_columns_on_a_gpu(gpu, tmp_path):
     rns.write_csv(tmp_path / "a.csv", {"index": to_device(np.array([4, 2]), gpu)})
     assert (tmp_path / "a.csv").read_text().split() == ["index", "4", "2"]
 

@@ -27,7 +27,7 @@ VerboseOption = Annotated[
 
 
 def output_path(text: str) -> Path:
-    """An option's parser. A `Path` drops a final slash, and a file would get the folder's name."""
+    """Parse an output's name. A final slash is refused, since a `Path` would silently drop it."""
     if text.endswith("/"):
         raise typer.BadParameter(f"{text} is a folder: name a file")
     return Path(text)
@@ -43,7 +43,7 @@ def exit_status(error: BaseException) -> int:
 
 
 def describe(error: BaseException) -> str:
-    """An error as one line. A bug of ours is named as one."""
+    """Put an error in one line of text. A bug of ours is named as one."""
     text = " ".join(str(error).splitlines())
     if isinstance(error, Exception) and not isinstance(error, EXPECTED_ERRORS):
         return (
@@ -58,7 +58,7 @@ def describe(error: BaseException) -> str:
 
 
 def name_kernel(verbose: bool) -> None:
-    """Answer ``--verbose``."""
+    """Print the name of the last kernel on standard error, if ``--verbose`` was given."""
     from modulon.device.base import last_kernel
 
     if verbose:

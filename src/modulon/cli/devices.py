@@ -1,4 +1,4 @@
-"""``modulon devices``"""
+"""The command ``modulon devices``."""
 
 import json
 
@@ -7,17 +7,9 @@ from modulon.cli.common import JsonOption, print_table
 
 def command(as_json: JsonOption = False) -> None:
     """List the devices that are usable here, and say why the others are not."""
-    from modulon.device import cores, registry
+    from modulon.device import registry
 
-    rows: list[tuple[str, bool, str]] = []
-    for kind in registry.KINDS:
-        found = registry.survey(kind)
-        if isinstance(found, str):
-            rows.append((kind, False, found))
-        else:
-            threads = f"; {cores.threads()} threads" if kind == "cpu" else ""
-            rows.extend((str(device), True, device.description + threads) for device in found)
-            rows.extend((f"{kind}:{i}", False, why) for i, why in registry.unusable(kind).items())
+    rows = registry.listing()
     headings = ("device", "usable", "details")
     if as_json:
         print(json.dumps([dict(zip(headings, row, strict=True)) for row in rows], indent=2))

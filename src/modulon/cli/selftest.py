@@ -1,4 +1,4 @@
-"""``modulon selftest``"""
+"""The command ``modulon selftest``."""
 
 import json
 from dataclasses import asdict
@@ -25,8 +25,8 @@ def command(
     for outcome in selftest.run(topics or selftest.TOPICS, device):
         outcomes.append(outcome)
         if not as_json:
-            verdict = "ok" if outcome.failure is None else f"FAILED: {outcome.failure}"
-            print(f"{outcome.device:16} {outcome.check:44} {verdict}", flush=True)
+            status = "ok" if outcome.failure is None else f"FAILED: {outcome.failure}"
+            print(f"{outcome.device:16} {outcome.check:44} {status}", flush=True)
     failed = sum(outcome.failure is not None for outcome in outcomes)
     if as_json:
         print(json.dumps([asdict(outcome) for outcome in outcomes], indent=2))

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 HostArray: TypeAlias = NDArray[Any]
 """A NumPy array whose element type is known only at run time."""
 
-Handle: TypeAlias = Any
-"""An object of CuPy or pyopencl, such as a buffer, a queue or a module. Neither declares types."""
+Untyped: TypeAlias = Any
+"""An object of an optional library, such as a buffer, queue or module of CuPy or pyopencl."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -26,7 +26,7 @@ class DeviceArray:
     """A C-contiguous array in a GPU's memory. Reshapes, views and row slices share that memory."""
 
     device: "Gpu"
-    memory: Handle
+    memory: Untyped
     """The back end's object that owns the bytes."""
     offset: int
     shape: tuple[int, ...]

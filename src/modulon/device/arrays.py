@@ -7,7 +7,7 @@ array or a `DeviceArray`, whichever library it came from.
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, overload
+from typing import TypeGuard, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -20,26 +20,29 @@ from modulon.device.array_types import (
     HostArray,
     OutArray,
     ResultArray,
+    SupportsDLPack,
+    Untyped,
+    on_gpu,
 )
 from modulon.device.base import Device, DeviceName
 from modulon.device.cupy_gpu import CupyGpu
 from modulon.device.gpu import Gpu
-from modulon.device.tensors import is_tensor
+from modulon.device.tensors import Tensor, is_tensor
 from modulon.errors import InputError, InputTypeError
 
 _BYTE = np.dtype(np.uint8)
 _DLPACK_GPUS = {2: "cuda", 13: "cuda", 10: "hip"}  # CUDA, CUDA managed, ROCm
 
 
-def home_of(data: Any) -> Gpu | None:
-    """The GPU on which a caller's array lives, or None for the host."""
+def home_of(data: object) -> Gpu | None:
+    """Find the GPU on which a caller's array lives, or None for the host."""
     if isinstance(data, np.ndarray):
         return None
     if isinstance(data, DeviceArray):
         return data.device
     name: str | None
     cupy = sys.modules.get("cupy")
-    array_type: Any = getattr(cupy, "ndarray", ())
+    array_type: Untyped = getattr(cupy, "ndarray", ())
     if cupy and isinstance(data, array_type):  # DLPack would ask the driver
         name = f"{'hip' if cupy.cuda.runtime.is_hip else 'cuda'}:{data.data.device_id}"
     elif is_tensor(data):
@@ -55,6 +58,12 @@ def home_of(data: Any) -> Gpu | None:
     return gpu
 
 
+def is_foreign(data: object) -> TypeGuard[SupportsDLPack | DeviceArray]:
+    """Whether `data` is an array, but not NumPy's."""
+    is_array = isinstance(data, DeviceArray) or hasattr(data, "__dlpack__")
+    return is_array and not isinstance(data, np.ndarray)
+
+
 class Call:
     """One operation on a caller's data: where it runs, and how its results go back.
 
@@ -66,7 +75,7 @@ class Call:
         self.home = None if plain else home_of(data)
         self._device = self.home if device is None else registry.get(device)
         self._tensor = not plain and is_tensor(data)
-        self._new_tensors: tuple[tuple[Any, DeviceArray], ...] = ()
+        self._new_tensors: tuple[tuple[Tensor, DeviceArray], ...] = ()
         self._out_array: Array | None = None
         self._checks: tuple[Callable[[], None], ...] = ()
         self._stream: AbstractContextManager[object] | None = None
@@ -83,7 +92,7 @@ class Call:
             self._stream.__enter__()
         return self
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, *error: Untyped) -> None:
         try:
             if error[0] is None:
                 for check in self._checks:
@@ -96,7 +105,7 @@ class Call:
         """Run `check`, which may raise, before the caller gets a result."""
         self._checks += (check,)
 
-    def array(self, data: Any) -> Array:
+    def array(self, data: object) -> Array:
         """A caller's array, where it is. A host array keeps its strides; a GPU's is contiguous."""
         if type(data) is np.ndarray:
             return data
@@ -108,7 +117,7 @@ class Call:
             return data
         gpu = home_of(data)
         if is_tensor(data):
-            return tensors.on_card(data, gpu) if isinstance(gpu, CupyGpu) else tensors.on_host(data)
+            return tensors.on_gpu(data, gpu) if isinstance(gpu, CupyGpu) else tensors.on_host(data)
         if not isinstance(gpu, CupyGpu):
             try:
                 return np.asarray(data)
@@ -121,7 +130,7 @@ class Call:
                 data = gpu.cupy.from_dlpack(data)
         return gpu.adopt(data)
 
-    def bytes(self, data: Any, name: str) -> Array:
+    def bytes(self, data: Untyped, name: str) -> Array:
         """The bytes of any buffer or array, in C order, as a flat uint8 array."""
         if type(data) is bytes:
             return np.frombuffer(data, np.uint8)
@@ -177,7 +186,7 @@ class Call:
         tensors.mark_written(out)
         return array
 
-    def _check_out(self, out: Any) -> None:
+    def _check_out(self, out: Untyped) -> None:
         """Refuse an `out`, array or buffer, that is elsewhere, strided or read-only."""
         if home_of(out) is not self.home:
             raise InputError(f"out must be where the input is, on {self.home or 'the host'}")
@@ -217,8 +226,8 @@ class Call:
             return self.home.export(array)
         return array
 
-    def _as_tensor(self, array: Array) -> Any:
-        """On a card, an array that `output` did not make is copied into PyTorch's own memory."""
+    def _as_tensor(self, array: Array) -> Tensor:
+        """Make a tensor. On a GPU, what `output` did not make is copied to PyTorch's memory."""
         if self.home is None:
             return tensors.from_host(move(array, None))
         for tensor, whole in self._new_tensors:
@@ -235,7 +244,7 @@ def move(array: Array, device: Gpu) -> DeviceArray: ...
 @overload
 def move(array: Array, device: Device | None) -> Array: ...
 def move(array: Array, device: Device | None) -> Array:
-    """`array`, contiguous, in the memory that `device` works on; copied only if it must be."""
+    """Put `array`, contiguous, in the memory that `device` works on, copying only if need be."""
     if isinstance(array, DeviceArray):
         if array.device is device:
             return array
@@ -247,7 +256,7 @@ def move(array: Array, device: Device | None) -> Array:
 
 
 def objects(data: object, name: str) -> NDArray[np.object_]:
-    """Nested lists, item for item: NumPy would turn small and large integers into floats."""
+    """Read nested lists item for item. NumPy would turn small and large integers into floats."""
     try:
         return np.array(data, dtype=object)
     except ValueError:
@@ -314,27 +323,64 @@ def same_memory(first: Array, second: Array) -> bool:
 
 
 def to_device(array: ArrayLike, device: str | Device) -> ResultArray:
-    """Put an array, a list of integers or a bytes-like object on `device`, to stay between calls.
+    """Put data on a device, so that it stays there between calls.
 
-    The result is a CuPy array on ``cuda`` and ``hip``, a NumPy array on ``cpu`` and ``python``,
-    and on ``opencl`` an array with ``shape``, ``dtype``, ``reshape`` and row slices. Lists of
-    non-negative integers become uint64. An array that is already there is not copied. PyTorch's
-    bfloat16 and 8-bit floats become ml_dtypes' types of the same names, here and in `to_host`.
+    Parameters
+    ----------
+    array
+        An array of any library, a list of integers or a bytes-like object. Lists of non-negative
+        integers become uint64. PyTorch's bfloat16 and 8-bit floats become ml_dtypes' types of the
+        same names, here and in `to_host`.
+    device
+        A name such as ``"cuda"``, or one of `devices`.
+
+    Returns
+    -------
+    array
+        A CuPy array on ``cuda`` and ``hip``, a NumPy array on ``cpu`` and ``python``, and on
+        ``opencl`` an array with ``shape``, ``dtype``, ``reshape`` and row slices. An array that is
+        already there is not copied.
+
+    Raises
+    ------
+    DeviceError
+        If the device cannot be used.
+
+    Examples
+    --------
+    >>> to_device([1, 2, 3], "cpu")
+    array([1, 2, 3], dtype=uint64)
     """
     target = registry.get(device)
     with Call(array, target) as call:
         moved = move(_plain(call, array), target)
-    return target.export(moved) if isinstance(target, CupyGpu) else moved
+    return target.export(on_gpu(moved)) if isinstance(target, CupyGpu) else moved
 
 
 def to_host(array: ArrayLike) -> HostArray:
-    """Any array as a NumPy array. One that is already on the host is not copied."""
+    """Fetch data from any device as a NumPy array.
+
+    Parameters
+    ----------
+    array
+        Anything that `to_device` takes.
+
+    Returns
+    -------
+    numpy.ndarray
+        The same values, shape and type. An array that is already on the host is not copied.
+
+    Examples
+    --------
+    >>> to_host(b"ab")
+    array([97, 98], dtype=uint8)
+    """
     with Call(array, None) as call:
         plain = _plain(call, array)
         return plain.device.download(plain) if isinstance(plain, DeviceArray) else plain
 
 
-def _plain(call: Call, data: Any) -> Array:
+def _plain(call: Call, data: object) -> Array:
     if isinstance(data, bytes | bytearray | memoryview):
         return call.bytes(data, "array")
     if isinstance(data, list | tuple):

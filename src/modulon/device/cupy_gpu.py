@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device.array_types import Array, DeviceArray, HostArray, Untyped
 from modulon.device.gpu import MAX_GROUP_THREADS, Gpu
 from modulon.device.program import Target
 from modulon.errors import DeviceError, InputTypeError
@@ -26,7 +26,7 @@ _FAST_FP64_CAPABILITIES = (60, 70, 80, 90, 100)
 
 
 def discover(kind: str) -> list[Gpu]:
-    """The cards of `kind`, ``"cuda"`` or ``"hip"``."""
+    """The GPUs of `kind`, ``"cuda"`` or ``"hip"``."""
     try:
         import cupy
     except ImportError as error:
@@ -36,15 +36,15 @@ def discover(kind: str) -> list[Gpu]:
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
-        raise DeviceError(f"no card or no driver was found ({error})") from error
+        raise DeviceError(f"no GPU or no driver was found ({error})") from error
     gpus: list[Gpu] = [CupyGpu(cupy, kind, index) for index in range(count)]
     if kind == "cuda" and gpus:
         _mark_too_old(cupy, gpus)
     return gpus
 
 
-def _mark_too_old(cupy: Any, gpus: list[Gpu]) -> None:
-    """The driver runs cards that the compiler has dropped: CUDA 13's begins at capability 7.5."""
+def _mark_too_old(cupy: Untyped, gpus: list[Gpu]) -> None:
+    """Mark the GPUs that the compiler has dropped. CUDA 13's begins at capability 7.5."""
     try:
         major, minor = cupy.cuda.nvrtc.getVersion()
         oldest = min(cupy.cuda.nvrtc.getSupportedArchs())
@@ -70,9 +70,9 @@ class _ForeignStream:
 
 
 class CupyGpu(Gpu):
-    """A card. A `DeviceArray`'s memory is a CuPy memory pointer, and a queue is a stream."""
+    """A GPU. A `DeviceArray`'s memory is a CuPy memory pointer, and a queue is a stream."""
 
-    def __init__(self, cupy: Any, kind: str, index: int) -> None:
+    def __init__(self, cupy: Untyped, kind: str, index: int) -> None:
         self.cupy = cupy
         self._runtime = cupy.cuda.runtime
         properties = self._runtime.getDeviceProperties(index)
@@ -91,19 +91,19 @@ class CupyGpu(Gpu):
             properties["sharedMemPerBlock"], properties.get("sharedMemPerBlockOptin", 0)
         )
 
-    def selected(self) -> Any:
-        """A context in which this card is CuPy's current one."""
+    def selected(self) -> Untyped:
+        """A context in which this GPU is CuPy's current one."""
         current = self._runtime.getDevice() == self.index
         return _NO_CHANGE if current else self.cupy.cuda.Device(self.index)
 
-    def adopt(self, array: Any) -> DeviceArray:
+    def adopt(self, array: Untyped) -> DeviceArray:
         """A CuPy array as a `DeviceArray`: the same memory, unless it is strided."""
         if not array.flags.c_contiguous:
             with self.selected():
                 array = array.copy(order="C")
         return DeviceArray(self, array.data, 0, array.shape, array.dtype)
 
-    def export(self, array: DeviceArray) -> Any:
+    def export(self, array: DeviceArray) -> Untyped:
         """The same memory as a CuPy array."""
         with self.selected():
             try:
@@ -111,7 +111,7 @@ class CupyGpu(Gpu):
             except ValueError as error:
                 raise InputTypeError(f"CuPy has no arrays of type {array.dtype}") from error
 
-    def borrow(self, address: int, nbytes: int, owner: object) -> Any:
+    def borrow(self, address: int, nbytes: int, owner: object) -> Untyped:
         """Another library's memory as a `DeviceArray`'s, which keeps `owner` alive."""
         cuda = self.cupy.cuda
         return cuda.MemoryPointer(cuda.UnownedMemory(address, nbytes, owner, self.index), 0)
@@ -139,7 +139,7 @@ class CupyGpu(Gpu):
             self.release_spare_memory()
             is_last = True
 
-    def foreign_queue(self, handle: int) -> Any:
+    def foreign_queue(self, handle: int) -> Untyped:
         streams = self.cupy.cuda.Stream
         with self.selected():
             return streams.from_external(_ForeignStream(handle)) if handle else streams.null
@@ -148,7 +148,7 @@ class CupyGpu(Gpu):
         with self.selected():
             self._runtime.memsetAsync(array.address, 0, array.nbytes, self._stream().ptr)
 
-    def download_later(self, array: DeviceArray) -> Callable[[], NDArray[Any]]:
+    def download_later(self, array: DeviceArray) -> Callable[[], HostArray]:
         runtime, cuda, nbytes = self._runtime, self.cupy.cuda, array.nbytes
         pinned = self._with_memory(cuda.alloc_pinned_memory, nbytes)
         with self.selected():
@@ -158,8 +158,8 @@ class CupyGpu(Gpu):
             )
             done, copied = self._progress(), stream.record()
 
-        def fetch() -> NDArray[Any]:
-            self._watch(done)
+        def fetch() -> HostArray:
+            self._poll(done)
             copied.synchronize()
             return np.ndarray(array.shape, array.dtype, pinned)
 
@@ -177,7 +177,7 @@ class CupyGpu(Gpu):
         memory = self._with_memory(self.cupy.cuda.alloc_pinned_memory, nbytes)
         return np.frombuffer(memory, np.uint8, nbytes)
 
-    def is_pinned(self, host: NDArray[Any]) -> bool:
+    def is_pinned(self, host: HostArray) -> bool:
         try:
             with self.selected():
                 attributes = self._runtime.pointerGetAttributes(host.ctypes.data)
@@ -185,18 +185,18 @@ class CupyGpu(Gpu):
             return False
         return bool(attributes.hostPointer and attributes.devicePointer)
 
-    def new_queue(self) -> Any:
+    def new_queue(self) -> Untyped:
         return self._with_memory(lambda: self.cupy.cuda.Stream(non_blocking=True))
 
     @contextmanager
-    def using(self, queue: Any) -> Iterator[None]:
+    def using(self, queue: Untyped) -> Iterator[None]:
         with self.cupy.cuda.Device(self.index), queue:
             yield
 
-    def address_of(self, memory: Any) -> int:
+    def address_of(self, memory: Untyped) -> int:
         return int(memory.ptr)
 
-    def _stream(self) -> Any:
+    def _stream(self) -> Untyped:
         return self.cupy.cuda.get_current_stream()
 
     def _progress(self) -> Callable[[], bool]:
@@ -209,7 +209,7 @@ class CupyGpu(Gpu):
         with self.selected():
             self._stream().synchronize()
 
-    def _allocate(self, nbytes: int) -> Any:
+    def _allocate(self, nbytes: int) -> Untyped:
         return self._with_memory(self.cupy.cuda.alloc, nbytes)
 
     def _copy(self, target: Array, source: Array) -> None:
@@ -223,7 +223,7 @@ class CupyGpu(Gpu):
                 to, origin, target.nbytes, runtime.memcpyDefault, self._stream().ptr
             )
 
-    def _compile(self, source: str) -> Any:
+    def _compile(self, source: str) -> Untyped:
         with self.selected():
             return self.cupy.RawModule(code=source, options=("-std=c++17",)), {}
 
@@ -232,7 +232,7 @@ class CupyGpu(Gpu):
 
     def _launch(
         self,
-        module: Any,
+        module: Untyped,
         name: str,
         groups: int,
         threads: int,

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from modulon.device.array_types import Array, DeviceArray, Handle, HostArray
+from modulon.device.array_types import Array, DeviceArray, HostArray, Untyped
 from modulon.device.base import Device, KernelRun, record_kernel
 from modulon.device.program import Parameter, Program, Target
 from modulon.errors import DeviceError, InputError, InputTypeError
@@ -26,7 +26,7 @@ AFTER_FORK = (
 )
 _CACHED_BYTES = 256 << 20
 _SPIN_SECONDS = 0.1
-_NAP_SECONDS = 50e-6
+_SLEEP_SECONDS = 50e-6
 _SCALARS: dict[str, Callable[[Any], object]] = {
     "u32": np.uint32,
     "i32": np.int32,
@@ -58,7 +58,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
 
     def __init__(self, kind: str, description: str, index: int) -> None:
         super().__init__(kind, description, index)
-        self._programs: dict[Hashable, tuple[Handle, dict[str, list[Parameter]]]] = {}
+        self._programs: dict[Hashable, tuple[Untyped, dict[str, list[Parameter]]]] = {}
         self._tables: OrderedDict[Hashable, DeviceArray] = OrderedDict()
         self._lock = threading.RLock()
         self._name = str(self)
@@ -68,7 +68,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         if not self.has_fp64:
             raise DeviceError(
                 f"{work} needs double precision (fp64), which device {self}, "
-                f"{self.description}, lacks: use cpu or another card"
+                f"{self.description}, lacks: use cpu or another GPU"
             )
 
     def group_limit(self, program: Program, name: str) -> int:
@@ -241,8 +241,8 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
 
     def _parts(
         self, program: Program, name: str, groups: int, threads: int
-    ) -> list[tuple[Handle, int, int]]:
-        """A launch that the driver would refuse, as several that it takes, or in smaller groups.
+    ) -> list[tuple[Untyped, int, int]]:
+        """Cut a launch that the driver would refuse into several, or into smaller groups.
 
         Each is a module, its groups and their threads. The kernel sees the launch as it was meant.
         """
@@ -262,7 +262,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
             if program.threads_cooperate(name):
                 raise DeviceError(
                     f"{program.label}.{name} needs groups of {threads} threads, and device {self}, "
-                    f"{self.description}, allows it {limit}: use cpu or another card"
+                    f"{self.description}, allows it {limit}: use cpu or another GPU"
                 )
             width = max(size for size in range(1, limit + 1) if threads % size == 0)
 
@@ -276,7 +276,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
             return self._pointer(argument)
         raise InputTypeError(f"argument {parameter.name} of {kernel.name} is not on {self}")
 
-    def _compiled(self, program: Program) -> tuple[Handle, dict[str, list[Parameter]]]:
+    def _compiled(self, program: Program) -> tuple[Untyped, dict[str, list[Parameter]]]:
         compiled = self._programs.get(program.key)
         if compiled is None:
             self._require_driver()
@@ -287,10 +287,10 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     def wait(self) -> None:
         """Wait for the current queue."""
         self._require_driver()
-        self._watch(self._progress())
+        self._poll(self._progress())
         self._finish()
 
-    def _watch(self, done: Callable[[], bool]) -> None:
+    def _poll(self, done: Callable[[], bool]) -> None:
         """Poll in the main thread, which would not hear Ctrl-C inside a driver's own wait."""
         if threading.current_thread() is not threading.main_thread():
             return
@@ -299,7 +299,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         spin_until = time.monotonic() + _SPIN_SECONDS * may_spin
         while not done():
             if time.monotonic() >= spin_until:
-                time.sleep(_NAP_SECONDS)
+                time.sleep(_SLEEP_SECONDS)
 
     def _require_driver(self) -> None:
         if self.forked:
@@ -325,14 +325,14 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     def is_pinned(self, host: HostArray) -> bool: ...
 
     @abstractmethod
-    def new_queue(self) -> Handle: ...
+    def new_queue(self) -> Untyped: ...
 
     @abstractmethod
-    def using(self, queue: Handle) -> AbstractContextManager[object]:
+    def using(self, queue: Untyped) -> AbstractContextManager[object]:
         """Make `queue` this thread's current queue."""
 
     @abstractmethod
-    def address_of(self, memory: Handle) -> int: ...
+    def address_of(self, memory: Untyped) -> int: ...
 
     @abstractmethod
     def _progress(self) -> Callable[[], bool]:
@@ -343,13 +343,13 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         """The driver's own wait for the current queue."""
 
     @abstractmethod
-    def _allocate(self, nbytes: int) -> Handle: ...
+    def _allocate(self, nbytes: int) -> Untyped: ...
 
     @abstractmethod
     def _copy(self, target: Array, source: Array) -> None: ...
 
     @abstractmethod
-    def _compile(self, source: str) -> Handle: ...
+    def _compile(self, source: str) -> Untyped: ...
 
     @abstractmethod
     def _pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
@@ -358,7 +358,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     @abstractmethod
     def _launch(
         self,
-        module: Handle,
+        module: Untyped,
         name: str,
         groups: int,
         threads: int,
@@ -372,8 +372,8 @@ def _scalar_type(c_type: str) -> Callable[[Any], object]:
     return _SCALARS.get(c_type.removeprefix("const "), _struct)
 
 
-def _struct(argument: Any) -> NDArray[np.void]:
-    """One item that spans the argument's bytes: that is how both runtimes take a struct."""
+def _struct(argument: bytes | HostArray) -> NDArray[np.void]:
+    """Wrap an argument's bytes as one NumPy item, which is how both runtimes take a struct."""
     if isinstance(argument, bytes):
         return np.frombuffer(argument, f"V{len(argument)}")
     flat = np.ascontiguousarray(argument).reshape(-1).view(np.uint8)

@@ -6,22 +6,21 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device.array_types import Array, DeviceArray, HostArray, Untyped
 from modulon.device.gpu import MAX_GROUP_THREADS, Gpu
 from modulon.device.program import Program, Target
 from modulon.errors import DeviceError
 
-# PoCL offers megabytes of local memory. Holding it to a card's keeps its tests faithful.
+# PoCL offers megabytes of local memory. Holding it to a GPU's keeps its tests faithful.
 _MAX_SHARED_BYTES = 64 << 10
 
 
 def discover() -> list[Gpu]:
-    """Every OpenCL device, cards before processors."""
+    """Every OpenCL device, GPUs before processors."""
     try:
         import pyopencl as cl
     except ImportError as error:
@@ -31,7 +30,7 @@ def discover() -> list[Gpu]:
     except cl.Error:
         found = []
     if not found:
-        raise DeviceError("no OpenCL driver was found: install your card's, or PoCL")
+        raise DeviceError("no OpenCL driver was found: install your GPU's, or PoCL")
     found.sort(key=lambda device: not device.type & cl.device_type.GPU)
     return [OpenclGpu(cl, device, index) for index, device in enumerate(found)]
 
@@ -39,7 +38,7 @@ def discover() -> list[Gpu]:
 class OpenclGpu(Gpu):
     """An OpenCL device. A `DeviceArray`'s memory is a buffer."""
 
-    def __init__(self, cl: Any, device: Any, index: int) -> None:
+    def __init__(self, cl: Untyped, device: Untyped, index: int) -> None:
         super().__init__("opencl", f"{device.name.strip()} ({device.platform.name})", index)
         self._cl = cl
         self._device = device
@@ -47,7 +46,7 @@ class OpenclGpu(Gpu):
         self._queues: weakref.WeakSet[_Queue] = weakref.WeakSet()
         on_cpu = bool(device.type & cl.device_type.CPU)
         self.target = Target("opencl", on_cpu=on_cpu)
-        # A card's driver takes far longer to allocate than to launch. A processor's does not.
+        # A GPU's driver takes far longer to allocate than to launch. A processor's does not.
         self.pools_memory = not on_cpu
         self.multiprocessors = device.max_compute_units
         self.max_threads = min(
@@ -55,12 +54,12 @@ class OpenclGpu(Gpu):
         )
         self.max_shared_bytes = min(device.local_mem_size, _MAX_SHARED_BYTES)
         self.max_array_bytes = device.max_mem_alloc_size
-        self.max_grid_threads = 2**32 - 1  # AMD's cards count them in 32 bits, as 32-bit devices do
+        self.max_grid_threads = 2**32 - 1  # AMD's GPUs count them in 32 bits, as 32-bit devices do
         self.has_fp64 = "cl_khr_fp64" in device.extensions.split()
         self._group_limits: dict[Hashable, int] = {}
 
     @cached_property
-    def _context(self) -> Any:
+    def _context(self) -> Untyped:
         with self._lock:
             return self.__dict__.get("_context") or self._cl.Context([self._device])
 
@@ -90,7 +89,7 @@ class OpenclGpu(Gpu):
                     self._queue.handle, array.memory, np.uint8(0), array.offset, array.nbytes
                 )
 
-    def download_later(self, array: DeviceArray) -> Callable[[], NDArray[Any]]:
+    def download_later(self, array: DeviceArray) -> Callable[[], HostArray]:
         host = np.empty(array.shape, array.dtype)
         with self._memory_errors():
             copied = self._cl.enqueue_copy(
@@ -99,8 +98,8 @@ class OpenclGpu(Gpu):
 
         done = self._progress()
 
-        def fetch() -> NDArray[Any]:
-            self._watch(done)
+        def fetch() -> HostArray:
+            self._poll(done)
             copied.wait()
             return host
 
@@ -111,7 +110,7 @@ class OpenclGpu(Gpu):
             queue.finish()
 
     def free_bytes(self) -> int:
-        """OpenCL does not say what is in use, so this is half of all the memory."""
+        """Take half of all the memory to be free, since OpenCL does not say what is in use."""
         return int(self._device.global_mem_size // 2)
 
     def pinned(self, nbytes: int) -> NDArray[np.uint8]:
@@ -124,7 +123,7 @@ class OpenclGpu(Gpu):
             )[0]
         return host
 
-    def is_pinned(self, host: NDArray[Any]) -> bool:
+    def is_pinned(self, host: HostArray) -> bool:
         owner: object = host
         while isinstance(owner, np.ndarray):
             owner = owner.base
@@ -136,7 +135,7 @@ class OpenclGpu(Gpu):
         return queue
 
     @contextmanager
-    def using(self, queue: Any) -> Iterator[None]:
+    def using(self, queue: Untyped) -> Iterator[None]:
         before = getattr(self._local, "queue", None)
         self._local.queue = queue
         try:
@@ -144,12 +143,12 @@ class OpenclGpu(Gpu):
         finally:
             self._local.queue = before
 
-    def address_of(self, memory: Any) -> int:
+    def address_of(self, memory: Untyped) -> int:
         return 0
 
     @contextmanager
     def _memory_errors(self, *, launching: bool = False) -> Iterator[None]:
-        """Drivers allocate late, so any call may be the one that finds the memory gone."""
+        """Raise MemoryError when memory runs out. Drivers allocate late, so any call may fail."""
         try:
             yield
         except self._cl.Error as error:
@@ -171,8 +170,8 @@ class OpenclGpu(Gpu):
     def _finish(self) -> None:
         self._queue.finish()
 
-    def _allocate(self, nbytes: int) -> Any:
-        """From the current queue's own pool, so that earlier work on the memory comes first."""
+    def _allocate(self, nbytes: int) -> Untyped:
+        """Allocate from the current queue's pool, so that earlier work on the memory ends first."""
         if self.pools_memory and nbytes <= self.max_array_bytes // 2:
             with suppress(self._cl.MemoryError):
                 return self._queue.pool.allocate(nbytes)
@@ -198,7 +197,7 @@ class OpenclGpu(Gpu):
                 event = self._cl.enqueue_copy(queue.handle, *ends, is_blocking=False, **options)
                 queue.host_copies.append(event)
 
-    def _compile(self, source: str) -> Any:
+    def _compile(self, source: str) -> Untyped:
         with warnings.catch_warnings(), self._memory_errors():
             warnings.simplefilter("ignore", self._cl.CompilerWarning)
             return self._cl.Program(self._context, source).build(["-cl-std=CL1.2", "-w"]), {}
@@ -208,7 +207,7 @@ class OpenclGpu(Gpu):
 
     def _launch(
         self,
-        module: Any,
+        module: Untyped,
         name: str,
         groups: int,
         threads: int,
@@ -232,12 +231,12 @@ class OpenclGpu(Gpu):
 class _Queue:
     """A queue, its spare memory, and its host copies: dropping one's event would wait for it."""
 
-    def __init__(self, handle: Any) -> None:
+    def __init__(self, handle: Untyped) -> None:
         from pyopencl import tools
 
         self.handle = handle
         self.pool = tools.MemoryPool(tools.ImmediateAllocator(handle))
-        self.host_copies: list[Any] = []
+        self.host_copies: list[Untyped] = []
 
     def finish(self) -> None:
         self.handle.finish()

@@ -5,7 +5,7 @@ import re
 import threading
 from functools import cache
 
-from modulon.device import cpu, cupy_gpu, opencl_gpu
+from modulon.device import cores, cpu, cupy_gpu, opencl_gpu
 from modulon.device.base import PYTHON, Device, DeviceName
 from modulon.device.gpu import AFTER_FORK, Gpu
 from modulon.errors import DeviceError, InputError, InputTypeError
@@ -14,7 +14,7 @@ KINDS = ("cpu", "cuda", "hip", "opencl", "python")
 
 _found: dict[str, list[Device] | str] = {}
 _unusable: dict[str, dict[int, str]] = {}
-_disowned: list[Gpu] = []  # kept alive: even releasing a context crashes a forked child
+_inherited: list[Gpu] = []  # kept alive: even releasing a context crashes a forked child
 _discovering = threading.Lock()
 
 
@@ -31,27 +31,52 @@ def _discover(kind: str) -> list[Device]:
     return [gpu for gpu in found if not gpu.why_unusable]
 
 
-def survey(kind: str) -> list[Device] | str:
+def find(kind: str) -> list[Device] | str:
     """The devices of one kind, or the reason why there are none."""
     if kind not in _found:
         with _discovering:
             try:
                 if kind not in _found:
-                    _found[kind] = _discover(kind) or "no card was found"
+                    _found[kind] = _discover(kind) or "no GPU was found"
             except DeviceError as error:
                 _found[kind] = str(error)
     return _found[kind]
 
 
 def unusable(kind: str) -> dict[int, str]:
-    """Where `survey` has found some cards, the reason why each other one cannot be used."""
+    """The reason why each unusable GPU of a kind is so, if `find` has found others that work."""
     return _unusable.get(kind, {})
 
 
 def devices() -> list[Device]:
-    """The devices that are usable here. ``str(device)`` is a valid ``device=`` argument."""
-    surveys = (survey(kind) for kind in KINDS)
-    return [device for found in surveys if isinstance(found, list) for device in found]
+    """List the devices that are usable on this machine.
+
+    Returns
+    -------
+    list of Device
+        Each has a ``kind``, an ``index`` and a ``description``. A device, or its ``str``, is a
+        valid ``device=`` argument.
+
+    Examples
+    --------
+    >>> str(devices()[0])
+    'cpu'
+    """
+    return [device for found in map(find, KINDS) if isinstance(found, list) for device in found]
+
+
+def listing() -> list[tuple[str, bool, str]]:
+    """Each device's name, whether it is usable, and its description or the reason why it is not."""
+    rows = []
+    for kind in KINDS:
+        found = find(kind)
+        if isinstance(found, str):
+            rows.append((kind, False, found))
+            continue
+        threads = f"; {cores.threads()} threads" if kind == "cpu" else ""
+        rows += [(str(device), True, device.description + threads) for device in found]
+        rows += [(f"{kind}:{index}", False, why) for index, why in unusable(kind).items()]
+    return rows
 
 
 def get_or_host(device: DeviceName) -> Device:
@@ -77,7 +102,7 @@ def _named(name: str) -> Device:
         raise InputError(
             f"unknown device {name!r}: use {', '.join(KINDS)}, or a numbered one such as 'cuda:1'"
         )
-    found = survey(parts[1])
+    found = find(parts[1])
     if isinstance(found, str):
         raise DeviceError(f"device {name} is not usable: {found}")
     index = int(parts[2] or found[0].index)
@@ -89,27 +114,27 @@ def _named(name: str) -> Device:
     raise DeviceError(f"there is no device {name}: found only {', '.join(map(str, found))}")
 
 
-def _disown_gpus() -> None:
+def _forget_gpus_after_fork() -> None:
     for kind, found in _found.items():
         for device in found:
             if isinstance(device, Gpu):
                 device.forked, _found[kind] = True, AFTER_FORK
-                _disowned.append(device)
+                _inherited.append(device)
     _named.cache_clear()
 
 
-os.register_at_fork(after_in_child=_disown_gpus)
+os.register_at_fork(after_in_child=_forget_gpus_after_fork)
 
 
 @cache
 def has_extension() -> bool:
     """Whether the compiled extension is present, and so the ``cpu`` device."""
-    return isinstance(survey("cpu"), list)
+    return isinstance(find("cpu"), list)
 
 
 @cache
 def host() -> Device:
-    """``cpu``, where work on host data runs by default.
+    """The ``cpu`` device, where work on host data runs by default.
 
     The reference never stands in for it unasked: it is slow, and its timing betrays keys.
     """
@@ -122,9 +147,9 @@ def host_for(device: Device) -> Device:
 
 
 def fastest(name: str | Device, *, worth_a_gpu: bool, needs_fp64: bool = False) -> Device:
-    """Read a command's ``--device``. ``auto`` is a card if the job repays starting one.
+    """Read a command's ``--device``. ``auto`` is a GPU if the job repays starting one.
 
-    With `needs_fp64`, ``auto`` passes over cards without doubles, and one that is named is refused.
+    With `needs_fp64`, ``auto`` passes over GPUs without doubles, and one that is named is refused.
     """
     if not isinstance(name, str) or name != "auto":
         device = get(name)
@@ -140,4 +165,4 @@ def fastest(name: str | Device, *, worth_a_gpu: bool, needs_fp64: bool = False) 
 
 def gpus(kind: str) -> list[Gpu]:
     """The usable GPUs of one kind."""
-    return [device for device in survey(kind) if isinstance(device, Gpu)]
+    return [device for device in find(kind) if isinstance(device, Gpu)]

@@ -15,13 +15,13 @@ from modulon.device.gpu import Gpu
 
 # Four queues of 8 to 32 MiB keep both directions of a PCIe 5 link busy.
 CHUNK_BYTES = 16 << 20
-LANES = 4
+QUEUES = 4
 # Below this, pinning and queues cost more than they save.
 _DIRECT_BYTES = 1 << 20
 _COPY_GRAIN = 1 << 19
 
 Compute = Callable[[Array, Array, int], None]
-"""Takes source rows, target rows (contiguous, on the device) and the index of the first row."""
+"""A function of source rows, target rows (both ready on the device) and the first row's index."""
 
 
 def map_rows(
@@ -82,14 +82,14 @@ def copy_host(target: HostArray, source: HostArray) -> None:
         target[...] = source
 
 
-class _Lane:
+class _StagingQueue:
     """A queue with pinned buffers for one chunk on its way in and one on its way out."""
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.queue = gpu.new_queue()
         self._buffers: dict[str, NDArray[np.uint8]] = {}
-        self._unload: tuple[HostArray, HostArray] | None = None
+        self._pending_copy: tuple[HostArray, HostArray] | None = None
 
     def _staging(self, direction: str, like: HostArray) -> HostArray:
         if direction not in self._buffers:
@@ -103,30 +103,30 @@ class _Lane:
             staged = self._staging("in", source)
             copy_host(staged, source)
             source = staged
-        landing = target if gpu.is_pinned(target) else self._staging("out", target)
+        destination = target if gpu.is_pinned(target) else self._staging("out", target)
         with gpu.using(self.queue):
             chunk = gpu.empty(source.shape, source.dtype)
             result = gpu.empty(target.shape, target.dtype)
             gpu.copy(chunk, source, wait=False)
             compute(chunk, result, first)
-            gpu.copy(landing, result, wait=False)
-        if landing is not target:
-            self._unload = target, landing
+            gpu.copy(destination, result, wait=False)
+        if destination is not target:
+            self._pending_copy = target, destination
 
     def finish(self) -> None:
-        unload, self._unload = self._unload, None
+        pending, self._pending_copy = self._pending_copy, None
         with self.gpu.using(self.queue):
             self.gpu.wait()
-        if unload is not None:
-            copy_host(*unload)
+        if pending is not None:
+            copy_host(*pending)
 
 
 class _Pipeline:
-    """Lanes that take chunks in turn, so that copies in, kernels and copies out overlap."""
+    """Queues that take chunks in turn, so that copies in, kernels and copies out overlap."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._lanes = [_Lane(gpu) for _ in range(LANES)]
+        self._queues = [_StagingQueue(gpu) for _ in range(QUEUES)]
         self._in_use = threading.Lock()
 
     def run(self, compute: Compute, source: HostArray, target: HostArray, rows: int) -> None:
@@ -134,13 +134,13 @@ class _Pipeline:
         with self._in_use:
             try:
                 for turn, first in enumerate(range(0, len(source), rows)):
-                    lane = self._lanes[turn % LANES]
-                    lane.finish()
+                    queue = self._queues[turn % QUEUES]
+                    queue.finish()
                     chunk = slice(first, first + rows)
-                    lane.start(compute, source[chunk], target[chunk], first)
+                    queue.start(compute, source[chunk], target[chunk], first)
             finally:
-                for lane in self._lanes:
-                    lane.finish()
+                for queue in self._queues:
+                    queue.finish()
 
 
 @cache

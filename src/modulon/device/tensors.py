@@ -7,14 +7,17 @@ import math
 import sys
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from modulon.device.array_types import DeviceArray
+from modulon.device.array_types import DeviceArray, HostArray, Untyped
 from modulon.device.cupy_gpu import CupyGpu
 from modulon.errors import InputError, InputTypeError
+
+Tensor: TypeAlias = Untyped
+"""A ``torch.Tensor``."""
 
 _NUMPY_NAMES = frozenset(np.dtype(code).name for code in "?bBhHiIqQefdFD")
 
@@ -24,8 +27,8 @@ def is_tensor(data: object) -> bool:
     return torch is not None and isinstance(data, torch.Tensor)
 
 
-def device_name(tensor: Any) -> str | None:
-    """The card that holds a tensor, such as ``"cuda:1"``, or None for the host."""
+def device_name(tensor: Tensor) -> str | None:
+    """The GPU that holds a tensor, such as ``"cuda:1"``, or None for the host."""
     torch = sys.modules["torch"]
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
         raise InputTypeError("a tensor is sparse, nested or quantized: it must be a dense one")
@@ -36,23 +39,23 @@ def device_name(tensor: Any) -> str | None:
     return f"{'hip' if torch.version.hip else 'cuda'}:{tensor.device.index}"
 
 
-def on_host(tensor: Any) -> NDArray[Any]:
+def on_host(tensor: Tensor) -> HostArray:
     """A host tensor's values, in its own memory unless it is a conjugated or negated view."""
     words, dtype = _in_numpy_type(tensor)
-    array: NDArray[Any] = words.numpy()
+    array: HostArray = words.numpy()
     return array if dtype is None else array.view(dtype)
 
 
-def on_card(tensor: Any, gpu: CupyGpu) -> DeviceArray:
-    """Likewise for a tensor on `gpu`. A strided one is copied too."""
+def on_gpu(tensor: Tensor, gpu: CupyGpu) -> DeviceArray:
+    """A GPU tensor's values, in its own memory unless it is strided, conjugated or negated."""
     words, dtype = _in_numpy_type(tensor)
-    # PyTorch keeps a current card of its own, and exports tensors from no other.
+    # PyTorch keeps a current GPU of its own, and exports tensors from no other.
     with gpu.selected(), sys.modules["torch"].cuda.device(gpu.index):
         array = gpu.adopt(gpu.cupy.from_dlpack(words))
     return array if dtype is None else array.view(dtype)
 
 
-def as_bytes(tensor: Any) -> Any:
+def as_bytes(tensor: Tensor) -> Tensor:
     """The bytes of a tensor's values, whatever their type, as a flat uint8 tensor."""
     device_name(tensor)
     dense = _resolved(tensor).contiguous()
@@ -60,14 +63,14 @@ def as_bytes(tensor: Any) -> Any:
     return dense.as_strided((dense.numel(),), (1,)).view(sys.modules["torch"].uint8)
 
 
-def _resolved(tensor: Any) -> Any:
+def _resolved(tensor: Tensor) -> Tensor:
     """A tensor whose memory holds its values, which that of a lazy ``conj()`` does not."""
     if tensor.is_conj() or tensor.is_neg():
         return tensor.detach().resolve_conj().resolve_neg()
     return tensor.detach()
 
 
-def _in_numpy_type(tensor: Any) -> tuple[Any, np.dtype[Any] | None]:
+def _in_numpy_type(tensor: Tensor) -> tuple[Tensor, np.dtype[Any] | None]:
     """A tensor that NumPy and CuPy can import, and the type to view it as, if not its own."""
     tensor, dtype = _resolved(tensor), _added_type(tensor.dtype)
     if dtype is None:
@@ -76,8 +79,8 @@ def _in_numpy_type(tensor: Any) -> tuple[Any, np.dtype[Any] | None]:
 
 
 @cache
-def _added_type(dtype: Any) -> np.dtype[Any] | None:
-    """None for a type that NumPy has. Else ml_dtypes' type of the same name, such as bfloat16."""
+def _added_type(dtype: Untyped) -> np.dtype[Any] | None:
+    """Find ml_dtypes' twin of a PyTorch type such as bfloat16, or None if NumPy has the type."""
     name = str(dtype).removeprefix("torch.")
     if name in _NUMPY_NAMES:
         return None
@@ -90,11 +93,11 @@ def _added_type(dtype: Any) -> np.dtype[Any] | None:
 
 
 @cache
-def _torch_type(dtype: np.dtype[Any]) -> Any:
+def _torch_type(dtype: np.dtype[Any]) -> Untyped:
     return getattr(sys.modules["torch"], dtype.name)
 
 
-def from_host(array: NDArray[Any]) -> Any:
+def from_host(array: HostArray) -> Tensor:
     """The same memory as a tensor."""
     torch = sys.modules["torch"]
     if array.dtype.type.__module__ != "ml_dtypes":
@@ -102,7 +105,7 @@ def from_host(array: NDArray[Any]) -> Any:
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(_torch_type(array.dtype))
 
 
-def empty(gpu: CupyGpu, shape: Sequence[int], dtype: DTypeLike) -> tuple[Any, DeviceArray]:
+def empty(gpu: CupyGpu, shape: Sequence[int], dtype: DTypeLike) -> tuple[Tensor, DeviceArray]:
     """A new tensor on PyTorch's current stream, and its memory.
 
     ``record_stream`` protects only memory that PyTorch's own allocator gave out.
@@ -123,8 +126,8 @@ def empty(gpu: CupyGpu, shape: Sequence[int], dtype: DTypeLike) -> tuple[Any, De
     return tensor, DeviceArray(gpu, memory, 0, tuple(shape), item)
 
 
-def view(tensor: Any, array: DeviceArray) -> Any:
-    """`array`, which lies in the memory that `empty` gave with `tensor`, as a tensor."""
+def view(tensor: Tensor, array: DeviceArray) -> Tensor:
+    """Make a tensor of `array`, which lies in the memory that `empty` gave with `tensor`."""
     dtype = _torch_type(array.dtype)
     if array.shape == tensor.shape and dtype == tensor.dtype:
         return tensor
@@ -132,7 +135,7 @@ def view(tensor: Any, array: DeviceArray) -> Any:
     return part.view(dtype).reshape(array.shape)
 
 
-def check_writable(tensor: Any) -> None:
+def check_writable(tensor: Tensor) -> None:
     """Refuse what PyTorch's own ``out=`` refuses, and views whose memory is not their values."""
     torch = sys.modules["torch"]
     is_dual = torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None

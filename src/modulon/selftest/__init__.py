@@ -11,15 +11,7 @@ from modulon.device import cores, cpu, registry
 from modulon.device.base import Device
 from modulon.errors import InputError
 
-TOPICS = (
-    "hashes",
-    "ntt",
-    "merkle",
-    "aes",
-    "rns",
-    "cmf",
-    "search",
-)  # fmt: skip
+TOPICS = ("hashes", "ntt", "merkle", "aes", "rns", "cmf", "search")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from modulon.device import arrays, registry
 from modulon.device.array_types import Array, DeviceArray
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.device.streaming import CHUNK_BYTES, LANES, is_ready, map_rows
+from modulon.device.streaming import CHUNK_BYTES, QUEUES, is_ready, map_rows
 
 Work = Callable[[Any, Any, slice, int], None]
 """Takes target rows, source rows, which messages they are, and the byte at which they begin."""
@@ -140,7 +140,7 @@ def gcm(
     def work(result: Any, piece: Any, rows: slice, start: int) -> None:
         first = advance(counters[rows], start // BLOCK, True) if start else counters[rows]
         pending.append((engine.gcm(result, piece, first, action), rows))
-        absorb_down_to(LANES)  # a younger chunk may still be on the card, and would be waited for
+        absorb_down_to(QUEUES)  # a younger chunk may still be on the card, and would be waited for
 
     if target is None:
         target = arrays.empty(arrays.home_of(source), (len(source), 0), source.dtype)

@@ -35,8 +35,8 @@ class RoundToNearest {
 
 struct Job {
     const Launch& launch;
-    u64 vacancies;   // workers that may still join; guarded by the pool's mutex
-    u64 joined = 0;  // workers that have not left yet; likewise
+    u64 free_places;  // workers that may still join; guarded by the pool's mutex
+    u64 joined = 0;   // workers that have not left yet; likewise
     std::atomic<u64> next{0};
     std::atomic<bool> faulted{false}, stopped{false};
 
@@ -51,13 +51,13 @@ struct Job {
 };
 
 // A thread's part in a job. Only the caller's thread may ask whether it was interrupted.
-class Shift {
+class Participant {
   public:
-    Shift(Job& job, const std::function<bool()>* interrupted)
+    Participant(Job& job, const std::function<bool()>* interrupted)
         : job_(job), interrupted_(interrupted), outer_(current) {
         current = this;
     }
-    ~Shift() { current = outer_; }
+    ~Participant() { current = outer_; }
 
     bool poll() {
         if (interrupted_ && !job_.stopped && Clock::now() - polled_ >= POLL_INTERVAL) {
@@ -67,12 +67,12 @@ class Shift {
         return job_.stopped;
     }
 
-    static inline thread_local Shift* current = nullptr;
+    static inline thread_local Participant* current = nullptr;
 
   private:
     Job& job_;
     const std::function<bool()>* interrupted_;
-    Shift* outer_;  // a signal handler may launch a kernel of its own
+    Participant* outer_;  // a signal handler may launch a kernel of its own
     Clock::time_point polled_ = Clock::now();
 };
 
@@ -80,7 +80,7 @@ class Pool {
   public:
     void open(Job& job) {
         std::unique_lock<std::mutex> lock(mutex_);
-        const u64 wanted = job.vacancies;
+        const u64 wanted = job.free_places;
         try {
             for (; workers_ < wanted; ++workers_) std::thread(&Pool::work, this).detach();
         } catch (const std::system_error&) {
@@ -91,12 +91,12 @@ class Pool {
         for (u64 i = 0; i < wanted; ++i) job_opened_.notify_one();
     }
 
-    void close(Job& job, Shift& shift) {
+    void close(Job& job, Participant& participant) {
         std::unique_lock<std::mutex> lock(mutex_);
         open_jobs_.erase(std::remove(open_jobs_.begin(), open_jobs_.end(), &job), open_jobs_.end());
         while (!worker_left_.wait_for(lock, POLL_INTERVAL, [&] { return job.joined == 0; })) {
             lock.unlock();
-            shift.poll();
+            participant.poll();
             lock.lock();
         }
     }
@@ -108,10 +108,10 @@ class Pool {
         for (;;) {
             job_opened_.wait(lock, [&] { return !open_jobs_.empty(); });
             Job& job = *open_jobs_.front();
-            if (--job.vacancies == 0) open_jobs_.erase(open_jobs_.begin());
+            if (--job.free_places == 0) open_jobs_.erase(open_jobs_.begin());
             ++job.joined;
             lock.unlock();
-            for (const Shift shift(job, nullptr); job.step();) continue;
+            for (const Participant participant(job, nullptr); job.step();) continue;
             lock.lock();
             if (--job.joined == 0) worker_left_.notify_all();
         }
@@ -135,7 +135,7 @@ Pool& pool() {
 
 }  // namespace
 
-bool abandoned() { return Shift::current->poll(); }
+bool abandoned() { return Participant::current->poll(); }
 
 bool run_parallel(const Launch& launch, const std::function<bool()>& interrupted) {
     if (launch.count == 0) return false;
@@ -143,12 +143,12 @@ bool run_parallel(const Launch& launch, const std::function<bool()>& interrupted
     const u64 grains = (launch.count - 1) / launch.grain + 1;
     const u64 helpers = std::min(launch.threads, grains) - 1;
     Job job{launch, helpers};
-    Shift shift(job, &interrupted);
+    Participant participant(job, &interrupted);
     if (grains == 1) return launch.kernel->run(0, launch.count, launch.words);
 
     if (helpers) pool().open(job);
-    while (job.step()) shift.poll();
-    if (helpers) pool().close(job, shift);
+    while (job.step()) participant.poll();
+    if (helpers) pool().close(job, participant);
     return job.faulted;
 }
 
