@@ -16,12 +16,12 @@ from flint import arb, arb_mat, fmpq, fmpz_mat
 
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import matrices, products
-from modulon.cmf.walks.limits import digits, enclosures, trials
+from modulon.cmf.walks.limits import digits, enclosures, trial_walk
 from modulon.cmf.walks.limits.enclosures import WORKING_BITS, Enclosure, Move, Value, magnitude_bits
 from modulon.cmf.walks.limits.recurrence import Recurrence
 from modulon.cmf.walks.limits.spectrum import Spectrum
-from modulon.cmf.walks.limits.tails import TailSeries
-from modulon.cmf.walks.limits.trials import Trial
+from modulon.cmf.walks.limits.tail_series import TailSeries
+from modulon.cmf.walks.limits.trial_walk import Trial
 from modulon.cmf.walks.walk import MAX_DEPTH, MAX_PRODUCT_BITS, Walk
 from modulon.device.base import Device
 from modulon.parallel.cached import cached_property
@@ -349,7 +349,7 @@ class _HigherOrder(Convergence):
 
     def _trial_from(self, depth: int) -> Trial:
         bits = self._needed_bits
-        return trials.run(self.walk, self._spectrum, bits, self._product, self._is_cheap, depth)
+        return trial_walk.run(self.walk, self._spectrum, bits, self._product, self._is_cheap, depth)
 
     def _enclosures(self) -> Iterator[Enclosure]:
         outcome, first, *_ = self._trial
