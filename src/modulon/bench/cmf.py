@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice, product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm, seconds
@@ -20,6 +20,10 @@ from modulon.cmf.formulas import rational
 from modulon.cmf.sweep.inputs.formula_files import read_formulas
 from modulon.device import cores
 from modulon.device.base import Device
+
+if TYPE_CHECKING:
+    import ramanujantools.cmf
+    import sympy
 
 PEER = "ramanujantools"
 
@@ -38,6 +42,7 @@ each = {{ from = 1, to = 10 }}
 """
 
 Deltas = Callable[[], Sequence[float | None]]
+Point = Sequence[int | str]
 
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
@@ -52,7 +57,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
         yield from _memory(settings)
 
 
-def _race(work: str, ours: Deltas, peer: Callable[[], Deltas], goal: int | None) -> Row:
+def _compare(work: str, ours: Deltas, peer: Callable[[], Deltas], goal: int | None) -> Row:
     """The peer is timed once, since it caches what it derives; setting it up is not timed."""
     found = ours()
     confirm(None not in found, work)
@@ -81,14 +86,14 @@ def _formulas(settings: Settings) -> Row:
         from ramanujantools.pcf import PCF
         from sympy import Rational, Symbol
 
-        def polynomial(text: str | None) -> Any:
+        def polynomial(text: str | None) -> "sympy.Expr":
             terms = rational.function(text, rational.LINE).numerator.terms()
             return sum(Rational(int(c.p), int(c.q)) * Symbol("n") ** int(k) for (k,), c in terms)
 
         theirs = [PCF(polynomial(a), polynomial(b)) for a, b in formulas]
         return lambda: [float(pcf.delta(depth)) for pcf in theirs]
 
-    return _race(
+    return _compare(
         f"blind delta of {len(formulas)} formulas for pi, depth {depth}, one thread",
         lambda: [result.delta for result in cmf.deltas(formulas, depth, device="cpu")],
         peer,
@@ -97,8 +102,8 @@ def _formulas(settings: Settings) -> Row:
 
 
 def _zeta3(settings: Settings) -> Row:
-    starts, depth = [(1, 1), (2, 1), ("1/2", 1)], 1000
-    trajectories = list(product(range(4), repeat=2))[1:]
+    starts: list[Point] = [(1, 1), (2, 1), ("1/2", 1)]
+    trajectories, depth = list(product(range(4), repeat=2))[1:], 1000
     if settings.quick:
         starts, trajectories, depth = starts[:1], trajectories[4:6], 100
 
@@ -114,7 +119,7 @@ def _zeta3(settings: Settings) -> Row:
         return partial(_peer_sweep, zeta3(), "x y", starts, trajectories, depth)
 
     work = f"sweep of zeta3, {len(starts) * len(trajectories)} walks, depth {depth}, one thread"
-    return _race(work, ours, peer, None if settings.quick else 50)
+    return _compare(work, ours, peer, None if settings.quick else 50)
 
 
 def _6f5(settings: Settings) -> Row:
@@ -128,7 +133,7 @@ def _6f5(settings: Settings) -> Row:
         axes = " ".join(field.axes)
         return partial(_peer_sweep, pFq(p, p - 1, 1), axes, [start], [trajectory], depth)
 
-    return _race(
+    return _compare(
         f"blind delta of a {p}F{p - 1} walk, depth {depth}, one thread",
         lambda: [field.delta(start, trajectory, depth, device="cpu")],
         peer,
@@ -136,10 +141,16 @@ def _6f5(settings: Settings) -> Row:
     )
 
 
-def _peer_sweep(field: Any, axes: str, starts: Any, trajectories: Any, depth: int) -> list[float]:
+def _peer_sweep(
+    field: "ramanujantools.cmf.CMF",
+    axes: str,
+    starts: Sequence[Point],
+    trajectories: Sequence[Point],
+    depth: int,
+) -> list[float]:
     from sympy import Rational, symbols
 
-    def position(values: Sequence[Any]) -> dict[Any, Any]:
+    def position(values: Point) -> "dict[sympy.Symbol, sympy.Rational]":
         return dict(zip(symbols(axes), map(Rational, values), strict=True))
 
     return [
@@ -149,7 +160,7 @@ def _peer_sweep(field: Any, axes: str, starts: Any, trajectories: Any, depth: in
 
 
 def _walks_per_second(count: int, depth: int, device: str) -> float:
-    """Exact deltas of formulas that differ from Apery's, and each other, in two coefficients."""
+    """Time exact deltas of formulas that differ from Apery's in two coefficients."""
     coefficients = {"c1": range(27, 27 + count // 10), "c0": range(5, 15)}
     apery = cmf.PCF("34*n**3 + 51*n**2 + 27*n + 5", "-n**6").delta(depth)
 
@@ -176,7 +187,7 @@ def _cores(settings: Settings) -> Iterator[Row]:
 
 
 def _memory(settings: Settings) -> Iterator[Row]:
-    """The whole command. Ten million walks would take minutes on a small machine."""
+    """Measure the whole command. Ten million walks would take minutes on a small machine."""
     n_first = 1 if settings.quick else 100 if cores.threads() >= 8 else 10
     count, peak = n_first * 100_000, 0
     with tempfile.TemporaryDirectory() as folder:
@@ -201,7 +212,7 @@ def _memory(settings: Settings) -> Iterator[Row]:
 
 
 def _kib_in_use(pid: int) -> int:
-    """A process and its children, with each shared page counted once."""
+    """Return the memory of a process and its children, with each shared page counted once."""
     total = 0
     with suppress(OSError, IndexError):
         total += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])

@@ -1,4 +1,4 @@
-"""Walks and delta as they are defined, in Python integers. Slow, and the oracle for the rest."""
+"""Walks and delta as they are defined, in Python integers. The back ends are tested against it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ Term = Callable[[int], int | Fraction]
 
 
 def product(step: Sequence[Sequence[Polynomial]], start: int, stop: int) -> list[list[int]]:
-    """T(start) T(start + 1) ... T(stop - 1) for a matrix T of integer polynomials."""
+    """Return T(start) T(start + 1) ... T(stop - 1) for a matrix T of integer polynomials."""
     indices = range(len(step))
     total = [[int(i == j) for j in indices] for i in indices]
     for n in range(start, stop):
@@ -21,7 +21,7 @@ def product(step: Sequence[Sequence[Polynomial]], start: int, stop: int) -> list
 
 
 def convergent(a: Term, b: Term, depth: int) -> Fraction:
-    """a(0) + b(1)/(a(1) + b(2)/(a(2) + ... + b(depth)/a(depth)))."""
+    """Return a(0) + b(1)/(a(1) + b(2)/(a(2) + ... + b(depth)/a(depth)))."""
     p_before, p, q_before, q = map(Fraction, (1, a(0), 0, 1))
     for n in range(1, depth + 1):
         p_before, p = p, a(n) * p + b(n) * p_before
@@ -30,12 +30,12 @@ def convergent(a: Term, b: Term, depth: int) -> Fraction:
 
 
 def delta(value: Fraction, limit: Fraction) -> float:
-    """The delta for which |p/q - limit| = q^-(1 + delta), with p/q in lowest terms."""
+    """Return the delta for which |p/q - limit| = q^-(1 + delta), with p/q in lowest terms."""
     error = abs(value - limit)
     log_error = math.log(error.numerator) - math.log(error.denominator)
     return -1 - log_error / math.log(value.denominator)
 
 
 def blind_delta(a: Term, b: Term, depth: int) -> float:
-    """Delta with the convergent at twice the depth standing in for the limit."""
+    """Return delta with the convergent at twice the depth standing in for the limit."""
     return delta(convergent(a, b, depth), convergent(a, b, 2 * depth))

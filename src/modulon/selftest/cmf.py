@@ -15,7 +15,7 @@ _TERMS = (lambda n: (2 * n + 1) * (17 * n * (n + 1) + 5), lambda n: -(n**6))
 
 
 def _depth(device: Device) -> int:
-    """Deep enough for the CPU to merge steps, or shallow enough for a simulated GPU."""
+    """Choose a depth at which the CPU merges steps, or one small enough for a simulated GPU."""
     return 24 if isinstance(device, Gpu) else 300
 
 

@@ -3,6 +3,7 @@ import pickle
 import random
 from fractions import Fraction
 
+import numpy as np
 import pytest
 import sympy
 from hypothesis import given
@@ -29,13 +30,30 @@ def test_no_scalar_is_divided_out(device):
     assert ZETA3.walk((1, 1), (1, 1), 0, device=device) == [[1, 0], [0, 1]]
 
 
+@pytest.mark.parametrize(
+    ("name", "start", "trajectory", "p", "q"),
+    [
+        ("zeta3", ("1/2", "1/3"), (1, -1), -521076748798215, 4949801046134159),
+        ("pi", (1, "1/2"), (2, 1), -796054, 1921845),
+    ],
+)
+def test_convergents_that_ramanujantools_gave(device, name, start, trajectory, p, q):
+    """The values are those of its version 0.0.8."""
+    assert cmf.known(name).convergent(start, trajectory, 3, device=device) == Fraction(p, q)
+
+
+def test_a_start_may_be_a_vector_of_sympy_or_numpy():
+    known = ZETA3.walk((1, 2), (1, 1), 3)
+    assert ZETA3.walk(sympy.Matrix([1, 2]), np.array([1, 1]), 3) == known
+
+
 def test_a_deep_walk_comes_back_from_its_worker(monkeypatch):
-    route = (1, 1), (1, 1), 300
+    walk = (1, 1), (1, 1), 300
     calls = ZETA3.walk, ZETA3.convergent, ZETA3.measure
-    known = [call(*route) for call in calls]
+    known = [call(*walk) for call in calls]
     monkeypatch.setattr(batches, "_WORTH_FORKING_STEPS", 0)
     monkeypatch.setattr(batches, "_LONG_GCD_DEPTH", 0)
-    assert [call(*route) for call in calls] == known
+    assert [call(*walk) for call in calls] == known
 
 
 def test_steps_back_from_a_rational_start(device):
@@ -75,14 +93,16 @@ def test_degenerate_walks():
 
 
 def test_a_frozen_walk_is_rational_even_if_q_is_0_where_it_freezes(device):
-    gauss, route = cmf.pfq(2, 1, z=-1), ((3, 3, "-3/2"), (-1, 0, 0), 20)
-    assert gauss.convergent(*route).denominator > 1
-    assert gauss.measure(*route, device=device).status == "rational"
+    gauss, walk = cmf.pfq(2, 1, z=-1), ((3, 3, "-3/2"), (-1, 0, 0), 20)
+    assert gauss.convergent(*walk).denominator > 1
+    assert gauss.measure(*walk, device=device).status == "rational"
 
 
-def test_a_larger_walk_that_circles_is_never_passed_off_as_converged():
-    circling = cmf.CMF({"x": [[0, 0, -5], [1, 0, -2], [0, 1, 0]]})  # its largest roots are complex
-    results = [circling.measure([0], [1], depth) for depth in range(100, 110)]
+def test_a_larger_walk_that_oscillates_is_never_passed_off_as_converged():
+    oscillating = cmf.CMF(
+        {"x": [[0, 0, -5], [1, 0, -2], [0, 1, 0]]}
+    )  # its largest roots are complex
+    results = [oscillating.measure([0], [1], depth) for depth in range(100, 110)]
     assert {result.status for result in results} == {"not_converging"}
     assert all(result.message and result.value is None for result in results)
 
@@ -120,12 +140,12 @@ def test_integer_rows_that_lead_to_a_target():
         (lambda: cmf.known("zeta3", z=1), "unknown parameter 'z'"),
         (lambda: cmf.pfq(2, 1).walk((1, 1, 2), (1, 1, 2), 1), "parameter z needs a value"),
         (lambda: cmf.pfq(20, 19).matrix("y0"), "written out only up to"),
-        (lambda: cmf.pfq(100, 1), "p must be"),
+        (lambda: cmf.pfq(100, 1), "p is 100; it must be at most 64"),
         (lambda: ZETA3.walk((1, 1), ("1/2", 1), 1), "1/2 is a fraction"),
         (lambda: ZETA3.walk({"x": 1, "w": 1}, (1, 1), 1), "unknown axis 'w'"),
         (lambda: ZETA3.walk({"x": 1}, (1, 1), 1), "no value for the axis y"),
         (lambda: ZETA3.walk((1, 1), (10**9, 1), 1), "unit steps"),
-        (lambda: ZETA3.delta((1, 1), (1, 1), 9, column=2), "column must be"),
+        (lambda: ZETA3.delta((1, 1), (1, 1), 9, column=2), "column is 2; it must be at most 1"),
     ],
 )
 def test_mistakes_are_named(mistake, cause):

@@ -43,6 +43,25 @@ def test_apery(device):
     assert f" on {device}" in modulon.last_kernel()
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "depth", "p", "q"),
+    [
+        ("1", "n**2 + n", 10, 160083, 102061),
+        ("3*n + 4", "-2*n**2 - 3*n + 2", 10, 89367133, 25979167),
+        ("11*n**2 + 11*n + 3", "n**4", 5, 377852400, 124308457),
+    ],
+)
+def test_convergents_that_ramanujantools_gave(device, a, b, depth, p, q):
+    """The values here and in the next test are those of its version 0.0.8."""
+    assert cmf.PCF(a, b).convergent(depth, device=device).as_integer_ratio() == (p, q)
+
+
+def test_deltas_that_ramanujantools_gave(device):
+    result = cmf.PCF("2", "n**2").measure(1000, "2/(4 - pi)", device=device)
+    known = -0.9900586616381404, -0.989850375498607
+    assert (result.delta, result.blind_delta) == pytest.approx(known, abs=1e-8)
+
+
 def test_every_device_gives_the_same_results(device):
     formulas = [APERY, ("2", "n^2"), ("1/(n+1)", "n/2"), ("n+1", "n-3"), ("1", "1/(n-7)"), (1, -1)]
     assert cmf.convergents(formulas, 150, device=device) == cmf.convergents(formulas, 150)
@@ -145,7 +164,7 @@ def test_workers_give_what_one_process_gives(monkeypatch):
 
 @pytest.mark.parametrize("depth", [0, -1, 10**7 + 1, 2.0, "5", True])
 def test_bad_depths(depth):
-    with pytest.raises((TypeError, ValueError), match="depth must be"):
+    with pytest.raises((TypeError, ValueError), match=r"^depth .*must be"):
         APERY.delta(depth)
 
 
@@ -222,12 +241,10 @@ def test_a_first_term_of_its_own():
 
 
 def test_every_entry_point_takes_the_device_auto():
-    field, route = cmf.known("zeta3"), ((1, 1), (1, 1), 30)
+    field, walk = cmf.known("zeta3"), ((1, 1), (1, 1), 30)
     calls = [partial(call, [APERY], 30) for call in (cmf.deltas, cmf.convergents)]
     calls += [partial(call, 30) for call in (APERY.convergent, APERY.delta, APERY.measure)]
-    calls += [
-        partial(x, *route) for x in (field.walk, field.convergent, field.delta, field.measure)
-    ]
-    calls.append(partial(field.initial_values, *route, "zeta(3)"))
+    calls += [partial(x, *walk) for x in (field.walk, field.convergent, field.delta, field.measure)]
+    calls.append(partial(field.initial_values, *walk, "zeta(3)"))
     for call in calls:
         assert call(device="auto") == call()

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modulon.cmf import reference
-from modulon.cmf.walks import products
+from modulon.cmf.walks import product_tree, products
 from modulon.cmf.walks.backends import cpu
-from modulon.cmf.walks.products import Route
+from modulon.cmf.walks.backends.protocol import Route
 from modulon.cmf.walks.steps import Step
 
 ONE = fmpz_poly([1])
@@ -25,7 +25,7 @@ def exact(matrix, start, stop, device):
     step = Step([[fmpz_poly(entry) for entry in row] for row in matrix], ONE, ONE)
     route = Route(step, [start, stop], keep_scalar=True)
     [[factors]] = products.factor_lists([route], products.resolve(device))
-    return products.multiply(factors).tolist()
+    return product_tree.multiply(factors).tolist()
 
 
 @settings(max_examples=60)
@@ -60,6 +60,6 @@ def test_a_product_that_is_zero_stays_zero_when_factors_are_cancelled():
     for walk, n_zeros in ((step, 3), (twice, 2)):
         [[factors]] = products.factor_lists([Route(walk, [0, 512])], products.resolve("cpu"))
         known = reference.product([[x.coeffs() for x in row] for row in walk.matrix], 0, 512)
-        found = products.multiply(factors).entries()
+        found = product_tree.multiply(factors).entries()
         assert [x == 0 for x in found] == [x == 0 for row in known for x in row]
         assert found.count(0) >= n_zeros

@@ -5,23 +5,35 @@ from __future__ import annotations
 import random
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
-from flint import fmpq, fmpq_mat, fmpq_poly
+from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpq_poly
 
-from modulon.cmf.fields.trajectory import Point, Quotient
+from modulon.cmf.fields.trajectory import Polynomial, Quotient, univariate
 from modulon.cmf.formulas import expressions, rational
-from modulon.cmf.formulas.expressions import quote
+from modulon.cmf.formulas.expressions import Expression, quote
 from modulon.cmf.formulas.rational import RationalFunction
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.matrices import Matrix
 from modulon.errors import InputError, InputTypeError
 
+if TYPE_CHECKING:
+    import sympy
+
+    from modulon.device.array_types import HostArray
+
+MatrixLike: TypeAlias = "Sequence[Sequence[Expression]] | sympy.Matrix | HostArray"
+"""What a caller may pass as a matrix."""
+
 MAX_SIZE = 64
 
 
 class ExplicitRule:
-    def __init__(self, functions: dict[str, Matrix], parameters: Sequence[str]) -> None:
+    """The rule of a field that holds the matrix of a step forward along each axis."""
+
+    def __init__(
+        self, functions: dict[str, Matrix[RationalFunction]], parameters: Sequence[str]
+    ) -> None:
         self.axes = tuple(functions)
         self.parameters = tuple(parameters)
         self.size = len(functions[self.axes[0]])
@@ -29,8 +41,8 @@ class ExplicitRule:
         self._forward = [over_one_denominator(matrix) for matrix in functions.values()]
 
     @staticmethod
-    def read(given: Mapping[Any, Any]) -> ExplicitRule:
-        """From rows of expressions, or SymPy matrices. Names that are not axes are parameters."""
+    def read(given: Mapping[object, object]) -> ExplicitRule:
+        """Read a matrix for each axis. Names that are not axes are parameters."""
         tables = {str(axis): rows_of(rows, f"the matrix of {axis}") for axis, rows in given.items()}
         if not tables:
             raise InputError("a field needs a matrix for at least one axis")
@@ -56,7 +68,7 @@ class ExplicitRule:
         }
         return ExplicitRule(functions, parameters)
 
-    def unit_step(self, axis: int, sign: int, point: Point) -> Quotient:
+    def unit_step(self, axis: int, sign: int, point: Sequence[Polynomial]) -> Quotient[Polynomial]:
         if sign < 0:
             point = [x - 1 if k == axis else x for k, x in enumerate(point)]
         entries, denominator = _composed(self._forward[axis], point)
@@ -83,14 +95,14 @@ class ExplicitRule:
                 raise InputError(f"the matrix of {axis} divides by zero at {given}") from None
         return ExplicitRule(functions, parameters)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, Matrix[str]]:
         return {
             axis: [[str(entry) for entry in row] for row in matrix]
             for axis, matrix in self._functions.items()
         }
 
     def check_conservation(self) -> None:
-        """Tests M_i(v) M_j(v + e_i) = M_j(v) M_i(v + e_j) exactly, at a random point v.
+        """Test M_i(v) M_j(v + e_i) = M_j(v) M_i(v + e_j) exactly, at a random point v.
 
         Its coordinates have 192 bits, so a false identity of any allowed degree passes with a
         chance below 2^-160. Multiplying the polynomials out would take minutes for large fields.
@@ -113,8 +125,8 @@ class ExplicitRule:
                 )
 
 
-def rows_of(matrix: Any, name: str) -> Matrix:
-    """A list of rows, from nested sequences or a matrix of SymPy or NumPy."""
+def rows_of(matrix: object, name: str) -> Matrix[object]:
+    """Return a list of rows, from nested sequences or a matrix of SymPy or NumPy."""
     rows = matrix.tolist() if hasattr(matrix, "tolist") else matrix
     if not isinstance(rows, list | tuple) or not all(isinstance(r, list | tuple) for r in rows):
         raise InputTypeError(
@@ -123,16 +135,18 @@ def rows_of(matrix: Any, name: str) -> Matrix:
     return [list(row) for row in rows]
 
 
-def _composed(matrix: Quotient, point: Point) -> Quotient:
-    if isinstance(point[0], fmpq_poly):
+def _composed(matrix: Quotient[fmpq_mpoly], point: Sequence[Polynomial]) -> Quotient[Polynomial]:
+    """Evaluate the matrix at a point whose coordinates are polynomials."""
+    first = point[0]
+    if isinstance(first, fmpq_poly):
         n = rational.LINE.gen(0)
-        return _composed(matrix, [x[0] + x[1] * n for x in point]).univariate()
-    context = point[0].context()
+        return univariate(_composed(matrix, [x[0] + x[1] * n for x in point]))
+    context = first.context()
     entries = [[entry.compose(*point, ctx=context) for entry in row] for row in matrix.entries]
     return Quotient(entries, matrix.denominator.compose(*point, ctx=context))
 
 
-def over_one_denominator(matrix: Matrix) -> Quotient:
+def over_one_denominator(matrix: Matrix[RationalFunction]) -> Quotient[fmpq_mpoly]:
     common = matrix[0][0].denominator
     for row in matrix:
         for entry in row:

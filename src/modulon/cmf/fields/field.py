@@ -1,4 +1,4 @@
-"""Conservative matrix fields."""
+"""The class of conservative matrix fields, and the fields that are known by name."""
 
 from __future__ import annotations
 
@@ -9,41 +9,74 @@ from fractions import Fraction
 from functools import cache, partial
 from importlib import resources
 from numbers import Number
-from typing import Any, TypeVar, Unpack
+from operator import attrgetter
+from typing import TypeAlias, TypeVar, Unpack
 
 from flint import fmpq
 
+from modulon.arguments import whole_number
 from modulon.cmf.fields import targets
-from modulon.cmf.fields.explicit import ExplicitRule
+from modulon.cmf.fields.explicit import ExplicitRule, MatrixLike
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
 from modulon.cmf.fields.reading import Reading, ReadingOptions
 from modulon.cmf.fields.trajectory import Rule, step_along
 from modulon.cmf.formulas import expressions, rational, typeset
-from modulon.cmf.formulas.expressions import abbreviated, as_text, quote
+from modulon.cmf.formulas.expressions import Expression, abbreviated, as_text, quote
 from modulon.cmf.formulas.rational import RationalFunction
 from modulon.cmf.naming.constants import Limit
 from modulon.cmf.walks import measure, products
-from modulon.cmf.walks.batches import map_batches
-from modulon.cmf.walks.results import Delta
+from modulon.cmf.walks.results import Delta, required
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.walk import Walk, check_product, checked_depth
-from modulon.device.base import Device
+from modulon.device.base import Device, DeviceName
 from modulon.errors import InputError, InputTypeError
 
-Position = Mapping[Any, Any] | Sequence[Any]
+Position: TypeAlias = "Mapping[str, Expression] | Sequence[Expression]"
+"""A start or a trajectory. The keys of a mapping may be SymPy's symbols too."""
 Result = TypeVar("Result")
 
 MAX_WRITTEN_ORDER = 12  # an entry of a pFq field has some 2^p terms
 
 
 class CMF:
-    """A square matrix of rational functions for each axis, whose product along a path of unit
-    steps depends only on the ends of the path.
+    """A conservative matrix field.
 
-    `matrices` maps each axis to rows of expressions or to a SymPy matrix; ramanujantools' CMF is
-    accepted too. Other names are parameters, which need values before a walk. A start or a
-    trajectory is a mapping from the axes, or a sequence in their order.
+    It has a square matrix of rational functions for each axis, and their product along a path of
+    unit steps depends only on the ends of the path.
 
+    Parameters
+    ----------
+    matrices : mapping
+        For each axis, the matrix of one step forward, as rows of expressions or a SymPy matrix.
+        A CMF of ramanujantools is accepted too. Names that are not axes are parameters.
+    parameters : mapping, optional
+        Rational values for parameters. Every parameter needs one before a walk.
+
+    Raises
+    ------
+    ValueError
+        If a matrix cannot be read, or the field is not conservative. That is checked exactly, at
+        a random point whose coordinates have 192 bits.
+
+    Notes
+    -----
+    The methods that walk share these arguments:
+
+    - `start` and `trajectory` are each a mapping from the axes, or a sequence in their order. A
+      start is rational, and a trajectory is made of integers.
+    - `depth` is how many times the trajectory is taken, up to 10,000,000.
+    - `device` multiplies the steps. The default and ``"auto"`` are the CPU.
+
+    From the walk's product P they read p = U[0] P F[:, 0] and q = U[1] P F[:, 1]. By default those
+    are the first two entries of the last column. These keywords choose another reading:
+
+    - `initial_values` is U, of two rows. By default it is the first two unit rows.
+    - `projection` is F, of two columns. By default both are the last unit vector.
+    - `column` is short for the projection onto that column of P.
+    - ``inverse_transpose=True`` reads the inverse transpose of P instead.
+
+    Examples
+    --------
     >>> field = known("zeta3")
     >>> field.convergent(start={"x": 1, "y": 1}, trajectory={"x": 1, "y": 1}, depth=1)
     Fraction(-21, 125)
@@ -51,7 +84,11 @@ class CMF:
     0.085199
     """
 
-    def __init__(self, matrices: Any, parameters: Mapping[Any, Any] | None = None) -> None:
+    def __init__(
+        self,
+        matrices: Mapping[str, MatrixLike] | CMF | Rule,
+        parameters: Mapping[str, Expression] | None = None,
+    ) -> None:
         self._rule = rule_of(matrices)
         if not isinstance(parameters, Mapping | None):
             raise InputTypeError("parameters must map each name to its value")
@@ -64,6 +101,7 @@ class CMF:
 
     @property
     def axes(self) -> tuple[str, ...]:
+        """The names of the axes, in the order of a position's coordinates."""
         return self._rule.axes
 
     @property
@@ -77,7 +115,28 @@ class CMF:
         return self._rule.size
 
     def matrix(self, axis: str) -> list[list[str]]:
-        """The matrix of one step forward along an axis."""
+        """Write out the matrix of one step forward along an axis.
+
+        Parameters
+        ----------
+        axis : str
+            One of `axes`.
+
+        Returns
+        -------
+        list of list of str
+            The rows, whose entries are text that SymPy reads.
+
+        Raises
+        ------
+        ValueError
+            If there is no such axis, or the field is a pFq field of more than 12 rows.
+
+        Examples
+        --------
+        >>> known("pi").matrix("x")
+        [['x', '-x'], ['-y', '2*x + y + 1']]
+        """
         if isinstance(self._rule, HypergeometricRule) and self.size > MAX_WRITTEN_ORDER:
             raise InputError(
                 f"a pFq field is written out only up to {MAX_WRITTEN_ORDER} rows; "
@@ -87,14 +146,51 @@ class CMF:
         entries, denominator = self._rule.unit_step(axis_index(self.axes, axis), 1, point)
         return [[str(RationalFunction.reduced(x, denominator)) for x in row] for row in entries]
 
-    def subs(self, **parameters: Any) -> CMF:
-        """The field with values for some of its parameters."""
+    def subs(self, **parameters: Expression) -> CMF:
+        """Give values to some of the field's parameters.
+
+        Parameters
+        ----------
+        **parameters : str or number
+            A rational value for each.
+
+        Returns
+        -------
+        CMF
+            A new field.
+
+        Raises
+        ------
+        ValueError
+            If the field has no such parameter, or a matrix divides by zero at those values.
+
+        Examples
+        --------
+        >>> pfq(2, 1).subs(z="1/2")
+        <CMF of 2 x 2 matrices, axes x0, x1, y0>
+        """
         return CMF(self, parameters)
 
     def walk(
-        self, start: Position, trajectory: Position, depth: int, *, device: str | None = None
+        self, start: Position, trajectory: Position, depth: int, *, device: DeviceName = None
     ) -> list[list[Fraction]]:
-        """The exact product from `start` to start + depth * trajectory. A WalkError at a pole."""
+        """Compute the exact product of the steps from `start` to start + depth * trajectory.
+
+        Returns
+        -------
+        list of list of Fraction
+            The rows of the product. No scalar is divided out, and depth 0 gives the identity.
+
+        Raises
+        ------
+        WalkError
+            If the walk meets a pole, or the product would be too large.
+
+        Examples
+        --------
+        >>> known("zeta3").walk((1, 1), (1, 1), 1)[1]
+        [Fraction(48, 1), Fraction(125, 1)]
+        """
         depth, step = checked_depth(depth, least=0), step_of(self, start, trajectory)
         check_product(step, depth)
 
@@ -110,48 +206,97 @@ class CMF:
         trajectory: Position,
         depth: int,
         *,
-        device: str | None = None,
+        device: DeviceName = None,
         **reading: Unpack[ReadingOptions],
     ) -> Fraction:
-        """p/q: by default the first two entries of the last column of the walk.
+        """Compute the walk's value p/q exactly.
 
-        The keywords `initial_values`, `projection` or `column`, and `inverse_transpose` choose
-        another reading, here and in the methods below.
+        Returns
+        -------
+        Fraction
+            p/q in lowest terms. It can be printed at any size.
+
+        Raises
+        ------
+        WalkError
+            If the walk meets a pole, q is 0, or the product would be too large.
+
+        Examples
+        --------
+        >>> known("zeta3").convergent((1, 1), (1, 1), 1, column=0)
+        Fraction(-1, 6)
         """
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=0)
         [result] = _interruptibly(partial(measure.convergents, [walk], depth), depth, device)
-        return result.checked()
+        return required(result.value, result)
 
     def delta(
         self,
         start: Position,
         trajectory: Position,
         depth: int,
-        limit: Any = None,
+        limit: Expression | None = None,
         *,
-        device: str | None = None,
+        device: DeviceName = None,
         **reading: Unpack[ReadingOptions],
     ) -> float:
-        """The delta of p/q, blind without a limit. A WalkError if the walk has none.
+        """Compute how close the walk's value p/q is to its limit, for the size of q.
 
-        A larger walk that circles widely has a blind delta too, of about -1.
+        Parameters
+        ----------
+        limit : str, number or SymPy expression, optional
+            The limit. A decimal is trusted to one unit in its last place. Without a limit, the
+            value at twice the depth stands in for it, which gives the blind delta.
+
+        Returns
+        -------
+        float
+            The delta with |p/q - limit| = q^-(1 + delta). A walk larger than 2 x 2 that oscillates
+            widely has a blind delta too, of about -1.
+
+        Raises
+        ------
+        WalkError
+            If the walk has no delta, or does not tend to the limit given.
+
+        Examples
+        --------
+        >>> round(known("zeta3").delta((1, 1), (3, 2), 1000), 6)
+        -0.026227
         """
         found = self.measure(start, trajectory, depth, limit, device=device, **reading)
         if limit is None and found.blind_delta is not None:
             return found.blind_delta
-        return found.checked()
+        return required(found.delta, found)
 
     def measure(
         self,
         start: Position,
         trajectory: Position,
         depth: int,
-        limit: Any = None,
+        limit: Expression | None = None,
         *,
-        device: str | None = None,
+        device: DeviceName = None,
         **reading: Unpack[ReadingOptions],
     ) -> Delta:
-        """Delta with its status, the convergence rate and the value of the limit."""
+        """Compute delta together with the status, the convergence rate and the limit's digits.
+
+        Parameters
+        ----------
+        limit : str, number or SymPy expression, optional
+            As for `delta`.
+
+        Returns
+        -------
+        Delta
+            A walk that has no delta does not raise: its `status` says why.
+
+        Examples
+        --------
+        >>> found = known("zeta3").measure((1, 1), (1, 1), 1000)
+        >>> found.status, found.q_bits, found.value[:12]
+        ('ok', 9378, '-0.168092627')
+        """
         walk, depth = self._walk(start, trajectory, limit, reading), checked_depth(depth, least=1)
         return _interruptibly(partial(measure.deltas, [walk], depth), depth, device)[0]
 
@@ -160,24 +305,48 @@ class CMF:
         start: Position,
         trajectory: Position,
         depth: int,
-        target: Any,
+        target: Expression,
         *,
-        device: str | None = None,
+        device: DeviceName = None,
         **reading: Unpack[ReadingOptions],
     ) -> list[list[int]] | None:
-        """Two integer rows with which p/q tends to the constant `target`; None if none is found."""
+        """Find initial values with which the walk tends to a given constant.
+
+        Parameters
+        ----------
+        target : str, number or SymPy expression
+            The constant, such as ``"zeta(3)"``.
+
+        Returns
+        -------
+        list of list of int, or None
+            Two integer rows, to pass as ``initial_values=``. It is None unless rows are found and
+            the walk is confirmed to tend to the target with them.
+
+        Raises
+        ------
+        ValueError
+            If the projection has two different columns.
+        WalkError
+            If the walk meets a pole, or the product would be too large.
+
+        Examples
+        --------
+        >>> known("zeta3").initial_values((1, 1), (1, 1), 100, "zeta(3)")
+        [[0, 1], [1, 1]]
+        """
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=1)
         check_product(walk.step, depth)
         find = partial(targets.initial_values, walk, depth, Limit.of(target))
         return _interruptibly(find, depth, device)
 
     def _walk(
-        self, start: Position, trajectory: Position, limit: Any, reading: ReadingOptions
+        self, start: Position, trajectory: Position, limit: object, reading: ReadingOptions
     ) -> Walk:
         known_limit = None if limit is None else Limit.of(limit)
         return Reading.of(self.size, reading).walk(step_of(self, start, trajectory), known_limit)
 
-    def __reduce__(self) -> tuple[Any, tuple[dict[str, Any]]]:
+    def __reduce__(self) -> tuple[object, ...]:
         return described, (description(self),)
 
     def __repr__(self) -> str:
@@ -201,9 +370,29 @@ class CMF:
         return r"$\displaystyle \begin{aligned} " + r" \\ ".join(lines) + r" \end{aligned}$"
 
 
-def pfq(p: int, q: int, z: Any = "z") -> CMF:
-    """The field of pFq, with axes x0 ... x(p-1), y0 ... y(q-1). `z` is a number or a name.
+def pfq(p: int, q: int, z: Expression = "z") -> CMF:
+    """Make the field of the hypergeometric function pFq.
 
+    Parameters
+    ----------
+    p, q : int
+        The numbers of upper and lower parameters, each from 0 to 64.
+    z : str or number
+        The argument: a rational number other than 0, or the name of a parameter.
+
+    Returns
+    -------
+    CMF
+        Its axes are x0 ... x(p-1) and y0 ... y(q-1). Its matrices have max(p, q + 1) rows, or one
+        fewer if p = q + 1 and z = 1.
+
+    Raises
+    ------
+    ValueError
+        If there is no such field.
+
+    Examples
+    --------
     >>> pfq(3, 2, z=1)
     <CMF of 2 x 2 matrices, axes x0, x1, x2, y0, y1>
     """
@@ -213,8 +402,31 @@ def pfq(p: int, q: int, z: Any = "z") -> CMF:
     )
 
 
-def known(name: str, /, **parameters: Any) -> CMF:
-    """A published field, such as "zeta3", "pi", "e" or "2F1", with values for its parameters."""
+def known(name: str, /, **parameters: Expression) -> CMF:
+    """Return a published field by its name.
+
+    Parameters
+    ----------
+    name : str
+        The name that ramanujantools gives it, such as ``"zeta3"``, ``"pi"`` or ``"e"``, or that of
+        a pFq field, such as ``"2F1"`` or ``"4F3_z1"``.
+    **parameters : str or number
+        Rational values for the field's parameters.
+
+    Returns
+    -------
+    CMF
+
+    Raises
+    ------
+    ValueError
+        If the name or a parameter is unknown. The message lists those that are known.
+
+    Examples
+    --------
+    >>> known("2F1", z=-1)
+    <CMF of 2 x 2 matrices, axes x0, x1, y0>
+    """
     if not isinstance(name, str):
         raise InputTypeError(f"the name of a field is text, not {abbreviated(name)}")
     if match := re.fullmatch(r"([0-9]{1,3})[Ff]([0-9]{1,3})(_z1)?", name):
@@ -237,28 +449,28 @@ def require_values(field: CMF) -> None:
         raise InputError(f"the parameter {field.parameters[0]} needs a value before a walk")
 
 
-def description(field: CMF) -> dict[str, Any]:
-    """Plain data from which `described` makes the field again."""
+def description(field: CMF) -> Mapping[str, object]:
+    """Return plain data from which `described` makes the field again."""
     return field._rule.describe()
 
 
-def described(data: Mapping[str, Any]) -> CMF:
-    """The field of a table that holds either p, q and z, or a matrix for each axis."""
-    if isinstance(data.get("p"), int):
-        if data.keys() - {"z"} != {"p", "q"}:
-            raise InputError(f"a pFq field has the keys p, q and z, not {', '.join(data)}")
-        return pfq(**data)
-    return CMF(data)
+def described(data: Mapping[str, object]) -> CMF:
+    """Make the field of a table that holds either p, q and z, or a matrix for each axis."""
+    if not isinstance(p := data.get("p"), int):
+        return CMF(rule_of(data))
+    if data.keys() - {"z"} != {"p", "q"}:
+        raise InputError(f"a pFq field has the keys p, q and z, not {', '.join(data)}")
+    return pfq(p, whole_number(data["q"], "q"), as_text(data.get("z", "z")))
 
 
-def axis_index(axes: Sequence[str], axis: Any) -> int:
+def axis_index(axes: Sequence[str], axis: object) -> int:
     if isinstance(axis, Number) or str(axis) not in axes:
         raise InputError(f"unknown axis {abbreviated(axis)}: the field has {', '.join(axes)}")
     return axes.index(str(axis))
 
 
-def by_axis(axes: Sequence[str], position: Any, name: str) -> list[Any]:
-    """What a mapping or a sequence gives for each axis."""
+def by_axis(axes: Sequence[str], position: Position, name: str) -> list[object]:
+    """Return what a mapping or a sequence gives for each axis."""
     if isinstance(position, Mapping):
         values = {axis_index(axes, axis): value for axis, value in position.items()}
         if missing := [axis for k, axis in enumerate(axes) if k not in values]:
@@ -271,31 +483,32 @@ def by_axis(axes: Sequence[str], position: Any, name: str) -> list[Any]:
     return list(position)
 
 
-def coordinates(axes: Sequence[str], position: Any, name: str) -> list[fmpq]:
+def coordinates(axes: Sequence[str], position: Position, name: str) -> list[fmpq]:
     return [rational.number(value) for value in by_axis(axes, position, name)]
 
 
 def whole(coordinate: fmpq) -> int:
-    """A coordinate of a trajectory."""
+    """Check that a coordinate of a trajectory is an integer, and return it."""
     if coordinate.q != 1:
         raise InputError(f"a trajectory must be made of integers, and {coordinate} is a fraction")
     return int(coordinate.p)
 
 
-def _interruptibly(work: Callable[[Device], Result], depth: int, device: str | None) -> Result:
-    """A deep walk goes to a worker process, since Ctrl-C cannot stop one call of FLINT."""
-    chosen = products.resolve(device)
-    [result] = map_batches(lambda _: work(chosen), 1, depth, chosen)
-    return result
+def _interruptibly(work: Callable[[Device], Result], depth: int, device: DeviceName) -> Result:
+    """Run one walk as a batch of its own, so that Ctrl-C can stop it however deep it is."""
+    return measure.in_batches(lambda _, chosen: [work(chosen)], 1, depth, device)[0]
 
 
-def rule_of(given: Any) -> Rule:
+def rule_of(given: object) -> Rule:
+    """Return the rule of a field of ours or of ramanujantools, or of a mapping of matrices."""
     if isinstance(given, CMF):
         return given._rule
-    if isinstance(given, HypergeometricRule):
+    if isinstance(given, HypergeometricRule | ExplicitRule):
         return given
-    if type(given).__name__ == "pFq" and expressions.names(given.z) <= {str(given.z)}:
-        return pfq(int(given.p), int(given.q), given.z)._rule
+    if type(given).__name__ == "pFq":
+        p, q, z = attrgetter("p", "q", "z")(given)
+        if expressions.names(z) <= {str(z)}:
+            return pfq(int(p), int(q), z)._rule
     matrices = getattr(given, "matrices", given)
     if not isinstance(matrices, Mapping):
         raise InputTypeError(f"a field maps each axis to its matrix, unlike {abbreviated(given)}")
@@ -305,5 +518,5 @@ def rule_of(given: Any) -> Rule:
 
 
 @cache
-def _catalogue() -> dict[str, Any]:
+def _catalogue() -> dict[str, dict[str, list[list[str]]]]:
     return tomllib.loads(resources.files(__package__).joinpath("fields.toml").read_text("utf-8"))

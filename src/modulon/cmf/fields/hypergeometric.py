@@ -8,24 +8,37 @@ written out in all p + q variables they would have 2^p terms.
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from collections.abc import Sequence
+from typing import Protocol, Self, TypeVar
 
 from flint import fmpq
 
-from modulon.arguments import shown, whole_number
-from modulon.cmf.fields.trajectory import Point, Polynomial, Quotient
+from modulon.arguments import whole_number
+from modulon.cmf.fields.trajectory import Quotient
 from modulon.errors import InputError
 
 MAX_ORDER = 64
 
 
+class _RingElement(Protocol):
+    """A coordinate of a point: a polynomial, or a value that `cmf.tape` is recording."""
+
+    def __add__(self, other: Self | int, /) -> Self: ...
+    def __sub__(self, other: Self | int, /) -> Self: ...
+    def __mul__(self, other: Self | int | fmpq, /) -> Self: ...
+    def __neg__(self) -> Self: ...
+    def __pow__(self, exponent: int, /) -> Self: ...
+
+
+Element = TypeVar("Element", bound=_RingElement)
+
+
 class HypergeometricRule:
+    """The rule of a pFq field. `z` is a number, or the name of a parameter."""
+
     def __init__(self, p: int, q: int, z: fmpq | str) -> None:
-        """`z` is a number, or the name of a parameter."""
-        p, q = whole_number(p, "p"), whole_number(q, "q")
-        for name, order in (("p", p), ("q", q)):
-            if not 0 <= order <= MAX_ORDER:
-                raise InputError(f"{name} must be from 0 to {MAX_ORDER}, not {shown(order)}")
+        p, q = whole_number(p, "p", 0, MAX_ORDER), whole_number(q, "q", 0, MAX_ORDER)
         self.p, self.q, self.z = p, q, z
         self.axes = (*(f"x{i}" for i in range(p)), *(f"y{j}" for j in range(q)))
         self.parameters: tuple[str, ...] = (z,) if isinstance(z, str) else ()
@@ -33,7 +46,7 @@ class HypergeometricRule:
         if z == 0 or z in self.axes or not self.axes or not self.size:
             raise InputError(f"there is no {p}F{q} field at z = {z}")
 
-    def unit_step(self, axis: int, sign: int, point: Point) -> Quotient:
+    def unit_step(self, axis: int, sign: int, point: Sequence[Element]) -> Quotient[Element]:
         is_upper = axis < self.p
         if (sign > 0) == is_upper:
             return self._direct(point[axis] - (not is_upper), self._polynomial(point))
@@ -43,22 +56,21 @@ class HypergeometricRule:
     def substitute(self, values: dict[str, fmpq]) -> HypergeometricRule:
         return HypergeometricRule(self.p, self.q, values[self.parameters[0]])
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
         return {"p": self.p, "q": self.q, "z": str(self.z)}
 
-    def _polynomial(self, point: Point) -> list[Polynomial]:
-        """The coefficients of D, constant term first."""
+    def _polynomial(self, point: Sequence[Element]) -> list[Element]:
+        """Return the coefficients of D, constant term first."""
         one = point[0] * 0 + 1
-        z = point[-1] if self.parameters else one * self.z
+        z = point[-1] if isinstance(self.z, str) else one * self.z
         lower = _expand(one, [one * 0, *(y - 1 for y in point[self.p : self.p + self.q])])
         upper = _expand(z, list(point[: self.p]))
         padding = [one * 0] * self.size
-        return [x - y for x, y in zip(lower + padding, upper + padding, strict=False)][
-            : self.size + 1
-        ]
+        terms = [x - y for x, y in zip(lower + padding, upper + padding, strict=False)]
+        return terms[: self.size + 1]
 
-    def _direct(self, a: Polynomial, d: list[Polynomial]) -> Quotient:
-        """I + C / a."""
+    def _direct(self, a: Element, d: list[Element]) -> Quotient[Element]:
+        """Return I + C / a."""
         lead, size = d[-1], self.size
         entries = [[a * 0] * size for _ in range(size)]
         for i in range(size):
@@ -68,8 +80,8 @@ class HypergeometricRule:
                 entries[i][i - 1] = lead
         return Quotient(entries, a * lead)
 
-    def _inverse(self, a: Polynomial, d: list[Polynomial]) -> Quotient:
-        """(I + C / a)^-1, whose column j holds the coefficients of a u^j / (u + a) modulo D.
+    def _inverse(self, a: Element, d: list[Element]) -> Quotient[Element]:
+        """Return (I + C / a)^-1. Its column j holds the coefficients of a u^j / (u + a) modulo D.
 
         With D = (u + a) R + r and u^j = (u + a) Q + (-a)^j, that is a (Q - (-a)^j R / r).
         """
@@ -85,11 +97,10 @@ class HypergeometricRule:
         return Quotient(entries, remainder)
 
 
-def _expand(lead: Polynomial, shifts: list[Polynomial]) -> list[Polynomial]:
-    """The coefficients in u of lead * (u + shifts[0]) * (u + shifts[1]) * ..."""
+def _expand(lead: Element, shifts: list[Element]) -> list[Element]:
+    """Return the coefficients in u of lead * (u + shifts[0]) * (u + shifts[1]) * ..."""
     coefficients = [lead]
     for shift in shifts:
         scaled = [shift * coefficient for coefficient in coefficients]
-        sums = [x + y for x, y in zip(scaled[1:], coefficients, strict=False)]
-        coefficients = [scaled[0], *sums, lead]
+        coefficients = [scaled[0], *map(operator.add, scaled[1:], coefficients), lead]
     return coefficients

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from flint import fmpq_mat, fmpz_mat
 
 from modulon.arguments import whole_number
-from modulon.cmf.fields.explicit import rows_of
+from modulon.cmf.fields.explicit import MatrixLike, rows_of
 from modulon.cmf.formulas import rational
 from modulon.cmf.formulas.expressions import abbreviated
 from modulon.cmf.naming.constants import Limit
@@ -19,20 +19,18 @@ from modulon.errors import InputError, InputTypeError
 
 
 class ReadingOptions(TypedDict, total=False):
-    """With P the product, p = U[0] P F[:, 0] and q = U[1] P F[:, 1]."""
+    """The keywords that choose a `Reading`, which the docstring of `CMF` describes."""
 
-    initial_values: Any
-    """U, two rows. By default the first two unit rows."""
-    projection: Any
-    """F, two columns. By default both are the last unit vector."""
+    initial_values: MatrixLike | None
+    projection: MatrixLike | None
     column: int | None
-    """Short for the projection onto this column of P."""
     inverse_transpose: bool
-    """Read the inverse transpose of the product instead."""
 
 
 @dataclass(frozen=True)
 class Reading:
+    """With P the product or its inverse transpose, p and q are the diagonal of rows P columns."""
+
     rows: fmpz_mat
     columns: fmpz_mat
     inverse_transpose: bool
@@ -48,22 +46,20 @@ class Reading:
         column, inverse_transpose = options.get("column"), options.get("inverse_transpose", False)
         if column is not None and columns is not None:
             raise InputError("give a column or a projection, not both")
-        if column is not None and not -size <= whole_number(column, "column") < size:
-            raise InputError(f"column must be from 0 to {size - 1}, not {abbreviated(column)}")
+        index = -1 if column is None else whole_number(column, "column", -size, size - 1)
         if not isinstance(inverse_transpose, bool):
             raise InputTypeError(
                 f"inverse_transpose must be true or false, not {abbreviated(inverse_transpose)}"
             )
-        if columns is None:
-            columns = matrices.transpose([unit[-1 if column is None else column]] * 2)
+        one_column = [[x, x] for x in unit[index]]
         return Reading(
             _integers(unit[:2] if rows is None else rows, 2, size, "initial_values"),
-            _integers(columns, size, 2, "projection"),
+            _integers(one_column if columns is None else columns, size, 2, "projection"),
             inverse_transpose,
         )
 
     def describe(self) -> ReadingOptions:
-        """Plain data from which `of` makes the reading again."""
+        """Return plain data from which `of` makes the reading again."""
         return {
             "initial_values": [[*map(str, row)] for row in self.rows.tolist()],
             "projection": [[*map(str, row)] for row in self.columns.tolist()],
@@ -75,8 +71,8 @@ class Reading:
         return Walk(step, self.rows, self.columns, limit)
 
 
-def _integers(given: Any, n_rows: int, n_columns: int, name: str) -> fmpz_mat:
-    """The matrix with its denominators cleared, which leaves p/q as it is."""
+def _integers(given: object, n_rows: int, n_columns: int, name: str) -> fmpz_mat:
+    """Return the matrix with its denominators cleared, which leaves p/q as it is."""
     rows = rows_of(given, name)
     if len(rows) != n_rows or any(len(row) != n_columns for row in rows):
         raise InputError(f"{name} must have {n_rows} rows of {n_columns} numbers")

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from flint import arb, fmpz_mat
+from flint import arb, fmpz, fmpz_mat
 
 from modulon.cmf.naming import relations
 from modulon.cmf.naming.constants import Limit
@@ -27,17 +26,17 @@ _LEAST_BITS_PER_NUMBER = 24
 def aimed(
     walks: Sequence[Walk], depth: int, target: Limit, device: Device
 ) -> list[measure.Prepared]:
-    """Each walk with rows that are confirmed to lead to the target, or the reason for none."""
+    """Return each walk with rows that are confirmed to lead to the target, or why none is found."""
     if not all(walk.reads_one_column for walk in walks):
         raise InputError("initial values can be found only for a projection onto one column")
     routes = [Route(walk.step, [0, (3 * depth) // 4, depth]) for walk in walks]
     found, host = [], registry.host_for(device)
-    for walk, stretches in zip(walks, products.factor_lists(routes, device), strict=True):
-        early, late = (products.multiply_primitive(factors) for factors in stretches)
+    for walk, segments in zip(walks, products.factor_lists(routes, device), strict=True):
+        early, late = (products.multiply_primitive(factors) for factors in segments)
         before, after = early * walk.columns, early * (late * walk.columns)
         with working_precision(relations.column_bits(walk.step.size)):
             column = _direction(before.entries()[::2], after.entries()[::2])
-            found.append(_aimed(walk, depth, target, column, host))
+            found.append(_with_rows_for(walk, depth, target, column, host))
     return found
 
 
@@ -49,36 +48,40 @@ def rows_of(walk: measure.Prepared) -> list[list[int]] | None:
     return [[*map(int, row)] for row in walk.rows.tolist()] if isinstance(walk, Walk) else None
 
 
-def _direction(before: list[Any], after: list[Any]) -> list[arb]:
-    """The column over its largest entry, to as much as the last quarter of the walk left alone."""
+def _direction(before: list[fmpz], after: list[fmpz]) -> list[arb]:
+    """Divide the column by its largest entry. What the last quarter changed counts as error."""
     pivot = max(range(len(after)), key=lambda k: abs(after[k]))
     if not (before[pivot] and after[pivot]):
         return [arb.nan()] * len(after)
     column = [arb(x) / after[pivot] for x in after]
-    moves = [(w - arb(x) / before[pivot]).abs_upper() for w, x in zip(column, before, strict=True)]
-    return [w + arb(0, 16) * max(moves) for w in column]
+    changes = [
+        (w - arb(x) / before[pivot]).abs_upper() for w, x in zip(column, before, strict=True)
+    ]
+    return [w + arb(0, 16) * max(changes) for w in column]
 
 
-def _aimed(
+def _with_rows_for(
     walk: Walk, depth: int, target: Limit, column: list[arb], host: Device
 ) -> measure.Prepared:
     if rows := relations.rows_leading_to(target, column):
-        known = Convergence.of(replace(walk, rows=fmpz_mat(rows), limit=target), depth, host)
-        if known.is_constant or (
-            not known.oscillates and known.tends_to(target.ball, target.resolution)
+        convergence = Convergence.of(replace(walk, rows=fmpz_mat(rows), limit=target), depth, host)
+        if convergence.is_constant or (
+            not convergence.oscillates and convergence.tends_to(target.ball, target.resolution)
         ):
-            return known.walk
+            return convergence.walk
     missed = f"no integer rows were found that lead to {target.text}"
-    known = Convergence.of(walk, depth, host)
-    if known.is_constant or known.oscillates:
+    convergence = Convergence.of(walk, depth, host)
+    if convergence.is_constant or convergence.oscillates:
         return WalkError("not_converging", missed)
-    best = known.sharpened(lambda _: True)
-    read = [sum(x * w for x, w in zip(row, column, strict=True)) for row in walk.rows.tolist()]
-    has_turned = known.grows or (best is not None and best.ball.overlaps(read[0] / read[1]))
+    best = convergence.refined(lambda _: True)
+    p, q = (relations.dot(row, column) for row in walk.rows.tolist())
+    has_turned = convergence.grows or (best is not None and best.ball.overlaps(p / q))
     is_sharp = column[0].rad() < arb((1, -2 * len(column) * _LEAST_BITS_PER_NUMBER))
     if has_turned and is_sharp:
         return WalkError("not_converging", missed)
     advice = (
-        f"too few digits have settled by depth {depth}" if has_turned else status.unsettled(known)
+        f"too few digits have settled by depth {depth}"
+        if has_turned
+        else status.unsettled(convergence)
     )
     return WalkError("unsettled", f"{missed}: {advice}")

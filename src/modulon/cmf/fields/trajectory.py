@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from flint import fmpq, fmpq_poly
+from flint import fmpq, fmpq_mpoly, fmpq_poly
 
 from modulon.cmf.formulas import rational
 from modulon.cmf.walks import matrices
-from modulon.cmf.walks.matrices import Matrix
+from modulon.cmf.walks.matrices import Entry, Matrix
 from modulon.cmf.walks.steps import Step
 from modulon.errors import InputError
 
@@ -18,45 +18,48 @@ MAX_UNIT_STEPS = 1000
 
 _PLANE = rational.ring(["n", "e"])
 
-Polynomial = Any  # fmpq_poly on a line, which is the faster, and fmpq_mpoly elsewhere
-Point = Sequence[Polynomial]
+Polynomial = TypeVar("Polynomial", fmpq_poly, fmpq_mpoly)
+"""Points on a line have coordinates of type fmpq_poly, which is the faster."""
 
 
-class Quotient(NamedTuple):
+class Quotient(NamedTuple, Generic[Entry]):
     """A matrix of rational functions. A denominator of zero means that it is undefined."""
 
-    entries: Matrix
-    denominator: Polynomial
+    entries: Matrix[Entry]
+    denominator: Entry
 
-    def reduced(self) -> Quotient:
+    def reduced(self: Quotient[matrices.Polynomial]) -> Quotient[matrices.Polynomial]:
         if not self.denominator:
             return self
         common = matrices.content(self.entries, self.denominator)
         return Quotient(matrices.divide(self.entries, common), self.denominator / common)
 
-    def univariate(self) -> Quotient:
-        entries = [[rational.univariate(entry) for entry in row] for row in self.entries]
-        return Quotient(entries, rational.univariate(self.denominator))
+
+def univariate(matrix: Quotient[fmpq_mpoly]) -> Quotient[fmpq_poly]:
+    """Convert a matrix in which only the first variable of its ring occurs."""
+    entries = [[rational.univariate(entry) for entry in row] for row in matrix.entries]
+    return Quotient(entries, rational.univariate(matrix.denominator))
 
 
 class Rule(Protocol):
-    """How a field makes its matrices."""
+    """The part of a field that makes its matrices."""
 
     axes: tuple[str, ...]
     parameters: tuple[str, ...]  # those that have no value yet
     size: int
 
-    def unit_step(self, axis: int, sign: int, point: Point) -> Quotient:
-        """The matrix of one step from a point: polynomials for the axes, then the parameters."""
+    def unit_step(self, axis: int, sign: int, point: Sequence[Polynomial]) -> Quotient[Polynomial]:
+        """Return the matrix of one step from a point, which lists the axes and then parameters."""
 
-    def substitute(self, values: dict[str, fmpq]) -> Rule: ...
+    def substitute(self, values: dict[str, fmpq]) -> Rule:
+        """Return the rule with values for some of its parameters."""
 
-    def describe(self) -> dict[str, Any]:
-        """The field as a search file writes it."""
+    def describe(self) -> Mapping[str, object]:
+        """Return the field as a search file writes it."""
 
 
 def step_along(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> Step:
-    """T(n), the matrix that leads from start + n * trajectory to the next such point."""
+    """Return T(n), the matrix that leads from start + n * trajectory to the next such point."""
     if sum(map(abs, trajectory)) > MAX_UNIT_STEPS:
         raise InputError(f"a trajectory may have at most {MAX_UNIT_STEPS} unit steps")
     line = [fmpq_poly([s, t]) for s, t in zip(start, trajectory, strict=True)]
@@ -66,8 +69,10 @@ def step_along(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> 
     return Step.of(*product)
 
 
-def product_from(rule: Rule, start: Point, trajectory: Sequence[int]) -> Quotient | None:
-    """Takes any unit step that is defined in general, until none is left or none is defined."""
+def product_from(
+    rule: Rule, start: Sequence[Polynomial], trajectory: Sequence[int]
+) -> Quotient[Polynomial] | None:
+    """Multiply the unit steps in an order in which each is defined; None if none is found."""
     one, point, left = start[0] ** 0, list(start), list(trajectory)
     product = Quotient(matrices.identity(rule.size, one), one)
     while any(left):
@@ -85,12 +90,15 @@ def product_from(rule: Rule, start: Point, trajectory: Sequence[int]) -> Quotien
 
 
 def _choices(left: Sequence[int]) -> list[tuple[int, int]]:
+    """Return the axis and sign of each unit step that is left, the most numerous first."""
     axes = sorted((axis for axis in range(len(left)) if left[axis]), key=lambda k: -abs(left[k]))
     return [(axis, 1 if left[axis] > 0 else -1) for axis in axes]
 
 
-def _as_a_limit(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> Quotient | None:
-    """Walks a parallel line a distance e away, where every step is defined, and lets e go to 0.
+def _as_a_limit(
+    rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]
+) -> Quotient[fmpq_poly] | None:
+    """Walk a parallel line a distance e away, where every step is defined, and let e go to 0.
 
     The poles of the unit steps cancel if the whole step is regular on the line. If it is not, the
     limit is infinite or depends on the side from which it is taken, so two sides must agree.
@@ -107,11 +115,12 @@ def _as_a_limit(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) ->
 
 def _limit_from(
     side: int, rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]
-) -> Quotient | None:
+) -> Quotient[fmpq_poly] | None:
     n, e = _PLANE.gens()
     draw = random.Random(side).getrandbits
     point = [s + n * t + e * draw(48) for s, t in zip(start, trajectory, strict=True)]
-    left, units = list(trajectory), []
+    left = list(trajectory)
+    units: list[Quotient[fmpq_mpoly]] = []
     while any(left):
         axis, sign = _choices(left)[0]
         units.append(rule.unit_step(axis, sign, point).reduced())
@@ -130,4 +139,4 @@ def _limit_from(
         entries, denominator = Quotient(entries, denominator).reduced()
     if any(x % pole for row in entries for x in row):
         return None
-    return Quotient(matrices.divide(entries, pole), denominator).univariate()
+    return univariate(Quotient(matrices.divide(entries, pole), denominator))

@@ -17,12 +17,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from flint import arb, fmpq, fmpz
 
 from modulon.arguments import shown
 from modulon.errors import InputError, InputTypeError
+
+if TYPE_CHECKING:
+    import sympy
+
+Expression: TypeAlias = "str | int | float | Fraction | Decimal | fmpz | fmpq | sympy.Expr"
+"""What a caller may pass as a term, a number or a constant. mpmath's numbers serve too."""
 
 MAX_LENGTH = 1_000_000
 MAX_NESTING = 100
@@ -50,6 +56,8 @@ _TYPESET = str.maketrans(
 
 @dataclass(frozen=True, slots=True)
 class Number:
+    """An integer or a decimal, as it was written."""
+
     text: str
 
     @property
@@ -57,7 +65,7 @@ class Number:
         return self.text.isdigit()
 
     def value_and_unit(self) -> tuple[fmpq, fmpq]:
-        """The number as written, and one unit in its last place."""
+        """Return the number as written, and one unit in its last place."""
         mantissa, _, exponent = self.text.lower().partition("e")
         whole, _, decimals = mantissa.partition(".")
         if len(exponent) > 8 or abs(int(exponent or 0)) > MAX_EXPONENT:
@@ -85,13 +93,13 @@ class Power:
 
 @dataclass(frozen=True, slots=True)
 class Chain:
-    """A sum, with operators + and -, or a product, with * and /. Each operand has its own."""
+    """A sum or a product. Each operand is paired with its operator: + or -, or else * or /."""
 
-    links: tuple[tuple[str, Node], ...]
+    operands: tuple[tuple[str, Node], ...]
 
     @property
     def is_sum(self) -> bool:
-        return self.links[0][0] in "+-"
+        return self.operands[0][0] in "+-"
 
 
 Node = Number | Name | Call | Power | Chain
@@ -110,34 +118,34 @@ _ABBREVIATION.maxother = _ABBREVIATION.maxstring = 60
 
 
 def parse(text: str) -> Node:
-    """The tree of an expression; an InputError says what is wrong with any other text."""
+    """Return the tree of an expression. An `InputError` says what is wrong with any other text."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"an expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
     return _Parser(text).whole()
 
 
 def leaves(node: Node) -> Iterator[Number | Name]:
-    """The numbers and names of a tree, from left to right."""
+    """Give the numbers and names of a tree, from left to right."""
     match node:
         case Call(_, argument):
             yield from leaves(argument)
         case Power(base, exponent):
             yield from leaves(base)
             yield from leaves(exponent)
-        case Chain(links):
-            for _, operand in links:
+        case Chain(operands):
+            for _, operand in operands:
                 yield from leaves(operand)
         case _:
             yield node
 
 
-def names(value: Any) -> set[str]:
-    """The names that occur in an expression."""
+def names(value: object) -> set[str]:
+    """Return the names that occur in an expression."""
     return {leaf.name for leaf in leaves(parse(as_text(value))) if isinstance(leaf, Name)}
 
 
-def as_text(value: Any) -> str:
-    """Text for a string, a number, or an expression of SymPy or mpmath."""
+def as_text(value: object) -> str:
+    """Return the text of a string, a number, or an expression of SymPy or mpmath."""
     if isinstance(value, str):
         return value
     if isinstance(value, numbers.Rational | fmpz | fmpq) and not isinstance(value, bool):
@@ -153,11 +161,11 @@ def as_text(value: Any) -> str:
     raise InputTypeError(f"expected an expression or a number, not {abbreviated(value)}")
 
 
-def _sympy_text(expression: Any) -> str:
+def _sympy_text(expression: sympy.Expr) -> str:
     from sympy.printing.str import StrPrinter
 
     class Printer(StrPrinter):  # type: ignore[misc]
-        def _print_Rational(self, number: Any) -> str:
+        def _print_Rational(self, number: sympy.Rational) -> str:
             return as_text(number)
 
         _print_Integer = _print_Rational
@@ -165,17 +173,19 @@ def _sympy_text(expression: Any) -> str:
     return str(Printer().doprint(expression))
 
 
-def abbreviated(value: Any) -> str:
-    """Any object as a message shows it, however large its numbers."""
+def abbreviated(value: object) -> str:
+    """Show any object briefly for a message, however large its numbers."""
     return quote(value) if isinstance(value, str) else _ABBREVIATION.repr(value)
 
 
 def quote(text: str) -> str:
-    """Text as a message shows it: quoted, on one line and not too long."""
+    """Show text for a message: quoted, on one line and not too long."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 class _Parser:
+    """A recursive descent parser. The next token is the last of `tokens`, and "" is the end."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         if not text.isascii():
@@ -193,23 +203,23 @@ class _Parser:
 
     def sum(self) -> Node:
         sign = self.tokens.pop() if self.tokens[-1] in ("+", "-") else "+"
-        links = [(sign, self.term())]
+        operands = [(sign, self.term())]
         while self.tokens[-1] in ("+", "-"):
-            links.append((self.tokens.pop(), self.term()))
-        return links[0][1] if len(links) == 1 and sign == "+" else Chain(tuple(links))
+            operands.append((self.tokens.pop(), self.term()))
+        return operands[0][1] if len(operands) == 1 and sign == "+" else Chain(tuple(operands))
 
     def term(self) -> Node:
-        links = [("*", self.signed())]
+        operands = [("*", self.signed())]
         while True:
             token = self.tokens[-1]
             if token in ("*", "/"):
-                links.append((self.tokens.pop(), self.signed()))
+                operands.append((self.tokens.pop(), self.signed()))
             elif token == "(" or NAME.match(token):
-                if links[-1][0] == "/":
+                if operands[-1][0] == "/":
                     self.fail("a form like 1/2n is ambiguous; write 1/(2*n) or (1/2)*n")
-                links.append(("*", self.power()))
+                operands.append(("*", self.power()))
             else:
-                return links[0][1] if len(links) == 1 else Chain(tuple(links))
+                return operands[0][1] if len(operands) == 1 else Chain(tuple(operands))
 
     def signed(self) -> Node:
         negative = False

@@ -5,31 +5,50 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import chain
-from typing import Any
+from typing import TypeAlias
 
 from flint import fmpq, fmpq_poly, fmpz_mat
 
 from modulon.cmf.formulas import expressions, rational, typeset
+from modulon.cmf.formulas.expressions import Expression
 from modulon.cmf.formulas.rational import RationalFunction
 from modulon.cmf.naming.constants import Limit
-from modulon.cmf.walks import measure, products
-from modulon.cmf.walks.batches import map_batches
-from modulon.cmf.walks.results import Convergent, Delta, WalkError
+from modulon.cmf.walks import measure
+from modulon.cmf.walks.results import Convergent, Delta, WalkError, required
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.walk import Walk, checked_depth, pole
+from modulon.device.base import Device, DeviceName
 from modulon.errors import InputError, InputTypeError
+
+FormulaLike: TypeAlias = "PCF | Sequence[Expression] | Mapping[str, object]"
+"""A `PCF` of ours or of ramanujantools, a pair (a, b), or a mapping with the keys a and b."""
 
 _NEXT = fmpq_poly([1, 1])
 _LAST_COLUMN = fmpz_mat([[0, 0], [1, 1]])
 
 
 class PCF:
-    """a(0) + b(1)/(a(1) + b(2)/(a(2) + ...)), where a and b are rational functions of n.
+    """The polynomial continued fraction a(0) + b(1)/(a(1) + b(2)/(a(2) + ...)).
 
-    They may be text, numbers or SymPy expressions. `first` is a number that stands in the place
-    of a(0). `PCF(other)` takes ramanujantools' PCF, and has the convergents of its `limit`.
+    Its methods take ``device=``, the device that multiplies the steps. The default and ``"auto"``
+    are the CPU. Every device gives the same p and q.
 
+    Parameters
+    ----------
+    a, b : str, number or SymPy expression
+        Rational functions of n. Text is parsed, and never run as code. Without `b`, `a` is a whole
+        formula: a pair (a, b), a mapping with those keys, a `PCF`, or a PCF of ramanujantools,
+        whose ``limit`` method then has the same convergents.
+    first : str or number, optional
+        A rational number that stands in the place of a(0).
+
+    Raises
+    ------
+    ValueError
+        If a term cannot be read or is too large, or if b is 0 for every n.
+
+    Examples
+    --------
     >>> apery = PCF("34*n**3 + 51*n**2 + 27*n + 5", "-n**6")
     >>> apery.convergent(2)
     Fraction(312120, 62531)
@@ -37,44 +56,115 @@ class PCF:
     0.086101
     """
 
-    def __init__(self, a: Any, b: Any = None, first: Any = None) -> None:
-        if b is None:
-            a, b, own_first = _terms(a)
-            first = own_first if first is None else first
-        self._a = rational.function(a, rational.LINE)
-        self._b = rational.function(b, rational.LINE)
+    def __init__(
+        self,
+        a: Expression | FormulaLike,
+        b: Expression | None = None,
+        first: Expression | None = None,
+    ) -> None:
+        a_term, b_term, own_first = _terms(a) if b is None else (a, b, None)
+        self._a = rational.function(a_term, rational.LINE)
+        self._b = rational.function(b_term, rational.LINE)
         if self._b.numerator.is_zero():
             raise InputError("b must not be zero for every n")
-        self._first = None if first is None else rational.number(first)
+        self._first = own_first if first is None else rational.number(first)
         if self._first == _at_zero(self._a):
             self._first = None
 
     @property
     def a(self) -> str:
+        """The partial denominator a(n), as text that SymPy reads."""
         return str(self._a)
 
     @property
     def b(self) -> str:
+        """The partial numerator b(n), as text that SymPy reads."""
         return str(self._b)
 
     @property
     def first(self) -> str | None:
-        """What stands in the place of a(0); None if that is a(0) itself."""
+        """The number that stands in the place of a(0), or None if that is a(0) itself."""
         return None if self._first is None else str(self._first)
 
-    def convergent(self, depth: int, *, device: str | None = None) -> Fraction:
-        """The fraction cut off after b(depth)/a(depth). A WalkError if it has no value."""
-        return convergents([self], depth, device=device)[0].checked()
+    def convergent(self, depth: int, *, device: DeviceName = None) -> Fraction:
+        """Compute the fraction cut off after b(depth)/a(depth), exactly.
 
-    def delta(self, depth: int, limit: Any = None, *, device: str | None = None) -> float:
-        """The delta with |p/q - limit| = q^-(1 + delta). A WalkError if the walk has none.
+        Parameters
+        ----------
+        depth : int
+            The number of steps, from 0 to 10,000,000.
 
-        Without a limit, the convergent at twice the depth stands in for it.
+        Returns
+        -------
+        Fraction
+            p/q in lowest terms. It can be printed at any size.
+
+        Raises
+        ------
+        WalkError
+            If a term has a pole up to that depth, q is 0, or the product would be too large.
+
+        Examples
+        --------
+        >>> PCF("2n + 1", "n^2").convergent(4)
+        Fraction(555, 436)
         """
-        return self.measure(depth, limit, device=device).checked()
+        [found] = convergents([self], depth, device=device)
+        return required(found.value, found)
 
-    def measure(self, depth: int, limit: Any = None, *, device: str | None = None) -> Delta:
-        """Delta with its status, the convergence rate and the value of the limit."""
+    def delta(
+        self, depth: int, limit: Expression | None = None, *, device: DeviceName = None
+    ) -> float:
+        """Compute how close the convergent p/q is to the limit, for the size of q.
+
+        Parameters
+        ----------
+        depth : int
+            The number of steps, from 1 to 10,000,000.
+        limit : str, number or SymPy expression, optional
+            The limit, such as ``"4/pi"``. A decimal is trusted to one unit in its last place.
+            Without a limit, the convergent at twice the depth stands in for it.
+
+        Returns
+        -------
+        float
+            The delta with |p/q - limit| = q^-(1 + delta).
+
+        Raises
+        ------
+        WalkError
+            If the walk has no delta, or does not tend to the limit given.
+
+        Examples
+        --------
+        >>> round(PCF("2n + 1", "n^2").delta(1000, limit="4/pi"), 6)
+        -0.202193
+        """
+        found = self.measure(depth, limit, device=device)
+        return required(found.delta, found)
+
+    def measure(
+        self, depth: int, limit: Expression | None = None, *, device: DeviceName = None
+    ) -> Delta:
+        """Compute delta together with the status, the convergence rate and the limit's digits.
+
+        Parameters
+        ----------
+        depth, limit
+            As for `delta`.
+
+        Returns
+        -------
+        Delta
+            A walk that has no delta does not raise: its `status` says why.
+
+        Examples
+        --------
+        >>> PCF("2n + 1", "n^2").measure(100).value[:12]
+        '1.2732395447'
+        >>> PCF("n + 1", "n - 3").measure(100).status
+        'rational'
+        """
         return deltas([self], depth, limit, device=device)[0]
 
     def __eq__(self, other: object) -> bool:
@@ -101,43 +191,91 @@ class PCF:
 
 
 def convergents(
-    formulas: Iterable[Any], depth: int, *, device: str | None = None
+    formulas: Iterable[FormulaLike], depth: int, *, device: DeviceName = None
 ) -> list[Convergent]:
-    """The convergent of each formula, or the reason that it has none.
+    """Compute the convergents of many continued fractions, on all cores or on a GPU.
 
-    A formula is a PCF, a pair (a, b) or a mapping with those keys.
+    Parameters
+    ----------
+    formulas : iterable
+        Each is a `PCF`, a pair (a, b), or a mapping with those keys.
+    depth : int
+        The number of steps, from 0 to 10,000,000.
+    device : str, optional
+        The device that multiplies the steps. The default and ``"auto"`` are the CPU.
+
+    Returns
+    -------
+    list of Convergent
+        One for each formula, in order. A bad formula does not raise: its `status` says why.
+
+    Examples
+    --------
+    >>> [(x.status, x.value) for x in convergents([("2n + 1", "n^2"), ("1/n", 1)], 4)]
+    [('ok', Fraction(555, 436)), ('pole', None)]
     """
     depth, listed = checked_depth(depth, least=0), _listed(formulas)
-    chosen = products.resolve(device)
 
-    def work(batch: range) -> list[Convergent]:
+    def work(batch: range, chosen: Device) -> list[Convergent]:
         return measure.convergents([prepare(listed[k]) for k in batch], depth, chosen)
 
-    return [*chain.from_iterable(map_batches(work, len(listed), depth, chosen))]
+    return measure.in_batches(work, len(listed), depth, device)
 
 
 def deltas(
-    formulas: Iterable[Any], depth: int, limit: Any = None, *, device: str | None = None
+    formulas: Iterable[FormulaLike],
+    depth: int,
+    limit: Expression | Sequence[Expression | None] | None = None,
+    *,
+    device: DeviceName = None,
 ) -> list[Delta]:
-    """The delta of each formula, or the reason that it has none.
+    """Compute the deltas of many continued fractions, on all cores or on a GPU.
 
-    `limit` is one limit for all the formulas, or a list with a limit or None for each.
+    Parameters
+    ----------
+    formulas : iterable
+        Each is a `PCF`, a pair (a, b), or a mapping with those keys.
+    depth : int
+        The number of steps, from 1 to 10,000,000.
+    limit : str, number, SymPy expression or list, optional
+        One limit for all the formulas, or a list with a limit or None for each. Where there is
+        none, the convergent at twice the depth stands in for it.
+    device : str, optional
+        The device that multiplies the steps. The default and ``"auto"`` are the CPU.
+
+    Returns
+    -------
+    list of Delta
+        One for each formula, in order. A bad formula does not raise: its `status` says why.
+
+    Raises
+    ------
+    ValueError
+        If the one limit cannot be read, or the list of limits has another length.
+
+    Examples
+    --------
+    >>> found = deltas([("2n + 1", "n^2"), (1, -2)], 1000, limit=["4/pi", None])
+    >>> [x.status for x in found], round(found[0].delta, 6)
+    (['ok', 'not_converging'], -0.202193)
     """
     depth, listed = checked_depth(depth, least=1), _listed(formulas)
-    chosen = products.resolve(device)
-    if not isinstance(limit, list | tuple):
-        limit = [None if limit is None else Limit.of(limit)] * len(listed)
-    if len(limit) != len(listed):
-        raise InputError(f"there are {len(listed)} formulas and {len(limit)} limits")
+    limits: Sequence[object]
+    if isinstance(limit, list | tuple):
+        limits = limit
+    else:
+        limits = [None if limit is None else Limit.of(limit)] * len(listed)
+    if len(limits) != len(listed):
+        raise InputError(f"there are {len(listed)} formulas and {len(limits)} limits")
 
-    def work(batch: range) -> list[Delta]:
-        return measure.deltas([prepare(listed[k], limit[k]) for k in batch], depth, chosen)
+    def work(batch: range, chosen: Device) -> list[Delta]:
+        return measure.deltas([prepare(listed[k], limits[k]) for k in batch], depth, chosen)
 
-    return [*chain.from_iterable(map_batches(work, len(listed), depth, chosen))]
+    return measure.in_batches(work, len(listed), depth, device)
 
 
-def prepare(formula: Any, limit: Any = None) -> measure.Prepared:
-    """The walk of a formula, or the reason that it has none."""
+def prepare(formula: FormulaLike, limit: object = None) -> measure.Prepared:
+    """Return the walk of a formula, or the reason that it has none."""
     try:
         pcf = formula if isinstance(formula, PCF) else PCF(formula)
         known = None if limit is None else Limit.of(limit)
@@ -150,6 +288,7 @@ def prepare(formula: Any, limit: Any = None) -> measure.Prepared:
 def fraction_walk(
     a: RationalFunction, b: RationalFunction, first: fmpq | None = None
 ) -> measure.Prepared:
+    """Return the walk whose step T(n) is [[0, b(n + 1)], [1, a(n + 1)]], or a pole at a(0)."""
     a_top, a_bottom, b_top, b_bottom = map(rational.univariate, (*a, *b))
     if first is None and not a_bottom[0]:
         return pole(0)
@@ -165,10 +304,10 @@ def _at_zero(a: RationalFunction) -> fmpq | None:
     return top / bottom if bottom else None
 
 
-def _terms(formula: Any) -> tuple[Any, Any, Any]:
-    """a, b, and what stands for a(0) if that is something else."""
+def _terms(formula: object) -> tuple[object, object, fmpq | None]:
+    """Return a, b, and what stands for a(0) if that is something else."""
     if isinstance(formula, PCF):
-        return formula.a, formula.b, formula.first
+        return formula.a, formula.b, formula._first
     if hasattr(formula, "a_n") and hasattr(formula, "b_n"):
         # ramanujantools walks r0 w(n) + a_n w(n-1) + b_n w(n-2) = 0, where r0 need not be -1. It
         # begins with a_n at 0 whatever r0 is.
@@ -186,7 +325,7 @@ def _terms(formula: Any) -> tuple[Any, Any, Any]:
     raise InputTypeError(f"a formula needs both a and b, not {expressions.abbreviated(formula)}")
 
 
-def _listed(formulas: Iterable[Any]) -> list[Any]:
+def _listed(formulas: Iterable[FormulaLike]) -> list[FormulaLike]:
     if isinstance(formulas, str | PCF | Mapping) or not isinstance(formulas, Iterable):
         raise InputTypeError("formulas must be a list of formulas; put a single one in brackets")
     return list(formulas)

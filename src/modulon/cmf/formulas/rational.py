@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from numbers import Rational
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly, fmpz, fmpz_poly
 
@@ -25,6 +25,7 @@ def ring(variables: Sequence[str]) -> fmpq_mpoly_ctx:
 
 
 LINE = ring(["n"])
+"""The ring of polynomials in n, in which continued fractions are written."""
 _MONOMIAL = re.compile(r"(-?)(?:([0-9]+)|(?:([0-9]+)\*)?n(?:\*\*([0-9]{1,3}))?)")
 
 
@@ -44,7 +45,7 @@ class RationalFunction(NamedTuple):
         return cls(numerator / common, denominator / common)
 
     def substitute(self, values: Mapping[str, fmpq]) -> RationalFunction:
-        return self.reduced(self.numerator.subs(values), self.denominator.subs(values))
+        return self.reduced(*(part.subs(dict(values.items())) for part in self))
 
     def __str__(self) -> str:
         if self.denominator.is_one():
@@ -53,8 +54,8 @@ class RationalFunction(NamedTuple):
         return f"({self.numerator * scale})/({self.denominator * scale})".replace("^", "**")
 
 
-def function(value: Any, context: fmpq_mpoly_ctx) -> RationalFunction:
-    """The rational function that an expression stands for, in the variables of a ring."""
+def function(value: object, context: fmpq_mpoly_ctx) -> RationalFunction:
+    """Return the rational function that an expression stands for, in the variables of a ring."""
     text = as_text(value)
     if context is LINE and (polynomial := _expanded(text)) is not None:
         return RationalFunction(polynomial, context.constant(1))
@@ -65,9 +66,9 @@ def function(value: Any, context: fmpq_mpoly_ctx) -> RationalFunction:
         raise InputError(f"cannot use {quote(text)}: {error}") from None
 
 
-def number(value: Any) -> fmpq:
-    """An exact number from 3, "1/2", "0.25", a Fraction, or "-1_2" as euler2ai writes -1/2."""
-    if type(value) in (int, fmpq):
+def number(value: object) -> fmpq:
+    """Read an exact number: 3, "1/2", "0.25", a Fraction, or "-1_2" as euler2ai writes -1/2."""
+    if type(value) is int or type(value) is fmpq:
         return fmpq(value)
     text = as_text(value)
     if match := re.fullmatch(r"(-?[0-9]+)(?:[/_](0*[1-9][0-9]*))?", text):
@@ -85,20 +86,22 @@ def common_denominator(numbers: Sequence[fmpq]) -> fmpz:
 
 
 def univariate(polynomial: fmpq_mpoly) -> fmpq_poly:
-    """A polynomial in which only the first variable of its ring occurs."""
-    coefficients = [0] * (polynomial.total_degree() + 1)
+    """Convert a polynomial in which only the first variable of its ring occurs."""
+    coefficients: list[int | fmpq] = [0] * (polynomial.total_degree() + 1)
     for exponents, coefficient in polynomial.terms():
         coefficients[exponents[0]] = coefficient
     return fmpq_poly(coefficients)
 
 
 def polynomial_text(polynomial: fmpz_poly) -> str:
-    terms = {(power,): c for power, c in enumerate(polynomial.coeffs()) if c}
-    return str(LINE.from_dict(terms)).replace("^", "**")
+    terms = enumerate(polynomial.coeffs())
+    return str(LINE.from_dict({(power,): c for power, c in terms if c})).replace("^", "**")
 
 
 @Rational.register
 class _Coprime(NamedTuple):
+    """`Fraction` trusts any `Rational` to be in lowest terms."""
+
     numerator: int
     denominator: int
 
@@ -118,7 +121,7 @@ class _Printable(Fraction):
     def __format__(self, specification: str, /) -> str:
         return super().__format__(specification) if specification else str(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return coprime_fraction, self.as_integer_ratio()  # a Fraction would be reduced again
 
 
@@ -127,13 +130,14 @@ def fraction(value: fmpq) -> Fraction:
 
 
 def coprime_fraction(p: int, q: int) -> Fraction:
-    """p/q, known to be in lowest terms, without the quadratic gcd of Fraction(p, q)."""
-    coprime: Any = _Coprime(p, q)
+    """Return p/q, known to be in lowest terms, without the quadratic gcd of Fraction(p, q)."""
+    coprime: object = _Coprime(p, q)
+    assert isinstance(coprime, Rational)
     return _Printable(coprime)
 
 
 def _expanded(text: str) -> fmpq_mpoly | None:
-    """A polynomial in n as programs print it, read twenty times faster than by the grammar."""
+    """Read a polynomial in n as programs print it, twenty times faster than the grammar does."""
     if len(text) > 10_000:
         return None
     coefficients: dict[tuple[int], fmpz] = {}
@@ -164,9 +168,9 @@ def _evaluate(node: expressions.Node, context: fmpq_mpoly_ctx) -> RationalFuncti
             raise InputError(f"{name}() is not a rational function")
         case expressions.Power(base, exponent):
             return _power(_evaluate(base, context), _evaluate(exponent, context))
-        case expressions.Chain(links):
+        case expressions.Chain(operands):
             total = RationalFunction(one - 1 if node.is_sum else one, one)
-            for operator, operand in links:
+            for operator, operand in operands:
                 total = _combine(total, operator, _evaluate(operand, context))
             return total
 

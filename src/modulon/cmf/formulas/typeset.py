@@ -12,7 +12,7 @@ from modulon.cmf.formulas.expressions import Call, Chain, Name, Node, Number, Po
 
 
 class _Notation(NamedTuple):
-    """Format strings, and the names that are written as symbols."""
+    """A notation is a format string for each construct, and the names that it writes as symbols."""
 
     number: str
     name: str
@@ -65,9 +65,11 @@ def latex(node: Node) -> str:
 
 
 def mathml(node: Node) -> str:
-    """An element for each term of a sum, so that a long one can break between lines."""
-    is_sum = isinstance(node, Chain) and node.is_sum
-    terms = _terms(node, _MATHML) if isinstance(node, Chain) and is_sum else [_write(node, _MATHML)]
+    """Write an element for each term of a sum, so that a long one can break between lines."""
+    if isinstance(node, Chain) and node.is_sum:
+        terms = _terms(node, _MATHML)
+    else:
+        terms = [_write(node, _MATHML)]
     lead = ["", *["<mspace></mspace>"] * len(terms)]  # keeps a leading sign a binary operator
     return "<wbr>".join(
         f'<math displaystyle="true">{space}{term}</math>'
@@ -95,17 +97,17 @@ def _write(node: Node, notation: _Notation) -> str:
             if isinstance(base, Chain | Power):
                 below = notation.brackets.format(below)
             return notation.power.format(below, _write(exponent, notation))
-        case Chain(links):
+        case Chain(operands):
             if node.is_sum:
                 return "".join(_terms(node, notation))
-            top = _product([x for operator, x in links if operator == "*"], notation)
-            bottom = _product([x for operator, x in links if operator == "/"], notation)
+            top = _product([x for operator, x in operands if operator == "*"], notation)
+            bottom = _product([x for operator, x in operands if operator == "/"], notation)
             return notation.fraction.format(top, bottom) if bottom else top
 
 
 def _terms(node: Chain, notation: _Notation) -> list[str]:
     terms: list[str] = []
-    for operator, operand in node.links:
+    for operator, operand in node.operands:
         sign = notation.minus if operator == "-" else notation.plus if terms else ""
         terms.append(sign + _operand(operand, notation))
     return terms

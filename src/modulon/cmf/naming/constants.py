@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from flint import arb
 
 from modulon.cmf.formulas import expressions
 from modulon.cmf.formulas.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
-from modulon.cmf.precision import working_precision
+from modulon.cmf.precision import bit_length, working_precision
 from modulon.errors import InputError
 
 CONSTANTS: dict[str, Callable[[], arb]] = {
@@ -35,25 +34,25 @@ class Limit:
     text: str
     tree: expressions.Node = field(compare=False)
     guard_bits: int = 0
-    """Covers what the expression loses by cancellation."""
+    """This much more precision covers what the expression loses by cancellation."""
 
     @staticmethod
-    def of(value: Any) -> Limit:
+    def of(value: object) -> Limit:
         return value if isinstance(value, Limit) else _read(as_text(value))
 
     def ball(self, bits: int) -> arb:
-        """An enclosure computed with at least this working precision."""
+        """Return a ball around the number, computed with at least this working precision."""
         granule = 1 << max(6, bits.bit_length() - 3)  # so that neighbouring walks share one
         return _enclose(self, -(-bits // granule) * granule + self.guard_bits)
 
     @property
     def n_decimal_digits(self) -> int | None:
-        """Significant digits of the shortest decimal in the text; None if there is none."""
+        """The significant digits of the shortest decimal in the text, or None if it has none."""
         return min(_decimal_lengths(self.tree), default=None)
 
     @property
     def resolution(self) -> arb:
-        """Far below any part of the expression, such as the last term of pi + 1/10^400."""
+        """A number far below any part of the expression, such as the last term of pi + 1/10^400."""
         with working_precision(64):
             return arb((1, -64 - _height_bits(self.tree)))
 
@@ -82,8 +81,8 @@ def _enclose(limit: Limit, bits: int) -> arb:
 def _evaluate(node: expressions.Node) -> arb:
     match node:
         case expressions.Number():
-            value, unit = node.value_and_unit()
-            return arb(value.p) if node.is_integer else arb(value) + arb(0, 1) * arb(unit)
+            exact, unit = node.value_and_unit()
+            return arb(exact.p) if node.is_integer else arb(exact) + arb(0, 1) * arb(unit)
         case expressions.Name(name):
             if name not in CONSTANTS:
                 raise InputError(
@@ -98,9 +97,9 @@ def _evaluate(node: expressions.Node) -> arb:
             if abs(power) > MAX_EXPONENT:
                 raise InputError(f"an exponent is above the limit of {MAX_EXPONENT}")
             return _bounded(_evaluate(base) ** power)
-        case expressions.Chain(links):
+        case expressions.Chain(operands):
             total = arb(0 if node.is_sum else 1)
-            for operator, operand in links:
+            for operator, operand in operands:
                 value = _evaluate(operand)
                 if node.is_sum:
                     total = total + value if operator == "+" else total - value
@@ -115,7 +114,8 @@ def _call(name: str, argument: expressions.Node) -> arb:
     value = _evaluate(argument)
     if name in ("zeta", "gamma") and abs(value) > MAX_EXPONENT:
         raise InputError(f"the argument of {name} is above the limit of {MAX_EXPONENT}")
-    return getattr(value, "log" if name == "ln" else name)()
+    function: Callable[[], arb] = getattr(value, "log" if name == "ln" else name)
+    return function()
 
 
 def _bounded(value: arb) -> arb:
@@ -125,13 +125,12 @@ def _bounded(value: arb) -> arb:
 
 
 def _height_bits(node: expressions.Node) -> int:
-    """About the most bits by which a term of the expression is above or below 1."""
+    """Estimate the most bits by which a term of the expression is above or below 1."""
     if isinstance(node, expressions.Chain):
-        heights = [_height_bits(operand) for _, operand in node.links]
+        heights = [_height_bits(operand) for _, operand in node.operands]
         return max(heights) if node.is_sum else sum(heights)
     value = _evaluate(node)
-    mantissa, exponent = value.mid().man_exp()
-    return abs(int(exponent + mantissa.bit_length())) if value.is_finite() else 0
+    return abs(bit_length(value.mid())) if value.is_finite() else 0
 
 
 def _decimal_lengths(node: expressions.Node) -> list[int]:

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
-from flint import arb, fmpq, fmpz_mat, fmpz_poly
+from flint import arb, fmpq, fmpz, fmpz_mat, fmpz_poly
 
+from modulon.cmf.formulas.expressions import Chain, Expression
 from modulon.cmf.naming.constants import Limit
-from modulon.cmf.precision import working_precision
+from modulon.cmf.precision import bit_length, working_precision
 from modulon.errors import InputTypeError
 
 CONSTANTS = (
@@ -25,12 +25,32 @@ _SEEN_BITS_PER_NUMBER = 48  # coefficients may have this many bits more than the
 _WORKING_BITS = 1024
 
 
-def identify(value: Any, constants: Sequence[Any] | None = None) -> str | None:
-    """An expression for a number: rational, quadratic, or (a c + b) / (d c + e) for a constant c.
+def identify(value: Expression, constants: Sequence[Expression] | None = None) -> str | None:
+    """Find an expression for a number, by integer relations and offline.
 
-    `value` is a decimal of 20 digits or more, such as the `value` of a measured walk. Returns None
-    if no relation is confirmed.
+    It tries a rational number, a quadratic one, and (a c + b) / (d c + e) for each constant c.
 
+    Parameters
+    ----------
+    value : str or number
+        A decimal of 20 digits or more, such as the `value` of a `Delta`.
+    constants : list of str, optional
+        The constants c, as expressions. The default is pi, E, zeta(3), log(2), pi**2, Catalan,
+        log(3), pi*sqrt(3) and zeta(5).
+
+    Returns
+    -------
+    str or None
+        Text that SymPy reads. It is None unless a relation holds on at least 32 more bits than
+        were used to find it.
+
+    Raises
+    ------
+    ValueError
+        If the value or a constant cannot be read.
+
+    Examples
+    --------
     >>> identify("4.991444235484244812098757672929184406502338386")
     '6/zeta(3)'
     """
@@ -44,7 +64,7 @@ def identify(value: Any, constants: Sequence[Any] | None = None) -> str | None:
 
 
 def ball_of(decimal: str) -> arb:
-    """A walk's `value`, good to one unit in its last place even if it has no decimal point."""
+    """Enclose a `Delta.value`, good to one unit in its last place even without a decimal point."""
     mantissa, _, exponent = decimal.partition("e")
     n_decimals = 20 if decimal == "0" else len(mantissa.partition(".")[2])
     with working_precision(_WORKING_BITS):
@@ -52,7 +72,7 @@ def ball_of(decimal: str) -> arb:
 
 
 def algebraic(value: arb) -> tuple[int, str] | None:
-    """The degree and the expression of a number that is rational or quadratic."""
+    """Return the degree and the expression of a number, if it is rational or quadratic."""
     with working_precision(_WORKING_BITS):
         for relation in _relations([arb(1), value, value * value]):
             for factor, _ in fmpz_poly(relation).factor()[1]:
@@ -65,7 +85,7 @@ def algebraic(value: arb) -> tuple[int, str] | None:
 
 
 def mobius(value: arb, constants: Sequence[Limit]) -> str | None:
-    """An irrational number as a quotient of two linear forms in the first constant that fits."""
+    """Write an irrational number as a Mobius image of the first constant that fits, if any."""
     with working_precision(_WORKING_BITS):
         for constant in constants:
             c = constant.ball(_WORKING_BITS)
@@ -76,28 +96,28 @@ def mobius(value: arb, constants: Sequence[Limit]) -> str | None:
 
 
 def rows_leading_to(target: Limit, column: list[arb]) -> list[list[int]] | None:
-    """Integer rows U for which U[0] column / U[1] column seems to be the target."""
+    """Find integer rows U for which U[0] column / U[1] column seems to be the target."""
     size, c = len(column), target.ball(column_bits(len(column)))
     for relation in _relations([*column, *(-c * w for w in column)]):
         top, bottom = relation[:size], relation[size:]
-        if not _dot(bottom, column).contains(0):  # else it ties entries of w, and not c
+        if not dot(bottom, column).contains(0):  # else it ties entries of w, and not c
             sign = 1 if next(filter(None, bottom)) > 0 else -1
             return [[sign * x for x in top], [sign * x for x in bottom]]
     return None
 
 
 def column_bits(size: int) -> int:
-    """The precision that `rows_leading_to` can use."""
+    """Return the precision that `rows_leading_to` can use."""
     return 4 * size * _SEEN_BITS_PER_NUMBER
 
 
 def _relations(numbers: list[arb]) -> Iterator[list[int]]:
-    """Confirmed integer relations among balls, shortest first."""
+    """Give the confirmed integer relations among balls, shortest first."""
     if not all(x.is_finite() for x in numbers):
         return
     radius = max(x.rad() for x in numbers)
-    known_bits = -_log2(radius) if radius > 0 else _WORKING_BITS
-    largest_bits = _log2(max(x.abs_upper() for x in numbers))
+    known_bits = -bit_length(radius) if radius > 0 else _WORKING_BITS
+    largest_bits = bit_length(max(x.abs_upper() for x in numbers))
     seen_bits = min(
         known_bits - max(_UNSEEN_BITS, known_bits // 4),
         (_SEEN_BITS_PER_NUMBER + largest_bits) * len(numbers),
@@ -105,26 +125,22 @@ def _relations(numbers: list[arb]) -> Iterator[list[int]]:
     if seen_bits < 4 * len(numbers) or largest_bits > 256:
         return
     scale, indices = arb((1, seen_bits)), range(len(numbers))
-    lattice = [
-        [*(int(i == j) for j in indices), (x.mid() * scale).mid().floor().unique_fmpz()]
+    lattice: list[list[int | fmpz]] = [
+        [*(int(i == j) for j in indices), (x.mid() * scale).mid().floor().fmpz()]
         for i, x in enumerate(numbers)
     ]
     for row in fmpz_mat(lattice).lll().tolist():
         relation = [int(x) for x in row[:-1]]
-        if _dot(relation, numbers).contains(0):
+        if dot(relation, numbers).contains(0):
             yield relation
 
 
-def _log2(exact: arb) -> int:
-    mantissa, exponent = exact.man_exp()
-    return int(exponent + mantissa.bit_length())
-
-
-def _dot(integers: Sequence[int], numbers: Sequence[arb]) -> arb:
+def dot(integers: Sequence[int | fmpz], numbers: Sequence[arb]) -> arb:
     return sum((k * x for k, x in zip(integers, numbers, strict=True)), arb(0))
 
 
 def _root(polynomial: fmpz_poly, value: arb) -> str:
+    """Write the root of a quadratic that lies at `value`."""
     c, b, a = polynomial.coeffs()
     square, radicand = 1, 1
     for prime, power in (b * b - 4 * a * c).factor_smooth(16):
@@ -135,13 +151,12 @@ def _root(polynomial: fmpz_poly, value: arb) -> str:
 
 
 def _factor_text(constant: Limit) -> str:
-    """The constant as it may stand after * or /."""
-    is_chain = hasattr(constant.tree, "links")
-    return f"({constant.text})" if is_chain else constant.text
+    """Write the constant so that it may stand after * or /."""
+    return f"({constant.text})" if isinstance(constant.tree, Chain) else constant.text
 
 
 def _quotient(a: int, b: int, d: int, e: int, constant: str) -> str:
-    """(a * constant + b) / (d * constant + e), tidily."""
+    """Write (a * constant + b) / (d * constant + e) in its simplest form."""
     common = math.gcd(a, b, d, e) * (1 if (d or e) > 0 else -1)
     a, b, d, e = (x // common for x in (a, b, d, e))
     top, bottom = _linear(a, b, constant), _linear(d, e, constant)

@@ -8,7 +8,6 @@ from contextlib import closing
 from typing import TypeVar
 
 from modulon.device.base import Device
-from modulon.device.gpu import Gpu
 from modulon.parallel.executor import Team
 from modulon.parallel.pool import Pool
 from modulon.parallel.pools import Forking, Worker
@@ -17,7 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_BATCH = 4096
-"""Of walks that the host prepares one by one."""
+"""A batch of walks that the host prepares one by one has at most this many."""
 
 _WORTH_FORKING_STEPS = 30_000
 _WORTH_FORKING_SECONDS = 0.05  # about the same amount of work
@@ -26,22 +25,20 @@ _GPU_BATCH_STEPS = 1 << 21
 
 
 def map_batches(
-    work: Callable[[range], Result], count: int, depth: int, device: Device
+    work: Callable[[range], Result], count: int, depth: int, host: Device
 ) -> Iterator[Result]:
-    """work(batch) for consecutive batches that cover range(count), in order."""
-    if isinstance(device, Gpu):
-        size = card_batch_size(depth)
-        return (work(range(k, min(k + size, count))) for k in range(0, count, size))
-    worker = Worker(lambda batch, _: work(batch), device, forking=forking(count, depth))
+    """Give ``work(batch)``, in order, for batches that cover ``range(count)``, on all cores."""
+    worker = Worker(lambda batch, _: work(batch), host, forking=forking(count, depth))
     return (result for _, result in Team().share([worker], range(count)))
 
 
 def card_batch_size(depth: int) -> int:
+    """Return how many walks of this depth a GPU is given at once."""
     return min(max(1, _GPU_BATCH_STEPS // max(depth, 1)), MAX_BATCH)
 
 
 def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """work(item) for each, on the cores. Only the results are pickled."""
+    """Return ``work(item)`` for each item, computed on all cores. Only the results are pickled."""
     listed = list(items)
     with closing(Pool(lambda index: work(listed[index]))) as pool:
         return pool.map(operator.call, range(len(listed)))

@@ -2,55 +2,74 @@
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from typing import Protocol, Self, TypeAlias, TypeVar
 
-Matrix = list[list[Any]]
-
-
-def identity(size: int, one: Any) -> Matrix:
-    return [[one * int(row == column) for column in range(size)] for row in range(size)]
+from flint import fmpz_poly
 
 
-def transpose(matrix: Matrix) -> Matrix:
+class _Polynomial(Protocol):
+    """The arithmetic that fmpz_poly, fmpq_poly and fmpq_mpoly share."""
+
+    def __add__(self, other: Self | int, /) -> Self: ...
+    def __sub__(self, other: Self, /) -> Self: ...
+    def __mul__(self, other: Self | int, /) -> Self: ...
+    def __truediv__(self, other: Self, /) -> Self: ...
+    def gcd(self, other: Self, /) -> Self: ...
+    def is_one(self) -> bool: ...
+
+
+Entry = TypeVar("Entry")
+Polynomial = TypeVar("Polynomial", bound=_Polynomial)
+Matrix: TypeAlias = list[list[Entry]]
+
+
+def identity(size: int, one: Entry) -> Matrix[Entry]:
+    return [
+        [operator.mul(one, int(row == column)) for column in range(size)] for row in range(size)
+    ]
+
+
+def transpose(matrix: Matrix[Entry]) -> Matrix[Entry]:
     return [list(column) for column in zip(*matrix, strict=True)]
 
 
-def multiply(left: Matrix, right: Matrix) -> Matrix:
+def multiply(left: Matrix[Polynomial], right: Matrix[Polynomial]) -> Matrix[Polynomial]:
     zero = left[0][0] * 0
     columns = [[(k, x) for k, x in enumerate(column) if x] for column in zip(*right, strict=True)]
     return [[sum([row[k] * x for k, x in column], zero) for column in columns] for row in left]
 
 
-def content(matrix: Matrix, multiple: Any) -> Any:
-    """The greatest common divisor of the entries and of `multiple`, which may be zero."""
+def content(matrix: Matrix[Polynomial], multiple: Polynomial) -> Polynomial:
+    """Return the greatest common divisor of the entries and of `multiple`, which may be zero."""
     for row in matrix:
         for entry in row:
             multiple = multiple.gcd(entry)
-            if multiple == 1:
+            if multiple.is_one():
                 return multiple
     return multiple
 
 
-def divide(matrix: Matrix, divisor: Any) -> Matrix:
-    """The exact quotient of every entry."""
-    return matrix if divisor == 1 else [[entry / divisor for entry in row] for row in matrix]
+def divide(matrix: Matrix[Polynomial], divisor: Polynomial) -> Matrix[Polynomial]:
+    """Divide every entry, which must leave no remainder."""
+    return matrix if divisor.is_one() else [[entry / divisor for entry in row] for row in matrix]
 
 
-def bound_bits(matrix: Matrix, last: int) -> int:
-    """A bound on the bits of the entries, integer polynomials, from 0 to `last`."""
+def bound_bits(matrix: Matrix[fmpz_poly], last: int) -> int:
+    """Return a bound on the bits of the entries' values from n = 0 to `last`."""
     per_degree = (last + 1).bit_length()
     return max(int(x.height_bits() + x.degree() * per_degree + 1) for row in matrix for x in row)
 
 
-def determinant(matrix: Matrix) -> Any:
-    """The determinant, up to its sign."""
+def determinant(matrix: Matrix[Polynomial]) -> Polynomial:
+    """Return the determinant. Above size 2 it may have the wrong sign."""
     if len(matrix) == 2:
         return matrix[0][0] * matrix[1][1] - matrix[0][1] * matrix[1][0]
     return _eliminate([list(row) for row in matrix])
 
 
-def inverse(matrix: Matrix) -> tuple[Matrix, Any]:
-    """Numerators and denominator of the inverse. The denominator is zero if there is none."""
+def inverse(matrix: Matrix[Polynomial]) -> tuple[Matrix[Polynomial], Polynomial]:
+    """Return the numerators and the denominator of the inverse. It is zero if there is none."""
     size = len(matrix)
     unit = identity(size, matrix[0][0] * 0 + 1)
     rows = [left + right for left, right in zip(matrix, unit, strict=True)]
@@ -58,8 +77,8 @@ def inverse(matrix: Matrix) -> tuple[Matrix, Any]:
     return [row[size:] for row in rows], denominator
 
 
-def _eliminate(rows: Matrix) -> Any:
-    """Bareiss's fraction-free Gauss-Jordan elimination, in place. Returns the last pivot."""
+def _eliminate(rows: Matrix[Polynomial]) -> Polynomial:
+    """Run Bareiss's fraction-free Gauss-Jordan elimination in place, and return the last pivot."""
     previous = rows[0][0] * 0 + 1
     for k in range(len(rows)):
         source = next((i for i in range(k, len(rows)) if rows[i][k]), None)

@@ -18,13 +18,13 @@ class Step:
     A denominator of zero stands for a step that is undefined for every n.
     """
 
-    matrix: Matrix
+    matrix: Matrix[fmpz_poly]
     numerator: fmpz_poly
     denominator: fmpz_poly
 
     @staticmethod
-    def of(entries: Matrix, denominator: fmpq_poly) -> Step:
-        """The step entries / denominator, from polynomials over the rationals."""
+    def of(entries: Matrix[fmpq_poly], denominator: fmpq_poly) -> Step:
+        """Make the step entries / denominator, from polynomials over the rationals."""
         scale = fmpz(1)
         for row in entries:
             for entry in row:
@@ -47,34 +47,35 @@ class Step:
 
     @cached_property
     def determinant(self) -> fmpz_poly:
-        """That of the integer matrix; above size 2, up to its sign."""
+        """The determinant of the integer matrix. Above size 2 it may have the wrong sign."""
         return matrices.determinant(self.matrix)
 
     @cached_property
     def first_pole(self) -> float:
+        """The first n at which T(n) is undefined, or infinity."""
         return first_root(self.denominator)
 
     @cached_property
     def first_zero(self) -> float:
-        """The first n at which T(n) is the zero matrix."""
+        """The first n at which T(n) is the zero matrix, or infinity."""
         return first_root(self.numerator)
 
     @cached_property
     def first_singular(self) -> float:
-        """The first n at which the integer matrix has no inverse."""
+        """The first n at which the integer matrix has no inverse, or infinity."""
         return first_root(self.determinant)
 
     def bound_bits(self, n: int) -> int:
-        """A bound on the bits that one step before the n-th adds to a product."""
+        """Return a bound on the bits that one step before the n-th adds to a product."""
         scalars = [self.numerator, self.denominator]
         return self.size.bit_length() + matrices.bound_bits([*self.matrix, scalars], n)
 
     def at(self, n: int) -> fmpz_mat:
-        """The integer matrix at n."""
+        """Evaluate the integer matrix at n."""
         return fmpz_mat([[entry(n) for entry in row] for row in self.matrix])
 
     def inverse_transpose(self) -> Step:
-        """The step whose walk is the inverse transpose, up to a scalar.
+        """Return the step whose walk is the inverse transpose of this one's, up to a scalar.
 
         Its denominator vanishes wherever T has a pole or no inverse.
         """
@@ -87,7 +88,7 @@ class Step:
 
 
 def first_root(polynomial: fmpz_poly) -> float:
-    """The least integer root that is not negative, or infinity."""
+    """Return the least integer root that is not negative, or infinity."""
     if polynomial[0] == 0:
         return 0
     coefficients = polynomial.coeffs()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from flint import fmpz_mat
 
@@ -11,7 +10,6 @@ from modulon.arguments import shown, whole_number
 from modulon.cmf.naming.constants import Limit
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.steps import Step
-from modulon.errors import InputError
 from modulon.parallel.cached import cached_property
 
 MAX_DEPTH = 10_000_000
@@ -26,7 +24,9 @@ class Walk:
     rows: fmpz_mat
     columns: fmpz_mat
     limit: Limit | None = None
-    is_fraction: bool = False  # a continued fraction: T(0) is its step 1, and b(k) = 0 ends it
+    """The limit that the user gave, if any."""
+    is_fraction: bool = False
+    """Whether it is a continued fraction. Then T(0) is called step 1, and b(k) = 0 ends it."""
 
     @cached_property
     def reads_one_column(self) -> bool:
@@ -46,10 +46,11 @@ class Walk:
 
     @property
     def is_endless(self) -> bool:
+        """Whether the walk never meets a pole or a zero matrix, and never freezes."""
         return min(self.step.first_pole, self.step.first_zero, self.freezing_depth) == float("inf")
 
     def end(self) -> WalkError:
-        """What first stops a walk that is not endless. However late, it leaves no limit to seek."""
+        """Say what first stops a walk that is not endless. However late, it leaves no limit."""
         step = self.step
         if step.first_pole <= min(step.first_zero, self.freezing_depth):
             return pole(int(step.first_pole) + self.is_fraction)
@@ -63,15 +64,17 @@ class Walk:
         return WalkError("rational", f"the walk freezes at depth {depth}")
 
     def check(self, depth: int) -> None:
-        """Raises a WalkError if the product to this depth is undefined or too large."""
+        """Raise a `WalkError` if the product to this depth is undefined or too large."""
         check_product(self.step, depth, first_step=int(self.is_fraction))
 
 
 def reads_one_column(projection: fmpz_mat) -> bool:
+    """Whether p and q are read with the same column."""
     return all(left == right for left, right in projection.tolist())
 
 
 def check_product(step: Step, depth: int, first_step: int = 0) -> None:
+    """Raise a `WalkError` for a product that is too large or has a pole. T(0) is `first_step`."""
     n_bits = depth * step.bound_bits(depth) * step.size**2
     if n_bits > MAX_PRODUCT_BITS:
         raise WalkError(
@@ -84,13 +87,10 @@ def check_product(step: Step, depth: int, first_step: int = 0) -> None:
 
 
 def pole(step: int) -> WalkError:
-    """A step too large for JSON and tables to hold exactly is given by the message alone."""
+    """Make the error for a pole. A step too large for JSON to hold exactly is only in its text."""
     message = f"the walk meets a pole at step {shown(step)}"
     return WalkError("pole", message, step if step < 1 << 53 else None)
 
 
-def checked_depth(depth: Any, least: int) -> int:
-    number = whole_number(depth, "depth")
-    if not least <= number <= MAX_DEPTH:
-        raise InputError(f"depth must be between {least} and {MAX_DEPTH:,}, not {shown(number)}")
-    return number
+def checked_depth(depth: object, least: int) -> int:
+    return whole_number(depth, "depth", least, MAX_DEPTH)

@@ -147,10 +147,10 @@ def test_a_tiny_limit_behind_an_error_that_shrinks_as_a_power(third, depth):
 
 
 def test_a_larger_walk_has_no_blind_delta_far_from_its_limit():
-    field, route = cmf.pfq(3, 1, "-1/10"), ((17, "5/3", "9/5", 27), (0, 2, 2, 1))
-    near, further, limit = (field.convergent(*route, depth) for depth in (10, 20, 2000))
+    field, walk = cmf.pfq(3, 1, "-1/10"), ((17, "5/3", "9/5", 27), (0, 2, 2, 1))
+    near, further, limit = (field.convergent(*walk, depth) for depth in (10, 20, 2000))
     assert abs(near - limit) > 300 * abs(near - further)
-    assert field.measure(*route, 10).status == "unsettled"
+    assert field.measure(*walk, 10).status == "unsettled"
 
 
 def test_a_larger_walk_that_drifts_has_no_digits():
@@ -253,9 +253,9 @@ def test_a_walk_that_converges_as_a_logarithm_does():
 
 
 def test_a_target_is_confirmed_beyond_the_digits_that_suggest_it():
-    field, route = cmf.known("zeta3"), ((1, 1), (1, 1), 40)
-    assert field.initial_values(*route, "zeta(3)") == [[0, 1], [1, 1]]
-    assert field.initial_values(*route, "zeta(3) + 1/10^400") is None
+    field, walk = cmf.known("zeta3"), ((1, 1), (1, 1), 40)
+    assert field.initial_values(*walk, "zeta(3)") == [[0, 1], [1, 1]]
+    assert field.initial_values(*walk, "zeta(3) + 1/10^400") is None
     keys = {"start": (1, 1), "trajectory": [(1, 1), (1, 0)], "depth": 100}
     rows = cmf.search(field, target="pi", **keys)
     assert [row["status"] for row in rows] == ["not_converging", "unsettled"]

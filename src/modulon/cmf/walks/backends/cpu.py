@@ -1,26 +1,86 @@
-"""The bottom of the product tree on the CPU: native code multiplies steps into leaves."""
+"""Walks on the CPU, where `kernels/products.cpp` multiplies the leaves of a product tree."""
 
 from __future__ import annotations
 
 from array import array
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, starmap
 
-from flint import fmpz_mat
+from flint import fmpz_mat, fmpz_poly
 
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.backends.host import HostBackend
+from modulon.cmf.walks.backends.protocol import Factors, Route
 from modulon.cmf.walks.matrices import Matrix
-from modulon.device import cpu
+from modulon.cmf.walks.product_tree import multiply
+from modulon.cmf.walks.steps import Step, first_root
+from modulon.device import cpu, headers
 
-_LIMB_BYTES = 7
+_LIMB_BYTES = headers.constants("cmf/walks/kernels/products.cpp")["LIMB_BYTES"]
 _LIMB_BITS = 8 * _LIMB_BYTES
 # Up to this size, multiplying step by step costs less than handing the leaves to FLINT. It also
 # keeps a dot product of 65 entries under the 2^15 products that the kernel may add up.
 _LEAF_BITS = 3500
 _LAUNCH_BYTES = 1 << 20
+# The largest steps worth merging, timed on formulas of degree 2 to 30 at depth 2000.
+_SMALL_STEP_BITS = 240
+_CANCELLING_STEP_BITS = 330
+_ROOM_TO_GROW = 16  # a walk that is taken further is packed for this many times its depth
 
 
-class PackedStep:
+class CpuBackend(HostBackend):
+    def factor_lists(self, routes: Sequence[Route]) -> Iterator[list[Factors]]:
+        return ([*starmap(_MergedStep(x).factors, pairwise(x.cuts))] for x in routes)
+
+    def segments(self, step: Step) -> Callable[[int, int], Factors]:
+        merged: _MergedStep | None = None
+
+        def factors(start: int, stop: int) -> Factors:
+            nonlocal merged
+            if merged is None or merged.last < stop:
+                merged = _MergedStep(Route(step, [0, _ROOM_TO_GROW * stop]))
+            return merged.factors(start, stop)
+
+        return factors
+
+
+class _MergedStep:
+    """T(n) T(n + 1) ... T(n + stride - 1) as polynomials, for a stride of 1, 2, 4, 8 or 16.
+
+    Steps of a word or two are merged to save the kernel's overhead. Larger ones are merged only
+    while a factor telescopes, which is then removed once instead of being carried through.
+    """
+
+    def __init__(self, route: Route) -> None:
+        self._step, self.last = route.step, route.cuts[-1]
+        n_steps = self.last - route.cuts[0]
+        matrix, stride, cancels = route.step.matrix, 1, not route.keep_scalar
+        while stride < 16 and 128 * stride <= n_steps:
+            bits = matrices.bound_bits(matrix, n_steps)
+            if bits > (_CANCELLING_STEP_BITS if cancels else _SMALL_STEP_BITS):
+                break
+            shift = fmpz_poly([stride, 1])
+            matrix = matrices.multiply(matrix, [[entry(shift) for entry in row] for row in matrix])
+            stride *= 2
+            if not route.keep_scalar:
+                content = matrices.content(matrix, fmpz_poly())
+                if first_root(content) < self.last:  # there the product is 0, and must stay so
+                    break
+                matrix, cancels = matrices.divide(matrix, content), content.degree() > 0
+        self._packed, self._stride = _PackedStep(matrix, self.last), stride
+
+    def factors(self, start: int, stop: int) -> Factors:
+        count, spare = divmod(stop - start, self._stride)
+        factors = self._packed.leaves(start, count, self._stride)
+        if spare:
+            factors.append(multiply([self._step.at(n) for n in range(stop - spare, stop)]))
+        return factors or [fmpz_mat(matrices.identity(self._step.size, 1))]
+
+
+class _PackedStep:
     """A matrix of integer polynomials as the kernel reads it, good for 0 <= n <= `last`."""
 
-    def __init__(self, matrix: Matrix, last: int) -> None:
+    def __init__(self, matrix: Matrix[fmpz_poly], last: int) -> None:
         self.size = len(matrix)
         self.shapes = array("q")
         parts, bounds = [], []
@@ -46,11 +106,11 @@ class PackedStep:
         )
 
     def leaves(self, start: int, count: int, stride: int) -> list[fmpz_mat]:
-        """Matrices whose product is T(start) T(start + stride) ..., `count` steps in all."""
+        """Return matrices whose product is T(start) T(start + stride) ..., `count` steps in all."""
         n_limbs, n_entries = self.leaf_bits // _LIMB_BITS + 1, self.size**2
         n_bytes = n_limbs * _LIMB_BYTES
         n_words = 2 * (n_limbs + self.n_limbs + 2) + n_entries * (self.n_limbs + 2 * n_limbs + 3)
-        scratch = bytearray(8 * n_words), bytearray(8 * self.n_differences)
+        scratch, differences = bytearray(8 * n_words), bytearray(8 * self.n_differences)
         n_leaves = -(-count // self.leaf_steps)
         per_launch = max(1, _LAUNCH_BYTES // (n_entries * n_bytes))
         leaves = []
@@ -61,9 +121,17 @@ class PackedStep:
             cpu.launch(
                 "cmf.leaves",
                 batch,
-                *(products, self.coefficients, self.shapes, array("q", cuts), stride),
-                *(self.size, self.n_limbs, n_limbs, *scratch),
                 grain=batch,  # one thread, since there is one scratch area
+                products=products,
+                coefficients=self.coefficients,
+                shapes=self.shapes,
+                cuts=array("q", cuts),
+                stride=stride,
+                size=self.size,
+                step_limbs=self.n_limbs,
+                product_limbs=n_limbs,
+                scratch=scratch,
+                differences=differences,
             )
             data = bytes(products)
             entries = [
@@ -78,7 +146,7 @@ class PackedStep:
 
 
 def _longest_leaf(bounds: list[list[int]]) -> tuple[int, int]:
-    """How many steps make a leaf, and a proven bound on the bits of so many steps or fewer.
+    """Return how many steps make a leaf, and a proven bound on the bits of so many or fewer.
 
     With B the bounds on the entries, B^k (1, ..., 1) bounds every product of k steps. One step of
     a continued fraction may add twice the bits of an average one, so steps count in fours.

@@ -1,4 +1,4 @@
-// Short stretches of a walk, multiplied exactly.
+// This kernel multiplies short runs of a walk's steps exactly, into the leaves of a product tree.
 #include "device/native/kernel.hpp"
 
 namespace modulon {
@@ -14,7 +14,7 @@ using Sum = __int128;
 
 INLINE i64 as_last_limb(i64 limb) { return static_cast<i64>(static_cast<u64>(limb) << 8) >> 8; }
 
-// The length that is left once limbs that only repeat the sign are dropped; 0 for the number 0.
+// Drops the limbs that only repeat the sign, and returns the length that is left: 0 for 0.
 INLINE i64 trim(i64* limbs, i64 length) {
     i64 last = as_last_limb(limbs[length - 1]);
     while (length > 1 && as_last_limb(limbs[length - 2]) >> 63 == last) {
@@ -24,7 +24,7 @@ INLINE i64 trim(i64* limbs, i64 length) {
     return length == 1 && last == 0 ? 0 : length;
 }
 
-// A length, followed by room for the limbs.
+// An integer in memory is its length, followed by room for the limbs.
 struct Integer {
     i64* words;
     INLINE i64& length() const { return words[0]; }
@@ -148,7 +148,7 @@ INLINE void write_bytes(u8* bytes, Integer value, i64 n_limbs) {
 
 // Leaf i is the product of T(n) for n = cuts[i], cuts[i] + stride, ... below cuts[i + 1], written
 // as size^2 integers of product_limbs limbs. `shapes` gives the number of terms and of limbs of
-// each entry of T, and `coefficients` ends with a spare byte. cpu.py sizes every buffer.
+// each entry of T, and `coefficients` ends with a spare byte. backends/cpu.py sizes every buffer.
 void leaves(u64 begin, u64 end, u8* products, const u8* coefficients, const i64* shapes,
             const i64* cuts, i64 stride, i64 size, i64 step_limbs, i64 product_limbs, i64* scratch,
             u64* differences) {

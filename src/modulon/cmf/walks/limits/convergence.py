@@ -1,7 +1,7 @@
 """Where a walk tends. It is walked further than was asked when its own depth cannot tell.
 
 For a 2 x 2 walk that reads one column the enclosures are proven, by its `Recurrence`. Any other
-is judged from its values, and only once a trial walk has shown that they can be trusted.
+is estimated from its values, and only once a trial walk has shown that they can be trusted.
 """
 
 from __future__ import annotations
@@ -10,18 +10,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
 
 from flint import arb, arb_mat, fmpq, fmpz_mat
 
-from modulon.cmf.precision import working_precision
+from modulon.cmf.precision import magnitude_bits, working_precision
 from modulon.cmf.walks import matrices, products
 from modulon.cmf.walks.limits import digits, enclosures, trial_walk
-from modulon.cmf.walks.limits.enclosures import WORKING_BITS, Enclosure, Move, Value, magnitude_bits
+from modulon.cmf.walks.limits.enclosures import Enclosure
 from modulon.cmf.walks.limits.recurrence import Recurrence
 from modulon.cmf.walks.limits.spectrum import Spectrum
 from modulon.cmf.walks.limits.tail_series import TailSeries
 from modulon.cmf.walks.limits.trial_walk import Trial
+from modulon.cmf.walks.values import WORKING_BITS, Difference, Sample, Value
 from modulon.cmf.walks.walk import MAX_DEPTH, MAX_PRODUCT_BITS, Walk
 from modulon.device.base import Device
 from modulon.parallel.cached import cached_property
@@ -33,17 +33,10 @@ _CHEAP_BITS = 1 << 24  # of a product that takes a fraction of a second
 _CHEAP_MULTIPLE = 8  # of the depth that was asked for
 _SPARE_BITS = 64
 _SCALES = 4  # a walk is taken to have shown everything after so many times its scale
-_AMPLE = 500  # a number is put to the test of so many bits or steps at least, which are cheap
+_AMPLE = 500  # a number is tested to so many bits or steps at least, which are cheap
 _SERIES_DEPTH = 256
 _SLOW_BITS = 64  # a walk that gains fewer when its depth is doubled is slow
 _SLOW_DEPTH = 2048  # and is not taken beyond this
-
-
-class Sample(NamedTuple):
-    """Columns with which to read the product to some depth."""
-
-    depth: int
-    columns: fmpz_mat
 
 
 class Convergence(ABC):
@@ -57,7 +50,7 @@ class Convergence(ABC):
         self._product = products.Multiplier(walk.step, host)
         self.best: Enclosure | None = None
         self.first_depth: int | None = None
-        """Where walking further first gave an enclosure."""
+        """The depth at which walking further first gave an enclosure."""
         self._further: Iterator[Enclosure] | None = None
 
     @staticmethod
@@ -67,14 +60,14 @@ class Convergence(ABC):
     @property
     @abstractmethod
     def samples(self) -> list[Sample]:
-        """Those whose values `distances` needs. The first is p/q at twice the depth."""
+        """The later values that `distances` needs. The first is p/q at twice the depth."""
 
     @abstractmethod
-    def distances(self, moves: Sequence[Move]) -> arb | None:
-        """How far from p/q the limit seems to be, by the moves to the `samples`."""
+    def distances(self, differences: Sequence[Difference]) -> arb | None:
+        """Return how far from p/q the limit seems to be, from the differences to the `samples`."""
 
     @abstractmethod
-    def bear_out(self, distances: arb, gap: arb) -> bool:
+    def agrees_with_gap(self, distances: arb, gap: arb) -> bool:
         """Whether these `distances` let the value at twice the depth stand for the limit."""
 
     @property
@@ -99,7 +92,8 @@ class Convergence(ABC):
 
     @property
     @abstractmethod
-    def oscillates(self) -> bool: ...
+    def oscillates(self) -> bool:
+        """Whether p/q has been shown to have no limit, finite or infinite."""
 
     @property
     @abstractmethod
@@ -108,14 +102,15 @@ class Convergence(ABC):
 
     @property
     @abstractmethod
-    def _scale(self) -> float: ...
+    def _scale(self) -> float:
+        """The n from which the step follows its leading terms."""
 
     @abstractmethod
     def _enclosures(self) -> Iterator[Enclosure]:
-        """Those at ever greater depths, for as long as they are cheap."""
+        """Give enclosures at ever greater depths, for as long as they are cheap."""
 
-    def sharpened(self, is_enough: Callable[[Enclosure], bool]) -> Enclosure | None:
-        """The `best` enclosure, after walking on until it is enough or that is no longer cheap."""
+    def refined(self, is_enough: Callable[[Enclosure], bool]) -> Enclosure | None:
+        """Walk on until the `best` enclosure is enough or that is no longer cheap; return it."""
         self._further = self._further or self._enclosures()
         with working_precision(WORKING_BITS):
             while not (self.best and is_enough(self.best)) and (found := next(self._further, None)):
@@ -145,7 +140,7 @@ class Convergence(ABC):
             is_ample = found.depth >= _AMPLE or found.ball.rad() < arb((1, -_AMPLE))
             return (is_ample and confirms(found)) or excludes(found)
 
-        best = self.sharpened(decides)
+        best = self.refined(decides)
         with working_precision(WORKING_BITS):
             return None if best is None else not excludes(best) and (confirms(best) or None)
 
@@ -161,7 +156,7 @@ class Convergence(ABC):
         return bool(is_sharp and found.depth >= _SCALES * self._scale)
 
     def value(self) -> str | None:
-        """The digits of the limit that are certain."""
+        """Return the digits of the limit that are certain."""
         if self.best is None:
             return None
         ball = self.best.ball
@@ -175,6 +170,7 @@ class Convergence(ABC):
 
     @cached_property
     def _needed_bits(self) -> int:
+        """How sharp a ball must be to tell a simple number from the limit."""
         walk = self.walk
         reading = max(x.bit_length() for x in (*walk.rows.entries(), *walk.columns.entries()))
         return int(matrices.bound_bits(walk.step.matrix, 0) + reading + _SPARE_BITS)
@@ -192,6 +188,8 @@ class Convergence(ABC):
 
 
 class _SecondOrder(Convergence):
+    """A 2 x 2 walk that reads one column, which obeys a three-term recurrence."""
+
     def __init__(self, walk: Walk, depth: int, host: Device) -> None:
         super().__init__(walk, depth, host)
         self._recurrence = Recurrence(walk)
@@ -205,10 +203,10 @@ class _SecondOrder(Convergence):
         own = Sample(stop, self.walk.columns)
         return [own] if self.oscillates else [own, Sample(stop, far)]
 
-    def distances(self, moves: Sequence[Move]) -> arb | None:
-        return enclosures.between(*moves)
+    def distances(self, differences: Sequence[Difference]) -> arb | None:
+        return enclosures.between(*differences)
 
-    def bear_out(self, distances: arb, gap: arb) -> bool:
+    def agrees_with_gap(self, distances: arb, gap: arb) -> bool:
         return are_within(distances, gap, GAP_FACTOR)
 
     @property
@@ -257,31 +255,36 @@ class _SecondOrder(Convergence):
             start, stop = stop, 2 * stop
 
     def _enclosed(self, rows: fmpz_mat, depth: int, least_tail: fmpq) -> Iterator[Enclosure]:
-        """What is proven at this depth; then, for a slow walk, what the tail's series adds."""
+        """Give the proven enclosure at this depth; then, for a slow walk, the tail series' one."""
         own = Value.of(rows * self.walk.columns)
         far = Value.of(rows * self._recurrence.far_columns(depth, least_tail))
         proven = None
-        if (distances := enclosures.between(own.move_to(own), own.move_to(far))) is not None:
+        if (
+            distances := enclosures.between(own.difference_to(own), own.difference_to(far))
+        ) is not None:
             yield (proven := enclosures.around(own, distances, depth))
         if depth >= _SERIES_DEPTH and (tail := self._series.at(depth)) is not None:
             with working_precision(self._series.bits):
-                column = arb_mat([[x] for x in self._recurrence.column(depth, tail)])
-                ball = Value.of(arb_mat(rows) * column).ball()
+                column = arb_mat([[x] for x in self._recurrence.column(depth, tail, arb(1))])
+                p, q = (arb_mat(rows) * column).entries()
+                ball = p / q
             if ball.is_finite() and (proven is None or proven.ball.overlaps(ball)):
                 yield Enclosure(ball, depth)
 
 
 class _HigherOrder(Convergence):
+    """A larger walk, or one that reads p and q with different columns."""
+
     @property
     def samples(self) -> list[Sample]:
         return self._samples(self.depth)
 
-    def distances(self, moves: Sequence[Move]) -> arb | None:
-        gap, halfway, beyond = moves
+    def distances(self, differences: Sequence[Difference]) -> arb | None:
+        gap, halfway, beyond = differences
         return enclosures.extrapolated(halfway, gap, beyond)
 
-    def bear_out(self, distances: arb, gap: arb) -> bool:
-        """Its balls are wide, so it is enough that they do not rule it out."""
+    def agrees_with_gap(self, distances: arb, gap: arb) -> bool:
+        """These balls are wide, so it is enough that they do not rule the agreement out."""
         ratio = distances / gap
         return not (ratio > GAP_FACTOR or ratio * GAP_FACTOR < 1)
 
@@ -311,7 +314,7 @@ class _HigherOrder(Convergence):
 
     @cached_property
     def _scale(self) -> float:
-        return self._spectrum.scale(of_all=self._trial.lags) / self._lead
+        return self._spectrum.scale(of_all=self._trial.is_subdominant) / self._spectral_gap
 
     @property
     def _rational_bits(self) -> int:
@@ -332,19 +335,23 @@ class _HigherOrder(Convergence):
 
     @cached_property
     def _first_trial(self) -> Trial:
-        """It takes q to follow the leaders."""
-        return self._trial_from(self._spectrum.turning_depth(self._spectrum.lead, of_all=False))
+        """A trial walk that assumes q to grow with the dominant eigenvalues."""
+        return self._trial_from(self._spectrum.turning_depth(self._spectrum.gap, of_all=False))
 
     @cached_property
-    def _lead(self) -> float:
-        """A q that lags, and gains no more with each doubling, follows one of two close others."""
+    def _spectral_gap(self) -> float:
+        """A subdominant q whose error shrinks as a power of n follows one of two close others."""
         trial, spectrum = self._first_trial, self._spectrum
-        return spectrum.least_lead if trial.lags and trial.power else spectrum.lead
+        return spectrum.least_gap if trial.is_subdominant and trial.power else spectrum.gap
 
     @cached_property
     def _trial(self) -> Trial:
         trial = self._first_trial
-        depth = self._spectrum.turning_depth(self._lead, of_all=True) if trial.lags else 0
+        depth = (
+            self._spectrum.turning_depth(self._spectral_gap, of_all=True)
+            if trial.is_subdominant
+            else 0
+        )
         return self._trial_from(depth) if depth > trial.depth else trial
 
     def _trial_from(self, depth: int) -> Trial:
@@ -364,14 +371,14 @@ class _HigherOrder(Convergence):
             value, samples = values[-1], self._samples(depth)
             halfway = rows * self._product(depth, samples[1].depth)
             rows = halfway * self._product(samples[1].depth, 2 * depth)
-            corners = (x * y.columns for x, y in zip((rows, halfway, rows), samples, strict=True))
-            distances = self.distances([value.move_to(Value.of(corner)) for corner in corners])
+            pairs = zip((rows, halfway, rows), samples, strict=True)
+            later = (Value.of(x * sample.columns) for x, sample in pairs)
+            distances = self.distances([*map(value.difference_to, later)])
             values.append(Value.of(rows * self.walk.columns))
             if distances is not None:
                 yield (plain := enclosures.around(value, distances, depth))
-                if (ball := enclosures.accelerated(values)) is not None and plain.ball.overlaps(
-                    ball
-                ):
+                ball = enclosures.accelerated(values)
+                if ball is not None and plain.ball.overlaps(ball):
                     yield Enclosure(ball, depth)
             radius = None if distances is None else magnitude_bits(distances.rad())
             is_slow = radius is None or last_radius is None or last_radius - radius < _SLOW_BITS

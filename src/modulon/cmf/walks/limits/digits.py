@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from flint import arb
 
-from modulon.cmf.precision import working_precision
+from modulon.cmf.precision import bit_length, working_precision
+from modulon.cmf.walks.values import WORKING_BITS
 
 MAX_DIGITS = 150
-_BITS = 576  # holds them
 _SUSPECT_DIGITS = 4  # so many are lost to a carry by chance in one ball of 10,000
 
 
@@ -26,7 +26,7 @@ class Digits(NamedTuple):
 
 
 def of(ball: arb) -> Digits:
-    """The digits of a finite ball.
+    """Find the digits of a finite ball.
 
     >>> of(arb("0.19996 +/- 0.00001"))
     Digits(shared='0.1999', round_number=None)
@@ -43,7 +43,7 @@ def of(ball: arb) -> Digits:
     def written(digits: str) -> str | None:
         if not digits:
             return None
-        with working_precision(_BITS):
+        with working_precision(WORKING_BITS):
             number = arb(f"{'-' * (ball < 0)}{digits}e{exponent + len(high) - len(digits)}")
             return str(number.str(len(digits), radius=False))
 
@@ -53,7 +53,7 @@ def of(ball: arb) -> Digits:
 
 
 def last_place(decimal: str) -> arb:
-    """The unit of its last digit that is not 0.
+    """Return the unit of a decimal's last digit that is not 0.
 
     >>> last_place("-2.500e+3") == 100
     True
@@ -64,19 +64,17 @@ def last_place(decimal: str) -> arb:
 
 
 def exactly(decimal: str, bits: int) -> arb:
-    """The decimal as an exact number."""
+    """Enclose the decimal, taken as an exact number, to so many bits."""
     with working_precision(bits):
         return arb(decimal)
 
 
 def _ends(ball: arb) -> tuple[str, str, int]:
-    """The floors of the ends of |ball| / 10^exponent, with digits to spare, and the exponent."""
+    """Return the floors of the ends of |ball| / 10^exponent, with spare digits; and exponent."""
     middle, radius = ball.mid(), ball.rad()
-    with working_precision(_BITS + middle.bits()):
-        mantissa, power = middle.man_exp()
-        log_size = int(power + mantissa.bit_length() - 1) * math.log10(2)
+    with working_precision(WORKING_BITS + middle.bits()):
+        log_size = (bit_length(middle) - 1) * math.log10(2)
         exponent = math.floor(log_size) - MAX_DIGITS - 1
         scale = arb(10) ** -exponent
         low, high = (abs(middle) - radius) * scale, (abs(middle) + radius) * scale
-        ends = low.lower().floor().unique_fmpz(), high.upper().floor().unique_fmpz()
-    return str(max(ends[0], 0)), str(ends[1]), exponent
+        return str(max(low.lower().floor().fmpz(), 0)), str(high.upper().floor().fmpz()), exponent

@@ -11,28 +11,29 @@ whether the walk converges, and from which depth the tail t, and with it the lim
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeVar
 
-from flint import fmpq, fmpz_mat, fmpz_poly
+from flint import arb, fmpq, fmpz, fmpz_mat, fmpz_poly
 
-from modulon.cmf.walks import matrices
 from modulon.cmf.walks.limits import roots
 from modulon.cmf.walks.limits.roots import shifted
 from modulon.cmf.walks.walk import MAX_DEPTH, Walk
 from modulon.parallel.cached import cached_property
 
+Number = TypeVar("Number", fmpz, arb)
+
 
 class Recurrence:
-    """The discriminant is `top` / `bottom`."""
+    """The recurrence of one walk. Its discriminant is `top` / `bottom`."""
 
     def __init__(self, walk: Walk) -> None:
-        matrix, determinant = walk.step.matrix, walk.step.determinant
-        x, y = walk.columns[0, 0], walk.columns[1, 0]
-        self._basis = [[0, x], [1, y]] if x else [[y, 0], [0, y]]
-        if x:
-            matrix = matrices.multiply([[-y, x], [1, 0]], matrices.multiply(matrix, self._basis))
-            determinant = determinant * x * x
-        (top_left, corner), (_, bottom_right) = matrix
+        (top_left, corner), (bottom_left, bottom_right) = walk.step.matrix
+        determinant, (x, y) = walk.step.determinant, walk.columns.entries()[::2]
+        self._basis = [(fmpz(0), x), (fmpz(1), y)] if x else [(y, fmpz(0)), (fmpz(0), y)]
+        if x:  # the step in that basis is [[-y, x], [1, 0]] T [[0, x], [1, y]]
+            upper, lower = top_left * x + corner * y, bottom_left * x + bottom_right * y
+            top_left, corner = bottom_right * x - corner * y, lower * x - upper * y
+            bottom_right, determinant = upper, determinant * x * x
         before = shifted(corner, -1)
         self._corners, self._crossed = corner * before, corner * shifted(top_left, -1)
         self._a = bottom_right * before + self._crossed
@@ -48,7 +49,7 @@ class Recurrence:
 
     @property
     def oscillates(self) -> bool:
-        """True if p/q has no limit, finite or infinite, unless a singular step freezes it.
+        """Whether p/q has no limit, finite or infinite, unless a singular step freezes it.
 
         A positive discriminant gives a limit unless it grows faster than n^2 (Stern and Stolz), and
         a negative one only if it is no further below zero than -1 / (4 n^2).
@@ -66,7 +67,7 @@ class Recurrence:
         return max(map(roots.largest_size, (self.top, self.bottom, self.top - self.bottom)))
 
     def least_tail(self, depth: int) -> fmpq | None:
-        """A positive lower bound on t(depth); None if the walk may still turn after that depth.
+        """Return a positive lower bound on t(depth); None if the walk may still turn after that.
 
         If -r(n+1) <= (1 - g(n)) g(n+1) from the depth on, then t(n) >= g(n) there (Pringsheim).
         g = 1/2 serves where the discriminant is not negative, and g = 1/2 - 1/(4m), with m a
@@ -84,13 +85,13 @@ class Recurrence:
         return None
 
     def turning_depth(self, least: int) -> int:
-        """The first of least, 2 least, 4 least... with a `least_tail`, or that is out of reach."""
+        """Double a depth until it has a `least_tail` or is out of reach, and return it."""
         while least <= MAX_DEPTH and self.least_tail(least) is None:
             least *= 2
         return least
 
-    def column(self, depth: int, top: Any, bottom: Any = 1) -> list[Any]:
-        """What the product to this depth must read to give the limit, if t = top / bottom.
+    def column(self, depth: int, top: Number, bottom: Number) -> list[Number]:
+        """Return the column that reads the limit from the product to a depth, if t = top / bottom.
 
         For an infinite t it is a positive multiple of the walk's own column.
         """
@@ -100,5 +101,5 @@ class Recurrence:
         return [sign * (x * upper + y * lower) for x, y in self._basis]
 
     def far_columns(self, depth: int, least_tail: fmpq) -> fmpz_mat:
-        """The limit lies between what these columns read and what the walk's own do."""
+        """Return columns such that the limit lies between what they and the walk's own read."""
         return fmpz_mat([[x, x] for x in self.column(depth, least_tail.p, least_tail.q)])

@@ -23,32 +23,32 @@ def stays_positive(polynomial: fmpz_poly, start: int) -> bool:
 
 
 def keeps_its_sign(polynomial: fmpz_poly, start: int) -> bool:
-    """As `stays_positive`, for either sign. The polynomial 0 keeps its sign too."""
+    """True only if the polynomial has one sign from `start` on, or is 0 everywhere."""
     sign = 1 if polynomial.leading_coefficient() > 0 else -1
     return not polynomial or stays_positive(sign * polynomial, start)
 
 
 def typical_size(polynomial: fmpz_poly) -> float:
-    """A mean of the roots in magnitude, below the largest by at most a factor of the degree."""
+    """Return a mean magnitude of the roots, below the largest by at most the degree as a factor."""
     degree = polynomial.degree()
     ratios = _log_ratios(polynomial)
     return _largest([(ratio - math.log2(math.comb(degree, k))) / k for k, ratio in ratios])
 
 
 def largest_size(polynomial: fmpz_poly) -> float:
-    """The largest magnitude of a root, to within about the fourth root of the degree."""
+    """Return the largest magnitude of a root, to within about the fourth root of the degree."""
     for _ in range(2):  # Graeffe's step squares the roots
         polynomial = fmpz_poly((polynomial * polynomial(fmpz_poly([0, -1]))).coeffs()[::2])
     return _largest([ratio / (4 * k) for k, ratio in _log_ratios(polynomial)])
 
 
 def size_bound(polynomial: fmpz_poly) -> float:
-    """Fujiwara's bound on the magnitude of every root."""
+    """Return Fujiwara's bound on the magnitude of every root."""
     return 2 * _largest([ratio / k for k, ratio in _log_ratios(polynomial)])
 
 
 def _log_ratios(polynomial: fmpz_poly) -> list[tuple[int, float]]:
-    """For each k, log2 of the coefficient k places below the leading one, over that one."""
+    """Pair each k with log2 |c / leading|, for the coefficient c that is k places below it."""
     terms = enumerate(reversed(polynomial.coeffs()))
     logs = [(k, math.log2(abs(int(term)))) for k, term in terms if term]
     return [(k, log - logs[0][1]) for k, log in logs[1:]]

@@ -15,7 +15,7 @@ from modulon.cmf.walks.walk import MAX_DEPTH
 
 
 class Spectrum:
-    """The eigenvalues of T(n) as n grows. The leaders are those of the largest modulus.
+    """The eigenvalues of T(n) as n grows. The dominant ones are those of the largest modulus.
 
     They are taken to keep their order of size once the symmetric functions of their squares follow
     their leading terms. That stands for the last root of a discriminant, but is no proof.
@@ -24,55 +24,56 @@ class Spectrum:
     def __init__(self, step: Step) -> None:
         self._terms = terms = _characteristic(step)
         self._invariants = [terms[-1], *_of_the_squares(terms)[:-1]]
-        leaders, leads = _leads(_leading_polynomial(terms))
-        self.lead = leads[0] if leads else 1.0
-        """The share of their modulus by which the next eigenvalue falls short of the leaders."""
-        self.n_leaders = len(leaders)
-        self.is_complex_pair = len(leaders) == 2 and not leaders[0].imag.contains(0)
+        dominant, gaps = _dominant_and_gaps(_leading_polynomial(terms))
+        self.gap = gaps[0] if gaps else 1.0
+        """The share of the dominant modulus by which the next eigenvalue falls short of it."""
+        self.n_dominant = len(dominant)
+        self.is_complex_pair = len(dominant) == 2 and not dominant[0].imag.contains(0)
 
     @property
-    def least_lead(self) -> float:
-        """As `lead`, for the two eigenvalues of different moduli that are closest."""
-        terms, leads = self._terms, []
+    def least_gap(self) -> float:
+        """The `gap` between the two closest eigenvalues of different moduli."""
+        terms, gaps = self._terms, []
         while any(terms[1:]):
             polynomial = _leading_polynomial(terms)
-            leads += _leads(polynomial)[1]
+            gaps += _dominant_and_gaps(polynomial)[1]
             terms = terms[polynomial.degree() - next(k for k, x in enumerate(polynomial) if x) :]
-        return min(leads, default=1.0)
+        return min(gaps, default=1.0)
 
-    def turning_depth(self, lead: float, *, of_all: bool) -> int:
-        """A power of two from which the leaders stay ahead, or all eigenvalues keep their order.
+    def turning_depth(self, gap: float, *, of_all: bool) -> int:
+        """Return a power of two from which the dominant eigenvalues, or all, keep their order.
 
-        It is the later, the smaller the `lead` of the eigenvalue that the walk follows.
+        It is the later, the smaller the `gap` below the eigenvalue that the walk follows.
         """
         invariants = self._invariants if of_all else self._invariants[:2]
-        size = max(2 * max(map(roots.typical_size, invariants)) / lead, self.scale(of_all=of_all))
+        size = max(2 * max(map(roots.typical_size, invariants)) / gap, self.scale(of_all=of_all))
         depth = 1 << int(min(size, 2 * MAX_DEPTH)).bit_length()
         while depth <= MAX_DEPTH and not all(roots.keeps_its_sign(x, depth) for x in invariants):
             depth *= 2
         return depth
 
     def scale(self, *, of_all: bool) -> float:
-        """The n from which the leaders, or all eigenvalues, follow their leading terms."""
+        """Return the n from which the dominant eigenvalues, or all, follow their leading terms."""
         return max(map(roots.largest_size, self._invariants if of_all else self._invariants[:2]))
 
 
 def _characteristic(step: Step) -> list[fmpz_poly]:
-    """The coefficients of the characteristic polynomial, leading first, by Newton's identities."""
+    """Return the characteristic polynomial's terms, leading first, by Newton's identities."""
     indices = range(step.size)
     powers = [matrices.identity(step.size, fmpz_poly([1])), step.matrix]
     while 2 * (len(powers) - 1) < step.size:
         powers.append(matrices.multiply(powers[-1], step.matrix))
-    traces, terms = [], [fmpz_poly([1])]
+    zero, terms = fmpz_poly(), [fmpz_poly([1])]
+    traces: list[fmpz_poly] = []
     for k in range(1, step.size + 1):
         left, right = powers[k // 2], powers[k - k // 2]
-        traces.append(sum(left[i][j] * right[j][i] for i in indices for j in indices))
-        terms.append(-sum(x * y for x, y in zip(traces, reversed(terms), strict=True)) / k)
+        traces.append(sum((left[i][j] * right[j][i] for i in indices for j in indices), zero))
+        terms.append(-sum((x * y for x, y in zip(traces, reversed(terms), strict=True)), zero) / k)
     return terms
 
 
 def _of_the_squares(terms: list[fmpz_poly]) -> list[fmpz_poly]:
-    """Up to signs, the same for the squares of the eigenvalues (Graeffe), without the first."""
+    """Return those terms for the squared eigenvalues (Graeffe), up to signs and but the first."""
     return [
         term * term
         + 2 * sum((-1) ** j * terms[k - j] * terms[k + j] for j in range(1, min(k, reach) + 1))
@@ -81,9 +82,10 @@ def _of_the_squares(terms: list[fmpz_poly]) -> list[fmpz_poly]:
 
 
 def _leading_polynomial(terms: list[fmpz_poly]) -> fmpz_poly:
-    """Its roots are the limits of the eigenvalues over n^s, for the least s that bounds them.
+    """Return the polynomial whose roots are the limits of the eigenvalues over n^s.
 
-    From a later vertex of the Newton polygon on, the terms give the eigenvalues of a lower order.
+    s is the least power that bounds them. From a later vertex of the Newton polygon on, the terms
+    give the eigenvalues of a lower order.
     """
     rises = [term.degree() - terms[0].degree() for term in terms]
     slope = max((Fraction(rises[k], k) for k, term in enumerate(terms) if k and term), default=0)
@@ -91,11 +93,13 @@ def _leading_polynomial(terms: list[fmpz_poly]) -> fmpz_poly:
     return fmpz_poly(leading[::-1])
 
 
-def _leads(polynomial: fmpz_poly) -> tuple[list[acb], list[float]]:
-    """The roots of the largest modulus; the share of each modulus by which the next falls short."""
+def _dominant_and_gaps(polynomial: fmpz_poly) -> tuple[list[acb], list[float]]:
+    """Return the roots of the largest modulus, and the relative gap below each modulus."""
     with working_precision(64 + 2 * polynomial.height_bits()):
-        found = [root for root, count in polynomial.complex_roots() for _ in range(count)]
+        # python-flint 0.9 declares a list of roots, and returns each with its multiplicity.
+        counted: list[tuple[acb, int]] = polynomial.complex_roots()  # type: ignore[assignment, unused-ignore]
+        found = [root for root, count in counted for _ in range(count)]
         sizes = sorted(map(abs, found), key=arb.mid, reverse=True)
-        leaders = [root for root in found if abs(root).overlaps(sizes[0])]
-        leads = [float(1 - y / x) for x, y in pairwise(sizes) if not x.overlaps(y)]
-        return leaders, [max(lead, 1 / MAX_DEPTH) for lead in leads]
+        dominant = [root for root in found if abs(root).overlaps(sizes[0])]
+        gaps = [float(1 - y / x) for x, y in pairwise(sizes) if not x.overlaps(y)]
+        return dominant, [max(gap, 1 / MAX_DEPTH) for gap in gaps]

@@ -21,10 +21,10 @@ _SAFETY = 1 << 16
 
 
 class TailSeries:
-    """u(n) = x^first (terms[0] + terms[1] x + ...), where x^spacing = 1/n."""
+    """The series u(n) = x^first (terms[0] + terms[1] x + ...), where x^spacing = 1/n."""
 
     def __init__(self, recurrence: Recurrence, bits: int) -> None:
-        """At n = 1000 it aims at an error below 2^-bits."""
+        """Take enough terms to aim at an error below 2^-bits at n = 1000."""
         top, bottom = (roots.shifted(x, 1) for x in (recurrence.top, 4 * recurrence.bottom))
         growth = max(recurrence.growth, -2) if top else -2
         self._spacing = 1 + growth % 2
@@ -42,7 +42,7 @@ class TailSeries:
             self._terms = self._solved(leading, wanted)
 
     def at(self, n: int) -> arb | None:
-        """A ball around t(n); None if n is too small for the series to say anything."""
+        """Return a ball around t(n); None if n is too small for the series to say anything."""
         if n < 2 * self._radius:
             return None
         with working_precision(self.bits):
@@ -57,24 +57,24 @@ class TailSeries:
         first, spacing, count = self._first, self._spacing, len(wanted)
         terms: list[arb] = []
         later: list[arb] = []  # the terms of u(n+1)
-        drift = [arb(0)] * (count + spacing)  # those of u(n+1) - u(n), from the terms so far
+        increments = [arb(0)] * (count + spacing)  # those of u(n+1) - u(n), from the terms so far
         for k in range(count):
             term = leading
             if k:
-                known = sum(map(arb.__mul__, terms[1:], later[:0:-1]), leading * drift[k])
-                known -= drift[k + first] / 2
+                known = sum(map(arb.__mul__, terms[1:], later[:0:-1]), leading * increments[k])
+                known -= increments[k + first] / 2
                 slope = 2 * leading + (fmpq(k + 1, 2) if first == spacing else 0)
                 term = (wanted[k] - known) / slope
             terms.append(term)
-            later.append(term + drift[k])
-            for j, place in enumerate(range(k + spacing, len(drift), spacing)):
+            later.append(term + increments[k])
+            for j, place in enumerate(range(k + spacing, len(increments), spacing)):
                 term = term * -(k + first + j * spacing) / ((j + 1) * spacing)  # binomial series
-                drift[place] += term
+                increments[place] += term
         return terms
 
 
 def _quotient(top: fmpz_poly, bottom: fmpz_poly, degree: int, count: int) -> list[fmpq]:
-    """The first coefficients of top / bottom in powers of 1/n, with `top` taken of this degree."""
+    """Expand top / bottom to `count` terms in powers of 1/n, with `top` taken of this degree."""
     lead, *rest = reversed(bottom.coeffs())
     series: list[fmpq] = []
     for k in range(count):
