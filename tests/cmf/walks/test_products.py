@@ -23,8 +23,8 @@ def steps(draw):
 
 def exact(matrix, start, stop, device):
     step = Step([[fmpz_poly(entry) for entry in row] for row in matrix], ONE, ONE)
-    route = Route(step, [start, stop], keep_scalar=True)
-    [[factors]] = products.factor_lists([route], products.resolve(device))
+    request = Route(step, [start, stop], keep_scalar=True)
+    [[factors]] = products.factor_lists([request], products.resolve(device))
     return product_tree.multiply(factors).tolist()
 
 

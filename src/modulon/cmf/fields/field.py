@@ -86,7 +86,7 @@ class CMF:
 
     def __init__(
         self,
-        matrices: Mapping[str, MatrixLike] | CMF | Rule,
+        matrices: Mapping[str, MatrixLike] | CMF,
         parameters: Mapping[str, Expression] | None = None,
     ) -> None:
         self._rule = rule_of(matrices)
@@ -397,9 +397,8 @@ def pfq(p: int, q: int, z: Expression = "z") -> CMF:
     <CMF of 2 x 2 matrices, axes x0, x1, x2, y0, y1>
     """
     text = as_text(z)
-    return CMF(
-        HypergeometricRule(p, q, text if expressions.NAME.fullmatch(text) else rational.number(z))
-    )
+    argument = text if expressions.NAME.fullmatch(text) else rational.number(z)
+    return _from_rule(HypergeometricRule(p, q, argument))
 
 
 def known(name: str, /, **parameters: Expression) -> CMF:
@@ -457,7 +456,7 @@ def description(field: CMF) -> Mapping[str, object]:
 def described(data: Mapping[str, object]) -> CMF:
     """Make the field of a table that holds either p, q and z, or a matrix for each axis."""
     if not isinstance(p := data.get("p"), int):
-        return CMF(rule_of(data))
+        return _from_rule(rule_of(data))
     if data.keys() - {"z"} != {"p", "q"}:
         raise InputError(f"a pFq field has the keys p, q and z, not {', '.join(data)}")
     return pfq(p, whole_number(data["q"], "q"), as_text(data.get("z", "z")))
@@ -499,12 +498,16 @@ def _interruptibly(work: Callable[[Device], Result], depth: int, device: DeviceN
     return measure.in_batches(lambda _, chosen: [work(chosen)], 1, depth, device)[0]
 
 
+def _from_rule(rule: Rule) -> CMF:
+    field = CMF.__new__(CMF)
+    field._rule = rule
+    return field
+
+
 def rule_of(given: object) -> Rule:
     """Return the rule of a field of ours or of ramanujantools, or of a mapping of matrices."""
     if isinstance(given, CMF):
         return given._rule
-    if isinstance(given, HypergeometricRule | ExplicitRule):
-        return given
     if type(given).__name__ == "pFq":
         p, q, z = attrgetter("p", "q", "z")(given)
         if expressions.names(z) <= {str(z)}:

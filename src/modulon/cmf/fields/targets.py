@@ -29,9 +29,9 @@ def aimed(
     """Return each walk with rows that are confirmed to lead to the target, or why none is found."""
     if not all(walk.reads_one_column for walk in walks):
         raise InputError("initial values can be found only for a projection onto one column")
-    routes = [Route(walk.step, [0, (3 * depth) // 4, depth]) for walk in walks]
+    requests = [Route(walk.step, [0, (3 * depth) // 4, depth]) for walk in walks]
     found, host = [], registry.host_for(device)
-    for walk, segments in zip(walks, products.factor_lists(routes, device), strict=True):
+    for walk, segments in zip(walks, products.factor_lists(requests, device), strict=True):
         early, late = (products.multiply_primitive(factors) for factors in segments)
         before, after = early * walk.columns, early * (late * walk.columns)
         with working_precision(relations.column_bits(walk.step.size)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from flint import fmpq, fmpq_mat, fmpz_mat, fmpz_poly
@@ -25,30 +25,27 @@ def resolve(device: DeviceName) -> Device:
     return registry.get_or_host(None if device == "auto" else device)
 
 
-def factor_lists(routes: Sequence[Route], device: Device) -> Iterator[list[Factors]]:
+def factor_lists(requests: Sequence[Route], device: Device) -> Iterator[list[Factors]]:
     """Give, for each request in turn, the factors of each of its segments."""
-    return backend_for(device).factor_lists(routes)
+    return backend_for(device).factor_lists(requests)
 
 
 def exact_product(step: Step, depth: int, device: Device) -> fmpq_mat:
     """Return T(0) ... T(depth - 1) itself, with no scalar divided out."""
     one = fmpz_poly([1])
     parts = [step, Step([[step.numerator]], one, one), Step([[step.denominator]], one, one)]
-    routes = [Route(part, [0, depth], keep_scalar=True) for part in parts]
-    matrix, top, bottom = (multiply(factors) for (factors,) in factor_lists(routes, device))
+    requests = [Route(part, [0, depth], keep_scalar=True) for part in parts]
+    matrix, top, bottom = (multiply(factors) for (factors,) in factor_lists(requests, device))
     return fmpq_mat(matrix) * fmpq(top[0, 0], bottom[0, 0])
 
 
-class Multiplier:
-    """Multiplies the steps of one walk between any two depths, up to a factor."""
+def multiplier(step: Step, device: Device) -> Callable[[int, int], fmpz_mat]:
+    """Return a function that gives T(start) ... T(stop - 1) up to a factor.
 
-    def __init__(self, step: Step, device: Device) -> None:
-        self._factors = backend_for(device).segments(step)
-
-    def __call__(self, start: int, stop: int) -> fmpz_mat:
-        """Return T(start) ... T(stop - 1). It is a side job, so `last_kernel` leaves it out."""
-        with kernel_unchanged():
-            return multiply_primitive(self._factors(start, stop))
+    Its products are a side job, so `last_kernel` leaves them out.
+    """
+    factors = backend_for(device).segments(step)
+    return kernel_unchanged()(lambda start, stop: multiply_primitive(factors(start, stop)))
 
 
 @contextmanager

@@ -131,14 +131,12 @@ def _with_given_limit(
     if convergence.best is None:
         return replace(result, status="unsettled", message=unsettled(convergence))
     error = _error(limit, value, gap)
-    if not _CLOSER * convergence.best.ball.rad() < abs(error).min(
-        1 + abs(convergence.best.ball.mid())
-    ):
+    ball = convergence.best.ball
+    if not _CLOSER * ball.rad() < abs(error).min(1 + abs(ball.mid())):
         message = "p/q converges too slowly to confirm the limit given"
         return replace(result, status="unsettled", message=message)
-    return replace(
-        result, delta=_delta(error, value), convergence_rate=_rate(error, convergence.depth)
-    )
+    rate = _rate(error, convergence.depth)
+    return replace(result, delta=_delta(error, value), convergence_rate=rate)
 
 
 def _delta(error: arb, value: Value) -> float:

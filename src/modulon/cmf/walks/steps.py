@@ -70,6 +70,10 @@ class Step:
         scalars = [self.numerator, self.denominator]
         return self.size.bit_length() + matrices.bound_bits([*self.matrix, scalars], n)
 
+    def product_bits(self, depth: int) -> int:
+        """Return a bound on the bits of the whole product to this depth."""
+        return depth * self.bound_bits(depth) * self.size**2
+
     def at(self, n: int) -> fmpz_mat:
         """Evaluate the integer matrix at n."""
         return fmpz_mat([[entry(n) for entry in row] for row in self.matrix])

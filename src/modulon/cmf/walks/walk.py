@@ -75,8 +75,7 @@ def reads_one_column(projection: fmpz_mat) -> bool:
 
 def check_product(step: Step, depth: int, first_step: int = 0) -> None:
     """Raise a `WalkError` for a product that is too large or has a pole. T(0) is `first_step`."""
-    n_bits = depth * step.bound_bits(depth) * step.size**2
-    if n_bits > MAX_PRODUCT_BITS:
+    if (n_bits := step.product_bits(depth)) > MAX_PRODUCT_BITS:
         raise WalkError(
             "error",
             f"the product of {depth:,} steps may take {n_bits >> 23:,} MiB; "

@@ -29,8 +29,8 @@ _ROOM_TO_GROW = 16  # a walk that is taken further is packed for this many times
 
 
 class CpuBackend(HostBackend):
-    def factor_lists(self, routes: Sequence[Route]) -> Iterator[list[Factors]]:
-        return ([*starmap(_MergedStep(x).factors, pairwise(x.cuts))] for x in routes)
+    def factor_lists(self, requests: Sequence[Route]) -> Iterator[list[Factors]]:
+        return ([*starmap(_MergedStep(x).factors, pairwise(x.cuts))] for x in requests)
 
     def segments(self, step: Step) -> Callable[[int, int], Factors]:
         merged: _MergedStep | None = None
@@ -51,10 +51,10 @@ class _MergedStep:
     while a factor telescopes, which is then removed once instead of being carried through.
     """
 
-    def __init__(self, route: Route) -> None:
-        self._step, self.last = route.step, route.cuts[-1]
-        n_steps = self.last - route.cuts[0]
-        matrix, stride, cancels = route.step.matrix, 1, not route.keep_scalar
+    def __init__(self, request: Route) -> None:
+        self._step, self.last = request.step, request.cuts[-1]
+        n_steps = self.last - request.cuts[0]
+        matrix, stride, cancels = request.step.matrix, 1, not request.keep_scalar
         while stride < 16 and 128 * stride <= n_steps:
             bits = matrices.bound_bits(matrix, n_steps)
             if bits > (_CANCELLING_STEP_BITS if cancels else _SMALL_STEP_BITS):
@@ -62,7 +62,7 @@ class _MergedStep:
             shift = fmpz_poly([stride, 1])
             matrix = matrices.multiply(matrix, [[entry(shift) for entry in row] for row in matrix])
             stride *= 2
-            if not route.keep_scalar:
+            if not request.keep_scalar:
                 content = matrices.content(matrix, fmpz_poly())
                 if first_root(content) < self.last:  # there the product is 0, and must stay so
                     break

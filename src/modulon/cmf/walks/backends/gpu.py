@@ -38,13 +38,13 @@ class GpuBackend:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
 
-    def factor_lists(self, routes: Sequence[Route]) -> Iterator[list[Factors]]:
+    def factor_lists(self, requests: Sequence[Route]) -> Iterator[list[Factors]]:
         segments = []
-        for step, cuts, _ in routes:
+        for step, cuts, _ in requests:
             unit = fmpz_mat(matrices.identity(step.size, 1))
             segments += [_Segment(step, x, y - x, unit, unit) for x, y in pairwise(cuts)]
         found = iter(_on_each(segments, self._gpu, _integer_matrices))
-        return ([[next(found)] for _ in route.cuts[1:]] for route in routes)
+        return ([[next(found)] for _ in request.cuts[1:]] for request in requests)
 
     def segments(self, step: Step) -> Callable[[int, int], Factors]:
         return CpuBackend(registry.host()).segments(step)  # one walk cannot fill a GPU

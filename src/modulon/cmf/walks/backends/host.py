@@ -37,11 +37,11 @@ class HostBackend(ABC):
         self._device = device
 
     @abstractmethod
-    def factor_lists(self, routes: Sequence[Route]) -> Iterator[list[Factors]]: ...
+    def factor_lists(self, requests: Sequence[Route]) -> Iterator[list[Factors]]: ...
 
     def evaluate(self, requests: Sequence[ValueRequest]) -> Iterator[Evaluation]:
-        routes = [Route(x.walk.step, [0, x.depth, *_sample_depths(x)]) for x in requests]
-        return map(_evaluation, requests, self.factor_lists(routes))
+        products = [Route(x.walk.step, [0, x.depth, *_sample_depths(x)]) for x in requests]
+        return map(_evaluation, requests, self.factor_lists(products))
 
     def map_batches(
         self, work: Callable[[range], Result], count: int, depth: int

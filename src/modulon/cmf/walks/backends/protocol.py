@@ -49,7 +49,7 @@ class Evaluation(NamedTuple):
 class Backend(Protocol):
     """The products of walks on one device."""
 
-    def factor_lists(self, routes: Sequence[Route]) -> Iterator[list[Factors]]:
+    def factor_lists(self, requests: Sequence[Route]) -> Iterator[list[Factors]]:
         """Give, for each request in turn, the factors of each of its segments."""
 
     def segments(self, step: Step) -> Callable[[int, int], Factors]:

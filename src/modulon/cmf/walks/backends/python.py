@@ -15,9 +15,9 @@ _SEGMENT_STEPS = 64  # the reference takes quadratic time in the length of a seg
 
 
 class PythonBackend(HostBackend):
-    def factor_lists(self, routes: Sequence[Route]) -> Iterator[list[Factors]]:
+    def factor_lists(self, requests: Sequence[Route]) -> Iterator[list[Factors]]:
         record_reference("cmf.reference")
-        return ([[product] for product in _products(x.step, x.cuts)] for x in routes)
+        return ([[product] for product in _products(x.step, x.cuts)] for x in requests)
 
     def segments(self, step: Step) -> Callable[[int, int], Factors]:
         return lambda start, stop: _products(step, [*range(start, stop, _SEGMENT_STEPS), stop])

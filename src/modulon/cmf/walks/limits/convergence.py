@@ -47,7 +47,7 @@ class Convergence(ABC):
 
     def __init__(self, walk: Walk, depth: int, host: Device) -> None:
         self.walk, self.depth = walk, depth
-        self._product = products.Multiplier(walk.step, host)
+        self._product = products.multiplier(walk.step, host)
         self.best: Enclosure | None = None
         self.first_depth: int | None = None
         """The depth at which walking further first gave an enclosure."""
@@ -181,8 +181,7 @@ class Convergence(ABC):
         return 0
 
     def _is_cheap(self, depth: int) -> bool:
-        step = self.walk.step
-        n_bits = depth * step.bound_bits(depth) * step.size**2
+        n_bits = self.walk.step.product_bits(depth)
         is_near = depth <= _CHEAP_MULTIPLE * self.depth and n_bits <= MAX_PRODUCT_BITS
         return depth <= MAX_DEPTH and (is_near or n_bits <= _CHEAP_BITS)
 
@@ -340,18 +339,19 @@ class _HigherOrder(Convergence):
 
     @cached_property
     def _spectral_gap(self) -> float:
-        """A subdominant q whose error shrinks as a power of n follows one of two close others."""
+        """The gap below the eigenvalue that q follows.
+
+        If q is subdominant and the error shrinks as a power of n, that is one of two close ones.
+        """
         trial, spectrum = self._first_trial, self._spectrum
         return spectrum.least_gap if trial.is_subdominant and trial.power else spectrum.gap
 
     @cached_property
     def _trial(self) -> Trial:
         trial = self._first_trial
-        depth = (
-            self._spectrum.turning_depth(self._spectral_gap, of_all=True)
-            if trial.is_subdominant
-            else 0
-        )
+        if not trial.is_subdominant:
+            return trial
+        depth = self._spectrum.turning_depth(self._spectral_gap, of_all=True)
         return self._trial_from(depth) if depth > trial.depth else trial
 
     def _trial_from(self, depth: int) -> Trial:

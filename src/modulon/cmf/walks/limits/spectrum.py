@@ -73,7 +73,7 @@ def _characteristic(step: Step) -> list[fmpz_poly]:
 
 
 def _of_the_squares(terms: list[fmpz_poly]) -> list[fmpz_poly]:
-    """Return those terms for the squared eigenvalues (Graeffe), up to signs and but the first."""
+    """Return the later terms for the squares of the eigenvalues, up to signs (Graeffe's step)."""
     return [
         term * term
         + 2 * sum((-1) ** j * terms[k - j] * terms[k + j] for j in range(1, min(k, reach) + 1))

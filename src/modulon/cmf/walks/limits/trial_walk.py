@@ -59,9 +59,8 @@ class _State(NamedTuple):
     def is_slower_than(self, earlier: _State, n_steps: int) -> bool:
         """Whether it varies less, and has come as far as its pace implies, unlike an oscillator."""
         distance = abs(earlier.value.difference_to(self.value).distance)
-        return bool(
-            self.variation < 0.9 * earlier.variation and n_steps * self.distances[1] < 4 * distance
-        )
+        has_advanced = n_steps * self.distances[1] < 4 * distance
+        return bool(has_advanced and self.variation < 0.9 * earlier.variation)
 
 
 def run(
@@ -84,7 +83,7 @@ def run(
         depth = first if is_within_reach else _FIRST_DEPTH
         rows = walk.rows * product(0, depth)
         states = [_State.of(walk, rows, depth)]
-        steady_from, deficit_bits = depth, 0
+        steady_from, deficit_bits = depth, 0  # the deficit is how far q falls behind the trace
         while (
             not states[-1].variation.is_zero()
             and is_within_reach
@@ -104,10 +103,8 @@ def run(
             is_lasting = depth >= max(last, steady_from * (2 if spectrum.n_dominant == 1 else 8))
             if is_lasting and (not is_subdominant or is_absent):
                 return Trial("steady", steady_from, is_subdominant, _power(states))
-            is_dominant = not is_subdominant and depth >= max(
-                4 * first, _FADING_STEPS / spectrum.gap
-            )
-            if spectrum.is_complex_pair and is_dominant and not slows:
+            is_late = depth >= max(4 * first, _FADING_STEPS / spectrum.gap)
+            if spectrum.is_complex_pair and is_late and not (is_subdominant or slows):
                 return Trial("oscillates", depth)
             if depth >= _LONG * first and not slows:
                 if _is_unbounded([state.value for state in states[-4:]], needed_bits):
@@ -116,9 +113,8 @@ def run(
                     break
         if states[-1].variation.is_zero():
             return Trial("constant", depth)
-    return Trial(
-        "unknown" if is_within_reach else "out of reach", max(depth, last), deficit_bits > 0
-    )
+    depth = max(depth, last)
+    return Trial("unknown" if is_within_reach else "out of reach", depth, deficit_bits > 0)
 
 
 def _drifts(states: list[_State]) -> bool:
