@@ -1,4 +1,4 @@
-"""The processes that stand beside a card."""
+"""The processes that take the host's work off a GPU's threads."""
 
 import multiprocessing
 import os
@@ -8,14 +8,14 @@ from contextlib import closing
 
 import pytest
 
-from modulon.parallel import forks, pool
+from modulon.parallel import forks, lazy_pool
 from modulon.parallel.cached import cached_property
-from modulon.parallel.pool import Pool
+from modulon.parallel.lazy_pool import LazyPool
 
 
 @pytest.fixture(autouse=True)
 def eager(monkeypatch):
-    monkeypatch.setattr(pool, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(lazy_pool, "_INLINE_SECONDS", 0)
     monkeypatch.setenv("MODULON_THREADS", "2")
     if forks.n_possible() < 2:
         pytest.skip("there is one core")
@@ -26,7 +26,7 @@ def quotient(divide, item):
 
 
 def test_jobs_come_back_in_order_from_the_same_processes():
-    with closing(Pool(lambda x: 720 // x)) as processes:
+    with closing(LazyPool(lambda x: 720 // x)) as processes:
         first, second = (processes.map(quotient, range(1, count)) for count in (100, 7))
     assert [value for value, _ in first] == [720 // x for x in range(1, 100)]
     assert os.getpid() not in {pid for _, pid in first} >= {pid for _, pid in second}
@@ -34,7 +34,7 @@ def test_jobs_come_back_in_order_from_the_same_processes():
 
 
 def test_a_job_that_fails_leaves_nothing_for_the_next():
-    with closing(Pool(lambda x: 720 // x)) as processes:
+    with closing(LazyPool(lambda x: 720 // x)) as processes:
         with pytest.raises(ZeroDivisionError):
             processes.map(quotient, range(20))
         assert [value for value, _ in processes.map(quotient, [2, 3])] == [360, 240]
@@ -44,7 +44,7 @@ def test_a_job_that_fails_leaves_nothing_for_the_next():
 
 
 def test_nothing_is_forked_where_that_is_forbidden():
-    with forks.forbidden(), closing(Pool(lambda x: -x)) as processes:
+    with forks.forbidden(), closing(LazyPool(lambda x: -x)) as processes:
         assert processes.map(quotient, [1, 2]) == [(-1, os.getpid()), (-2, os.getpid())]
 
 
@@ -69,7 +69,7 @@ def test_a_worker_does_not_wait_for_a_thread_that_was_left_behind():
     thread = threading.Thread(target=lambda: slow.value)
     thread.start()
     inside.wait()
-    with closing(Pool(None)) as processes:
+    with closing(LazyPool(None)) as processes:
         assert processes.map(delayed_value, [0]) == [7]
     may_leave.set()
     thread.join()
@@ -80,7 +80,7 @@ def die(context, item):
 
 
 def test_a_death_is_seen_though_two_threads_fork_at_once(monkeypatch):
-    """As a card's two threads do. The second pool's workers outlive the first's."""
+    """As a GPU's two threads do. The second pool's workers outlive the first's."""
     make_pipe, failures = multiprocessing.Pipe, []
     is_half_started, has_forked = threading.Event(), threading.Event()
 
@@ -92,7 +92,7 @@ def test_a_death_is_seen_though_two_threads_fork_at_once(monkeypatch):
         return ends
 
     def doomed():
-        with closing(Pool(None)) as first, pytest.raises(ChildProcessError) as caught:
+        with closing(LazyPool(None)) as first, pytest.raises(ChildProcessError) as caught:
             first.map(die, [0])
         failures.append(caught.value)
 
@@ -100,7 +100,7 @@ def test_a_death_is_seen_though_two_threads_fork_at_once(monkeypatch):
     thread = threading.Thread(target=doomed)
     thread.start()
     is_half_started.wait()
-    with closing(Pool(abs)) as second:
+    with closing(LazyPool(abs)) as second:
         second.map(quotient, [1])
         has_forked.set()
         thread.join(5)

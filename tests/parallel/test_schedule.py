@@ -11,55 +11,58 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modulon.device import cpu, registry
+from modulon.device import cores, registry
 from modulon.parallel import launcher, placement, schedule
-from modulon.parallel.executor import Team
-from modulon.parallel.pools import Answer, Forking, Seat, Task, Threads, Worker
+from modulon.parallel.executor import Executor
+from modulon.parallel.pools import ThreadPool
+from modulon.parallel.workers import BatchLimits, Forking, Result, Task, Worker
 
 
 class Simulation:
-    """A crew on a clock of its own. cost(seat, batch) is in seconds."""
+    """A pool on a clock of its own. cost(worker, batch) is in seconds."""
 
-    def __init__(self, seats, cost):
-        self.seats, self.cost = seats, cost
-        self.now, self.free_at, self.pending, self.given = 0.0, [0.0] * len(seats), [], []
+    def __init__(self, limits, cost):
+        self.limits, self.cost = limits, cost
+        self.now, self.free_at, self.pending, self.given = 0.0, [0.0] * len(limits), [], []
 
-    def give(self, task):
-        seconds = self.cost(task.seat, task.batch)
-        self.free_at[task.seat] = max(self.now, self.free_at[task.seat]) + seconds
-        answer = Answer(task.seat, task.batch, task.seat, seconds, None)
-        heapq.heappush(self.pending, (self.free_at[task.seat], task.batch.start, answer))
+    def submit(self, task):
+        seconds = self.cost(task.worker, task.batch)
+        self.free_at[task.worker] = max(self.now, self.free_at[task.worker]) + seconds
+        result = Result(task.worker, task.batch, task.worker, seconds, None)
+        heapq.heappush(self.pending, (self.free_at[task.worker], task.batch.start, result))
         self.given.append(task.batch)
 
     def collect(self):
-        self.now, _, answer = heapq.heappop(self.pending)
-        return [answer]
+        self.now, _, result = heapq.heappop(self.pending)
+        return [result]
 
 
 @given(
     st.lists(st.integers(1, 9), min_size=1), st.integers(0, 9), st.integers(0, 3000), st.randoms()
 )
 def test_every_item_comes_once_and_in_order(leasts, first, count, random):
-    seats = [Seat(least, 50, 1.0) for least in leasts]
-    crew = Simulation(seats, lambda seat, batch: random.uniform(0.001, 0.1) * len(batch))
+    limits = [BatchLimits(least, 50, 1.0) for least in leasts]
+    pool = Simulation(limits, lambda worker, batch: random.uniform(0.001, 0.1) * len(batch))
     items = range(first, first + count)
-    results = list(schedule.in_order(crew, items, lambda: None))
+    results = list(schedule.in_order(pool, pool.limits, items, lambda: None))
     assert [item for batch, _ in results for item in batch] == list(items)
-    assert all(seats[seat].least <= len(batch) <= 50 for batch, seat in results[:-1])
+    assert all(limits[worker].least <= len(batch) <= 50 for batch, worker in results[:-1])
 
 
 @pytest.mark.parametrize("speeds", [[500] * 16, [400_000] + [500] * 15, [1] * 16])
-def test_seats_of_any_speed_finish_together(speeds):
-    seats = [Seat(1, 1 << 20, 0.2)] * len(speeds)
-    crew = Simulation(seats, lambda seat, batch: len(batch) / speeds[seat])
-    list(schedule.in_order(crew, range(20 * sum(speeds)), lambda: None))
-    assert crew.now < 20.3
+def test_workers_of_any_speed_finish_together(speeds):
+    limits = [BatchLimits(1, 1 << 20, 0.2)] * len(speeds)
+    pool = Simulation(limits, lambda worker, batch: len(batch) / speeds[worker])
+    list(schedule.in_order(pool, pool.limits, range(20 * sum(speeds)), lambda: None))
+    assert pool.now < 20.3
 
 
 def test_work_runs_only_so_far_ahead_of_a_slow_batch():
-    crew = Simulation([Seat(100, 100, 1.0)] * 4, lambda seat, batch: 1e9 if 0 in batch else 1)
-    next(schedule.in_order(crew, range(10**12), lambda: None))
-    assert 60_000 < crew.given[-1].stop < 70_000
+    pool = Simulation(
+        [BatchLimits(100, 100, 1.0)] * 4, lambda worker, batch: 1e9 if 0 in batch else 1
+    )
+    next(schedule.in_order(pool, pool.limits, range(10**12), lambda: None))
+    assert 60_000 < pool.given[-1].stop < 70_000
 
 
 def test_each_device_has_a_thread_that_ends_with_the_job(gpu):
@@ -68,7 +71,7 @@ def test_each_device_has_a_thread_that_ends_with_the_job(gpu):
         return threading.get_ident(), hint
 
     worker = Worker(work, registry.get(gpu), (1, 2))
-    results = Counter(result for _, result in Team().share([worker] * 3, range(50), lambda: "h"))
+    results = Counter(result for _, result in Executor().map([worker] * 3, range(50), lambda: "h"))
     assert [hint for _, hint in results] == ["h"] * 3
     assert not {ident for ident, _ in results} & {t.ident for t in threading.enumerate()}
 
@@ -77,23 +80,23 @@ def test_each_device_has_a_thread_that_ends_with_the_job(gpu):
     ("n_workers", "forking"), [(1, Forking()), (1, Forking(0)), (2, Forking())]
 )
 def test_a_workers_error_reaches_the_caller(monkeypatch, n_workers, forking):
-    monkeypatch.setattr(cpu, "threads", lambda: 2)
+    monkeypatch.setattr(cores, "threads", lambda: 2)
     worker = Worker(lambda batch, _: 1 / (40 not in batch), registry.host(), forking=forking)
     with pytest.raises(ZeroDivisionError):
-        list(Team().share([worker] * n_workers, range(100)))
+        list(Executor().map([worker] * n_workers, range(100)))
 
 
 @pytest.mark.parametrize("even_for_one", [False, True])
 def test_a_lone_item_is_forked_only_if_asked(even_for_one):
     worker = Worker(lambda *_: os.getpid(), registry.host(), forking=Forking(0, even_for_one))
-    [(_, pid)] = Team().share([worker], range(1))
+    [(_, pid)] = Executor().map([worker], range(1))
     assert (pid != os.getpid()) == even_for_one
 
 
 def test_the_shortest_wait_for_a_thread_ends():
-    with closing(Threads([Worker(lambda *_: None, registry.host())])) as threads:
+    with closing(ThreadPool([Worker(lambda *_: None, registry.host())])) as threads:
         for _ in range(200):
-            threads.give(Task(0, range(1), None))
+            threads.submit(Task(0, range(1), None))
             time.sleep(1e-4)
             assert threads.collect()
             assert not threads.collect(timeout=1e-9)

@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import TypeVar
 
 __all__ = ["cached_property"]
 
@@ -15,10 +15,11 @@ if sys.version_info >= (3, 12):
 else:
 
     class cached_property(functools.cached_property[Value]):
-        """Python 3.11 has one lock for all instances. A process that is forked while another
-        thread holds it would wait for ever.
+        """This one has no lock, where Python 3.11 has one for all instances.
+
+        A process that is forked while another thread holds that lock would wait for ever.
         """
 
-        def __init__(self, compute: Callable[[Any], Value]) -> None:
+        def __init__(self, compute: Callable[..., Value]) -> None:
             super().__init__(compute)
             self.lock = nullcontext()

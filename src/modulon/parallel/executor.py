@@ -1,27 +1,26 @@
-"""Everyone who works on a job. Without MPI that is this process, with its cores and its cards."""
-
-from __future__ import annotations
+"""The executor of a job that has one process, with its cores and its GPUs."""
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import Self
 
 from modulon.device.base import Device
-from modulon.device.gpu import Gpu
 from modulon.parallel import forks, placement
-from modulon.parallel.pools import Inline, Threads, Worker
-from modulon.parallel.schedule import Hint, Results, in_order
+from modulon.parallel.pools import InlinePool, ThreadPool
+from modulon.parallel.schedule import in_order
+from modulon.parallel.workers import Hint, Value, Worker
 
-Value = TypeVar("Value")
 
+class Executor:
+    """Runs a job's workers over its items, inside a ``with`` block.
 
-class Team:
-    """Every member makes the same calls in the same order, inside a ``with`` block."""
+    Under `MpiExecutor`, every rank makes the same calls in the same order.
+    """
 
-    leads = True
+    is_root = True
     """Whether this is the process that receives the results."""
 
     def __enter__(self) -> Self:
@@ -36,34 +35,40 @@ class Team:
         pass
 
     def devices(
-        self, wanted: placement.Wanted, *, worth_a_gpu: bool, needs_fp64: bool = False
+        self, wanted: placement.DeviceNames, *, worth_a_gpu: bool, needs_fp64: bool = False
     ) -> list[Device]:
-        """The devices that this process should drive."""
+        """List the devices that this process should drive."""
         return placement.all_of(wanted, worth_a_gpu=worth_a_gpu, needs_fp64=needs_fp64)
 
     def require_same(self, fingerprint: Callable[[], object], what: str) -> None:
-        """Refuses to go on unless every member has the same job."""
+        """Refuse to go on unless every process has the same job."""
 
-    def from_leader(self, value: Value) -> Value:
+    def broadcast(self, value: Value) -> Value:
+        """Return the root's value in every process."""
         return value
 
-    def share(self, workers: Sequence[Worker], items: range, hint: Hint = lambda: None) -> Results:
-        """The leader gets each batch with its result, in order; the others get nothing.
+    def map(
+        self,
+        workers: Sequence[Worker[Hint | None, Value]],
+        items: range,
+        hint: Callable[[], Hint | None] = lambda: None,
+    ) -> Generator[tuple[range, Value], None, None]:
+        """Yield each batch with its value, in order. Only the root gets them.
 
-        Close it if it is not read to the end.
+        `hint` is called for each batch. Close the generator if it is not read to the end.
         """
-        if len(workers) > 1 or isinstance(workers[0].device, Gpu):
-            with closing(Threads(workers)) as threads:
-                yield from in_order(threads, items, hint)
+        if len(workers) > 1 or not workers[0].holds_gil:
+            with closing(ThreadPool(workers)) as threads:
+                yield from in_order(threads, [worker.limits for worker in workers], items, hint)
             return
         [worker] = workers
         n_forks = min(forks.n_possible(), len(items))
         will_fork = n_forks > (0 if worker.forking.even_for_one else 1)
         deadline = time.monotonic() + (worker.forking.after_seconds if will_fork else math.inf)
-        here = in_order(Inline(worker), items, hint)
+        here = in_order(InlinePool(worker), [worker.limits], items, hint)
         while time.monotonic() < deadline and (done := next(here, None)):
             items = range(done[0].stop, items.stop)
             yield done
         if items:
-            with closing(forks.Forks(worker, n_forks)) as processes:
-                yield from in_order(processes, items, hint)
+            with closing(forks.ProcessPool(worker.work)) as processes:
+                yield from in_order(processes, [worker.limits] * n_forks, items, hint)

@@ -1,4 +1,4 @@
-"""A crew of processes, for work that holds the GIL.
+"""A pool of processes, for work that holds the GIL.
 
 They are forked: they start in a few milliseconds, inherit the job without pickling it, and do not
 run the user's script again.
@@ -11,13 +11,13 @@ import os
 import signal
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import Generic
 
 from modulon.device import cores
-from modulon.parallel.pools import Answer, Seat, Task, Worker, perform
+from modulon.parallel.workers import Hint, Result, Task, Value, perform
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
@@ -38,7 +38,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def forbidden() -> Iterator[None]:
-    """No thread forks a worker meanwhile."""
+    """Keep every thread from forking a worker inside this block."""
     _bans.append(None)
     try:
         yield
@@ -47,36 +47,36 @@ def forbidden() -> Iterator[None]:
 
 
 def n_possible() -> int:
-    """How many processes could be forked to work at once."""
+    """Count the processes that could be forked to work at once."""
     may_fork = hasattr(os, "fork") and not multiprocessing.current_process().daemon
     return cores.threads() if may_fork and not _bans else 0
 
 
-class Forks:
-    """Copies of one worker, each started when its seat is first given a task."""
+class ProcessPool(Generic[Hint, Value]):
+    """Each worker is a process that runs `work`. It is forked when it is first given a task."""
 
-    def __init__(self, worker: Worker, count: int) -> None:
-        self.seats = [Seat.of(worker)] * count
-        self._worker = worker
-        self._pipes: dict[int, Any] = {}
+    def __init__(self, work: Callable[[range, Hint], Value]) -> None:
+        self._work = work
+        self._pipes: dict[int, Connection] = {}
         self._cleanup = ExitStack()
 
-    def give(self, task: Task) -> None:
-        if task.seat not in self._pipes:
+    def submit(self, task: Task[Hint]) -> None:
+        if task.worker not in self._pipes:
             with _starting:
-                self._start(task.seat)
-        with suppress(ConnectionError):  # a dead worker is found when its answer is read
-            self._pipes[task.seat].send(task)
+                self._start(task.worker)
+        with suppress(ConnectionError):  # a dead worker is found when its result is read
+            self._pipes[task.worker].send(task)
 
-    def collect(self) -> list[Answer]:
-        return [_receive(pipe) for pipe in wait([*self._pipes.values()])]
+    def collect(self) -> list[Result[Value]]:
+        ready = wait([*self._pipes.values()])
+        return [self._receive(pipe) for pipe in ready if isinstance(pipe, Connection)]
 
     def close(self) -> None:
         self._cleanup.close()
 
-    def _start(self, seat: int) -> None:
+    def _start(self, worker: int) -> None:
         ours, theirs = multiprocessing.Pipe()
-        self._pipes[seat] = self._cleanup.enter_context(ours)
+        self._pipes[worker] = self._cleanup.enter_context(ours)
         context = multiprocessing.get_context("fork")
         process = context.Process(target=self._serve, args=(theirs,), daemon=True)
         # The child must not run the parent's handlers in the moment before it sets its own.
@@ -101,20 +101,19 @@ class Forks:
             while True:
                 task = pipe.recv()
                 try:
-                    answer: Answer | Exception = perform(self._worker, task)
+                    result: Result[Value] | Exception = perform(self._work, task)
                 except Exception as error:
-                    answer = error
-                pipe.send(answer)
+                    result = error
+                pipe.send(result)
 
-
-def _receive(pipe: Any) -> Answer:
-    try:
-        answer: Answer | Exception = pipe.recv()
-    except (EOFError, OSError):
-        raise ChildProcessError(
-            "a worker process was killed, perhaps for want of memory; "
-            "MODULON_THREADS sets how many run"
-        ) from None
-    if isinstance(answer, Exception):
-        raise answer
-    return answer
+    def _receive(self, pipe: Connection) -> Result[Value]:
+        try:
+            result: Result[Value] | Exception = pipe.recv()
+        except (EOFError, OSError):
+            raise ChildProcessError(
+                "a worker process was killed, perhaps for want of memory; "
+                "MODULON_THREADS sets how many run"
+            ) from None
+        if isinstance(result, Exception):
+            raise result
+        return result

@@ -1,12 +1,15 @@
-"""Telling from the environment whether this process is one of several MPI ranks."""
+"""Tells from the environment whether this process is one of several MPI ranks."""
 
 from __future__ import annotations
 
 import faulthandler
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
 from modulon.errors import InputError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
 
 _COUNTS = "counts the ranks"
 _NUMBERS = "numbers this rank"
@@ -28,8 +31,8 @@ _VARIABLES = {
 _START_SECONDS = 300.0  # thousands of ranks may take minutes to load Python from a shared disk
 
 
-def world() -> Any:
-    """MPI's world if a launcher started several ranks, or else None. MODULON_MPI overrules it."""
+def world() -> Intracomm | None:
+    """Return MPI's world if a launcher started several ranks, or if MODULON_MPI asks for it."""
     choice = os.environ.get("MODULON_MPI", "")
     if choice not in ("", "0", "1"):
         raise InputError(f"MODULON_MPI is {choice!r}; it must be 0 or 1")
@@ -58,7 +61,7 @@ def world() -> Any:
 
 
 def _started() -> tuple[int, bool]:
-    """At least how many processes were started, and whether that is known to be all of them."""
+    """Return a lower bound on the number of processes started, and whether it is exact."""
     for name, meaning in _VARIABLES.items():
         if (number := _number(name)) is not None:
             if meaning == _COUNTS:

@@ -1,7 +1,8 @@
-"""Processes that take many short jobs off the threads that drive cards.
+"""Maps a function over a list in processes that are forked late and then kept.
 
-Such a thread must not run FLINT itself: it would hold the GIL that the others need for their
-launches. Nor can it fork for each job, which takes some 0.3 s once a card's memory is mapped.
+They take many short jobs off the threads that drive GPUs. Such a thread must not run FLINT itself:
+it would hold the GIL that the others need for their launches. Nor can it fork for each job, which
+takes some 0.3 s once a GPU's memory is mapped.
 """
 
 from __future__ import annotations
@@ -9,87 +10,91 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
-from modulon.device.base import PYTHON
 from modulon.parallel import forks
-from modulon.parallel.pools import Task, Worker
+from modulon.parallel.workers import Task, Value
 
 Context = TypeVar("Context")
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-_PATIENCE_SECONDS = 0.05
+# The same processes serve jobs of every type, so what passes through their pipes is untyped.
+_Pickled: TypeAlias = Any
+_Job: TypeAlias = tuple[Callable[..., _Pickled], Sequence[_Pickled]]
+_Values: TypeAlias = list[_Pickled]
+
+_INLINE_SECONDS = 0.05
 _PIECES_PER_PROCESS = 4
 _MAX_PIECE = 256
 
 
-class Pool(Generic[Context]):
-    """It forks once its jobs have taken a while, and the processes inherit `context`."""
+class LazyPool(Generic[Context]):
+    """Works in the caller until its jobs have taken a while, then in processes of its own.
+
+    The processes inherit `context`, so it is never pickled.
+    """
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self._patience = _PATIENCE_SECONDS
-        self._crew: forks.Forks | None = None
-        self._turn = threading.Lock()
+        self._inline_seconds = _INLINE_SECONDS
+        self._processes: forks.ProcessPool[_Job, _Values] | None = None
+        self._lock = threading.Lock()
         self._is_closed = False
 
-    def map(self, work: Callable[[Context, Item], Result], items: Sequence[Item]) -> list[Result]:
-        """work(context, item) for each item. All but the context must be fit to be pickled."""
-        results: list[Result] = []
+    def map(self, work: Callable[[Context, Item], Value], items: Sequence[Item]) -> list[Value]:
+        """Return ``work(context, item)`` for each item. All but the context may be pickled."""
+        results: list[Value] = []
         if not items:
             return results
-        with self._turn:
+        with self._lock:
             n_processes = forks.n_possible()
-            while len(results) < len(items) and (self._patience > 0 or n_processes < 2):
+            while len(results) < len(items) and (self._inline_seconds > 0 or n_processes < 2):
                 self._check_open()
                 started = time.perf_counter()
                 results.append(work(self.context, items[len(results)]))
-                self._patience -= time.perf_counter() - started
+                self._inline_seconds -= time.perf_counter() - started
             if rest := items[len(results) :]:
                 try:
-                    results += self._shared(work, rest, n_processes)
+                    results += self._in_processes(work, rest, n_processes)
                 except BaseException:
-                    self._dismiss()  # or the next job would be given the answers to this one
+                    self._end_processes()  # or the next job would be given the results of this one
                     raise
         return results
 
     def close(self) -> None:
-        """Any thread may call this. A job that is under way then fails."""
+        """End the processes. Any thread may call this, and a job that is under way then fails."""
         self._is_closed = True
-        if self._turn.acquire(blocking=False):
-            self._dismiss()
-            self._turn.release()
+        if self._lock.acquire(blocking=False):
+            self._end_processes()
+            self._lock.release()
 
     def _check_open(self) -> None:
         if self._is_closed:
             raise InterruptedError("the search was stopped")
 
-    def _dismiss(self) -> None:
-        crew, self._crew = self._crew, None
-        if crew:
-            crew.close()
+    def _end_processes(self) -> None:
+        processes, self._processes = self._processes, None
+        if processes:
+            processes.close()
 
-    def _shared(self, work: Any, items: Sequence[Any], n_processes: int) -> list[Any]:
-        crew = self._crew = self._crew or _crew_with(self.context, n_processes)
-        size = min(max(1, len(items) // (_PIECES_PER_PROCESS * len(crew.seats))), _MAX_PIECE)
+    def _in_processes(
+        self, work: Callable[[Context, Item], Value], items: Sequence[Item], n_processes: int
+    ) -> list[Value]:
+        pool = self._processes = self._processes or forks.ProcessPool(self._serve)
+        size = min(max(1, len(items) // (_PIECES_PER_PROCESS * n_processes)), _MAX_PIECE)
         waiting = [range(k, min(k + size, len(items))) for k in range(0, len(items), size)][::-1]
-        idle, results = [*range(len(crew.seats))][::-1], [None] * len(items)
-        while waiting or len(idle) < len(crew.seats):
+        idle, finished = [*range(n_processes)][::-1], {}
+        while waiting or len(idle) < n_processes:
             self._check_open()
             while waiting and idle:
                 piece = waiting.pop()
-                crew.give(Task(idle.pop(), piece, (work, items[piece.start : piece.stop])))
-            for answer in crew.collect():
-                results[answer.batch.start : answer.batch.stop] = answer.result
-                idle.append(answer.seat)
+                pool.submit(Task(idle.pop(), piece, (work, items[piece.start : piece.stop])))
+            for result in pool.collect():
+                finished[result.batch.start] = result.value
+                idle.append(result.worker)
         self._check_open()
-        return results
+        return [value for first in sorted(finished) for value in finished[first]]
 
-
-def _crew_with(context: object, n_processes: int) -> forks.Forks:
-    def serve(_: range, job: tuple[Any, Sequence[Any]]) -> list[Any]:
+    def _serve(self, _: range, job: _Job) -> _Values:
         work, items = job
-        return [work(context, item) for item in items]
-
-    return forks.Forks(Worker(serve, PYTHON), n_processes)
+        return [work(self.context, item) for item in items]

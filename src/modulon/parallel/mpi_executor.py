@@ -1,4 +1,4 @@
-"""A team of MPI ranks, in which one rank's error is raised on all.
+"""The executor of a job that has several MPI ranks. One rank's error is raised on all.
 
 Ranks meet only in `_exchange`, where each says whether it has failed. A rank that leaves the
 ``with`` block on an error joins whichever exchange the others come to next, so none waits for it.
@@ -8,40 +8,46 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from modulon.device import cgroups, cores
 from modulon.device.base import Device
-from modulon.device.gpu import Gpu
 from modulon.errors import EXPECTED_ERRORS, DeviceError, InputError, InputTypeError
-from modulon.parallel import forks, messages, placement
-from modulon.parallel.executor import Team, Value
-from modulon.parallel.pools import Seat, Threads, Worker
-from modulon.parallel.schedule import Hint, Results, in_order
+from modulon.parallel import forks, mpi_pool, placement
+from modulon.parallel.executor import Executor
+from modulon.parallel.pools import ThreadPool
+from modulon.parallel.schedule import in_order
+from modulon.parallel.workers import BatchLimits, Hint, Value, Worker
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm, Request
 
 _LEAST_BATCH_SECONDS = 0.2
 _BATCHES_PER_SECOND = 1000  # among very many ranks, batches grow to keep to this
 # A CPU worker on rank 0 holds the GIL for milliseconds between any two calls of MPI. From this
 # many ranks on, that costs the others about what the worker adds; among 8 it still gains 13%.
-_RANKS_FOR_A_BARE_COORDINATOR = 16
+_RANKS_FOR_A_DEDICATED_ROOT = 16
 
 
-class Ranks(Team):
-    """`on_error` is told of this rank's error at once, before the other ranks have been reached."""
+class MpiExecutor(Executor):
+    """Runs a job on all the ranks of a communicator, with rank 0 as the coordinator.
+
+    `on_error` is wrapped of this rank's error at once, before the other ranks have been reached.
+    """
 
     def __init__(
-        self, comm: Any, on_error: Callable[[BaseException], object] = lambda error: None
+        self, comm: Intracomm, on_error: Callable[[BaseException], object] = lambda error: None
     ) -> None:
         if not (hasattr(comm, "Is_intra") and comm and comm.Is_intra()):
             raise InputTypeError(
                 f"comm must be an intracommunicator of mpi4py, not this {type(comm).__name__}"
             )
-        self.leads = comm.rank == 0
+        self.is_root = comm.rank == 0
         self._given, self._on_error = comm, on_error
-        self._meeting: Any = None
+        self._barrier: Request | None = None
         self._has_failed = False
 
     def __enter__(self) -> Self:
@@ -70,16 +76,16 @@ class Ranks(Team):
         with self._cleanup:
             if self._has_failed:
                 return
-            if error is None or isinstance(error, messages.RankLeftError):
+            if error is None or isinstance(error, mpi_pool.RankLeftError):
                 self._exchange(None)
             else:
                 self._on_error(error)
-                self._gather((_told(error, self._comm.rank), None))
+                self._gather((_for_other_ranks(error, self._comm.rank), None))
 
     def devices(
-        self, wanted: placement.Wanted, *, worth_a_gpu: bool, needs_fp64: bool = False
+        self, wanted: placement.DeviceNames, *, worth_a_gpu: bool, needs_fp64: bool = False
     ) -> list[Device]:
-        """It also holds this rank to its part of the cores, and of the quota, that it shares."""
+        """Pick this rank's device, and hold the rank to its share of the cores and the quota."""
         n_threads = cores.threads() // self._n_sharing
         if quota := cgroups.cpu_quota():
             n_threads = min(n_threads, quota // self._n_local)
@@ -94,61 +100,67 @@ class Ranks(Team):
                 self._has_failed = True
                 raise InputError(f"ranks 0 and {rank} were given different {what}")
 
-    def from_leader(self, value: Value) -> Value:
-        leaders: Value = self._exchange(value if self.leads else None)[0]
-        return leaders
+    def broadcast(self, value: Value) -> Value:
+        sent = [value] if self.is_root else []
+        return self._exchange(sent)[0][0]
 
-    def share(self, workers: Sequence[Worker], items: range, hint: Hint = lambda: None) -> Results:
-        with closing(Threads(workers)) as own:
-            seats = self._exchange(self._seats(workers))
-            if self.leads:
-                with closing(messages.Remote(self._comm, own, seats)) as crew, self._watching():
-                    yield from in_order(crew, items, hint)
+    def map(
+        self,
+        workers: Sequence[Worker[Hint | None, Value]],
+        items: range,
+        hint: Callable[[], Hint | None] = lambda: None,
+    ) -> Generator[tuple[range, Value], None, None]:
+        with closing(ThreadPool(workers)) as own:
+            limits = self._exchange(self._limits(workers))
+            if self.is_root:
+                pool = mpi_pool.RankPool(self._comm, own, limits)
+                with closing(pool), self._reporting_errors():
+                    yield from in_order(pool, pool.limits, items, hint)
             else:
-                with closing(messages.Relay(self._comm, own)) as relay, self._watching():
+                with closing(mpi_pool.Relay(self._comm, own)) as relay, self._reporting_errors():
                     relay.serve()
         self._exchange(None)
 
-    def _seats(self, workers: Sequence[Worker]) -> list[Seat]:
-        n_ranks = self._comm.size
-        has_a_card = any(isinstance(worker.device, Gpu) for worker in workers)
-        if self.leads and n_ranks >= _RANKS_FOR_A_BARE_COORDINATOR and not has_a_card:
+    def _limits(self, workers: Sequence[Worker[Hint, Value]]) -> list[BatchLimits]:
+        """List the limits of the workers that this rank offers to the pool."""
+        n_ranks, all_hold_gil = self._comm.size, all(worker.holds_gil for worker in workers)
+        if self.is_root and n_ranks >= _RANKS_FOR_A_DEDICATED_ROOT and all_hold_gil:
             return []
         least = max(_LEAST_BATCH_SECONDS, n_ranks * len(workers) / _BATCHES_PER_SECOND)
-        seats = map(Seat.of, workers)
-        return [seat._replace(batch_seconds=max(seat.batch_seconds, least)) for seat in seats]
+        limits = [worker.limits for worker in workers]
+        return [its._replace(seconds=max(its.seconds, least)) for its in limits]
 
     @contextmanager
-    def _watching(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
-        except (messages.RankLeftError, GeneratorExit):
+        except (mpi_pool.RankLeftError, GeneratorExit):
             raise
         except BaseException as error:
             self._on_error(error)
             raise
 
-    def _exchange(self, value: object) -> list[Any]:
-        """Every rank's value, or the error of the first rank that has one."""
-        said = self._gather((None, value))
-        for error, _ in said:
+    def _exchange(self, value: Value) -> list[Value]:
+        """Return every rank's value, or raise the error of the first rank that has one."""
+        gathered: list[tuple[Exception | None, Value]] = self._gather((None, value))
+        for error, _ in gathered:
             if error is not None:
                 self._has_failed = True
                 raise error from None
-        return [value for _, value in said]
+        return [value for _, value in gathered]
 
-    def _gather(self, item: object) -> list[Any]:
+    def _gather(self, item: Value) -> list[Value]:
         # Waiting at a barrier first lets ranks sleep. After Ctrl-C here, the same one is resumed.
-        if self._meeting is None:
-            self._meeting = self._comm.Ibarrier()
-        messages.wait_for(self._meeting.Test)
-        self._meeting = None
-        said: list[Any] = self._comm.allgather(item)
-        return said
+        if self._barrier is None:
+            self._barrier = self._comm.Ibarrier()
+        mpi_pool.wait_for(self._barrier.Test)
+        self._barrier = None
+        gathered: list[Value] = self._comm.allgather(item)
+        return gathered
 
 
-def _told(error: BaseException, rank: int) -> Exception:
-    """The error for the other ranks to raise, which is sure to survive pickling.
+def _for_other_ranks(error: BaseException, rank: int) -> Exception:
+    """Make the error for the other ranks to raise, which is sure to survive pickling.
 
     An expected error keeps its class, and any other arrives as a RuntimeError.
     """
@@ -157,6 +169,6 @@ def _told(error: BaseException, rank: int) -> Exception:
             return kind(f"rank {rank}: {error}")
     if not isinstance(error, Exception):
         return InterruptedError(f"rank {rank} was interrupted")
-    told = RuntimeError(f"rank {rank}: {type(error).__name__}: {error}")
-    told.add_note("".join(traceback.format_tb(error.__traceback__)))
-    return told
+    wrapped = RuntimeError(f"rank {rank}: {type(error).__name__}: {error}")
+    wrapped.add_note("".join(traceback.format_tb(error.__traceback__)))
+    return wrapped

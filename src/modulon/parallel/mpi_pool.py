@@ -1,6 +1,6 @@
-"""Tasks and answers between MPI ranks.
+"""Passes tasks and results between MPI ranks.
 
-Rank 0 sends tasks and at last None. Every other rank sends answers and at last None, which comes
+Rank 0 sends tasks and at last None. Every other rank sends results and at last None, which comes
 early if it has failed. Each side reads until the other's None, so no message is left in flight.
 MPI is called from one thread only, and never to wait: a rank that blocks in it spins on a core.
 """
@@ -10,12 +10,16 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Generic
 
-from modulon.parallel.pools import Answer, Seat, Task, Threads
+from modulon.parallel.pools import ThreadPool
+from modulon.parallel.workers import BatchLimits, Hint, Result, Task, Value
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm, Message, Request
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2e-5, 2e-3  # seconds
-_ANSWERS_AT_ONCE = 64
+_RESULTS_AT_ONCE = 64
 
 
 class RankLeftError(Exception):
@@ -23,50 +27,56 @@ class RankLeftError(Exception):
 
 
 def pauses() -> Iterator[float]:
-    """Seconds to sleep between looks. They add about a quarter to a short wait."""
+    """Yield the seconds to sleep between polls. They add about a quarter to a short wait."""
     pause = _SHORTEST_PAUSE
     while True:
         yield pause
         pause = min(1.25 * pause, _LONGEST_PAUSE)
 
 
-def wait_for(look: Callable[[], Any]) -> Any:
+def wait_for(poll: Callable[[], Value | None]) -> Value:
+    """Sleep until `poll` returns something true, and return that."""
     sleeps = pauses()
-    while not (found := look()):
+    while not (found := poll()):
         time.sleep(next(sleeps))
     return found
 
 
-class Remote:
-    """Rank 0's crew: the seats of every rank, its own included."""
+class RankPool(Generic[Hint, Value]):
+    """This is the pool that rank 0 schedules. It has the workers of every rank, its own too."""
 
-    def __init__(self, comm: Any, own: Threads, seats_by_rank: Sequence[Sequence[Seat]]) -> None:
+    def __init__(
+        self,
+        comm: Intracomm,
+        own: ThreadPool[Hint, Value],
+        limits_by_rank: Sequence[Sequence[BatchLimits]],
+    ) -> None:
         self._comm, self._own = comm, own
-        # Every rank's first seat comes before any rank's second, so that a short job is spread.
+        # Every rank's first worker comes before any rank's second, so that a short job is spread.
         self._places = sorted(
-            (seat, rank) for rank, seats in enumerate(seats_by_rank) for seat in range(len(seats))
+            (worker, rank) for rank, its in enumerate(limits_by_rank) for worker in range(len(its))
         )
         self._numbers = {place: number for number, place in enumerate(self._places)}
-        self.seats = [seats_by_rank[rank][seat] for seat, rank in self._places]
-        self._sends: list[deque[Any]] = [deque() for _ in self.seats]
+        self.limits = [limits_by_rank[rank][worker] for worker, rank in self._places]
+        self._sends: list[deque[Request]] = [deque() for _ in self._places]
         self._n_present = comm.size - 1
 
-    def give(self, task: Task) -> None:
-        seat, rank = self._places[task.seat]
-        local = Task(seat, task.batch, task.hint)
+    def submit(self, task: Task[Hint]) -> None:
+        worker, rank = self._places[task.worker]
+        local = Task(worker, task.batch, task.hint)
         if rank:
-            self._sends[task.seat].append(self._comm.isend(local, rank))
+            self._sends[task.worker].append(self._comm.isend(local, rank))
         else:
-            self._own.give(local)
+            self._own.submit(local)
 
-    def collect(self) -> list[Answer]:
+    def collect(self) -> list[Result[Value]]:
         sleeps = pauses()
         while True:
-            answers = self._received()
-            own = self._own.collect(0 if answers else next(sleeps))
-            answers += [answer._replace(seat=self._numbers[answer.seat, 0]) for answer in own]
-            if answers:
-                return answers
+            results = self._received()
+            own = self._own.collect(0 if results else next(sleeps))
+            results += [result._replace(worker=self._numbers[result.worker, 0]) for result in own]
+            if results:
+                return results
 
     def close(self) -> None:
         stops = [self._comm.isend(None, rank) for rank in range(1, self._comm.size)]
@@ -75,47 +85,47 @@ class Remote:
         for send in (*stops, *(send for sends in self._sends for send in sends)):
             wait_for(send.Test)
 
-    def _received(self) -> list[Answer]:
-        answers: list[Answer] = []
-        while len(answers) < _ANSWERS_AT_ONCE and (message := self._comm.improbe()):
+    def _received(self) -> list[Result[Value]]:
+        results: list[Result[Value]] = []
+        while len(results) < _RESULTS_AT_ONCE and (message := self._comm.improbe()):
             if (content := message.recv()) is None:
                 self._n_present -= 1
                 raise RankLeftError
-            rank, answer = content
-            number = self._numbers[answer.seat, rank]
-            self._sends[number].popleft().Wait()  # it has been answered, so it has arrived
-            answers.append(answer._replace(seat=number))
-        return answers
+            rank, result = content
+            number = self._numbers[result.worker, rank]
+            self._sends[number].popleft().Wait()  # its result is here, so it has arrived
+            results.append(result._replace(worker=number))
+        return results
 
 
-class Relay:
-    """Passes rank 0's tasks to this rank's threads, and their answers back."""
+class Relay(Generic[Hint, Value]):
+    """Passes rank 0's tasks to this rank's threads, and their results back."""
 
-    def __init__(self, comm: Any, own: Threads) -> None:
+    def __init__(self, comm: Intracomm, own: ThreadPool[Hint, Value]) -> None:
         self._comm, self._own = comm, own
         self._is_stopped = False
-        self._sending: Any = None  # it owns the bytes, which must outlive an interrupted wait
+        self._sending: Request | None = None  # its bytes must outlive an interrupted wait
 
     def serve(self) -> None:
         sleeps = pauses()
         while not self._is_stopped:
             if message := self._comm.improbe(0):
                 if task := self._read(message):
-                    self._own.give(task)
+                    self._own.submit(task)
                 continue
-            for answer in self._own.collect(next(sleeps)):
-                self._sending = self._comm.isend((self._comm.rank, answer), 0)
+            for result in self._own.collect(next(sleeps)):
+                self._sending = self._comm.isend((self._comm.rank, result), 0)
                 wait_for(self._sending.Test)
                 sleeps = pauses()
 
     def close(self) -> None:
-        farewell = self._comm.isend(None, 0)
+        last_send = self._comm.isend(None, 0)
         while not self._is_stopped:
             self._read(wait_for(lambda: self._comm.improbe(0)))
-        for send in filter(None, (self._sending, farewell)):
+        for send in filter(None, (self._sending, last_send)):
             wait_for(send.Test)
 
-    def _read(self, message: Any) -> Task | None:
-        task: Task | None = message.recv()
+    def _read(self, message: Message) -> Task[Hint] | None:
+        task: Task[Hint] | None = message.recv()
         self._is_stopped = task is None
         return task

@@ -1,4 +1,4 @@
-"""Reading a ``device=`` argument that may name several devices."""
+"""Reads a ``device=`` argument that may name several devices."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ from typing import TypeAlias
 
 from modulon.device import registry
 from modulon.device.base import Device
-from modulon.device.gpu import Gpu
 from modulon.errors import InputError
+from modulon.parallel.backends import backend_for
 
-Wanted: TypeAlias = str | Device | Sequence[str | Device] | None
+DeviceNames: TypeAlias = str | Device | Sequence[str | Device] | None
 
 
-def all_of(wanted: Wanted, *, worth_a_gpu: bool, needs_fp64: bool = False) -> list[Device]:
-    """``cuda:all`` is every card of a kind, as is ``auto`` if it picks one. Commas make a list.
+def all_of(wanted: DeviceNames, *, worth_a_gpu: bool, needs_fp64: bool = False) -> list[Device]:
+    """List the devices that `wanted` names, in a sequence or with commas.
 
-    With `needs_fp64`, those two leave out cards without doubles, and one that is named is refused.
+    ``cuda:all`` is every GPU of a kind, as is ``auto`` if it picks one. With `needs_fp64`, those
+    two leave out GPUs without doubles, and such a GPU is refused if it is named.
     """
     if wanted is None:
         return [registry.host()]
@@ -29,9 +30,9 @@ def all_of(wanted: Wanted, *, worth_a_gpu: bool, needs_fp64: bool = False) -> li
 
 
 def one_of(
-    wanted: Wanted, local_rank: int, *, worth_a_gpu: bool, needs_fp64: bool = False
+    wanted: DeviceNames, local_rank: int, *, worth_a_gpu: bool, needs_fp64: bool = False
 ) -> Device:
-    """The devices are dealt to the ranks of a machine in turn. A bare ``cuda`` means them all."""
+    """Deal the devices to the ranks of a machine in turn. A bare ``cuda`` means all its GPUs."""
     if isinstance(wanted, str) and wanted in registry.KINDS:
         wanted += ":all"
     devices = all_of(wanted, worth_a_gpu=worth_a_gpu, needs_fp64=needs_fp64)
@@ -45,11 +46,4 @@ def _named(name: str | Device, worth_a_gpu: bool, needs_fp64: bool) -> list[Devi
         first = registry.fastest(name, worth_a_gpu=worth_a_gpu, needs_fp64=needs_fp64)
         if name != "auto":
             return [first]
-    if not isinstance(first, Gpu):
-        return [first]
-    # Where OpenCL lists both cards and processors, only the cards.
-    alike = [gpu for gpu in registry.gpus(first.kind) if gpu.target.on_cpu == first.target.on_cpu]
-    able: list[Device] = [gpu for gpu in alike if gpu.has_fp64 or not needs_fp64]
-    if not able:
-        first.require_fp64("this job")
-    return able
+    return backend_for(first).all_alike(needs_fp64=needs_fp64)
