@@ -7,9 +7,9 @@ import pytest
 from mpi4py import MPI
 
 from modulon import cmf, rns
-from modulon.cmf.sweep.evaluator import Evaluator
-from modulon.parallel import forks, ranks
-from modulon.parallel.pools import Worker
+from modulon.cmf.sweep import strategies
+from modulon.parallel import forks, mpi_executor
+from modulon.parallel.workers import Worker
 from modulon.rns import Instruction, OpCodes
 
 world = MPI.COMM_WORLD
@@ -45,20 +45,20 @@ def the_top_k_is_global():
     assert indices.tolist() == expected.tolist()
 
 
-def every_rank_works_but_a_bare_coordinator():
+def every_rank_works_but_a_dedicated_root():
     def ranks_that_work():
-        with ranks.Ranks(world) as team:
-            worker = Worker(lambda *_: world.rank, *team.devices("cpu", worth_a_gpu=False))
-            return team.from_leader({rank for _, rank in team.share([worker], range(9))})
+        with mpi_executor.MpiExecutor(world) as executor:
+            worker = Worker(lambda *_: world.rank, *executor.devices("cpu", worth_a_gpu=False))
+            return executor.broadcast({rank for _, rank in executor.map([worker], range(9))})
 
     assert ranks_that_work() == {0, 1, 2}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ranks, "_RANKS_FOR_A_BARE_COORDINATOR", 3)
+        patch.setattr(mpi_executor, "_RANKS_FOR_A_DEDICATED_ROOT", 3)
         assert ranks_that_work() == {1, 2}
 
 
 def ranks_do_not_fork():
-    with ranks.Ranks(world):
+    with mpi_executor.MpiExecutor(world):
         assert forks.n_possible() == 0
     assert forks.n_possible() == 1
 
@@ -90,7 +90,7 @@ def one_ranks_error_is_raised_on_all():
 
             with pytest.MonkeyPatch.context() as patch:
                 if is_guilty:
-                    patch.setattr(Evaluator, "outcome", fail)
+                    patch.setattr(strategies, "evaluate", fail)
                 with pytest.raises(type(error) if is_guilty else told, match=text):
                     search(comm=world, top=1, start={"each": range(1, 10**6)})
 
@@ -102,5 +102,5 @@ ranks_do_not_fork()
 different_jobs_are_refused()
 one_ranks_error_is_raised_on_all()
 the_top_k_is_global()
-every_rank_works_but_a_bare_coordinator()
+every_rank_works_but_a_dedicated_root()
 print("passed", flush=True)

@@ -49,9 +49,9 @@ def test_a_stuck_rank_does_not_keep_a_failed_job_alive():
     script = """if True:
         import time
         from modulon.cli import ranks
-        ranks._PATIENCE_SECONDS = 0.1
-        with ranks.launched() as team:
-            if team.leads:
+        ranks._ABORT_SECONDS = 0.1
+        with ranks.launched() as executor:
+            if executor.is_root:
                 time.sleep(1000)
             raise OSError("no luck")
     """
@@ -93,13 +93,14 @@ def test_two_opencl_devices_share_a_search(n_ranks):
     script = """if True:
         import json, sys
         from modulon import cmf
-        from modulon.cmf.sweep.evaluator import Evaluator
+        from modulon.cmf.sweep.backends.gpu import GpuBackend
+        from modulon.cmf.sweep.strategies.every_row import EveryRow
         from modulon.device import registry
         from modulon.parallel import launcher
 
-        used, outcome, comm = set(), Evaluator.outcome, launcher.world()
-        Evaluator.batch_sizes = (2, 2)
-        Evaluator.outcome = lambda self, *given: used.add(str(self.device)) or outcome(self, *given)
+        used, evaluate, comm = set(), EveryRow.evaluate, launcher.world()
+        GpuBackend.exact_batch_sizes = lambda *_: (2, 2)
+        EveryRow.evaluate = lambda self, *rest: used.add(str(self._device)) or evaluate(self, *rest)
         pocl = [str(d) for d in registry.survey("opencl") if d.target.on_cpu]
         device = "opencl:all" if pocl == ["opencl", "opencl:1"] else (pocl := pocl[:2])
         rows = list(cmf.search(**json.loads(sys.argv[1]), device=device, comm=comm))

@@ -1,8 +1,10 @@
-"""A search on 1 to 16 MPI ranks of this machine, on ranks that share a card, and rank 0's ceiling.
+"""Times a search on 1 to 16 MPI ranks of this machine and on ranks that share a GPU, and rank 0.
 
 `rows` starts this module under mpiexec. The times are those of the library's call, from the keys
 to the named ranking; they leave out the launch.
 """
+
+from __future__ import annotations
 
 import json
 import math
@@ -18,22 +20,27 @@ from contextlib import closing
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm
+from modulon.cmf.sweep.inputs.keys import Parsed
 from modulon.cmf.sweep.outputs import output
-from modulon.cmf.sweep.outputs.tally import N_SHOWN, Tally
+from modulon.cmf.sweep.outputs.totals import N_SHOWN, Totals
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.run import Report
+from modulon.cmf.sweep.run import EncodedBatch
+from modulon.cmf.sweep.strategies.protocol import BatchResult
 from modulon.device import cores, registry
 from modulon.device.base import Device
-from modulon.parallel.messages import wait_for
-from modulon.parallel.pools import Worker
-from modulon.parallel.ranks import Ranks
+from modulon.parallel.mpi_executor import MpiExecutor
+from modulon.parallel.mpi_pool import wait_for
+from modulon.parallel.workers import Worker
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
 
 _RANK_COUNTS = (1, 2, 4, 8, 16)
-_RANKS_ON_A_CARD = (1, 2, 4)
+_RANKS_ON_A_GPU = (1, 2, 4)
 _OPEN_MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -45,13 +52,13 @@ _OPEN_MPI_SETTINGS = {
 
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
-    """There are none without mpi4py and mpiexec."""
+    """Yield the benchmark's rows. There are none without mpi4py and mpiexec."""
     launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
     if not (launcher and find_spec("mpi4py")):
         return
     is_small = settings.small(device)
     most = max(n for n in _RANK_COUNTS if n <= max(2, cores.threads()))
-    n_ranks = 2 if is_small else most if device.kind == "cpu" else _RANKS_ON_A_CARD[-1]
+    n_ranks = 2 if is_small else most if device.kind == "cpu" else _RANKS_ON_A_GPU[-1]
     program = sys.executable, "-m", "mpi4py", "-m", __name__, str(device), str(int(is_small))
     command = launcher, "-n", str(n_ranks), *program
     environment = _OPEN_MPI_SETTINGS | dict(os.environ)
@@ -61,8 +68,8 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
         raise ChildProcessError(f"the benchmark's ranks failed with status {ranks.returncode}")
 
 
-def _keys(count: int, depth: int) -> dict[str, Any]:
-    """Formulas of Apery's degrees, of which his own is the first and the best."""
+def _keys(count: int, depth: int) -> dict[str, Parsed]:
+    """Describe formulas of Apery's degrees, of which his own is the first and the best."""
     return {
         "family": {"a": "34*n**3 + 51*n**2 + c1*n + c0", "b": "-n**6"},
         "coefficients": {"c0": range(5, 5 + count // 100), "c1": range(27, 127)},
@@ -70,7 +77,7 @@ def _keys(count: int, depth: int) -> dict[str, Any]:
     }
 
 
-def _search_rate(count: int, depth: int, device: str, comm: Any) -> float:
+def _search_rate(count: int, depth: int, device: str, comm: Intracomm | None) -> float:
     apery = cmf.PCF("34*n**3 + 51*n**2 + 27*n + 5", "-n**6").delta(depth)
     started = time.perf_counter()
     [best] = cmf.search(**_keys(count, depth), top=1, device=device, comm=comm)
@@ -79,8 +86,8 @@ def _search_rate(count: int, depth: int, device: str, comm: Any) -> float:
     return count / elapsed
 
 
-def _on_first_ranks(world: Any, n_ranks: int, measure: Callable[[Any], float]) -> float:
-    """The other ranks sleep meanwhile."""
+def _on_first_ranks(world: Intracomm, n_ranks: int, measure: Callable[[Intracomm], float]) -> float:
+    """Run `measure` on the first ranks, while the others sleep."""
     comm = world.Split(world.rank < n_ranks)
     value = measure(comm) if world.rank < n_ranks else math.nan
     wait_for(world.Ibarrier().Test)
@@ -88,7 +95,7 @@ def _on_first_ranks(world: Any, n_ranks: int, measure: Callable[[Any], float]) -
     return value
 
 
-def _scaling(world: Any, is_small: bool) -> Iterator[Row]:
+def _scaling(world: Intracomm, is_small: bool) -> Iterator[Row]:
     each, depth = (100, 50) if is_small else (300, 1000)
     work = f"search of a family, exact delta at depth {depth}"
     with cores.limits(threads=1):
@@ -102,41 +109,46 @@ def _scaling(world: Any, is_small: bool) -> Iterator[Row]:
         yield Row("the same: efficiency", "cpu", 100 * rate / (n * alone), "%", target=target)
 
 
-def _sharing_a_card(world: Any, device: str, is_small: bool) -> Iterator[Row]:
+def _sharing_a_gpu(world: Intracomm, device: str, is_small: bool) -> Iterator[Row]:
     count, depth = (100, 20) if is_small else (1_000_000, 1000)
     named = f"{registry.get(device).kind}:{registry.get(device).index}"
     _search_rate(max(100, count // 20), depth, named, world.Split(world.rank))  # each one compiles
-    for n in (n for n in _RANKS_ON_A_CARD if n <= world.size):
+    for n in (n for n in _RANKS_ON_A_GPU if n <= world.size):
         rate = _on_first_ranks(world, n, lambda comm: _search_rate(count, depth, named, comm))
-        work = f"search of {count:,} formulas, depth {depth}, {n} rank{'s' * (n > 1)} on one card"
+        work = f"search of {count:,} formulas, depth {depth}, {n} rank{'s' * (n > 1)} on one GPU"
         yield Row(work, device, rate, "walks/s")
 
 
-def _coordinator_rate(comm: Any, n_batches: int, batch_size: int, top: int | None) -> float:
-    """Batches a second into a result file, from workers that answer at once with stored rows."""
+def _coordinator_rate(comm: Intracomm, n_batches: int, batch_size: int, top: int | None) -> float:
+    """Measure the batches a second into a result file, from workers that return stored rows."""
     plan = Plan.of(_keys(100 * -(-n_batches * batch_size // 100), 1000) | {"top": top})
     [row] = cmf.search(**_keys(100, 1000), sample=1)
-    tally = Tally(top)
-    with tempfile.TemporaryDirectory() as folder, Ranks(comm) as team:
+    totals = Totals(top)
+    with tempfile.TemporaryDirectory() as folder, MpiExecutor(comm) as executor:
         path = Path(folder, "rows.jsonl")
-        with output.opened(path, plan, "0", overwrite=False) as journal:
-            lines = b"" if top else journal.encoding.lines([row]) * batch_size
-            contenders = [dict(row) for _ in range(1 if top else N_SHOWN)]
-            report = Report(Counter(ok=batch_size), contenders, [], [], lines)
-            worker = Worker(lambda *_: report, registry.host(), (batch_size, batch_size))
-            started = team.from_leader(time.perf_counter())
+        with output.opened(path, plan, "0", overwrite=False) as file:
+            lines = b"" if top else file.encoding.lines([row]) * batch_size
+            best = [dict(row) for _ in range(1 if top else N_SHOWN)]
+            stored = EncodedBatch(BatchResult(Counter(ok=batch_size), best, [], []), lines)
+            sizes = batch_size, batch_size
+            worker: Worker[float | None, EncodedBatch] = Worker(
+                lambda *_: stored, registry.host(), sizes
+            )
+            started = executor.broadcast(time.perf_counter())
             items = range(n_batches * batch_size)
-            with closing(team.share([worker], items, lambda: tally.ranking.floor)) as reports:
-                for _, found in reports:
-                    tally.add(found.statuses, found.contenders, found.errors)
-                    journal.add(found.lines, tally)
-            journal.finish(tally)
+            with closing(
+                executor.map([worker], items, lambda: totals.ranking.threshold)
+            ) as results:
+                for _, (found, encoded_rows) in results:
+                    totals.add(found.statuses, found.best, found.errors)
+                    file.add(encoded_rows, totals)
+            file.finish(totals)
             elapsed = time.perf_counter() - started
-        confirm(not team.leads or tally.n_done == len(items), "the coordinator")
+        confirm(not executor.is_root or totals.n_done == len(items), "the coordinator")
     return n_batches / elapsed
 
 
-def _ceiling(world: Any, is_small: bool) -> Iterator[Row]:
+def _coordinator_limits(world: Intracomm, is_small: bool) -> Iterator[Row]:
     work = f"rank 0 of {world.size} with idle workers"
     rate = _coordinator_rate(world, 100 if is_small else 10_000, 1, top=100)
     yield Row(f"{work}, keeping the top 100", "cpu", rate, "batches/s")
@@ -149,9 +161,9 @@ def _measure(device: str, is_small: bool) -> None:
 
     world = MPI.COMM_WORLD
     if device == "cpu":
-        parts = [_scaling(world, is_small), _ceiling(world, is_small)]
+        parts = [_scaling(world, is_small), _coordinator_limits(world, is_small)]
     else:
-        parts = [_sharing_a_card(world, device, is_small)]
+        parts = [_sharing_a_gpu(world, device, is_small)]
     for part in parts:
         for row in part:
             if world.rank == 0:

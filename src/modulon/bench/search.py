@@ -6,15 +6,14 @@ import time
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm
 from modulon.bench.memory import command_cost
-from modulon.cmf.sweep.backends.gpu import State, Verdicts
-from modulon.cmf.sweep.evaluator import Evaluator
+from modulon.cmf.sweep.backends.gpu_classifier import State, classify_all
+from modulon.cmf.sweep.exact_pass import measure_walks
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks.batches import map_items
 from modulon.device import cores, registry
@@ -74,18 +73,18 @@ def _command(
 
 
 def _agrees_with_the_cpu(plan: Plan, gpu: Gpu) -> bool:
-    """Each status is FLINT's, and each delta within the card's bounds. It must decide 99%."""
+    """Check each status against FLINT's, and each delta's bounds. The GPU must decide 99%."""
     indices = np.arange(plan.space.count)
-    verdicts, host = Verdicts.of(gpu, plan), Evaluator(plan, registry.host())
-    floors, ceilings = map(gpu.download, (verdicts.floors, verdicts.ceilings))
+    found = classify_all(gpu, plan)
+    lower, upper = map(gpu.download, (found.lower_bounds, found.upper_bounds))
 
     def agrees(index: int) -> bool:
-        [row] = host.rows([index])
-        if row["status"] != State(verdicts.states[index]).name.lower():
+        row = measure_walks(plan, [index], registry.host())[0].row
+        if row["status"] != State(found.states[index]).name.lower():
             return False
-        return row["delta"] is None or bool(floors[index] <= row["delta"] <= ceilings[index])
+        return row["delta"] is None or bool(lower[index] <= row["delta"] <= upper[index])
 
-    decided = indices[verdicts.states != State.UNDECIDED].tolist()
+    decided = indices[found.states != State.UNDECIDED].tolist()
     return len(decided) >= 0.99 * len(indices) and all(map_items(agrees, decided))
 
 
@@ -96,7 +95,7 @@ def _deltas(gpu: Gpu, small: bool) -> Row:
         (f"34*n**3 + 51*n**2 + {27 + k // 10}*n + {5 + k % 10}", "-n**6") for k in range(count)
     ]
 
-    def timed(device: str) -> tuple[Any, float]:
+    def timed(device: str) -> tuple[list[cmf.Delta], float]:
         started = time.perf_counter()
         return cmf.deltas(formulas, depth, device=device), count / (time.perf_counter() - started)
 

@@ -1,4 +1,4 @@
-"""Running a command on every rank that a launcher started, so that it ends whatever happens."""
+"""Runs a command on every rank that a launcher started, so that it ends whatever happens."""
 
 import io
 import signal
@@ -7,19 +7,21 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
 from modulon.cli.common import complain, describe
 
 if TYPE_CHECKING:
-    from modulon.parallel.executor import Team
+    from mpi4py.MPI import Intracomm
 
-_PATIENCE_SECONDS = 5.0  # for the other ranks to hear of an error and leave
+    from modulon.parallel.executor import Executor
+
+_ABORT_SECONDS = 5.0  # for the other ranks to hear of an error and leave
 
 
-class _Relayed(io.TextIOWrapper):
+class _NotATerminal(io.TextIOWrapper):
     """Open MPI gives each rank a terminal, even if the job's own output goes to a file."""
 
     def isatty(self) -> bool:
@@ -27,11 +29,11 @@ class _Relayed(io.TextIOWrapper):
 
 
 @contextmanager
-def launched() -> Iterator["Team"]:
-    """The ranks, or this process alone. Only the leader reports an error, wherever it arose."""
+def launched() -> Iterator["Executor"]:
+    """Give the executor of the ranks, or of this process alone. Only the root reports errors."""
     from modulon.parallel import launcher
-    from modulon.parallel.executor import Team
-    from modulon.parallel.ranks import Ranks
+    from modulon.parallel.executor import Executor
+    from modulon.parallel.mpi_executor import MpiExecutor
 
     world = launcher.world()
 
@@ -39,20 +41,20 @@ def launched() -> Iterator["Team"]:
         threading.Thread(target=_abort_later, args=(world, error), daemon=True).start()
 
     if world is not None and isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.isatty():
-        sys.stdout = _Relayed(sys.stdout.buffer, sys.stdout.encoding, line_buffering=True)
-    team = Team() if world is None else Ranks(world, watch)
+        sys.stdout = _NotATerminal(sys.stdout.buffer, sys.stdout.encoding, line_buffering=True)
+    executor = Executor() if world is None else MpiExecutor(world, watch)
     try:
-        with _unwinding_on_sigterm(), team:
-            yield team
+        with _unwinding_on_sigterm(), executor:
+            yield executor
     except Exception:
-        if team.leads:
+        if executor.is_root:
             raise
         raise typer.Exit(1) from None
 
 
-def _abort_later(world: Any, error: BaseException) -> None:
+def _abort_later(world: "Intracomm", error: BaseException) -> None:
     """A rank that is stuck, or has not reached the search yet, must not keep the job alive."""
-    time.sleep(_PATIENCE_SECONDS)
+    time.sleep(_ABORT_SECONDS)
     cause = describe(error) if isinstance(error, Exception) else "interrupted"
     complain(f"rank {world.rank}: {cause}")
     sys.stderr.flush()

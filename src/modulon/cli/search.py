@@ -1,8 +1,8 @@
 """``modulon search``"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -44,7 +44,7 @@ def command(
     sweeps.run(plan, options)
 
 
-def _named_files(keys: dict[str, Any], folder: Path) -> Iterator[Path]:
+def _named_files(keys: Mapping[str, object], folder: Path) -> Iterator[Path]:
     for key in ("field", "formulas", "start", "trajectory", "pairs", "coefficients"):
         value = keys.get(key)
         name = value.get("file") if isinstance(value, dict) else value

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -66,27 +66,27 @@ class Options:
 
 
 def run(make_plan: Callable[[], "Plan"], options: Options) -> None:
-    """Print the ranking or the rows. Fails if no input row could be used."""
+    """Print the ranking or the rows. Fail if no input row could be used."""
     from modulon.cmf.sweep.run import Sweep
 
     if str(options.output) == "/dev/stdout":  # it may be a file, but is not one to resume from
         options = replace(options, output=Path("-"))
-    with ranks.launched() as team:
+    with ranks.launched() as executor:
         if options.as_json and str(options.output) == "-":
             raise InputError("--json and -o - would both write to standard output")
-        sweep = Sweep(make_plan(), team, options.device)
-        if team.leads:
-            _lead(sweep, options)
+        sweep = Sweep(make_plan(), executor, options.device)
+        if executor.is_root:
+            _run_and_print(sweep, options)
         else:
             deque(sweep.batches(), maxlen=0)
-    if team.leads:
+    if executor.is_root:
         _report_errors(sweep)
         name_kernel(options.verbose)
-        if sweep.tally.statuses["error"] == sweep.plan.space.count:
+        if sweep.totals.statuses["error"] == sweep.plan.space.count:
             raise typer.Exit(1)
 
 
-def _lead(sweep: "Sweep", options: Options) -> None:
+def _run_and_print(sweep: "Sweep", options: Options) -> None:
     plan = sweep.plan
     is_short = not options.output or plan.space.count <= _TABLE_ROWS
     lists_all = options.prints_table and options.in_order and plan.top is None and is_short
@@ -105,7 +105,7 @@ def _lead(sweep: "Sweep", options: Options) -> None:
     if options.as_json:
         print("\n]" if opening == ",\n" else "[]")
     if options.prints_table:
-        _print_rows(waiting if lists_all else sweep.tally.ranking.best(), ranked=not lists_all)
+        _print_rows(waiting if lists_all else sweep.totals.ranking.best(), ranked=not lists_all)
         print(_summary(sweep))
     sys.stdout.flush()
 
@@ -114,7 +114,7 @@ def _lead(sweep: "Sweep", options: Options) -> None:
 def _batches(
     sweep: "Sweep", options: Options, *, wants_rows: bool
 ) -> Iterator[Iterator[list["Row"]]]:
-    """The sweep's rows, which go to the output and move the progress bar as they are read."""
+    """Give the sweep's rows, which go to the output and move the progress bar as they are read."""
     from modulon.cmf.sweep.outputs import output
 
     path, count = options.output, sweep.plan.space.count
@@ -135,7 +135,7 @@ def _batches(
         try:
             yield stack.enter_context(closing(batches))
         except (KeyboardInterrupt, SystemExit):
-            if isinstance(target, output.Journal):
+            if isinstance(target, output.ResumableFile):
                 complain(f"stopped; the same command will resume from {path}")
             raise
 
@@ -160,7 +160,7 @@ def _cells(row: "Row") -> dict[str, str]:
     def short(text: str | None, width: int = _CELL_WIDTH) -> str:
         return text or "" if len(text or "") <= width else f"{(text or '')[: width - 3]}..."
 
-    def position(values: dict[str, Any] | None) -> str:
+    def position(values: dict[str, object] | None) -> str:
         return f"({', '.join(map(str, values.values()))})" if values else ""
 
     def number(value: float | None, digits: int) -> str:
@@ -188,12 +188,12 @@ def _cells(row: "Row") -> dict[str, str]:
 
 
 def _summary(sweep: "Sweep") -> str:
-    count, statuses = sweep.plan.space.count, sweep.tally.statuses
+    count, statuses = sweep.plan.space.count, sweep.totals.statuses
     commonest = sorted(statuses, key=lambda status: (-statuses[status], status))
     parts = ", ".join(f"{statuses[status]:,} {status}" for status in commonest)
     filtered = " (filtered: dropped by the float pass)" if statuses["filtered"] else ""
     summary = f"{count:,} walk{'s' * (count != 1)}: {parts}{filtered}"
-    for best in sweep.tally.ranking.best()[:1]:
+    for best in sweep.totals.ranking.best()[:1]:
         if "trajectory" in best:
             steps = best["trajectory"].values()
             direction = ", ".join(str(step // (math.gcd(*steps) or 1)) for step in steps)
@@ -202,12 +202,12 @@ def _summary(sweep: "Sweep") -> str:
 
 
 def _report_errors(sweep: "Sweep") -> None:
-    errors = sweep.tally.errors
+    errors = sweep.totals.errors
     for row in errors:
         if "name" in row:
             place = f"{sweep.plan.subject['name']}, line {row['line']}: "
         else:
             place = "" if row["line"] else f"walk {row['index']}: "
         complain(place + row["message"])
-    if n_more := sweep.tally.statuses["error"] - len(errors):
+    if n_more := sweep.totals.statuses["error"] - len(errors):
         complain(f"{n_more:,} {'more ' * bool(errors)}rows have errors")

@@ -1,10 +1,9 @@
-"""Known answers for ranked searches, which a GPU judges by itself."""
-
-from typing import Any
+"""Known answers for ranked searches, which a GPU classifies by itself."""
 
 from modulon import cmf
 from modulon.cmf import reference
-from modulon.cmf.sweep.backends.gpu import Verdicts
+from modulon.cmf.sweep.backends.gpu_classifier import classify_all
+from modulon.cmf.sweep.inputs.keys import Parsed
 from modulon.cmf.sweep.plan import Plan
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -13,17 +12,17 @@ from modulon.selftest import expect
 _DEPTH = 8
 
 
-def _statuses(device: Device, **keys: Any) -> dict[str, int]:
-    """On a GPU, only those that it decides without the host."""
+def _statuses(device: Device, **keys: Parsed) -> dict[str, int]:
+    """Count a search's statuses. On a GPU, count only those that it decides without the host."""
     if isinstance(device, Gpu):
-        found = Verdicts.of(device, Plan.of(keys)).statuses()
+        found = classify_all(device, Plan.of(keys)).statuses()
         return dict(sorted(found.items()))
     statuses = [row["status"] for row in cmf.search(device=str(device), **keys)]
     return {status: statuses.count(status) for status in sorted(statuses)}
 
 
 def _family(device: Device) -> None:
-    keys: dict[str, Any] = {"family": {"a": "2*n + 1", "b": "c*n**2"}, "depth": _DEPTH}
+    keys: dict[str, Parsed] = {"family": {"a": "2*n + 1", "b": "c*n**2"}, "depth": _DEPTH}
     keys["coefficients"] = {"c": [1, 0, -2]}
     expect("the statuses", _statuses(device, **keys), {"not_converging": 1, "ok": 1, "rational": 1})
     missed = _statuses(device, limit="5/4", **keys)

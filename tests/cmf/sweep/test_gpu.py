@@ -15,14 +15,14 @@ from parallel_support import ended, started
 import modulon
 from modulon import cmf
 from modulon.bench import search as bench
-from modulon.cmf.sweep.backends import gpu as verdicts_gpu
-from modulon.cmf.sweep.backends import groups
-from modulon.cmf.sweep.backends.gpu import State, Verdicts
-from modulon.cmf.sweep.evaluator import Evaluator, repays_a_gpu
+from modulon.cmf.sweep import exact_pass, strategies
+from modulon.cmf.sweep.backends import gpu_classifier, gpu_groups
+from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, State, classify_all
 from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.sweep.strategies import repays_a_gpu
 from modulon.cmf.walks.backends import gpu as products_gpu
 from modulon.device import registry
-from modulon.parallel.pool import Pool
+from modulon.parallel.lazy_pool import LazyPool
 
 HALVES = {"each": {"from": -3, "to": 3, "step": "1/2"}}
 NEIGHBOURS = {"field": "zeta3", "start": HALVES, "trajectory": {"each": range(-1, 2)}}
@@ -30,7 +30,7 @@ QUADRATIC = {"a": "a2*n^2 + a1*n + a0", "b": "b2*n^2 + b1*n + b0"}
 LINEAR = {"a": "a1*n + a0", "b": "b2*n^2 + b1*n"}
 EVERY_STATUS = {"ok", "pole", "rational", "not_converging"}
 
-# The keys of each search, and statuses that the card must give without help.
+# The keys of each search, and statuses that the GPU must give without help.
 SEARCHES = {
     "a family": (
         {"family": QUADRATIC, "coefficients": {"each": range(-2, 3)}},
@@ -78,76 +78,77 @@ SEARCHES = {
 }
 
 
-def judged(keys, gpu):
-    """The card's verdicts, after holding each to the CPU's row."""
-    plan, card = Plan.of({"depth": 24, "sample": 250} | keys), registry.get(gpu)
+def classified(keys, gpu):
+    """Classify a search's walks on the GPU, and hold each status to the CPU's row."""
+    plan, device = Plan.of({"depth": 24, "sample": 250} | keys), registry.get(gpu)
     indices = np.arange(plan.space.count)
-    verdicts = Verdicts.of(card, plan)
-    floors, ceilings = map(card.download, (verdicts.floors, verdicts.ceilings))
-    decided = indices[verdicts.states != State.UNDECIDED].tolist()
-    for index, row in zip(decided, Evaluator(plan, registry.host()).rows(decided), strict=True):
-        assert State(verdicts.states[index]).name.lower() == row["status"], row
+    found = classify_all(device, plan)
+    lower, upper = map(device.download, (found.lower_bounds, found.upper_bounds))
+    decided = indices[found.states != State.UNDECIDED].tolist()
+    rows = [walk.row for walk in exact_pass.measure_walks(plan, decided, registry.host())]
+    for index, row in zip(decided, rows, strict=True):
+        assert State(found.states[index]).name.lower() == row["status"], row
         if row["status"] == "ok":
-            assert floors[index] <= row["delta"] <= ceilings[index] < floors[index] + 1e-5, row
-    return verdicts
+            assert lower[index] <= row["delta"] <= upper[index] < lower[index] + 1e-5, row
+    return found
 
 
-def outcome(keys, device, floor=-np.inf):
+def evaluated(keys, device, threshold=-np.inf):
     plan = Plan.of({"depth": 24} | keys)
-    with closing(Pool(plan)) as pool:
-        evaluator = Evaluator(plan, registry.get(device), pool)
-        rows, statuses, errors = evaluator.outcome(range(plan.space.count), floor)
-    return rows, +statuses, errors
+    with closing(LazyPool(plan)) as pool:
+        strategy = strategies.strategy_for(pool, registry.get(device))
+        result = strategies.evaluate(strategy, range(plan.space.count), threshold)
+    return result.best, +result.statuses, result.errors
 
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_statuses_and_deltas_are_those_of_the_cpu(gpu, name):
     keys, statuses = SEARCHES[name]
-    verdicts = judged(keys, gpu)
-    assert statuses <= verdicts.statuses().keys()
+    found = classified(keys, gpu)
+    assert statuses <= found.statuses().keys()
     # The host confirms the poles of an inverse transpose, and takes unsteady walks of higher order.
     least = 0.5 if name in ("the inverse transpose", "two columns", "3 x 3 steps") else 0.85
-    assert verdicts.statuses().total() >= least * len(verdicts.states)
+    assert found.statuses().total() >= least * len(found.states)
 
 
 def test_a_tail_that_floats_cannot_follow_is_left_to_the_host(gpu):
     """q is the solution of the recurrence that shrinks, so rounding errors outgrow it."""
     keys = {"field": {"x": [[0, -100], [1, 101]]}, "start": {"x": range(4)}, "trajectory": [[1]]}
-    assert judged(keys | {"initial_values": [[1, 0], [1, 1]]}, gpu).statuses() == {}
-    assert judged(keys, gpu).statuses() == {"ok": 4}
+    assert classified(keys | {"initial_values": [[1, 0], [1, 1]]}, gpu).statuses() == {}
+    assert classified(keys, gpu).statuses() == {"ok": 4}
 
 
 @pytest.mark.parametrize("limit", [None, "1"])
-def test_walks_that_turn_or_end_late_are_judged_as_on_the_cpu(gpu, limit):
+def test_walks_that_turn_or_end_late_are_classified_as_on_the_cpu(gpu, limit):
     family = {"a": "(a1*n + a0)/(d*n - 99)", "b": "b2*n^2 + b1*n + b0"}
     coefficients = {"a0": [-9900, -2970, 7], "b0": [-5000, -70, 3], "d": [0, 1], "a1": [0, 99, 200]}
     keys = {"family": family, "coefficients": coefficients | {"each": [-1, 0, 1]}, "limit": limit}
-    assert 0 < judged(keys, gpu).statuses().total() < 250
+    assert 0 < classified(keys, gpu).statuses().total() < 250
     keys |= {"top": 5, "sample": 100}
-    assert "unsettled" in outcome(keys | {"limit": None}, "cpu")[1]
-    assert outcome(keys, gpu) == outcome(keys, "cpu")
+    assert "unsettled" in evaluated(keys | {"limit": None}, "cpu")[1]
+    assert evaluated(keys, gpu) == evaluated(keys, "cpu")
 
 
 def test_a_thread_may_take_several_walks_through_one_scratch_area(gpu, monkeypatch):
     keys = SEARCHES["the edge of oscillation"][0]
-    expected = judged(keys, gpu).states
-    monkeypatch.setattr(verdicts_gpu, "_SCRATCH_BYTES", 20_000)
-    assert (judged(keys, gpu).states == expected).all()
+    expected = classified(keys, gpu).states
+    monkeypatch.setattr(gpu_classifier, "_MAX_SCRATCH_BYTES", 20_000)
+    assert (classified(keys, gpu).states == expected).all()
 
 
 @pytest.mark.parametrize("search", [bench._FAMILY, bench._FIELD], ids=["family", "field"])
-def test_the_card_decides_the_benchmarks_by_itself(gpu, search):
+def test_the_gpu_decides_the_benchmarks_by_itself(gpu, search):
     keys = tomllib.loads(search) | {"sample": 40}
     if "start" in keys:  # the depth is twice the largest start, as in the benchmark
         keys["start"] = {"each": range(1, 13)}
-    assert judged(keys, gpu).statuses().total() == 40
+    assert classified(keys, gpu).statuses().total() == 40
 
 
 def test_entries_of_many_limbs(gpu):
     coefficients = {"c": [1, -7, 2**31 - 2, 2**31, -(10**40), "1/2147483648", 10**400]}
     keys = {"family": {"a": "(c^2 + 1)*n^3 + 1", "b": "n^6 + c^4"}, "coefficients": coefficients}
-    verdicts = judged(keys | {"depth": 6, "sample": None}, gpu)
-    assert (verdicts.states != State.UNDECIDED).tolist() == [True] * 6 + [False]
+    found = classified(keys | {"depth": 6, "sample": None}, gpu)
+    assert (found.states != State.UNDECIDED).tolist() == [True] * 6 + [False]
 
 
 @pytest.mark.parametrize(
@@ -163,15 +164,15 @@ def test_entries_of_many_limbs(gpu):
     ids=["rational limits", "filtered", "too few digits", "none kept", "ties", "errors"],
 )
 def test_the_best_rows_are_those_of_the_cpu(gpu, keys):
-    expected = outcome(keys | {"top": 7}, "cpu")
-    assert outcome(keys | {"top": 7}, gpu) == expected
+    expected = evaluated(keys | {"top": 7}, "cpu")
+    assert evaluated(keys | {"top": 7}, gpu) == expected
     for row in expected[0][2:3]:
-        above = outcome(keys | {"top": 7}, "cpu", row["delta"])
-        assert outcome(keys | {"top": 7}, gpu, row["delta"]) == above
+        above = evaluated(keys | {"top": 7}, "cpu", row["delta"])
+        assert evaluated(keys | {"top": 7}, gpu, row["delta"]) == above
 
 
-def test_the_command_prints_the_same_on_a_card(gpu, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(groups, "MAX_ALONE", 2)
+def test_the_command_prints_the_same_on_a_gpu(gpu, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(gpu_groups, "MAX_ALONE", 2)
     formulas = (
         "a,b,limit,depth\n2*n+1,n^2,,\n2*n+1,n^2,4/pi,\n2,n^2,,\nn+1,n,,9\n1,1/(n-3),,\n(,1,,"
     )
@@ -206,7 +207,7 @@ def test_a_delta_near_zero_does_not_depend_on_the_device(gpu):
 
 
 @pytest.mark.parametrize("keys", [{}, {"top": 2, "target": "zeta(3)"}])
-def test_wrong_integers_from_the_card_stop_the_search(gpu, monkeypatch, keys):
+def test_wrong_integers_from_the_gpu_stop_the_search(gpu, monkeypatch, keys):
     keys = keys | {"start": (1, 1), "trajectory": {"each": [1, 2]}, "depth": 40}
     assert [*cmf.search("zeta3", device=gpu, **keys)] == [*cmf.search("zeta3", **keys)]
     fractions = products_gpu.fractions
@@ -217,22 +218,22 @@ def test_wrong_integers_from_the_card_stop_the_search(gpu, monkeypatch, keys):
         list(cmf.search("zeta3", device=gpu, **keys))
 
 
-def test_a_wrong_delta_from_the_card_stops_the_search(gpu, monkeypatch):
-    best = Verdicts.best
+def test_a_wrong_delta_from_the_gpu_stops_the_search(gpu, monkeypatch):
+    best = GpuClassification.best
 
     def spoiled(self, count):
-        places, floors, ceilings = best(self, count)
-        return places, floors + 1e-9, ceilings + 1e-9
+        positions, lower, upper = best(self, count)
+        return positions, lower + 1e-9, upper + 1e-9
 
-    monkeypatch.setattr(Verdicts, "best", spoiled)
+    monkeypatch.setattr(GpuClassification, "best", spoiled)
     keys = {"family": LINEAR, "coefficients": {"each": [1, 2]}, "depth": 24}
     with pytest.raises(modulon.VerificationError, match="and the CPU disagree on walk"):
         list(cmf.search(top=2, device=gpu, **keys))
 
 
 def test_a_batch_shrinks_when_memory_runs_out(gpu, monkeypatch):
-    card, refused = registry.get(gpu), []
-    allocate = card._allocate
+    device, refused = registry.get(gpu), []
+    allocate = device._allocate
 
     def scarce(nbytes):
         if nbytes > 100_000:
@@ -241,9 +242,9 @@ def test_a_batch_shrinks_when_memory_runs_out(gpu, monkeypatch):
         return allocate(nbytes)
 
     keys = SEARCHES["a family"][0]
-    expected = judged(keys, gpu).states
-    monkeypatch.setattr(card, "_allocate", scarce)
-    assert (judged(keys, gpu).states == expected).all()
+    expected = classified(keys, gpu).states
+    monkeypatch.setattr(device, "_allocate", scarce)
+    assert (classified(keys, gpu).states == expected).all()
     assert refused
 
 
@@ -251,19 +252,33 @@ def test_a_batch_shrinks_when_memory_runs_out(gpu, monkeypatch):
 def test_a_search_outlasts_a_failed_allocation_at_any_stage(gpu, monkeypatch, keys):
     """Only an allocation that one walk needs may end it."""
     keys = keys | {"family": LINEAR, "coefficients": {"each": range(-1, 3)}, "depth": 24}
-    card, expected = registry.get(gpu), [*cmf.search(device="cpu", **keys)]
-    allocate, calls = card._allocate, itertools.count()
+    device, expected = registry.get(gpu), [*cmf.search(device="cpu", **keys)]
+    allocate, calls = device._allocate, itertools.count()
 
     def failing_at_first(nbytes):
         if next(calls) < 3:
             raise MemoryError
         return allocate(nbytes)
 
-    monkeypatch.setattr(card, "_allocate", failing_at_first)
+    monkeypatch.setattr(device, "_allocate", failing_at_first)
     assert [*cmf.search(device=gpu, **keys)] == expected
 
 
-def test_auto_takes_a_card_only_for_a_long_ranked_search():
+@pytest.mark.parametrize(
+    ("keys", "on_the_cpu", "on_a_gpu"),
+    [
+        ({}, "EveryRow", "EveryRow"),
+        ({"top": 3}, "ExactRanking", "BoundedRanking"),
+        ({"top": 3, "target": "zeta(3)"}, "ExactRanking", "ExactRanking"),
+    ],
+)
+def test_the_strategy_follows_the_plan_and_the_device(gpu, keys, on_the_cpu, on_a_gpu):
+    pool = LazyPool(Plan.of(NEIGHBOURS | keys))
+    chosen = [strategies.strategy_for(pool, registry.get(name)) for name in ("cpu", gpu)]
+    assert [type(strategy).__name__ for strategy in chosen] == [on_the_cpu, on_a_gpu]
+
+
+def test_auto_takes_a_gpu_only_for_a_long_ranked_search():
     keys = {"family": LINEAR, "coefficients": {"each": range(100)}}
     assert repays_a_gpu(Plan.of(keys | {"top": 10}))
     assert not repays_a_gpu(Plan.of(keys))

@@ -13,7 +13,8 @@ import sys
 import pytest
 from parallel_support import MODULON, ended, finished, mpiexec, started, wait_for_progress
 
-from modulon.cmf.sweep.evaluator import Evaluator
+from modulon.cmf.sweep import strategies
+from modulon.cmf.sweep.backends.cpu import CpuBackend
 from modulon.cmf.sweep.fingerprint import fingerprint
 from modulon.cmf.sweep.outputs import output
 from modulon.cmf.sweep.plan import Plan
@@ -30,11 +31,12 @@ constants = []
 SLOWED = """if True:
     import time
     from modulon.cli import main
-    from modulon.cmf.sweep import evaluator, output
+    from modulon.cmf.sweep import strategies
+    from modulon.cmf.sweep.outputs import output
 
     output._SAVE_SECONDS = output._WORK_PER_SAVE = 0
-    outcome = evaluator.Evaluator.outcome
-    evaluator.Evaluator.outcome = lambda *a: time.sleep(len(a[1]) / 10) or outcome(*a)
+    evaluate = strategies.evaluate
+    strategies.evaluate = lambda *a: time.sleep(len(a[1]) / 10) or evaluate(*a)
     main()
 """
 FORMS = [("o.jsonl", []), ("o.csv", []), ("o.jsonl", ["--top", 3]), ("o.tsv", ["--top", 3])]
@@ -74,17 +76,17 @@ def test_saved_walks_are_not_done_again(cli, tmp_path, monkeypatch, name, top):
     monkeypatch.setenv("MODULON_THREADS", "1")
     monkeypatch.setattr(output, "_SAVE_SECONDS", 0)
     monkeypatch.setattr(output, "_WORK_PER_SAVE", 0)
-    monkeypatch.setattr(Evaluator, "batch_sizes", (1, 1))
-    command, outcome, walked = ["search", "small.toml", "--json", *top], Evaluator.outcome, []
+    monkeypatch.setattr(CpuBackend, "exact_batch_sizes", lambda *_: (1, 1))
+    command, evaluate, walked = ["search", "small.toml", "--json", *top], strategies.evaluate, []
     _, rows, _ = cli(*command, "-o", f"whole-{name}")
 
-    def fail_once(evaluator, batch, floor):
+    def fail_once(strategy, batch, threshold):
         walked.extend(batch)
         if len(walked) == 6:
             raise MemoryError
-        return outcome(evaluator, batch, floor)
+        return evaluate(strategy, batch, threshold)
 
-    monkeypatch.setattr(Evaluator, "outcome", fail_once)
+    monkeypatch.setattr(strategies, "evaluate", fail_once)
     assert cli(*command, "-o", name)[0] == 1
     for n_done in (5, 9):
         status, out, err = cli(*command, "-o", name)

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from support import ROOT, shared_data
 
 from modulon import cmf
+from modulon.cmf.sweep import disk_list
 from modulon.cmf.sweep.inputs.spaces import Progression, Sample
-from modulon.cmf.sweep.outputs import spool
 from modulon.cmf.walks import batches, products
-from modulon.device import cpu
+from modulon.device import cores
 
 GRID = {"x": {"from": 0, "to": 2}, "y": {"from": 0, "to": 2}}
 SMALL = {"field": "zeta3", "start": {"x": 1, "y": 1}, "trajectory": GRID, "depth": 60}
@@ -68,14 +68,14 @@ def test_top_is_the_head_of_the_whole_ranking_for_any_number_of_cores(monkeypatc
     ranked = sorted(usable, key=lambda row: (row["kind"] == "rational", -row["delta"]))
     assert [row["index"] for row in rows] == list(range(126))
     for n_cores in (1, 5):
-        monkeypatch.setattr(cpu, "threads", lambda n=n_cores: n)
+        monkeypatch.setattr(cores, "threads", lambda n=n_cores: n)
         monkeypatch.setattr(batches, "_WORTH_FORKING_STEPS", 0)
         assert search(**FAMILY) == rows
         assert search(**FAMILY, top=7) == ranked[:7]
         assert search(**FAMILY, top=1000) == ranked
 
 
-def test_quadratic_limits_are_marked_and_rational_ones_ranked_last():
+def test_quadratic_limits_get_their_kind_and_rational_ones_ranked_last():
     family = {"family": {"a": "a", "b": "b"}, "coefficients": [(2, -1), (1, 1), (5, -6), (7, 30)]}
     rows = search(**family, top=4)
     assert rows[0]["identified"] == "(sqrt(5) + 1)/2"
@@ -140,21 +140,21 @@ def test_a_vast_search_starts_at_once_and_leaves_no_worker():
 
 
 def test_long_lists_go_to_disk(monkeypatch):
-    monkeypatch.setattr(spool, "_IN_MEMORY", 3)
+    monkeypatch.setattr(disk_list, "_IN_MEMORY", 3)
     for count in (2, 3, 4, 50):
-        stored = spool.Spool(["x" * k] for k in range(count))
+        stored = disk_list.DiskList(["x" * k] for k in range(count))
         assert [stored[k] for k in range(stored.count)] == [["x" * k] for k in range(count)]
 
 
 @pytest.mark.parametrize("divisor", ["1", "(n + a0)/(n + 1)"])
 def test_the_filter_only_drops_rows(divisor):
     family = FAMILY | {"family": {"a": "a1*n + a0", "b": f"(b2*n^2 + b1*n)/({divisor})"}}
-    exact, screened = search(**family), search(**family, filter={"near": ["4/pi", "E"]})
-    for row, known in zip(screened, exact, strict=True):
+    exact, filtered = search(**family), search(**family, filter={"near": ["4/pi", "E"]})
+    for row, known in zip(filtered, exact, strict=True):
         assert row == known or (row["status"], row["delta"]) == ("filtered", None)
         assert (row["a"], row["b"]) == (known["a"], known["b"])
-    assert "4/pi" in {row["identified"] for row in screened}
-    assert {row["identified"] for row in screened} <= {None, "4/pi", "E"}
+    assert "4/pi" in {row["identified"] for row in filtered}
+    assert {row["identified"] for row in filtered} <= {None, "4/pi", "E"}
 
 
 def test_the_filter_drops_slow_walks_of_a_field():
@@ -179,7 +179,7 @@ def test_the_filter_drops_slow_walks_of_a_field():
         ({"start": {"each": range(10**12)}}, "draw some with the key sample"),
         ({"field": "2F1"}, "parameter z needs a value"),
         ({"field": {"x": [["x", 1], [0, 1]], "y": [["y", 0], [1, 1]]}}, "not conservative"),
-        ({"top": 0}, "top must be"),
+        ({"top": 0}, "top is 0; it must be at least 1"),
         ({"seed": 1}, "seed goes with sample"),
         ({"filter": {"tolerance": "small"}}, "tolerance must be"),
         ({"coefficients": {}}, "goes with family"),
@@ -189,6 +189,12 @@ def test_the_filter_drops_slow_walks_of_a_field():
 )
 def test_mistakes_are_named_before_any_walk(change, cause):
     with pytest.raises(ValueError, match=cause):
+        cmf.search(**SMALL | change)
+
+
+@pytest.mark.parametrize("change", [{"top": 2.0}, {"sample": "3"}, {"sample": 3, "seed": True}])
+def test_a_count_must_be_an_integer(change):
+    with pytest.raises(TypeError, match="must be an integer"):
         cmf.search(**SMALL | change)
 
 
@@ -243,7 +249,7 @@ def test_a_field_file_is_believed_over_its_label(tmp_path):
 
 
 def test_a_killed_worker_is_an_error_and_not_a_hang(monkeypatch):
-    monkeypatch.setattr(cpu, "threads", lambda: 2)
+    monkeypatch.setattr(cores, "threads", lambda: 2)
     parent = os.getpid()
 
     def work(batch):

@@ -1,4 +1,4 @@
-"""Charts as inline SVG. Colours come from the page's style sheet; a mark's tooltip is its title."""
+"""Draws charts as inline SVG. Colours come from the page's style sheet; titles give tooltips."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class _Scale:
 
 
 def plot(series: Sequence[Series], x_label: str, y_label: str, *, joined: bool) -> str:
-    """A line of its own colour for each series, or else dots of one colour."""
+    """Draw a line of its own colour for each series, or else dots of one colour."""
     points = [point for one in series for point in one.points]
     x = _Scale([px for px, _ in points], _LEFT, _WIDTH - _RIGHT)
     y = _Scale([py for _, py in points], _HEIGHT - _BOTTOM, _TOP)
@@ -57,7 +57,7 @@ def plot(series: Sequence[Series], x_label: str, y_label: str, *, joined: bool) 
 
 
 def grid(deltas: Mapping[tuple[int, ...], float | None], axes: Sequence[str]) -> str:
-    """A cell for each trajectory of a field with two axes, darker for a larger delta."""
+    """Draw a cell for each trajectory of a field with two axes, darker for a larger delta."""
     xs, ys = (range(min(values), max(values) + 1) for values in zip(*deltas, strict=True))
     side = min(72, 720 // max(len(xs), len(ys)))
     width, height = _LEFT + side * len(xs) + _RIGHT, _TOP + side * len(ys) + _BOTTOM
@@ -89,7 +89,7 @@ def grid(deltas: Mapping[tuple[int, ...], float | None], axes: Sequence[str]) ->
 
 
 def ranked_dots(deltas: Sequence[tuple[str, float]]) -> str:
-    """A line for each label, with a dot at its delta."""
+    """Draw a line for each label, with a dot at its delta."""
     left = 16 + 7 * max(len(label) for label, _ in deltas)
     width, height = left + _WIDTH, _TOP + 22 * len(deltas) + _BOTTOM
     x = _Scale([delta for _, delta in deltas], left, width - _RIGHT)

@@ -1,15 +1,16 @@
-"""Walks made again from their rows, to show their steps and to plot how they converge."""
+"""Makes walks again from their rows, to show their steps and to plot how they converge."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from modulon.cmf.fields.field import described, step_of
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.formulas import pcf
 from modulon.cmf.naming.constants import Limit
+from modulon.cmf.sweep.inputs.keys import Keys, Parsed
 from modulon.cmf.sweep.outputs.rows import Row
 from modulon.cmf.walks import measure, products
 from modulon.cmf.walks.walk import Walk, checked_depth
@@ -26,13 +27,15 @@ class Point(NamedTuple):
 
 
 class Rebuilder:
-    def __init__(self, header: dict[str, Any]) -> None:
+    """Makes the walks of a result file again, given its header."""
+
+    def __init__(self, header: Keys) -> None:
         given = header.get("field")
         self._field = described(given) if isinstance(given, dict) else None
-        self._reading: Any = header.get("reading", {})
+        self._reading = header.get("reading", {})
 
     def walk(self, row: Row) -> Walk | None:
-        """None if the file does not say enough: a table of walks does not record their field."""
+        """Return the row's walk, or None if the file says too little: a table has no field."""
         try:
             if row["a"] and row["b"]:
                 walk = pcf.prepare((row["a"], row["b"]))
@@ -43,7 +46,7 @@ class Rebuilder:
                 and row["trajectory"]
             ):
                 own = {"initial_values": row["initial_values"]} if row["initial_values"] else {}
-                options: Any = self._reading | own
+                options: Parsed = self._reading | own
                 reading = Reading.of(self._field.size, options)
                 walk = reading.walk(step_of(self._field, row["start"], row["trajectory"]))
             else:
@@ -55,7 +58,7 @@ class Rebuilder:
 
 
 def curve(walk: Walk, depth: int) -> list[Point]:
-    """The exact delta and the correct digits at depths up to this one, closer together at first."""
+    """Measure delta and the correct digits at depths up to this one, closer together at first."""
     last = checked_depth(min(depth, MAX_PLOTTED_DEPTH), least=1)
     depths = sorted({math.ceil(last * (k / _N_POINTS) ** 2) for k in range(3, _N_POINTS + 1)})
     points = []

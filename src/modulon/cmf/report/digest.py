@@ -1,4 +1,4 @@
-"""What a report needs from a result file, gathered in one pass and in bounded memory."""
+"""Gathers what a report needs from a result file, in one pass and in bounded memory."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ import json
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import TypeVar, get_args
 
 from modulon.cmf.formulas.expressions import abbreviated, quote
+from modulon.cmf.sweep.inputs.keys import Keys, Parsed
 from modulon.cmf.sweep.inputs.records import Layout, is_own_header, read_records
 from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, Ranking, Row
 from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
 from modulon.io.files import FilePath
+
+Value = TypeVar("Value")
 
 _MAX_TRAJECTORIES = 4000
 _MAX_PROBLEMS = 20
@@ -24,8 +28,10 @@ _TEXTS = ("name", "a", "b", "limit", "value", "identified", "kind", "message")
 
 @dataclass
 class Digest:
+    """Holds the header of a result file, its counts, its best rows and its problems."""
+
     ranking: Ranking
-    header: dict[str, Any] = field(default_factory=dict)
+    header: Keys = field(default_factory=dict)
     statuses: Counter[str] = field(default_factory=Counter)
     by_trajectory: dict[tuple[int, ...], float | None] = field(default_factory=dict)
     """The best delta along each trajectory. If there are thousands, only the best are kept."""
@@ -63,7 +69,7 @@ class Digest:
 
 
 def read_digest(path: FilePath, top: int) -> Digest:
-    """A line that cannot be read, such as a torn last one, is noted and passed over."""
+    """Read a result file. A line that cannot be read, such as a torn last one, is only noted."""
     digest = Digest(Ranking(top))
     layout = Layout("the output of modulon delta or search", _is_header, lambda cells: False)
     for record in read_records(path, layout):
@@ -92,18 +98,18 @@ def _is_header(names: list[str]) -> bool:
     return "format" in names or {"status", "delta"} <= {*names}
 
 
-def _row(data: Any, line: int) -> Row:
-    """The row with every column that the page uses, each of its proper type or None."""
+def _row(data: Parsed, line: int) -> Row:
+    """Return a row with every column that the page uses, each of its proper type or None."""
     if isinstance(data, InputError):
         raise data
     status = str(data.get("status")).lower() if isinstance(data, dict) else None
     if status not in get_args(Status):
         raise InputError("it has no status that modulon writes")
 
-    def column(key: str, kind: Any) -> Any:
+    def column(key: str, kind: Callable[[object], Value]) -> Value | None:
         return None if data.get(key) in (None, "") else kind(data[key])
 
-    row = {key: column(key, str) for key in _TEXTS}
+    row: Row = {key: column(key, str) for key in _TEXTS}
     row |= {key: column(key, _finite) for key in ("delta", "convergence_rate")}
     row |= {key: column(key, _integer) for key in ("depth", "q_bits", "line")}
     row |= {
@@ -118,7 +124,7 @@ def _row(data: Any, line: int) -> Row:
     return row
 
 
-def _finite(given: Any) -> float:
+def _finite(given: object) -> float:
     try:
         value = float(str(given).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
@@ -128,18 +134,18 @@ def _finite(given: Any) -> float:
     return value
 
 
-def _integer(given: Any) -> int:
+def _integer(given: object) -> int:
     return round(_finite(given))
 
 
-def _position(given: Any, kind: Any) -> dict[str, Any]:
+def _position(given: object, kind: Callable[[object], Value]) -> dict[str, Value]:
     if not isinstance(given, dict | str):
         raise InputError(f"{abbreviated(given)} is not a position")
     pairs = given.items() if isinstance(given, dict) else re.findall(r"(\w+)=(\S+)", given)
     return {axis: kind(value) for axis, value in pairs}
 
 
-def _matrix(given: Any) -> list[list[int]]:
+def _matrix(given: Parsed) -> list[list[int]]:
     try:
         rows = json.loads(given) if isinstance(given, str) else given
         return [[*map(int, row)] for row in rows]

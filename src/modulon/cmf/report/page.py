@@ -1,12 +1,11 @@
-"""The page. It has no script and loads nothing; text from the file is escaped or typeset."""
+"""Writes the page. It has no script and loads nothing; the file's text is escaped or typeset."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 from modulon.cmf.formulas import expressions, rational, typeset
 from modulon.cmf.report import charts, curves
@@ -19,7 +18,7 @@ from modulon.io.files import FilePath
 
 _N_SHOWN = 6  # walks that are plotted and written out; the style sheet has a colour for each
 _N_TRAJECTORIES = 30
-_CELL_LENGTH, _CARD_LENGTH = 48, 240  # a longer formula is shown on request
+_CELL_LENGTH, _SECTION_LENGTH = 48, 240  # a longer formula is shown on request
 
 _TEMPLATE = """<!DOCTYPE html>
 <html lang="en">
@@ -46,7 +45,7 @@ _FRACTION = (
 
 
 def render(digest: Digest, path: FilePath) -> str:
-    """The report on the result file at `path`."""
+    """Return the HTML of the report on the result file at `path`."""
     n_more = digest.n_problems - len(digest.problems)
     problems = [*digest.problems, *([f"And {n_more:,} more."] if n_more else [])]
     best = digest.ranking.best()
@@ -164,7 +163,7 @@ def _convergence(shown: Sequence[tuple[Row, Walk | None]]) -> str:
 
 
 def _formulas(shown: Sequence[tuple[Row, Walk | None]]) -> str:
-    cards = []
+    sections = []
     for rank, (row, walk) in enumerate(shown, 1):
         lines = {"a(n)": _math(row["a"]), "b(n)": _math(row["b"]), "limit": _limit(row)}
         lines["value"] = f"<code>{escape(row['value'])}</code>" if row["value"] else ""
@@ -176,10 +175,10 @@ def _formulas(shown: Sequence[tuple[Row, Walk | None]]) -> str:
         terms = "".join(f"<dt>{key}</dt><dd>{html}</dd>" for key, html in lines.items() if html)
         title = f"{rank}. {escape(_label(row))}"
         delta = f"&delta; = {_number(row['delta'], '.6f')}"
-        cards.append(f"<section><h3>{title} <span>{delta}</span></h3><dl>{terms}</dl></section>")
-    if not cards:
+        sections.append(f"<section><h3>{title} <span>{delta}</span></h3><dl>{terms}</dl></section>")
+    if not sections:
         return ""
-    return (_FRACTION if shown[0][0]["a"] else _STEPS) + "\n".join(cards)
+    return (_FRACTION if shown[0][0]["a"] else _STEPS) + "\n".join(sections)
 
 
 def _matrix(walk: Walk) -> str:
@@ -189,7 +188,7 @@ def _matrix(walk: Walk) -> str:
     return f'<div class="scroll"><table class="matrix">{body}</table></div>'
 
 
-def _limit(row: Row, room: int = _CARD_LENGTH) -> str:
+def _limit(row: Row, room: int = _SECTION_LENGTH) -> str:
     mark = f' <span class="mark">{escape(row["kind"])}</span>' if row["kind"] else ""
     if exact := row["limit"] or row["identified"]:
         return _math(exact, room) + mark
@@ -198,7 +197,7 @@ def _limit(row: Row, room: int = _CARD_LENGTH) -> str:
     return escape(text) + mark
 
 
-def _math(text: str | None, room: int = _CARD_LENGTH) -> str:
+def _math(text: str | None, room: int = _SECTION_LENGTH) -> str:
     if not text:
         return ""
     try:
@@ -217,11 +216,11 @@ def _label(row: Row) -> str:
     return text if len(text) <= 60 else text[:59] + "\N{HORIZONTAL ELLIPSIS}"
 
 
-def _tuple(position: dict[str, Any]) -> str:
+def _tuple(position: Mapping[str, object]) -> str:
     return f"({', '.join(map(str, position.values()))})"
 
 
-def _position(position: dict[str, Any] | None) -> str:
+def _position(position: Mapping[str, object] | None) -> str:
     return escape(_tuple(position)) if position else ""
 
 

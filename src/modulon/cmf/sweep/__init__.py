@@ -1,1 +1,10 @@
-"""Many walks at once: what a search is made of, how it runs, and the rows that it gives."""
+"""Searches: many walks at once, ranked by delta.
+
+plan.py checks a search's keys, with inputs/. run.py shares its batches among devices, and outputs/
+writes the rows. A strategy (strategies/) takes each batch through the filter (filters.py) and the
+exact pass (exact_pass.py).
+
+A GPU can also give walks their statuses by itself. The reference for that is cmf/walks/status.py,
+which the CPU runs on FLINT's integers. The GPU's kernels are kernels/bounds.cu and
+kernels/status.cu, and backends/gpu_classifier.py launches them.
+"""

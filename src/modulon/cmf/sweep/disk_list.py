@@ -17,7 +17,7 @@ _IN_MEMORY = 20_000
 _ENDS = struct.Struct("<2Q")
 
 
-class Spool(Generic[Item]):
+class DiskList(Generic[Item]):
     """Reads `items` once. Forked workers may then index it at the same time."""
 
     def __init__(self, items: Iterable[Item]) -> None:

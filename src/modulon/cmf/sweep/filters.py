@@ -1,265 +1,164 @@
-"""A search's filter, which says what walks deserve the exact pass. It never gives a delta.
+"""Applies a search's filter, which says what walks go on to the exact pass. It gives no delta.
 
-The filter is a test of exact values. The float pass settles it for most walks, with a proven bound
-on its errors, and the rest are put to it in balls or integers. So no verdict depends on rounding.
+The filter is a test of exact values (filter_rule.py). The float pass decides it for most walks,
+with a proven bound on its errors, and the rest are put to it in balls or integers. So no decision
+depends on rounding. docs/developers/float-pass.md describes the stages.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from fractions import Fraction
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from flint import arb_mat, fmpz
+from flint import arb_mat
 from numpy.typing import NDArray
 
 from modulon.cmf.fields.trajectory import MAX_UNIT_STEPS
 from modulon.cmf.floats import engine
-from modulon.cmf.floats.backends import gpu
 from modulon.cmf.floats.engine import Estimates, Starts
-from modulon.cmf.formulas.expressions import quote
-from modulon.cmf.naming.constants import Limit
 from modulon.cmf.precision import working_precision
-from modulon.cmf.sweep.inputs.keys import check_keys
+from modulon.cmf.sweep.backends import backend_for
+from modulon.cmf.sweep.filter_rule import DOUBTFUL, FAR, KEPT, POLE, UNSETTLED, Filter
 from modulon.cmf.sweep.inputs.sources import FamilySource
-from modulon.cmf.sweep.inputs.spaces import Coordinates, Grid, Integers, Sample, Space, coordinates
+from modulon.cmf.sweep.inputs.spaces import (
+    Coordinates,
+    Grid,
+    Indices,
+    Integers,
+    Sample,
+    Space,
+    coordinates,
+)
+from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape import recording
-from modulon.cmf.tape.tape import AT_A_POLE, FLOOR, UNFIT, WALKING, Tape
+from modulon.cmf.tape.tape import FLOOR, UNFIT, WALKING, Tape
 from modulon.cmf.walks import products
 from modulon.cmf.walks.products import Factors, Route
 from modulon.cmf.walks.results import WalkError
-from modulon.cmf.walks.walk import Walk, checked_depth
-from modulon.device import registry
+from modulon.cmf.walks.walk import Walk
+from modulon.device import memory, registry
 from modulon.device.base import Device
-from modulon.device.gpu import Gpu
-from modulon.errors import InputError
+from modulon.parallel.lazy_pool import LazyPool
 
-if TYPE_CHECKING:
-    from modulon.cmf.sweep.plan import Plan
+__all__ = [
+    "DOUBTFUL", "FAR", "KEPT", "POLE", "REASONS", "UNSETTLED",
+    "core_seconds", "estimate", "estimates", "float_verdicts", "kept", "verdicts",
+]  # fmt: skip
 
-KEPT, FAR, UNSETTLED, POLE, DOUBTFUL = range(5)
 REASONS = {
     FAR: WalkError("filtered", "the float pass found its value near no target"),
     UNSETTLED: WalkError("filtered", "the float pass saw no convergence"),
     POLE: WalkError("filtered", "the float pass met a pole"),
 }
 
-# The records of the walks that are prepared at once. A card needs many, to end at the same time.
-_PIECE_BYTES = 2 << 20
-_CARD_PIECE_BYTES = 192 << 20
-# Less work than this in two words is done sooner by the cores than a card's kernel is compiled.
-_CARD_WORK = 1 << 35
 _SHORT_DEPTH = 2000  # up to here, a product takes no longer than recording its step
 _FIRST_BALL_BITS = 2048
 _BALL_STEPS = 256  # a row times a matrix is cheaper than a tree, but widens the balls each time
 _OPERATION_SECONDS = 0.3e-9  # for each step, with AVX2: measured on 6F5 and on a family
-# Added to each radius, times |p| + |q|. It covers the rounding of `Screen.judge` itself.
-_SLACK = 2.0**-49
-
-Map = Callable[[Callable[["Plan", int], int], list[int]], list[int]]
-
-
-@dataclass(frozen=True)
-class Screen:
-    depth: int
-    tolerance: float
-    near: tuple[float, ...]
-
-    @staticmethod
-    def of(given: Any, depth: int) -> Screen | None:
-        """From the value of a search's key `filter`."""
-        if given is None or given is False:
-            return None
-        table = {} if given is True else given
-        if not isinstance(table, Mapping):
-            raise InputError("filter must be true, false, or a table of depth, tolerance and near")
-        check_keys(table, ("depth", "tolerance", "near"), "filter")
-        tolerance, near = table.get("tolerance", 1e-6), table.get("near", [])
-        try:
-            is_number = hasattr(tolerance, "__float__") and not isinstance(tolerance, bool)
-            tolerance = float(tolerance) if is_number else math.nan
-        except (OverflowError, TypeError):  # a huge integer; a SymPy symbol, or an array
-            tolerance = math.nan
-        if not 1e-14 <= tolerance <= 1:
-            found = quote(str(table["tolerance"]))
-            raise InputError(f"filter.tolerance must be a number from 1e-14 to 1, not {found}")
-        targets = near if isinstance(near, list | tuple) else [near]
-        return Screen(
-            checked_depth(table.get("depth", depth), least=1),
-            tolerance,
-            tuple(map(_nearest_double, targets)),
-        )
-
-    @property
-    def depths(self) -> tuple[int, int, int]:
-        """Those at which p/q must agree."""
-        return 3 * self.depth // 4, self.depth - 1, self.depth
-
-    @np.errstate(all="ignore")
-    def judge(self, estimates: Estimates) -> NDArray[np.uint8]:
-        """The verdict that holds for every p and q within the radii, or else DOUBTFUL.
-
-        These are the tests of `judge_exactly`. Every comparison with NaN is false.
-        """
-        p, q, radius = np.moveaxis(estimates.readings, -1, 0).copy()
-        sizes = np.abs(p) + np.abs(q)
-        radius += _SLACK * sizes
-        larger = np.maximum(np.abs(p[-1]), np.abs(q[-1]))
-        least, most = (self.tolerance * (larger + sign * radius[-1]) for sign in (-1, 1))
-
-        gap = np.abs(p[:-1] * q[-1] - p[-1] * q[:-1])
-        error = radius[:-1] * (sizes[-1] + 2 * radius[-1]) + radius[-1] * sizes[:-1]
-        unsettled = (gap - error > most * (np.abs(q[:-1]) + radius[:-1])).any(axis=0)
-        settled = (gap + error < least * (np.abs(q[:-1]) - radius[:-1])).all(axis=0)
-        settled &= (np.abs(q) > radius).all(axis=0)
-
-        far, near = np.full(len(larger), bool(self.near)), np.full(len(larger), not self.near)
-        for target in self.near:
-            gap, error = np.abs(p[-1] - target * q[-1]), radius[-1] * (1 + abs(target))
-            far &= gap - error > most
-            near |= gap + error < least
-        causes = [estimates.fates == AT_A_POLE, unsettled, far, settled & near]
-        return np.select(causes, [POLE, UNSETTLED, FAR, KEPT], DOUBTFUL).astype(np.uint8)
-
-    def judge_exactly(self, fractions: Sequence[tuple[fmpz, fmpz]]) -> int:
-        """The filter itself, from p and q at the `depths`. They need not be in lowest terms.
-
-        The tolerance is the decimal that was written. A target is known to its last place.
-        """
-        *earlier, (p, q) = fractions
-        top, bottom = Fraction(repr(self.tolerance)).as_integer_ratio()
-
-        def differs(numerator: Any, denominator: Any, leeway: int = 0) -> bool:
-            gap = abs(numerator * q - p * denominator) - leeway * abs(q)
-            return bool(gap * bottom > top * max(abs(p), abs(q)) * abs(denominator))
-
-        def is_far(target: float) -> bool:
-            last_place, scale = math.ulp(target).as_integer_ratio()
-            return differs(int(Fraction(target) * scale), scale, last_place)
-
-        if not all(q for _, q in fractions) or any(differs(*fraction) for fraction in earlier):
-            return UNSETTLED
-        return FAR if self.near and all(map(is_far, self.near)) else KEPT
-
-
-def _nearest_double(target: Any) -> float:
-    limit = Limit.of(target)
-    if not math.isfinite(value := float(limit.ball(128))):
-        raise InputError(
-            f"filter.near must be within the range of doubles, not {quote(limit.text)}"
-        )
-    return value
 
 
 def core_seconds(plan: Plan) -> float:
-    """About how much of a core's time a card would save on the float pass of one walk."""
+    """Estimate how much of a core's time a GPU would save on the float pass of one walk."""
     tape = plan.source.tape
     return _OPERATION_SECONDS * tape.n_operations * plan.screen.depth if plan.screen and tape else 0
 
 
-def kept(plan: Plan, batch: range, device: Device, share: Map | None = None) -> NDArray[np.int64]:
-    """The numbers of the walks that go on to the exact pass."""
-    return batch.start + np.flatnonzero(verdicts(plan, batch, device, share) == KEPT)
+def kept(plan: Plan, batch: range, device: Device, pool: LazyPool[Plan] | None = None) -> Indices:
+    """List the numbers of the walks that go on to the exact pass."""
+    return batch.start + np.flatnonzero(verdicts(plan, batch, device, pool) == KEPT)
 
 
 def verdicts(
-    plan: Plan, batch: range, device: Device, share: Map | None = None
+    plan: Plan, batch: range, device: Device, pool: LazyPool[Plan] | None = None
 ) -> NDArray[np.uint8]:
-    """For each walk, KEPT or a key of REASONS. They are the same on every device.
+    """Return KEPT or a key of REASONS for each walk. They are the same on every device.
 
-    `share` is the `map` of a pool of processes, for the walks that are left to the host.
+    A GPU gives the `pool` the walks that it leaves to the host.
     """
     found = float_verdicts(plan, batch, device)
-    places = np.flatnonzero(found == DOUBTFUL)
-    work = partial(_verdict_alone, str(registry.host_for(device)))
-    indices = [batch[place] for place in places.tolist()]
-    found[places] = share(work, indices) if share else [work(plan, index) for index in indices]
+    positions = np.flatnonzero(found == DOUBTFUL)
+    work = partial(_decide_alone, str(registry.host_for(device)))
+    indices = [batch[place] for place in positions.tolist()]
+    if pool is None:
+        found[positions] = [work(plan, index) for index in indices]
+    else:
+        found[positions] = backend_for(device).map_on_host(pool, work, indices)
     return found
 
 
 def float_verdicts(plan: Plan, batch: range, device: Device) -> NDArray[np.uint8]:
-    """What the tape of the plan's source can tell, which leaves some walks DOUBTFUL."""
-    screen = plan.screen
-    if screen is None or not batch:
+    """Decide what the tape of the plan's source can, which leaves some walks DOUBTFUL."""
+    rule = plan.screen
+    if rule is None or not batch:
         return np.full(len(batch), KEPT, np.uint8)
     tape = plan.source.tape
     if tape is None:
         return np.full(len(batch), DOUBTFUL, np.uint8)
     indices = np.arange(batch.start, batch.stop)
-    found, fates = _judged(plan, tape, indices, device)
-    if len(again := np.flatnonzero((found == DOUBTFUL) & (fates == WALKING))):
-        tape = tape.in_two_words
-        if isinstance(device, Gpu) and len(again) * screen.depth * tape.n_operations < _CARD_WORK:
-            device = registry.host()
-        found[again], _ = _judged(plan, tape, indices[again], device)
+    found, states = _float_pass(plan, tape, indices, device)
+    if len(again := np.flatnonzero((found == DOUBTFUL) & (states == WALKING))):
+        found[again], _ = _float_pass(plan, tape.in_two_words, indices[again], device)
     return found
 
 
-def _judged(
+def _float_pass(
     plan: Plan, tape: Tape, indices: Integers, device: Device
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
-    """The verdicts and the fates of these walks."""
+    """Return the filter's decision on each of these walks, and the state that it ended in."""
     assert plan.screen
-    piece_bytes = _PIECE_BYTES
-    if isinstance(device, Gpu) and not gpu.compiles(tape):
-        device = registry.host()
-    if isinstance(device, Gpu):
-        piece_bytes = min(_CARD_PIECE_BYTES, device.free_bytes() // 16, device.max_array_bytes)
-    n_pieces = -(-len(indices) * 8 * tape.layout.record_length // max(piece_bytes, 1))
-    found, fates = [], []
-    for piece in np.array_split(indices, min(n_pieces, len(indices))):
-        walked = engine.run(tape, _starts(plan, piece), plan.screen.depths, device)
+    device = backend_for(device).float_pass_device(tape, len(indices) * plan.screen.depth)
+    found, states, budget = [], [], backend_for(device).float_pass_bytes()
+    for piece in memory.cut(len(indices), 8 * tape.layout.record_length, budget):
+        walked = engine.run(tape, _starts(plan, indices[piece]), plan.screen.depths, device)
         found.append(plan.screen.judge(walked))
-        fates.append(walked.fates)
-    return np.concatenate(found), np.concatenate(fates)
+        states.append(walked.fates)
+    return np.concatenate(found), np.concatenate(states)
 
 
-def _verdict_alone(host_name: str, plan: Plan, index: int) -> int:
-    """By the walk's own symbolic step: in doubles, then in balls, then in integers."""
-    screen, host = plan.screen, registry.get(host_name)
-    assert screen
+def _decide_alone(host_name: str, plan: Plan, index: int) -> int:
+    """Decide one walk from its own symbolic step: in doubles, then in balls, then in integers."""
+    rule, host = plan.screen, registry.get(host_name)
+    assert rule
     walk = plan.source.candidate(plan.space[index]).walk
-    if not isinstance(walk, Walk) or walk.step.first_pole < min(screen.depth, plan.depth):
+    if not isinstance(walk, Walk) or walk.step.first_pole < min(rule.depth, plan.depth):
         return KEPT  # the exact pass names these at little cost, and gives them no delta
-    if walk.step.first_pole < screen.depth:
+    if walk.step.first_pole < rule.depth:
         return POLE
-    if walk.step.first_zero < screen.depth:  # q is 0
+    if walk.step.first_zero < rule.depth:  # q is 0
         return UNSETTLED
-    if screen.depth > _SHORT_DEPTH:
-        verdict = int(screen.judge(estimate(walk, screen.depths, host))[0])
-        if verdict != DOUBTFUL:
-            return verdict
+    if rule.depth > _SHORT_DEPTH:
+        decision = int(rule.judge(estimate(walk, rule.depths, host))[0])
+        if decision != DOUBTFUL:
+            return decision
     try:
-        walk.check(screen.depth)
+        walk.check(rule.depth)
     except WalkError:  # the integers would be too large
         return KEPT
-    return _verdict_by_products(screen, walk, host)
+    return _decide_by_products(rule, walk, host)
 
 
-def _verdict_by_products(screen: Screen, walk: Walk, host: Device) -> int:
-    """Balls go first, while they are far shorter than the integers."""
+def _decide_by_products(rule: Filter, walk: Walk, host: Device) -> int:
+    """Decide one walk in balls while they are far shorter than its integers, then in those."""
     last = walk.freezing_depth if walk.is_fraction else math.inf
-    cuts = [0, *(int(min(depth, last)) for depth in screen.depths)]
+    cuts = [0, *(int(min(depth, last)) for depth in rule.depths)]
     [stretches] = products.factor_lists([Route(walk.step, cuts)], host)
     bits, exact_bits = _FIRST_BALL_BITS, cuts[-1] * walk.step.bound_bits(cuts[-1])
     while 16 * bits < exact_bits:
-        if (verdict := int(screen.judge(_in_balls(walk, stretches, bits))[0])) != DOUBTFUL:
-            return verdict
+        if (decision := int(rule.judge(_in_balls(walk, stretches, bits))[0])) != DOUBTFUL:
+            return decision
         bits *= 4
     rows, fractions = walk.rows, []
     for factors in stretches:
         rows = products.multiply_primitive([rows * factors[0], *factors[1:]])
         corner = rows * walk.columns
         fractions.append((corner[0, 0], corner[1, 1]))
-    return screen.judge_exactly(fractions)
+    return rule.decide_exactly(fractions)
 
 
 def _in_balls(walk: Walk, stretches: list[Factors], bits: int) -> Estimates:
-    """The rounding of p and q to doubles is left to the slack in `Screen.judge`."""
+    """Estimate p and q in balls. `Filter.judge` allows for their rounding to doubles."""
     readings = []
     with working_precision(bits):
         rows = arb_mat(walk.rows)
@@ -274,7 +173,7 @@ def _in_balls(walk: Walk, stretches: list[Factors], bits: int) -> Estimates:
 
 
 def estimate(walk: Walk, depths: Sequence[int], host: Device) -> Estimates:
-    """One walk's p and q from its own symbolic step."""
+    """Estimate one walk's p and q from its own symbolic step."""
     tape = recording.walk_tape(walk)
     if tape is None:
         return Estimates(np.full((len(depths), 1, 3), np.nan), np.array([UNFIT], np.uint32))
@@ -285,7 +184,7 @@ def estimate(walk: Walk, depths: Sequence[int], host: Device) -> Estimates:
 def estimates(
     plan: Plan, piece: range, depths: Sequence[int], device: Device, words: int = 1
 ) -> Estimates:
-    """`engine.run` for some walks of a plan whose source has a tape."""
+    """Estimate p and q for some walks of a plan whose source has a tape."""
     tape = plan.source.tape
     assert tape
     starts = _starts(plan, np.arange(piece.start, piece.stop))
@@ -293,6 +192,7 @@ def estimates(
 
 
 def _starts(plan: Plan, indices: Integers) -> Starts:
+    """Describe these walks to the float pass. A family's walks go along n, its first axis."""
     source, space = plan.source, plan.space
     assert source.tape
     n_axes, each = source.tape.layout.n_axes, np.arange(len(indices))
@@ -306,7 +206,7 @@ def _starts(plan: Plan, indices: Integers) -> Starts:
             indices, space = space.places(indices), space.space
         if isinstance(space, Grid):
             digits = space.digits(indices if space.count < 2**63 else indices.astype(object))
-            (points, first), (along, second) = map(_tabled, space.spaces, digits, [n_axes] * 2)
+            (points, first), (along, second) = map(_table_of, space.spaces, digits, [n_axes] * 2)
             pairs = [first, second]
         else:
             both = [np.hsplit(part, 2) for part in coordinates(space, indices, 2 * n_axes)]
@@ -316,8 +216,8 @@ def _starts(plan: Plan, indices: Integers) -> Starts:
     return Starts(points.numerators, points.denominators, trajectories, np.array(pairs, "u4"))
 
 
-def _tabled(space: Space, indices: Integers, width: int) -> tuple[Coordinates, Integers]:
-    """A table that holds these members, and the row of each."""
+def _table_of(space: Space, indices: Integers, width: int) -> tuple[Coordinates, Integers]:
+    """Return a table that holds these members, and the row of each."""
     first, last = int(indices.min()), int(indices.max())
     if last - first < len(indices) and last < 2**63 - 1:
         distinct, rows = np.arange(first, last + 1), indices - first

@@ -1,11 +1,10 @@
-"""A short name for all that decides a search's rows. Files store it, so it must not drift."""
+"""Hashes all that decides a search's rows. Result files store the hash, so it must not change."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 from collections.abc import Iterator
-from typing import Any
 
 from modulon.cmf.naming.constants import Limit
 from modulon.cmf.sweep.inputs.formula_files import Formula
@@ -16,7 +15,7 @@ from modulon.cmf.sweep.plan import Plan
 
 
 def fingerprint(plan: Plan) -> str:
-    """It follows the content of the files that a search names, and not the search file's text."""
+    """Hash a plan, with the content of the files that it names but not the search file's text."""
     digest = hashlib.blake2b(digest_size=12)
     encode = json.JSONEncoder(default=_text).encode
     for part in _parts(plan):
@@ -24,21 +23,21 @@ def fingerprint(plan: Plan) -> str:
     return digest.hexdigest()
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value.text if isinstance(value, Limit) else str(value)
 
 
-def _parts(plan: Plan) -> Iterator[Any]:
-    source, screen = plan.source, plan.screen
+def _parts(plan: Plan) -> Iterator[object]:
+    source, rule = plan.source, plan.screen
     yield plan.subject, plan.depth, plan.top, source.limit, plan.target, plan.constants
-    yield screen and (screen.depth, screen.tolerance, screen.near)
+    yield rule and (rule.depth, rule.tolerance, rule.near)
     if isinstance(source, FormulaSource):
         yield source.uses_own_limits, source.uses_own_depths
     yield from _members(plan.space)
 
 
-def _members(space: Space) -> Iterator[Any]:
-    """The wording of an error may change between releases, so it is left out."""
+def _members(space: Space) -> Iterator[object]:
+    """Describe a space. The wording of an error may change between releases, so it is left out."""
     if isinstance(space, Progression):
         yield "range", space.first, space.step, hex(space.count)
     elif isinstance(space, Sample):

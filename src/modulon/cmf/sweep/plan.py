@@ -1,4 +1,4 @@
-"""From the keys of a search to a checked plan: numbered walks, and what to do with each."""
+"""Checks the keys of a search, and makes a plan: numbered walks, and what to do with each."""
 
 from __future__ import annotations
 
@@ -7,22 +7,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import Any, cast
+from typing import TypeAlias
 
+from modulon.arguments import whole_number
 from modulon.cmf.fields.field import CMF, description, require_values
 from modulon.cmf.fields.reading import Reading, ReadingOptions
 from modulon.cmf.formulas.expressions import as_text
 from modulon.cmf.naming import relations
 from modulon.cmf.naming.constants import Limit
-from modulon.cmf.sweep.filters import Screen
+from modulon.cmf.sweep.disk_list import DiskList
+from modulon.cmf.sweep.filter_rule import Filter
 from modulon.cmf.sweep.inputs.field_files import field_of
 from modulon.cmf.sweep.inputs.formula_files import read_formulas
-from modulon.cmf.sweep.inputs.keys import check_keys, integer
+from modulon.cmf.sweep.inputs.keys import Keys, Parsed, check_keys
 from modulon.cmf.sweep.inputs.positions import Positions, pairs_space, sampled
 from modulon.cmf.sweep.inputs.records import pasted_lines
 from modulon.cmf.sweep.inputs.sources import FamilySource, FieldSource, FormulaSource, Source
 from modulon.cmf.sweep.inputs.spaces import Grid, Space
-from modulon.cmf.sweep.outputs.spool import Spool
+from modulon.cmf.sweep.outputs.rows import RESULT_COLUMNS
 from modulon.cmf.walks.walk import checked_depth
 from modulon.errors import InputError
 from modulon.io.files import FilePath
@@ -48,23 +50,26 @@ class Plan:
     space: Space
     depth: int
     top: int | None
-    screen: Screen | None
+    screen: Filter | None
     target: Limit | None
     constants: tuple[Limit, ...]
-    subject: dict[str, Any]
+    subject: Mapping[str, object]
     """What is swept, as the header of a result file records it."""
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The keys of each row, in their order."""
+        return tuple(dict.fromkeys(["index", *self.source.columns, *RESULT_COLUMNS]))
+
     @staticmethod
-    def of(given: Mapping[str, Any], folder: Path = Path()) -> Plan:
-        """Files that the keys name are looked for in `folder`."""
+    def of(given: Keys, folder: Path = Path()) -> Plan:
+        """Check the keys of a search. Files that they name are looked for in `folder`."""
         check_keys(given, _KEYS, "the search")
         keys = {key: value for key, value in given.items() if value is not None}
         kind = _kind(keys)
         depth = checked_depth(keys.get("depth", DEFAULT_DEPTH), least=1)
-        top = integer(keys["top"], "top", 1) if "top" in keys else None
-        if top and top > MAX_WALKS:
-            raise InputError("top must be at most 2^62")
-        screen = Screen.of(keys.get("filter"), depth)
+        top = whole_number(keys["top"], "top", 1, MAX_WALKS) if "top" in keys else None
+        rule = Filter.of(keys.get("filter"), depth)
         limit, target = (Limit.of(keys[k]) if k in keys else None for k in ("limit", "target"))
         if limit and target:
             raise InputError("give a limit or a target, not both")
@@ -78,11 +83,11 @@ class Plan:
         space = sampled(space, keys)
         if space.count > MAX_WALKS:
             raise InputError("the search has more than 2^62 walks; draw some with the key sample")
-        return Plan(source, space, depth, top, screen, target, named, subject)
+        return Plan(source, space, depth, top, rule, target, named, subject)
 
 
-def read_search(path: FilePath) -> dict[str, Any]:
-    """The keys of a search file. Decimals keep all their digits."""
+def read_search(path: FilePath) -> dict[str, Parsed]:
+    """Read the keys of a search file. Decimals keep all their digits."""
     text = "".join(pasted_lines(path))
     try:
         return tomllib.loads(text, parse_float=Decimal)
@@ -92,7 +97,7 @@ def read_search(path: FilePath) -> dict[str, Any]:
         raise InputError(f"{path} is nested too deeply") from None
 
 
-def _kind(keys: Mapping[str, Any]) -> str:
+def _kind(keys: Keys) -> str:
     kinds = [kind for kind in _KEYS_BY_KIND if kind in keys]
     if len(kinds) != 1:
         raise InputError("a search needs exactly one of the keys field, family and formulas")
@@ -103,17 +108,17 @@ def _kind(keys: Mapping[str, Any]) -> str:
     return kinds[0]
 
 
-_Parts = tuple[Source, Space, dict[str, Any]]
+_Parts: TypeAlias = tuple[Source, Space, Mapping[str, object]]  # the last is the subject
 
 
-def _field(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts:
+def _field(keys: Keys, limit: Limit | None, folder: Path) -> _Parts:
     field, name = field_of(keys["field"], folder)
     if not isinstance(keys.get("parameters", {}), Mapping):
         raise InputError("parameters must be a table, such as { z = -1 }")
     field = CMF(field, keys.get("parameters"))
     require_values(field)
-    options = {key: keys[key] for key in _READING_KEYS if key in keys}
-    reading = Reading.of(field.size, cast(ReadingOptions, options))
+    options: Parsed = {key: keys[key] for key in _READING_KEYS if key in keys}
+    reading = Reading.of(field.size, options)
     if "target" in keys and "initial_values" in keys:
         raise InputError("give initial_values, or a target for which to find them, not both")
 
@@ -131,20 +136,20 @@ def _field(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts
     return FieldSource(field, reading, limit), space, subject
 
 
-def _family(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts:
+def _family(keys: Keys, limit: Limit | None, folder: Path) -> _Parts:
     source = FamilySource(keys["family"], limit)
     space = Positions("coefficients", source.names, folder).space(keys.get("coefficients", {}))
     a, b = (as_text(keys["family"][term]) for term in "ab")
     return source, space, {"name": f"a = {a}, b = {b}"}
 
 
-def _formulas(keys: Mapping[str, Any], limit: Limit | None, folder: Path) -> _Parts:
+def _formulas(keys: Keys, limit: Limit | None, folder: Path) -> _Parts:
     name, blind = keys["formulas"], keys.get("blind", False)
     if not isinstance(name, str | Path):
         raise InputError("formulas must be the name of a file")
     if not isinstance(blind, bool) or (blind and limit):
         raise InputError("blind must be true or false, and a blind search takes no limit")
-    space = Spool(read_formulas(folder / name))
+    space = DiskList(read_formulas(folder / name))
     if not space.count:
         raise InputError(f"{name} holds no formulas")
     source = FormulaSource(limit, uses_own_limits=not blind, uses_own_depths="depth" not in keys)

@@ -1,49 +1,79 @@
-"""Running a plan on a team: its batches in order, and the ranking."""
+"""Runs a plan: it shares the batches among the devices, and collects their rows in order."""
 
 from __future__ import annotations
 
-from collections import Counter
+import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from modulon.cmf.sweep.evaluator import Evaluator, repays_a_gpu
+from modulon.cmf.sweep import strategies
+from modulon.cmf.sweep.backends import backend_for
+from modulon.cmf.sweep.disk_list import DiskList
 from modulon.cmf.sweep.fingerprint import fingerprint
-from modulon.cmf.sweep.outputs.limit_columns import Marker
+from modulon.cmf.sweep.outputs.limit_columns import LimitColumns, MeasuredWalk
 from modulon.cmf.sweep.outputs.output import Output
 from modulon.cmf.sweep.outputs.row_formats import Encoding
-from modulon.cmf.sweep.outputs.rows import Ranking, Row
-from modulon.cmf.sweep.outputs.spool import Spool
-from modulon.cmf.sweep.outputs.tally import N_SHOWN, Tally
+from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.sweep.outputs.totals import Totals
 from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.sweep.strategies.protocol import BatchResult
 from modulon.cmf.walks.batches import forking
 from modulon.device import registry
 from modulon.device.base import Device
-from modulon.device.gpu import Gpu
-from modulon.parallel.executor import Team
-from modulon.parallel.placement import Wanted
-from modulon.parallel.pool import Pool
-from modulon.parallel.pools import Worker
-from modulon.parallel.ranks import Ranks
+from modulon.parallel.executor import Executor
+from modulon.parallel.lazy_pool import LazyPool
+from modulon.parallel.mpi_executor import MpiExecutor
+from modulon.parallel.placement import DeviceNames
+from modulon.parallel.workers import Worker
 
-# While one evaluator's kernels run, the other prepares its batch or reads its results.
-_EVALUATORS_PER_CARD = 2
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
 
 
 def search(
-    field: Any = None, *, device: Wanted = None, comm: Any = None, **keys: Any
+    field: object = None,
+    *,
+    device: DeviceNames = None,
+    comm: Intracomm | None = None,
+    **keys: object,
 ) -> Iterator[Row]:
-    """Sweep a field, a family or a file of formulas, and yield a dict for each walk, in order.
+    """Measure many walks of a field, a family of formulas or a file of formulas.
 
-    The keywords are the keys of a search file (docs/search.md). With `top`, only the best rows
-    are yielded, best first. The keys are checked at once; walks are made as they are needed.
+    The keys are checked at once, and the walks are made as their rows are read.
 
-    `device` may be a list, or ``"cuda:all"``. With `comm`, an mpi4py communicator, all its ranks
-    make the same call, which returns when the search is done. Each then has the `top` rows;
-    without `top`, rank 0 has every row and the others none (docs/clusters.md).
+    Parameters
+    ----------
+    field : CMF, str, path or dict, optional
+        The matrix field: a `CMF`, a known field's name, a JSON file or a table. Leave it out to
+        search a ``family`` or ``formulas``.
+    device : str or list of str, optional
+        Where the walks run. The default is the CPU. Several GPUs are given as a list, or as
+        ``"cuda:all"``.
+    comm : mpi4py.MPI.Intracomm, optional
+        The ranks that share the search. All make the same call, which returns when the search is
+        done. Each then has the ``top`` rows. Without ``top``, rank 0 has every row and the others
+        have none.
+    **keys
+        The other keys of a search file, such as ``start``, ``trajectory``, ``depth`` and ``top``.
 
+    Returns
+    -------
+    iterator of dict
+        A row for each walk, in the order of their numbers. With ``top``, there are only that many
+        rows, best first.
+
+    Raises
+    ------
+    ValueError, TypeError
+        If a key is unknown or has a value that is not allowed, or a device cannot be used.
+    modulon.VerificationError
+        If a GPU and the CPU disagree on a walk.
+
+    Examples
+    --------
     >>> grid = {"x": range(3), "y": range(2)}
     >>> [best] = search("zeta3", start={"x": 1, "y": 1}, trajectory=grid, depth=200, top=1)
     >>> best["trajectory"], best["identified"]
@@ -51,29 +81,28 @@ def search(
     """
     keys["field"] = field
     if comm is None:
-        return chain.from_iterable(Sweep(Plan.of(keys), Team(), device).batches())
+        return chain.from_iterable(Sweep(Plan.of(keys), Executor(), device).batches())
     # Ranks must not depend on how far another one reads, so the rows wait on disk.
-    with Ranks(comm) as team, closing(Sweep(Plan.of(keys), team, device).batches()) as batches:
-        rows = Spool(chain.from_iterable(batches))
+    with MpiExecutor(comm) as ranks, closing(Sweep(Plan.of(keys), ranks, device).batches()) as some:
+        rows = DiskList(chain.from_iterable(some))
     return map(rows.__getitem__, range(rows.count))
 
 
-class Report(NamedTuple):
+class EncodedBatch(NamedTuple):
     """What a worker sends back. It encodes the rows, so that the coordinator only copies bytes."""
 
-    statuses: Counter[str]
-    contenders: list[Row]
-    errors: list[Row]
-    rows: list[Row]
-    lines: bytes
+    result: BatchResult
+    encoded_rows: bytes
 
 
 class Sweep:
-    def __init__(self, plan: Plan, team: Team, device: Wanted) -> None:
-        self.plan, self.team = plan, team
-        self.devices = team.devices(device, worth_a_gpu=repays_a_gpu(plan), needs_fp64=True)
-        self.tally = Tally(plan.top)
-        team.require_same(lambda: self.fingerprint, "searches")
+    """One run of a plan. Under MPI, every rank makes one and reads its `batches`."""
+
+    def __init__(self, plan: Plan, executor: Executor, device: DeviceNames) -> None:
+        self.plan, self.totals, self._executor = plan, Totals(plan.top), executor
+        worth_a_gpu = strategies.repays_a_gpu(plan)
+        self._devices = executor.devices(device, worth_a_gpu=worth_a_gpu, needs_fp64=True)
+        executor.require_same(lambda: self.fingerprint, "searches")
 
     @cached_property
     def fingerprint(self) -> str:
@@ -87,71 +116,63 @@ class Sweep:
         *,
         wants_rows: bool = True,
     ) -> Generator[list[Row], None, None]:
-        """The rows, some at a time. The leader's arguments count; only it has an `output`.
+        """Yield the rows, some at a time. The root's arguments count, and only it has an `output`.
 
         `begin` is told of the walks that earlier runs did, and `advance` of each batch. Unless the
         caller `wants_rows`, they may go to the output alone.
         """
-        plan, team, tally = self.plan, self.team, self.tally
+        plan, executor, totals = self.plan, self._executor, self.totals
         if output:
-            yield from output.restore(tally)
-        begin(tally.n_done)
+            yield from output.restore(totals)
+        begin(totals.n_done)
         encoding = output.encoding if output else None
-        first, encoding, wants_rows = team.from_leader((tally.n_done, encoding, wants_rows))
+        first, encoding, wants_rows = executor.broadcast((totals.n_done, encoding, wants_rows))
         if rest := range(first, plan.space.count):
-            pool = Pool(plan)
-            workers = [
-                _worker(pool, device, encoding, wants_rows)
-                for n_made in range(_EVALUATORS_PER_CARD)
-                for device in self.devices
-                if isinstance(device, Gpu) or not n_made
-            ]
-            reports = team.share(workers, rest, lambda: tally.ranking.floor)
-            with closing(pool), closing(reports):
-                for batch, report in reports:
-                    tally.add(report.statuses, report.contenders, report.errors)
+            pool = LazyPool(plan)
+            workers = [_worker(pool, device, encoding, wants_rows) for device in self._per_worker()]
+            results = executor.map(workers, rest, lambda: totals.ranking.threshold)
+            with closing(pool), closing(results):
+                for batch, (result, encoded_rows) in results:
+                    totals.add(result.statuses, result.best, result.errors)
                     if output:
-                        output.add(report.lines, tally)
+                        output.add(encoded_rows, totals)
                     advance(len(batch))
-                    yield report.rows
+                    yield result.rows
             if plan.top is not None:
-                self._conclude(tally.ranking.best())
+                self._name_limits(totals.ranking.best())
         if output:
-            output.finish(tally)
+            output.finish(totals)
         if plan.top is not None:
-            yield team.from_leader(tally.ranking.best())
+            yield executor.broadcast(totals.ranking.best())
 
-    def _conclude(self, best: list[Row]) -> None:
-        """Names the limits of the rows that are reported, on every core."""
-        rows, host = self.team.from_leader(best), registry.host_for(self.devices[0])
+    def _per_worker(self) -> list[Device]:
+        """List each worker's device. All the first workers come first, to spread a short search."""
+        counts = [backend_for(device).n_workers for device in self._devices]
+        pairs = [*zip(self._devices, counts, strict=True)]
+        return [device for k in range(max(counts)) for device, count in pairs if k < count]
+
+    def _name_limits(self, best: list[Row]) -> None:
+        """Name the limits of the rows that are reported, on every core."""
+        rows, host = self._executor.broadcast(best), registry.host_for(self._devices[0])
 
         def work(batch: range, _: None) -> list[Row]:
-            for index in batch:
-                Marker(self.plan, rows[index], host).named()
-            return rows[batch.start : batch.stop]
+            return [LimitColumns(self.plan, MeasuredWalk(rows[k]), host).with_name() for k in batch]
 
         worker = Worker(work, host, forking=forking(len(rows), self.plan.depth))
-        with closing(self.team.share([worker], range(len(rows)))) as named:
+        with closing(self._executor.map([worker], range(len(rows)))) as named:
             for batch, finished in named:
                 for index, row in zip(batch, finished, strict=True):
                     best[index].update(row)
 
 
 def _worker(
-    pool: Pool[Plan], device: Device, encoding: Encoding | None, wants_rows: bool
-) -> Worker:
-    plan = pool.context
-    evaluator = Evaluator(plan, device, pool)
+    pool: LazyPool[Plan], device: Device, encoding: Encoding | None, wants_rows: bool
+) -> Worker[float | None, EncodedBatch]:
+    plan, strategy = pool.context, strategies.strategy_for(pool, device)
 
-    def work(batch: range, floor: float) -> Report:
-        rows, statuses, errors = evaluator.outcome(batch, floor)
-        if plan.top is not None:
-            evaluator.confirm(rows)
-            return Report(statuses, rows, errors, [], b"")
-        shown = Ranking(N_SHOWN)
-        shown.add(row for row in rows if row["status"] == "ok" and row["delta"] >= floor)
-        evaluator.confirm(shown.best())
-        lines = encoding.lines(rows) if encoding else b""
-        return Report(statuses, shown.best(), errors, rows if wants_rows else [], lines)
+    def work(batch: range, threshold: float | None) -> EncodedBatch:
+        result = strategies.evaluate(strategy, batch, -math.inf if threshold is None else threshold)
+        encoded_rows = encoding.lines(result.rows) if encoding else b""
+        return EncodedBatch(result if wants_rows else result._replace(rows=[]), encoded_rows)
 
-    return Worker(work, device, evaluator.batch_sizes, forking(plan.space.count, plan.depth))
+    return Worker(work, device, strategy.batch_sizes, forking(plan.space.count, plan.depth))

@@ -1,12 +1,17 @@
-"""Takes groups of walks through the card: survey, exact p and q, and a verdict on each."""
+"""Classifies walks on a GPU: a bounds pass, exact p and q, then a status and bounds on delta.
+
+docs/developers/gpu-search.md describes the stages.
+"""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,23 +19,25 @@ from numpy.typing import NDArray
 from modulon.bigint import limbs
 from modulon.cmf.naming.constants import Limit
 from modulon.cmf.precision import working_precision
-from modulon.cmf.sweep.backends.groups import LIMB_COUNTS, MAX_VARIABLES, Group, Indices, Planner
+from modulon.cmf.sweep.backends.gpu_groups import LIMB_COUNTS, MAX_VARIABLES, Group, Grouper
 from modulon.cmf.sweep.inputs.sources import FieldSource
+from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.walks.batches import MAX_BATCH, card_batch_size
 from modulon.cmf.walks.limits.convergence import GAP_FACTOR
 from modulon.cmf.walks.limits.enclosures import SLOWEST
 from modulon.cmf.walks.walk import reads_one_column
-from modulon.device import top_k
-from modulon.device.array_types import DeviceArray
+from modulon.device import headers, memory, top_k
+from modulon.device.array_types import DeviceArray, on_gpu
 from modulon.device.gpu import Gpu, groups_for
-from modulon.device.memory import in_runs
 from modulon.device.program import Program, Target
-from modulon.parallel.pool import Pool
+from modulon.device.rows import take_rows
+from modulon.parallel.lazy_pool import LazyPool
 from modulon.rns import recurrences
 
 
 class State(IntEnum):
-    """What the card knows of a walk. Those from OK to NOT_CONVERGING are statuses."""
+    """What the GPU knows of a walk. The members from OK to NOT_CONVERGING are statuses."""
 
     UNDECIDED = 0
     OK = 1
@@ -39,31 +46,61 @@ class State(IntEnum):
     RATIONAL = 4
     NOT_CONVERGING = 5
     HAS_TAIL = 6
+    """The bounds pass has found how far p/q moves after the depth."""
     NEEDS_EXACT_TAIL = 7
 
 
 _THREADS = 128
 _DEFINES = {"THREADS": _THREADS} | {state.name: state.value for state in State}
 _LIMITS: dict[str, int | str] = {"GAP_FACTOR": GAP_FACTOR, "SLOWEST": repr(SLOWEST)}
-_VERDICT = Program("cmf/sweep/kernels/status.cu", _DEFINES | _LIMITS)
-_BALL, _WIDE = 3, 2  # doubles
-_HALFWAY, _GAP = 0, 1
-_RULES = np.dtype([("limit_radius", "f8", _WIDE), ("flags", "u4", 2)])
-_SCRATCH_SLOTS = 54  # for each term of a step, as recurrence.cuh counts them
-_SCRATCH_BYTES = 2 << 30  # at most, and never over a 32nd of the free memory
+_STATUS = Program("cmf/sweep/kernels/status.cu", _DEFINES | _LIMITS)
+_BALL, _WIDE = 3, 2  # the number of doubles in the kernels' structs Ball and Wide
+_HALFWAY, _GAP = 0, 1  # which of a walk's two `moves` ends at 3/2 of the depth, and at twice it
+_CRITERIA = np.dtype([("limit_radius", "f8", _WIDE), ("flags", "u4", 2)])
+_MAX_SCRATCH_BYTES = 2 << 30
 
 
 @functools.cache
-def _survey(n_limbs: int) -> Program:
+def _bounds_program(n_limbs: int) -> Program:
     sizes = {"LIMBS": n_limbs, "MAX_VARIABLES": MAX_VARIABLES}
     return Program("cmf/sweep/kernels/bounds.cu", sizes | _DEFINES)
 
 
 def programs(target: Target) -> list[Program]:
-    return [_VERDICT, *map(_survey, LIMB_COUNTS)]
+    return [_STATUS, *map(_bounds_program, LIMB_COUNTS)]
 
 
-class Shape(NamedTuple):
+class GpuClassifier:
+    """Meets the `Classifier` protocol. It keeps its parametric steps from batch to batch."""
+
+    def __init__(self, gpu: Gpu, pool: LazyPool[Plan]) -> None:
+        self._gpu, self._plan, self._grouper = gpu, pool.context, Grouper(pool)
+
+    @property
+    def batch_sizes(self) -> tuple[int, int]:
+        least = card_batch_size(self._plan.depth)
+        if self._gpu.target.on_cpu:
+            return least, MAX_BATCH
+        # A thread has a gcd, so every size of walk in a batch should have some 30,000 members.
+        # A walk's work is quadratic in its depth.
+        if self._plan.screen or self._grouper.shares_steps:
+            least = max(least, int((1 << 18) * min(1, (1000 / self._plan.depth) ** 2)))
+        return least, 1 << 20
+
+    def classify(self, indices: Indices) -> GpuClassification:
+        found = GpuClassification(self._gpu, len(indices))
+        for group in self._grouper.groups(indices):
+            found.add(group, _Shape.of(self._plan))
+        return found
+
+
+def classify_all(gpu: Gpu, plan: Plan) -> GpuClassification:
+    """Classify all the walks of a plan as one batch, for a check against the host."""
+    with closing(LazyPool(plan)) as pool:
+        return GpuClassifier(gpu, pool).classify(np.arange(plan.space.count))
+
+
+class _Shape(NamedTuple):
     """What all the walks of a plan have in common."""
 
     depth: int
@@ -71,227 +108,263 @@ class Shape(NamedTuple):
     n_columns: int
     is_fraction: bool
     limit: Limit | None
-    poles_are_real: bool
-    """Whether a zero of a template's denominator makes the status "pole"."""
+    zero_is_pole: bool
+    """Whether a zero of the step's denominator is enough for the status "pole"."""
 
     @staticmethod
-    def of(plan: Plan) -> Shape:
+    def of(plan: Plan) -> _Shape:
         source, depth = plan.source, plan.depth
         if not isinstance(source, FieldSource):
-            return Shape(depth, 2, 1, True, source.limit, True)
+            return _Shape(depth, 2, 1, True, source.limit, True)
         n_columns = 1 if reads_one_column(source.reading.columns) else 2
-        poles_are_real = not source.reading.inverse_transpose
-        return Shape(depth, source.field.size, n_columns, False, source.limit, poles_are_real)
+        zero_is_pole = not source.reading.inverse_transpose
+        return _Shape(depth, source.field.size, n_columns, False, source.limit, zero_is_pole)
 
     @property
     def is_second_order(self) -> bool:
         return (self.size, self.n_columns) == (2, 1)
 
+    def slot_counts(self, terms: int) -> tuple[int, int, int, int]:
+        """Count a walk's integers in the step, its denominator, the rows and the columns."""
+        return self.size**2 * terms, terms, 2 * self.size, self.size * self.n_columns
 
-class Verdicts:
-    """Those of one batch. The bounds on the deltas stay on the card."""
 
-    def __init__(self, gpu: Gpu, planner: Planner, indices: Indices) -> None:
-        self.gpu, self.shape, count = gpu, Shape.of(planner.plan), len(indices)
+class GpuClassification:
+    """Meets the `Classification` protocol. The bounds on the deltas stay on the GPU."""
+
+    def __init__(self, gpu: Gpu, count: int) -> None:
+        self.gpu = gpu
         self.states = np.full(count, State.UNDECIDED, np.uint8)
-        self.floors = gpu.empty(count, np.float64)
-        self.ceilings = gpu.empty(count, np.float64)
-        for group in planner.groups(indices):
-            self._add(group)
+        self.lower_bounds = gpu.empty(count, np.float64)
+        self.upper_bounds = gpu.empty(count, np.float64)
 
-    @staticmethod
-    def of(gpu: Gpu, plan: Plan) -> Verdicts:
-        """All the walks of a plan as one batch."""
-        with closing(Pool(plan)) as pool:
-            return Verdicts(gpu, Planner(pool), np.arange(plan.space.count))
+    def add(self, group: Group, shape: _Shape) -> None:
+        """Classify a group. Its arrays take an eighth of the free memory; p and q need the rest."""
 
-    def _add(self, group: Group) -> None:
-        """The walks' own arrays take an eighth of the free memory; p and q need the rest."""
-
-        def judge(run: slice) -> None:
+        def classify(run: slice) -> None:
             part = group.part(run)
-            self.states[part.places] = _Walks(self, part).judged()
+            self.states[part.positions] = _GroupOnGpu(self, part, shape).classify()
 
-        n_slots = sum(_slot_counts(self.shape, group))
-        scratch_slots = group.lines.shape[1] * _n_terms(group)
-        walk_bytes = 4 * group.n_limbs * (2 * n_slots + scratch_slots) + 8 * group.lines.shape[1]
-        for _ in in_runs(self.gpu, len(group), walk_bytes + 128, judge, share=1 / 8):
+        n_slots = 2 * sum(shape.slot_counts(group.terms)) + group.n_variables * group.terms
+        walk_bytes = 4 * group.n_limbs * n_slots + 8 * group.n_variables + 128
+        for _ in memory.in_runs(self.gpu, len(group), walk_bytes, classify, share=1 / 8):
             pass
 
     def statuses(self) -> Counter[str]:
-        """How many walks have each, of those that are decided."""
         counts = enumerate(np.bincount(self.states).tolist())
         return Counter({State(k).name.lower(): n for k, n in counts if n and k != State.UNDECIDED})
 
+    def undecided(self) -> Indices:
+        return np.flatnonzero(self.states == State.UNDECIDED)
+
     def best(self, count: int) -> tuple[Indices, NDArray[np.float64], NDArray[np.float64]]:
-        """The walks with the highest ceilings, best first: their places, floors and ceilings."""
         has_delta = self.states == State.OK
         if not (count := min(count, int(has_delta.sum()))):
             return np.empty(0, np.int64), np.empty(0), np.empty(0)
-        places = top_k.top_k(self.gpu, self.ceilings, has_delta, count, largest=True)
-        bounds = (top_k.take(bound, places) for bound in (self.floors, self.ceilings))
-        floors, ceilings = map(self.gpu.download, bounds)
-        return self.gpu.download(places), floors, ceilings
-
-
-def _n_terms(group: Group) -> int:
-    return 1 + max(template.degree for template in group.templates)
-
-
-def _slot_counts(shape: Shape, group: Group) -> tuple[int, int, int, int]:
-    """Of the step, its denominator, the rows and the columns."""
-    terms = _n_terms(group)
-    return shape.size**2 * terms, terms, 2 * shape.size, shape.size * shape.n_columns
+        positions = top_k.top_k(self.gpu, self.upper_bounds, has_delta, count, largest=True)
+        bounds = (take_rows(bound, positions) for bound in (self.lower_bounds, self.upper_bounds))
+        lower, upper = (self.gpu.download(on_gpu(bound)) for bound in bounds)
+        return self.gpu.download(positions), lower, upper
 
 
 class _Fractions(NamedTuple):
     """p/q in lowest terms, for some of a group's walks."""
 
-    owners: DeviceArray
+    walks: DeviceArray
+    """The number of each in the group."""
     integers: DeviceArray
     floats: DeviceArray
 
 
-class _Walks:
-    """One group on the card."""
+class _GroupOnGpu:
+    """Holds the arrays of one group of walks, and launches the kernels on them."""
 
-    def __init__(self, verdicts: Verdicts, group: Group) -> None:
-        gpu, count = verdicts.gpu, len(group)
-        self.verdicts, self.gpu, self.shape, self.group = verdicts, gpu, verdicts.shape, group
-        self._survey = _survey(group.n_limbs)
-        self._coefficients = self._restricted()
-        self._places = self._indices(group.places)
+    def __init__(self, result: GpuClassification, group: Group, shape: _Shape) -> None:
+        gpu, count = result.gpu, len(group)
+        self._result, self._gpu, self._shape, self._group = result, gpu, shape, group
+        self._bounds = _bounds_program(group.n_limbs)
+        self._coefficients = self._substitute()
+        self._positions = self._upload_indices(group.positions)
         self._states = gpu.empty(count, np.uint8)
         self._oscillates = gpu.zeros(count, np.uint8)
         self._moves = gpu.zeros((count, 2, _BALL), np.float64)
-        self._to_limit = gpu.empty((count, 2, _BALL), np.float64) if self.shape.limit else None
+        self._to_limit = gpu.empty((count, 2, _BALL), np.float64) if shape.limit else None
 
-    def judged(self) -> NDArray[np.uint8]:
-        states = self._surveyed()
+    def classify(self) -> NDArray[np.uint8]:
+        """Return each walk's `State`, and store the bounds on its delta in the result."""
+        states = self._bounds_pass()
         if len(chosen := np.flatnonzero(states >= State.HAS_TAIL)):
-            for members, product in recurrences.products(self._gathered(chosen), self.shape.depth):
-                owners = chosen[members]
-                fractions = self._reduced(owners, product)
-                if len(unsure := np.flatnonzero(states[owners] == State.NEEDS_EXACT_TAIL)):
-                    self._walk_the_tail(fractions, unsure, self._gathered(owners[unsure]))
-                self._judge(fractions)
-        return self.gpu.download(self._states)
+            for members, product in recurrences.products(self._gather(chosen), self._shape.depth):
+                walks = chosen[members]
+                fractions = self._reduce(walks, product)
+                if len(unbounded := np.flatnonzero(states[walks] == State.NEEDS_EXACT_TAIL)):
+                    self._exact_tail(fractions, unbounded, self._gather(walks[unbounded]))
+                self._classify(fractions)
+        return self._gpu.download(self._states)
 
-    def _run(self, program: Program, kernel: str, n_threads: int, *arguments: object) -> None:
-        self.gpu.launch(program, kernel, groups_for(n_threads, _THREADS), _THREADS, *arguments)
+    def _kernel(self, program: Program, name: str, n_threads: int) -> Callable[..., None]:
+        """Return a function that launches the kernel, given its arguments."""
+        n_groups = groups_for(n_threads, _THREADS)
+        return functools.partial(self._gpu.launch, program, name, n_groups, _THREADS)
 
-    def _indices(self, indices: NDArray[Any]) -> DeviceArray:
-        return self.gpu.upload(indices.astype(np.uint32))
+    def _upload_indices(self, indices: Indices) -> DeviceArray:
+        return self._gpu.upload(indices.astype(np.uint32))
 
-    def _restricted(self) -> DeviceArray:
-        gpu, group, count = self.gpu, self.group, len(self.group)
-        n_variables, terms = group.lines.shape[1], _n_terms(group)
-        lengths = [length for template in group.templates for length in template.lengths]
-        factors = [factor for template in group.templates for factor in template.factors]
-        coefficients = gpu.empty(
-            (sum(_slot_counts(self.shape, group)), group.n_limbs, count), np.uint32
-        )
-        self._run(
-            *(self._survey, "restrict_to_lines", count, count, n_variables, terms),
-            *(self.shape.size**2 + 1, len(group.templates[0].lengths)),
-            self._indices(group.owners),
-            gpu.upload(group.lines),
-            self._indices(np.cumsum([0, *lengths])),
-            gpu.upload(np.concatenate([template.exponents for template in group.templates])),
-            gpu.upload(limbs.from_ints(factors, 32 * group.n_limbs - 1).words),
-            gpu.empty((n_variables, terms, group.n_limbs, count), np.uint32),
-            coefficients,
+    def _substitute(self) -> DeviceArray:
+        """Compute the coefficients in n of each walk's polynomials, as [slot][limb][walk]."""
+        gpu, group, count = self._gpu, self._group, len(self._group)
+        lengths = [length for step in group.steps for length in step.lengths]
+        factors = [factor for step in group.steps for factor in step.factors]
+        n_slots = sum(self._shape.slot_counts(group.terms))
+        coefficients = gpu.empty((n_slots, group.n_limbs, count), np.uint32)
+        self._kernel(self._bounds, "substitute", count)(
+            count=count,
+            n_variables=group.n_variables,
+            terms=group.terms,
+            n_step_polynomials=self._shape.size**2 + 1,
+            n_polynomials=len(group.steps[0].lengths),
+            step_numbers=self._upload_indices(group.step_numbers),
+            substitutions=gpu.upload(group.substitutions),
+            offsets=self._upload_indices(np.cumsum([0, *lengths])),
+            exponents=gpu.upload(np.concatenate([step.exponents for step in group.steps])),
+            factors=gpu.upload(limbs.from_ints(factors, 32 * group.n_limbs - 1).words),
+            scratch=gpu.empty((group.n_variables, group.terms, group.n_limbs, count), np.uint32),
+            coefficients=coefficients,
         )
         return coefficients
 
-    def _surveyed(self) -> NDArray[np.uint8]:
-        shape, count, terms = self.shape, len(self.group), _n_terms(self.group)
-
-        def run(kernel: str, *arguments: object) -> None:
-            self._run(self._survey, kernel, count, count, *arguments)
-
-        arrays = self._coefficients, self._states
-        run("find_poles", shape.size**2, terms, shape.depth, shape.poles_are_real, *arrays)
+    def _bounds_pass(self) -> NDArray[np.uint8]:
+        shape, count, terms = self._shape, len(self._group), self._group.terms
+        common = {
+            "count": count,
+            "terms": terms,
+            "depth": shape.depth,
+            "coefficients": self._coefficients,
+        }
+        self._kernel(self._bounds, "find_poles", count)(
+            **common,
+            n_entries=shape.size**2,
+            zero_is_pole=shape.zero_is_pole,
+            states=self._states,
+        )
         if shape.is_second_order:
-            run("find_far_column", terms, shape.depth, self._coefficients, self._moves)
-            run("follow", terms, shape.depth, shape.is_fraction, *arrays, self._moves)
-            n_words = _SCRATCH_SLOTS * terms * self.group.n_limbs
-            room = min(_SCRATCH_BYTES, self.gpu.free_bytes() // 32, self.gpu.max_array_bytes)
-            n_threads = min(count, max(1, room // (4 * n_words)))
-            scratch = self.gpu.empty((n_words, n_threads), np.uint32)
-            self._run(
-                *(self._survey, "find_oscillation", n_threads, count, n_threads, terms),
-                *(shape.depth, scratch, *arrays, self._oscillates),
+            self._kernel(self._bounds, "find_far_column", count)(**common, moves=self._moves)
+            self._kernel(self._bounds, "bound_tail", count)(
+                **common,
+                is_fraction=shape.is_fraction,
+                states=self._states,
+                moves=self._moves,
             )
-        return self.gpu.download(self._states)
+            slots_per_term = headers.constants("cmf/sweep/kernels/recurrence.cuh")["SCRATCH_SLOTS"]
+            n_words = slots_per_term * terms * self._group.n_limbs
+            room = min(_MAX_SCRATCH_BYTES, memory.room(self._gpu, 1 / 32) or 0)
+            n_threads = min(count, max(1, room // (4 * n_words)))
+            self._kernel(self._bounds, "find_oscillation", n_threads)(
+                **common,
+                n_threads=n_threads,
+                scratch=self._gpu.empty((n_words, n_threads), np.uint32),
+                states=self._states,
+                oscillates=self._oscillates,
+            )
+        return self._gpu.download(self._states)
 
-    def _gathered(self, chosen: Indices) -> recurrences.Walks:
-        shape, count, on_card = self.shape, len(chosen), self._indices(chosen)
+    def _gather(self, chosen: Indices) -> recurrences.Walks:
+        """Copy the chosen walks into the layout that the exact products take."""
+        shape, group, chosen_there = self._shape, self._group, self._upload_indices(chosen)
 
         def gather(first_slot: int, *sizes: int) -> DeviceArray:
-            n_slots = int(np.prod(sizes))
-            array = self.gpu.empty((count, *sizes, self.group.n_limbs), np.uint32)
-            arguments = len(self.group), first_slot, n_slots, on_card, self._coefficients, array
-            self._run(self._survey, "gather", count * n_slots, count, *arguments)
-            return array
+            gathered = self._gpu.empty((len(chosen), *sizes, group.n_limbs), np.uint32)
+            self._kernel(self._bounds, "gather", len(chosen) * math.prod(sizes))(
+                n_chosen=len(chosen),
+                count=len(group),
+                first_slot=first_slot,
+                n_slots=math.prod(sizes),
+                chosen=chosen_there,
+                coefficients=self._coefficients,
+                gathered=gathered,
+            )
+            return gathered
 
-        _, rows_slot, columns_slot, _ = np.cumsum(_slot_counts(shape, self.group)).tolist()
+        _, rows_slot, columns_slot, _ = np.cumsum(shape.slot_counts(group.terms)).tolist()
         return recurrences.Walks(
-            gather(0, shape.size, shape.size, _n_terms(self.group)),
-            self.gpu.zeros(count, np.uint32),
+            gather(0, shape.size, shape.size, group.terms),
+            self._gpu.zeros(len(chosen), np.uint32),
             gather(rows_slot, 2, shape.size),
             gather(columns_slot, shape.size, shape.n_columns),
         )
 
-    def _reduced(self, owners: Indices, product: DeviceArray) -> _Fractions:
-        integers, count = recurrences.lowest_terms(product), len(owners)
-        floats = self.gpu.empty((count, 2, _WIDE), np.float64)
-        self._run(
-            _VERDICT, "round_fractions", 2 * count, count, integers.shape[-1], integers, floats
+    def _reduce(self, walks: Indices, product: DeviceArray) -> _Fractions:
+        integers, count = recurrences.lowest_terms(product), len(walks)
+        floats = self._gpu.empty((count, 2, _WIDE), np.float64)
+        self._kernel(_STATUS, "round_fractions", 2 * count)(
+            count=count, width=integers.shape[-1], fractions=integers, floats=floats
         )
-        return _Fractions(self._indices(owners), integers, floats)
+        return _Fractions(self._upload_indices(walks), integers, floats)
 
-    def _walk_the_tail(
-        self, fractions: _Fractions, unsure: Indices, walks: recurrences.Walks
-    ) -> None:
-        """The moves from exact p and q at the later depths, for a walk of higher order."""
-        shape = self.shape
-        for place, depth in ((_GAP, 2 * shape.depth), (_HALFWAY, (3 * shape.depth + 1) // 2)):
-            for members, later in recurrences.products(walks, depth):
-                self._subtract(fractions, unsure[members], later, self._moves, place)
+    def _exact_tail(self, fractions: _Fractions, chosen: Indices, walks: recurrences.Walks) -> None:
+        """Find the moves of walks of higher order from their exact p and q at the later depths."""
+        depth = self._shape.depth
+        for move, later_depth in ((_GAP, 2 * depth), (_HALFWAY, (3 * depth + 1) // 2)):
+            for members, later in recurrences.products(walks, later_depth):
+                self._subtract(fractions, chosen[members], later, self._moves, move)
 
     def _subtract(
-        self, fractions: _Fractions, members: Indices, later: DeviceArray, moves: Any, place: int
+        self,
+        fractions: _Fractions,
+        members: Indices,
+        later: DeviceArray,
+        moves: DeviceArray,
+        which_move: int,
     ) -> None:
-        """`later` has an item for each member, or one for them all."""
-        width, item = later.shape[-1], later[0].size
-        threads = min(_THREADS, self.gpu.group_limit(_VERDICT, "subtract"))
-        program = Program(_VERDICT.path, _VERDICT.defines | {"THREADS": threads})
-        self.gpu.launch(
-            *(program, "subtract", len(members), threads),
-            *(fractions.integers.shape[-1], width, item * (len(later) > 1), item - width, place),
-            *(self._indices(members), *fractions, later, moves),
+        """Store ``later - fraction`` for each member. `later` has an item for each, or just one."""
+        later_width, item_words = later.shape[-1], later[0].size
+        threads = min(_THREADS, self._gpu.group_limit(_STATUS, "subtract"))
+        self._gpu.launch(
+            Program(_STATUS.path, _STATUS.defines | {"THREADS": threads}),
+            "subtract",
+            len(members),
+            threads,
+            width=fractions.integers.shape[-1],
+            later_width=later_width,
+            later_stride=item_words * (len(later) > 1),
+            later_q=item_words - later_width,
+            which_move=which_move,
+            members=self._upload_indices(members),
+            walks=fractions.walks,
+            fractions=fractions.integers,
+            floats=fractions.floats,
+            later=later,
+            moves=moves,
         )
 
-    def _judge(self, fractions: _Fractions) -> None:
-        shape, count, rules = self.shape, len(fractions.owners), np.zeros(1, _RULES)
-        rules["flags"] = shape.is_second_order, shape.limit is not None
-        if shape.limit:
-            q_bits = int(self.gpu.download(fractions.floats)[:, 1, 1].max(initial=0))
-            fraction, rules["limit_radius"] = _as_a_fraction(shape.limit, (3 * q_bits).bit_length())
-            self._subtract(
-                fractions, np.arange(count), self.gpu.upload(fraction), self._to_limit, 0
-            )
-        self._run(
-            *(_VERDICT, "judge", count, count, rules, fractions.owners, self._places),
-            *(fractions.floats, self._oscillates, self._moves, self._to_limit, self._states),
-            *(self.verdicts.floors, self.verdicts.ceilings),
+    def _classify(self, fractions: _Fractions) -> None:
+        shape, count, criteria = self._shape, len(fractions.walks), np.zeros(1, _CRITERIA)
+        criteria["flags"] = shape.is_second_order, shape.limit is not None
+        if shape.limit and self._to_limit is not None:
+            q_bits = int(self._gpu.download(fractions.floats)[:, 1, 1].max(initial=0))
+            limit, criteria["limit_radius"] = _as_a_fraction(shape.limit, (3 * q_bits).bit_length())
+            self._subtract(fractions, np.arange(count), self._gpu.upload(limit), self._to_limit, 0)
+        self._kernel(_STATUS, "classify", count)(
+            count=count,
+            criteria=criteria,
+            walks=fractions.walks,
+            positions=self._positions,
+            floats=fractions.floats,
+            oscillates=self._oscillates,
+            moves=self._moves,
+            to_limit=self._to_limit,
+            states=self._states,
+            lower_bounds=self._result.lower_bounds,
+            upper_bounds=self._result.upper_bounds,
         )
 
 
 @functools.lru_cache(maxsize=16)
 def _as_a_fraction(limit: Limit, log_bits: int) -> tuple[NDArray[np.uint32], tuple[float, float]]:
-    """The limit to over 2^log_bits bits as [1][p and q][limb], and a Wide above its error."""
+    """Return the limit to over 2^log_bits bits as [1][p and q][limb], and a bound on its error.
+
+    The bound is a mantissa and an exponent.
+    """
     bits = 256 + (1 << log_bits)
     ball = limit.ball(bits)
     if not ball.is_finite():

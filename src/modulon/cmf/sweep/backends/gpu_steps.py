@@ -1,18 +1,18 @@
-"""The symbolic work that walks share.
+"""Derives parametric steps, which are the symbolic work that many walks share.
 
-A template is a step, its denominator and its reading, as polynomials in a few variables. A walk
-gives each variable a line, start + slope * n. A family has one template, and a field has one for
-each trajectory. A walk that shares nothing is its own template, in n alone.
+A parametric step is a step, its denominator and its reading, as polynomials in a few variables. A
+walk substitutes start + slope * n for each variable. A family has one parametric step, and a field
+has one for each trajectory. A walk that shares nothing has its own, in n alone.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from flint import fmpq, fmpq_mpoly, fmpz_mat, fmpz_poly
+from flint import fmpq, fmpq_mpoly, fmpz, fmpz_mat, fmpz_poly
 from numpy.typing import NDArray
 
 from modulon.cmf.fields import trajectory
@@ -25,37 +25,38 @@ from modulon.cmf.walks.matrices import Matrix
 from modulon.cmf.walks.walk import Walk, reads_one_column
 
 _MAX_TERMS = 50_000
-_TERMS_PER_WALK = 100  # take as long to derive as the step of one walk does
+_TERMS_PER_WALK = 100  # this many take as long to derive as the step of one walk does
 
 
-class Template(NamedTuple):
-    """Its polynomials are the entries of the step, its denominator, the rows and the columns.
+class ParametricStep(NamedTuple):
+    """Holds polynomials for the entries of a step, its denominator, the rows and the columns.
 
     The last variable is the common denominator of a walk's starts. It makes the polynomials
     homogeneous in the starts, which can then be scaled to integers.
     """
 
     exponents: NDArray[np.uint16]
-    """[term][variable], in descending order within each polynomial."""
+    """The table [term][variable], in descending order within each polynomial."""
     factors: list[int]
+    """The coefficient of each term."""
     lengths: list[int]
     """The number of terms of each polynomial."""
     degree: int
-    """In the variables that move with n."""
+    """The highest degree in the variables that move with n."""
     fixed_degree: int
-    """In the others."""
+    """The highest degree in the other variables."""
     norm_bits: int
-    """Of the largest sum of a polynomial's factors, in magnitude."""
+    """The bit length of the largest sum of the magnitudes of one polynomial's factors."""
 
 
-def of_family(a: RationalFunction, b: RationalFunction) -> Template:
-    """The variables are n, whose line is 1 + n, and the coefficients."""
+def of_family(a: RationalFunction, b: RationalFunction) -> ParametricStep:
+    """Derive the step in the coefficients and in n, for which a walk substitutes 1 + n."""
     context = a.numerator.context()
     zero, common = context.constant(0), a.denominator * b.denominator
     entries = [[zero, b.numerator * a.denominator], [common, a.numerator * b.denominator]]
     top, bottom = (part.subs({"n": 0}) for part in a)
     is_n = [name == "n" for name in context.names()]
-    return _template(
+    return _parametric_step(
         Quotient(entries, common).reduced(),
         [[bottom, top], [zero, bottom]],
         fmpz_mat([[0, 0], [1, 1]]),
@@ -66,8 +67,8 @@ def of_family(a: RationalFunction, b: RationalFunction) -> Template:
 
 def of_trajectory(
     rule: Rule, reading: Reading, direction: Sequence[int], n_walks: int
-) -> Template | None:
-    """The variables are the axes. None if the walks are sooner prepared one by one."""
+) -> ParametricStep | None:
+    """Derive the step in the axes, or return None if the walks are sooner prepared one by one."""
     n_axes, allowed = len(rule.axes), min(_MAX_TERMS, _TERMS_PER_WALK * n_walks)
     if sum(map(abs, direction)) > trajectory.MAX_UNIT_STEPS or allowed < 4 * _TERMS_PER_WALK:
         return None
@@ -82,11 +83,11 @@ def of_trajectory(
     if step is None:
         return None
     moving = [x != 0 for x in direction]
-    return _template(step, reading.rows.tolist(), reading.columns, moving, [True] * n_axes)
+    return _parametric_step(step, reading.rows.tolist(), reading.columns, moving, [True] * n_axes)
 
 
-def of_walk(walk: Walk) -> Template:
-    """The variable is n. Of the denominator, only its first root is kept."""
+def of_walk(walk: Walk) -> ParametricStep:
+    """Convert one walk's step, in n alone. Of the denominator, only its first root is kept."""
 
     def polynomial(x: fmpz_poly) -> fmpq_mpoly:
         return rational.LINE.from_dict({(k,): c for k, c in enumerate(x.coeffs()) if c})
@@ -96,11 +97,11 @@ def of_walk(walk: Walk) -> Template:
         [[*map(polynomial, row)] for row in walk.step.matrix],
         polynomial(fmpz_poly([-int(pole), 1] if pole < 1 << 32 else [1])),
     )
-    return _template(step, walk.rows.tolist(), walk.columns, moving=[True], scaled=[False])
+    return _parametric_step(step, walk.rows.tolist(), walk.columns, moving=[True], scaled=[False])
 
 
 def _inverse_transpose(step: Quotient) -> Quotient | None:
-    """Its denominator vanishes wherever the step may have a pole or no inverse."""
+    """The result's denominator vanishes wherever the step may have a pole or no inverse."""
     adjugate, determinant = matrices.inverse(step.entries)
     if not determinant:
         return None
@@ -108,9 +109,9 @@ def _inverse_transpose(step: Quotient) -> Quotient | None:
     return Quotient(matrices.transpose(adjugate), determinant * step.denominator)
 
 
-def _template(
+def _parametric_step(
     step: Quotient, rows: Matrix, projection: fmpz_mat, moving: list[bool], scaled: list[bool]
-) -> Template:
+) -> ParametricStep:
     entries, one = step.entries, step.denominator**0
     columns = projection.tolist()
     if reads_one_column(projection):
@@ -137,15 +138,15 @@ def _template(
             norm = max(norm, sum(map(abs, integers)))
     table, moves = np.array(exponents, np.uint16), np.array([*moving, False])
     degree, fixed_degree = (int(table[:, chosen].sum(axis=1).max()) for chosen in (moves, ~moves))
-    return Template(table, factors, lengths, degree, fixed_degree, norm.bit_length())
+    return ParametricStep(table, factors, lengths, degree, fixed_degree, norm.bit_length())
 
 
 def _degree(monomial: list[int], counted: list[bool]) -> int:
     return sum(power for power, counts in zip(monomial, counted, strict=True) if counts)
 
 
-def _reading_the_last_column(step: Matrix, rows: Matrix, x: Any, y: Any) -> tuple[Matrix, Matrix]:
-    """A 2 x 2 step and its rows, in a basis whose last vector is the column (x, y)."""
+def _reading_the_last_column(step: Matrix, rows: Matrix, x: fmpz, y: fmpz) -> tuple[Matrix, Matrix]:
+    """Write a 2 x 2 step and its rows in a basis whose last vector is the column (x, y)."""
     if not x:
         return step, [[entry * y for entry in row] for row in rows]
     basis = [[0, x], [1, y]]

@@ -1,4 +1,4 @@
-"""The field of a search: by name, as a table, or from a file."""
+"""Reads the field of a search, which is given by name, as a table or as a file."""
 
 from __future__ import annotations
 
@@ -6,19 +6,18 @@ import random
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from modulon.cmf.fields.explicit import MAX_SIZE
 from modulon.cmf.fields.field import CMF, described, known, pfq
 from modulon.cmf.formulas.expressions import quote
-from modulon.cmf.sweep.inputs.keys import check_keys
+from modulon.cmf.sweep.inputs.keys import Keys, Parsed, check_keys
 from modulon.cmf.sweep.inputs.records import Layout, Record, read_records
 from modulon.cmf.walks.matrices import identity
 from modulon.errors import InputError, InputTypeError
 
 
-def field_of(given: Any, folder: Path) -> tuple[CMF, str]:
-    """The field, and a name for it."""
+def field_of(given: Parsed, folder: Path) -> tuple[CMF, str]:
+    """Return the field, and a name for it."""
     if isinstance(given, Path) or (isinstance(given, str) and re.search(r"[./]", given)):
         return _read_field(folder / given, None)
     if isinstance(given, str):
@@ -31,7 +30,7 @@ def field_of(given: Any, folder: Path) -> tuple[CMF, str]:
     return field, f"{given['p']}F{given['q']}" if is_pfq else f"{field.size} x {field.size}"
 
 
-def _read_field(path: Path, wanted: Any) -> tuple[CMF, str]:
+def _read_field(path: Path, wanted: object) -> tuple[CMF, str]:
     if path.suffix.lower() == ".toml":
         raise InputError(
             f"{path} is not a field in JSON: run a search file with modulon search, "
@@ -73,7 +72,7 @@ def _name(record: Record, path: Path) -> str:
     return str(name or (path.stem if record.line == 1 else f"line {record.line}"))
 
 
-def _field(data: Any) -> CMF:
+def _field(data: object) -> CMF:
     if isinstance(data, InputError):
         raise data
     if not isinstance(data, dict):
@@ -94,8 +93,8 @@ def _field(data: Any) -> CMF:
     return _same_pfq(field, data) or field
 
 
-def _same_pfq(field: CMF, data: dict[str, Any]) -> CMF | None:
-    """The pFq field that the record says it is, if its matrices agree at a random point.
+def _same_pfq(field: CMF, data: Keys) -> CMF | None:
+    """Return the pFq field that the record says it is, if its matrices agree at a random point.
 
     Its steps back have a closed form, which is up to a hundred times faster than elimination.
     """
@@ -120,8 +119,8 @@ def _cell(key: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _dense(matrix: Any, size: int) -> Any:
-    """Rows from entries keyed "row,column", where a missing entry is 0."""
+def _dense(matrix: object, size: int) -> object:
+    """Make rows from entries keyed "row,column", where a missing entry is 0."""
     if not isinstance(matrix, dict):
         return matrix
     entries = {_cell(key): entry for key, entry in matrix.items()}

@@ -1,10 +1,10 @@
-"""Files of continued fractions."""
+"""Reads files of continued fractions."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from modulon.cmf.formulas import expressions, rational
 from modulon.cmf.formulas.expressions import quote
@@ -52,7 +52,7 @@ class Formula(NamedTuple):
 
 
 def read_formulas(path: FilePath) -> Iterator[Formula]:
-    """A table with columns a, b and perhaps limit, depth and name; or JSON with those keys."""
+    """Read a table with columns a, b and perhaps limit, depth and name, or JSON with those keys."""
     layout = Layout("a header with the columns a and b", _is_header, _is_data)
     for record in read_records(path, layout):
         if not is_own_header(record.data):
@@ -102,12 +102,12 @@ def _formula(record: Record) -> Formula:
     )
 
 
-def _is_blank(value: Any) -> bool:
+def _is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and value.strip().lower() in _BLANKS)
 
 
-def _split(both: Any) -> list[Any]:
-    """a and b from a list, or from text such as PCF(2, n**2) or ['2', 'n**2']."""
+def _split(both: object) -> list[object]:
+    """Take a and b from a list, or from text such as PCF(2, n**2) or ['2', 'n**2']."""
     if isinstance(both, str) and (match := re.fullmatch(r"(?:PCF\s*)?[(\[](.*)[)\]]", both)):
         both = [term.strip(" '\"") for term in match[1].split(",")]
     if not isinstance(both, list) or len(both) != 2:

@@ -1,4 +1,4 @@
-"""The starts, trajectories and coefficients of a search, in each form that they may be given."""
+"""Reads the starts, trajectories and coefficients of a search, in each form that they may take."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flint import fmpq
 
+from modulon.arguments import whole_number
 from modulon.cmf.fields.field import coordinates, whole
 from modulon.cmf.formulas import rational
 from modulon.cmf.formulas.expressions import quote
-from modulon.cmf.sweep.inputs.keys import check_keys, integer
+from modulon.cmf.sweep.disk_list import DiskList
+from modulon.cmf.sweep.inputs.keys import Keys, Parsed, check_keys
 from modulon.cmf.sweep.inputs.records import (
     Layout,
     Record,
@@ -22,8 +24,7 @@ from modulon.cmf.sweep.inputs.records import (
     is_own_header,
     read_records,
 )
-from modulon.cmf.sweep.inputs.spaces import Grid, Progression, Sample, Space
-from modulon.cmf.sweep.outputs.spool import Spool
+from modulon.cmf.sweep.inputs.spaces import Grid, Member, Progression, Sample, Space
 from modulon.errors import InputError, InputTypeError
 
 _OPTIONS = ("each", "file", "offset", "sample", "seed")
@@ -44,7 +45,7 @@ class Positions:
     axes: tuple[str, ...]
     folder: Path
 
-    def space(self, given: Any) -> Space:
+    def space(self, given: object) -> Space:
         if isinstance(given, str | Path):
             space: Space = self._file(given, None)
         elif isinstance(given, Mapping):
@@ -57,7 +58,7 @@ class Positions:
             raise InputError(f"{self.key} is empty")
         return space
 
-    def point(self, given: Any) -> list[fmpq]:
+    def point(self, given: object) -> list[fmpq]:
         if isinstance(given, str) and "=" in given:  # as a cell of a result table has it
             given = dict(re.findall(r"(\w+)=(\S+)", given))
         return [self._checked(x) for x in coordinates(self.axes, given, self.key)]
@@ -67,7 +68,7 @@ class Positions:
             whole(value)
         return value
 
-    def _table(self, given: dict[str, Any]) -> Space:
+    def _table(self, given: dict[str, Parsed]) -> Space:
         options = {k: given.pop(k) for k in _OPTIONS if k in given and k not in self.axes}
         noun = "coefficient" if self.key == "coefficients" else "axis"
         check_keys(given, (*self.axes, *_OPTIONS), self.key, noun)
@@ -84,7 +85,7 @@ class Positions:
         columns = [self._values(axis, given.get(axis, options.get("each"))) for axis in self.axes]
         return sampled(Grid(columns), options)
 
-    def _values(self, axis: str, given: Any) -> Space:
+    def _values(self, axis: str, given: Parsed) -> Space:
         try:
             if isinstance(given, Mapping):
                 values: Space = _progression(given)
@@ -93,7 +94,7 @@ class Positions:
                 values = Progression(fmpq(given.start), fmpq(given.step), count)
             else:
                 listed = given if _is_collection(given) else [given]
-                values = Spool(self._checked(rational.number(x)) for x in listed)
+                values = DiskList(self._checked(rational.number(x)) for x in listed)
             for index in range(min(2, values.count)):
                 self._checked(values[index])
             if not values.count:
@@ -102,13 +103,13 @@ class Positions:
             raise InputError(f"{self.key}.{axis}: {error}") from None
         return values
 
-    def _list(self, given: Iterator[Any]) -> Space:
+    def _list(self, given: Iterator[object]) -> Space:
         first = list(islice(given, 1))
         if first and not _is_collection(first[0]):  # the coordinates of a single point
-            return Spool([self.point([*first, *islice(given, len(self.axes))])])
-        return Spool(map(self.point, chain(first, given)))
+            return DiskList([self.point([*first, *islice(given, len(self.axes))])])
+        return DiskList(map(self.point, chain(first, given)))
 
-    def _file(self, name: Any, offset: list[fmpq] | None) -> Space:
+    def _file(self, name: object, offset: list[fmpq] | None) -> Space:
         def read(record: Record) -> list[list[fmpq]]:
             given = self._coordinates(record.data)
             if doubt := record.doubt(given.values() if isinstance(given, dict) else given):
@@ -129,7 +130,7 @@ class Positions:
         layout = Layout(f"a header with the columns {', '.join(self.axes)}", is_header, is_data)
         return _file_space(self.folder, name, layout, read)
 
-    def _coordinates(self, data: Any) -> Any:
+    def _coordinates(self, data: Parsed) -> Parsed:
         if not isinstance(data, dict):
             return data
         if self.key in data:
@@ -145,10 +146,10 @@ class Positions:
         return {axis: named[spelling] for axis, spelling in spellings if spelling in named}
 
 
-def pairs_space(given: Any, starts: Positions, trajectories: Positions) -> Space:
-    """Members are [start, trajectory], from a list or from a file."""
+def pairs_space(given: object, starts: Positions, trajectories: Positions) -> Space:
+    """Read a list or a file into a space whose members are [start, trajectory]."""
 
-    def read(data: Any) -> list[Any]:
+    def read(data: object) -> list[Member]:
         if isinstance(data, Mapping) and isinstance(data.get("sources"), list):  # as in euler2ai
             pairs = [(start, trajectory) for trajectory, start in map(_two, data["sources"])]
         elif isinstance(data, Mapping):
@@ -166,25 +167,26 @@ def pairs_space(given: Any, starts: Positions, trajectories: Positions) -> Space
         return _file_space(starts.folder, given, layout, lambda record: read(record.data))
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise InputError("pairs must be a list of starts with trajectories, or the name of a file")
-    return Spool(chain.from_iterable(map(read, given)))
+    return DiskList(chain.from_iterable(map(read, given)))
 
 
-def sampled(space: Space, options: Mapping[str, Any]) -> Space:
+def sampled(space: Space, options: Keys) -> Space:
+    """Apply the keys `sample` and `seed`, if they are among the options."""
     if options.get("sample") is None:
         if options.get("seed") is not None:
             raise InputError("seed goes with sample, the number of members to draw")
         return space
-    seed = integer(options.get("seed", 0), "seed", 0)
-    return Sample(space, integer(options["sample"], "sample", 1), seed)
+    seed = whole_number(options.get("seed", 0), "seed", 0)
+    return Sample(space, whole_number(options["sample"], "sample", 1), seed)
 
 
 def _file_space(
-    folder: Path, name: Any, layout: Layout, read: Callable[[Record], list[Any]]
+    folder: Path, name: object, layout: Layout, read: Callable[[Record], list[Member]]
 ) -> Space:
     if not isinstance(name, str | Path):
         raise InputError(f"file must be the name of a file, not {quote(str(name))}")
 
-    def members(record: Record) -> list[Any]:
+    def members(record: Record) -> list[Member]:
         try:
             if isinstance(record.data, InputError):
                 raise record.data
@@ -192,10 +194,10 @@ def _file_space(
         except (InputError, InputTypeError) as error:
             return [BadRow(record.line, f"{name}, line {record.line}: {error}")]
 
-    return Spool(chain.from_iterable(map(members, read_records(folder / name, layout))))
+    return DiskList(chain.from_iterable(map(members, read_records(folder / name, layout))))
 
 
-def _progression(given: Mapping[str, Any]) -> Progression:
+def _progression(given: Keys) -> Progression:
     check_keys(given, ("from", "to", "step"), "a range")
     if "from" not in given or "to" not in given:
         raise InputError("a range needs both from and to")
@@ -205,11 +207,11 @@ def _progression(given: Mapping[str, Any]) -> Progression:
     return Progression(first, step, int(((last - first) / step).floor()) + 1)
 
 
-def _two(data: Any) -> tuple[Any, Any]:
+def _two(data: object) -> tuple[object, object]:
     if not isinstance(data, list | tuple) or len(data) != 2:
         raise InputError(f"expected a start and a trajectory, not {quote(str(data))}")
     return data[0], data[1]
 
 
-def _is_collection(value: Any) -> bool:
+def _is_collection(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)

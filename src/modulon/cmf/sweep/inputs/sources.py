@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from flint import fmpq
 
@@ -16,6 +16,7 @@ from modulon.cmf.naming.constants import Limit
 from modulon.cmf.sweep.inputs.formula_files import Formula
 from modulon.cmf.sweep.inputs.keys import check_keys
 from modulon.cmf.sweep.inputs.positions import BadRow
+from modulon.cmf.sweep.inputs.spaces import Member
 from modulon.cmf.sweep.outputs.rows import Row
 from modulon.cmf.tape import recording
 from modulon.cmf.tape.tape import Tape
@@ -29,11 +30,13 @@ _MAX_INTEGER_BITS = 2048
 
 
 class Candidate(NamedTuple):
+    """A walk that is ready to be measured, or the reason why there is none."""
+
     labels: Row
     """The columns that say which walk it is."""
     walk: Prepared
     depth: int | None = None
-    """If it has one of its own."""
+    """The walk's own depth, if it has one."""
 
 
 class Source(Protocol):
@@ -45,19 +48,21 @@ class Source(Protocol):
 
     @property
     def tape(self) -> Tape | None:
-        """What walks any member in doubles. Without one, the float pass takes them one by one."""
+        """The float pass's code for any member. Without it, that pass takes them one by one."""
 
-    def labels(self, member: Any) -> Row:
-        """Those of its candidate, for less work."""
+    def labels(self, member: Member) -> Row:
+        """Return the labels of the member's candidate, without making its walk."""
 
     @property
     def limit(self) -> Limit | None: ...
 
-    def candidate(self, member: Any) -> Candidate: ...
+    def candidate(self, member: Member) -> Candidate: ...
 
 
 @dataclass(frozen=True)
 class FieldSource:
+    """Makes the walk through a field for each [start, trajectory]."""
+
     field: CMF
     reading: Reading
     limit: Limit | None
@@ -67,14 +72,14 @@ class FieldSource:
     def tape(self) -> Tape | None:
         return recording.field_tape(rule_of(self.field), self.reading)
 
-    def labels(self, member: Any) -> Row:
+    def labels(self, member: Member) -> Row:
         parts = [member] * 2 if isinstance(member, BadRow) else member
         return {
             name: _by_name(self.field.axes, part, kind) if _can_be_written(part, kind) else None
             for name, part, kind in zip(self.columns, parts, (str, int), strict=True)
         }
 
-    def candidate(self, member: Any) -> Candidate:
+    def candidate(self, member: Member) -> Candidate:
         labels, parts = self.labels(member), [member] if isinstance(member, BadRow) else member
         for part in parts:
             if isinstance(part, BadRow):
@@ -87,8 +92,10 @@ class FieldSource:
 
 @dataclass(frozen=True)
 class FormulaSource:
+    """Makes the walk for each row of a file of formulas."""
+
     limit: Limit | None
-    """For the rows that give none."""
+    """The limit of the rows that give none."""
     uses_own_limits: bool
     uses_own_depths: bool
     columns = ("line", "name", "a", "b")
@@ -111,11 +118,11 @@ class FormulaSource:
 
 
 class FamilySource:
-    """Continued fractions in which every name but n is a coefficient."""
+    """Makes the walks of a continued fraction in which every name but n is a coefficient."""
 
     columns = ("coefficients", "a", "b")
 
-    def __init__(self, given: Any, limit: Limit | None) -> None:
+    def __init__(self, given: object, limit: Limit | None) -> None:
         if not isinstance(given, Mapping):
             raise InputError('family must be a table such as { a = "c0 + c1*n", b = "n^2" }')
         check_keys(given, ("a", "b"), "family")
@@ -133,13 +140,13 @@ class FamilySource:
     def tape(self) -> Tape | None:
         return recording.family_tape(*self.terms)
 
-    def labels(self, member: Any) -> Row:
-        return self.labelled(member)[0]
+    def labels(self, member: Member) -> Row:
+        return self._labels_and_terms(member)[0]
 
-    def candidate(self, member: Any) -> Candidate:
+    def candidate(self, member: Member) -> Candidate:
         if isinstance(member, BadRow):
             return Candidate({"line": member.line}, WalkError("error", member.message))
-        labels, terms = self.labelled(member)
+        labels, terms = self._labels_and_terms(member)
         if terms is None:
             return Candidate(labels, pole(0))
         walk = pcf.fraction_walk(*terms)
@@ -147,8 +154,8 @@ class FamilySource:
             labels, replace(walk, limit=self.limit) if isinstance(walk, Walk) else walk
         )
 
-    def labelled(self, point: Sequence[fmpq]) -> tuple[Row, list[RationalFunction] | None]:
-        """The labels of a member, and its a and b unless they divide by zero."""
+    def _labels_and_terms(self, point: Sequence[fmpq]) -> tuple[Row, list[RationalFunction] | None]:
+        """Return the labels of a member, and its a and b unless they divide by zero."""
         labels = {"coefficients": _by_name(self.names, point, str)}
         values = dict(zip(self.names, point, strict=True))
         try:
@@ -158,12 +165,12 @@ class FamilySource:
         return labels | {"a": str(terms[0]), "b": str(terms[1])}, terms
 
 
-def _can_be_written(point: Any, kind: type) -> bool:
+def _can_be_written(point: list[fmpq] | BadRow, kind: type) -> bool:
     """Python neither prints nor parses a long integer. So long a trajectory is an error anyway."""
     if isinstance(point, BadRow):
         return False
     return kind is str or all(x.height_bits() <= _MAX_INTEGER_BITS for x in point)
 
 
-def _by_name(names: Sequence[str], point: Sequence[fmpq], kind: type) -> dict[str, Any]:
+def _by_name(names: Sequence[str], point: Sequence[fmpq], kind: type) -> dict[str, str | int]:
     return dict(zip(names, map(kind, point), strict=True))

@@ -6,27 +6,39 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from flint import fmpq
 from numpy.typing import NDArray
 
-Integers = NDArray[Any]  # of int64, or of Python integers where those are too small
+from modulon.cmf.sweep.inputs.keys import Parsed
+from modulon.device.array_types import HostArray
+
+Indices: TypeAlias = NDArray[np.int64]
+Integers: TypeAlias = HostArray
+"""An array of int64, or of Python integers where those are too small."""
+Member: TypeAlias = Parsed
+"""What a search's keys put in a space: a number, a list of members, a formula or a bad row."""
+OneOrMany = TypeVar("OneOrMany", int, Integers)
 
 _WORD = (1 << 64) - 1
 _LARGEST = 1 << 62
 
 
 class Space(Protocol):
+    """A sequence whose `count` may be too large for ``len``."""
+
     @property
     def count(self) -> int: ...
 
-    def __getitem__(self, index: int) -> Any: ...
+    def __getitem__(self, index: int) -> Member: ...
 
 
 @dataclass(frozen=True)
 class Progression:
+    """An arithmetic progression."""
+
     first: fmpq
     step: fmpq
     count: int
@@ -42,11 +54,11 @@ class Grid:
         self.spaces = tuple(spaces)
         self.count = math.prod(space.count for space in spaces)
 
-    def __getitem__(self, index: int) -> list[Any]:
+    def __getitem__(self, index: int) -> list[Member]:
         return [space[k] for space, k in zip(self.spaces, self.digits(index), strict=True)]
 
-    def digits(self, index: Any) -> list[Any]:
-        """The number in each space of one member, or of an array of them."""
+    def digits(self, index: OneOrMany) -> list[OneOrMany]:
+        """Split a member's number, or an array of them, into its number in each space."""
         digits = []
         for space in reversed(self.spaces):
             quotient = index // space.count
@@ -70,14 +82,14 @@ class Sample:
         keys = hashlib.shake_128(b"%x" % seed).digest(4 * 8 * n_words)
         self._round_keys = np.frombuffer(keys, "<u8").reshape(4, n_words).tolist()
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Member:
         index = self._permute(index)
         while index >= self.space.count:
             index = self._permute(index)
         return self.space[index]
 
     def places(self, indices: Integers) -> Integers:
-        """Where these members are in the whole space."""
+        """Find where these members are in the whole space."""
         fits = self.space.count <= _LARGEST
         places: Integers = self._permute(indices.astype(np.uint64 if fits else object))
         outside = np.flatnonzero(places >= self.space.count)
@@ -86,25 +98,27 @@ class Sample:
             outside = outside[places[outside] >= self.space.count]
         return places.astype(np.int64 if fits else object)
 
-    def _permute(self, index: Any) -> Any:
-        """Takes an integer or an array."""
+    def _permute(self, index: OneOrMany) -> OneOrMany:
         bits, mask = self._half_bits, (1 << self._half_bits) - 1
         left, right = index >> bits, index & mask
         for keys in self._round_keys:
-            state = noise = 0
+            state: OneOrMany | int = 0
+            noise: OneOrMany | int = 0
             for word, key in enumerate(keys):
                 state = _mix(state ^ key ^ (right >> 64 * word & _WORD))
             for word, key in enumerate(keys):
                 noise |= _mix(state ^ key) << 64 * word
             left, right = right, left ^ (noise & mask)
-        return left << bits | right
+        permuted: OneOrMany = left << bits | right
+        return permuted
 
 
-def _mix(word: Any) -> Any:
-    """The finaliser of SplitMix64."""
+def _mix(word: OneOrMany) -> OneOrMany:
+    """Apply the finaliser of SplitMix64."""
     word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & _WORD
     word = (word ^ word >> 27) * 0x94D049BB133111EB & _WORD
-    return word ^ word >> 31
+    mixed: OneOrMany = word ^ word >> 31
+    return mixed
 
 
 class Coordinates(NamedTuple):
@@ -118,7 +132,7 @@ class Coordinates(NamedTuple):
 
 
 def coordinates(space: Space, indices: Integers, width: int) -> Coordinates:
-    """Many members at once, each flattened to `width` numbers: a start, then its trajectory."""
+    """Flatten each of many members to `width` numbers: a start, then its trajectory."""
     if space.count > _LARGEST:
         indices = indices.astype(object)
     if isinstance(space, Sample):
@@ -145,7 +159,7 @@ def coordinates(space: Space, indices: Integers, width: int) -> Coordinates:
     return Coordinates(table[places, :, 0], table[places, :, 1])
 
 
-def _fractions(member: Any, width: int) -> list[tuple[int, int]]:
+def _fractions(member: Member, width: int) -> list[tuple[int, int]]:
     numbers = member if isinstance(member, list) else [member]
     if numbers and isinstance(numbers[0], list):
         numbers = [number for point in numbers for number in point]

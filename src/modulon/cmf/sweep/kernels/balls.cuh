@@ -1,4 +1,4 @@
-// Floats with a bound on their error, and answers that may be unsure.
+// Computes with floats that carry a bound on their error, and with three-valued logic.
 #include "rns/kernels/wide.cuh"
 
 typedef struct {
@@ -9,7 +9,7 @@ typedef struct {
 // The error at which a ball is still used. A walk that misses it goes to the host.
 #define USABLE_ERROR 0x1p-20
 
-// The opposite of an answer is its negative.
+// The opposite of a truth value is its negative.
 #define NO (-1)
 #define UNSURE 0
 #define YES 1
@@ -25,12 +25,12 @@ FN Wide magnitude(Wide x) {
 
 FN Wide times(Wide x, double factor) { return wide(x.mantissa * factor, x.exponent); }
 
-// For b other than 0.
+// b must not be 0.
 FN Wide quotient(Wide a, Wide b) { return wide(a.mantissa / b.mantissa, a.exponent - b.exponent); }
 
 FN Wide sum_of_sizes(Wide a, Wide b) { return wide_add(magnitude(a), magnitude(b)); }
 
-// For a and b that are not negative.
+// Neither a nor b may be negative.
 FN bool is_below(Wide a, Wide b) {
     return a.exponent < b.exponent || (a.exponent == b.exponent && a.mantissa < b.mantissa);
 }

@@ -1,9 +1,10 @@
-// What can be told of a walk without its large integers: its poles, whether it freezes or
-// oscillates, and how far p/q can move after the depth. A thread has a walk.
+// The bounds pass finds what can be told of a walk without its large integers: its poles, whether
+// p/q stops moving (freezes) or oscillates, and how far p/q can move after the depth. Each thread
+// takes one walk.
 //
 // The entries of each step are computed exactly, so a zero among them is certain.
-#include "cmf/sweep/kernels/lines.cuh"
 #include "cmf/sweep/kernels/recurrence.cuh"
+#include "cmf/sweep/kernels/substitution.cuh"
 
 FN bool step_is_zero(Slots step, u32 n_entries, u32 terms, u32 last_length, u32 n) {
     for (u32 k = n_entries; k-- > 0;) {
@@ -13,9 +14,10 @@ FN bool step_is_zero(Slots step, u32 n_entries, u32 terms, u32 last_length, u32 
     return true;
 }
 
-// Up to twice the depth. Where all the entries vanish, only the host can tell what cancels.
+// Looks for poles up to twice the depth. Where all the entries vanish, only the host can tell what
+// cancels.
 KERNEL(THREADS, 1)
-void find_poles(u32 count, u32 n_entries, u32 terms, u32 depth, u32 poles_are_real,
+void find_poles(u32 count, u32 n_entries, u32 terms, u32 depth, u32 zero_is_pole,
                 GLOBAL u32* coefficients, GLOBAL u8* states) {
     const u64 walk = global_index();
     if (walk >= count) return;
@@ -28,7 +30,7 @@ void find_poles(u32 count, u32 n_entries, u32 terms, u32 depth, u32 poles_are_re
         if (step_is_zero(step, n_entries, terms, last_length, n))
             state = UNDECIDED;
         else if (length != 1 && n < 2 * depth && is_zero(value_at(denominator, length, n)))
-            state = poles_are_real ? POLE : UNDECIDED;
+            state = zero_is_pole ? POLE : UNDECIDED;
     }
     states[walk] = state;
 }
@@ -59,8 +61,8 @@ FN Matrix matrix_at(Slots entries, u32 terms, const u32* lengths, u32 n) {
     return matrix;
 }
 
-// Recurrence.far_columns at twice the depth, for a tail of 1/2. It is left in the walk's two
-// `moves` for `follow`, which would need half as many registers again to do this too.
+// Computes Recurrence.far_columns at twice the depth, for a tail of 1/2. It is left in the walk's
+// two `moves` for `bound_tail`, which would need half as many registers again to do this too.
 KERNEL(THREADS, 1)
 void find_far_column(u32 count, u32 terms, u32 depth, GLOBAL u32* coefficients,
                      GLOBAL Ball* moves) {
@@ -89,19 +91,19 @@ void find_far_column(u32 count, u32 terms, u32 depth, GLOBAL u32* coefficients,
 // and with one entry of e it gives the other.
 typedef struct {
     Wide value[2], radius[2], cross;
-} Row;
+} RowBall;
 
-FN Row row_of(Wide first, Wide second) {
-    const Row row = {{first, second},
-                     {times(magnitude(first), 0x1p-50), times(magnitude(second), 0x1p-50)},
-                     times(magnitude(wide_mul(first, second)), 0x1p-49)};
+FN RowBall row_of(Wide first, Wide second) {
+    const RowBall row = {{first, second},
+                         {times(magnitude(first), 0x1p-50), times(magnitude(second), 0x1p-50)},
+                         times(magnitude(wide_mul(first, second)), 0x1p-49)};
     return row;
 }
 
 // With v[p] as the pivot and o the other index,
 //     (e T)[i] = e[p] / v[p] * (v T)[i] +- cross(v, e) / v[p] * T[o][i].
 // A row that has become 0 in floats gets radii that nothing can use.
-FN Row advanced(Row row, const Matrix* step) {
+FN RowBall advanced(RowBall row, const Matrix* step) {
     const Wide sizes[2] = {magnitude(row.value[0]), magnitude(row.value[1])};
     const bool on_second = sizes[0].mantissa == 0 || is_below(wide_mul(row.radius[1], sizes[0]),
                                                               wide_mul(row.radius[0], sizes[1]));
@@ -114,7 +116,7 @@ FN Row advanced(Row row, const Matrix* step) {
     const Wide along = wide_mul(on_second ? row.radius[1] : row.radius[0], inverse);
     const Wide across = wide_mul(row.cross, inverse);
 
-    Row next;
+    RowBall next;
     Wide rounding[2], reach[2];
     UNROLL
     for (u32 i = 0; i < 2; i++) {
@@ -135,7 +137,7 @@ FN Row advanced(Row row, const Matrix* step) {
 }
 
 // The radii are themselves rounded, by under 2^-48 a step; doubling covers any allowed depth.
-FN Ball last_entry(Row row) {
+FN Ball last_entry(RowBall row) {
     const Ball ball = {row.value[1], 2 * wide_ratio(row.radius[1], magnitude(row.value[1]))};
     return ball;
 }
@@ -153,24 +155,24 @@ FN Ball move_of(Ball determinant, Ball corner, Ball q, Ball later_q) {
 }
 
 // An entry is an integer, so it is 0 if it is below 1.
-FN i32 is_nonzero(Row row, u32 i) {
+FN i32 is_nonzero(RowBall row, u32 i) {
     if (is_below(times(row.radius[i], 2), magnitude(row.value[i]))) return YES;
     return is_below(sum_of_sizes(row.value[i], row.radius[i]), wide(0.5, 0)) ? NO : UNSURE;
 }
 
-FN u32 frozen(i32 has_denominator) {
+FN u32 frozen_status(i32 has_denominator) {
     return has_denominator == YES  ? RATIONAL
            : has_denominator == NO ? SMALL_DENOMINATOR
                                    : UNDECIDED;
 }
 
-// For 2 x 2 walks that read their last column. `moves` gets the furthest that p/q can move after
-// twice the depth, if it is steady by then, and its move up to there.
-// A fraction ends before its singular step, and any other walk freezes after it. Such a walk is
-// rational unless q is 0 both there and at the depth.
+// Follows a 2 x 2 walk that reads its last column, in floats. `moves` gets the furthest that p/q
+// can move after twice the depth, if it is steady by then, and its move up to there. A fraction
+// ends before its singular step, and any other walk freezes after it. Such a walk is rational
+// unless q is 0 both there and at the depth.
 KERNEL(THREADS, 1)
-void follow(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coefficients,
-            GLOBAL u8* states, GLOBAL Ball* moves) {
+void bound_tail(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coefficients,
+                GLOBAL u8* states, GLOBAL Ball* moves) {
     const u64 walk = global_index();
     if (walk >= count || states[walk] != NEEDS_EXACT_TAIL) return;
     const Slots entries = slots_of(coefficients, walk, count);
@@ -183,7 +185,7 @@ void follow(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coeffi
     UNROLL
     for (u32 k = 0; k < 4; k++) lengths[k] = length_of(slots_from(entries, k * terms), terms);
 
-    Row q_row = row_of(rows.entry[2], rows.entry[3]), tail_row = row_of(wide(1, 0), wide(0, 0));
+    RowBall q_row = row_of(rows.entry[2], rows.entry[3]), tail_row = row_of(wide(1, 0), wide(0, 0));
     Ball determinant = {rows.determinant, (2 * depth + 1) * 0x1p-50}, q = last_entry(q_row);
     Ball head_determinant = determinant;
     i32 at_depth = NO, at_freezing = NO;  // whether q is other than 0 there
@@ -197,7 +199,7 @@ void follow(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coeffi
         is_frozen |= is_singular;
         if (is_frozen && (is_fraction || at_freezing == YES || n + 1 >= depth ||
                           either(is_nonzero(q_row, 0), is_nonzero(q_row, 1)) == NO)) {
-            states[walk] = frozen(either(at_freezing, at_depth));
+            states[walk] = frozen_status(either(at_freezing, at_depth));
             return;
         }
         if (n < 2 * depth) determinant.middle = wide_mul(determinant.middle, step.determinant);
@@ -217,7 +219,7 @@ void follow(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coeffi
     moves[2 * walk] = rest;
     moves[2 * walk + 1] = gap;
     if (!lengths[1])  // a triangular step never moves p/q
-        states[walk] = frozen(at_depth);
+        states[walk] = frozen_status(at_depth);
     else if (is_bounded && rest.error < USABLE_ERROR && gap.error < USABLE_ERROR)
         states[walk] = HAS_TAIL;
 }
@@ -231,10 +233,10 @@ void find_oscillation(u32 count, u32 n_threads, u32 terms, u32 depth, GLOBAL u32
     const Slots own = slots_of(scratch, global_index(), n_threads);
     for (u64 walk = global_index(); walk < count; walk += n_threads) {
         if (states[walk] != NEEDS_EXACT_TAIL && states[walk] != HAS_TAIL) continue;
-        const Course course =
-            course_from(slots_of(coefficients, walk, count), terms, 2 * depth, own);
-        oscillates[walk] = course == OSCILLATING;
-        const bool is_followed = course == STEADY && states[walk] == HAS_TAIL;
-        states[walk] = course == OSCILLATING || is_followed ? HAS_TAIL : UNDECIDED;
+        const Behaviour behaviour =
+            behaviour_from(slots_of(coefficients, walk, count), terms, 2 * depth, own);
+        oscillates[walk] = behaviour == OSCILLATING;
+        const bool is_bounded = behaviour == STEADY && states[walk] == HAS_TAIL;
+        states[walk] = behaviour == OSCILLATING || is_bounded ? HAS_TAIL : UNDECIDED;
     }
 }

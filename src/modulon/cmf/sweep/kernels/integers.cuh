@@ -1,4 +1,4 @@
-// Integers of a fixed number of 32-bit limbs, in two's complement, and polynomials of them.
+// Computes with two's complement integers of LIMBS 32-bit limbs, and with polynomials of them.
 //
 // Arithmetic wraps. Python chooses LIMBS so that the value of each polynomial of a walk, from 0 to
 // twice the depth, fits with three bits to spare; what overflows on the way there does no harm.
@@ -85,14 +85,14 @@ FN void multiply(u32* product, Integer x, Integer y) {
     add_multiple(product + LIMBS, x.limb, (i32)y.limb[LIMBS - 1] >> 31, LIMBS);
 }
 
-// Within 2^-51 of the integer, and 0 only if that is.
+// The result is within 2^-51 of the integer, and 0 only if that is.
 FN Wide rounded(const u32* x, u32 width) {
     Wide leading = {(double)(i32)x[width - 1], 0};
     for (u32 k = width - 1; k-- > 0;) append_limb(&leading, x[k]);
     return wide(leading.mantissa, leading.exponent);
 }
 
-// The degree plus one.
+// Returns the degree plus one.
 FN u32 length_of(Slots polynomial, u32 terms) {
     while (terms && is_zero(load(polynomial, terms - 1))) terms--;
     return terms;

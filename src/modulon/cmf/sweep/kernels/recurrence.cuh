@@ -1,10 +1,13 @@
-// cmf/walks/limits/recurrence.py for a 2 x 2 step that reads its last column: whether the walk
-// oscillates, and whether it can still turn, freeze or meet a pole after some depth.
+// Tells whether a 2 x 2 walk that reads its last column oscillates, and whether it can still turn,
+// freeze or meet a pole after some depth. The reference is cmf/walks/limits/recurrence.py.
 //
 // The polynomials are exact. They are too large for a thread's own memory, which the driver would
-// reserve for every thread that the card can hold, so they lie in a scratch area.
-// It takes 6 entries, 4 products of two and 2 of four: 54 slots for each term of an entry.
+// reserve for every thread that the GPU can hold, so they lie in a scratch area.
 #include "cmf/sweep/kernels/integers.cuh"
+
+// The scratch area has this many slots for each term of an entry. They hold 6 entries, 4 products
+// of two and 2 products of four.
+#define SCRATCH_SLOTS 54
 
 // Each coefficient has `width` limbs, in two's complement.
 typedef struct {
@@ -17,7 +20,7 @@ FN GLOBAL u32* limb_of(Polynomial x, u32 power, u32 k) {
 }
 
 // Takes room for `terms` coefficients of `n_slots` slots each.
-FN Polynomial allotted(Slots* scratch, u32 terms, u32 n_slots) {
+FN Polynomial allocate(Slots* scratch, u32 terms, u32 n_slots) {
     const Polynomial x = {*scratch, n_slots * LIMBS, 0};
     *scratch = slots_from(*scratch, terms * n_slots);
     return x;
@@ -67,7 +70,7 @@ FN void shift(Polynomial x, u32 offset) {
 
 // A copy of x(n + offset).
 FN Polynomial shifted(Slots* scratch, u32 terms, Polynomial x, u32 offset) {
-    Polynomial copy = allotted(scratch, terms, x.width / LIMBS);
+    Polynomial copy = allocate(scratch, terms, x.width / LIMBS);
     copy.length = x.length;
     ROLLED
     for (u32 k = 0; k < x.length * x.width; k++) *limb_of(copy, 0, k) = *limb_of(x, 0, k);
@@ -114,16 +117,16 @@ FN Polynomial entry_from(Slots* scratch, Slots step, u32 terms, u32 entry, u32 s
     return shifted(scratch, terms, x, start);
 }
 
-typedef enum { MAY_TURN, STEADY, OSCILLATING } Course;
+typedef enum { MAY_TURN, STEADY, OSCILLATING } Behaviour;
 
 // The polynomials are in j, for n = depth + j. Each entry is wanted up to n - 2, and the sum of the
 // magnitudes of its coefficients stays below the bound at depth + 1 by which LIMBS was chosen.
-FN Course course_from(Slots step, u32 terms, u32 depth, Slots scratch) {
+FN Behaviour behaviour_from(Slots step, u32 terms, u32 depth, Slots scratch) {
     const Polynomial top_left = entry_from(&scratch, step, terms, 0, depth - 2);
     const Polynomial corner_before = entry_from(&scratch, step, terms, 1, depth - 2);
     const Polynomial bottom_left = entry_from(&scratch, step, terms, 2, depth - 2);
     const Polynomial bottom_right = entry_from(&scratch, step, terms, 3, depth - 2);
-    Polynomial determinant = allotted(&scratch, 2 * terms, 2);
+    Polynomial determinant = allocate(&scratch, 2 * terms, 2);
     add_product(&determinant, 1, top_left, bottom_right);
     add_product(&determinant, -1, corner_before, bottom_left);
     shift(determinant, 1);
@@ -132,15 +135,15 @@ FN Course course_from(Slots step, u32 terms, u32 depth, Slots scratch) {
 
     const Polynomial corner = shifted(&scratch, terms, corner_before, 1);
     shift(bottom_right, 1);
-    Polynomial a_before = allotted(&scratch, 2 * terms, 2);
+    Polynomial a_before = allocate(&scratch, 2 * terms, 2);
     add_product(&a_before, 1, bottom_right, corner_before);
     add_product(&a_before, 1, top_left, corner);
     if (!a_before.length) return OSCILLATING;
     shift(corner, 1);
-    Polynomial corners = allotted(&scratch, 2 * terms, 2);
+    Polynomial corners = allocate(&scratch, 2 * terms, 2);
     add_product(&corners, 1, corner, corner_before);
 
-    Polynomial bottom = allotted(&scratch, 4 * terms, 4);
+    Polynomial bottom = allocate(&scratch, 4 * terms, 4);
     add_product(&bottom, 1, shifted(&scratch, 2 * terms, a_before, 1), a_before);
     Polynomial top = shifted(&scratch, 4 * terms, bottom, 0);
     add_product(&top, -4, corners, determinant);

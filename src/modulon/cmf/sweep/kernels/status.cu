@@ -1,31 +1,32 @@
-// From exact p and q to a status and a delta: cmf/walks/status.py, in floats with bounded errors.
-// What the bounds cannot settle is left UNDECIDED, for the host.
+// Computes a walk's status, and bounds on its delta, from exact p and q. It follows
+// cmf/walks/status.py, in floats with bounded errors. What the bounds cannot settle is left
+// UNDECIDED, for the host.
 #include "cmf/sweep/kernels/balls.cuh"
 
 // A long integer in two's complement.
 typedef struct {
     GLOBAL const u32* limb;
     u32 length;
-} Long;
+} LongInteger;
 
-FN i64 sign_of(Long x) { return (i32)x.limb[x.length - 1] >> 31; }
+FN i64 sign_of(LongInteger x) { return (i32)x.limb[x.length - 1] >> 31; }
 
-// Without the top limbs that only repeat the sign.
-FN Long trimmed(GLOBAL const u32* limbs, u32 width) {
-    Long x = {limbs, width};
+// Drops the top limbs that only repeat the sign.
+FN LongInteger trimmed(GLOBAL const u32* limbs, u32 width) {
+    LongInteger x = {limbs, width};
     while (x.length > 1 && limbs[x.length - 1] == (u32)((i32)limbs[x.length - 2] >> 31)) x.length--;
     return x;
 }
 
-// Within 2^-51 of a trimmed integer.
-FN Wide rounded(Long x) {
+// The result is within 2^-51 of the integer, which must be trimmed.
+FN Wide rounded(LongInteger x) {
     const u32 unread = x.length > 4 ? x.length - 4 : 0;
     Wide leading = {(double)(i32)x.limb[x.length - 1], 32.0 * unread};
     for (u32 k = x.length - 1; k-- > unread;) append_limb(&leading, x.limb[k]);
     return wide(leading.mantissa, leading.exponent);
 }
 
-// [walk][2] from p and q as [walk][2][limb].
+// Rounds p and q, given as [walk][2][limb], to `floats` as [walk][2].
 KERNEL(THREADS, 1)
 void round_fractions(u32 count, u32 width, GLOBAL const u32* fractions, GLOBAL Wide* floats) {
     const u64 number = global_index();
@@ -38,7 +39,7 @@ typedef struct {
     i64 low, high;
 } Column;
 
-FN Column column_of(Long x, Long y, u32 k) {
+FN Column column_of(LongInteger x, LongInteger y, u32 k) {
     Column sum = {0, 0};
     for (u32 i = k < y.length ? 0 : k - y.length + 1; i < x.length && i <= k; i++) {
         const u64 product = (u64)x.limb[i] * y.limb[k - i];
@@ -53,30 +54,32 @@ FN Column column_of(Long x, Long y, u32 k) {
 }
 
 // The first limbs of an integer, enough to hold it, from its float.
-FN Long shortened(GLOBAL const u32* limbs, u32 width, Wide size) {
+FN LongInteger shortened(GLOBAL const u32* limbs, u32 width, Wide size) {
     const u32 length = size.mantissa == 0 ? 1 : (u32)size.exponent / 32 + 2;
-    const Long x = {limbs, length < width ? length : width};
+    const LongInteger x = {limbs, length < width ? length : width};
     return x;
 }
 
-// p'/q' - p/q, a group to a pair. p' and q' are the first and the last of each `later_stride`
-// limbs; with a stride of 0 all share one pair. The move is stored at `place` in the walk's two.
+// Computes the move p'/q' - p/q, with a group of threads for each. p' and q' are the first and the
+// last integer in each `later_stride` limbs of `later`; with a stride of 0 all share one pair.
+// `which_move` says which of the walk's two `moves` gets the result.
 //
 // p' q - p q' is summed from its top column down, until its leading digits have stopped cancelling.
 // With p and q below 2^16 limbs, the columns stay below 2^50: the sum is exact in a double for as
 // long as it is small enough to cancel.
 KERNEL(THREADS, 1)
-void subtract(u32 width, u32 later_width, u32 later_stride, u32 later_q, u32 place,
-              GLOBAL const u32* members, GLOBAL const u32* owners, GLOBAL const u32* fractions,
-              GLOBAL const Wide* floats, GLOBAL const u32* laters, GLOBAL Ball* moves) {
+void subtract(u32 width, u32 later_width, u32 later_stride, u32 later_q, u32 which_move,
+              GLOBAL const u32* members, GLOBAL const u32* walks, GLOBAL const u32* fractions,
+              GLOBAL const Wide* floats, GLOBAL const u32* later, GLOBAL Ball* moves) {
     SHARED Column columns[THREADS];
     SHARED Wide sum;
     const u64 member = members[group_index()];
     const Wide q_size = floats[2 * member + 1];
-    const Long p = shortened(fractions + 2 * member * width, width, floats[2 * member]);
-    const Long q = shortened(fractions + (2 * member + 1) * width, width, q_size);
-    laters += group_index() * later_stride;
-    const Long top = trimmed(laters, later_width), bottom = trimmed(laters + later_q, later_width);
+    const LongInteger p = shortened(fractions + 2 * member * width, width, floats[2 * member]);
+    const LongInteger q = shortened(fractions + (2 * member + 1) * width, width, q_size);
+    later += group_index() * later_stride;
+    const LongInteger top = trimmed(later, later_width),
+                      bottom = trimmed(later + later_q, later_width);
     const u32 left = q.length + top.length, right = p.length + bottom.length;
     u32 unread = (left > right ? left : right) + 1;
     if (thread_index() == 0) sum.mantissa = sum.exponent = 0;
@@ -107,7 +110,7 @@ void subtract(u32 width, u32 later_width, u32 later_stride, u32 later_q, u32 pla
         Ball move = {wide(0, 0), divisor.mantissa == 0 ? INFINITE : 0x1p-47};
         if (divisor.mantissa != 0)
             move.middle = quotient(wide(sum.mantissa, sum.exponent + 32.0 * unread), divisor);
-        moves[2 * (u64)owners[member] + place] = move;
+        moves[2 * (u64)walks[member] + which_move] = move;
     }
 }
 
@@ -121,13 +124,14 @@ FN i32 exceeds(Wide a, Wide b, Wide size) {
 typedef struct {
     Wide limit_radius;
     u32 is_second_order, has_limit;
-} Rules;
+} Criteria;
 
 // Whether the value at twice the depth stands for the limit. For a 2 x 2 walk `other` is the
 // furthest that p/q moves after that; for a larger one it is the move to 3/2 of the depth.
-FN i32 has_settled(Rules rules, Wide other, Wide gap) {
+FN i32 has_settled(Criteria criteria, Wide other, Wide gap) {
     const Wide size = sum_of_sizes(gap, other);
-    if (!rules.is_second_order) return exceeds(times(other, SLOWEST), wide_sub(gap, other), size);
+    if (!criteria.is_second_order)
+        return exceeds(times(other, SLOWEST), wide_sub(gap, other), size);
     const Wide far = wide_add(gap, other);
     if (far.mantissa * gap.mantissa <= 0) return NO;
     return both(exceeds(times(gap, GAP_FACTOR - 1), far, times(size, GAP_FACTOR)),
@@ -135,51 +139,51 @@ FN i32 has_settled(Rules rules, Wide other, Wide gap) {
 }
 
 // Whether a limit at the distance `error` is well outside of what the walk can reach.
-FN i32 is_missed(Rules rules, Wide other, Wide gap, Wide error) {
+FN i32 is_missed(Criteria criteria, Wide other, Wide gap, Wide error) {
     const Wide size = sum_of_sizes(gap, other);
-    const Wide reach = rules.is_second_order ? times(other, 2) : times(size, 0x1p16);
+    const Wide reach = criteria.is_second_order ? times(other, 2) : times(size, 0x1p16);
     const i32 is_far = exceeds(wide_sub(error, gap), reach, sum_of_sizes(error, size));
-    return rules.is_second_order ? is_far : both(is_far, has_settled(rules, other, gap));
+    return criteria.is_second_order ? is_far : both(is_far, has_settled(criteria, other, gap));
 }
 
 // `error` is the distance to the limit, if there is one. Floats can refute a limit, but it takes
 // the host to confirm it.
-FN u32 status_of(Rules rules, Wide q, bool oscillates, Ball other, Ball gap, Ball error) {
+FN u32 status_of(Criteria criteria, Wide q, bool oscillates, Ball other, Ball gap, Ball error) {
     if (q.mantissa == 0 || q.exponent == 0) return SMALL_DENOMINATOR;
     if (oscillates) return NOT_CONVERGING;
     if (!(gap.error < USABLE_ERROR && other.error < USABLE_ERROR) || gap.middle.mantissa == 0)
         return UNDECIDED;
-    if (!rules.has_limit)
-        return has_settled(rules, other.middle, gap.middle) == YES ? OK : UNDECIDED;
+    if (!criteria.has_limit)
+        return has_settled(criteria, other.middle, gap.middle) == YES ? OK : UNDECIDED;
     if (!(error.error < USABLE_ERROR)) return UNDECIDED;
-    return is_missed(rules, other.middle, gap.middle, error.middle) == YES ? NOT_CONVERGING
-                                                                           : UNDECIDED;
+    return is_missed(criteria, other.middle, gap.middle, error.middle) == YES ? NOT_CONVERGING
+                                                                              : UNDECIDED;
 }
 
-// The true delta of a walk that is OK lies between its floor and its ceiling, which are stored at
-// its place in the batch.
+// Stores each walk's status. If it is OK, the true delta lies between the two bounds, which are
+// stored at the walk's position in the batch.
 KERNEL(THREADS, 1)
-void judge(u32 count, Rules rules, GLOBAL const u32* owners, GLOBAL const u32* places,
-           GLOBAL const Wide* floats, GLOBAL const u8* oscillates, GLOBAL const Ball* moves,
-           GLOBAL const Ball* to_limit, GLOBAL u8* states, GLOBAL double* floors,
-           GLOBAL double* ceilings) {
+void classify(u32 count, Criteria criteria, GLOBAL const u32* walks, GLOBAL const u32* positions,
+              GLOBAL const Wide* floats, GLOBAL const u8* oscillates, GLOBAL const Ball* moves,
+              GLOBAL const Ball* to_limit, GLOBAL u8* states, GLOBAL double* lower_bounds,
+              GLOBAL double* upper_bounds) {
     const u64 member = global_index();
     if (member >= count) return;
-    const u64 walk = owners[member];
+    const u64 walk = walks[member];
     const Wide q = floats[2 * member + 1];
     const Ball other = moves[2 * walk], gap = moves[2 * walk + 1];
     Ball error = gap;
-    if (rules.has_limit) {
+    if (criteria.has_limit) {
         error = to_limit[2 * walk];
-        error.error += wide_ratio(rules.limit_radius, magnitude(error.middle));
+        error.error += wide_ratio(criteria.limit_radius, magnitude(error.middle));
     }
-    const u32 status = status_of(rules, q, oscillates[walk], other, gap, error);
+    const u32 status = status_of(criteria, q, oscillates[walk], other, gap, error);
     states[walk] = status;
     if (status != OK) return;
 
     const double log_error = wide_log(error.middle), log_q = wide_log(q);
     const double delta = -1 - log_error / log_q, size = log_error < 0 ? -log_error : log_error;
     const double radius = (2 * error.error + 0x1p-46 * (1 + size)) / log_q + 0x1p-50;
-    floors[places[walk]] = delta - radius;
-    ceilings[places[walk]] = delta + radius;
+    lower_bounds[positions[walk]] = delta - radius;
+    upper_bounds[positions[walk]] = delta + radius;
 }

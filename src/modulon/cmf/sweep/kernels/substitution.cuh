@@ -1,8 +1,9 @@
-// The coefficients in n of a template's polynomials, when each variable is start + slope * n.
+// Substitutes start + slope * n for each variable of a parametric step (backends/gpu_steps.py), and
+// computes the coefficients in n of its polynomials.
 #include "cmf/sweep/kernels/integers.cuh"
 
 // polynomial *= (start + slope * n)^power. Returns its new length.
-FN u32 multiply_by_line(Slots polynomial, u32 length, i32 start, i32 slope, u32 power) {
+FN u32 multiply_by_linear(Slots polynomial, u32 length, i32 start, i32 slope, u32 power) {
     if (!length || (start == 1 && !slope)) return length;
     for (; power; power--) {
         Integer lower = zero_integer();
@@ -37,26 +38,28 @@ FN u32 add_polynomial(Slots sum, u32 length, Slots addend, u32 addend_length) {
 // of their exponents, and level v of `scratch` holds the sum so far of the terms that agree with
 // the current one in the variables before v.
 //
-// owners   [walk]                  its template
-// lines    [walk][variable][2]     start and slope
-// bounds   [template][polynomial]  where its terms begin, and one more for the end of the last
+// step_numbers   [walk]               its parametric step
+// substitutions  [walk][variable][2]  start and slope
+// offsets        [step][polynomial]   where its terms begin, and one more for the end of the last
+//
+// The first `n_step_polynomials` get `terms` slots each. The others are constants, and get one.
 KERNEL(THREADS, 1)
-void restrict_to_lines(u32 count, u32 n_variables, u32 terms, u32 n_long, u32 n_polynomials,
-                       GLOBAL const u32* owners, GLOBAL const i32* lines, GLOBAL const u32* bounds,
-                       GLOBAL const u16* exponents, GLOBAL const Integer* factors,
-                       GLOBAL u32* scratch, GLOBAL u32* coefficients) {
+void substitute(u32 count, u32 n_variables, u32 terms, u32 n_step_polynomials, u32 n_polynomials,
+                GLOBAL const u32* step_numbers, GLOBAL const i32* substitutions,
+                GLOBAL const u32* offsets, GLOBAL const u16* exponents,
+                GLOBAL const Integer* factors, GLOBAL u32* scratch, GLOBAL u32* coefficients) {
     const u64 walk = global_index();
     if (walk >= count) return;
     const Slots levels = slots_of(scratch, walk, count);
     Slots target = slots_of(coefficients, walk, count);
-    lines += walk * n_variables * 2;
-    bounds += (u64)owners[walk] * n_polynomials;
+    substitutions += walk * n_variables * 2;
+    offsets += (u64)step_numbers[walk] * n_polynomials;
     u16 lengths[MAX_VARIABLES];
     for (u32 v = 0; v < n_variables; v++) lengths[v] = 0;
 
     for (u32 polynomial = 0; polynomial < n_polynomials; polynomial++) {
-        const u32 end = bounds[polynomial + 1];
-        for (u32 term = bounds[polynomial]; term < end; term++) {
+        const u32 end = offsets[polynomial + 1];
+        for (u32 term = offsets[polynomial]; term < end; term++) {
             GLOBAL const u16* own = exponents + (u64)term * n_variables;
             GLOBAL const u16* next = own + n_variables;
             const bool is_last = term + 1 == end;
@@ -71,8 +74,8 @@ void restrict_to_lines(u32 count, u32 n_variables, u32 terms, u32 n_long, u32 n_
             if (!lengths[v]) lengths[v] = 1;
             for (;; v--) {
                 const u32 power = own[v] - (v == differing && !is_last ? next[v] : 0);
-                lengths[v] =
-                    multiply_by_line(level, lengths[v], lines[2 * v], lines[2 * v + 1], power);
+                lengths[v] = multiply_by_linear(level, lengths[v], substitutions[2 * v],
+                                                substitutions[2 * v + 1], power);
                 if (v == differing) break;
                 const Slots outer = slots_from(levels, (v - 1) * terms);
                 lengths[v - 1] = add_polynomial(outer, lengths[v - 1], level, lengths[v]);
@@ -80,7 +83,7 @@ void restrict_to_lines(u32 count, u32 n_variables, u32 terms, u32 n_long, u32 n_
                 level = outer;
             }
         }
-        const u32 n_slots = polynomial < n_long ? terms : 1;
+        const u32 n_slots = polynomial < n_step_polynomials ? terms : 1;
         for (u32 k = 0; k < n_slots; k++)
             store(target, k, k < lengths[0] ? load(levels, k) : zero_integer());
         target = slots_from(target, n_slots);
@@ -88,7 +91,7 @@ void restrict_to_lines(u32 count, u32 n_variables, u32 terms, u32 n_long, u32 n_
     }
 }
 
-// Some slots of the chosen walks, as [walk][slot][limb].
+// Copies some slots of the chosen walks, as [walk][slot][limb].
 KERNEL(THREADS, 1)
 void gather(u32 n_chosen, u32 count, u32 first_slot, u32 n_slots, GLOBAL const u32* chosen,
             GLOBAL u32* coefficients, GLOBAL Integer* gathered) {

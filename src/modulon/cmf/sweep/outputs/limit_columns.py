@@ -1,4 +1,4 @@
-"""What a row says about its limit: the mark for a rational or quadratic one, and its name.
+"""Fills in what a row says about its limit: its `kind`, and its name under `identified`.
 
 LLL proposes a name from the digits of `value`. It is kept only if the walk itself then confirms it.
 """
@@ -6,7 +6,7 @@ LLL proposes a name from the digits of `value`. It is kept only if the walk itse
 from __future__ import annotations
 
 import functools
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from flint import fmpz_mat
 
@@ -24,23 +24,29 @@ from modulon.parallel.cached import cached_property
 _DEEPER = 4
 
 
-class Marker:
-    """Fills in a row that is `ok`. Without its `walk` or `enclosure`, it makes them if it must."""
+@dataclass(slots=True)
+class MeasuredWalk:
+    """A row, with what the exact pass knew of its walk. `LimitColumns` remakes what is missing."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        row: Row,
-        host: Device,
-        enclosure: Enclosure | None = None,
-        walk: Walk | None = None,
-    ) -> None:
-        self.row, self.enclosure = row, enclosure
-        self._plan, self._host, self._walk = plan, host, walk
+    row: Row
+    enclosure: Enclosure | None = None
+    walk: Walk | None = None
 
-    def marked(self) -> Row:
-        """The row with `kind`, and `identified` with it. The ranking needs this much."""
-        row = self.row
+    def __reduce__(self) -> tuple[type[MeasuredWalk], tuple[Row, Enclosure | None]]:
+        """Leave the walk out of a pickle, since the process that receives it has the plan."""
+        return MeasuredWalk, (self.row, self.enclosure)
+
+
+class LimitColumns:
+    """Fills in the columns `kind` and `identified` of one row whose status is "ok"."""
+
+    def __init__(self, plan: Plan, measured: MeasuredWalk, host: Device) -> None:
+        self._plan, self._host = plan, host
+        self._row, self._enclosure, self._walk = measured.row, measured.enclosure, measured.walk
+
+    def with_kind(self) -> Row:
+        """Set `kind`, which the ranking needs, and the name of a rational or quadratic limit."""
+        row = self._row
         found = _algebraic(row["value"]) if row["value"] else None
         if found and self._is_the_limit(found[1], is_rational=found[0] == 1):
             row["kind"], row["identified"] = ("rational", "quadratic")[found[0] - 1], found[1]
@@ -48,9 +54,9 @@ class Marker:
             row["kind"] = "rational" if self._has_small_denominators() else None
         return row
 
-    def named(self) -> Row:
-        """The marked row with `identified`, if its limit is a Mobius image of a constant."""
-        row = self.row
+    def with_name(self) -> Row:
+        """Name a limit that `with_kind` has not, if it is a Mobius image of a constant."""
+        row = self._row
         if row["value"] and not row["kind"]:
             name = _mobius(row["value"], self._plan.constants)
             row["identified"] = name if name and self._is_the_limit(name) else None
@@ -58,15 +64,15 @@ class Marker:
 
     @cached_property
     def _convergence(self) -> Convergence | None:
-        """None only for a row from the file of an earlier release, which allowed such walks."""
-        plan, row = self._plan, self.row
+        """It is None only for a row from an earlier release, which allowed such walks."""
+        plan, row = self._plan, self._row
         walk = self._walk or plan.source.candidate(plan.space[row["index"]]).walk
         if not isinstance(walk, Walk) or not walk.is_endless:
             return None
         if row["initial_values"]:
             walk = replace(walk, rows=fmpz_mat(row["initial_values"]))
         known = Convergence.of(walk, row["depth"], self._host)
-        known.best = self.enclosure
+        known.best = self._enclosure
         return None if known.is_constant or known.oscillates else known
 
     def _is_the_limit(self, name: str, *, is_rational: bool = False) -> bool:
@@ -74,16 +80,16 @@ class Marker:
         return bool(known and known.tends_to(Limit.of(name).ball, is_rational=is_rational))
 
     def _has_small_denominators(self) -> bool:
-        """Whether q grows like a power of the depth, as it does on the way to a rational limit.
+        """Tell whether q grows like a power of the depth, as on the way to a rational limit.
 
         Such a walk converges too slowly for LLL. On the way to an irrational number q grows
         exponentially, though it may be small at one depth.
         """
         if self._convergence is None:
             return False
-        depth = _DEEPER * max(self.row["depth"], 64)
+        depth = _DEEPER * max(self._row["depth"], 64)
         [deeper] = measure.convergents([self._convergence.walk], depth, self._host)
-        most_bits = 2 * self.row["q_bits"] + 8
+        most_bits = 2 * self._row["q_bits"] + 8
         return deeper.value is not None and deeper.value.denominator.bit_length() < most_bits
 
 

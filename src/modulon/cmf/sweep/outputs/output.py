@@ -1,4 +1,4 @@
-"""Where a sweep's rows go. A search's file is its own checkpoint: the walks below some n are done.
+"""Writes a sweep's rows. A search's file is its own checkpoint: the walks below some n are done.
 
 With every row wanted, rows are appended in order, and n is their number. Under `top` the file is
 replaced whole by the ranking so far, and its header counts the walks behind it.
@@ -14,10 +14,9 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from modulon.cmf.sweep.evaluator import columns_of
 from modulon.cmf.sweep.outputs.row_formats import STATUSES, Encoding, encoding_for, read_stamp
 from modulon.cmf.sweep.outputs.rows import VERSION, Row
-from modulon.cmf.sweep.outputs.tally import Tally
+from modulon.cmf.sweep.outputs.totals import Totals
 from modulon.cmf.sweep.plan import Plan
 from modulon.errors import InputError
 from modulon.io import files
@@ -27,19 +26,21 @@ _SAVE_SECONDS = 0.5
 _WORK_PER_SAVE = 20  # on a slow disk or with a long ranking, saving takes a twentieth of the time
 _ROWS_AT_ONCE = 1000
 _HEADER_BYTES = 4096  # the stamp is within these
-_WAY_OUT = "name another output, or start again with --overwrite"
+_ADVICE = "name another output, or start again with --overwrite"
 
 
 class Output(Protocol):
+    """Takes the batches of a sweep, in order."""
+
     encoding: Encoding
 
-    def restore(self, tally: Tally) -> Iterator[list[Row]]:
-        """Adds the work of earlier runs to the tally, and yields the rows that will not change."""
+    def restore(self, totals: Totals) -> Iterator[list[Row]]:
+        """Add the work of earlier runs to the totals, and yield the rows that will not change."""
 
-    def add(self, lines: bytes, tally: Tally) -> None:
-        """Takes the next batch, which the tally already counts."""
+    def add(self, encoded_rows: bytes, totals: Totals) -> None:
+        """Write the next batch, which the totals already count."""
 
-    def finish(self, tally: Tally) -> None: ...
+    def finish(self, totals: Totals) -> None: ...
 
 
 def _can_resume(path: Path) -> bool:
@@ -49,14 +50,14 @@ def _can_resume(path: Path) -> bool:
 
 @contextmanager
 def opened(path: Path, plan: Plan, search: str | None, *, overwrite: bool) -> Iterator[Output]:
-    """A `Journal` for the `search` with this fingerprint, or else a file written in one go."""
+    """Open an output. It can be resumed if `search`, a fingerprint, is given and it is a file."""
     subject = {"count": plan.space.count, "top": plan.top, **plan.subject}
-    encoding = encoding_for(path, columns_of(plan), subject, search)
+    encoding = encoding_for(path, plan.columns, subject, search)
     if search and _can_resume(path):
         with closing(LockedFile(path)) as locked:
             if overwrite:
                 locked.cut(0)
-            yield Journal(locked, path, plan, encoding)
+            yield ResumableFile(locked, path, plan, encoding)
         return
     refuse_if_a_search(path)
     with files.writing(path) as file:
@@ -64,86 +65,91 @@ def opened(path: Path, plan: Plan, search: str | None, *, overwrite: bool) -> It
 
 
 def refuse_if_a_search(path: Path) -> None:
-    """For an output that would replace the file, which may be days of work."""
+    """Refuse to replace the results of a search, which may be days of work."""
     if _can_resume(path) and path.exists():
         with files.reading(path) as earlier:
             if (stamp := read_stamp(earlier.readline(_HEADER_BYTES))) and stamp[1]:
                 raise InputError(f"{path} holds the results of a search; name another output")
 
 
-def _ranked(tally: Tally, encoding: Encoding) -> bytes:
-    best = tally.ranking.best()
-    return encoding.header(dict(sorted(tally.statuses.items()))) + encoding.lines(best)
+def _ranked(totals: Totals, encoding: Encoding) -> bytes:
+    best = totals.ranking.best()
+    return encoding.header(dict(sorted(totals.statuses.items()))) + encoding.lines(best)
 
 
 class _Stream:
+    """An output that is written once, from start to end."""
+
     def __init__(self, file: BinaryIO, plan: Plan, encoding: Encoding) -> None:
         self._file, self._top, self.encoding = file, plan.top, encoding
         if plan.top is None:
             file.write(encoding.header({}))
 
-    def restore(self, tally: Tally) -> Iterator[list[Row]]:
+    def restore(self, totals: Totals) -> Iterator[list[Row]]:
         return iter(())
 
-    def add(self, lines: bytes, tally: Tally) -> None:
-        self._file.write(lines)
+    def add(self, encoded_rows: bytes, totals: Totals) -> None:
+        self._file.write(encoded_rows)
         self._file.flush()
 
-    def finish(self, tally: Tally) -> None:
+    def finish(self, totals: Totals) -> None:
         if self._top is not None:
-            self._file.write(_ranked(tally, self.encoding))
+            self._file.write(_ranked(totals, self.encoding))
 
 
-class Journal:
-    """Nothing in the file changes until all of it has been read and found to be this search's."""
+class ResumableFile:
+    """An output that takes up where an earlier run of the same search stopped.
+
+    Nothing in the file changes until all of it has been read and found to be this search's.
+    """
 
     def __init__(self, file: LockedFile, path: Path, plan: Plan, encoding: Encoding) -> None:
         self._file, self._path, self.encoding = file, path, encoding
         self._count, self._top = plan.space.count, plan.top
         self._next_save = 0.0
-        self._n_sound_bytes = 0
+        self._n_valid_bytes = 0
         self._was_complete = False
 
-    def restore(self, tally: Tally) -> Iterator[list[Row]]:
+    def restore(self, totals: Totals) -> Iterator[list[Row]]:
         lines = self._file.lines()
         header = next(lines, b"")
         if not self._is_whole(header):
             self._file.cut(0)
             self._file.append(self.encoding.header({}))
             return
-        self._n_sound_bytes = len(header)
+        self._n_valid_bytes = len(header)
         rows = self._rows(lines)
         if self._top is None:
             while some := [*islice(rows, _ROWS_AT_ONCE)]:
-                tally.add_rows(some)
+                totals.add_rows(some)
                 yield some
-            self._file.cut(self._n_sound_bytes)
+            self._file.cut(self._n_valid_bytes)
         else:
-            self._restore_ranking(header, [*rows], tally, self._top)
-        self._was_complete = tally.n_done == self._count
+            self._restore_ranking(header, [*rows], totals, self._top)
+        self._was_complete = totals.n_done == self._count
 
-    def add(self, lines: bytes, tally: Tally) -> None:
+    def add(self, encoded_rows: bytes, totals: Totals) -> None:
         if self._top is None:
-            self._file.append(lines)
+            self._file.append(encoded_rows)
         # The last save is left to `finish`, so a file that counts every walk is a finished one.
-        if time.monotonic() >= self._next_save and tally.n_done < self._count:
-            self._save(tally)
+        if time.monotonic() >= self._next_save and totals.n_done < self._count:
+            self._save(totals)
 
-    def finish(self, tally: Tally) -> None:
+    def finish(self, totals: Totals) -> None:
         if not self._was_complete:
-            self._save(tally)
+            self._save(totals)
 
-    def _save(self, tally: Tally) -> None:
+    def _save(self, totals: Totals) -> None:
         started = time.monotonic()
         if self._top is None:
             self._file.sync()
         else:
-            self._file.replace(_ranked(tally, self.encoding))
+            self._file.replace(_ranked(totals, self.encoding))
         now = time.monotonic()
         self._next_save = now + max(_SAVE_SECONDS, _WORK_PER_SAVE * (now - started))
 
     def _is_whole(self, header: bytes) -> bool:
-        """False if this search's header was cut short, or never written. Refuses any other."""
+        """Tell whether this search's header was written to its end. Refuse any other header."""
         opening = self.encoding.opening
         if header.startswith(opening) or opening.startswith(header):
             return header.endswith(b"\n")
@@ -156,10 +162,10 @@ class Journal:
             problem = "was changed by another program"
         else:
             problem = "holds the results of a different search"
-        raise InputError(f"{self._path} {problem}; {_WAY_OUT}")
+        raise InputError(f"{self._path} {problem}; {_ADVICE}")
 
     def _rows(self, lines: Iterator[bytes]) -> Iterator[Row]:
-        """It ends at a torn last line, or at the zeros that a machine's crash leaves in a file."""
+        """Yield rows up to a torn last line, or the zeros that a crash leaves in a file."""
         for position, line in enumerate(lines):
             if not line.endswith(b"\n") or b"\0" in line:
                 return
@@ -171,10 +177,10 @@ class Journal:
                 raise self._damaged(position + 2, str(error)) from None
             if self._top is None and not row["index"] == position < self._count:
                 raise self._damaged(position + 2, f"walk {row['index']} does not belong there")
-            self._n_sound_bytes += len(line)
+            self._n_valid_bytes += len(line)
             yield row
 
-    def _restore_ranking(self, header: bytes, rows: list[Row], tally: Tally, top: int) -> None:
+    def _restore_ranking(self, header: bytes, rows: list[Row], totals: Totals, top: int) -> None:
         """A ranking that has lost its end is of no use, since the rows that it beat are gone."""
         try:
             counts = self.encoding.read_counts(header)
@@ -186,8 +192,8 @@ class Journal:
         if not (are_known and n_done <= self._count and len(walks) == len(rows) <= n_ranked):
             raise self._damaged(1, "its counts do not fit the rows")
         if len(rows) == n_ranked:
-            tally.add(counts, rows, [])
-            self._file.cut(self._n_sound_bytes)
+            totals.add(counts, rows, [])
+            self._file.cut(self._n_valid_bytes)
 
     def _damaged(self, line: int, problem: str) -> InputError:
-        return InputError(f"{self._path} cannot be resumed from line {line}: {problem}; {_WAY_OUT}")
+        return InputError(f"{self._path} cannot be resumed from line {line}: {problem}; {_ADVICE}")

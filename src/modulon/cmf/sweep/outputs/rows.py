@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
 
-Row = dict[str, Any]
+from modulon.cmf.sweep.inputs.keys import Parsed
+
+Row: TypeAlias = dict[str, Parsed]
+"""The result of one walk, as a line of a result file holds it."""
 
 FORMAT, VERSION = "modulon-walks", 1
 RESULT_COLUMNS = (
@@ -17,17 +20,17 @@ RESULT_COLUMNS = (
 
 
 def rank(row: Row) -> tuple[bool, float, int]:
-    """Sorts the best first. A walk to a rational limit proves nothing, whatever its delta."""
+    """Sort the best first. A walk to a rational limit proves nothing, whatever its delta."""
     return row["kind"] == "rational", -row["delta"], row["index"]
 
 
 class Ranking:
-    """The best `size` of the rows that have a delta."""
+    """Keeps the best `size` of the rows that have a delta."""
 
     def __init__(self, size: int) -> None:
         self._size = size
         self._rows: list[Row] = []
-        self.floor = -math.inf
+        self.threshold = -math.inf
         """No row with a smaller delta can still enter."""
 
     def add(self, rows: Iterable[Row]) -> None:
@@ -35,11 +38,11 @@ class Ranking:
         if len(self._rows) > 2 * self._size:
             self._rows = self.best()
             if self._rows[-1]["kind"] != "rational":
-                self.floor = self._rows[-1]["delta"]
+                self.threshold = self._rows[-1]["delta"]
 
     def best(self) -> list[Row]:
         return heapq.nsmallest(self._size, self._rows, key=rank)
 
 
-def position_text(position: dict[str, Any]) -> str:
+def position_text(position: Mapping[str, object]) -> str:
     return " ".join(f"{axis}={value}" for axis, value in position.items())

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from modulon.cmf.sweep.evaluator import MAX_ERRORS_KEPT
 from modulon.cmf.sweep.outputs.rows import Ranking, Row
 
+MAX_ERRORS_KEPT = 20
 N_SHOWN = 20  # the length of the ranking when all rows are wanted
 
 
-class Tally:
-    """It covers exactly the walks whose index is below `n_done`."""
+class Totals:
+    """Holds the counts, errors and ranking of exactly the walks whose index is below `n_done`."""
 
     def __init__(self, top: int | None) -> None:
         self.n_done = 0
@@ -20,13 +20,11 @@ class Tally:
         self.errors: list[Row] = []
         self.ranking = Ranking(top or N_SHOWN)
 
-    def add(
-        self, statuses: Mapping[str, int], contenders: Iterable[Row], errors: list[Row]
-    ) -> None:
+    def add(self, statuses: Mapping[str, int], best: Iterable[Row], errors: list[Row]) -> None:
         self.n_done += sum(statuses.values())
         self.statuses += Counter(statuses)
         self.errors += errors[: MAX_ERRORS_KEPT - len(self.errors)]
-        self.ranking.add(contenders)
+        self.ranking.add(best)
 
     def add_rows(self, rows: list[Row]) -> None:
         errors = [row for row in rows if row["status"] == "error"]
