@@ -19,7 +19,7 @@ from modulon.field.backends import gpu as range_gpu
 from modulon.hashes.backends import gpu as hashes_gpu
 from modulon.ntt.backends import gpu as ntt_gpu
 from modulon.parallel import placement
-from modulon.parallel.executor import Team
+from modulon.parallel.executor import Executor
 from modulon.rns.backends import gpu as arithmetic_gpu
 from modulon.rns.backends import gpu_crt, gpu_machine
 
@@ -135,14 +135,18 @@ def test_auto_passes_over_a_card_without_doubles(opencl, monkeypatch):
     monkeypatch.setattr(registry, "_found", found)
     monkeypatch.setattr(registry, "_named", registry._named.__wrapped__)
     needs = {"worth_a_gpu": True, "needs_fp64": True}
-    assert Team().devices("auto", worth_a_gpu=True) == cards
-    assert Team().devices("auto", **needs) == Team().devices("opencl:all", **needs) == cards[1:]
+    assert Executor().devices("auto", worth_a_gpu=True) == cards
+    assert (
+        Executor().devices("auto", **needs)
+        == Executor().devices("opencl:all", **needs)
+        == cards[1:]
+    )
     assert placement.one_of("opencl", 0, **needs) is cards[1]
     found["opencl"] = cards[:1]
-    assert [*map(str, Team().devices("auto", **needs))] == ["cpu"]
+    assert [*map(str, Executor().devices("auto", **needs))] == ["cpu"]
     for named in ("opencl", "opencl:all", cards[0], ["cpu", "opencl:0"]):
         with pytest.raises(modulon.DeviceError, match="double precision"):
-            Team().devices(named, **needs)
+            Executor().devices(named, **needs)
 
 
 def test_work_in_doubles_is_refused_where_there_are_none(opencl):

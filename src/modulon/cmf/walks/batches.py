@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.parallel.executor import Team
-from modulon.parallel.pool import Pool
-from modulon.parallel.pools import Forking, Worker
+from modulon.parallel.executor import Executor
+from modulon.parallel.lazy_pool import LazyPool
+from modulon.parallel.workers import Forking, Worker
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,7 +33,7 @@ def map_batches(
         size = card_batch_size(depth)
         return (work(range(k, min(k + size, count))) for k in range(0, count, size))
     worker = Worker(lambda batch, _: work(batch), device, forking=forking(count, depth))
-    return (result for _, result in Team().share([worker], range(count)))
+    return (result for _, result in Executor().map([worker], range(count)))
 
 
 def card_batch_size(depth: int) -> int:
@@ -43,7 +43,7 @@ def card_batch_size(depth: int) -> int:
 def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """work(item) for each, on the cores. Only the results are pickled."""
     listed = list(items)
-    with closing(Pool(lambda index: work(listed[index]))) as pool:
+    with closing(LazyPool(lambda index: work(listed[index]))) as pool:
         return pool.map(operator.call, range(len(listed)))
 
 

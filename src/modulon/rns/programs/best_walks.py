@@ -15,10 +15,10 @@ from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import InputError, InputTypeError
-from modulon.parallel.executor import Team
-from modulon.parallel.placement import Wanted
-from modulon.parallel.pools import Worker
-from modulon.parallel.ranks import Ranks
+from modulon.parallel.executor import Executor
+from modulon.parallel.mpi_executor import MpiExecutor
+from modulon.parallel.placement import DeviceNames
+from modulon.parallel.workers import Worker
 from modulon.rns.basis import Basis
 from modulon.rns.programs import bytecode
 from modulon.rns.programs.bytecode import Program
@@ -42,7 +42,7 @@ def walk_top_k(
     largest: bool = False,
     basis: Basis | None = None,
     snapshots: Sequence[int] | None = None,
-    device: Wanted = None,
+    device: DeviceNames = None,
     comm: Any = None,
 ) -> Ranked:
     """`walk` from every shift, a batch at a time, and return the `top_k`: its indices and scores.
@@ -59,7 +59,7 @@ def walk_top_k(
     >>> walk_top_k(program, [[9], [2], [30], [5]], [1], 10, k=2)[0].tolist()
     [1, 3]
     """
-    with Team() if comm is None else Ranks(comm) as team:
+    with Executor() if comm is None else MpiExecutor(comm) as executor:
         k = whole_number(k, "k", 0)
         if score is not None and not callable(score):
             raise InputTypeError(f"score must be a function, not {type(score).__name__}")
@@ -67,7 +67,7 @@ def walk_top_k(
             starts = _on_host(call, shifts, "shifts")
             heading = _on_host(call, direction, "direction")
             wanted = call.device if device is None else device
-            devices = team.devices(wanted, worth_a_gpu=True, needs_fp64=True)
+            devices = executor.devices(wanted, worth_a_gpu=True, needs_fp64=True)
         # This checks the arguments, and sizes one basis for all: its bound covers a box of shifts.
         is_table = starts.shape[1:] == (getattr(program, "dim", None),) and len(starts)
         corners = np.stack([starts.min(axis=0), starts.max(axis=0)]) if is_table else starts
@@ -75,11 +75,11 @@ def walk_top_k(
         host = registry.host_for(devices[0])
         primes = walk(program, corners, *route, basis=basis, snapshots=snapshots, device=host).basis
         job = bytecode.disassemble(program), depth, k, largest, str(snapshots)
-        team.require_same(
+        executor.require_same(
             lambda: _fingerprint(job, starts, heading, np.array(primes.primes)), "walks"
         )
 
-        def worker(where: Device) -> Worker:
+        def worker(where: Device) -> Worker[None, Ranked]:
             def work(batch: range, _: None) -> Ranked:
                 some = starts[batch.start : batch.stop]
                 some = some if some.dtype == object else arrays.to_device(some, where)
@@ -93,13 +93,13 @@ def walk_top_k(
             return Worker(work, where, (least, most))
 
         best: Ranked = np.empty(0, np.int64), np.empty(0)
-        with closing(team.share([*map(worker, devices)], range(len(starts)))) as results:
+        with closing(executor.map([*map(worker, devices)], range(len(starts)))) as results:
             for _, found in results:
                 indices, scores = map(np.concatenate, zip(best, found, strict=True))
                 # Batches come in order, so ties go to the lower index.
                 kept = top_k(scores, k, largest=largest, device=host)
                 best = indices[kept], scores[kept]
-        return team.from_leader(best)
+        return executor.broadcast(best)
 
 
 def _on_host(call: Call, data: Any, name: str) -> NDArray[Any]:
