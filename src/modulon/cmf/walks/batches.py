@@ -8,9 +8,9 @@ from contextlib import closing
 from typing import TypeVar
 
 from modulon.device.base import Device
-from modulon.parallel.executor import Team
-from modulon.parallel.pool import Pool
-from modulon.parallel.pools import Forking, Worker
+from modulon.parallel.executor import Executor
+from modulon.parallel.lazy_pool import LazyPool
+from modulon.parallel.workers import Forking, Worker
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,7 +29,7 @@ def map_batches(
 ) -> Iterator[Result]:
     """Give ``work(batch)``, in order, for batches that cover ``range(count)``, on all cores."""
     worker = Worker(lambda batch, _: work(batch), host, forking=forking(count, depth))
-    return (result for _, result in Team().share([worker], range(count)))
+    return (result for _, result in Executor().map([worker], range(count)))
 
 
 def card_batch_size(depth: int) -> int:
@@ -40,7 +40,7 @@ def card_batch_size(depth: int) -> int:
 def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return ``work(item)`` for each item, computed on all cores. Only the results are pickled."""
     listed = list(items)
-    with closing(Pool(lambda index: work(listed[index]))) as pool:
+    with closing(LazyPool(lambda index: work(listed[index]))) as pool:
         return pool.map(operator.call, range(len(listed)))
 
 
