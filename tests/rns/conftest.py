@@ -23,4 +23,6 @@ def compiled():
 def pytest_collection_modifyitems(items):
     """The level "aesni" would run the portable residue kernels a second time."""
     here = Path(__file__).parent
-    items[:] = [item for item in items if item.path.parent != here or "cpu-aesni" not in item.name]
+    items[:] = [
+        item for item in items if here not in item.path.parents or "cpu-aesni" not in item.name
+    ]

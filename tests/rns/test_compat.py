@@ -88,6 +88,18 @@ def test_dead_walks_rank_last(device):
         assert best["indices"].tolist() == order
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.int64, np.complex128])
+def test_estimates_of_any_type_follow_their_scores(fast_device, dtype):
+    scores, est = (
+        to_device(x, fast_device) for x in (np.array([3.0, 1, 2]), np.arange(3, dtype=dtype))
+    )
+    for k in 0, 2:
+        found = to_host(rns.select_topk(scores, est, k)["est"])
+        assert (found.dtype, found.tolist()) == (dtype, [1, 2][:k])
+    with pytest.raises(ValueError, match=r"est has shape \(2,\); it must be \(3,\)"):
+        rns.select_topk(scores, est[:2], 1)
+
+
 def test_scalars():
     assert rns.HAS_NATIVE is True
     found = rns.sub_mod(2, 5, 7), rns.mul_mod(3, 5, 7), rns.inv_mod(3, 7), rns.pow_mod(3, 10**9, 7)

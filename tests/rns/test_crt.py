@@ -12,6 +12,7 @@ from rns_support import MIXED, ODD, edge_residues, largest_residues, skip_on_an_
 from modulon import last_kernel, to_device, to_host
 from modulon.rns import Basis, reference
 from modulon.rns.backends import gpu_crt
+from modulon.rns.backends.gpu import GpuBackend
 
 BASES = [Basis([2]), Basis([7]), Basis([3, 2, 5]), ODD, MIXED, *map(Basis.standard, (1, 4, 33, 70))]
 
@@ -43,9 +44,16 @@ def test_encoding_and_reconstruction(device, basis, signed):
     assert from_limbs(basis.decode_limbs(residues, signed=signed, device=device)) == values
 
 
+def test_the_problem_of_sunzi(device):
+    """The Sunzi Suanjing asks for remainders 2, 3 and 2 modulo 3, 5 and 7, and answers 23."""
+    basis = Basis([3, 5, 7])
+    assert basis.decode([2, 3, 2], device=device) == 23
+    assert basis.encode(23, device=device).tolist() == [2, 3, 2]
+
+
 @pytest.mark.parametrize("count", [1392, 2048, 2049, 5000, 16384])
 def test_long_bases(fast_device, count):
-    if count > 5000:  # That already takes two slabs of cofactors.
+    if count > 5000:  # That already takes two blocks of cofactors.
         skip_on_an_emulated_gpu(fast_device)
     basis = Basis.standard(count)
     values = [-1, (basis.modulus - 1) // 2, -(3 ** (19 * count))]
@@ -54,10 +62,14 @@ def test_long_bases(fast_device, count):
     assert basis.decode(residues, device=fast_device).tolist() == values
 
 
-def test_a_basis_too_long_for_the_card_is_decoded_on_the_host(gpu, monkeypatch):
-    monkeypatch.setattr(gpu_crt, "MAX_PRIMES", 3)
+def test_a_basis_too_long_for_the_gpu_is_decoded_on_the_host(gpu, monkeypatch):
+    monkeypatch.setattr(GpuBackend, "max_decoded_primes", 3)
     assert ODD.decode(ODD.encode([-5, 7**40]), device=gpu).tolist() == [-5, 7**40]
     assert "product_tree" in last_kernel()
+    resident = to_device(ODD.encode([-5, 7**40]), gpu)
+    assert from_limbs(ODD.decode_limbs(resident)) == [-5, 7**40]
+    with pytest.raises(ValueError, match=r"residues\[1\] is 3, an unreduced"):
+        ODD.decode([3] * len(ODD), device=gpu)
 
 
 def test_the_largest_sums_fit(fast_device):
@@ -85,7 +97,7 @@ def test_integer_arrays(device, dtype):
     assert (MIXED.encode(array, device=device) == residues_of(MIXED, values)).all()
 
 
-def test_everything_stays_on_the_card(gpu):
+def test_everything_stays_on_the_gpu(gpu):
     values = np.array([-(2**63), 5, 2**63 - 1])
     residues = ODD.encode(to_device(values, gpu))
     results = ODD.decode_limbs(residues), ODD.sign(residues), ODD.mixed_radix(residues)
@@ -99,7 +111,7 @@ def test_everything_stays_on_the_card(gpu):
 
 @pytest.mark.parametrize("resident", [False, True])
 def test_a_batch_is_cut_up(fast_device, small_pieces, monkeypatch, resident):
-    monkeypatch.setattr(gpu_crt, "_SLAB_PRIMES", 32)
+    monkeypatch.setattr(gpu_crt, "_BLOCK_PRIMES", 32)
     basis = Basis.standard(70)
     values = edge_values(basis, True)
     residues = basis.encode(values, device=fast_device)

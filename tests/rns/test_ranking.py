@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from modulon import rns, to_device, to_host
-from modulon.rns import reference
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan, -math.nan, 1e-45, 5e-324]
 
@@ -27,7 +26,8 @@ def test_against_a_full_sort(fast_device, small_pieces, dtype, count):
     given, flags = to_device(scores, fast_device), to_device(alive, fast_device)
     for k, largest in (1, True), (7, False), (300, True), (count, False):
         found = to_host(rns.top_k(given, k, alive=flags, largest=largest))
-        assert found.tolist() == reference.top_k(scores.tolist(), alive.tolist(), k, largest)
+        expected = rns.top_k(scores, k, alive=alive, largest=largest, device="python")
+        assert found.tolist() == expected.tolist()
 
 
 def test_bad_scores():

@@ -4,7 +4,6 @@ import operator
 import random
 import tracemalloc
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from flint import fmpz_mat, nmod_mat
@@ -13,10 +12,11 @@ from modulon import rns
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.bench.memory import peak_device_bytes
 from modulon.bigint import limbs
-from modulon.device import arrays, cores, pieces
+from modulon.device import arrays, cores
+from modulon.device.array_types import DeviceArray, HostArray, ResultArray
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.rns import Basis, crt, moduli, recurrences
+from modulon.rns import Basis, crt, moduli, operands, recurrences
 from modulon.rns.recurrences.backends import bounds
 from modulon.rns.recurrences.backends import residues as residues_gpu
 
@@ -62,11 +62,11 @@ def _last_column(gpu: Gpu, small: bool) -> Row:
     basis = residues_gpu.basis_for(int(bounds.bound_bits(walks, depth).max()))
     envelope = bounds.envelope(walks)
 
-    def walk() -> Any:
+    def walk() -> DeviceArray:
         return residues_gpu.walked_columns(walks, depth, envelope, basis)
 
     work = f"RNS walk of {count:,} W{depth}, last column"
-    found = crt.decode(gpu, basis, walk(), True, pieces.zeros(gpu, 1)).reshape(count, 2)
+    found = crt.decode(gpu, basis, walk(), True, operands.new_fault(gpu)).reshape(count, 2)
     confirm(all(found[b].tolist() == _apery_column(1 + b, depth) for b in (0, 7, count - 1)), work)
     lane_steps = count * len(basis) * depth
     return _walk_row(work, gpu, lane_steps, seconds(walk, gpu), None if small else 600)
@@ -81,7 +81,7 @@ def _whole_matrix(gpu: Gpu, small: bool) -> Row:
     primes = np.array(basis.primes, np.uint32)
     shifts = arrays.to_device(np.arange(1, count + 1, dtype=np.int32)[:, None], gpu)
 
-    def walk() -> Any:
+    def walk() -> ResultArray:
         return rns.run_walk(program, shifts, [1], primes, depth, depth // 2, depth)["residues"]
 
     work = f"run_walk of {count:,} W{depth}, whole matrix"
@@ -91,7 +91,7 @@ def _whole_matrix(gpu: Gpu, small: bool) -> Row:
     return _walk_row(work, gpu, count * n_primes * depth, seconds(walk, gpu), target)
 
 
-def _random_residues(basis: Basis, *shape: int, seed: int = 0) -> Any:
+def _random_residues(basis: Basis, *shape: int, seed: int = 0) -> HostArray:
     rng = np.random.default_rng(seed)
     return np.stack([rng.integers(0, p, shape, np.uint32) for p in basis.primes])
 
@@ -109,8 +109,8 @@ def _reconstruction(gpu: Gpu, small: bool) -> Row:
     return Row(work, str(gpu), time, "µs", "Garner", _GARNER_PAIR, quoted=True, target=0.35)
 
 
-def _repeated_on(gpu: Gpu, residues: Any, times: int) -> Any:
-    """A long batch, without the host having to make it."""
+def _repeated_on(gpu: Gpu, residues: HostArray, times: int) -> ResultArray:
+    """Repeat a batch on the GPU, so that the host need not make a long one."""
     n_primes, count, *shape = residues.shape
     short, long = gpu.upload(residues), gpu.empty((n_primes, times, count, *shape), np.uint32)
     for k, turn in np.ndindex(n_primes, times):
@@ -135,14 +135,14 @@ def _gpu_gemm(gpu: Gpu, m: int, small: bool) -> Row:
     return Row(work, str(gpu), share, "%", *peer, True, None if small else target)
 
 
-def _remainder(x: Any, p: int) -> Any:
+def _remainder(x: HostArray, p: int) -> HostArray:
     """NumPy divides by a constant with SIMD products, which its % does not."""
     x -= x // p * p
     return x
 
 
-def _numpy_by_halves(a: Any, b: Any, p: int) -> Any:
-    """In doubles, through BLAS: a sum of 20 products of 31 and 16 bits is exact."""
+def _numpy_by_halves(a: HostArray, b: HostArray, p: int) -> HostArray:
+    """Multiply in doubles, through BLAS. A sum of 20 products of 31 and 16 bits is exact."""
     left = a.astype(np.float64)
     high, low = (
         (left @ half.astype(np.float64)).astype(np.int64) for half in (b >> 16, b & 0xFFFF)
@@ -150,8 +150,8 @@ def _numpy_by_halves(a: Any, b: Any, p: int) -> Any:
     return _remainder((_remainder(high, p) << 16) + low, p)
 
 
-def _numpy_by_fours(a: Any, b: Any, p: int) -> Any:
-    """In integers: a sum of four products fits 64 bits."""
+def _numpy_by_fours(a: HostArray, b: HostArray, p: int) -> HostArray:
+    """Multiply in integers. A sum of four products fits 64 bits."""
     left, right = a.astype(np.uint64), b.astype(np.uint64)
     total = left[..., :4] @ right[..., :4, :]
     for k in range(4, a.shape[-1], 4):
@@ -168,7 +168,7 @@ def _cpu_gemm(m: int, small: bool) -> Row:
         [nmod_mat(x, p) for row, p in zip(side.tolist(), basis.primes, strict=True) for x in row]
         for side in (a, b)
     )
-    ways: dict[str, Any] = {
+    ways: dict[str, Callable[[], list[HostArray]]] = {
         "NumPy, doubles": lambda: [_numpy_by_halves(*row) for row in by_prime],
         "NumPy, integers": lambda: [_numpy_by_fours(*row) for row in by_prime],
         "python-flint": lambda: list(map(operator.mul, lefts, rights)),
@@ -176,7 +176,7 @@ def _cpu_gemm(m: int, small: bool) -> Row:
     work = f"GEMM, m = {m}, one thread"
     with cores.limits(threads=1):
         product = basis.matmul(a, b)
-        last = list(map(int, ways["python-flint"]()[-1].entries()))
+        last = list(map(int, (lefts[-1] * rights[-1]).entries()))
         confirm(last == product[-1, -1].ravel().tolist(), work)
         confirm(all(np.array_equal(way(), product) for way in list(ways.values())[:2]), work)
         times, peer_times = [], []
@@ -210,12 +210,12 @@ def _big_integers(device: Device, small: bool) -> Iterator[Row]:
     residues = arrays.empty(device, (2, len(basis), 64 * count), np.uint32)
     public = Basis(basis.values)
 
-    def on_limbs() -> Any:
+    def on_limbs() -> HostArray:
         for side in range(2):
             everything = slice(0, 64 * count)
             crt.encode(device, basis, limbs.Limbs(packed[side]), residues[side], everything)
-        operands = (residues[side].reshape(len(basis), count, 8, 8) for side in range(2))
-        return arrays.to_host(public.decode_limbs(public.matmul(*operands)))
+        stacks = (residues[side].reshape(len(basis), count, 8, 8) for side in range(2))
+        return arrays.to_host(public.decode_limbs(public.matmul(*stacks)))
 
     work = "the same, limbs in and out"
     confirm(limbs.to_ints(limbs.Limbs(on_limbs()[-1, -1])) == product[-1, -1].tolist(), work)
@@ -225,8 +225,8 @@ def _big_integers(device: Device, small: bool) -> Iterator[Row]:
     yield Row(work, str(device), time, "ms", "python-flint, fmpz_mat in and out", peer)
 
 
-def _working_bytes(device: Device, work: Callable[[], Any]) -> int:
-    """The peak of a call, less its results: on the card if it runs there, else on the host."""
+def _working_bytes(device: Device, work: Callable[[], list[ResultArray]]) -> int:
+    """Measure a call's peak memory, less its results, on the GPU or else on the host."""
     results = []
     if isinstance(device, Gpu):
         peak = peak_device_bytes(device, lambda: results.extend(work())) or 0
@@ -249,11 +249,11 @@ def _memory(device: Device, small: bool) -> Row:
     a = rns.evaluate(program, shifts, basis).residues
     scores = basis.log_magnitude(a).reshape(-1)
 
-    def walk() -> Any:
+    def walk() -> list[ResultArray]:
         walks = rns.walk(program, shifts, [1], 4, basis=basis)
-        return walks.residues, walks.alive, walks.log_norms, walks.ratios
+        return [walks.residues, walks.alive, walks.log_norms, walks.ratios]
 
-    calls: list[Callable[[], Any]] = [
+    calls: list[Callable[[], list[ResultArray]]] = [
         walk,
         lambda: [basis.multiply(a, a)],
         lambda: [basis.matmul(a, a)],

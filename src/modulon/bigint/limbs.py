@@ -1,36 +1,35 @@
 """Integers as the kernels take them: rows of little-endian 32-bit limbs."""
 
 import operator
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from modulon.arguments import is_integer
+from modulon.arguments import element_name, is_integer
 from modulon.device import arrays
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device.array_types import Array, DeviceArray, HostArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device
 from modulon.errors import InputError, InputTypeError
 
 
 class Limbs(NamedTuple):
-    """A row of limbs for each integer; in two's complement if `signed`."""
+    """Integers with a row of limbs each, which are in two's complement if `signed`."""
 
-    words: Any
+    words: Array
     signed: bool = True
 
     @property
     def width(self) -> int:
-        return int(self.words.shape[1])
+        return self.words.shape[1]
 
     def to(self, device: Device) -> "Limbs":
         return Limbs(arrays.move(self.words, device), self.signed)
 
 
-def read_integers(call: Call, data: Any, name: str) -> Array:
-    """`data` as an array of a NumPy integer type, or of Python integers."""
+def read_integers(call: Call, data: object, name: str) -> Array:
+    """Read a caller's `data` as an array of a NumPy integer type, or of Python integers."""
     if isinstance(data, np.ndarray | DeviceArray) or hasattr(data, "__dlpack__"):
         array = call.array(data)
     elif isinstance(data, str | bytes | bytearray):
@@ -46,7 +45,7 @@ def read_integers(call: Call, data: Any, name: str) -> Array:
     return array
 
 
-def _as_ints(items: NDArray[Any], name: str) -> NDArray[Any]:
+def _as_ints(items: HostArray, name: str) -> HostArray:
     numbers = []
     for position, item in enumerate(items.flat):
         if isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0:
@@ -58,31 +57,15 @@ def _as_ints(items: NDArray[Any], name: str) -> NDArray[Any]:
     return np.array(numbers, dtype=object).reshape(items.shape)
 
 
-def read_sequence(items: Any, name: str) -> tuple[Any, ...]:
-    """The items of an argument that must have some."""
-    if not isinstance(items, Iterable) or getattr(items, "ndim", 1) == 0:
-        raise InputTypeError(f"{name} must be a sequence, not {type(items).__name__}")
-    return tuple(items)
-
-
-def element_name(name: str, position: int, shape: tuple[int, ...]) -> str:
-    return f"{name}[{', '.join(map(str, np.unravel_index(position, shape)))}]" if shape else name
-
-
-def describe(value: int) -> str:
-    """For messages: Python refuses to print very long integers."""
-    return str(value) if value.bit_length() <= 128 else f"a {value.bit_length():,}-bit integer"
-
-
-def bit_length(integers: NDArray[Any]) -> int:
-    """That of the largest magnitude."""
+def bit_length(integers: HostArray) -> int:
+    """Count the bits of the largest magnitude in an array."""
     if integers.dtype == object:
         return max(map(int.bit_length, integers.flat), default=0)
     return max(int(integers.max(initial=0)), -int(integers.min(initial=0))).bit_length()
 
 
 def from_ints(integers: Sequence[int], bits: int | None = None) -> Limbs:
-    """Python integers of at most `bits` bits, on the host."""
+    """Convert Python integers of at most `bits` bits to limbs on the host."""
     if bits is None:
         bits = max(map(int.bit_length, integers), default=0)
     if bits < 32:
@@ -95,7 +78,7 @@ def from_ints(integers: Sequence[int], bits: int | None = None) -> Limbs:
 
 
 def from_array(integers: Array, bits: int | None = None) -> Limbs:
-    """What `read_integers` gave, where it is. Arrays of 32 or 64 bits are not copied."""
+    """Convert an array from `read_integers`, where it is. Words of 32 or 64 bits are not copied."""
     flat = integers.reshape(-1)
     if isinstance(flat, np.ndarray):
         if flat.dtype == object:

@@ -1,24 +1,34 @@
-"""Cutting a batch up, so that work needs little memory beyond its inputs and outputs.
-
-Residues have a row for each prime, so a piece of a batch is a run of columns. Kernels take one as
-a flat array that begins at its first column, and the distance between rows.
-"""
+"""Bringing a batch to a device a piece at a time, so that work needs little memory of its own."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
 from modulon.device import arrays, memory
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device.array_types import Array, DeviceArray, HostArray, on_host
 from modulon.device.base import Device
-from modulon.device.gpu import Gpu
 from modulon.device.streaming import is_ready
 
 
+class Columns(NamedTuple):
+    """A run of `width` columns of a matrix, as kernels take it."""
+
+    flat: Array
+    """This begins at the run's first entry, and ends in its last row."""
+    stride: int
+    """This is the distance between rows, in entries."""
+    width: int
+
+    def column(self, index: int) -> HostArray:
+        """Give a view of one column, of a run that is on the host."""
+        return on_host(self.flat)[index :: self.stride]
+
+
 def flat_blocks(given: Sequence[Array], item_axes: int = 0) -> Iterator[tuple[slice, list[Array]]]:
-    """Arrays of one batch shape, with that shape flattened: runs of items, and their places.
+    """Flatten the batch axes that some arrays share, and yield each run of items with its place.
 
     Flattening copies a strided array, so those come a piece at a time.
     """
@@ -42,35 +52,35 @@ def flat_blocks(given: Sequence[Array], item_axes: int = 0) -> Iterator[tuple[sl
             yield slice(first, first + length), flattened([x[rows] for x in given], length)
 
 
-def within_reach(array: Array, device: Device) -> Array:
-    """The array if it is on `device` or on the host; else a copy on the host."""
+def on_device_or_host(array: Array, device: Device) -> Array:
+    """Copy an array to the host if it is on a GPU other than `device`."""
     elsewhere = isinstance(array, DeviceArray) and array.device is not device
     return arrays.move(array, None) if elsewhere else array
 
 
-def read_columns(device: Device, table: Array, piece: slice) -> tuple[Array, int]:
-    """The piece on `device`, and its stride. The table is within reach."""
+def read_columns(device: Device, table: Array, piece: slice) -> Columns:
+    """Give `device` some columns of a matrix, which is either there or on the host."""
+    width = piece.stop - piece.start
     if is_ready(table, device):
-        return table.reshape(-1)[piece.start :], table.shape[1]
-    assert isinstance(table, np.ndarray)
-    return arrays.move(table[:, piece], device).reshape(-1), piece.stop - piece.start
+        return Columns(table.reshape(-1)[piece.start :], table.shape[1], width)
+    return Columns(arrays.move(on_host(table)[:, piece], device).reshape(-1), width, width)
 
 
 @contextmanager
-def writing_columns(device: Device, table: Array, piece: slice) -> Iterator[tuple[Array, int]]:
-    """Like `read_columns`, for a piece that is to be filled."""
+def writing_columns(device: Device, table: Array, piece: slice) -> Iterator[Columns]:
+    """Give `device` columns to fill, whose contents end up in a piece of the matrix."""
     if is_ready(table, device):
-        yield table.reshape(-1)[piece.start :], table.shape[1]
+        yield read_columns(device, table, piece)
         return
-    assert isinstance(table, np.ndarray)
-    local = arrays.empty(device, (len(table), piece.stop - piece.start), table.dtype)
-    yield local.reshape(-1), local.shape[1]
-    table[:, piece] = arrays.move(local, None)
+    width = piece.stop - piece.start
+    local = arrays.empty(device, (len(table), width), table.dtype)
+    yield Columns(local.reshape(-1), width, width)
+    on_host(table)[:, piece] = arrays.move(local, None)
 
 
 @contextmanager
 def writing_rows(device: Device, rows: Array) -> Iterator[Array]:
-    """An array on `device` whose contents end up in `rows`."""
+    """Give `device` an array to fill, whose contents end up in `rows`."""
     local = rows if is_ready(rows, device) else arrays.empty(device, rows.shape, rows.dtype)
     yield local
     if local is not rows:
@@ -78,5 +88,5 @@ def writing_rows(device: Device, rows: Array) -> Iterator[Array]:
 
 
 def zeros(device: Device, count: int) -> Array:
-    """Words in which kernels raise flags."""
-    return device.zeros(count, np.uint32) if isinstance(device, Gpu) else np.zeros(count, np.uint32)
+    """Make zeroed words in which kernels may set flags."""
+    return arrays.zeros(device, (count,), np.uint32)

@@ -1,11 +1,14 @@
-"""Launches top-k, and the small steps that keep scores on the card around it."""
+"""Finding the best k of many scores, on any device."""
 
-from typing import Any
+import math
+from typing import overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from modulon.device import arrays, memory
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device.array_types import Array, DeviceArray, HostArray, on_host
+from modulon.device.base import PYTHON, Device, KernelRun, record_kernel, record_reference
 from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 
@@ -18,47 +21,97 @@ def programs(target: Target) -> list[Program]:
     return [_PROGRAM]
 
 
-def _run(gpu: Gpu, kernel: str, n_threads: int, *arguments: object) -> None:
-    groups = groups_for(n_threads, _THREADS)
-    gpu.launch(_PROGRAM, kernel, groups, _THREADS, *arguments, record=kernel == "enter")
+@overload
+def top_k(
+    device: Gpu, scores: Array, alive: Array | None, k: int, largest: bool
+) -> DeviceArray: ...
+@overload
+def top_k(device: Device, scores: Array, alive: Array | None, k: int, largest: bool) -> Array: ...
+def top_k(device: Device, scores: Array, alive: Array | None, k: int, largest: bool) -> Array:
+    """Find the int64 indices of the `k` smallest or largest scores, best first, on `device`.
+
+    Ties go to the lower index. NaN scores, and those that are false in `alive`, come last. The
+    scores are float32 or float64, and 0 < k <= len(scores). Both vectors are on `device` or on the
+    host.
+    """
+    if isinstance(device, Gpu):
+        return _by_merge_sort(device, scores, alive, k, largest)
+    flags = np.broadcast_to(True, scores.shape) if alive is None else on_host(alive)
+    select = _by_reference if device is PYTHON else _by_partition
+    return select(on_host(scores), flags, k, largest)
 
 
-def top_k(gpu: Gpu, scores: Array, alive: Array | None, k: int, largest: bool) -> DeviceArray:
-    """For 0 < k <= len(scores). Each piece of the scores competes with the best so far."""
-    best = gpu.empty((0, 2), np.uint64)
+def _by_reference(scores: HostArray, alive: HostArray, k: int, largest: bool) -> NDArray[np.int64]:
+    record_reference("device.top_k")
+
+    def rank(i: int) -> tuple[bool, float]:
+        if not alive[i] or math.isnan(scores[i]):
+            return True, 0
+        return False, -scores[i] if largest else scores[i]
+
+    return np.array(sorted(range(len(scores)), key=rank)[:k], np.int64)
+
+
+def _by_partition(scores: HostArray, alive: HostArray, k: int, largest: bool) -> NDArray[np.int64]:
+    record_kernel(KernelRun("device.top_k", "cpu", "NumPy"))
+
+    def keys(chosen: slice | NDArray[np.int64]) -> HostArray:  # NumPy sorts NaN last.
+        return np.where(alive[chosen], -scores[chosen] if largest else scores[chosen], np.nan)
+
+    best = np.empty(0, np.int64)
+    for piece in memory.cut(len(scores), 8, max(memory.PIECE_BYTES // 4, 8 * k)):
+        fresh, place = keys(piece), min(k, piece.stop - piece.start) - 1
+        contenders = np.flatnonzero(~(fresh > np.partition(fresh, place)[place]))
+        best = np.concatenate([best, piece.start + contenders])
+        best = best[np.argsort(keys(best), kind="stable")[:k]]
+    return best
+
+
+def _by_merge_sort(gpu: Gpu, scores: Array, alive: Array | None, k: int, largest: bool) -> Array:
+    """Each piece of the scores competes with the best so far."""
+    best: Array = gpu.empty((0, 2), np.uint64)
     for piece in memory.cut(len(scores), _ENTRY_BYTES, max(memory.PIECE_BYTES, k * _ENTRY_BYTES)):
         count = piece.stop - piece.start
         entries = gpu.empty((count + len(best), 2), np.uint64)
         gpu.copy(entries[count:], best)
-        values: Any = arrays.move(scores[piece], gpu)
-        flags = None if alive is None else arrays.move(alive[piece], gpu)
-        arguments = values, values.dtype.itemsize, flags, largest, entries
-        _run(gpu, "enter", count, count, piece.start, *arguments)
-        best = _sort(entries, k)
-    found = gpu.empty(k, np.int64)
-    _run(gpu, "indices", k, k, best, found)
-    return found
+        _run(
+            gpu,
+            "make_entries",
+            count,
+            count=count,
+            first_index=piece.start,
+            scores=arrays.move(scores[piece], gpu),
+            size=scores.dtype.itemsize,
+            alive=None if alive is None else arrays.move(alive[piece], gpu),
+            largest=largest,
+            entries=entries,
+        )
+        best = _first_in_order(entries, k)
+    indices = gpu.empty(k, np.int64)
+    _run(gpu, "extract_indices", k, count=k, entries=best, indices=indices)
+    return indices
 
 
-def _sort(runs: DeviceArray, k: int) -> DeviceArray:
+def _first_in_order(runs: DeviceArray, k: int) -> Array:
     gpu, count, span = runs.device, len(runs), 1
     spare = gpu.empty(runs.shape, np.uint64)
     while span < count:
         length, n_runs = min(span, k), groups_for(count, span)
-        _run(gpu, "merge", n_runs * length, count, span, length, min(2 * span, k), runs, spare)
+        _run(
+            gpu,
+            "merge",
+            n_runs * length,
+            count=count,
+            span=span,
+            length=length,
+            merged_length=min(2 * span, k),
+            runs=runs,
+            merged=spare,
+        )
         runs, spare, span = spare, runs, 2 * span
-    best: DeviceArray = arrays.duplicate(runs[:k])
-    return best
+    return arrays.duplicate(runs[:k])
 
 
-def take(items: DeviceArray, indices: DeviceArray) -> DeviceArray:
-    taken = items.device.empty(len(indices), items.dtype)
-    _run(items.device, "take", len(taken), len(taken), indices, items, items.dtype.itemsize, taken)
-    return taken
-
-
-def saturate(scores: DeviceArray, limit: float) -> DeviceArray:
-    scores.device.require_fp64("narrowing scores")
-    narrow = scores.device.empty(scores.shape, np.float32)
-    _run(scores.device, "saturate", scores.size, scores.size, scores, limit, narrow)
-    return narrow
+def _run(gpu: Gpu, kernel: str, n_threads: int, **arguments: object) -> None:
+    groups, record = groups_for(n_threads, _THREADS), kernel == "make_entries"
+    gpu.launch(_PROGRAM, kernel, groups, _THREADS, shared_bytes=0, record=record, **arguments)

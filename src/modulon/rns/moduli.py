@@ -2,21 +2,26 @@
 
 import functools
 import math
+from collections.abc import Callable, Hashable
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.array_types import DeviceArray
-from modulon.device.gpu import Gpu
+from modulon.device.array_types import DeviceArray, HostArray
 from modulon.field.modular import montgomery_constants
-from modulon.rns import primes as prime_lists
-from modulon.rns.tree import ProductTree
+from modulon.rns.primes import count_for_bits, largest_primes
+from modulon.rns.product_tree import ProductTree
 
 Words = NDArray[np.uint32]
 
 
+class _TableCache(Protocol):
+    def table(self, key: Hashable, build: Callable[[], HostArray]) -> DeviceArray: ...
+
+
 class Moduli:
-    """Distinct primes below 2**31, which the caller has verified. M is their product."""
+    """Distinct primes below 2**31, already verified. M is their product, and R is 2**32."""
 
     def __init__(self, primes: Words) -> None:
         self.primes = primes
@@ -27,8 +32,8 @@ class Moduli:
     def __len__(self) -> int:
         return len(self.values)
 
-    def on(self, gpu: Gpu, table: str) -> DeviceArray:
-        """The table with this name, kept on `gpu`."""
+    def on(self, gpu: _TableCache, table: str) -> DeviceArray:
+        """Give a copy of the table with this name, which is kept on `gpu`."""
         return gpu.table(("rns", table, self.key), lambda: getattr(self, table))
 
     @functools.cached_property
@@ -41,21 +46,29 @@ class Moduli:
 
     @functools.cached_property
     def reciprocals(self) -> NDArray[np.uint64]:
-        """floor(2**64 / p), for Barrett's reduction."""
+        """Barrett's reduction multiplies by floor(2**64 / p)."""
         return np.array([2**64 // p for p in self.values], np.uint64)
 
     @functools.cached_property
     def crt_weights(self) -> Words:
-        """(M / p)**-1 mod p, in Montgomery form."""
-        return self.times_radix(self.tree.weights, 1)
+        """Chinese remaindering multiplies by (M / p)**-1 mod p, here in Montgomery form."""
+        return self._times_radix(self.tree.weights, 1)
 
     @functools.cached_property
     def garner_weights(self) -> Words:
-        """R**(k + 1) / (p_0 ... p_(k-1)) mod p_k."""
-        return self.times_radix(self.tree.garner_weights, np.arange(1, len(self) + 1))
+        """Garner's algorithm multiplies digit k by R**(k + 1) / (p_0 ... p_(k-1)) mod p_k."""
+        return self._times_radix(self.tree.garner_weights, np.arange(1, len(self) + 1))
 
-    def times_radix(self, factors: list[int] | int, exponents: NDArray[np.int64] | int) -> Words:
-        """factor * R**exponent modulo each prime."""
+    def encoding_scales(self, n_limbs: int) -> Words:
+        """Give R**(n_limbs + 1) mod p, which undoes the divisions by R that encoding makes."""
+        return self._times_radix(1, n_limbs + 1)
+
+    def reduce_exponent(self, exponent: int) -> Words:
+        """Reduce an exponent modulo each p - 1. Only 0 becomes 0, so powers of zero stay zero."""
+        return np.array([exponent and (exponent - 1) % (p - 1) + 1 for p in self.values], np.uint32)
+
+    def _times_radix(self, factors: list[int] | int, exponents: NDArray[np.int64] | int) -> Words:
+        """Compute factor * R**exponent modulo each prime."""
         p, power = self.primes.astype(np.uint64), self.montgomery[:, 2].astype(np.uint64)
         product = np.broadcast_to(np.array(factors, np.uint64), len(self))
         for bit in range(int(np.max(exponents)).bit_length()):
@@ -65,25 +78,34 @@ class Moduli:
 
     @functools.cached_property
     def n_limbs(self) -> int:
-        """Enough 32-bit limbs for 2 M and a sign, in whole groups of four."""
+        """This many 32-bit limbs, a multiple of four, hold 2 M and a sign."""
         return 4 * math.ceil((self.tree.modulus.bit_length() + 2) / 128)
 
-    def span(self, signed: bool) -> range:
-        """The integers that residues stand for."""
+    def value_range(self, signed: bool) -> range:
+        """Give the integers that residues stand for."""
         least = -(self.tree.modulus // 2) if signed else 0
         return range(least, least + self.tree.modulus)
 
     @functools.cached_property
-    def landmarks(self) -> Words:
-        """The limbs of M, of -M, and of the largest unsigned and signed values."""
-        modulus = self.tree.modulus
-        values = modulus, -modulus, self.span(False)[-1], self.span(True)[-1]
-        packed = b"".join(x.to_bytes(4 * self.n_limbs, "little", signed=True) for x in values)
-        return np.frombuffer(packed, np.uint32).reshape(4, -1)
+    def modulus_limbs(self) -> Words:
+        return self._limbs(self.tree.modulus)
+
+    @functools.cached_property
+    def negated_limbs(self) -> Words:
+        """These are the limbs of -M, in two's complement."""
+        return self._limbs(-self.tree.modulus)
+
+    @functools.cached_property
+    def largest_limbs(self) -> Words:
+        """Row 0 holds the largest unsigned value, and row 1 the largest signed one."""
+        return np.stack([self._limbs(self.value_range(signed)[-1]) for signed in (False, True)])
+
+    def _limbs(self, value: int) -> Words:
+        return np.frombuffer(value.to_bytes(4 * self.n_limbs, "little", signed=True), np.uint32)
 
     @functools.cached_property
     def places(self) -> NDArray[np.float64]:
-        """A row for each prime: the `Place` of estimate.cuh."""
+        """Each row describes a place of the mixed-radix system, as `Place` in estimate.h."""
         rows = []
         leading, dropped = 1, 0  # The product so far is about leading * 2**dropped.
         below_two = self.has_two
@@ -99,12 +121,12 @@ class Moduli:
 
 @functools.lru_cache(maxsize=32)
 def standard(count: int) -> Moduli:
-    return Moduli(prime_lists.standard(count))
+    return Moduli(largest_primes(count))
 
 
 @functools.lru_cache(maxsize=4096)
 def roomy_count(bits: int) -> int:
-    """Enough standard primes for `bits`, rounded up by under 1/32 so that tables are reused."""
-    count = prime_lists.count_for_bits(bits)
+    """Count the standard primes for `bits`, and add under 1/32 so that tables are reused."""
+    count = count_for_bits(bits)
     step = 1 << max(count.bit_length() - 6, 0)
     return -(-count // step) * step

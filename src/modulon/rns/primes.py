@@ -8,27 +8,24 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.arguments import whole_number
-from modulon.bigint.limbs import describe
+from modulon.arguments import shown, whole_number
+from modulon.device import arrays
 from modulon.errors import InputError, InputTypeError
 from modulon.field.modular import MODULUS_LIMIT, is_prime
 
 MAX_PRIMES = 1 << 22
-"""130 million bits. Every standard prime up to this many is above 2**30.9."""
+"""This many primes hold 130 million bits. Every standard prime up to this many is above 2**30.9."""
 
 _SEGMENT = 1 << 20  # About 48,800 primes.
 
 
 def checked_count(count: int) -> int:
-    count = whole_number(count, "the number of primes", 1)
-    if count > MAX_PRIMES:
-        raise InputError(f"a basis has at most {MAX_PRIMES:,} primes, not {describe(count)}")
-    return count
+    return whole_number(count, "the number of primes", 1, MAX_PRIMES)
 
 
 @functools.cache
 def _segment(index: int) -> NDArray[np.uint32]:
-    """The primes of the `index`-th stretch below 2**31, largest first, by Eratosthenes' sieve."""
+    """Sieve the `index`-th segment below 2**31, and return its primes, largest first."""
     low = MODULUS_LIMIT - (index + 1) * _SEGMENT
     small = np.ones(math.isqrt(MODULUS_LIMIT) + 1, dtype=bool)
     for n in range(2, math.isqrt(len(small)) + 1):
@@ -39,8 +36,8 @@ def _segment(index: int) -> NDArray[np.uint32]:
     return (low + np.flatnonzero(sieve)[::-1]).astype(np.uint32)
 
 
-def standard(count: int) -> NDArray[np.uint32]:
-    """The `count` largest primes below 2**31, largest first."""
+def largest_primes(count: int) -> NDArray[np.uint32]:
+    """Find the `count` largest primes below 2**31, largest first."""
     count = checked_count(count)
     segments: list[NDArray[np.uint32]] = []
     while sum(map(len, segments)) < count:
@@ -49,15 +46,15 @@ def standard(count: int) -> NDArray[np.uint32]:
 
 
 def count_for_bits(bits: int) -> int:
-    """How few standard primes have a product above 2**(bits + 1)."""
+    """Count the fewest standard primes whose product is above 2**(bits + 1)."""
     enough = checked_count((bits + 1) * 10 // 309 + 1)
     # Each logarithm is rounded down to a multiple of 2**-32, so the integer sums are lower bounds.
-    logarithms = (np.log2(standard(enough).astype(np.float64)) * 2.0**32).astype(np.int64) - 1
+    logarithms = (np.log2(largest_primes(enough).astype(np.float64)) * 2.0**32).astype(np.int64) - 1
     return int(np.searchsorted(np.cumsum(logarithms), (bits + 1) << 32)) + 1
 
 
-def seeded(count: int, seed: int) -> list[int]:
-    """`count` distinct primes between 2**30 and 2**31, fixed for ever by `seed`.
+def seeded_primes(count: int, seed: int) -> list[int]:
+    """Draw `count` distinct primes between 2**30 and 2**31, fixed for ever by `seed`.
 
     Candidates are the high words of Knuth's MMIX generator with bits 0 and 30 set, as in RNS-ROCm.
     Those of 2**31 or more are passed over.
@@ -73,8 +70,11 @@ def seeded(count: int, seed: int) -> list[int]:
     return list(found)
 
 
-def read(moduli: Iterable[int]) -> tuple[int, ...]:
-    """A caller's moduli as Python integers."""
+def read_primes(moduli: object) -> tuple[int, ...]:
+    """Read a caller's moduli as Python integers."""
+    if arrays.home_of(moduli) is not None:
+        with arrays.Call(moduli, None) as call:
+            moduli = arrays.move(call.array(moduli), None)
     if isinstance(moduli, np.ndarray):
         moduli = moduli.tolist()
     if (
@@ -86,19 +86,23 @@ def read(moduli: Iterable[int]) -> tuple[int, ...]:
             f"primes must be a sequence of integers, not {type(moduli).__name__}; "
             "Basis.standard takes a number of primes"
         )
-    given = islice(moduli, MAX_PRIMES + 1)  # One more is enough for `verify` to refuse.
+    given = islice(moduli, MAX_PRIMES + 1)  # One more is enough to be refused.
     return tuple(p if type(p) is int else whole_number(p, "a modulus") for p in given)
 
 
-def verify(moduli: Sequence[int]) -> None:
+def require_prime(p: int) -> None:
+    if not is_prime(p):
+        raise InputError(f"modulus {shown(p)} is {'composite' if p > 1 else 'not a prime'}")
+
+
+def verify_primes(moduli: Sequence[int]) -> None:
     """Refuse all but distinct primes below 2**31."""
     checked_count(len(moduli))
     seen = set()
     for p in moduli:
         if p >= MODULUS_LIMIT:
-            raise InputError(f"modulus {describe(p)} is too large: primes must be below 2**31")
-        if not is_prime(p):
-            raise InputError(f"modulus {describe(p)} is {'composite' if p > 1 else 'not a prime'}")
+            raise InputError(f"modulus {shown(p)} is too large: primes must be below 2**31")
+        require_prime(p)
         if p in seen:
             raise InputError(f"modulus {p} is repeated: the primes of a basis must be distinct")
         seen.add(p)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 
 class ProductTree:
@@ -11,15 +10,15 @@ class ProductTree:
     def __init__(self, primes: Sequence[int]) -> None:
         from flint import fmpz
 
-        self._levels: list[list[Any]] = [[fmpz(p) for p in primes]]
+        self._levels: list[list[fmpz]] = [[fmpz(p) for p in primes]]
         while len(level := self._levels[-1]) > 1:
             pairs = [left * right for left, right in zip(level[::2], level[1::2], strict=False)]
             self._levels.append(pairs + level[2 * len(pairs) :])
         self.modulus = int(self._levels[-1][0])
 
     def _inverse_cofactors(self, later_primes: bool) -> list[int]:
-        """For each p, the inverse modulo p of the product of the earlier (and later) primes."""
-        outside: list[Any] = [1]
+        """Invert, modulo each prime, the product of the earlier (and later) primes."""
+        outside = [1]
         for level in reversed(self._levels[:-1]):
             outside = [
                 outside[i // 2] % node * level[i ^ 1] % node
@@ -31,16 +30,16 @@ class ProductTree:
 
     @functools.cached_property
     def weights(self) -> list[int]:
-        """(M / p)**-1 mod p."""
+        """The weight of a prime p in Chinese remaindering is (M / p)**-1 mod p."""
         return self._inverse_cofactors(later_primes=True)
 
     @functools.cached_property
     def garner_weights(self) -> list[int]:
-        """(p_0 ... p_(k-1))**-1 mod p_k."""
+        """The weight of p_k in Garner's algorithm is (p_0 ... p_(k-1))**-1 mod p_k."""
         return self._inverse_cofactors(later_primes=False)
 
     def combine(self, residues: Sequence[int], signed: bool) -> int:
-        """The integer in [0, M), or in [-M/2, M/2), that has these residues."""
+        """Find the integer in [0, M), or in [-M/2, M/2), that has these residues."""
         sums = [r * w % p for r, w, p in zip(residues, self.weights, self._levels[0], strict=True)]
         for level in self._levels[:-1]:
             pairs = [
@@ -51,8 +50,8 @@ class ProductTree:
         return value - self.modulus if signed and 2 * value >= self.modulus else value
 
     def split(self, value: int) -> list[int]:
-        """`value` modulo each prime."""
-        remainders: list[Any] = [value]
+        """Reduce `value` modulo each prime."""
+        remainders = [value]
         for level in reversed(self._levels):
             remainders = [remainders[i // 2] % node for i, node in enumerate(level)]
         return [int(r) for r in remainders]

@@ -1,53 +1,70 @@
 """Choosing the best of many scores."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+import modulon.device.top_k
 from modulon.arguments import whole_number
-from modulon.device import memory, pieces
-from modulon.device import top_k as ranking_gpu
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device import pieces
+from modulon.device.array_types import Array, ArrayLike, ResultArray
 from modulon.device.arrays import Call
-from modulon.device.base import KernelRun, record_kernel, record_reference
-from modulon.device.gpu import Gpu
+from modulon.device.base import DeviceName
 from modulon.errors import InputError, InputTypeError
-from modulon.rns import operands, reference
-from modulon.rns.conversions import Where
+from modulon.rns import operands
 
 
 def top_k(
-    scores: Any, k: int, *, alive: Any = None, largest: bool = False, device: Where = None
-) -> Any:
-    """The int64 indices of the `k` smallest, or largest, of a vector of scores, best first.
+    scores: ArrayLike,
+    k: int,
+    *,
+    alive: ArrayLike | None = None,
+    largest: bool = False,
+    device: DeviceName = None,
+) -> ResultArray:
+    """Find the indices of the `k` smallest scores, or of the largest.
 
-    Ties go to the lower index. NaN scores, and those that are false in `alive`, come last, in
-    order of index. If there are fewer than `k` scores, all are ranked.
+    Ties go to the lower index. NaN scores and dead entries come last, in order of index.
 
+    Parameters
+    ----------
+    scores : array_like, shape (B,)
+        Floats of 32 or 64 bits. On the host, integers below 2**53 will do too.
+    k : int
+        How many to find. If there are fewer scores, all are ranked.
+    alive : array_like of bool, shape (B,), optional
+        False for each dead entry. It must be where the scores are.
+    largest : bool
+        Whether larger scores are better.
+    device : str, optional
+        Where to work. The default is where the scores are.
+
+    Returns
+    -------
+    array of int64, shape (min(k, B),)
+        The indices, best first, where the scores are and of their kind.
+
+    Raises
+    ------
+    ValueError
+        If `k` is negative, or a shape is wrong.
+    TypeError
+        If the scores are of another type.
+
+    Examples
+    --------
     >>> top_k([0.5, float("nan"), -1.0, 0.5], 4).tolist()
     [2, 0, 3, 1]
     """
     k = whole_number(k, "k", 0)
     with Call(scores, device) as call:
-        values = pieces.within_reach(_read_scores(call, scores), call.device)
-        flags: Any = None if alive is None else _read_alive(call, alive, values.shape)
+        values = pieces.on_device_or_host(_read_scores(call, scores), call.device)
+        flags = None if alive is None else _read_alive(call, alive, values.shape)
         k = min(k, len(values))
         if k == 0:
             return call.result(np.empty(0, np.int64))
-        if isinstance(call.device, Gpu):
-            return call.result(ranking_gpu.top_k(call.device, values, flags, k, bool(largest)))
-        assert isinstance(values, np.ndarray)
-        living = np.broadcast_to(True, values.shape) if flags is None else flags
-        if call.device.kind == "python":
-            record_reference("rns.top_k")
-            ranked = reference.top_k(values.tolist(), living.tolist(), k, largest)
-            return call.result(np.array(ranked, np.int64))
-        record_kernel(KernelRun("rns.top_k", "cpu", "NumPy"))
-        return call.result(_by_partition(values, living, k, largest))
+        return call.result(modulon.device.top_k.top_k(call.device, values, flags, k, bool(largest)))
 
 
-def _read_scores(call: Call, data: Any) -> Array:
+def _read_scores(call: Call, data: ArrayLike) -> Array:
     scores = call.array(data)
     if scores.ndim != 1:
         raise InputError(f"scores has shape {scores.shape}; it must be a vector")
@@ -64,7 +81,7 @@ def _read_scores(call: Call, data: Any) -> Array:
     raise InputTypeError(f"scores has type {scores.dtype}; it must be float32 or float64")
 
 
-def _read_alive(call: Call, data: Any, shape: tuple[int, ...]) -> Array:
+def _read_alive(call: Call, data: ArrayLike, shape: tuple[int, ...]) -> Array:
     alive = call.array(data)
     operands.require_beside(call, alive, "alive")
     if alive.shape != shape:
@@ -73,42 +90,4 @@ def _read_alive(call: Call, data: Any, shape: tuple[int, ...]) -> Array:
         return alive.astype(bool, copy=False)
     if alive.dtype not in (np.bool_, np.uint8):
         raise InputTypeError(f"alive has type {alive.dtype}; it must be bool or uint8")
-    return pieces.within_reach(alive, call.device)
-
-
-def _by_partition(
-    scores: NDArray[Any], alive: NDArray[Any], k: int, largest: bool
-) -> NDArray[np.int64]:
-    def keys(chosen: Any) -> Any:  # NumPy sorts NaN last.
-        return np.where(alive[chosen], -scores[chosen] if largest else scores[chosen], np.nan)
-
-    best = np.empty(0, np.int64)
-    for piece in memory.cut(len(scores), 8, max(memory.PIECE_BYTES // 4, 8 * k)):
-        fresh, place = keys(piece), min(k, piece.stop - piece.start) - 1
-        contenders = np.flatnonzero(~(fresh > np.partition(fresh, place)[place]))
-        best = np.concatenate([best, piece.start + contenders])
-        best = best[np.argsort(keys(best), kind="stable")[:k]]
-    return best
-
-
-def take(items: Any, indices: Any, name: str, count: int) -> Any:
-    """items[indices], for a vector of `count` items that is beside the result of `top_k`."""
-    with Call(indices, None) as call:
-        source, chosen = call.array(items), call.array(indices)
-        operands.require_beside(call, source, name)
-        if source.shape != (count,):
-            raise InputError(f"{name} has shape {source.shape}; it must be ({count},)")
-        if isinstance(chosen, DeviceArray):
-            assert isinstance(source, DeviceArray)
-            return call.result(ranking_gpu.take(source, chosen))
-        assert isinstance(source, np.ndarray)
-        return call.result(source[chosen])
-
-
-def saturate(scores: Any, limit: float) -> Any:
-    """float64 scores as float32, held between -limit and limit. NaN stays NaN."""
-    with Call(scores, None) as call:
-        wide = call.array(scores)
-        if isinstance(wide, DeviceArray):
-            return call.result(ranking_gpu.saturate(wide, limit))
-        return call.result(np.clip(wide, -limit, limit).astype(np.float32))
+    return pieces.on_device_or_host(alive, call.device)

@@ -24,8 +24,12 @@ ELEMENTWISE: dict[str, Callable[[int, int, int], int]] = {
 }
 
 
+def encode(value: int, primes: Sequence[int]) -> list[int]:
+    return [value % p for p in primes]
+
+
 def mixed_radix(residues: Sequence[int], primes: Sequence[int]) -> list[int]:
-    """Garner's digits: x = d_0 + d_1 p_0 + d_2 p_0 p_1 + ..., with 0 <= d_k < p_k."""
+    """Find Garner's digits: x = d_0 + d_1 p_0 + d_2 p_0 p_1 + ..., with 0 <= d_k < p_k."""
     digits = []
     value, place = 0, 1
     for residue, p in zip(residues, primes, strict=True):
@@ -36,7 +40,7 @@ def mixed_radix(residues: Sequence[int], primes: Sequence[int]) -> list[int]:
 
 
 def decode(residues: Sequence[int], primes: Sequence[int], signed: bool) -> int:
-    """The integer in [0, M), or in [-M/2, M/2), with these residues; M is the primes' product."""
+    """Find the x in [0, M), or in [-M/2, M/2), with these residues. M is the primes' product."""
     value, modulus = 0, 1
     for digit, p in zip(mixed_radix(residues, primes), primes, strict=True):
         value += digit * modulus
@@ -58,7 +62,7 @@ def walk(
     depth: int,
     p: int,
 ) -> tuple[Matrix, int]:
-    """T(shift) T(shift + direction) ... modulo p, and the steps taken before a division by zero."""
+    """Return T(shift) T(shift + direction) ... modulo p, and the steps taken before any pole."""
     m = program.m
     product = [[int(i == j) for j in range(m)] for i in range(m)]
     for t in range(depth):
@@ -78,7 +82,7 @@ def scores(
     direction: Sequence[int],
     depth: int,
 ) -> tuple[float, float]:
-    """The log of the Frobenius norm of the exact product P, and |P[0][1] / P[0][0]|."""
+    """Return the log of the Frobenius norm of the exact product P, and |P[0][1] / P[0][0]|."""
     m = program.m
     product = [[Fraction(i == j) for j in range(m)] for i in range(m)]
     for t in range(depth):
@@ -103,21 +107,10 @@ def log_magnitude(value: int) -> float:
 
 
 def ratio(numerator: int | Fraction, denominator: int | Fraction) -> float:
-    """The quotient as IEEE arithmetic would give it: infinite or NaN rather than an error."""
+    """Divide as IEEE arithmetic would, with an infinity or NaN in place of an error."""
     try:
         return float(numerator / denominator)
     except (OverflowError, ZeroDivisionError):
         if numerator == 0:
             return math.nan
         return math.inf if (numerator < 0) == (denominator < 0) else -math.inf
-
-
-def top_k(values: Sequence[float], alive: Sequence[bool], k: int, largest: bool) -> list[int]:
-    """The indices of the best `k`: ties go to the lower index, dead and NaN entries come last."""
-
-    def rank(i: int) -> tuple[bool, float]:
-        if not alive[i] or math.isnan(values[i]):
-            return True, 0
-        return False, -values[i] if largest else values[i]
-
-    return sorted(range(len(values)), key=rank)[:k]

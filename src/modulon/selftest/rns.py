@@ -1,11 +1,11 @@
 """Known answers of the residue kernels, from Python's own integers."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from modulon import rns
+from modulon.device.array_types import HostArray
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.rns import Basis, Instruction, OpCodes, Program, recurrences, reference
@@ -16,13 +16,13 @@ from modulon.selftest import expect
 _BASIS = Basis([2**31 - 1, 3, 2**31 - 19, 65537])
 
 
-def _residues(*shape: int) -> Any:
-    """Python integers, most of them just below their prime, where sums overflow."""
+def _residues(*shape: int) -> HostArray:
+    """Make Python integers, most of them just below their prime, where sums overflow."""
     gaps = 1 + np.arange(math.prod(shape), dtype=object).reshape(shape) ** 3 % 1000
     return np.array([-gaps % p for p in _BASIS.primes])
 
 
-def _reduced(values: Any) -> Any:
+def _reduced(values: HostArray) -> list[object]:
     return [(row % p).tolist() for row, p in zip(values, _BASIS.primes, strict=True)]
 
 

@@ -75,7 +75,7 @@ def test_scores_survive_cancellation(fast_device, small_pieces, matrix):
     assert_same(rns.walk(*route, **options, device=fast_device), expected)
 
 
-def test_a_spoilt_score_is_mended_where_the_shifts_live(fast_device):
+def test_a_spoilt_score_is_corrected_where_the_shifts_live(fast_device):
     program = rns.compile_matrix(CANCELLING["a nearly nilpotent step"], [n])
     walks = rns.walk(program, to_device([[1], [2]], fast_device), [1], 40)
     assert to_host(walks.log_norms)[:, 1] == pytest.approx([math.log(40 * A), math.log(80 * A)])
@@ -104,6 +104,13 @@ def test_deep_walks_are_exact_and_their_scores_finite(fast_device):
 def test_the_basis_is_sized_for_every_shift(device, starts, depth):
     walks = rns.walk(APERY, [[s] for s in starts], [1], depth, device=device)
     assert walks.integers().tolist() == [apery(s, depth) for s in starts]
+
+
+def test_aperys_numbers(device):
+    """The denominators of Apery's fraction for zeta(3) are n!**3 times OEIS A005259."""
+    for depth, number in enumerate([1, 5, 73, 1445, 33001, 819005, 21460825]):
+        product = rns.walk(APERY, [[0]], [1], depth, device=device).integers(device=device)
+        assert product[0, 1, 1] == math.factorial(depth) ** 3 * number
 
 
 def test_a_short_basis_does_not_wrap_silently():

@@ -1,5 +1,5 @@
-// The few words of device/kernels/prelude.cuh that let the CPU compile this folder's shared .cuh
-// files.
+// Defines the few names of prelude.cuh that the CPU needs to compile the .h files, which it shares
+// with the GPU.
 #pragma once
 
 #include "device/native/kernel.hpp"
@@ -7,9 +7,8 @@
 #define FN INLINE
 #define GLOBAL
 #define U64(digits) digits##ULL
-#define COMPILED 0
 // Whether to leave a loop that may take seconds. It asks rarely, and never in the first turns.
-#define STOPS_AT(turn) ((turn) % 1024 == 1020 && abandoned())
+#define INTERRUPTED_AT(turn) ((turn) % 1024 == 1020 && abandoned())
 
 namespace modulon {
 namespace {

@@ -1,4 +1,4 @@
-// The best k of many scores: a merge sort that drops what is past place k in each run.
+// Finds the best k of many scores, by a merge sort that drops what is past place k in each run.
 
 // Entries sort by key, then by index, so no two are equal.
 typedef struct __attribute__((aligned(16))) {
@@ -9,10 +9,11 @@ FN bool precedes(Entry a, Entry b) {
     return a.key < b.key || (a.key == b.key && a.index < b.index);
 }
 
+// Gives each score an integer key that sorts as it does, with NaN and dead entries last.
 // Scores are floats of `size` bytes, and `alive` is null or has a byte for each.
 KERNEL(THREADS, 1)
-void enter(u64 count, u64 first_index, GLOBAL const u8* scores, u32 size, GLOBAL const u8* alive,
-           u32 largest, GLOBAL Entry* entries) {
+void make_entries(u64 count, u64 first_index, GLOBAL const u8* scores, u32 size,
+                  GLOBAL const u8* alive, u32 largest, GLOBAL Entry* entries) {
     const u64 n = global_index();
     if (n >= count) return;
     const u64 sign = U64(1) << 63;
@@ -49,26 +50,7 @@ void merge(u64 count, u64 span, u64 length, u64 merged_length, GLOBAL const Entr
 }
 
 KERNEL(THREADS, 1)
-void indices(u64 count, GLOBAL const Entry* RESTRICT entries, GLOBAL u64* RESTRICT found) {
-    if (global_index() < count) found[global_index()] = entries[global_index()].index;
+void extract_indices(u64 count, GLOBAL const Entry* RESTRICT entries,
+                     GLOBAL u64* RESTRICT indices) {
+    if (global_index() < count) indices[global_index()] = entries[global_index()].index;
 }
-
-// Items have `size` bytes.
-KERNEL(THREADS, 1)
-void take(u64 count, GLOBAL const u64* RESTRICT chosen, GLOBAL const u8* RESTRICT items, u32 size,
-          GLOBAL u8* RESTRICT taken) {
-    const u64 n = global_index();
-    if (n >= count) return;
-    for (u32 i = 0; i < size; ++i) taken[n * size + i] = items[chosen[n] * size + i];
-}
-
-#if HAS_FP64
-// To single precision, with `limit` in place of anything larger in magnitude.
-KERNEL(THREADS, 1)
-void saturate(u64 count, GLOBAL const double* RESTRICT scores, double limit,
-              GLOBAL float* RESTRICT narrow) {
-    const u64 n = global_index();
-    if (n >= count) return;
-    narrow[n] = (float)(scores[n] > limit ? limit : scores[n] < -limit ? -limit : scores[n]);
-}
-#endif

@@ -1,121 +1,187 @@
-"""Launches elementwise arithmetic and matrix products."""
+"""Residue arithmetic by the GPU's kernels. The files beside this one launch the larger topics."""
 
-import functools
 import math
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device.array_types import DeviceArray
-from modulon.device.gpu import groups_for
+from modulon.bigint.limbs import Limbs
+from modulon.device.array_types import Array, DeviceArray, on_gpu
+from modulon.device.gpu import Gpu, groups_for
+from modulon.device.pieces import Columns
 from modulon.device.program import Program, Target
+from modulon.rns.backends import gpu_crt, gpu_gemm, gpu_machine
+from modulon.rns.backends.protocol import (
+    OPERATION_NUMBERS,
+    QUANTITY_NUMBERS,
+    REDUCTIONS,
+    Batch,
+    Elementwise,
+    Position,
+    Quantity,
+    Route,
+)
 from modulon.rns.moduli import Moduli
 
 _THREADS = 256
 _ITEMS = 8
 _ELEMENTWISE = Program("rns/kernels/elementwise.cu", {"THREADS": _THREADS, "ITEMS": _ITEMS})
-_LARGE_TILE = 4
-_LARGE = Program("rns/kernels/gemm_large.cu", {"THREADS": _THREADS, "TILE": _LARGE_TILE})
-_LARGEST_SMALL = 24
-_STAGED_WORDS = 6144  # 24 KiB, so that several groups fit a multiprocessor.
-
-Rows = NDArray[np.uint64]
-
-
-class _Tiling(NamedTuple):
-    rows: int
-    columns: int
-    matrices: int
-    """In a group. A multiple of 4, so that every group's words begin on 16 bytes."""
-
-    def threads(self, rows: int, columns: int) -> int:
-        return self.matrices * groups_for(rows, self.rows) * groups_for(columns, self.columns)
-
-
-# The fastest that were measured on an H100.
-_SQUARE_TILINGS = {
-    4: _Tiling(1, 4, 64),
-    6: _Tiling(3, 2, 32),
-    8: _Tiling(2, 4, 16),
-    10: _Tiling(5, 2, 16),
-    16: _Tiling(4, 4, 8),
-    20: _Tiling(5, 4, 8),
-}
+_SATURATE = Program("rns/kernels/saturate.cu", {"THREADS": _THREADS})
+_GARNER = {threads: Program("rns/kernels/garner.cu", {"THREADS": threads}) for threads in (32, 128)}
+_ESTIMATE_THREADS = 128
+_ESTIMATE = Program("rns/kernels/estimate.cu", {"THREADS": _ESTIMATE_THREADS})
 
 
 def programs(target: Target) -> list[Program]:
-    shapes = [(m, m, m) for m in range(2, 21)] + [(1, 24, 1), (24, 1, 24), (24, 24, 24)]
-    return [_ELEMENTWISE, _LARGE, *(_small(*shape)[0] for shape in shapes)]
+    return [_ELEMENTWISE, *_GARNER.values(), _ESTIMATE, _SATURATE]
 
 
-def rows(first: int, per_prime: int) -> Rows:
-    """The `Rows` of rows.cuh."""
-    return np.array([first, per_prime, (2**64 - 1) // per_prime], np.uint64)
+class GpuBackend:
+    max_decoded_primes = gpu_crt.MAX_PRIMES
+    max_product_bits = math.inf
+    product_bytes: int | None = None
+    min_lanes = 1 << 18
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+
+    def elementwise(
+        self,
+        task: Elementwise,
+        position: Position,
+        left: Array,
+        right: Array | None,
+        target: Array | None,
+        fault: Array,
+    ) -> None:
+        gpu, name = self._gpu, "map_residues"
+        operands = {"exponents": task.exponents, "left": left, "right": right, "fault": fault}
+        if task.operation in REDUCTIONS:
+            name = "reduce_words"
+            operands = {"reciprocals": task.moduli.on(gpu, "reciprocals"), "words": left}
+        gpu.launch(
+            _ELEMENTWISE,
+            name,
+            groups_for(left.size, _THREADS * _ITEMS),
+            _THREADS,
+            shared_bytes=0,
+            record=True,
+            operation=OPERATION_NUMBERS[task.operation],
+            count=left.size,
+            rows=_prime_rows(position),
+            moduli=task.moduli.on(gpu, "montgomery"),
+            target=target,
+            **operands,
+        )
+
+    def matmul(
+        self,
+        moduli: Moduli,
+        position: Position,
+        left: Array,
+        right: Array,
+        product: Array,
+        fault: Array,
+    ) -> None:
+        gpu_gemm.matmul(
+            moduli, _prime_rows(position), on_gpu(left), on_gpu(right), on_gpu(product), fault
+        )
+
+    def encode(self, moduli: Moduli, numbers: Limbs, residues: Columns) -> None:
+        gpu_crt.encode(moduli, numbers, on_gpu(residues.flat), residues.stride)
+
+    def decode(
+        self, moduli: Moduli, residues: Columns, signed: bool, limbs: Array, fault: Array
+    ) -> None:
+        gpu_crt.decode(moduli, on_gpu(residues.flat), residues.stride, signed, on_gpu(limbs), fault)
+
+    def mixed_radix(self, moduli: Moduli, residues: Columns, digits: Columns, fault: Array) -> None:
+        gpu = self._gpu
+        is_long = len(moduli) > 256 and gpu.group_limit(_GARNER[128], "mixed_radix") >= 128
+        threads = 128 if is_long else 32
+        launch = gpu.launcher(
+            _GARNER[threads],
+            "mixed_radix",
+            residues.width,
+            threads,
+            residues=residues.flat,
+            residue_stride=residues.stride,
+            moduli=moduli.on(gpu, "montgomery"),
+            weights=moduli.on(gpu, "garner_weights"),
+            n_primes=len(moduli),
+            digits=digits.flat,
+            stride=digits.stride,
+            fault=fault,
+        )
+        for first in range(0, len(moduli), threads):
+            launch(first=first)
+
+    def estimate(
+        self,
+        moduli: Moduli,
+        quantity: Quantity,
+        operands: Iterable[Columns],
+        results: Array,
+        fault: Array,
+    ) -> None:
+        gpu, count, digits = self._gpu, len(results), []
+        gpu.require_fp64("a sign, logarithm or ratio of residues")
+        for residues in operands:
+            digits.append(gpu.empty(len(moduli) * count, np.uint32))
+            self.mixed_radix(moduli, residues, Columns(digits[-1], count, count), fault)
+        gpu.launch(
+            _ESTIMATE,
+            "estimate",
+            groups_for(count, _ESTIMATE_THREADS),
+            _ESTIMATE_THREADS,
+            count=count,
+            quantity=QUANTITY_NUMBERS[f"ESTIMATE_{quantity}"],
+            digits=digits[0],
+            divisors=digits[-1],
+            places=moduli.on(gpu, "places"),
+            n_primes=len(moduli),
+            results=results,
+        )
+
+    def walk(
+        self, route: Route, batch: Batch, moduli: Moduli, residues: Columns, alive: Array
+    ) -> Array:
+        code, pole_masks = route.code(exact=True), self._gpu.zeros(batch.n_walks, np.uint32)
+        flat, stride, _ = residues
+        gpu_machine.walk(
+            batch, code, moduli, route.depth, route.snapshots, flat, stride, pole_masks
+        )
+        gpu_machine.clear_dead_walks(pole_masks, alive, residues, len(moduli), code.n_outputs)
+        return pole_masks
+
+    def score(
+        self, route: Route, batch: Batch, pole_masks: Array, log_norms: Columns, ratios: Columns
+    ) -> Array:
+        return gpu_machine.score(route, batch, on_gpu(pole_masks), log_norms, ratios)
+
+    def wait(self) -> None:
+        self._gpu.wait()
 
 
-def elementwise(
-    moduli: Moduli, operation: int, rows: Rows, left: DeviceArray, arguments: tuple[object, ...]
-) -> None:
-    gpu, groups = left.device, groups_for(left.size, _THREADS * _ITEMS)
-    head = operation, left.size, rows, moduli.on(gpu, "montgomery")
-    gpu.launch(_ELEMENTWISE, "residues", groups, _THREADS, *head, *arguments)
+def _prime_rows(position: Position) -> NDArray[np.uint64]:
+    """The position as the struct `PrimeRows` of prime_rows.cuh."""
+    return np.array([*position, (2**64 - 1) // position.per_prime], np.uint64)
 
 
-def reduce(
-    moduli: Moduli, operation: int, rows: Rows, words: DeviceArray, target: DeviceArray
-) -> None:
-    gpu, groups = words.device, groups_for(words.size, _THREADS * _ITEMS)
-    tables = moduli.on(gpu, "montgomery"), moduli.on(gpu, "reciprocals")
-    arguments = operation, words.size, rows, *tables, words, target
-    gpu.launch(_ELEMENTWISE, "double_words", groups, _THREADS, *arguments)
-
-
-def _tile_length(length: int) -> int:
-    """Long tiles save loads, and tiles that overhang waste products."""
-    return min(range(1, 6), key=lambda tile: groups_for(length, tile) * (tile + 0.5))
-
-
-def _tiling(rows: int, inner: int, columns: int) -> _Tiling:
-    if rows == inner == columns and rows in _SQUARE_TILINGS:
-        return _SQUARE_TILINGS[rows]
-    one = _Tiling(_tile_length(rows), _tile_length(columns), 1)
-    per_matrix = one.threads(rows, columns)
-    words = rows * max(inner, columns) + inner * columns
-    most = max(min(_THREADS // per_matrix, _STAGED_WORDS // words), 4)
-
-    def idle_share(matrices: int) -> tuple[float, int]:
-        threads = matrices * per_matrix
-        return round(math.ceil(threads / 32) * 32 / threads, 1), abs(threads - 128)
-
-    return one._replace(matrices=min(range(4, most + 1, 4), key=idle_share))
-
-
-@functools.cache
-def _small(rows: int, inner: int, columns: int) -> tuple[Program, _Tiling]:
-    tiling = _tiling(rows, inner, columns)
-    sizes = {"ROWS": rows, "INNER": inner, "COLUMNS": columns, "MATRICES": tiling.matrices}
-    tile = {"TILE_ROWS": tiling.rows, "TILE_COLUMNS": tiling.columns}
-    return Program("rns/kernels/gemm_small.cu", {**sizes, **tile}), tiling
-
-
-def matmul(
-    moduli: Moduli,
-    rows: Rows,
-    left: DeviceArray,
-    right: DeviceArray,
-    product: DeviceArray,
-    fault: DeviceArray,
-) -> None:
-    gpu, (count, n_rows, inner), n_columns = left.device, left.shape, right.shape[2]
-    head = count, rows, moduli.on(gpu, "montgomery"), left, right, product
-    if max(n_rows, inner, n_columns) <= _LARGEST_SMALL:
-        program, tiling = _small(n_rows, inner, n_columns)
-        groups, threads = groups_for(count, tiling.matrices), tiling.threads(n_rows, n_columns)
-        if threads <= gpu.group_limit(program, "multiply"):
-            aligned = (left.address | right.address | product.address) % 16 == 0
-            gpu.launch(program, "multiply", groups, threads, *head, aligned, fault)
-            return
-    tiles = count * _Tiling(_LARGE_TILE, _LARGE_TILE, 1).threads(n_rows, n_columns)
-    groups = groups_for(tiles, _THREADS)
-    gpu.launch(_LARGE, "multiply", groups, _THREADS, *head, n_rows, inner, n_columns, fault)
+def saturate(scores: DeviceArray, limit: float) -> DeviceArray:
+    """Convert float64 scores to float32, held between -limit and limit."""
+    gpu, target = scores.device, scores.device.empty(scores.shape, np.float32)
+    gpu.require_fp64("narrowing scores")
+    gpu.launch(
+        _SATURATE,
+        "saturate",
+        groups_for(scores.size, _THREADS),
+        _THREADS,
+        record=False,
+        count=scores.size,
+        scores=scores,
+        limit=limit,
+        target=target,
+    )
+    return target

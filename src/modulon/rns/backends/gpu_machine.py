@@ -1,4 +1,4 @@
-"""Launches recurrences: interpreted at first, and compiled into the kernel once that pays."""
+"""Launches walks on a GPU. Their code is interpreted at first, and compiled once that pays."""
 
 import functools
 import weakref
@@ -8,9 +8,11 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from modulon.device.array_types import DeviceArray
+from modulon.device.array_types import Array, DeviceArray, on_gpu
 from modulon.device.gpu import Gpu, groups_for
+from modulon.device.pieces import Columns
 from modulon.device.program import Program, Target
+from modulon.rns.backends.protocol import Batch, Route
 from modulon.rns.moduli import Moduli
 from modulon.rns.programs.circuit import Circuit, Recurrence
 
@@ -19,10 +21,11 @@ _SCRATCH_BYTES = 128 << 20
 _RESIDENT_GROUPS = 16  # On each multiprocessor.
 _UNROLLED_LINES = 128
 
-_WALK, _SHADOW = "rns/kernels/machine.cu", "rns/kernels/shadow.cu"
-_LINE_COST = {_WALK: 1, _SHADOW: 8}
+_RESIDUES, _FLOATS = "rns/kernels/residue_walk.cu", "rns/kernels/float_walk.cu"
+_SLOT_BYTES = {_RESIDUES: 4, _FLOATS: 32}
+_LINE_COST = {_RESIDUES: 1, _FLOATS: 8}
 # Past these, compilers take many seconds. On a processor they take ten times as long.
-_MAX_COMPILED_LINES = {_WALK: 6000, _SHADOW: 500}
+_MAX_COMPILED_LINES = {_RESIDUES: 6000, _FLOATS: 500}
 
 _interpreted_seconds: weakref.WeakKeyDictionary[Recurrence, dict[tuple[Gpu, str], float]]
 _interpreted_seconds = weakref.WeakKeyDictionary()
@@ -41,7 +44,7 @@ def always_compiling() -> Iterator[None]:
 
 @functools.lru_cache(maxsize=256)
 def _program(path: str, code: Recurrence | None, on_cpu: bool) -> Program:
-    """The kernel with `code` compiled in, or the interpreter."""
+    """Make the kernel that has `code` compiled in, or with no code the interpreter."""
     defines: dict[str, int | str] = {"THREADS": _THREADS, "COMPILED": code is not None}
     if code is None:
         return Program(path, {**defines, "STEPS_AT_ONCE": 1})
@@ -58,58 +61,123 @@ def programs(target: Target) -> list[Program]:
     x, product = circuit.variable(*circuit.own, *circuit.shared), circuit.state(circuit.one)
     circuit.step[product] = product * x - x * x
     sample = circuit.finish([product], scale=x)
-    return [_program(path, code, False) for path in (_WALK, _SHADOW) for code in (None, sample)]
+    return [_program(path, code, False) for path in (_RESIDUES, _FLOATS) for code in (None, sample)]
 
 
 def _worth_compiling(gpu: Gpu, path: str, code: Recurrence, lanes: int, depth: int) -> bool:
-    """Whether interpreting this code will by now have cost a fair part of a compilation."""
+    """Say whether interpreting this code will by now have cost a fair part of a compilation."""
     on_cpu = gpu.target.on_cpu
     if sum(map(len, code.phases.values())) * (10 if on_cpu else 1) > _MAX_COMPILED_LINES[path]:
         return False
-    # A card is bound by the latency of a line until it has some 50,000 lanes.
+    # A GPU is bound by the latency of a line until it has some 50,000 lanes.
     line_seconds = 3e-9 * lanes if on_cpu else max(1e-7, 2e-12 * lanes)
     spent = _interpreted_seconds.setdefault(code, {})
-    seconds = _LINE_COST[path] * line_seconds * (code.n_slots + depth * len(code.step))
+    seconds = _LINE_COST[path] * line_seconds * code.lines_run(depth)
     spent[gpu, path] = spent.get((gpu, path), 0) + seconds
     return _always_compile.get() or spent[gpu, path] > (1 if on_cpu else 0.02)
 
 
 def _launch(
-    gpu: Gpu, path: str, code: Recurrence, lanes: int, depth: int, arguments: tuple[object, ...]
+    gpu: Gpu, path: str, code: Recurrence, lanes: int, depth: int, /, **arguments: object
 ) -> None:
     groups = min(groups_for(lanes, _THREADS), gpu.max_groups(_THREADS))
     words: DeviceArray | None = None
     scratch: DeviceArray | None = None
     compiled = _worth_compiling(gpu, path, code, lanes, depth)
     if not compiled:
-        group_bytes = _THREADS * code.n_slots * (4 if path == _WALK else 32)
+        group_bytes = _THREADS * code.n_slots * _SLOT_BYTES[path]
         affordable = max(_SCRATCH_BYTES // group_bytes, 1)
         groups = min(groups, affordable, _RESIDENT_GROUPS * gpu.multiprocessors)
         words = gpu.table(("rns", code), lambda: code.words)
         scratch = gpu.empty(groups * group_bytes, np.uint8)
     program = _program(path, code if compiled else None, gpu.target.on_cpu)
-    gpu.launch(program, "walk", groups, _THREADS, words, *arguments, scratch, record=path == _WALK)
+    gpu.launch(
+        program,
+        "walk",
+        groups,
+        _THREADS,
+        shared_bytes=0,
+        record=path == _RESIDUES,
+        code=words,
+        scratch=scratch,
+        **arguments,
+    )
 
 
 def walk(
-    gpu: Gpu,
+    batch: Batch,
     code: Recurrence,
     moduli: Moduli,
-    n_walks: int,
     depth: int,
-    arguments: tuple[object, ...],
+    snapshots: tuple[int, int],
+    residues: Array,
+    stride: int,
+    pole_masks: DeviceArray | None,
 ) -> None:
-    arguments = moduli.on(gpu, "montgomery"), len(moduli), *arguments
-    _launch(gpu, _WALK, code, len(moduli) * n_walks, depth, arguments)
+    """Write the outputs as [prime][walk][output], with the primes `stride` words apart.
+
+    `pole_masks` must hold zeros at first. It may be None if the code has no denominator.
+    """
+    gpu = on_gpu(residues).device
+    _launch(
+        gpu,
+        _RESIDUES,
+        code,
+        len(moduli) * batch.n_walks,
+        depth,
+        moduli=moduli.on(gpu, "montgomery"),
+        n_primes=len(moduli),
+        n_walks=batch.n_walks,
+        **batch.arguments,
+        depth=depth,
+        first_snapshot=snapshots[0],
+        second_snapshot=snapshots[1],
+        residues=residues,
+        stride=stride,
+        pole_masks=pole_masks,
+    )
 
 
-def shadow(
-    gpu: Gpu, code: Recurrence, n_walks: int, depth: int, arguments: tuple[object, ...]
+def clear_dead_walks(
+    pole_masks: DeviceArray, alive: Array, residues: Columns, n_primes: int, n_outputs: int
 ) -> None:
+    gpu, n_walks = pole_masks.device, len(pole_masks)
+    gpu.launch(
+        _program(_RESIDUES, None, gpu.target.on_cpu),
+        "clear_dead_walks",
+        groups_for(n_walks, _THREADS),
+        _THREADS,
+        record=False,
+        n_walks=n_walks,
+        pole_masks=pole_masks,
+        alive=alive,
+        residues=residues.flat,
+        stride=residues.stride,
+        n_primes=n_primes,
+        n_outputs=n_outputs,
+    )
+
+
+def score(
+    route: Route, batch: Batch, pole_masks: DeviceArray, log_norms: Columns, ratios: Columns
+) -> DeviceArray:
+    gpu = pole_masks.device
     gpu.require_fp64("scoring walks")
-    _launch(gpu, _SHADOW, code, n_walks, depth, (n_walks, *arguments))
-
-
-def settle(gpu: Gpu, n_walks: int, arguments: tuple[object, ...]) -> None:
-    program, groups = _program(_WALK, None, gpu.target.on_cpu), groups_for(n_walks, _THREADS)
-    gpu.launch(program, "settle", groups, _THREADS, n_walks, *arguments, record=False)
+    inaccurate = gpu.zeros(batch.n_walks, np.uint32)
+    _launch(
+        gpu,
+        _FLOATS,
+        route.code(exact=False),
+        batch.n_walks,
+        max(route.snapshots),
+        n_walks=batch.n_walks,
+        **batch.arguments,
+        first_snapshot=route.snapshots[0],
+        second_snapshot=route.snapshots[1],
+        pole_masks=pole_masks,
+        log_norms=log_norms.flat,
+        ratios=ratios.flat,
+        stride=ratios.stride,
+        inaccurate=inaccurate,
+    )
+    return inaccurate

@@ -1,4 +1,4 @@
-// Runs a recurrence (circuit.py), on a GPU or on the CPU, in whatever arithmetic the includer
+// Runs the straight-line code of programs/circuit.py, in whatever arithmetic the includer
 // supplies as the macros VALUE_ADD, VALUE_SUB, VALUE_MUL and VALUE_DOT.
 //
 // With COMPILED, the lines are generated text and `slots` is an array that ends up in registers.
@@ -16,7 +16,7 @@ typedef struct {
 
 // The lines follow this in memory.
 typedef struct {
-    u32 n_own, n_shared, n_slots, warm_up_rounds, first_output, n_outputs, scale;
+    u32 n_per_walk, n_shared, n_slots, warm_up_rounds, first_output, n_outputs, scale;
     Phase setup, warm_up, step;
 } Recurrence;
 
@@ -33,7 +33,7 @@ typedef struct {
 #define FIELD(name) GENERATED_##name
 #define SLOT(index) slots[index]
 #define RUN(phase) {GENERATED_##phase}
-#define OVER_SLOTS UNROLL
+#define UNROLL_IF_COMPILED UNROLL
 
 #else
 
@@ -44,30 +44,32 @@ typedef struct {
         const Line line = ((GLOBAL const Line*)(code + 1))[at];                 \
         LINE(line.op, line.target, line.a, line.b, line.c, line.d)              \
     }
-#define OVER_SLOTS
+#define UNROLL_IF_COMPILED
 
 #endif
 
 // The limbs of input i, which goes to slot 2 + i, whether they have a sign, and how many they are.
-#define INPUT_IS_SIGNED(i) ((i) < FIELD(n_own) ? own_signed : 1)
-#define INPUT_LENGTH(i) ((i) < FIELD(n_own) ? own_limbs : shared_limbs)
-#define INPUT(walk, i)                                                    \
-    ((i) < FIELD(n_own) ? own + ((walk) * FIELD(n_own) + (i)) * own_limbs \
-                        : common + (u64)((i) - FIELD(n_own)) * shared_limbs)
+#define INPUT_IS_SIGNED(i) ((i) < FIELD(n_per_walk) ? walk_signed : 1)
+#define INPUT_LENGTH(i) ((i) < FIELD(n_per_walk) ? walk_limbs : shared_limbs)
+#define INPUT(walk, i)                                                                       \
+    ((i) < FIELD(n_per_walk) ? walk_inputs + ((walk) * FIELD(n_per_walk) + (i)) * walk_limbs \
+                             : shared_inputs + (u64)((i) - FIELD(n_per_walk)) * shared_limbs)
 
-// A walk's obituary has a bit for each of these that it did not live to see.
-enum { MISSED_FIRST_SNAPSHOT = 1, MISSED_SECOND_SNAPSHOT = 2, MISSED_END = 4 };
+// A pole is a step that divides by zero, and a walk that meets one is dead. Its pole mask says how
+// early that was, and is 0 for a walk that is alive.
+enum { POLE_BEFORE_FIRST_SNAPSHOT = 1, POLE_BEFORE_SECOND_SNAPSHOT = 2, POLE_BEFORE_END = 4 };
 
-FN u32 obituary(u32 lifetime, u32 first_snapshot, u32 second_snapshot) {
-    return (lifetime < first_snapshot ? MISSED_FIRST_SNAPSHOT : 0) |
-           (lifetime < second_snapshot ? MISSED_SECOND_SNAPSHOT : 0) | MISSED_END;
+FN u32 pole_mask_of(u32 steps_before_pole, u32 first_snapshot, u32 second_snapshot) {
+    return (steps_before_pole < first_snapshot ? POLE_BEFORE_FIRST_SNAPSHOT : 0) |
+           (steps_before_pole < second_snapshot ? POLE_BEFORE_SECOND_SNAPSHOT : 0) |
+           POLE_BEFORE_END;
 }
 
-// Sets a walk's `alive`. A walk that died modulo one prime gets zeros modulo all.
-FN void settle_walk(u64 walk, GLOBAL const u32* obituaries, GLOBAL u8* alive, GLOBAL u32* residues,
-                    u64 stride, u32 n_primes, u32 n_outputs) {
-    alive[walk] = obituaries[walk] == 0;
-    if (obituaries[walk] == 0) return;
+// Sets a walk's `alive`. A walk with a pole modulo one prime gets zeros modulo all.
+FN void clear_if_dead(u64 walk, GLOBAL const u32* pole_masks, GLOBAL u8* alive,
+                      GLOBAL u32* residues, u64 stride, u32 n_primes, u32 n_outputs) {
+    alive[walk] = pole_masks[walk] == 0;
+    if (pole_masks[walk] == 0) return;
     for (u64 k = 0; k < n_primes; ++k) {
         for (u32 i = 0; i < n_outputs; ++i) residues[k * stride + walk * n_outputs + i] = 0;
     }

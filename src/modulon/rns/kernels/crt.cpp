@@ -1,30 +1,31 @@
-// Between integers, residues and mixed-radix digits, with a number in each SIMD lane.
-// crt.cu and garner.cu explain the methods.
+// Converts integers to residues and back, with a number in each SIMD lane. crt.cu explains the
+// methods.
 #include "device/kernels/host_prelude.hpp"
 #include "rns/kernels/lanes.hpp"
 
 namespace modulon {
 namespace {
 
-#include "rns/kernels/cofactors.cuh"
+#include "rns/kernels/crt.h"
 
 constexpr int WIDE_LANES = VECTOR_BYTES / 8;
-constexpr u32 MAX_DECODED_PRIMES = 2048;  // As in crt.py.
+// Past this the table of cofactors, 4 K^2 bytes for K primes, is far out of cache.
+constexpr u32 MAX_DECODED_PRIMES = 2048;
 
 // The same word in the low half of each lane; multiply_low_halves ignores the other.
 INLINE U64s splat_low(u32 word) { return (U64s)splat<U32s>(word); }
 
-// Limbs pass through the stack a stretch at a time. Between stretches, `residues` holds the state.
+// Limbs pass through the stack a chunk at a time. Between chunks, `residues` holds the state.
 void encode(u64 begin, u64 end, const u32* limbs, u32 n_limbs, u32 is_signed, const Modulus* moduli,
             const u32* scales, u32 n_primes, u32* residues, u64 stride) {
-    constexpr int VECTORS = 4, TILE = VECTORS * WIDE_LANES, STRETCH = 64;
+    constexpr int VECTORS = 4, TILE = VECTORS * WIDE_LANES, CHUNK = 64;
     typedef u32 Halves __attribute__((vector_size(VECTOR_BYTES / 2)));
-    alignas(VECTOR_BYTES) u64 columns[STRETCH][TILE];
+    alignas(VECTOR_BYTES) u64 columns[CHUNK][TILE];
     alignas(VECTOR_BYTES) u32 words[TILE] = {}, negative[TILE] = {};
     for (; begin < end; begin += TILE) {
         const u64 count = min<u64>(TILE, end - begin);
-        for (u32 first = 0; first < n_limbs; first += STRETCH) {
-            const u32 length = min<u32>(STRETCH, n_limbs - first);
+        for (u32 first = 0; first < n_limbs; first += CHUNK) {
+            const u32 length = min<u32>(CHUNK, n_limbs - first);
             for (u64 n = 0; n < TILE; ++n) {
                 const u32* number = limbs + (begin + min(n, count - 1)) * n_limbs;
                 for (u32 j = 0; j < length; ++j) columns[j][n] = number[first + j];
@@ -32,7 +33,7 @@ void encode(u64 begin, u64 end, const u32* limbs, u32 n_limbs, u32 is_signed, co
             }
             for (u32 k = 0; k < n_primes; ++k) {
                 u32* const row = residues + k * stride + begin;
-                const Moduli modulus(moduli[k]);
+                const ModulusLanes modulus(moduli[k]);
                 U64s values[VECTORS] = {};
                 if (first > 0) {
                     memcpy(words, row, 4 * count);
@@ -88,7 +89,7 @@ bool decode(u64 begin, u64 end, const u32* residues, u64 stride, const Modulus* 
     for (; begin < end; begin += WORD_LANES) {
         const u64 count = min<u64>(WORD_LANES, end - begin);
         for (u32 k = 0; k < n_primes; ++k) {
-            const Moduli modulus(moduli[k]);
+            const ModulusLanes modulus(moduli[k]);
             const U32s words = load_words(residues + k * stride + begin, count);
             unreduced |= (U32s)(words >= modulus.p);
             weighted[k] = modulus.multiply(words, splat<U32s>(weights[k]));
@@ -133,50 +134,11 @@ bool decode(u64 begin, u64 end, const u32* residues, u64 stride, const Modulus* 
             bring_into_range(limbs + n * n_limbs, n_limbs, largest, negated);
         }
     }
-    return reaches(unreduced, 1);
-}
-
-// True if a residue is not reduced. Four primes go at once, to hide the products' latency.
-bool digits(u64 begin, u64 end, const u32* residues, u64 residue_stride, const Modulus* moduli,
-            const u32* weights, u32 n_primes, u32* found, u64 stride) {
-    constexpr u32 ROWS = 4;
-    U32s unreduced{};
-    for (; begin < end; begin += WORD_LANES) {
-        const u64 count = end - begin;
-        for (u32 first = 0; first < n_primes && !STOPS_AT(first); first += ROWS) {
-            Moduli modulus[ROWS];
-            U32s difference[ROWS], place[ROWS];
-            UNROLL
-            for (u32 r = 0; r < ROWS; ++r) {
-                const u32 k = min(first + r, n_primes - 1);
-                modulus[r] = Moduli(moduli[k]);
-                difference[r] = load_words(residues + k * residue_stride + begin, count);
-                unreduced |= (U32s)(difference[r] >= modulus[r].p);
-                place[r] = modulus[r].p - 1;
-            }
-            for (u32 i = 0; i < min(first + ROWS, n_primes); ++i) {
-                u32* const row = found + i * stride + begin;
-                if (i >= first) {
-                    const u32 r = i - first;
-                    store_words(row, modulus[r].multiply(difference[r], splat<U32s>(weights[i])),
-                                count);
-                }
-                const U32s digit = load_words(row, count);
-                UNROLL
-                for (u32 r = 0; r < ROWS; ++r) {
-                    difference[r] =
-                        modulus[r].reduce(multiply_wide(digit, place[r]) +
-                                          multiply_wide(difference[r], splat<U32s>(1u)));
-                    place[r] = modulus[r].multiply(splat<U32s>(moduli[i].p), place[r]);
-                }
-            }
-        }
-    }
-    return reaches(unreduced, 1);
+    return any_at_least(unreduced, 1);
 }
 
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(encode), KERNEL(cofactors), KERNEL(decode), KERNEL(digits));
+EXPORT_KERNELS(KERNEL(encode), KERNEL(cofactors), KERNEL(decode));
 
 }  // namespace modulon

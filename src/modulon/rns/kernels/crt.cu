@@ -1,12 +1,13 @@
-// Between integers and residues. Integers are little-endian 32-bit limbs, and residues are rows of
-// a prime each, `stride` words apart.
+// Converts integers to residues, and back by the Chinese remainder theorem. Integers are
+// little-endian 32-bit limbs, and residues have a row for each prime, `stride` words apart.
 //
 // Reconstruction is x = sum of y_k (M / p_k) - q M, where y_k = r_k (M / p_k)^-1 mod p_k. The sum
 // is a matrix product. Both its operands are stored in tiles of 16 primes: the y as
 // [tile][padded_count][16], and the cofactors' limbs as [tile][1 + padded_limbs][16], after a row
-// of zeros that stands for limb -1.
+// of zeros that stands for limb -1. The kernels run in the order apply_weights, multiply,
+// propagate_carries. M is the product of the primes, M / p_k is a cofactor, and R is 2^32.
 #include "field/kernels/modular.cuh"
-#include "rns/kernels/cofactors.cuh"
+#include "rns/kernels/crt.h"
 
 #define TILE 16
 
@@ -45,7 +46,7 @@ void encode(u64 count, GLOBAL const u32* RESTRICT limbs, u32 n_limbs, u32 is_sig
     }
 }
 
-// The table starts out as zeros.
+// Fills the table of cofactors, which starts out as zeros.
 KERNEL(THREADS, 1)
 void cofactors(u32 n_primes, GLOBAL const Modulus* RESTRICT moduli,
                GLOBAL const u64* RESTRICT reciprocals, GLOBAL const u32* RESTRICT modulus,
@@ -59,10 +60,10 @@ void cofactors(u32 n_primes, GLOBAL const Modulus* RESTRICT moduli,
 // Writes the y, and adds y / p to each number's quotient in units of 2^-16, rounding down. The
 // padding gets zeros, since the tensor cores read it.
 KERNEL(THREADS, 1)
-void weigh(u64 count, u64 padded_count, GLOBAL const u32* RESTRICT residues, u64 stride,
-           GLOBAL const Modulus* RESTRICT moduli, GLOBAL const u32* RESTRICT weights,
-           GLOBAL const u64* RESTRICT reciprocals, u32 n_primes, GLOBAL Quad* RESTRICT weighted,
-           GLOBAL u32* quotients, GLOBAL u32* fault) {
+void apply_weights(u64 count, u64 padded_count, GLOBAL const u32* RESTRICT residues, u64 stride,
+                   GLOBAL const Modulus* RESTRICT moduli, GLOBAL const u32* RESTRICT weights,
+                   GLOBAL const u64* RESTRICT reciprocals, u32 n_primes,
+                   GLOBAL Quad* RESTRICT weighted, GLOBAL u32* quotients, GLOBAL u32* fault) {
     const u64 n = global_index() % padded_count, tile = global_index() / padded_count;
     if (tile * TILE >= n_primes) return;
     u32 words[TILE];
@@ -91,8 +92,8 @@ void weigh(u64 count, u64 padded_count, GLOBAL const u32* RESTRICT residues, u64
     if (unreduced) *fault = 1;
 }
 
-// sums[limb][number], for a thread's four limbs. The top half of y multiplies the cofactor moved up
-// by 16 bits, so a term is below 1.5 * 2^48 and 2^15 of them fit 64 bits.
+// Writes sums[limb][number], four limbs to a thread. The top half of y multiplies the cofactor
+// moved up by 16 bits, so a term is below 1.5 * 2^48 and 2^15 of them fit 64 bits.
 KERNEL(THREADS, 1)
 void multiply(u64 count, u64 padded_count, GLOBAL const Quad* RESTRICT weighted,
               GLOBAL const Quad* RESTRICT table, u32 n_tiles, u32 padded_limbs, u32 accumulate,
@@ -127,11 +128,13 @@ void multiply(u64 count, u64 padded_count, GLOBAL const Quad* RESTRICT weighted,
     for (u32 j = 0; j < 4; ++j) sums[j * padded_count] = sum[j];
 }
 
+// Turns the sums into limbs, and subtracts q M. `negated` is -M.
 // The quotient is short by less than 1/16, so the number is in range or one M above it.
 KERNEL(CARRY_THREADS, 1)
-void carry(u64 count, u64 padded_count, GLOBAL const u64* RESTRICT sums,
-           GLOBAL const u32* RESTRICT quotients, u32 is_signed, GLOBAL const u32* RESTRICT largest,
-           GLOBAL const u32* RESTRICT negated, u32 n_limbs, GLOBAL u32* RESTRICT limbs) {
+void propagate_carries(u64 count, u64 padded_count, GLOBAL const u64* RESTRICT sums,
+                       GLOBAL const u32* RESTRICT quotients, u32 is_signed,
+                       GLOBAL const u32* RESTRICT largest, GLOBAL const u32* RESTRICT negated,
+                       u32 n_limbs, GLOBAL u32* RESTRICT limbs) {
     const u64 n = global_index();
     if (n >= count) return;
     limbs += n * n_limbs;

@@ -1,4 +1,4 @@
-// The steps of reconstruction that work along one long integer. Shared by the GPU and the CPU.
+// The steps of Chinese remaindering that work along one long integer. M is the primes' product.
 
 // Limb j of M / p goes to target[j * stride]. `reciprocal` is floor(2^64 / p).
 FN void divide_modulus(GLOBAL const u32* modulus, u32 n_limbs, u32 p, u64 reciprocal,
@@ -12,7 +12,7 @@ FN void divide_modulus(GLOBAL const u32* modulus, u32 n_limbs, u32 p, u64 recipr
     }
 }
 
-// Takes M from a two's complement number that is above `largest`. `negated` is -M.
+// Subtracts M from a two's complement number that is above `largest`. `negated` is -M.
 FN void bring_into_range(GLOBAL u32* limbs, u32 n_limbs, GLOBAL const u32* largest,
                          GLOBAL const u32* negated) {
     u32 j = n_limbs - 1;

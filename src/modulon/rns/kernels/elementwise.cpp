@@ -1,10 +1,11 @@
-// Arithmetic on each residue. The target may be an operand, or null to check the operands only.
+// Applies an operation to each residue, modulo its prime. The target may be an operand, or null to
+// check the operands only.
 #include "rns/kernels/lanes.hpp"
 
 namespace modulon {
 namespace {
 
-#include "rns/kernels/operations.h"
+#include "rns/kernels/elementwise.h"
 
 // True if a word is not below p.
 template <class Function>
@@ -16,14 +17,15 @@ INLINE bool map_words(u64 count, const u32* left, const u32* right, u32* target,
         largest = maximum(largest, maximum(a, b));
         if (target) store_words(target + i, function(a, b), count - i);
     }
-    return reaches(largest, p);
+    return any_at_least(largest, p);
 }
 
 // True if an operand is not reduced, or is a zero that has to be inverted.
-bool residues(u64 begin, u64 end, u32 operation, u64 first, u64 per_prime, const Modulus* moduli,
-              const u32* exponents, const u32* left, const u32* right, u32* target) {
+bool map_residues(u64 begin, u64 end, u32 operation, u64 first, u64 per_prime,
+                  const Modulus* moduli, const u32* exponents, const u32* left, const u32* right,
+                  u32* target) {
     return for_each_prime(begin, end, first, per_prime, [&](u64 prime, u64 from, u64 to) {
-        const Moduli modulus(moduli[prime]);
+        const ModulusLanes modulus(moduli[prime]);
         const auto map = [&](auto function) {
             return map_words(to - from, left + from, (operation < NEGATE ? right : left) + from,
                              target ? target + from : nullptr, moduli[prime].p, function);
@@ -59,7 +61,7 @@ bool residues(u64 begin, u64 end, u32 operation, u64 first, u64 per_prime, const
     });
 }
 
-void double_words(u64 begin, u64 end, u32 operation, u64 first, u64 per_prime,
+void reduce_words(u64 begin, u64 end, u32 operation, u64 first, u64 per_prime,
                   const Modulus* moduli, const u64* reciprocals, const u64* words, u32* target) {
     for_each_prime(begin, end, first, per_prime, [&](u64 prime, u64 from, u64 to) {
         const Modulus modulus = moduli[prime];
@@ -85,6 +87,6 @@ void double_words(u64 begin, u64 end, u32 operation, u64 first, u64 per_prime,
 
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(residues), KERNEL(double_words));
+EXPORT_KERNELS(KERNEL(map_residues), KERNEL(reduce_words));
 
 }  // namespace modulon

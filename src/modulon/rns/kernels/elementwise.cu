@@ -1,7 +1,8 @@
-// Arithmetic on each residue. The target may be an operand, or null to check the operands only.
-#include "rns/kernels/operations.h"
+// Applies an operation to each residue, modulo its prime. The target may be an operand, or null to
+// check the operands only.
+#include "rns/kernels/elementwise.h"
 #include "rns/kernels/power.cuh"
-#include "rns/kernels/rows.cuh"
+#include "rns/kernels/prime_rows.cuh"
 
 #define TIMES(a, b) montgomery_mul(a, b, modulus.p, modulus.negative_inverse)
 
@@ -28,9 +29,9 @@ FN u32 apply(u32 operation, u32 a, u32 b, Modulus modulus, GLOBAL const u32* exp
 }
 
 KERNEL(THREADS, 1)
-void residues(u32 operation, u64 count, Rows rows, GLOBAL const Modulus* RESTRICT moduli,
-              GLOBAL const u32* RESTRICT exponents, GLOBAL const u32* left, GLOBAL const u32* right,
-              GLOBAL u32* target, GLOBAL u32* fault) {
+void map_residues(u32 operation, u64 count, PrimeRows rows, GLOBAL const Modulus* RESTRICT moduli,
+                  GLOBAL const u32* RESTRICT exponents, GLOBAL const u32* left,
+                  GLOBAL const u32* right, GLOBAL u32* target, GLOBAL u32* fault) {
     const u64 first = group_index() * (THREADS * ITEMS) + thread_index();
     u32 a[ITEMS], b[ITEMS];
     UNROLL
@@ -52,7 +53,7 @@ void residues(u32 operation, u64 count, Rows rows, GLOBAL const Modulus* RESTRIC
 }
 
 KERNEL(THREADS, 1)
-void double_words(u32 operation, u64 count, Rows rows, GLOBAL const Modulus* RESTRICT moduli,
+void reduce_words(u32 operation, u64 count, PrimeRows rows, GLOBAL const Modulus* RESTRICT moduli,
                   GLOBAL const u64* RESTRICT reciprocals, GLOBAL const u64* RESTRICT words,
                   GLOBAL u32* RESTRICT target) {
     UNROLL

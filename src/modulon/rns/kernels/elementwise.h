@@ -1,4 +1,4 @@
-// The operations on residues, as elementwise.py numbers them, on CPUs and GPUs alike.
+// Numbers the elementwise operations. Those before NEGATE take two operands.
 enum Operation {
     ADD,
     SUBTRACT,

@@ -1,7 +1,7 @@
-// Signs and sizes from mixed-radix digits. Shared by the GPU and the CPU.
+// Computes the sign, the logarithm or a ratio of numbers from their mixed-radix digits.
 #include "rns/kernels/wide.cuh"
 
-// A row of Moduli.places().
+// Describes place k of the mixed-radix system. It is a row of `Moduli.places` in moduli.py.
 typedef struct {
     Wide value;     // p_0 ... p_(k-1)
     double p;       // p_k
@@ -33,12 +33,12 @@ FN Wide from_digits(GLOBAL const u32* digits, u64 stride, GLOBAL const Place* pl
 }
 
 // `results` holds bytes for signs and doubles otherwise. Only a ratio reads `divisors`.
-FN void estimate_number(u64 n, u32 what, GLOBAL const u32* digits, GLOBAL const u32* divisors,
+FN void estimate_number(u64 n, u32 quantity, GLOBAL const u32* digits, GLOBAL const u32* divisors,
                         u64 stride, GLOBAL const Place* places, u32 n_primes, GLOBAL u8* results) {
     const Wide x = from_digits(digits + n, stride, places, n_primes);
-    if (what == ESTIMATE_SIGN) {
+    if (quantity == ESTIMATE_SIGN) {
         results[n] = (u8)((x.mantissa > 0) - (x.mantissa < 0));
-    } else if (what == ESTIMATE_LOG_MAGNITUDE) {
+    } else if (quantity == ESTIMATE_LOG_MAGNITUDE) {
         ((GLOBAL double*)results)[n] = wide_log(x);
     } else {
         const Wide divisor = from_digits(divisors + n, stride, places, n_primes);

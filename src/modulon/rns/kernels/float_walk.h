@@ -1,4 +1,4 @@
-// A walk's shadow: its recurrence over the integers, in wide floats. Shared by the GPU and the CPU.
+// Estimates a walk's scores by running its recurrence in floats with an extended exponent.
 //
 // A product that cancels loses digits, and intervals would widen at every step. So a second copy of
 // the walk has errors 2^24 times as large, at random. Where the two agree to 8 bits, the first has
@@ -8,9 +8,10 @@
 #define NOISE_BITS 24
 #define AGREEING_BITS 8
 
+// A value, with the perturbed copy that checks it.
 typedef struct {
     Wide plain, noisy;
-} Pair;
+} Checked;
 
 // Integers below 2^53 were not rounded, so they stay as they are, and can cancel to exactly 0.
 FN Wide perturbed(Wide x, u32* random) {
@@ -20,30 +21,30 @@ FN Wide perturbed(Wide x, u32* random) {
     return x;
 }
 
-FN Pair pair(Wide plain, Wide noisy, u32* random) {
-    const Pair both = {plain, perturbed(noisy, random)};
+FN Checked checked(Wide plain, Wide noisy, u32* random) {
+    const Checked both = {plain, perturbed(noisy, random)};
     return both;
 }
 
-#define PAIRED(operation, a, b) \
-    pair(operation(a.plain, b.plain), operation(a.noisy, b.noisy), random)
+#define ON_BOTH(operation, a, b) \
+    checked(operation(a.plain, b.plain), operation(a.noisy, b.noisy), random)
 
-FN Pair pair_dot(Pair a, Pair b, Pair c, Pair d, u32* random) {
-    const Pair first = PAIRED(wide_mul, a, b);
-    const Pair second = PAIRED(wide_mul, c, d);
-    return PAIRED(wide_add, first, second);
+FN Checked checked_dot(Checked a, Checked b, Checked c, Checked d, u32* random) {
+    const Checked first = ON_BOTH(wide_mul, a, b);
+    const Checked second = ON_BOTH(wide_mul, c, d);
+    return ON_BOTH(wide_add, first, second);
 }
 
-FN bool agrees(Pair x) {
+FN bool agrees(Checked x) {
     const Wide difference = wide_sub(x.plain, x.noisy);
     return difference.mantissa == 0 || difference.exponent < x.plain.exponent - AGREEING_BITS;
 }
 
-#define VALUE_ADD(a, b) PAIRED(wide_add, a, b)
-#define VALUE_SUB(a, b) PAIRED(wide_sub, a, b)
-#define VALUE_MUL(a, b) PAIRED(wide_mul, a, b)
-#define VALUE_DOT(a, b, c, d) pair_dot(a, b, c, d, random)
-#include "rns/kernels/machine.cuh"
+#define VALUE_ADD(a, b) ON_BOTH(wide_add, a, b)
+#define VALUE_SUB(a, b) ON_BOTH(wide_sub, a, b)
+#define VALUE_MUL(a, b) ON_BOTH(wide_mul, a, b)
+#define VALUE_DOT(a, b, c, d) checked_dot(a, b, c, d, random)
+#include "rns/kernels/circuit.h"
 
 // An integer, by Horner's rule from its sign down.
 FN Wide wide_from_limbs(GLOBAL const u32* limbs, u32 n_limbs, u32 is_signed) {
@@ -57,26 +58,25 @@ FN Wide wide_from_limbs(GLOBAL const u32* limbs, u32 n_limbs, u32 is_signed) {
 }
 
 // Writes, for both snapshots, the log of the outputs' norm and |output 1 / output 0|.
-// `missed` is the walk's obituary. Sets bit i of its `doubts` if snapshot i may have lost its
-// digits.
-FN void shadow_walk(u64 walk, GLOBAL const Recurrence* code, GLOBAL const u32* own, u32 own_limbs,
-                    u32 own_signed, GLOBAL const u32* common, u32 shared_limbs, u32 first_snapshot,
-                    u32 second_snapshot, u32 missed, GLOBAL double* log_norms,
-                    GLOBAL double* ratios, u64 stride, GLOBAL u32* doubts, GLOBAL Pair* scratch,
-                    u64 slot_stride) {
+// Sets bit i of the walk's word in `inaccurate` if snapshot i may have lost its digits.
+FN void score_walk(u64 walk, GLOBAL const Recurrence* code, GLOBAL const u32* walk_inputs,
+                   u32 walk_limbs, u32 walk_signed, GLOBAL const u32* shared_inputs,
+                   u32 shared_limbs, u32 first_snapshot, u32 second_snapshot, u32 pole_mask,
+                   GLOBAL double* log_norms, GLOBAL double* ratios, u64 stride,
+                   GLOBAL u32* inaccurate, GLOBAL Checked* scratch, u64 slot_stride) {
 #if COMPILED
-    Pair slots[FIELD(n_slots)];
+    Checked slots[FIELD(n_slots)];
 #else
-    GLOBAL Pair* const slots = scratch;
+    GLOBAL Checked* const slots = scratch;
 #endif
     u32 seed = 0;
     u32* const random = &seed;
-    SLOT(0) = pair(wide(0, 0), wide(0, 0), random);
-    SLOT(1) = pair(wide(1, 0), wide(1, 0), random);
-    OVER_SLOTS
-    for (u32 i = 0; i < FIELD(n_own) + FIELD(n_shared); ++i) {
+    SLOT(0) = checked(wide(0, 0), wide(0, 0), random);
+    SLOT(1) = checked(wide(1, 0), wide(1, 0), random);
+    UNROLL_IF_COMPILED
+    for (u32 i = 0; i < FIELD(n_per_walk) + FIELD(n_shared); ++i) {
         const Wide input = wide_from_limbs(INPUT(walk, i), INPUT_LENGTH(i), INPUT_IS_SIGNED(i));
-        SLOT(2 + i) = pair(input, input, random);
+        SLOT(2 + i) = checked(input, input, random);
     }
     RUN(setup)
 
@@ -87,24 +87,25 @@ FN void shadow_walk(u64 walk, GLOBAL const Recurrence* code, GLOBAL const u32* o
         const u32 depth = snapshot ? second_snapshot : first_snapshot;
         ROLLED
         for (; t < depth; ++t) {
-            if (STOPS_AT(t)) return;
+            if (INTERRUPTED_AT(t)) return;
             RUN(step)
         }
 
-        Pair squares = SLOT(0);
-        OVER_SLOTS
+        Checked squares = SLOT(0);
+        UNROLL_IF_COMPILED
         for (u32 i = FIELD(first_output); i < FIELD(first_output) + FIELD(n_outputs); ++i) {
-            const Pair square = VALUE_MUL(SLOT(i), SLOT(i));
+            const Checked square = VALUE_MUL(SLOT(i), SLOT(i));
             squares = VALUE_ADD(squares, square);
         }
-        const Pair below = SLOT(FIELD(first_output)), scale = SLOT(FIELD(scale));
-        const Pair above = SLOT(FIELD(n_outputs) > 1 ? FIELD(first_output) + 1 : 0);
+        const Checked below = SLOT(FIELD(first_output)), scale = SLOT(FIELD(scale));
+        const Checked above = SLOT(FIELD(n_outputs) > 1 ? FIELD(first_output) + 1 : 0);
         const double ratio =
             below.plain.mantissa == 0 ? INFINITE : wide_ratio(above.plain, below.plain);
         const double log_norm = wide_log(squares.plain) / 2 - wide_log(scale.plain);
-        const u32 dead = missed & (snapshot ? MISSED_SECOND_SNAPSHOT : MISSED_FIRST_SNAPSHOT);
+        const u32 dead =
+            pole_mask & (snapshot ? POLE_BEFORE_SECOND_SNAPSHOT : POLE_BEFORE_FIRST_SNAPSHOT);
         if (!dead && !(agrees(squares) && agrees(below) && agrees(above) && agrees(scale)))
-            doubts[walk] |= 1 << snapshot;
+            inaccurate[walk] |= 1 << snapshot;
         log_norms[snapshot * stride + walk] = dead ? NOT_A_NUMBER : log_norm;
         ratios[snapshot * stride + walk] = dead ? NOT_A_NUMBER : ratio <= 0 ? 0 - ratio : ratio;
     }

@@ -1,12 +1,13 @@
-// Matrix products. Small ones run with a matrix in each SIMD lane, others with a column in each.
+// Multiplies matrices modulo each prime. Small ones run with a matrix in each SIMD lane, and others
+// with a column in each.
 #include "rns/kernels/lanes.hpp"
 #include "rns/kernels/transpose.hpp"
 
 namespace modulon {
 namespace {
 
-constexpr int LARGEST_SMALL = 20;     // As in gemm.py.
-constexpr int ROWS_AT_ONCE = 4;       // Likewise.
+constexpr int LARGEST_SMALL = 20;
+constexpr int ROWS_AT_ONCE = 4;
 constexpr double ROUNDER = 0x1.8p52;  // Adding it leaves the nearest integer in the low bits.
 
 // Reduces sums of up to LARGEST_SMALL products modulo a prime in each 64-bit lane. A sum is kept
@@ -83,7 +84,7 @@ INLINE U64s dot(const Divider& divider, const U64s* row, const Vector* column) {
 }
 
 // The memory that comes next. Fetching it a little with each entry hides it behind the products.
-struct Upcoming {
+struct Prefetcher {
     const u32 *left, *right, *product;
 
     INLINE void fetch(u64 entry) const {
@@ -97,7 +98,7 @@ struct Upcoming {
 // the odd lanes take turns, so that a row stays in registers. The product may overwrite it there.
 template <int INNER>
 void multiply_lanes(const U32s* left, const U32s* __restrict right, u32 n_rows, u32 n_columns,
-                    const Dividers& shared, Upcoming upcoming, U32s* product) {
+                    const Dividers& shared, Prefetcher prefetcher, U32s* product) {
     const Dividers dividers = shared;
     U64s odd_right[LARGEST_SMALL * INNER], evens[LARGEST_SMALL], row[INNER];
     for (u32 w = 0; w < n_columns * INNER; ++w) odd_right[w] = (U64s)right[w] >> 32;
@@ -114,7 +115,7 @@ void multiply_lanes(const U32s* left, const U32s* __restrict right, u32 n_rows, 
         for (u64 j = 0; j < n_columns; ++j) {
             const U64s odd = dot<INNER>(dividers.odd, row, odd_right + j * INNER);
             product[i * n_columns + j] = dividers.residues(evens[j], odd);
-            upcoming.fetch(i * n_columns + j);
+            prefetcher.fetch(i * n_columns + j);
         }
     }
 }
@@ -126,7 +127,7 @@ INLINE auto specialised(u32 inner, std::index_sequence<index...>) {
 }
 
 // Word w of each record goes to lanes[places[w]]. Returns the largest word of each record.
-INLINE U32s spread(const u32* records, u32 size, const u16* places, U32s* lanes) {
+INLINE U32s records_to_lanes(const u32* records, u32 size, const u16* places, U32s* lanes) {
     U32s largest{};
     for (u32 next = 0; next < size; next += 4) {
         const u32 first = min(next, size - 4);
@@ -148,7 +149,7 @@ bool large(u64 begin, u64 end, u64 first, u64 per_prime, const Modulus* moduli, 
     U32s unreduced{};
     for (u64 item = begin; item < end; ++item) {
         const u64 matrix = item / strips;
-        const Moduli modulus(moduli[(first + matrix) / per_prime]);
+        const ModulusLanes modulus(moduli[(first + matrix) / per_prime]);
         // Takes p from high words, and 0 from low ones, to keep a sum below p R.
         const auto fold = [&, high = (U32s)((U64s)modulus.p << 32)](U64s sum) {
             return (U64s)reduce_once((U32s)sum, high);
@@ -180,7 +181,7 @@ bool large(u64 begin, u64 end, u64 first, u64 per_prime, const Modulus* moduli, 
             }
         }
     }
-    return reaches(unreduced, 1);
+    return any_at_least(unreduced, 1);
 }
 
 // Items are products. No side is above LARGEST_SMALL, and every matrix has four entries or more.
@@ -204,13 +205,13 @@ bool small(u64 begin, u64 end, u64 first, u64 per_prime, const Modulus* moduli, 
             gather([&](int lane) { return moduli[(first + begin + lane) / per_prime].p; }));
         for (u64 v = 0; v < vectors; ++v, begin += WORD_LANES) {
             const U32s largest =
-                maximum(spread(left + begin * left_size, left_size, nullptr, a),
-                        spread(right + begin * right_size, right_size, transposed, b));
+                maximum(records_to_lanes(left + begin * left_size, left_size, nullptr, a),
+                        records_to_lanes(right + begin * right_size, right_size, transposed, b));
             unreduced |= (U32s)(largest >= dividers.p);
             const u64 later = begin + WORD_LANES;
-            const Upcoming upcoming = {left + later * left_size, right + later * right_size,
-                                       product + begin * size};
-            multiply(a, b, n_rows, n_columns, dividers, upcoming, c);
+            const Prefetcher prefetcher = {left + later * left_size, right + later * right_size,
+                                           product + begin * size};
+            multiply(a, b, n_rows, n_columns, dividers, prefetcher, c);
             for (u32 next = 0; next < size; next += 4) {
                 const u32 word = min(next, size - 4);
                 store_columns(product + begin * size, size, word, c + word);
@@ -220,7 +221,7 @@ bool small(u64 begin, u64 end, u64 first, u64 per_prime, const Modulus* moduli, 
     const u64 strips = (n_rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
     return large(begin * strips, end * strips, first, per_prime, moduli, left, right, product,
                  n_rows, inner, n_columns) ||
-           reaches(unreduced, 1);
+           any_at_least(unreduced, 1);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Long sums of products of residues, in 64 bits.
+// Reduces long sums of products of residues, which are kept in 64 bits. R is 2^32.
 #include "field/kernels/modular.cuh"
 
 // [0, 2 p R) in, [0, p R) out. Four products fit the first range, and two more fit after a fold.

@@ -1,9 +1,10 @@
-// Products of matrices of any shape: a thread for each TILE x TILE entries, fed from the cache.
+// Multiplies matrices of any shape modulo each prime. A thread computes TILE x TILE entries, and
+// reads its operands through the cache.
 #include "rns/kernels/gemm.cuh"
-#include "rns/kernels/rows.cuh"
+#include "rns/kernels/prime_rows.cuh"
 
 KERNEL(THREADS, 1)
-void multiply(u64 count, Rows rows, GLOBAL const Modulus* RESTRICT moduli,
+void multiply(u64 count, PrimeRows rows, GLOBAL const Modulus* RESTRICT moduli,
               GLOBAL const u32* RESTRICT left, GLOBAL const u32* RESTRICT right,
               GLOBAL u32* RESTRICT product, u64 n_rows, u64 inner, u64 n_columns,
               GLOBAL u32* fault) {

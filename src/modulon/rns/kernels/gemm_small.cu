@@ -1,9 +1,9 @@
-// Products of ROWS x INNER and INNER x COLUMNS matrices, at the speed of memory.
+// Multiplies ROWS x INNER by INNER x COLUMNS matrices modulo each prime, at the speed of memory.
 //
 // A group brings MATRICES pairs into shared memory, and a thread computes TILE_ROWS x TILE_COLUMNS
 // entries of one product. A tile's rows are DOWN apart, so that neighbours read different banks.
 #include "rns/kernels/gemm.cuh"
-#include "rns/kernels/rows.cuh"
+#include "rns/kernels/prime_rows.cuh"
 
 #define DOWN ((ROWS + TILE_ROWS - 1) / TILE_ROWS)
 #define ACROSS ((COLUMNS + TILE_COLUMNS - 1) / TILE_COLUMNS)
@@ -37,7 +37,7 @@ FN void finish_copies() {}
 
 // `aligned` says that all three arrays begin at multiples of 16 bytes.
 KERNEL(THREADS, 1)
-void multiply(u64 count, Rows rows, GLOBAL const Modulus* RESTRICT moduli,
+void multiply(u64 count, PrimeRows rows, GLOBAL const Modulus* RESTRICT moduli,
               GLOBAL const u32* RESTRICT left, GLOBAL const u32* RESTRICT right,
               GLOBAL u32* RESTRICT product, u32 aligned, GLOBAL u32* fault) {
     SHARED u32 staged_left[LEFT_WORDS > PRODUCT_WORDS ? LEFT_WORDS : PRODUCT_WORDS]

@@ -1,4 +1,5 @@
-// What the CPU's residue kernels share: moduli in lanes, and ends of rows that fill no vector.
+// Gives the CPU's residue kernels arithmetic with a modulus in each SIMD lane, and loads and stores
+// for the ends of rows that fill no vector.
 #pragma once
 
 #include "field/kernels/modular.hpp"
@@ -14,16 +15,16 @@ INLINE U32s gather(Word word) {
     return load<U32s>(words);
 }
 
-struct Moduli {
+struct ModulusLanes {
     U32s p, negative_inverse, one, r_squared;
 
-    Moduli() = default;
-    INLINE explicit Moduli(const Modulus& modulus)
+    ModulusLanes() = default;
+    INLINE explicit ModulusLanes(const Modulus& modulus)
         : p(splat<U32s>(modulus.p)),
           negative_inverse(splat<U32s>(modulus.negative_inverse)),
           one(splat<U32s>(modulus.one)),
           r_squared(splat<U32s>(modulus.r_squared)) {}
-    INLINE Moduli(const Modulus* table, const u64* rows)
+    INLINE ModulusLanes(const Modulus* table, const u64* rows)
         : p(gather([&](int lane) { return table[rows[lane]].p; })),
           negative_inverse(gather([&](int lane) { return table[rows[lane]].negative_inverse; })),
           one(gather([&](int lane) { return table[rows[lane]].one; })),
@@ -74,7 +75,7 @@ INLINE void store_words(u32* target, U32s words, u64 count) {
 #endif
 }
 
-INLINE bool reaches(U32s words, u32 p) {
+INLINE bool any_at_least(U32s words, u32 p) {
     u32 largest = 0;
     for (int i = 0; i < WORD_LANES; ++i) largest = max(largest, words[i]);
     return largest >= p;

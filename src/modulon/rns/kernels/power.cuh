@@ -1,3 +1,4 @@
+// Raises a residue to a power, by squaring and multiplying.
 #include "field/kernels/modular.cuh"
 
 // In Montgomery form, in and out.

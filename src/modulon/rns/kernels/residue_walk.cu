@@ -1,4 +1,4 @@
-// Walks in residues: a thread for each pair of a walk and a prime, all in Montgomery form.
+// Runs walks in residues, in Montgomery form, with a thread for each pair of a walk and a prime.
 #include "rns/kernels/power.cuh"
 
 #define VALUE_ADD(a, b) add_mod(a, b, modulus.p)
@@ -6,7 +6,7 @@
 #define VALUE_MUL(a, b) montgomery_mul(a, b, modulus.p, modulus.negative_inverse)
 #define VALUE_DOT(a, b, c, d) \
     montgomery_reduce((u64)(a) * (b) + (u64)(c) * (d), modulus.p, modulus.negative_inverse)
-#include "rns/kernels/machine.cuh"
+#include "rns/kernels/circuit.h"
 
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL_BY(count) PRAGMA(unroll count)
@@ -24,10 +24,10 @@ FN u32 from_limbs(GLOBAL const u32* limbs, u32 n_limbs, u32 is_signed, Modulus m
 
 KERNEL(THREADS, 1)
 void walk(GLOBAL const Recurrence* RESTRICT code, GLOBAL const Modulus* RESTRICT moduli,
-          u32 n_primes, u64 n_walks, GLOBAL const u32* RESTRICT own, u32 own_limbs, u32 own_signed,
-          GLOBAL const u32* RESTRICT common, u32 shared_limbs, u32 depth, u32 first_snapshot,
-          u32 second_snapshot, GLOBAL u32* RESTRICT residues, u64 stride, GLOBAL u32* obituaries,
-          GLOBAL u32* RESTRICT scratch) {
+          u32 n_primes, u64 n_walks, GLOBAL const u32* RESTRICT walk_inputs, u32 walk_limbs,
+          u32 walk_signed, GLOBAL const u32* RESTRICT shared_inputs, u32 shared_limbs, u32 depth,
+          u32 first_snapshot, u32 second_snapshot, GLOBAL u32* RESTRICT residues, u64 stride,
+          GLOBAL u32* pole_masks, GLOBAL u32* RESTRICT scratch) {
 #if COMPILED
     u32 slots[FIELD(n_slots)];
 #else
@@ -39,31 +39,31 @@ void walk(GLOBAL const Recurrence* RESTRICT code, GLOBAL const Modulus* RESTRICT
         const Modulus modulus = moduli[prime];
         SLOT(0) = 0;
         SLOT(1) = modulus.one;
-        OVER_SLOTS
-        for (u32 i = 0; i < FIELD(n_own) + FIELD(n_shared); ++i) {
+        UNROLL_IF_COMPILED
+        for (u32 i = 0; i < FIELD(n_per_walk) + FIELD(n_shared); ++i) {
             SLOT(2 + i) = from_limbs(INPUT(walk, i), INPUT_LENGTH(i), INPUT_IS_SIGNED(i), modulus);
         }
         RUN(setup)
         ROLLED
         for (u32 round = 0; round < FIELD(warm_up_rounds); ++round) RUN(warm_up)
 
-        u32 lifetime = 0;
+        u32 steps_before_pole = 0;
         UNROLL_BY(STEPS_AT_ONCE)
         for (u32 t = 0; t < depth; ++t) {
             RUN(step)
-            lifetime += SLOT(FIELD(scale)) != 0;
+            steps_before_pole += SLOT(FIELD(scale)) != 0;
         }
 
         u32 factor = 1;  // Not in Montgomery form, so that its products leave that form.
         if (FIELD(scale) != 1) {
             factor = VALUE_MUL(montgomery_power(SLOT(FIELD(scale)), modulus.p - 2, modulus), 1);
-            if (lifetime < depth) {
-                atomic_or_u32(obituaries + walk,
-                              obituary(lifetime, first_snapshot, second_snapshot));
+            if (steps_before_pole < depth) {
+                atomic_or_u32(pole_masks + walk,
+                              pole_mask_of(steps_before_pole, first_snapshot, second_snapshot));
             }
         }
         GLOBAL u32* const target = residues + prime * stride + walk * FIELD(n_outputs);
-        OVER_SLOTS
+        UNROLL_IF_COMPILED
         for (u32 i = 0; i < FIELD(n_outputs); ++i) {
             target[i] = VALUE_MUL(SLOT(FIELD(first_output) + i), factor);
         }
@@ -71,9 +71,9 @@ void walk(GLOBAL const Recurrence* RESTRICT code, GLOBAL const Modulus* RESTRICT
 }
 
 KERNEL(THREADS, 1)
-void settle(u64 n_walks, GLOBAL const u32* obituaries, GLOBAL u8* alive, GLOBAL u32* residues,
-            u64 stride, u32 n_primes, u32 n_outputs) {
+void clear_dead_walks(u64 n_walks, GLOBAL const u32* pole_masks, GLOBAL u8* alive,
+                      GLOBAL u32* residues, u64 stride, u32 n_primes, u32 n_outputs) {
     if (global_index() < n_walks) {
-        settle_walk(global_index(), obituaries, alive, residues, stride, n_primes, n_outputs);
+        clear_if_dead(global_index(), pole_masks, alive, residues, stride, n_primes, n_outputs);
     }
 }

@@ -1,4 +1,4 @@
-// Between arrays of records and vectors that hold a record in each lane.
+// Converts between arrays of records and vectors that hold a record in each lane.
 #pragma once
 
 #include "field/kernels/modular.hpp"

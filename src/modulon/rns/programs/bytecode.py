@@ -3,33 +3,40 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
-from modulon.arguments import shown, whole_number
-from modulon.bigint.limbs import bit_length, read_sequence
+from modulon.arguments import sequence, whole_number
+from modulon.bigint.limbs import bit_length
 from modulon.bigint.printing import printable
 from modulon.device import arrays
+from modulon.device.array_types import ArrayLike, HostArray
 from modulon.errors import InputError, InputTypeError
-from modulon.rns.tree import ProductTree
+from modulon.rns.product_tree import ProductTree
 
 
 class OpCodes(IntEnum):
-    """What an instruction writes to register `dst`; `a` and `b` are registers unless indices."""
+    """The operations of an `Instruction`, numbered as in RNS-ROCm.
 
-    NOP = 0  # nothing
-    LOAD_X = 1  # x[a]
-    LOAD_C = 2  # constant number a
-    ADD = 3  # a + b
-    SUB = 4  # a - b
-    MUL = 5  # a * b
-    NEG = 6  # -a
-    POW2 = 7  # a ** 2
-    POW3 = 8  # a ** 3
-    INV = 9  # 1 / a
-    MULINV = 10  # a / b
-    COPY = 11  # a
+    Each writes register `dst`. ``LOAD_X`` reads coordinate `a` of the point, and ``LOAD_C`` reads
+    constant number `a`. ``ADD``, ``SUB``, ``MUL`` and ``MULINV`` (a quotient) combine registers `a`
+    and `b`. ``NEG``, ``POW2``, ``POW3``, ``INV`` and ``COPY`` give the negative, square, cube,
+    reciprocal and value of register `a`. ``NOP`` does nothing.
+    """
+
+    NOP = 0
+    LOAD_X = 1
+    LOAD_C = 2
+    ADD = 3
+    SUB = 4
+    MUL = 5
+    NEG = 6
+    POW2 = 7
+    POW3 = 8
+    INV = 9
+    MULINV = 10
+    COPY = 11
 
 
 _BINARY = {OpCodes.ADD, OpCodes.SUB, OpCodes.MUL, OpCodes.MULINV}
@@ -49,16 +56,33 @@ _SPELLING = {
 }
 
 
-def _index(value: Any, name: str, least: int) -> int:
-    number = whole_number(value, name, least)
-    if number >= 2**64:
-        raise InputError(f"{name} is {shown(number)}; it must be below 2**64")
-    return number
+def _index(value: object, name: str, least: int) -> int:
+    return whole_number(value, name, least, 2**64 - 1)
 
 
 @dataclass(frozen=True)
 class Instruction:
-    """`dst = op(a, b)`. Operands that `op` does not use are ignored."""
+    """One line of a `Program`, which sets register `dst` to ``op(a, b)``.
+
+    Parameters
+    ----------
+    op : OpCodes or int
+        The operation.
+    dst : int
+        The register to write.
+    a, b : int
+        The operands, as `OpCodes` describes them. Those that `op` does not use are ignored.
+
+    Raises
+    ------
+    ValueError
+        If the opcode is unknown, or a number is negative.
+
+    Examples
+    --------
+    >>> print(Instruction(OpCodes.ADD, 2, 0, 1))
+    r2 = r0 + r1
+    """
 
     op: int
     dst: int
@@ -79,44 +103,77 @@ class Instruction:
 
 
 class _Number(Protocol):
-    def __add__(self, other: Any, /) -> Any: ...
-    def __sub__(self, other: Any, /) -> Any: ...
-    def __mul__(self, other: Any, /) -> Any: ...
-    def __neg__(self) -> Any: ...
+    def __add__(self, other: Self, /) -> Self: ...
+    def __sub__(self, other: Self, /) -> Self: ...
+    def __mul__(self, other: Self, /) -> Self: ...
+    def __neg__(self) -> Self: ...
 
 
 Number = TypeVar("Number", bound=_Number)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Program:
-    """An `m` x `m` matrix in `dim` variables, checked when it is made and immutable afterwards.
+    """A square matrix of rational functions, as instructions that compute its entries.
 
-    `out_reg` names the register of each entry, row by row, and `n_reg` counts the registers; there
-    is no limit to it. `const_values` is a list of integers of any size and sign, or a table with
-    a row per prime. Equal rows are read as those integers, unreduced. Rows that differ are read as
-    residues, and stand for the integers of least magnitude that have them.
+    A program is checked when it is made, and cannot be changed. Its arguments are its attributes.
+
+    Parameters
+    ----------
+    m : int
+        The number of rows and of columns.
+    dim : int
+        The number of variables.
+    instructions : sequence of Instruction
+        The code, which runs once from first to last.
+    out_reg : sequence of int
+        The register that holds each of the ``m * m`` entries at the end, row by row.
+    n_reg : int
+        The number of registers. There is no limit to it.
+    const_values : array_like
+        A list of integers of any size and sign, or a table with a row for each prime. Equal rows
+        are read as those integers, unreduced. Rows that differ are read as residues, and stand for
+        the integers of least magnitude that have them.
+
+    Raises
+    ------
+    ValueError
+        If an instruction or output names a register that was never set, or anything out of range.
+
+    Examples
+    --------
+    >>> square = [Instruction(OpCodes.LOAD_X, 0, 0), Instruction(OpCodes.POW2, 1, 0)]
+    >>> Program(m=1, dim=1, instructions=square, out_reg=[1], n_reg=2).out_reg
+    (1,)
     """
 
     m: int
     dim: int
-    instructions: Sequence[Instruction]
-    out_reg: Sequence[int]
+    instructions: tuple[Instruction, ...]
+    out_reg: tuple[int, ...]
     n_reg: int
-    const_values: Any = ()
+    const_values: HostArray
 
-    def __post_init__(self) -> None:
-        settled = {
-            "m": _index(self.m, "m", 1),
-            "dim": _index(self.dim, "dim", 0),
-            "n_reg": _index(self.n_reg, "n_reg", 1),
-            "instructions": read_sequence(self.instructions, "instructions"),
+    def __init__(
+        self,
+        m: int,
+        dim: int,
+        instructions: Sequence[Instruction],
+        out_reg: Sequence[int],
+        n_reg: int,
+        const_values: ArrayLike = (),
+    ) -> None:
+        fields = {
+            "m": _index(m, "m", 1),
+            "dim": _index(dim, "dim", 0),
+            "n_reg": _index(n_reg, "n_reg", 1),
+            "instructions": sequence(instructions, "instructions"),
             "out_reg": tuple(
-                _index(r, "an output register", 0) for r in read_sequence(self.out_reg, "out_reg")
+                _index(r, "an output register", 0) for r in sequence(out_reg, "out_reg")
             ),
-            "const_values": _constant_table(self.const_values),
+            "const_values": _constant_table(const_values),
         }
-        for name, value in settled.items():
+        for name, value in fields.items():
             object.__setattr__(self, name, value)
         if len(self.out_reg) != self.m**2:
             raise InputError(
@@ -130,14 +187,14 @@ class Program:
                     f"instruction {index} is a {type(instruction).__name__}, not an Instruction"
                 )
             if instruction.op != OpCodes.NOP:
-                if fault := self._fault(instruction, written):
-                    raise InputError(f"instruction {index} ({instruction}) {fault}")
+                if mistake := self._mistake(instruction, written):
+                    raise InputError(f"instruction {index} ({instruction}) {mistake}")
                 written.add(instruction.dst)
         for register in self.out_reg:
             if register not in written:
                 raise InputError(f"output register r{register} was never set")
 
-    def _fault(self, instruction: Instruction, written: set[int]) -> str | None:
+    def _mistake(self, instruction: Instruction, written: set[int]) -> str | None:
         op, a, b = instruction.op, instruction.a, instruction.b
         if instruction.dst >= self.n_reg:
             return f"writes r{instruction.dst}, but n_reg is {self.n_reg}"
@@ -156,8 +213,8 @@ def require_program(program: object) -> None:
         raise InputTypeError(f"program must be an rns.Program, not {type(program).__name__}")
 
 
-def _constant_table(values: Any) -> Any:
-    """A read-only table of at least one row: uint32 if everything fits, else Python integers."""
+def _constant_table(values: ArrayLike) -> HostArray:
+    """Make a read-only table with at least one row, of uint32 if all fit or else of integers."""
     table = np.atleast_2d(arrays.objects(values, "const_values"))
     if table.ndim != 2 or len(table) == 0:
         raise InputError(f"const_values must be a list or a row per prime, not shape {table.shape}")
@@ -168,8 +225,8 @@ def _constant_table(values: Any) -> Any:
     return printable(table, bit_length(table))
 
 
-def constants(program: Program, primes: Sequence[int]) -> list[int]:
-    """The integers that the program's constant table stands for in a basis of `primes`."""
+def constants(program: Program, primes: Sequence[int]) -> tuple[int, ...]:
+    """Find the integers that the program's constant table stands for in a basis of `primes`."""
     table = program.const_values
     values: list[int] = table[0].tolist()
     differing = np.flatnonzero((table != table[0]).any(axis=0)).tolist()
@@ -182,7 +239,7 @@ def constants(program: Program, primes: Sequence[int]) -> list[int]:
         tree = ProductTree(primes)
         for column in differing:
             values[column] = tree.combine(table[:, column].tolist(), signed=True)
-    return values
+    return tuple(values)
 
 
 def interpret(
@@ -191,7 +248,7 @@ def interpret(
     constant_values: Sequence[Number],
     invert: Callable[[Number], Number],
 ) -> list[Number]:
-    """The entries of the matrix, row by row, in whatever arithmetic the arguments have."""
+    """Compute the entries of the matrix, row by row, in whatever arithmetic the arguments have."""
     r: dict[int, Number] = {}
     for instruction in program.instructions:
         dst, a, b = instruction.dst, instruction.a, instruction.b
@@ -222,7 +279,26 @@ def interpret(
 
 
 def disassemble(prog: Program) -> str:
-    """The program as text: its sizes, its constants, a line per instruction and the outputs."""
+    """Show a program as text.
+
+    Parameters
+    ----------
+    prog : Program
+
+    Returns
+    -------
+    str
+        Its sizes, its constants, a line for each instruction, and its output registers.
+
+    Examples
+    --------
+    >>> print(disassemble(Program(1, 1, [Instruction(OpCodes.LOAD_X, 0, 0)], [0], 1)))
+    Program: m=1, dim=1, n_reg=1
+    Constants: []
+        0: r0 = x[0]
+    Output registers:
+      [r0]
+    """
     from flint import fmpz  # Unlike int, it prints at any length.
 
     require_program(prog)

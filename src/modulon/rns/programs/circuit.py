@@ -1,7 +1,7 @@
 """Recurrences as straight-line code without division, the form in which every walk runs.
 
-A lane (one walk, one prime) owns a file of slots. It runs `setup` once, `warm_up` a few times and
-`step` once per step. The same code runs on residues and, for sizes and scores, on floats.
+A lane (one walk, one prime) keeps its values in numbered slots. It runs `setup` once, `warm_up` a
+few times and `step` once per step. The same code runs on residues and, for scores, on floats.
 """
 
 import functools
@@ -13,19 +13,21 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.device import headers
+
+_NUMBERS = headers.constants("rns/kernels/circuit.h")
+
 
 class Op(IntEnum):
-    """Numbered as in machine.cuh."""
-
-    COPY = 0  # a
-    ADD = 1  # a + b
-    SUB = 2  # a - b
-    MUL = 3  # a * b
-    DOT = 4  # a * b + c * d, with one reduction
+    COPY = _NUMBERS["OP_COPY"]  # a
+    ADD = _NUMBERS["OP_ADD"]  # a + b
+    SUB = _NUMBERS["OP_SUB"]  # a - b
+    MUL = _NUMBERS["OP_MUL"]  # a * b
+    DOT = _NUMBERS["OP_DOT"]  # a * b + c * d, with one reduction
 
 
 Line = tuple[Op, int, int, int, int, int]
-"""An operation, the slot it writes, and the slots a, b, c and d."""
+"""A line holds an operation, the slot it writes, and the slots a, b, c and d."""
 
 _COST = {Op.ADD: 2, Op.SUB: 2, Op.MUL: 4, Op.DOT: 5}  # GPU instructions.
 
@@ -34,7 +36,7 @@ _COST = {Op.ADD: 2, Op.SUB: 2, Op.MUL: 4, Op.DOT: 5}  # GPU instructions.
 class Recurrence:
     """Slots 0 and 1 hold zero and one; a walk's own inputs follow, then those all walks share."""
 
-    n_own: int
+    n_per_walk: int
     n_shared: int
     n_slots: int
     setup: tuple[Line, ...]
@@ -44,21 +46,25 @@ class Recurrence:
     first_output: int
     n_outputs: int
     scale: int
-    """The slot that the outputs are divided by; 1 if there is none. A walk dies when it is zero."""
+    """The outputs are divided by this slot, or by slot 1. A zero there marks a pole."""
 
     @property
     def phases(self) -> dict[str, tuple[Line, ...]]:
         return {"setup": self.setup, "warm_up": self.warm_up, "step": self.step}
 
+    def lines_run(self, depth: int) -> int:
+        """Estimate the lines that a lane runs in a walk of this depth."""
+        return self.n_slots + depth * len(self.step)
+
     @property
     def header(self) -> dict[str, int]:
-        """The fields of `Recurrence` in machine.cuh, in order."""
-        names = "n_own n_shared n_slots warm_up_rounds first_output n_outputs scale"
+        """These are the numeric fields of `Recurrence` in kernels/circuit.h, in order."""
+        names = "n_per_walk n_shared n_slots warm_up_rounds first_output n_outputs scale"
         return {name: getattr(self, name) for name in names.split()}
 
     @functools.cached_property
     def words(self) -> NDArray[np.uint32]:
-        """What the interpreter reads: the header, where each phase begins and ends, the lines."""
+        """The interpreter reads the header, where each phase begins and ends, and the lines."""
         lines: list[Line] = []
         bounds = []
         for phase in self.phases.values():
@@ -112,7 +118,7 @@ class Wire:
 
 
 class Circuit:
-    """Builds a `Recurrence`."""
+    """An arithmetic circuit with state, which `finish` turns into a `Recurrence`."""
 
     def __init__(self, n_own: int, n_shared: int) -> None:
         self.wires: list[Wire] = []
@@ -120,7 +126,7 @@ class Circuit:
         self.own = [Wire(self, 0) for _ in range(n_own)]
         self.shared = [Wire(self, 0) for _ in range(n_shared)]
         self.step: dict[Wire, Wire] = {}
-        """What each state becomes in a step. All change at once."""
+        """This maps each state to what it becomes in a step. All change at once."""
         self._setup: dict[Wire, Wire] = {}
         self._warm_up: dict[Wire, Wire] = {}
         self._warm_up_rounds = 0
@@ -140,14 +146,14 @@ class Circuit:
         return wire
 
     def variable(self, start: Wire, direction: Wire) -> Wire:
-        """start + t * direction in step t."""
+        """Make a state that is start + t * direction in step t."""
         x = self.state(start, degree=1)
         self._variables[x] = direction
         self.step[x] = x + direction
         return x
 
     def dot(self, left: Sequence[Wire], right: Sequence[Wire]) -> Wire:
-        """The inner product, with products taken in pairs so that they share reductions."""
+        """Make an inner product, with products taken in pairs so that they share reductions."""
         terms = sorted(
             (a * b for a, b in zip(left, right, strict=True)), key=lambda w: w.op != Op.MUL
         )
@@ -155,7 +161,7 @@ class Circuit:
         return sum(pairs, self.zero)
 
     def tabulate(self, polynomials: Sequence[Wire], depth: int) -> list[Wire]:
-        """The same values from tables of backward differences, where `depth` steps repay those.
+        """Compute polynomials from tables of backward differences, if `depth` steps repay those.
 
         A step then costs one addition per degree and no product. Nothing else may read the
         variables afterwards, and floats must not be used: their errors would grow without bound.
@@ -185,12 +191,12 @@ class Circuit:
         return [values.get(wire, wire) for wire in polynomials]
 
     def finish(self, outputs: Sequence[Wire], scale: Wire | None = None) -> Recurrence:
-        """The code that computes `outputs`, which are states that were made one after another."""
+        """Generate the code for `outputs`, which are states that were made one after another."""
         fixed = [self.zero, self.one, *self.own, *self.shared, *self._setup]
         slots = {wire: slot for slot, wire in enumerate(fixed)}
         setup, warm_up, step = (_assign(a, slots) for a in (self._setup, self._warm_up, self.step))
         return Recurrence(
-            n_own=len(self.own),
+            n_per_walk=len(self.own),
             n_shared=len(self.shared),
             n_slots=max([len(fixed)] + [line[1] + 1 for line in setup + warm_up + step]),
             setup=setup,
@@ -204,7 +210,7 @@ class Circuit:
 
 
 def _gates_of(wires: Iterable[Wire]) -> list[Wire]:
-    """Every gate that these wires depend on, operands first."""
+    """List every gate that these wires depend on, operands first."""
     found: set[Wire] = set()
     pending = list(wires)
     while pending:
@@ -215,7 +221,7 @@ def _gates_of(wires: Iterable[Wire]) -> list[Wire]:
 
 
 def _assign(changes: Mapping[Wire, Wire], fixed_slots: Mapping[Wire, int]) -> tuple[Line, ...]:
-    """Code that gives all these states their new values at once, reusing slots where it can."""
+    """Generate code that gives all these states new values at once, reusing slots if it can."""
     changes = {state: new for state, new in changes.items() if new is not state}
     gates = _gates_of(changes.values())
     last_read = {operand: i for i, gate in enumerate(gates) for operand in gate.operands}

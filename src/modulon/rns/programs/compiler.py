@@ -1,21 +1,48 @@
-"""From a SymPy matrix to bytecode."""
+"""Compiles a SymPy matrix to bytecode."""
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
-from modulon.bigint.limbs import read_sequence
+from modulon.arguments import sequence
 from modulon.errors import InputError, InputTypeError
 from modulon.rns.primes import checked_count
 from modulon.rns.programs.bytecode import Instruction, OpCodes, Program
 
+if TYPE_CHECKING:
+    from sympy import Expr, MatrixBase, Symbol
 
-def compile_matrix(matrix: Any, symbols: Sequence[Any], K: int = 1) -> Program:
-    """A program for a square SymPy matrix of rational functions of `symbols`, in that order.
 
-    Constants may be integers of any size, or rationals. Shared subexpressions are computed once.
-    The program suits every basis; `K` only repeats the row of `const_values`, as RNS-ROCm does.
+def compile_matrix(
+    matrix: "MatrixBase | Sequence[Sequence[Expr | int]]", symbols: "Sequence[Symbol]", K: int = 1
+) -> Program:
+    """Compile a square matrix of rational functions to a program.
 
+    Shared subexpressions are computed once, and the program suits every basis.
+
+    Parameters
+    ----------
+    matrix : sympy.Matrix or list of rows
+        The entries. Their constants may be integers of any size, or rationals.
+    symbols : sequence of sympy.Symbol
+        The variables, in the order of a point's coordinates.
+    K : int
+        How many times to repeat the row of `const_values`, as RNS-ROCm does. It has no other use.
+
+    Returns
+    -------
+    Program
+
+    Raises
+    ------
+    ValueError
+        If the matrix is not square, or an entry is not a rational function of the symbols with
+        rational coefficients.
+    TypeError
+        If an entry is not a SymPy expression or an exact number. Text is never evaluated.
+
+    Examples
+    --------
     >>> import sympy
     >>> n = sympy.Symbol("n")
     >>> compile_matrix(sympy.Matrix([[0, n**2], [1, 2]]), [n]).out_reg
@@ -33,7 +60,7 @@ def compile_matrix(matrix: Any, symbols: Sequence[Any], K: int = 1) -> Program:
         raise InputError(
             f"matrix must be square, but its {len(matrix)} rows have {lengths} entries"
         )
-    symbols = (symbols,) if isinstance(symbols, sympy.Symbol) else read_sequence(symbols, "symbols")
+    symbols = (symbols,) if isinstance(symbols, sympy.Symbol) else sequence(symbols, "symbols")
     for index, symbol in enumerate(symbols):
         if not isinstance(symbol, sympy.Symbol):
             raise InputTypeError(f"symbols must be SymPy symbols, not {type(symbol).__name__}")
@@ -53,7 +80,7 @@ def compile_matrix(matrix: Any, symbols: Sequence[Any], K: int = 1) -> Program:
     return Program(len(matrix), len(symbols), instructions, outputs, len(instructions), constants)
 
 
-def _expression(entry: Any) -> Any:
+def _expression(entry: object) -> "Expr":
     import sympy
 
     try:
@@ -80,19 +107,19 @@ class _Code:
     def __init__(self) -> None:
         self.lines: dict[tuple[OpCodes, int, int], int] = {}
         self.constants: dict[int, int] = {}
-        self.known: dict[Any, int] = {}
+        self.known: dict[Expr, int] = {}
 
     def emit(self, op: OpCodes, a: int, b: int = 0) -> int:
         if op in (OpCodes.ADD, OpCodes.MUL):
             a, b = sorted((a, b))
         return self.lines.setdefault((op, a, b), len(self.lines))
 
-    def register(self, expression: Any) -> int:
+    def register(self, expression: "Expr") -> int:
         if expression not in self.known:
             self.known[expression] = self._translate(expression)
         return self.known[expression]
 
-    def _translate(self, e: Any) -> int:
+    def _translate(self, e: "Expr") -> int:
         if _has_minus_sign(e):
             return self.emit(OpCodes.NEG, self.register(-e))
         if e.is_Integer:
@@ -114,7 +141,7 @@ class _Code:
             raise InputError(f"{e} is a float: write it as a sympy.Rational")
         raise InputError(f"{_shown(e)} is not a rational function with rational coefficients")
 
-    def _quotient(self, factors: Sequence[Any]) -> int:
+    def _quotient(self, factors: "Sequence[Expr]") -> int:
         above: list[int] = []
         below: list[int] = []
         for factor in factors:
@@ -131,7 +158,7 @@ class _Code:
             return self.emit(OpCodes.INV, product(below))
         return self.emit(OpCodes.MULINV, product(above), product(below))
 
-    def _power(self, base: Any, exponent: int) -> int:
+    def _power(self, base: "Expr", exponent: int) -> int:
         if exponent == 0:
             return self.register(base**0)
         result = register = self.register(base)
@@ -145,6 +172,6 @@ class _Code:
         return result
 
 
-def _has_minus_sign(e: Any) -> bool:
+def _has_minus_sign(e: "Expr") -> bool:
     coefficient = e.args[0] if e.is_Mul else e
     return bool(coefficient.is_Rational and coefficient.p < 0)

@@ -1,8 +1,8 @@
-"""From bytecode to a recurrence: divisions are put off until the walk has ended."""
+"""Translates bytecode to a recurrence, which puts all divisions off until the walk has ended."""
 
+import functools
 import math
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from modulon.rns.programs.bytecode import Program, interpret
@@ -17,7 +17,7 @@ class _Quotient:
     denominator: Counter[Wire]
 
     def over(self, multiple: Counter[Wire]) -> Wire:
-        """The numerator that goes with a multiple of the denominator."""
+        """Give the numerator that goes with a multiple of the denominator."""
         return self.numerator * _product(self.numerator.circuit, multiple - self.denominator)
 
     def __add__(self, other: "_Quotient") -> "_Quotient":
@@ -39,8 +39,9 @@ def _product(circuit: Circuit, powers: Counter[Wire]) -> Wire:
     return math.prod((wire**exponent for wire, exponent in powers.items()), start=circuit.one)
 
 
-def lower(program: Program, constants: Sequence[int], depth: int, exact: bool) -> Recurrence:
-    """The walk of `program` as a matrix of numerators and their one denominator.
+@functools.lru_cache(maxsize=64)
+def lower(program: Program, constants: tuple[int, ...], depth: int, exact: bool) -> Recurrence:
+    """Express the walk of `program` as a matrix of numerators and their one denominator.
 
     A walk's own inputs are its shift; the direction and the constants are shared. The denominator
     has every inverted value as a factor, so it vanishes exactly when the program divides by zero.

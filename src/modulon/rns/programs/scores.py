@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from modulon.rns import reference
 from modulon.rns.programs.bytecode import Program, interpret
@@ -15,13 +14,13 @@ def exact_scores(
     direction: Sequence[int],
     depth: int,
 ) -> tuple[float, float]:
-    """`reference.scores`, by a product tree on FLINT. The walk has steps, and meets no pole."""
-    from flint import fmpq, fmpq_mat
+    """Compute `reference.scores` by a product tree on FLINT, for a walk with steps and no pole."""
+    from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
     m, values = program.m, [*map(fmpq, constants)]
 
-    def product(first: int, end: int) -> tuple[Any, Any]:
-        """The steps from `first` to `end`, as an integer matrix and its denominator."""
+    def product(first: int, end: int) -> tuple[fmpz_mat, fmpz]:
+        """Multiply the steps from `first` to `end`, into an integer matrix and its denominator."""
         if end - first == 1:
             x = [fmpq(s + first * d) for s, d in zip(shift, direction, strict=True)]
             step = fmpq_mat(m, m, interpret(program, x, values, lambda value: 1 / value))

@@ -3,110 +3,210 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modulon.arguments import shown, whole_number
 from modulon.bigint import limbs
 from modulon.device import arrays, memory, pieces
-from modulon.device.array_types import Array
+from modulon.device.array_types import Array, ArrayLike, HostArray, ResultArray
 from modulon.device.arrays import Call
-from modulon.device.base import Device, record_reference
-from modulon.device.gpu import Gpu
+from modulon.device.base import DeviceName
 from modulon.device.streaming import is_ready
 from modulon.errors import InputError
-from modulon.rns import operands, reference
+from modulon.rns import operands
+from modulon.rns.backends import backend_for
+from modulon.rns.backends.protocol import Batch, Route
 from modulon.rns.basis import Basis
-from modulon.rns.conversions import Where
 from modulon.rns.moduli import Moduli
-from modulon.rns.programs import bytecode, machine
+from modulon.rns.programs import bytecode
 from modulon.rns.programs.bytecode import OpCodes, Program
-from modulon.rns.programs.lowering import lower
 from modulon.rns.programs.scores import exact_scores
 
+MAX_DEPTH = 2**32 - 1
 MAX_BOUNDED_DEPTH = 1 << 22
 
-_lowered = functools.lru_cache(maxsize=64)(lower)
-# Operations that count as one byte of a piece, so that a piece takes an H100 about 0.3 s.
-_WORK_A_BYTE = 1 << 14
+# This many operations count as one byte of a piece, so that a piece takes an H100 about 0.3 s.
+_OPERATIONS_PER_BYTE = 1 << 14
 
 
 class Evaluation(NamedTuple):
-    """A program's matrices at B points."""
+    """A program's matrices at B points, as `evaluate` returns them.
 
-    residues: Any
-    """uint32 (K, B, m, m); zeros at a dead point."""
-    alive: Any
-    """bool (B,); false where the program divides by zero modulo some prime."""
+    Attributes
+    ----------
+    residues : array of uint32, shape (K, B, m, m)
+        The matrices modulo each prime, with zeros at a dead point.
+    alive : array of bool, shape (B,)
+        False at a dead point, where the program divides by zero modulo some prime.
+    """
+
+    residues: ResultArray
+    alive: ResultArray
 
 
 @dataclass(frozen=True, eq=False)
 class Walks:
-    """The products P of B walks. The arrays are where the shifts were, and of their kind."""
+    """The products P of B walks, as `walk` returns them.
+
+    The arrays are where the shifts were, and of their kind.
+
+    Attributes
+    ----------
+    basis : Basis
+        The K primes.
+    residues : array of uint32, shape (K, B, m, m)
+        P modulo each prime, with zeros for a dead walk.
+    alive : array of bool, shape (B,)
+        False for a dead walk, one that divides by zero modulo some prime.
+    log_norms : array of float64, shape (2, B)
+        The log of P's Frobenius norm at each snapshot, or NaN if the walk is dead by then.
+    ratios : array of float64, shape (2, B)
+        ``abs(P[0][1] / P[0][0])`` at each snapshot, or NaN if the walk is dead by then.
+    """
 
     basis: Basis
-    residues: Any
-    """uint32 (K, B, m, m); zeros for a dead walk."""
-    alive: Any
-    """bool (B,); false if the walk divides by zero modulo some prime."""
-    log_norms: Any
-    """float64 (2, B): the log of P's Frobenius norm at each snapshot; NaN if dead by then."""
-    ratios: Any
-    """float64 (2, B): |P[0][1] / P[0][0]| at each snapshot; NaN if dead by then."""
+    residues: ResultArray
+    alive: ResultArray
+    log_norms: ResultArray
+    ratios: ResultArray
     _bound_bits: Callable[[], int] = field(repr=False)
 
-    def integers(self, *, device: Where = None) -> NDArray[Any]:
-        """P as Python integers, (B, m, m). An error unless the basis is proven to hold them."""
+    def integers(self, *, device: DeviceName = None) -> HostArray:
+        """Decode the products.
+
+        Parameters
+        ----------
+        device : str, optional
+            Where to work. The default is where the residues are.
+
+        Returns
+        -------
+        numpy.ndarray of Python integers, shape (B, m, m)
+
+        Raises
+        ------
+        ValueError
+            If the basis is not proven to hold the entries, or the program divides.
+
+        Examples
+        --------
+        >>> from modulon.rns import compile_matrix
+        >>> walk(compile_matrix([[1, 1], [1, 0]], []), [[]], [], 10).integers().tolist()
+        [[[89, 55], [55, 34]]]
+        """
         bits = self._bound_bits()
         if self.basis.modulus <= 2 << bits:
             raise InputError(
                 f"the entries may have {bits:,} bits, which this basis cannot hold: "
                 f"walk with Basis.for_bits({bits}), or with no basis"
             )
-        integers: NDArray[Any] = self.basis.decode(self.residues, device=device)
+        integers: HostArray = self.basis.decode(self.residues, device=device)
         return integers
 
 
-def evaluate(program: Program, points: Any, basis: Basis, *, device: Where = None) -> Evaluation:
-    """The program's matrix at each row of `points`, integers of shape (B, dim)."""
+def evaluate(
+    program: Program, points: ArrayLike, basis: Basis, *, device: DeviceName = None
+) -> Evaluation:
+    """Compute a program's matrix at many points, modulo each prime.
+
+    Parameters
+    ----------
+    program : Program
+        The matrix, m x m in `dim` variables.
+    points : array_like of integers, shape (B, dim)
+        The points, whose coordinates may be of any size and sign.
+    basis : Basis
+        The primes.
+    device : str, optional
+        Where to work. The default is where the points are.
+
+    Returns
+    -------
+    Evaluation
+        The arrays are where the points are, and of their kind.
+
+    Raises
+    ------
+    ValueError
+        If the points have the wrong shape.
+
+    Examples
+    --------
+    >>> from sympy.abc import n
+    >>> from modulon.rns import compile_matrix
+    >>> residues, alive = evaluate(compile_matrix([[1 / n]], [n]), [[3], [0]], Basis([7]))
+    >>> residues.ravel().tolist(), alive.tolist()
+    ([5, 0], [True, False])
+    """
     with Call(points, device) as call:
-        starts = _read_points(call, program, points, "points")
-        job = _Job(call, program, starts, [0] * program.dim, Basis(basis), 1, None)
-        return Evaluation(call.result(job.residues), call.result(job.alive))
+        starts, basis = _read_points(call, program, points, "points"), Basis(basis)
+        route = Route(
+            program, bytecode.constants(program, basis.primes), [0] * program.dim, 1, (0, 0)
+        )
+        return Evaluation(*map(call.result, _run(call, route, starts, basis._moduli, scored=False)))
 
 
 def walk(
     program: Program,
-    shifts: Any,
-    direction: Any,
+    shifts: ArrayLike,
+    direction: ArrayLike,
     depth: int,
     *,
     basis: Basis | None = None,
     snapshots: Sequence[int] | None = None,
-    device: Where = None,
+    device: DeviceName = None,
 ) -> Walks:
-    """P = T(s) T(s + d) ... T(s + (depth - 1) d) for each row s of `shifts`, of shape (B, dim).
+    """Compute P = T(s) T(s + d) ... T(s + (depth - 1) d) for many starts s, modulo each prime.
 
-    Without a `basis`, one is sized from a proven bound; the program must then not divide.
-    `snapshots` are the two depths at which scores are taken, by default half way and at the end.
+    Parameters
+    ----------
+    program : Program
+        The matrix T, m x m in `dim` variables.
+    shifts : array_like of integers, shape (B, dim)
+        The start s of each walk.
+    direction : array_like of integers, shape (dim,)
+        The step d, which all walks share.
+    depth : int
+        The number of steps, below 2**32.
+    basis : Basis, optional
+        The primes. By default they are sized from a proven bound on P, for which the program must
+        not divide and the depth must be at most 2**22.
+    snapshots : pair of int, optional
+        The two depths at which scores are taken. The default is half way and at the end.
+    device : str, optional
+        Where to work. The default is where the shifts are.
+
+    Returns
+    -------
+    Walks
+
+    Raises
+    ------
+    ValueError
+        If a shape or depth is wrong, or there is no `basis` and none can be sized.
+
+    Examples
+    --------
+    >>> from sympy.abc import n
+    >>> from modulon.rns import compile_matrix
+    >>> walk(compile_matrix([[n]], [n]), [[1], [3]], [1], 5).integers().ravel().tolist()
+    [120, 2520]
     """
-    depth = whole_number(depth, "depth", 0)
-    if depth > machine.MAX_DEPTH:
-        raise InputError(f"depth must be at most {machine.MAX_DEPTH:,}")
+    depth = whole_number(depth, "depth", 0, MAX_DEPTH)
     depths = (depth // 2, depth) if snapshots is None else _read_snapshots(snapshots, depth)
     with Call(shifts, device) as call:
         starts = _read_points(call, program, shifts, "shifts")
         steps = arrays.move(limbs.read_integers(call, direction, "direction"), None)
         if steps.shape != (program.dim,):
             raise InputError(f"direction has shape {steps.shape}; it must be ({program.dim},)")
-        heading, kept = steps.tolist(), arrays.duplicate(starts)
+        step, kept = steps.tolist(), arrays.duplicate(starts)
         given = None if basis is None else Basis(basis)
-        bound = functools.cache(lambda: _bound_bits(program, given, kept, heading, depth))
+        bound = functools.cache(lambda: _bound_bits(program, given, kept, step, depth))
         chosen = given or Basis.for_bits(bound())
-        job = _Job(call, program, starts, heading, chosen, depth, depths)
-        results = job.residues, job.alive, job.log_norms, job.ratios
+        route = Route(program, bytecode.constants(program, chosen.primes), step, depth, depths)
+        results = _run(call, route, starts, chosen._moduli, scored=True)
         residues, alive, log_norms, ratios = map(call.result, results)
         return Walks(chosen, residues, alive, log_norms, ratios, bound)
 
@@ -122,20 +222,20 @@ def _read_snapshots(snapshots: Sequence[int], depth: int) -> tuple[int, int]:
     return first, second
 
 
-def _read_points(call: Call, program: Program, data: Any, name: str) -> Array:
+def _read_points(call: Call, program: Program, data: ArrayLike, name: str) -> Array:
     bytecode.require_program(program)
     points = limbs.read_integers(call, data, name)
     if points.shape == (0,):
         points = points.reshape(0, program.dim)
     if points.ndim != 2 or points.shape[1] != program.dim:
         raise InputError(f"{name} has shape {points.shape}; it must be (B, {program.dim})")
-    return pieces.within_reach(points, call.device)
+    return pieces.on_device_or_host(points, call.device)
 
 
 def _bound_bits(
     program: Program, basis: Basis | None, shifts: Array, direction: list[int], depth: int
 ) -> int:
-    """No entry of any product exceeds 2**bits: one walk in balls that contain all the shifts."""
+    """Bound every entry by 2**bits, from one walk in ball arithmetic that covers all shifts."""
     from flint import arb, arb_mat
 
     if any(i.op in (OpCodes.INV, OpCodes.MULINV) for i in program.instructions):
@@ -161,92 +261,55 @@ def _bound_bits(
     return max(0, *(int(mantissa.bit_length() + exponent) for mantissa, exponent in largest))
 
 
-class _Job:
-    """Runs the walks a piece at a time, and holds their results. Scores need `snapshots`."""
+def _run(call: Call, route: Route, shifts: Array, moduli: Moduli, *, scored: bool) -> list[Array]:
+    """Return the walks' residues and `alive`, and if `scored` their log norms and ratios."""
+    device, program, count = call.device, route.program, len(shifts)
+    backend, entries = backend_for(device), program.m**2
+    residues = operands.output(call, None, (len(moduli), count, program.m, program.m), np.uint32)
+    alive = operands.output(call, None, (count,), np.bool_)
+    scores = [operands.output(call, None, (2, count), np.float64) for _ in range(2 * scored)]
+    table = residues.reshape(len(moduli), count * entries)
+    shared = limbs.from_ints([*route.direction, *route.constants]).to(device)
 
-    def __init__(
-        self,
-        call: Call,
-        program: Program,
-        shifts: Array,
-        direction: list[int],
-        basis: Basis,
-        depth: int,
-        snapshots: tuple[int, int] | None,
-    ) -> None:
-        self.program, self.direction, self.depth = program, direction, depth
-        self.moduli: Moduli = basis._moduli
-        self.snapshots = snapshots
-        self.constants = tuple(bytecode.constants(program, basis.primes))
-        count, m = len(shifts), program.m
-        self.residues = operands.output(call, None, (len(basis), count, m, m), np.uint32)
-        self.alive = operands.output(call, None, (count,), np.bool_)
-        self.log_norms, self.ratios = (
-            operands.output(call, None, (2, count if snapshots else 0), np.float64)
-            for _ in range(2)
+    walk_bytes = 64 * (1 + program.dim) + (
+        0 if is_ready(table, device) else 4 * len(moduli) * entries
+    )
+    operations = len(moduli) * route.depth * (len(program.instructions) + program.m**3)
+    for piece in memory.cut(count, max(walk_bytes, operations // _OPERATIONS_PER_BYTE)):
+        if piece.start:
+            backend.wait()  # Ctrl-C cannot take back what is queued.
+        batch = Batch(
+            device, piece.stop - piece.start, limbs.from_array(shifts[piece]).to(device), shared
         )
-        if call.device.kind == "python":
-            self._by_reference(shifts)
-            return
-        staged = 0 if is_ready(self.residues, call.device) else 4 * len(basis) * m * m
-        work = len(basis) * depth * (len(program.instructions) + m**3)
-        for piece in memory.cut(count, max(staged + 64 * (1 + program.dim), work // _WORK_A_BYTE)):
-            if piece.start and isinstance(call.device, Gpu):
-                call.device.wait()  # Ctrl-C cannot take back what is queued.
-            self._run(call.device, shifts[piece], piece)
-
-    def _run(self, device: Device, shifts: Array, piece: slice) -> None:
-        own = limbs.from_array(shifts).to(device)
-        shared = limbs.from_ints([*self.direction, *self.constants]).to(device)
-        batch = machine.Batch(device, len(shifts), own, shared)
-        obituaries = pieces.zeros(device, len(shifts))
-        code = _lowered(self.program, self.constants, self.depth, exact=True)
-        entries, snapshots = code.n_outputs, self.snapshots or (0, 0)
-        table = self.residues.reshape(len(self.moduli), -1)
         columns = slice(piece.start * entries, piece.stop * entries)
         with (
             pieces.writing_columns(device, table, columns) as target,
-            pieces.writing_rows(device, self.alive[piece]) as alive,
+            pieces.writing_rows(device, alive[piece]) as flags,
         ):
-            machine.walk(batch, code, self.moduli, self.depth, snapshots, *target, obituaries)
-            machine.settle(batch, obituaries, alive, *target, (len(self.moduli), entries))
-        if self.snapshots:
-            code = _lowered(self.program, self.constants, self.depth, exact=False)
-            doubts = pieces.zeros(device, len(shifts))
+            pole_masks = backend.walk(route, batch, moduli, target, flags)
+        if scored:
             with (
-                pieces.writing_columns(device, self.log_norms, piece) as (log_norms, stride),
-                pieces.writing_columns(device, self.ratios, piece) as (ratios, _),
+                pieces.writing_columns(device, scores[0], piece) as log_norms,
+                pieces.writing_columns(device, scores[1], piece) as ratios,
             ):
-                machine.shadow(
-                    batch, code, snapshots, obituaries, log_norms, ratios, stride, doubts
-                )
-            self._settle_doubts(arrays.move(doubts, None), shifts, piece.start, snapshots)
+                inaccurate = backend.score(route, batch, pole_masks, log_norms, ratios)
+            _correct_scores(
+                route, shifts[piece], arrays.move(inaccurate, None), scores, piece.start
+            )
+    return [residues, alive, *scores]
 
-    def _settle_doubts(
-        self, doubts: NDArray[np.uint32], shifts: Array, first: int, snapshots: tuple[int, int]
-    ) -> None:
-        """Replace the scores that rounding may have spoilt by those of the exact product."""
-        if not doubts.any():
-            return
-        starts = arrays.move(shifts, None)
-        for b in np.flatnonzero(doubts).tolist():
-            route = self.program, self.constants, starts[b].tolist(), self.direction
-            for row, depth in enumerate(snapshots):
-                if doubts[b] >> row & 1:
-                    exact = exact_scores(*route, depth)
-                    for table, score in zip((self.log_norms, self.ratios), exact, strict=True):
-                        arrays.assign(table[row][first + b : first + b + 1], np.array([score]))
 
-    def _by_reference(self, shifts: Any) -> None:
-        record_reference("rns.walk")
-        results: Any = self.residues, self.alive, self.log_norms, self.ratios
-        residues, alive, log_norms, ratios = results
-        for b, shift in enumerate(shifts.tolist()):
-            route = self.program, self.constants, shift, self.direction
-            lanes = [reference.walk(*route, self.depth, p) for p in self.moduli.values]
-            lifetime = min(steps for _, steps in lanes)
-            alive[b] = lifetime == self.depth
-            residues[:, b] = [product for product, _ in lanes] if alive[b] else 0
-            for row, depth in enumerate(self.snapshots or ()):
-                scores = reference.scores(*route, depth) if depth <= lifetime else (np.nan, np.nan)
-                log_norms[row, b], ratios[row, b] = scores
+def _correct_scores(
+    route: Route, shifts: Array, inaccurate: HostArray, scores: list[Array], first: int
+) -> None:
+    """Replace the scores that rounding may have spoilt by those of the exact product."""
+    if not inaccurate.any():
+        return
+    starts = arrays.move(shifts, None)
+    for n in np.flatnonzero(inaccurate).tolist():
+        shift = starts[n].tolist()
+        for row, depth in enumerate(route.snapshots):
+            if inaccurate[n] >> row & 1:
+                exact = exact_scores(route.program, route.constants, shift, route.direction, depth)
+                for table, score in zip(scores, exact, strict=True):
+                    arrays.assign(table[row][first + n : first + n + 1], np.array([score]))
