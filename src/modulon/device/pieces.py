@@ -1,7 +1,8 @@
 """Bringing a batch to a device a piece at a time, so that work needs little memory of its own."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from modulon.device import arrays, memory
 from modulon.device.array_types import Array, DeviceArray, HostArray, on_host
 from modulon.device.base import Device
-from modulon.device.streaming import is_ready
+from modulon.device.streaming import is_ready, map_rows
 
 
 class Columns(NamedTuple):
@@ -27,7 +28,40 @@ class Columns(NamedTuple):
         return on_host(self.flat)[index :: self.stride]
 
 
-def flat_blocks(given: Sequence[Array], item_axes: int = 0) -> Iterator[tuple[slice, list[Array]]]:
+def map_items(
+    device: Device,
+    compute: Callable[[int, list[Array], Array], None],
+    sources: Sequence[Array],
+    target: Array,
+    item_axes: int = 0,
+) -> None:
+    """Fill each item of a contiguous `target` from the same item of each source, on `device`.
+
+    The last `item_axes` axes of an array make an item, and the arrays share the other axes.
+    `compute` takes the flat index of a run's first item, and the run of each source and of the
+    target, on the device. A source may be the target itself, but must not otherwise overlap it.
+    """
+
+    def compute_run(
+        start: int, others: list[Array], run: Array, results: Array, first: int
+    ) -> None:
+        copied = sum(x.nbytes // len(x) for x in others if not is_ready(x, device))
+        for piece in memory.cut(len(run), copied):
+            here = slice(first + piece.start, first + piece.stop)
+            operands = [run[piece], *(arrays.move(x[here], device) for x in others)]
+            compute(start + here.start, operands, results[piece])
+
+    if target.size:
+        items = target.reshape(-1, *target.shape[target.ndim - item_axes :])
+        for block, (lead, *others) in flat_blocks(
+            [on_device_or_host(x, device) for x in sources], item_axes
+        ):
+            map_rows(
+                device, functools.partial(compute_run, block.start, others), lead, items[block]
+            )
+
+
+def flat_blocks(given: Sequence[Array], item_axes: int) -> Iterator[tuple[slice, list[Array]]]:
     """Flatten the batch axes that some arrays share, and yield each run of items with its place.
 
     Flattening copies a strided array, so those come a piece at a time.

@@ -55,7 +55,7 @@ def _by_reference(scores: HostArray, alive: HostArray, k: int, largest: bool) ->
 def _by_partition(scores: HostArray, alive: HostArray, k: int, largest: bool) -> NDArray[np.int64]:
     record_kernel(KernelRun("device.top_k", "cpu", "NumPy"))
 
-    def keys(chosen: slice | NDArray[np.int64]) -> HostArray:  # NumPy sorts NaN last.
+    def keys(chosen: "slice | NDArray[np.int64]") -> HostArray:  # NumPy sorts NaN last.
         return np.where(alive[chosen], -scores[chosen] if largest else scores[chosen], np.nan)
 
     best = np.empty(0, np.int64)

@@ -1,14 +1,11 @@
 """Checks the arguments of elementwise arithmetic, and streams them through a device."""
 
-import functools
-
 import numpy as np
 
 from modulon.device import arrays, memory, pieces
 from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device, DeviceName
-from modulon.device.streaming import map_rows
 from modulon.errors import InputError
 from modulon.rns import operands
 from modulon.rns.backends import backend_for, cpu_small_calls
@@ -28,11 +25,14 @@ def apply(
     """Apply an operation to a caller's one or two arrays, which have the names that errors use."""
     if moduli.has_two and "MONTGOMERY" in operation:
         raise InputError("Montgomery form needs odd primes, and this basis has 2")
-    exponents = moduli.reduce_exponent(exponent) if "POWER" in operation else None
-    task, data = Elementwise(moduli, operation, exponent, exponents), [*given.values()]
-    if (result := cpu_small_calls.elementwise(task, data[0], data[-1], out, device)) is not None:
+    exponents: Array | None = moduli.reduce_exponent(exponent) if "POWER" in operation else None
+    a = given.get("a")
+    result = cpu_small_calls.elementwise(
+        moduli, operation, exponents, a, given.get("b", a), out, device
+    )
+    if result is not None:
         return result
-    with Call(data[0], device) as call:
+    with Call(next(iter(given.values())), device) as call:
         dtype = np.uint64 if operation in REDUCTIONS else np.uint32
         read = operands.read_alike(call, given, moduli, dtype)
         target = operands.output(call, out, next(iter(read.values())).shape, np.uint32)
@@ -40,32 +40,25 @@ def apply(
         if check and any(arrays.overlap(array, target) for array in read.values()):
             require_reduced(call.device, moduli, read, zero=zero)
         if exponents is not None:
-            task = task._replace(exponents=arrays.move(exponents, call.device))
+            exponents = arrays.move(exponents, call.device)
+        task = Elementwise(moduli, operation, exponent, exponents)
         fault, per_prime = operands.new_fault(call.device), target.size // len(moduli)
 
-        def compute(
-            start: int, others: list[Array], left: Array, results: Array, first: int
-        ) -> None:
-            right = (
-                arrays.move(others[0][first : first + len(left)], call.device) if others else None
-            )
-            position = Position(start + first, per_prime)
-            backend_for(call.device).elementwise(task, position, left, right, results, fault)
+        def compute(first: int, runs: list[Array], results: Array) -> None:
+            position = Position(first, per_prime)
+            backend_for(call.device).elementwise(task, position, runs[0], runs[-1], results, fault)
 
-        sources = [_safe_source(call.device, array, target) for array in read.values()]
-        for block, (left, *others) in pieces.flat_blocks(sources):
-            compute_block = functools.partial(compute, block.start, others)
-            map_rows(call.device, compute_block, left, target.reshape(-1)[block])
+        sources = [_safe_source(array, target) for array in read.values()]
+        pieces.map_items(call.device, compute, sources, target)
         if check:
             operands.raise_if_faulty(fault, read, moduli, zero=zero)
         return call.result(target, out)
 
 
-def _safe_source(device: Device, array: Array, target: Array) -> Array:
-    """Give an operand, on the device or the host, that writing the target will not spoil."""
-    if arrays.overlap(array, target) and not arrays.same_memory(array, target):
-        array = arrays.duplicate(array)
-    return pieces.on_device_or_host(array, device)
+def _safe_source(array: Array, target: Array) -> Array:
+    """Copy an operand if writing the target would spoil it."""
+    is_shifted = arrays.overlap(array, target) and not arrays.same_memory(array, target)
+    return arrays.duplicate(array) if is_shifted else array
 
 
 def require_reduced(
@@ -77,9 +70,9 @@ def require_reduced(
         exponents = arrays.move(moduli.reduce_exponent(-1), device)
         task = Elementwise(moduli, "NEGATIVE_POWER", -1, exponents)
     for name, array in given.items():
-        for block, (flat,) in pieces.flat_blocks([pieces.on_device_or_host(array, device)]):
+        for block, (flat,) in pieces.flat_blocks([pieces.on_device_or_host(array, device)], 0):
             for piece in memory.cut(flat.size, 4):
                 position = Position(block.start + piece.start, array.size // len(moduli))
                 words = arrays.move(flat[piece], device)
-                backend_for(device).elementwise(task, position, words, None, None, fault)
+                backend_for(device).elementwise(task, position, words, words, None, fault)
         operands.raise_if_faulty(fault, {name: array}, moduli, zero=zero)

@@ -17,6 +17,7 @@ from modulon.rns.backends.protocol import (
     REDUCTIONS,
     Batch,
     Elementwise,
+    Operation,
     Position,
     Quantity,
     Route,
@@ -49,12 +50,14 @@ class CpuBackend:
         task: Elementwise,
         position: Position,
         left: Array,
-        right: Array | None,
+        right: Array,
         target: Array | None,
         fault: Array,
     ) -> None:
         if task.operation not in REDUCTIONS:
-            on_host(fault)[0] |= map_residues(task, *position, left, right, target)
+            on_host(fault)[0] |= map_residues(
+                task.moduli, task.operation, task.exponents, *position, left, right, target
+            )
             return
         cpu.launch(
             "rns_elementwise.reduce_words",
@@ -224,15 +227,16 @@ class CpuBackend:
 
 
 def map_residues(
-    task: Elementwise,
+    moduli: Moduli,
+    operation: Operation,
+    exponents: Array | None,
     first: int,
     per_prime: int,
     left: Array,
-    right: Array | None,
+    right: Array,
     target: Array | None,
 ) -> bool:
     """Launch an operation on residues, and say whether it refused one."""
-    moduli, operation, _, exponents = task
     grain = _RESIDUES_PER_GRAIN if exponents is None else _RESIDUES_PER_GRAIN // 16
     return cpu.launch(
         "rns_elementwise.map_residues",
@@ -259,7 +263,8 @@ def multiply_matrices(
     product: Array,
 ) -> bool:
     """Launch `count` matrix products, and say whether a residue was not reduced."""
-    n_rows, (inner, n_columns) = left.shape[-2], right.shape[-2:]
+    shape = right.shape
+    n_rows, inner, n_columns = left.shape[-2], shape[-2], shape[-1]
     kernel, items_each, grain = _gemm_kernel(n_rows, inner, n_columns)
     return cpu.launch(
         kernel,

@@ -8,9 +8,10 @@ from typing import TypeGuard
 
 import numpy as np
 
+from modulon.device.array_types import Array
 from modulon.device.small_calls import size_of
 from modulon.rns.backends.cpu import map_residues, multiply_matrices
-from modulon.rns.backends.protocol import REDUCTIONS, Elementwise
+from modulon.rns.backends.protocol import Operation
 from modulon.rns.moduli import Moduli, Words
 from modulon.rns.operands import can_multiply
 
@@ -18,22 +19,29 @@ _WORD = np.dtype(np.uint32)
 
 
 def elementwise(
-    task: Elementwise, a: object, b: object, out: object, device: object
+    moduli: Moduli,
+    operation: Operation,
+    exponents: Array | None,
+    a: object,
+    b: object,
+    out: object,
+    device: object,
 ) -> Words | None:
-    if task.operation in REDUCTIONS or not (
-        _is_plain(a, device, out) and _is_plain(b, device, out)
-    ):
+    if not (_is_plain(a, device, out) and _is_plain(b, device, out)):
         return None
-    if a.shape != b.shape or a.shape[:1] != (len(task.moduli.values),):
+    shape = a.shape
+    if shape != b.shape or not shape or shape[0] != len(moduli.values):
         return None
-    per_prime = a.size // len(a)
+    per_prime = a.size // shape[0]
     if out is None:
-        out = np.empty(a.shape, _WORD)
-    elif not (type(out) is np.ndarray and out.dtype is _WORD and out.shape == a.shape):
+        out = np.empty(shape, _WORD)
+    elif not (type(out) is np.ndarray and out.dtype is _WORD and out.shape == shape):
         return None
-    elif (out is a or out is b) and map_residues(task, 0, per_prime, a, b, None):
+    elif (out is a or out is b) and map_residues(
+        moduli, operation, exponents, 0, per_prime, a, b, None
+    ):
         return None  # A refused call must leave its operands as they were.
-    return None if map_residues(task, 0, per_prime, a, b, out) else out
+    return None if map_residues(moduli, operation, exponents, 0, per_prime, a, b, out) else out
 
 
 def matmul(moduli: Moduli, a: object, b: object, out: object, device: object) -> Words | None:
@@ -42,7 +50,7 @@ def matmul(moduli: Moduli, a: object, b: object, out: object, device: object) ->
     left, right = a.shape, b.shape
     if not can_multiply(left, right) or left[0] != len(moduli.values):
         return None
-    shape, per_prime = (*left[:-1], right[-1]), math.prod(left[1:-2])
+    shape, per_prime = left[:-1] + right[-1:], math.prod(left[1:-2])
     if out is None:
         out = np.empty(shape, _WORD)
     elif not (_is_plain(out, device, out) and out.shape == shape and _is_apart(out, a, b)):

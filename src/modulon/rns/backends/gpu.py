@@ -51,7 +51,7 @@ class GpuBackend:
         task: Elementwise,
         position: Position,
         left: Array,
-        right: Array | None,
+        right: Array,
         target: Array | None,
         fault: Array,
     ) -> None:

@@ -106,13 +106,14 @@ class Backend(Protocol):
         task: Elementwise,
         position: Position,
         left: Array,
-        right: Array | None,
+        right: Array,
         target: Array | None,
         fault: Array,
     ) -> None:
         """Apply an operation to flat arrays, or with no target only check them.
 
-        A negative power of zero is a fault too. The target may be an operand.
+        An operation with one operand gets it as both `left` and `right`. The target may be an
+        operand. A negative power of zero is a fault too.
         """
 
     def matmul(

@@ -35,22 +35,24 @@ class PythonBackend:
         task: Elementwise,
         position: Position,
         left: Array,
-        right: Array | None,
+        right: Array,
         target: Array | None,
         fault: Array,
     ) -> None:
         name = task.operation.lower().removeprefix("negative_")
         record_reference(f"rns.{name}")
-        a = on_host(left)
+        a, b = on_host(left), on_host(right)
         primes = task.moduli.primes[(position.first + np.arange(len(a))) // position.per_prime]
-        bad = (a if right is None else np.maximum(a, right)) >= primes
+        bad = np.maximum(a, b) >= primes
         if task.operation == "NEGATIVE_POWER":
             bad |= a == 0
         if task.operation not in REDUCTIONS and bad.any():
             on_host(fault)[0] = 1
         elif target is not None:
-            b = [task.exponent] * len(a) if right is None else on_host(right).tolist()
-            on_host(target)[:] = [*map(reference.ELEMENTWISE[name], a.tolist(), b, primes.tolist())]
+            second = [task.exponent] * len(a) if name == "power" else b.tolist()
+            on_host(target)[:] = [
+                *map(reference.ELEMENTWISE[name], a.tolist(), second, primes.tolist())
+            ]
 
     def matmul(
         self,
