@@ -3,7 +3,7 @@
 import numpy as np
 
 from modulon.aes.backends.protocol import Bytes, as_row
-from modulon.aes.modes import columns
+from modulon.aes.backends import columns
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays
 from modulon.device.array_types import Array
