@@ -2,10 +2,7 @@ import re
 
 import pytest
 
-from modulon.aes.backends import gpu as gpu_engine
-from modulon.aes.backends import gpu_variants
-from modulon.aes.backends.gpu import GpuEngine
-from modulon.aes.modes import routing
+from modulon.aes.backends import gpu_ghash, gpu_variants
 from modulon.device import registry
 
 
@@ -20,12 +17,10 @@ def design(request, gpu, monkeypatch):
             pytest.skip("off CUDA, only a processor has the local memory for the table kernels")
         if gpu != "cuda" and re.search("CBC|CFB|XTS", request.node.name.upper()):
             pytest.skip("the other modes cover the table rounds, which are slow to compile")
-        if gpu != "cuda":
-            monkeypatch.setattr(gpu_variants, "table_count", lambda _: 2)
-        monkeypatch.setattr(routing, "GpuEngine", lambda *given: GpuEngine(*given[:-1], False))
-    monkeypatch.setattr(gpu_engine, "CACHING_BYTES", 8192)
-    monkeypatch.setattr(gpu_engine, "HASH_SETUP_BYTES", 4096)
-    monkeypatch.setattr(gpu_engine, "HOST_HASH_BYTES", 256)
-    monkeypatch.setattr(gpu_engine, "SCRATCH_BYTES", 16384)
-    monkeypatch.setattr(gpu_engine, "SERIAL_BYTES", 1024)
+        tables = gpu_variants.table_count(registry.get(gpu)) if gpu == "cuda" else 2
+        monkeypatch.setattr(gpu_variants, "tables_for", lambda key, gpu: tables)
+    monkeypatch.setattr(gpu_ghash, "HASH_SETUP_BYTES", 4096)
+    sizes = {"CACHING": 8192, "HOST_HASH": 256, "SCRATCH": 16384, "SERIAL": 1024}
+    for name, size in sizes.items():
+        monkeypatch.setattr(f"modulon.aes.backends.gpu.{name}_BYTES", size)
     return gpu

@@ -7,17 +7,16 @@ import sys
 import pytest
 from support import ROOT, optional_module
 
-from modulon.bench import aes as bench_aes
-from modulon.bench import aes_study
-from modulon.bench.aes_study import designs_gpu, traffic
+from modulon.bench import aes, aes_study
+from modulon.bench.aes_study import designs, traffic
 from modulon.bench.measure import Settings
 from modulon.device import registry
 
 
 def test_study_keeps_its_data_and_charts(gpu, tmp_path, monkeypatch):
     optional_module("matplotlib")
-    monkeypatch.setattr(designs_gpu, "GROUP_THREADS", (32,))
-    monkeypatch.setattr(designs_gpu, "KEY_BITS", (128, 256))
+    monkeypatch.setattr(designs, "GROUP_THREADS", (32,))
+    monkeypatch.setattr(designs, "KEY_BITS", (128, 256))
     monkeypatch.setattr(aes_study, "_SMALL_SIZES", (4096, 8192))
     monkeypatch.setattr(traffic.shutil, "which", lambda name: None)
     rows = list(aes_study.rows(registry.get(gpu), Settings(quick=True, folder=tmp_path)))
@@ -37,12 +36,12 @@ def test_reading_the_profiler(tmp_path):
     with pytest.raises(traffic.NoProfileError, match="ERR_NVGPUCTRPERM"):
         traffic.read_report("==ERROR== ERR_NVGPUCTRPERM")
     optional_module("matplotlib")
-    optional_module("modulon.bench.aes_study.charts").traffic(records, "a card", tmp_path / "t.png")
+    optional_module("modulon.bench.aes_study.charts").traffic(records, "a GPU", tmp_path / "t.png")
     assert (tmp_path / "t.png").stat().st_size > 10_000
 
 
 def test_cpu_benchmarks_run():
-    rows = list(bench_aes.rows(registry.get("cpu"), Settings(quick=True)))
+    rows = list(aes.rows(registry.get("cpu"), Settings(quick=True)))
     assert len(rows) > 20 and all(row.value > 0 and row.target is None for row in rows)
 
 

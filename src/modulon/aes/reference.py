@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 BLOCK = 16
 RoundKeys = Sequence[bytes]
+GF_ONE = b"\x80".ljust(BLOCK, b"\0")  # in GHASH's field
 
 
 def _times(a: int, b: int) -> int:
@@ -45,7 +46,7 @@ def blocks(data: bytes) -> Iterator[bytes]:
 
 
 def shift_rows(state: bytes, direction: int = 1) -> bytes:
-    """Byte 4c + r of a state is row r of column c."""
+    """Rotate row r by r columns. Byte 4c + r of a state is row r of column c."""
     return bytes(state[(i + direction * 4 * (i % 4)) % BLOCK] for i in range(BLOCK))
 
 
@@ -181,7 +182,7 @@ def gf_multiply(a: bytes, b: bytes) -> bytes:
 
 
 def gf_power(base: bytes, exponent: int) -> bytes:
-    power = b"\x80".ljust(BLOCK, b"\0")
+    power = GF_ONE
     for bit in f"{exponent:b}":
         power = gf_multiply(power, power)
         if bit == "1":

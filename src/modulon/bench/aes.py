@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import product
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from modulon.aes.backends import gpu_variants
 from modulon.bench import aes_files
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.device import cores, cpu
-from modulon.device.array_types import DeviceArray
+from modulon.device.array_types import ArrayLike, DeviceArray, ResultArray
 from modulon.device.arrays import to_host
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -33,7 +33,7 @@ GPU_TARGETS = {
     "GCM encrypt": (400, 310),
     "GCM decrypt": (400, 310),
 }
-# Those of ``bitsliced=False``.
+# The same, with ``bitsliced=False``.
 TABLE_TARGETS = {
     "CTR": (900, 620),
     "ECB encrypt": (720, 530),
@@ -44,8 +44,8 @@ TABLE_TARGETS = {
 # Tezcan's 2021 kernel on an H200, with the reading and writing of data added.
 TEZCAN = {128: 373, 256: 280}
 
-Job = Callable[[Any, Any], object]
-"""Takes the data and ``out``."""
+Job: TypeAlias = Callable[..., object]
+"""A function of the data and of the memory for its result."""
 
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
@@ -71,7 +71,7 @@ def _jobs(
     ecb, cbc = aes.ECB(key, bitsliced=bitsliced), aes.CBC(key, bitsliced=bitsliced)
     ctr, gcm = aes.CTR(key, bitsliced=bitsliced), aes.GCM(key, bitsliced=bitsliced)
     tag = gcm.encrypt(ctr.encrypt(data, GCM_IV + (2).to_bytes(4)), GCM_IV)[1]  # of `data` itself
-    jobs: dict[str, Any] = {
+    jobs: dict[str, Callable[..., object]] = {
         "CTR": partial(ctr.encrypt, iv=IV),
         "ECB encrypt": ecb.encrypt,
         "ECB decrypt": ecb.decrypt,
@@ -84,16 +84,16 @@ def _jobs(
     return {name: partial(_into, job, device) for name, job in jobs.items()}
 
 
-def _into(job: Callable[..., object], device: str | Device, data: Any, out: Any) -> object:
+def _into(job: Callable[..., object], device: str | Device, data: object, out: object) -> object:
     return job(data, out=out, device=device)
 
 
-def _agree(found: Any, known: NDArray[np.uint8]) -> bool:
+def _agree(found: ArrayLike, known: NDArray[np.uint8]) -> bool:
     return np.array_equal(to_host(found).view(np.uint64), known.view(np.uint64))
 
 
 def _designs(gpu: Gpu) -> tuple[bool, ...]:
-    """The values of ``bitsliced`` that differ on this card."""
+    """List the values of ``bitsliced`` that differ on this GPU."""
     return (True, False) if gpu_variants.table_count(gpu) else (True,)
 
 
@@ -132,7 +132,7 @@ def _gpu_rows(gpu: Gpu, settings: Settings) -> Iterator[Row]:
 def _batch_rows(
     gpu: Gpu, data: NDArray[np.uint8], source: DeviceArray, target: DeviceArray, bitsliced: bool
 ) -> Iterator[Row]:
-    """Many messages in one call, with their IVs and tags on the card too."""
+    """Time many messages in one call, with their IVs and tags on the GPU too."""
     cbc, gcm = aes.CBC(KEY[:16], bitsliced=bitsliced), aes.GCM(KEY[:16], bitsliced=bitsliced)
     known = np.empty_like(data)
 
@@ -156,7 +156,7 @@ def _batch_rows(
 
 
 def _two_way_copy(gpu: Gpu, source: NDArray[np.uint8], target: NDArray[np.uint8]) -> float:
-    """The link's best time for a copy each way at once, whole or in chunks."""
+    """Measure the link's best time for a copy each way at once, whole or in chunks."""
     queues, buffers = [gpu.new_queue(), gpu.new_queue()], [gpu.upload(source), gpu.upload(source)]
 
     def copy(step: int) -> None:
@@ -194,11 +194,11 @@ def _host_to_host_rows(gpu: Gpu, data: NDArray[np.uint8]) -> Iterator[Row]:
 def _file_rows(
     gpu: Gpu, data: NDArray[np.uint8], source: DeviceArray, target: DeviceArray
 ) -> Iterator[Row]:
-    key, work = aes.Keyset.generate(), f"Tink file of {size_name(data.size)}, page cache to card"
+    key, work = aes.Keyset.generate(), f"Tink file of {size_name(data.size)}, page cache to GPU"
     with tempfile.TemporaryFile() as file:
         aes.encrypt_array(source, file, key)
 
-        def load() -> Any:
+        def load() -> ResultArray:
             file.seek(0)
             return aes.decrypt_array(file, key, out=target)
 
@@ -208,7 +208,7 @@ def _file_rows(
 
 
 def _openssl_job(name: str, bits: int, tag: bytes) -> Job:
-    """``cryptography`` at its best: into an existing buffer, and XTS as one long unit."""
+    """Run ``cryptography`` at its best: into an existing buffer, and XTS as one long unit."""
     ciphers = import_module("cryptography.hazmat.primitives.ciphers")
     mode, _, direction = name.partition(" ")
     if mode == "GCM":
@@ -227,7 +227,7 @@ def _openssl_job(name: str, bits: int, tag: bytes) -> Job:
 
 
 def _one_thread_row(name: str, bits: int, size: int) -> Row:
-    """Both sides get buffers with 16 bytes to spare, where a tag may lie."""
+    """Time one thread against OpenSSL. The buffers have 16 bytes to spare, for a tag."""
     data, ours, theirs = (_aligned(size + 16) for _ in range(3))
     data[:] = noise(size + 16)
     source, target, key = data[:size], ours[:size], KEY[: bits // 8]
@@ -254,7 +254,7 @@ def _one_thread_row(name: str, bits: int, size: int) -> Row:
 
 
 def _goal(mode: str, peer_speed: float) -> float | None:
-    """OpenSSL has VAES paths for GCM and XTS only with AVX-512. Ours need only 256-bit VAES."""
+    """Return the speed to reach. OpenSSL's GCM and XTS use VAES only with AVX-512, unlike ours."""
     isa = cpu.isa_of("aes.ctr")
     if mode == "CTR":
         return 1.7 * peer_speed if isa.startswith("vaes") else None

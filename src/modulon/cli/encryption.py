@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -52,7 +52,7 @@ def _printing_warnings() -> Iterator[None]:
         yield
 
 
-def _openssl(name: str, text: str, metavar: str | None = None) -> Any:
+def _openssl(name: str, text: str, metavar: str | None = None) -> object:
     return typer.Option(name, metavar=metavar, help=f"openssl: {text}")
 
 
@@ -102,6 +102,7 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
     ) -> None:
         from modulon import aes
         from modulon.aes.formats.encrypted_files import check_files
+        from modulon.aes.formats.openssl import DEFAULT_CIPHER
         from modulon.device import registry
 
         _check_secret_files(file, output, key, password_file)
@@ -115,24 +116,27 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
         where = registry.fastest(device, worth_a_gpu=False)
         if no_salt and salt is not None:
             raise InputError("give --salt or --no-salt, not both")
-        given: dict[str, Any] = {
-            "cipher": cipher,
-            "kdf": kdf,
-            "iterations": iterations,
-            "digest": digest,
-            "iv": _from_hex(iv, "--iv"),
-            "salt": b"" if no_salt else _from_hex(salt, "--salt"),
-            "salt_length": salt_length,
-            "padding": False if no_padding else None,
-            "base64": base64 or None,
-        }
-        settings = {name: value for name, value in given.items() if value is not None}
+        iv_bytes, salt_bytes = _from_hex(iv, "--iv"), b"" if no_salt else _from_hex(salt, "--salt")
+        settings = cipher, kdf, iterations, digest, iv_bytes, salt_bytes, salt_length
+        has_settings = no_padding or base64 or any(value is not None for value in settings)
         secret: aes.Keyset | aes.OpenSSL
         if file_format is Format.openssl:
             with _printing_warnings():
-                settings |= _openssl_secret(key, password_file, password_env, decrypt)
-            secret = aes.OpenSSL(**settings)
-        elif settings or password_file or password_env:
+                password, raw_key = _openssl_secret(key, password_file, password_env, decrypt)
+            secret = aes.OpenSSL(
+                password,
+                key=raw_key,
+                iv=iv_bytes,
+                cipher=DEFAULT_CIPHER if cipher is None else cipher,
+                kdf=kdf,
+                iterations=iterations,
+                digest=digest,
+                salt=salt_bytes,
+                salt_length=salt_length,
+                base64=base64,
+                padding=not no_padding,
+            )
+        elif has_settings or password_file or password_env:
             raise InputError("passwords and cipher settings go with --format openssl")
         elif key is None:
             raise InputError("--key is needed: make a keyset with modulon keygen -o KEY.json")
@@ -171,13 +175,14 @@ def _from_hex(text: str | None, option: str) -> bytes | None:
 
 def _openssl_secret(
     key: str | None, password_file: str | None, password_env: str | None, decrypt: bool
-) -> dict[str, bytes]:
+) -> tuple[bytes | None, bytes | None]:
+    """Return the password and the raw key, of which one is None."""
     from modulon.aes.formats import key_files
 
     if [key, password_file, password_env].count(None) < 2:
         raise InputError("give only one of --key, --password-file and --password-env")
     if key is not None:
-        return {"key": key_files.read_hex_key(key)}
+        return None, key_files.read_hex_key(key)
     if password_file is not None:
         password = key_files.read_password(password_file, to_encrypt=not decrypt)
     elif password_env is None:
@@ -188,7 +193,7 @@ def _openssl_secret(
         raise InputError("the variable that --password-env names is not set")
     if not (password or decrypt):
         raise InputError("the password is empty")
-    return {"password": password}
+    return password, None
 
 
 def _ask_for_password(*, confirm: bool) -> bytes:

@@ -3,15 +3,13 @@
 import hashlib
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from modulon import aes
-from modulon.aes.backends.gpu import GpuEngine
+from modulon.aes.backends.gpu import GpuBackend
+from modulon.aes.backends.key import Key
 from modulon.aes.backends.protocol import as_row
-from modulon.aes.key import Key
-from modulon.aes.modes.routing import engine_for
 from modulon.device.arrays import to_device, to_host
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -22,7 +20,7 @@ KEY = bytes(range(64))
 IV = bytes.fromhex("f0f1f2f3f4f5f6f7ffffffffffffff01")  # carries out of 64 bits after 255 blocks
 SHORT_BYTES = 4096 + 48
 LONG_BYTES = (4 << 20) + 4096 + 48
-"""Enough for the kernels that serve only long messages."""
+"""This is enough for the kernels that serve only long messages."""
 
 # FIPS 197, appendix C: the block 00112233...ff under the keys 000102...
 FIPS_197 = {
@@ -47,7 +45,7 @@ INTEGERS = (12569325558510663371, 14664670668929690809, 6930552686259917835)
 
 
 def message(mode: str, size: int) -> bytes:
-    """Modes that can end inside a block do so."""
+    """Return a fixed message, which ends inside a block if the mode allows that."""
     return hashlib.shake_128(b"modulon").digest(size if mode in ("ECB", "CBC") else size - 3)
 
 
@@ -85,19 +83,17 @@ def _mode(mode: str, device: Device) -> None:
 
 
 def _cached_counter(device: Device) -> None:
-    """The kernel for long messages on a short one, which even a simulator can run."""
+    """Check the kernel for long messages on a short one, which even a simulator can run."""
     if not isinstance(device, Gpu):
         return
     row = device.upload(as_row(message("CTR", SHORT_BYTES)))
-    engine = engine_for(Key(key_for("CTR")), device, bitsliced=True)
-    assert isinstance(engine, GpuEngine)
-    engine.cached_ctr(row, row, as_row(IV), 0)
+    GpuBackend(device).cached_ctr(Key(key_for("CTR")), row, row, as_row(IV), 0)
     digest = hashlib.sha256(device.download(row).data).hexdigest()
     expect("the digest", digest[:32], DIGESTS["CTR", SHORT_BYTES])
 
 
 def _batch(device: Device) -> None:
-    """Test case 2 of GCM's specification, twice over."""
+    """Check test case 2 of GCM's specification, twice over."""
     cipher, ivs = aes.GCM(bytes(16)), np.zeros((2, 12), np.uint8)
     texts, tags = cipher.encrypt(to_device(np.zeros((2, 16), np.uint8), device), ivs, device=device)
     expect("the tags", bytes(to_host(tags)).hex(), "ab6e47d42cec13bdf53a67b21257bddf" * 2)
@@ -116,7 +112,7 @@ def _forgery(device: Device) -> None:
 
 
 def _integers_and_padding(device: Device) -> None:
-    drawn: Any = np.empty(len(INTEGERS), np.uint64)
+    drawn = np.empty(len(INTEGERS), np.uint64)
     aes.Keystream(KEY[:32], IV).integers(2**64 - 59, out=drawn, device=device)
     expect("the keystream's integers", tuple(drawn.tolist()), INTEGERS)
     cipher = aes.ECB(KEY[:16])

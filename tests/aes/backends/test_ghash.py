@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import modulon
 from modulon import aes
 from modulon.aes import reference
-from modulon.aes.backends import gpu as gpu_engine
 from modulon.aes.backends import gpu_variants
+from modulon.aes.backends.gpu_ghash import GpuGhash
 from modulon.device import registry
 from modulon.device.gpu import groups_for
 
@@ -24,7 +24,7 @@ def fold(request, gpu):
     if request.param != "tensor":
         return gpu_variants.fold(request.param == "table")
     if gpu == "cuda" and not gpu_variants.has_binary_tensor_cores(target):
-        pytest.skip("this card has no binary tensor cores")
+        pytest.skip("this GPU has no binary tensor cores")
     return gpu_variants.tensor_fold(gpu == "cuda")
 
 
@@ -49,23 +49,35 @@ def folded(message, lanes, multiplier):
 @example(rows=33, length=84, lanes=1, shift=4, multiplier=noise(16))
 @example(rows=2, length=1, lanes=3, shift=1, multiplier=noise(16))
 def test_fold_matches_reference(gpu, fold, rows, length, lanes, shift, multiplier):
-    card, data = registry.get(gpu), noise(shift + rows * length)
-    result = card.upload(np.full(16 * rows * lanes + 16, 7, np.uint8))
-    arguments = result, card.upload(as_array(data))[shift:], rows, length, lanes, multiplier
-    fold.kernel.launch(card, groups_for(rows * lanes, fold.lanes_per_warp), *arguments)
+    device, data = registry.get(gpu), noise(shift + rows * length)
+    result = device.upload(np.full(16 * rows * lanes + 16, 7, np.uint8))
+    source, warps = (
+        device.upload(as_array(data))[shift:],
+        groups_for(rows * lanes, fold.lanes_per_warp),
+    )
+    fold.kernel.launch(
+        device,
+        warps,
+        folded=result,
+        source=source,
+        rows=rows,
+        length=length,
+        lanes=lanes,
+        power=multiplier,
+    )
     messages = (data[start : start + length] for start in range(shift, len(data), length))
     expected = b"".join(folded(message, lanes, multiplier) for message in messages)
-    assert bytes(card.download(result)) == expected + b"\7" * 16
+    assert bytes(device.download(result)) == expected + b"\7" * 16
 
 
 def test_gcm_on_each_kernel(gpu, fold, monkeypatch):
-    monkeypatch.setattr(gpu_engine.GpuEngine, "_fold_for", lambda engine, size: fold)
+    monkeypatch.setattr(GpuGhash, "_fold_for", lambda ghash, key, size: fold)
     key, iv, data = key_for("GCM"), noise(12), noise(70_001)
     assert aes.GCM(key).encrypt(data, iv, device=gpu) == openssl("GCM", key, data, iv)
 
 
 @pytest.mark.parametrize(("rows", "length"), [(1, 7_000_003), (40_001, 333), (5, 1_048_560)])
-def test_more_work_than_the_card_holds_at_once(gpu, rows, length):
+def test_more_work_than_the_gpu_holds_at_once(gpu, rows, length):
     if registry.get(gpu).target.on_cpu:
         pytest.skip("a processor is filled by the small cases")
     data = as_array(noise(rows * length)).reshape(rows, length)

@@ -7,15 +7,14 @@ from aes_support import MODES, as_array, decrypt, encrypt, iv_for, key_for, nois
 
 import modulon
 from modulon import aes
-from modulon.aes.backends import gpu as gpu_engine
 from modulon.aes.backends import gpu_variants
-from modulon.aes.key import Key
+from modulon.aes.backends.key import Key
 from modulon.device import cpu, registry
 
 
 @pytest.fixture
 def launched(gpu, monkeypatch):
-    """The labels of the AES kernels that run, on a card that has room for tables."""
+    """The labels of the AES kernels that run, on a GPU that has room for tables."""
     labels, launch = set(), gpu_variants.Kernel.launch
 
     def spy(kernel, *arguments, **options):
@@ -58,7 +57,7 @@ def test_tables_on_request(gpu, launched):
 
 @pytest.mark.parametrize("iv_size", [8, 12, 16])
 def test_only_a_public_counter_indexes_the_cached_rounds(gpu, launched, iv_size, monkeypatch):
-    monkeypatch.setattr(gpu_engine, "CACHING_BYTES", 8192)
+    monkeypatch.setattr("modulon.aes.backends.gpu.CACHING_BYTES", 8192)
     key, iv, data = key_for("GCM"), noise(iv_size), noise(10_000)
     cipher, (text, tag) = aes.GCM(key), openssl("GCM", key, data, iv)
     assert cipher.encrypt(data, iv, device=gpu) == (text, tag)
@@ -73,8 +72,9 @@ def test_the_cpu_is_told_that_a_hashed_counter_is_secret(size, monkeypatch):
     told, launch = [], cpu.launch
 
     def spy(kernel, *arguments, **options):
+        assert "short" not in kernel  # those kernels take only public counters
         if kernel in ("aes.ctr", "aes.gcm", "aes.gcm_pieces") and options.get("record", True):
-            told.append(arguments[-1])
+            told.append(options["secret_counters"])
         return launch(kernel, *arguments, **options)
 
     monkeypatch.setattr(cpu, "launch", spy)
@@ -87,6 +87,6 @@ def test_the_cpu_is_told_that_a_hashed_counter_is_secret(size, monkeypatch):
 
 def test_without_the_extension_a_key_is_not_expanded_in_python(monkeypatch):
     monkeypatch.setattr(registry, "has_extension", lambda: False)
-    assert bytes(Key(noise(24)).schedule).rstrip(b"\0") == noise(24)
+    assert bytes(Key(noise(24)).schedule()).rstrip(b"\0") == noise(24)
     key, iv = key_for("GCM"), iv_for("GCM")
     assert aes.GCM(key).encrypt(b"abc", iv, device="python") == openssl("GCM", key, b"abc", iv)

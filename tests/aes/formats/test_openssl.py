@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from support import shared_data, unavailable
 
 from modulon import aes
-from modulon.aes.formats import armour, key_files, streams
-from modulon.aes.formats import openssl as openssl_format
+from modulon.aes.formats import base64_text, key_files, streams
+from modulon.aes.formats.openssl import parse_digest
 from modulon.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:openssl enc files", "ignore:.*is left out of")
@@ -55,7 +55,7 @@ def check_both_ways(arguments, settings, data, **options):
 @pytest.mark.parametrize("bits", [128, 192, 256])
 def test_both_ways_with_the_command(mode, bits, monkeypatch):
     monkeypatch.setattr(streams, "CHUNK_BYTES", 100)
-    monkeypatch.setattr(armour, "_TEXT_CHUNK_BYTES", 37)
+    monkeypatch.setattr(base64_text, "_TEXT_CHUNK_BYTES", 37)
     cipher, key = f"aes-{bits}-{mode}", KEY[: bits // 8]
     data = noise({128: 0, 192: 32, 256: 333}[bits])
     for arguments, options in SECRETS:
@@ -163,7 +163,7 @@ def test_digests_as_openssl_spells_them(digest):
 def test_digests_under_the_names_of_signatures():
     """OpenSSL 3 takes these, and 4 does not."""
     names = ["RSA-SHA256", "sha512-224WithRSAEncryption", "RSA-SHA512/256"]
-    assert [*map(openssl_format.parse_digest, names)] == ["sha256", "sha512_224", "sha512_256"]
+    assert [*map(parse_digest, names)] == ["sha256", "sha512_224", "sha512_256"]
 
 
 HEADERLESS = [
@@ -182,10 +182,10 @@ def test_base64_without_a_header_is_recognised(arguments, options):
             assert crypt(aes.decrypt_file, file, settings) == data
 
 
-@pytest.mark.parametrize("armoured", [False, True])
+@pytest.mark.parametrize("as_text", [False, True])
 @pytest.mark.parametrize("options", [options for _, options in HEADERLESS])
-def test_a_header_that_belies_the_settings_is_refused(options, armoured):
-    file = crypt(aes.encrypt_file, b"abc", aes.OpenSSL("p", cipher="aes-256-ctr", base64=armoured))
+def test_a_header_that_contradicts_the_settings_is_refused(options, as_text):
+    file = crypt(aes.encrypt_file, b"abc", aes.OpenSSL("p", cipher="aes-256-ctr", base64=as_text))
     with pytest.raises(ValueError, match="salt"):
         crypt(aes.decrypt_file, file, aes.OpenSSL(cipher="aes-256-ctr", **options))
 
@@ -209,7 +209,7 @@ def test_bad_files_name_their_fault():
     body = crypt(aes.encrypt_file, noise(40), settings)
     file, text = (
         b"Salted__12345678" + body,
-        armour.Encoder().encode(b"Salted__12345678" + body, final=True),
+        base64_text.Encoder().encode(b"Salted__12345678" + body, final=True),
     )
     assert crypt(aes.decrypt_file, file, settings) == noise(40)
     for data, password, message in [
@@ -245,7 +245,7 @@ def test_a_fuzzed_header_is_read_or_refused(file):
 
 
 @effort(max_examples=150)
-@given(damaged(armour.Encoder().encode(b"Salted__12345678" + noise(100), final=True)))
+@given(damaged(base64_text.Encoder().encode(b"Salted__12345678" + noise(100), final=True)))
 def test_fuzzed_base64_is_read_or_refused(text):
     settings = aes.OpenSSL("p", cipher="aes-128-ctr", kdf="legacy", base64=True)
     with suppress(InputError):
@@ -323,7 +323,7 @@ def test_a_marked_password_file_is_read_only_as_its_mark_says(tmp_path):
 
 
 def test_base64_streams_in_bounded_memory(monkeypatch):
-    for module, name in [(armour, "_HEAD_BYTES"), (armour, "_TEXT_CHUNK_BYTES")]:
+    for module, name in [(base64_text, "_HEAD_BYTES"), (base64_text, "_TEXT_CHUNK_BYTES")]:
         monkeypatch.setattr(module, name, 1000)
     monkeypatch.setattr(streams, "CHUNK_BYTES", 1000)
     settings, data = aes.OpenSSL("p", cipher="aes-128-ctr", base64=True), noise(30_000)

@@ -19,9 +19,9 @@ from support import optional_module, shared_data
 
 import modulon
 from modulon import VerificationError, aes
-from modulon.aes.formats import keyset as keyset_module
 from modulon.aes.formats import streams
-from modulon.aes.formats import tink as tink_format
+from modulon.aes.formats.keyset import TYPE_URL
+from modulon.aes.formats.tink import SegmentLayout, hkdf
 from modulon.errors import InputError
 
 
@@ -71,6 +71,30 @@ class Tink:
             return stream.read()
 
 
+def test_a_known_file(device):
+    """Tink 1.16.1 wrote these three segments of 64 bytes, under a key made for the purpose."""
+    key = keyset_text(base64.b64decode("EgYIQBAQGAMaIBmDFZpqTzSsnE47n1mnnzKfosYwf4od1/iOrcFtdIxD"))
+    file = bytes.fromhex(
+        "1877d6bd3a1ce7512849911c0a4b2847117ff37f330106a2a7e853804168f1e310639b3d6f5cb3a47f161196"
+        "40872478ae83d9534036869ecbf9670bb4ea32bd94c0da840726508bcf2620848566c2c9f4a6aa552957ecd2"
+        "db7f1372a97a528e0f992c0b30f122d04de89be555eb5869c4471df5088b6b157143dedb95ab6af8dc840ea8"
+        "3d499ef9cd53a1b9f769c9c7c2"
+    )
+    plaintext = bytes.fromhex(
+        "7ecc418c8c5d501cd9724c2a2941da4d257758b18b7eb4a008aea5b56bae2c44eeee02aa4c1ffb887b603c3a"
+        "83a6fca713be65da030d3dfe3f73653d2415ef9abe98af2595330c646e"
+    )
+    aad = bytes.fromhex("38bf40")
+    assert opened(file, aes.Keyset.from_json(key), aad, device=device) == plaintext
+
+
+def test_the_layout_finds_the_size_of_the_plaintext():
+    key = aes.Keyset.generate(128, 64)
+    layout = SegmentLayout(key._primary())
+    for size in range(130):
+        assert layout.plaintext_size(len(sealed(bytes(size), key)) - layout.header_size) == size
+
+
 def test_files_that_tink_wrote(device):
     for sample in json.loads(shared_data("aes/file_samples.json").read_text())["tink"]:
         key = aes.Keyset.from_json(json.dumps(sample["keyset"]))
@@ -102,7 +126,7 @@ def test_keysets_that_tink_made(fast_device, template):
 
 
 def test_hkdf_example_of_rfc_5869():
-    found = tink_format.hkdf("sha256", b"\x0b" * 22, bytes(range(13)), bytes(range(240, 250)), 42)
+    found = hkdf("sha256", b"\x0b" * 22, bytes(range(13)), bytes(range(240, 250)), 42)
     assert found.hex().startswith(
         "3cb25f25faacd57a90434f64d0362f2a2d2d0a90cf1a5a4c5db02d56ecc4c5bf3400"
     )
@@ -203,7 +227,7 @@ def test_pipes_that_do_not_block(buffering):
 
 
 def test_the_segment_count_is_limited(monkeypatch):
-    monkeypatch.setattr(tink_format, "MAX_SEGMENTS", 3)
+    monkeypatch.setattr("modulon.aes.formats.tink.MAX_SEGMENTS", 3)
     key = aes.Keyset.generate(128, 64)
     assert len(sealed(bytes(120), key)) == 3 * 64
     with pytest.raises(ValueError, match="segments"):
@@ -282,7 +306,7 @@ def test_broken_keysets_are_named_without_their_content():
     texts = [text.replace(value, base64.b64encode(v).decode()) for v in values]
     texts += [text[:-9], "[]", "{}", "", "[" * 10**5, '{"encryptedKeyset": "AA"}', '{"key": [1]}']
     texts += ["9" * 5000]
-    texts += [text.replace(a, b) for a, b in [("ENABLED", "ON"), (keyset_module.TYPE_URL, "x")]]
+    texts += [text.replace(a, b) for a, b in [("ENABLED", "ON"), (TYPE_URL, "x")]]
     texts += [text.replace(f'"{value}"', other) for other in ("5", "null", '"é"')]
     for broken in texts:
         with pytest.raises(ValueError, match="not a usable Tink keyset") as failure:
@@ -292,7 +316,7 @@ def test_broken_keysets_are_named_without_their_content():
 
 
 def keyset_text(key):
-    data = {"typeUrl": keyset_module.TYPE_URL, "value": base64.b64encode(key).decode()}
+    data = {"typeUrl": TYPE_URL, "value": base64.b64encode(key).decode()}
     entry = {"keyData": data, "status": "ENABLED", "keyId": 7}
     return json.dumps({"primaryKeyId": 7, "key": [entry]})
 

@@ -108,7 +108,7 @@ def test_gcm_batch_with_shared_and_own_aad(device, iv_size, tag_size, resident):
                 cipher.decrypt(sealed, ivs, forged, aad, device=device)
 
 
-def test_long_gcm_batch_with_its_aad_on_the_card(design):
+def test_long_gcm_batch_with_its_aad_on_the_gpu(design):
     key = key_for("GCM")
     rows = [as_array(noise(150 * n)).reshape(150, n) for n in (70, 12, 300)]
     tags = aes.GCM(key).encrypt(*(modulon.to_device(array, design) for array in rows))[1]

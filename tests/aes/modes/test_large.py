@@ -27,7 +27,7 @@ def zeros(request):
         return np.zeros(SIZE, np.uint8)
     gpu = registry.get(device)
     if gpu.free_bytes() < SIZE + 2**30:
-        pytest.skip("needs 5 GiB on the card")
+        pytest.skip("needs 5 GiB on the GPU")
     return gpu.cupy.zeros(SIZE, np.uint8)
 
 

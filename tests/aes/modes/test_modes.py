@@ -20,8 +20,8 @@ from hypothesis import strategies as st
 import modulon
 from modulon import aes
 from modulon.aes import reference
-from modulon.aes.backends import cpu, cpu_short
-from modulon.aes.backends import gpu as gpu_engine
+from modulon.aes.backends import cpu
+from modulon.device import small_calls
 from modulon.device.streaming import CHUNK_BYTES
 
 every_mode = pytest.mark.parametrize("mode", MODES)
@@ -59,7 +59,7 @@ def test_both_gpu_designs_in_place_and_misaligned(design, mode):
 def test_many_grains_in_place_and_apart(fast_device, mode, streaming, monkeypatch):
     if fast_device != "cpu":
         pytest.skip("grains are the CPU's")
-    monkeypatch.setattr(cpu_short, "MAX_BYTES", 0)
+    monkeypatch.setattr(small_calls, "MAX_BYTES", 0)
     monkeypatch.setattr(cpu, "GRAIN_BYTES", 8192)
     monkeypatch.setattr(cpu, "STREAMING_BYTES", 0 if streaming else 2**40)
     key, iv = key_for(mode), iv_for(mode)
@@ -78,7 +78,7 @@ def test_many_grains_in_place_and_apart(fast_device, mode, streaming, monkeypatc
 @pytest.mark.parametrize("mode", ["CBC", "CFB", "OFB"])
 def test_a_batch_of_chains_runs_a_window_at_a_time(fast_device, mode, monkeypatch):
     monkeypatch.setattr(cpu, "GRAIN_BYTES", 64)
-    monkeypatch.setattr(gpu_engine, "SERIAL_BYTES", 64)
+    monkeypatch.setattr("modulon.aes.backends.gpu.SERIAL_BYTES", 64)
     key, rows = key_for(mode), as_array(noise(11 * fit(mode, 203))).reshape(11, -1)
     ivs = as_array(noise(11 * 16)).reshape(11, 16)
     known = [openssl(mode, key, bytes(m), bytes(iv))[0] for m, iv in zip(rows, ivs, strict=True)]

@@ -66,7 +66,7 @@ def test_an_interrupt_leaves_no_plaintext(monkeypatch):
 
     data = as_array(noise(cpu.STREAMING_BYTES))
     text, tag = aes.GCM(KEY).encrypt(data, IV)
-    monkeypatch.setattr(cpu.CpuEngine, "finish_tags", interrupt)
+    monkeypatch.setattr(cpu.CpuBackend, "finish_tags", interrupt)
     with pytest.raises(KeyboardInterrupt):
         aes.GCM(KEY).decrypt(text, IV, tag, out=data)
     assert not data.any()
@@ -76,9 +76,8 @@ def test_an_interrupt_leaves_no_plaintext(monkeypatch):
 def test_keys_stay_out_of_sight_and_are_wiped(mode):
     key = key_for(mode)
     with getattr(aes, mode)(key) as cipher:
-        schedules = [
-            value.schedule for value in vars(cipher).values() if hasattr(value, "schedule")
-        ]
+        schedules = [own.schedule() for own in getattr(cipher, "_keys", [cipher._key])]
+        assert len(schedules) == (2 if mode == "XTS" else 1)
         assert key[:16] in schedules[0].tobytes()
         assert repr(cipher) == f"<AES-128-{mode}>"
         for leak in (pickle.dumps, copy.deepcopy):
@@ -90,8 +89,25 @@ def test_keys_stay_out_of_sight_and_are_wiped(mode):
         use(*{"Keystream": [1], "ECB": [bytes(16)]}.get(mode, [bytes(16)] * 2))
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_no_back_end_keeps_a_key(device, mode):
+    cipher, data = getattr(aes, mode)(key_for(mode)), as_array(noise(128))[::2]
+    cipher.encrypt(data, *([] if mode == "ECB" else [iv_for(mode)]), device=device)
+    schedule = cipher._key.schedule()
+    del cipher  # a key is wiped when the last reference to it goes
+    assert not schedule.any()
+
+
+def test_a_wiped_key_is_refused_even_without_data():
+    with aes.GCM(KEY) as gcm, aes.CTR(KEY) as ctr:
+        parts = ctr.encryptor(bytes(16))
+    for use in (lambda: ctr.encrypt(b"", bytes(16)), lambda: gcm.decryptor(IV), parts.finalize):
+        with pytest.raises(ValueError, match="wiped"):
+            use()
+
+
 def test_a_dropped_cipher_wipes_its_round_keys():
-    schedule = aes.CTR(KEY)._key.schedule
+    schedule = aes.CTR(KEY)._key.schedule()
     assert not schedule.any()
 
 

@@ -1,165 +1,272 @@
-"""The ``cpu`` device: shares messages, or the pieces of a long one, among the threads."""
+"""AES on the CPU. Messages, or the pieces of a long one, are shared among the threads."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from modulon.aes.backends.protocol import Absorb, Action, Bytes, Chain, HostEngine, blocks_in
-from modulon.aes.key import Key
+from modulon.aes.backends.host import HostBackend
+from modulon.aes.backends.key import Bytes, Key
+from modulon.aes.backends.protocol import Absorb, Action, Chain, Counters, blocks_in
 from modulon.aes.reference import BLOCK
 from modulon.device import cores, cpu
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device.array_types import Array, DeviceArray, on_host
 from modulon.device.arrays import move
 
-# About 40 microseconds with VAES, and 2 milliseconds bitsliced.
+# This takes about 40 microseconds with VAES, and 2 milliseconds bitsliced.
 GRAIN_BYTES = 1 << 19
 # A job this large would only flush the caches, so its results are written past them.
 STREAMING_BYTES = 16 << 20
-# Serial chains that a thread interleaves to hide the latency of an AES instruction.
+# A thread interleaves this many serial chains, to hide the latency of an AES instruction.
 _CHAINS = 8
 # With VAES, this many threads come close to the memory's bandwidth.
 _ENOUGH_THREADS = 8
 
 
 def _rows_per_grain(length: int) -> int:
-    """Each row also costs about as much as 256 bytes, in setting up."""
-    return GRAIN_BYTES // (length + 256) + 1
+    return GRAIN_BYTES // (length + 256) + 1  # setting up a row costs as much as 256 bytes do
 
 
-def _pieces(message: Bytes) -> tuple[Bytes, Bytes]:
-    """A lone row as rows of one grain, and a last row of at least one byte."""
-    cut = (message.size - 1) // GRAIN_BYTES * GRAIN_BYTES
-    return message[0, :cut].reshape(-1, GRAIN_BYTES), message[:, cut:]
+def _pieces(message: Array) -> tuple[Bytes, Bytes]:
+    """Cut a lone row into rows of one grain, and a last row of at least one byte."""
+    row, cut = on_host(message), (message.size - 1) // GRAIN_BYTES * GRAIN_BYTES
+    return row[0, :cut].reshape(-1, GRAIN_BYTES), row[:, cut:]
 
 
 def _with_gaps(rows: Bytes) -> Bytes:
-    """The contiguous bytes from the start of the first row to the end of the last."""
+    """View the contiguous bytes from the start of the first row to the end of the last."""
     if rows.flags.c_contiguous:
         return rows
     span = (len(rows) - 1) * rows.strides[0] + rows.shape[1]
     return np.lib.stride_tricks.as_strided(rows, (span,), (1,))
 
 
-class CpuEngine(HostEngine):
-    def _by_rows(
-        self, kernel: str, target: Bytes | None, source: Bytes, *more: object, record: bool = True
-    ) -> None:
-        rows, length = source.shape
-        streaming = source.size + GRAIN_BYTES >= STREAMING_BYTES  # `_pieces` may have cut one off
-        common = self.key.schedule, target, source, streaming, length
-        cpu.launch(kernel, rows, *common, *more, grain=_rows_per_grain(length), record=record)
+def _by_rows(
+    kernel: str, key: Key, target: Array | None, source: Array, record: bool = True, **more: object
+) -> None:
+    rows, length = source.shape
+    streaming = source.size + GRAIN_BYTES >= STREAMING_BYTES  # `_pieces` may have cut one off
+    cpu.launch(
+        kernel,
+        rows,
+        grain=_rows_per_grain(length),
+        record=record,
+        key=key.schedule(),
+        target=target,
+        source=source,
+        streaming=streaming,
+        length=length,
+        **more,
+    )
 
-    def ecb(self, target: Bytes, source: Bytes, inverse: bool) -> None:
-        arguments = self.key.schedule, target, source, source.size >= STREAMING_BYTES, inverse
-        cpu.launch("aes.ecb", source.size, *arguments, grain=GRAIN_BYTES)
+
+class CpuBackend(HostBackend):
+    def ecb(self, key: Key, target: Array, source: Array, inverse: bool) -> None:
+        cpu.launch(
+            "aes.ecb",
+            source.size,
+            grain=GRAIN_BYTES,
+            key=key.schedule(),
+            target=target,
+            source=source,
+            streaming=source.size >= STREAMING_BYTES,
+            inverse=inverse,
+        )
 
     def ctr(
-        self, target: Bytes, source: Bytes | None, counters: Array, skip: int, narrow: bool
+        self, key: Key, target: Array, source: Array | None, counters: Counters, offset: int
     ) -> None:
-        data = self.key.schedule, target, source, target.size >= STREAMING_BYTES, target.shape[1]
-        stream = move(counters, None), skip, narrow, self.secret_counters
-        cpu.launch("aes.ctr", target.size, *data, *stream, grain=GRAIN_BYTES)
+        cpu.launch(
+            "aes.ctr",
+            target.size,
+            grain=GRAIN_BYTES,
+            key=key.schedule(),
+            target=target,
+            source=source,
+            streaming=target.size >= STREAMING_BYTES,
+            length=target.shape[1],
+            counters=counters.after(offset // BLOCK).blocks,
+            skip=offset % BLOCK,
+            inc32=counters.inc32,
+            secret_counters=counters.secret,
+        )
 
-    def serial(self, target: Bytes, source: Bytes, ivs: Array, chain: Chain) -> None:
+    def encrypt_chains(
+        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
+    ) -> None:
         rows, length = source.shape
         together = min(_CHAINS, -(-rows // cores.threads()))
         grain = -(-_rows_per_grain(length) // together) * together
-        data, states = (self.key.schedule, target, source, length), move(ivs, None).copy()
+        schedule, states = key.schedule(), move(ivs, None).copy()
         for first in range(0, length, GRAIN_BYTES):  # a long chain must not hold off Ctrl-C
-            window = first, min(first + GRAIN_BYTES, length)
-            cpu.launch("aes.encrypt_chains", rows, *data, *window, states, int(chain), grain=grain)
+            cpu.launch(
+                "aes.encrypt_chains",
+                rows,
+                grain=grain,
+                key=schedule,
+                target=target,
+                source=source,
+                length=length,
+                first=first,
+                last=min(first + GRAIN_BYTES, length),
+                ivs=states,
+                mode=chain,
+            )
         states.fill(0)  # OFB's are keystream
 
-    def unchain(self, target: Bytes, source: Bytes, ivs: Array, chain: Chain) -> None:
-        first_ivs, cbc = move(ivs, None), chain is Chain.CBC
-        if len(source) > 1 or source.size <= GRAIN_BYTES:
-            self._by_rows("aes.decrypt_chains", target, source, first_ivs, cbc)
-            return
-        (body, tail), (body_target, tail_target) = _pieces(source), _pieces(target)
-        piece_ivs = np.concatenate([first_ivs, body[:, -BLOCK:]])
-        self._by_rows("aes.decrypt_chains", body_target, body, piece_ivs, cbc)
-        self._by_rows("aes.decrypt_chains", tail_target, tail, piece_ivs[-1], cbc)
+    def decrypt_chains(
+        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
+    ) -> None:
+        ivs, cbc = move(ivs, None), chain is Chain.CBC
+        if len(source) == 1 and source.size > GRAIN_BYTES:
+            (body, source), (body_target, target) = _pieces(source), _pieces(target)
+            ivs = np.concatenate([ivs, body[:, -BLOCK:]])
+            _by_rows("aes.decrypt_chains", key, body_target, body, ivs=ivs, cbc=cbc)
+            ivs = ivs[-1:]
+        _by_rows("aes.decrypt_chains", key, target, source, ivs=ivs, cbc=cbc)
 
     def xts(
-        self, target: Bytes, source: Bytes, tweak_key: Key, tweaks: Array | int, inverse: bool
+        self,
+        keys: tuple[Key, Key],
+        target: Array,
+        source: Array,
+        tweaks: Array | int,
+        inverse: bool,
     ) -> None:
         blocks = tweaks.to_bytes(BLOCK, "little") if isinstance(tweaks, int) else move(tweaks, None)
-        numbered = isinstance(tweaks, int)
-        self._by_rows("aes.xts", target, source, tweak_key.schedule, blocks, numbered, inverse)
+        _by_rows(
+            "aes.xts",
+            keys[0],
+            target,
+            source,
+            tweak_key=keys[1].schedule(),
+            tweaks=blocks,
+            numbered=isinstance(tweaks, int),
+            inverse=inverse,
+        )
 
-    def gcm(self, target: Bytes, source: Bytes, counters: Bytes, action: Action) -> Absorb:
-        hashing = action is Action.HASH
-        jobs: list[tuple[Bytes, Bytes, Bytes]] = [(target, source, counters)]
-        if len(source) == 1 and source.size > GRAIN_BYTES:
-            sources = _pieces(source)
-            starts = np.repeat(counters, len(sources[0]) + 1, axis=0)
-            steps = np.arange(len(starts), dtype=np.uint32) * np.uint32(GRAIN_BYTES // BLOCK)
-            starts.view(">u4")[:, 3] += steps
-            targets = sources if hashing else _pieces(target)
-            jobs = list(zip(targets, sources, (starts, starts[-1:]), strict=True))
-        runs = []
-        for result, rows, first_counters in jobs:
-            hashes = np.empty((len(rows), BLOCK), np.uint8)
-            arguments = first_counters, hashes, int(action), self.secret_counters
-            self._by_rows("aes.gcm_pieces", None if hashing else result, rows, *arguments)
-            runs.append((hashes.reshape(len(source), -1), blocks_in(rows.shape[1])))
+    def integers(self, key: Key, target: Array, counter: Counters, modulus: int) -> None:
+        cpu.launch(
+            "aes.integers",
+            target.size,
+            grain=GRAIN_BYTES // BLOCK,
+            key=key.schedule(),
+            target=target,
+            counter=counter.blocks,
+            largest=modulus - 1,
+        )
 
-        def absorb(states: Bytes) -> None:
-            for hashes, n_blocks in runs:
-                self.join(states, hashes, n_blocks)
-                hashes.fill(0)
-
-        return absorb
-
-    def whole_gcm(
-        self, target: Bytes | None, source: Array, j0s: Array, aad: Array, action: Action
-    ) -> Bytes | None:
-        """One launch, a message to a thread, where that keeps the threads busy."""
-        if isinstance(source, DeviceArray) or DeviceArray in (type(target), type(aad)):
+    def gcm(
+        self,
+        key: Key,
+        target: Array | None,
+        source: Array,
+        j0s: Counters,
+        aad: Array,
+        action: Action,
+    ) -> Array | None:
+        """Give each message to one thread, in one launch, if that keeps the threads busy."""
+        if isinstance(source, DeviceArray) or isinstance(target, DeviceArray):
             return None
         (rows, length), (aad_rows, aad_length) = source.shape, aad.shape
         longest = max(length, aad_length)
-        if longest > GRAIN_BYTES and (
-            longest >= STREAMING_BYTES or rows < min(cores.threads(), _ENOUGH_THREADS)
+        if isinstance(aad, DeviceArray) or (
+            longest > GRAIN_BYTES
+            and (longest >= STREAMING_BYTES or rows < min(cores.threads(), _ENOUGH_THREADS))
         ):
             return None
         tags = np.empty((rows, BLOCK), np.uint8)
         cpu.launch(
             "aes.gcm",
             rows,
-            self.key.schedule,
-            None if target is None else _with_gaps(target),
-            _with_gaps(source),
-            source.size >= STREAMING_BYTES,
-            length,
-            0 if target is None else target.strides[0],
-            source.strides[0],
-            j0s,
-            aad,
-            aad_length,
-            aad_length if aad_rows > 1 else 0,
-            tags,
-            int(action),
-            self.secret_counters,
             grain=_rows_per_grain(length + aad_length),
+            key=key.schedule(),
+            target=None if target is None else _with_gaps(target),
+            target_stride=0 if target is None else target.strides[0],
+            source=_with_gaps(source),
+            source_stride=source.strides[0],
+            streaming=source.size >= STREAMING_BYTES,
+            length=length,
+            aad=aad,
+            aad_length=aad_length,
+            aad_stride=aad_length if aad_rows > 1 else 0,
+            j0s=j0s.blocks,
+            secret_counters=j0s.secret,
+            tags=tags,
+            action=action,
         )
         return tags
 
-    def integers(self, target: NDArray[np.uint64], counter: Bytes, modulus: int) -> None:
-        arguments = self.key.schedule, target, counter, modulus - 1
-        cpu.launch("aes.integers", target.size, *arguments, grain=GRAIN_BYTES // BLOCK)
+    def gcm_pieces(
+        self, key: Key, target: Array, source: Array, counters: Counters, action: Action
+    ) -> Absorb:
+        hashing, starts = action is Action.HASH, on_host(counters.blocks)
+        jobs: list[tuple[Array, Array, Bytes]] = [(target, source, starts)]
+        if len(source) == 1 and source.size > GRAIN_BYTES:
+            sources = _pieces(source)
+            starts = np.repeat(starts, len(sources[0]) + 1, axis=0)
+            steps = np.arange(len(starts), dtype=np.uint32) * np.uint32(GRAIN_BYTES // BLOCK)
+            starts.view(">u4")[:, 3] += steps
+            targets = sources if hashing else _pieces(target)
+            jobs = list(zip(targets, sources, (starts, starts[-1:]), strict=True))
+        runs = []
+        for result, rows, firsts in jobs:
+            hashes = np.empty((len(rows), BLOCK), np.uint8)
+            _by_rows(
+                "aes.gcm_pieces",
+                key,
+                None if hashing else result,
+                rows,
+                counters=firsts,
+                secret_counters=counters.secret,
+                hashes=hashes,
+                action=action,
+            )
+            runs.append((hashes.reshape(len(source), -1), blocks_in(rows.shape[1])))
 
-    def hash_rows(self, source: Bytes) -> Bytes:
+        def absorb(states: Bytes) -> None:
+            for hashes, n_blocks in runs:
+                self.extend_hashes(key, states, hashes, n_blocks)
+                hashes.fill(0)
+
+        return absorb
+
+    def hash_rows(self, key: Key, source: Bytes) -> Bytes:
         hashes = np.empty((len(source), BLOCK), np.uint8)
-        arguments = None, hashes, int(Action.HASH), False
-        self._by_rows("aes.gcm_pieces", None, source, *arguments, record=False)
+        _by_rows(
+            "aes.gcm_pieces",
+            key,
+            None,
+            source,
+            record=False,
+            counters=None,
+            secret_counters=False,
+            hashes=hashes,
+            action=Action.HASH,
+        )
         return hashes
 
-    def join(self, states: Bytes, hashes: Bytes, n_blocks: int) -> None:
-        arguments = self.key.schedule, states, hashes, hashes.shape[1] // BLOCK, n_blocks
-        grain = _rows_per_grain(hashes.shape[1])
-        cpu.launch("aes.join", len(states), *arguments, grain=grain, record=False)
+    def extend_hashes(self, key: Key, states: Bytes, hashes: Bytes, n_blocks: int) -> None:
+        cpu.launch(
+            "aes.extend_hashes",
+            len(states),
+            grain=_rows_per_grain(hashes.shape[1]),
+            record=False,
+            key=key.schedule(),
+            states=states,
+            hashes=hashes,
+            n_pieces=hashes.shape[1] // BLOCK,
+            n_blocks=n_blocks,
+        )
 
-    def finish_tags(self, states: Bytes, j0s: Bytes, aad_length: int, length: int) -> None:
-        arguments = self.key.schedule, states, j0s, aad_length, length
-        grain = _rows_per_grain(BLOCK)
-        cpu.launch("aes.finish_tags", len(states), *arguments, grain=grain, record=False)
+    def finish_tags(
+        self, key: Key, states: Bytes, j0s: Bytes, aad_length: int, length: int
+    ) -> None:
+        cpu.launch(
+            "aes.finish_tags",
+            len(states),
+            grain=_rows_per_grain(BLOCK),
+            record=False,
+            key=key.schedule(),
+            states=states,
+            j0s=j0s,
+            aad_length=aad_length,
+            length=length,
+        )

@@ -1,93 +1,302 @@
-"""The GPU devices: lays jobs out for the kernels. Only long serial chains wait."""
+"""AES on a GPU. Work is queued, and only long serial chains wait for it."""
 
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
-from modulon.aes.backends import gpu_variants as kernels
-from modulon.aes.backends.gpu_variants import TILE_BLOCKS, TWEAK_SPACING, WARP, run_helper
+from modulon.aes.backends import gpu_variants
+from modulon.aes.backends.cpu import CpuBackend
+from modulon.aes.backends.gpu_ghash import LINE_BLOCKS, GpuGhash
+from modulon.aes.backends.gpu_variants import (
+    COUNTERS_AND_TAGS,
+    TILE_BLOCKS,
+    UNIFORM_INTEGERS,
+    WARP,
+    XTS_STEPS,
+    launch_each,
+)
+from modulon.aes.backends.key import CONSTANTS, Bytes, Key
 from modulon.aes.backends.protocol import (
+    USUAL_IV_BYTES,
     Absorb,
     Action,
-    Bytes,
+    Backend,
     Chain,
-    Engine,
-    HostEngine,
-    advance,
-    as_row,
+    Counters,
     blocks_in,
 )
-from modulon.aes.key import Key
-from modulon.aes.reference import BLOCK, length_block
-from modulon.device import arrays
-from modulon.device.array_types import Array, DeviceArray
+from modulon.aes.reference import BLOCK
+from modulon.device import arrays, registry
+from modulon.device.array_types import Array, DeviceArray, on_gpu, on_host
 from modulon.device.gpu import Gpu, groups_for
 
 # From here on, caching a counter's first two rounds repays building the cache.
 CACHING_BYTES = 4 << 20
-# Likewise for GHASH's matrix, or its table.
-HASH_SETUP_BYTES = 1 << 20
 # The host finishes a GHASH once folding has left this little of it.
 HOST_HASH_BYTES = 32 << 10
 SCRATCH_BYTES = 64 << 20
 # A launch takes serial chains this far, which is a fraction of a second even when bitsliced.
 SERIAL_BYTES = 256 << 10
-_FOLD_STEPS = 16  # the fewest products that a thread makes in one fold
-_LAST_FOLD_STEPS = 512  # so many in a row take about as long as another launch
-_LINE_BLOCKS = 8  # neighbouring lanes that read one cache line
 _TWEAKS_PER_THREAD = 64
-_ONE = b"\x80".ljust(BLOCK, b"\0")  # in GHASH's field
 
 
-def counters_after(ivs: DeviceArray, n_blocks: int, narrow: bool) -> DeviceArray:
-    """`advance` on the card, by fewer than 2**64 blocks. Short rows are filled up with zeros."""
-    rows, size = ivs.shape
-    counters = ivs.device.empty((rows, BLOCK), np.uint8)
-    run_helper("advance_counters", rows, counters, ivs, rows, size, n_blocks, narrow)
-    return counters
+class GpuBackend(Backend):
+    """The few blocks around a lone GCM message, which are in host memory, go to the CPU."""
 
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self._cuda = gpu, gpu.kind == "cuda"
+        self._cpu = CpuBackend(registry.host())
+        self._ghash = GpuGhash(gpu, self._cpu)
 
-def tags_agree(computed: DeviceArray, given: Array) -> bool:
-    """Whether each given tag is the start of its computed one."""
-    gpu, (rows, size) = computed.device, given.shape
-    wrong = gpu.zeros(1, np.uint32)
-    run_helper("compare_tags", rows, wrong, computed, arrays.move(given, gpu), rows, size)
-    return not gpu.download(wrong)[0]
+    def ecb(self, key: Key, target: Array, source: Array, inverse: bool) -> None:
+        self._crypt_blocks(key, "ecb", inverse, target, source)
 
+    def ctr(
+        self, key: Key, target: Array, source: Array | None, counters: Counters, offset: int
+    ) -> None:
+        (n_blocks, skip), (blocks, inc32, secret) = divmod(offset, BLOCK), counters
+        if isinstance(blocks, DeviceArray) and 0 < n_blocks < 2**64:
+            blocks = self._advance(blocks, n_blocks, inc32)
+        elif n_blocks:
+            blocks = counters.after(n_blocks).blocks
+        if len(target) > 1 or target.size < CACHING_BYTES or secret:
+            self._crypt_blocks(key, "ctr", False, target, source, blocks, skip=skip, inc32=inc32)
+        else:
+            self.cached_ctr(key, target, source, arrays.move(blocks, None), skip)
 
-class GpuEngine(Engine):
-    device: Gpu
+    def cached_ctr(
+        self, key: Key, target: Array, source: Array | None, counter: Bytes, skip: int
+    ) -> None:
+        """Run CTR on a lone message, by the kernel that caches the first two rounds.
 
-    def __init__(self, gpu: Gpu, host: HostEngine, bitsliced: bool) -> None:
-        super().__init__(host.key, gpu, host.secret_counters)
-        self._host = host
-        self._cuda = gpu.kind == "cuda"
-        self._tables = 0 if bitsliced else kernels.table_count(gpu)
+        The counter must be public. GCM's then starts at 2, and never wraps in its last 32 bits.
+        """
+        kernel = gpu_variants.cached_ctr(gpu_variants.tables_for(key, self._gpu), self._cuda)
+        start = 0
+        while True:  # once for each value of the counter's first 96 bits
+            block = counter.tobytes()
+            number = int.from_bytes(block[12:])
+            length = min(target.size - start, BLOCK * (2**32 - number) - skip)
+            first_tile, first_block = divmod(number, TILE_BLOCKS)
+            dropped = BLOCK * first_block + skip
+            kernel.launch(
+                self._gpu,
+                groups_for(dropped + length, BLOCK * TILE_BLOCKS),
+                target=target[0][start:] if start else target,
+                source=source[0][start:] if start and source is not None else source,
+                keys=key.round_keys(False),
+                layout=struct.pack("<3Q16s", length, dropped, first_tile, block[:12]),
+            )
+            if (start := start + length) == target.size:
+                return
+            counter, skip = on_host(Counters(counter).after(2**32 - number).blocks), 0
 
-    @property
-    def host(self) -> HostEngine:
-        return self._host
+    def encrypt_chains(
+        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
+    ) -> None:
+        (rows, length), tables = source.shape, gpu_variants.tables_for(key, self._gpu)
+        states = self._gpu.empty(ivs.shape, np.uint8)
+        arrays.assign(states, ivs)
+        kernel, keys = gpu_variants.serial(tables), key.round_keys(False)
+        for first in range(0, length, SERIAL_BYTES):
+            if first:  # only between waits can Ctrl-C be seen
+                self._gpu.wait()
+            kernel.launch(
+                self._gpu,
+                groups_for(rows, WARP if tables else TILE_BLOCKS),
+                target=target,
+                source=source,
+                ivs=states,
+                keys=keys,
+                rows=rows,
+                length=length,
+                first=first,
+                last=min(first + SERIAL_BYTES, length),
+                mode=chain,
+            )
+        self._gpu.clear(states)  # OFB's are keystream
 
-    def _blocks_here(self, blocks: Array) -> DeviceArray:
-        here: DeviceArray = arrays.move(blocks, self.device)
+    def decrypt_chains(
+        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
+    ) -> None:
+        how = key, chain.name.lower(), chain is Chain.CBC
+        rows, length = source.shape
+        if not arrays.overlap(source, target):
+            self._crypt_blocks(*how, target, source, ivs)
+        elif rows > 1:  # a block needs its neighbour's ciphertext, so work from a copy
+            step = max(SCRATCH_BYTES // length, 1)
+            for first in range(0, rows, step):
+                part = slice(first, first + step)
+                self._crypt_blocks(*how, target[part], arrays.duplicate(source[part]), ivs[part])
+        else:
+            for start in reversed(range(0, length, SCRATCH_BYTES)):
+                piece = target[0][start : start + SCRATCH_BYTES].reshape(1, -1)
+                iv = target[0][start - BLOCK : start] if start else ivs
+                self._crypt_blocks(*how, piece, arrays.duplicate(piece), iv)
+
+    def xts(
+        self,
+        keys: tuple[Key, Key],
+        target: Array,
+        source: Array,
+        tweaks: Array | int,
+        inverse: bool,
+    ) -> None:
+        step = SCRATCH_BYTES // BLOCK
+        for first in range(0, len(source), step):
+            part = slice(first, first + step)
+            own_tweaks = tweaks + first if isinstance(tweaks, int) else tweaks[part]
+            masks = self._xts_masks(keys[1], own_tweaks, *source[part].shape)
+            self._xts_units(keys[0], target[part], source[part], masks, inverse)
+            self._gpu.clear(masks)
+
+    def integers(self, key: Key, target: Array, counter: Counters, modulus: int) -> None:
+        step = SCRATCH_BYTES // BLOCK
+        scratch = self._gpu.empty(BLOCK * min(step, target.size), np.uint8)
+        for first in range(0, target.size, step):
+            part = target[first : first + step]
+            stream = scratch[: BLOCK * part.size].reshape(1, -1)
+            self.ctr(key, stream, None, counter, BLOCK * first)
+            launch_each(
+                self._gpu,
+                UNIFORM_INTEGERS,
+                "scale_blocks",
+                part.size,
+                integers=part,
+                blocks=stream,
+                count=part.size,
+                largest=modulus - 1,
+            )
+        self._gpu.clear(scratch)
+
+    def j0s(self, key: Key, ivs: Array) -> Counters:
+        if isinstance(ivs, DeviceArray) and len(ivs) > 1 and ivs.shape[1] == USUAL_IV_BYTES:
+            return Counters(self._advance(ivs, 1, True), True)
+        return self._cpu.j0s(key, ivs)
+
+    def gcm(
+        self,
+        key: Key,
+        target: Array | None,
+        source: Array,
+        j0s: Counters,
+        aad: Array,
+        action: Action,
+    ) -> Array | None:
+        """Take a batch that is on the GPU. Its tags are made there, and nothing waits."""
+        gpu = self._gpu
+        if not isinstance(source, DeviceArray) or source.device is not gpu:
+            return None
+        if target is not None and arrays.home_of(target) is not gpu:
+            return None
+        if len(source) < 2 or source.size == 0 or aad.size > max(source.size, SCRATCH_BYTES):
+            return None
+        firsts, aads = self._aligned_here(j0s.blocks), arrays.move(aad, gpu)
+        tags, j0s = gpu.empty(firsts.shape, np.uint8), j0s._replace(blocks=firsts)
+        self.ecb(key, tags.reshape(1, -1), firsts.reshape(1, -1), False)
+        step = SCRATCH_BYTES // (BLOCK * LINE_BLOCKS)
+        for first in range(0, len(source), step):
+            part = slice(first, first + step)
+            text = source[part]
+            if target is not None:
+                self.ctr(key, target[part], text, j0s.select(part), BLOCK)
+                text = on_gpu(target[part]) if action is Action.ENCRYPT else text
+            texts = self._ghash.fold(key, text, 0, record=action is Action.HASH)
+            own_aad = aads[part] if len(aads) > 1 else aads
+            self._ghash.finish_tags(key, tags[part], texts, own_aad, source.shape[1])
+        return tags
+
+    def gcm_pieces(
+        self, key: Key, target: Array, source: Array, counters: Counters, action: Action
+    ) -> Absorb:
+        if action is Action.ENCRYPT:
+            self.ctr(key, target, source, counters, 0)
+        text = on_gpu(target if action is Action.ENCRYPT else source)
+        folded = self._ghash.fold(key, text, HOST_HASH_BYTES, record=action is Action.HASH)
+        fetch = self._gpu.download_later(folded)
+        self._gpu.clear(folded)  # on the queue that will reuse its memory
+        if action is Action.DECRYPT:  # while this runs, the host finishes the tag
+            self.ctr(key, target, source, counters, 0)
+        n_blocks = blocks_in(source.shape[1])
+
+        def absorb(states: Bytes) -> None:
+            short = fetch()
+            hashes = self.hash_rows(key, short)
+            self.extend_hashes(key, states, hashes, n_blocks)
+            short.fill(0)
+            hashes.fill(0)
+
+        return absorb
+
+    def hash_rows(self, key: Key, source: Bytes) -> Bytes:
+        return self._cpu.hash_rows(key, source)
+
+    def extend_hashes(self, key: Key, states: Bytes, hashes: Bytes, n_blocks: int) -> None:
+        self._cpu.extend_hashes(key, states, hashes, n_blocks)
+
+    def finish_tags(
+        self, key: Key, states: Bytes, j0s: Bytes, aad_length: int, length: int
+    ) -> None:
+        self._cpu.finish_tags(key, states, j0s, aad_length, length)
+
+    def first_wrong_tag(self, computed: Array, given: Array) -> int | None:
+        if isinstance(computed, DeviceArray):
+            gpu, (rows, size) = self._gpu, given.shape
+            wrong = gpu.zeros(1, np.uint32)
+            launch_each(
+                gpu,
+                COUNTERS_AND_TAGS,
+                "compare_tags",
+                rows,
+                wrong=wrong,
+                computed=computed,
+                given=arrays.move(given, gpu),
+                rows=rows,
+                tag_bytes=size,
+            )
+            if not gpu.download(wrong)[0]:
+                return None
+        return self._cpu.first_wrong_tag(computed, given)
+
+    def input_buffer(self, size: int) -> Bytes:
+        return self._gpu.pinned(size)
+
+    def _aligned_here(self, blocks: Array) -> Array:
+        here = arrays.move(blocks, self._gpu)
         return arrays.duplicate(here) if here.address % BLOCK else here
 
-    def _parallel(
+    def _advance(self, ivs: DeviceArray, n_blocks: int, inc32: bool) -> DeviceArray:
+        """Count on by fewer than 2**64 blocks. Short rows are first filled up with zeros."""
+        rows, size = ivs.shape
+        counters = self._gpu.empty((rows, BLOCK), np.uint8)
+        launch_each(
+            self._gpu,
+            COUNTERS_AND_TAGS,
+            "advance_counters",
+            rows,
+            counters=counters,
+            ivs=ivs,
+            rows=rows,
+            iv_bytes=size,
+            amount=n_blocks,
+            inc32=inc32,
+        )
+        return counters
+
+    def _crypt_blocks(
         self,
+        key: Key,
         mode: str,
         inverse: bool,
-        target: DeviceArray,
-        source: DeviceArray | None,
+        target: Array,
+        source: Array | None,
         ivs: Array | None = None,
         *,
-        key: Key | None = None,
         columns: range | None = None,
         skip: int = 0,
-        narrow: bool = False,
+        inc32: bool = False,
     ) -> None:
-        """Launch parallel.cu on each row, or on the given columns of each."""
+        """Launch modes_parallel.cu on each row, or on the given columns of each."""
         rows, stride = target.shape
         length = stride
         if columns is not None and source is not None:
@@ -97,123 +306,63 @@ class GpuEngine(Engine):
         if isinstance(ivs, np.ndarray) and rows == 1:
             lone_iv, ivs = ivs.tobytes(), None
         elif ivs is not None:
-            ivs_per_row, ivs = ivs.size // BLOCK // rows, self._blocks_here(ivs)
+            ivs_per_row, ivs = ivs.size // BLOCK // rows, self._aligned_here(ivs)
         blocks = blocks_in(length + skip if mode == "ctr" else length)
-        fields = rows, length, stride, blocks, skip, narrow, ivs_per_row, lone_iv
-        layout = struct.pack("<7Q16s", *fields)
-        arguments = target, source, ivs, (key or self.key).round_keys(inverse), layout
-        kernel = kernels.parallel(mode, inverse, self._tables, self._cuda)
-        kernel.launch(self.device, groups_for(rows * blocks, TILE_BLOCKS), *arguments)
+        fields = rows, length, stride, blocks, skip, inc32, ivs_per_row, lone_iv
+        tables = gpu_variants.tables_for(key, self._gpu)
+        gpu_variants.parallel(mode, inverse, tables, self._cuda).launch(
+            self._gpu,
+            groups_for(rows * blocks, TILE_BLOCKS),
+            target=target,
+            source=source,
+            ivs=ivs,
+            keys=key.round_keys(inverse),
+            layout=struct.pack("<7Q16s", *fields),
+        )
 
-    def ecb(self, target: DeviceArray, source: DeviceArray, inverse: bool) -> None:
-        self._parallel("ecb", inverse, target, source)
-
-    def ctr(
-        self,
-        target: DeviceArray,
-        source: DeviceArray | None,
-        counters: Array,
-        skip: int,
-        narrow: bool,
-    ) -> None:
-        if len(target) > 1 or target.size < CACHING_BYTES or self.secret_counters:
-            self._parallel("ctr", False, target, source, counters, skip=skip, narrow=narrow)
-        else:
-            self.cached_ctr(target, source, arrays.move(counters, None), skip)
-
-    def cached_ctr(
-        self, target: DeviceArray, source: DeviceArray | None, counter: Bytes, skip: int
-    ) -> None:
-        """`ctr` for a lone message, by the kernel that caches the first two rounds.
-
-        The counter must be public. GCM's then starts at 2, and never wraps in its last 32 bits.
-        """
-        kernel, start = kernels.cached_counter(self._tables, self._cuda), 0
-        while True:  # once for each value of the counter's first 96 bits
-            block = counter.tobytes()
-            number = int.from_bytes(block[12:])
-            length = min(target.size - start, BLOCK * (2**32 - number) - skip)
-            first_tile, first_block = divmod(number, TILE_BLOCKS)
-            dropped = BLOCK * first_block + skip
-            layout = struct.pack("<3Q16s", length, dropped, first_tile, block[:12])
-            data = (a[0][start:] if start and a is not None else a for a in (target, source))
-            tiles = groups_for(dropped + length, BLOCK * TILE_BLOCKS)
-            kernel.launch(self.device, tiles, *data, self.key.round_keys(False), layout)
-            if (start := start + length) == target.size:
-                return
-            counter, skip = advance(counter, 2**32 - number, False), 0
-
-    def serial(self, target: DeviceArray, source: DeviceArray, ivs: Array, chain: Chain) -> None:
-        rows, length = source.shape
-        warps = groups_for(rows, WARP if self._tables else TILE_BLOCKS)
-        states = self.device.empty(ivs.shape, np.uint8)
-        arrays.assign(states, ivs)
-        kernel, keys = kernels.serial(self._tables), self.key.round_keys(False)
-        for first in range(0, length, SERIAL_BYTES):
-            if first:  # only between waits can Ctrl-C be seen
-                self.device.wait()
-            window = first, min(first + SERIAL_BYTES, length)
-            arguments = target, source, states, keys, rows, length, *window, chain
-            kernel.launch(self.device, warps, *arguments)
-        self.device.clear(states)  # OFB's are keystream
-
-    def unchain(self, target: DeviceArray, source: DeviceArray, ivs: Array, chain: Chain) -> None:
-        mode = chain.name.lower(), chain is Chain.CBC
-        rows, length = source.shape
-        if not arrays.overlap(source, target):
-            self._parallel(*mode, target, source, ivs)
-        elif rows > 1:  # a block needs its neighbour's ciphertext, so work from a copy
-            step = max(SCRATCH_BYTES // length, 1)
-            for first in range(0, rows, step):
-                part = slice(first, first + step)
-                self._parallel(*mode, target[part], arrays.duplicate(source[part]), ivs[part])
-        else:
-            for start in reversed(range(0, length, SCRATCH_BYTES)):
-                piece = target[0][start : start + SCRATCH_BYTES].reshape(1, -1)
-                iv = target[0][start - BLOCK : start] if start else ivs
-                self._parallel(*mode, piece, arrays.duplicate(piece), iv)
-
-    def xts(
-        self,
-        target: DeviceArray,
-        source: DeviceArray,
-        tweak_key: Key,
-        tweaks: Array | int,
-        inverse: bool,
-    ) -> None:
-        step = SCRATCH_BYTES // BLOCK
-        for first in range(0, len(source), step):
-            part = slice(first, first + step)
-            own_tweaks = tweaks + first if isinstance(tweaks, int) else tweaks[part]
-            masks = self._xts_masks(tweak_key, own_tweaks, *source[part].shape)
-            self._xts_units(target[part], source[part], masks, inverse)
-            self.device.clear(masks)
-
-    def _xts_masks(
-        self, tweak_key: Key, tweaks: Array | int, rows: int, length: int
-    ) -> DeviceArray:
-        """The encrypted tweak of every TWEAK_SPACING-th block of each unit."""
-        firsts = self.device.empty((1, rows * BLOCK), np.uint8)
+    def _xts_masks(self, key: Key, tweaks: Array | int, rows: int, length: int) -> DeviceArray:
+        """Return the encrypted tweak of every TWEAK_SPACING-th block of each unit."""
+        firsts = self._gpu.empty((1, rows * BLOCK), np.uint8)
         if isinstance(tweaks, int):
-            run_helper("number_sectors", rows, firsts, rows, tweaks % 2**64, tweaks >> 64)
+            launch_each(
+                self._gpu,
+                XTS_STEPS,
+                "number_sectors",
+                rows,
+                tweaks=firsts,
+                rows=rows,
+                first_low=tweaks % 2**64,
+                first_high=tweaks >> 64,
+            )
         else:
             arrays.assign(firsts, tweaks)
-        self._parallel("ecb", False, firsts, firsts, key=tweak_key)
-        per_row = groups_for(blocks_in(length), TWEAK_SPACING)
+        self.ecb(key, firsts, firsts, False)
+        per_row = groups_for(blocks_in(length), CONSTANTS["TWEAK_SPACING"])
         if per_row == 1:
             return firsts
-        masks = self.device.empty((rows, per_row * BLOCK), np.uint8)
-        threads = rows * groups_for(per_row, _TWEAKS_PER_THREAD)
-        run_helper("spread_tweaks", threads, masks, firsts, rows, per_row, _TWEAKS_PER_THREAD)
-        self.device.clear(firsts)
+        masks = self._gpu.empty((rows, per_row * BLOCK), np.uint8)
+        launch_each(
+            self._gpu,
+            XTS_STEPS,
+            "spread_tweaks",
+            rows * groups_for(per_row, _TWEAKS_PER_THREAD),
+            spread=masks,
+            tweaks=firsts,
+            rows=rows,
+            per_row=per_row,
+            run=_TWEAKS_PER_THREAD,
+        )
+        self._gpu.clear(firsts)
         return masks
 
     def _xts_units(
-        self, target: DeviceArray, source: DeviceArray, masks: DeviceArray, inverse: bool
+        self, key: Key, target: Array, source: Array, masks: Array, inverse: bool
     ) -> None:
-        def crypt(data: DeviceArray, first: int, end: int, first_tweak: int) -> None:
+        def crypt(data: Array, first: int, end: int, tweak: int) -> None:
             columns = range(BLOCK * first, BLOCK * end)
-            self._parallel("xts", inverse, target, data, masks, columns=columns, skip=first_tweak)
+            self._crypt_blocks(
+                key, "xts", inverse, target, data, masks, columns=columns, skip=tweak
+            )
 
         rows, length = source.shape
         whole, tail = divmod(length, BLOCK)
@@ -223,115 +372,14 @@ class GpuEngine(Engine):
         else:
             crypt(source, 0, whole, 0)
         if tail:
-            run_helper("steal", rows, target, source, rows, length)
+            launch_each(
+                self._gpu,
+                XTS_STEPS,
+                "steal_ciphertext",
+                rows,
+                target=target,
+                source=source,
+                rows=rows,
+                length=length,
+            )
             crypt(target, whole - 1, whole, whole - inverse)
-
-    def gcm(
-        self, target: DeviceArray, source: DeviceArray, counters: Bytes, action: Action
-    ) -> Absorb:
-        if action is Action.ENCRYPT:
-            self.ctr(target, source, counters, 0, True)
-        text = target if action is Action.ENCRYPT else source
-        folded = self._fold(text, HOST_HASH_BYTES, record=action is Action.HASH)
-        fetch = self.device.download_later(folded)
-        self.device.clear(folded)  # on the queue that will reuse its memory
-        if action is Action.DECRYPT:  # while this runs, the host finishes the tag
-            self.ctr(target, source, counters, 0, True)
-        n_blocks = blocks_in(source.shape[1])
-
-        def absorb(states: Bytes) -> None:
-            short = fetch()
-            hashes = self.host.hash_rows(short)
-            self.host.join(states, hashes, n_blocks)
-            short.fill(0)
-            hashes.fill(0)
-
-        return absorb
-
-    def whole_gcm(
-        self, target: DeviceArray | None, source: Array, j0s: Array, aad: Array, action: Action
-    ) -> DeviceArray | None:
-        """A batch that is on the card: its tags are made there, and nothing waits."""
-        gpu = self.device
-        if not isinstance(source, DeviceArray) or source.device is not gpu:
-            return None
-        if target is not None and arrays.home_of(target) is not gpu:
-            return None
-        if len(source) < 2 or source.size == 0 or aad.size > max(source.size, SCRATCH_BYTES):
-            return None
-        firsts, aad_rows = self._blocks_here(j0s), arrays.move(aad, gpu)
-        tags = gpu.empty(firsts.shape, np.uint8)
-        self._parallel("ecb", False, tags.reshape(1, -1), firsts.reshape(1, -1))
-        step = SCRATCH_BYTES // (BLOCK * _LINE_BLOCKS)
-        for first in range(0, len(source), step):
-            part = slice(first, first + step)
-            text = source[part]
-            if target is not None:
-                self.ctr(target[part], text, counters_after(firsts[part], 1, True), 0, True)
-                text = target[part] if action is Action.ENCRYPT else text
-            texts = self._fold(text, 0, record=action is Action.HASH)
-            own_aad = aad_rows[part] if len(aad_rows) > 1 else aad_rows
-            self._finish_tags(tags[part], texts, own_aad, source.shape[1])
-        return tags
-
-    def _finish_tags(
-        self, masks: DeviceArray, texts: DeviceArray, aad: DeviceArray, length: int
-    ) -> None:
-        aads = self._fold(aad, 0, record=False) if aad.size else None
-        lengths = length_block(aad.shape[1], length)
-        with self._power(1) as hash_key, self._power(blocks_in(length)) as shift:
-            arguments = masks, texts, aads, len(masks), len(aad) > 1, hash_key, shift, lengths
-            warps = groups_for(len(masks), WARP)
-            kernels.finish_tags().launch(self.device, warps, *arguments, record=False)
-        self.device.clear(texts)
-        if aads is not None:
-            self.device.clear(aads)
-
-    @contextmanager
-    def _power(self, exponent: int) -> Iterator[Bytes]:
-        """A power of H, wiped afterwards."""
-        power = as_row(_ONE).copy()
-        self.host.join(power, as_row(bytes(BLOCK)), exponent)
-        try:
-            yield power
-        finally:
-            power.fill(0)
-
-    def _fold(self, messages: DeviceArray, enough: int, record: bool) -> DeviceArray:
-        """Rows with the same GHASH, of one block or `enough` bytes in all. They are secret."""
-        gpu, longer = self.device, messages
-        while True:
-            rows, length = longer.shape
-            kernel, lanes_per_warp = self._fold_for(longer.size)
-            capacity = kernel.resident_warps(gpu) * lanes_per_warp
-            wanted = max(capacity // rows // _LINE_BLOCKS, 1) * _LINE_BLOCKS
-            lanes = max(min(wanted, blocks_in(length) // _FOLD_STEPS), 1)
-            if longer.size <= enough * _LAST_FOLD_STEPS:
-                lanes = max(min(lanes, enough // (rows * BLOCK)), 1)
-            shorter = gpu.empty((rows, lanes * BLOCK), np.uint8)
-            with self._power(lanes) as power:
-                arguments = shorter, longer, rows, length, lanes, power
-                warps = groups_for(rows * lanes, lanes_per_warp)
-                kernel.launch(gpu, warps, *arguments, record=record)
-            if longer is not messages:
-                gpu.clear(longer)
-            if lanes == 1 or shorter.size <= enough:
-                return shorter
-            longer = shorter
-
-    def _fold_for(self, size: int) -> kernels.Fold:
-        if size < HASH_SETUP_BYTES:
-            return kernels.fold(False)
-        if kernels.has_binary_tensor_cores(self.device.target):
-            return kernels.tensor_fold(self._cuda)
-        return kernels.fold(self._tables > 0)
-
-    def integers(self, target: DeviceArray, counter: Bytes, modulus: int) -> None:
-        step = SCRATCH_BYTES // BLOCK
-        scratch = self.device.empty(BLOCK * min(step, target.size), np.uint8)
-        for first in range(0, target.size, step):
-            part = target[first : first + step]
-            stream = scratch[: BLOCK * part.size].reshape(1, -1)
-            self.ctr(stream, None, advance(counter, first, False), 0, False)
-            run_helper("scale", part.size, part, stream, part.size, modulus - 1)
-        self.device.clear(scratch)

@@ -1,143 +1,159 @@
-"""What each kind of device computes for the modes.
+"""What every back end computes for the modes, and the records that it is given."""
 
-Messages are the rows of a 2-D uint8 array that is contiguous and on the engine's device. A target
-is its source or does not overlap it. IVs, counters and tweaks are rows of 16 bytes, anywhere.
-"""
-
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from modulon.aes.key import Key
+from modulon.aes.backends.key import CONSTANTS, Bytes, Key
 from modulon.aes.reference import BLOCK, add_to_counter
 from modulon.device.array_types import Array
-from modulon.device.base import Device
+from modulon.device.arrays import move
 
-# GCM's first block, J0, is an IV of the usual size and then this count.
+# GCM's first counter block, J0, is an IV of the usual size and then this count.
 USUAL_IV_BYTES, FIRST_COUNT = 12, (1).to_bytes(4)
 
-Bytes: TypeAlias = NDArray[np.uint8]
 Absorb: TypeAlias = Callable[[Bytes], None]
-"""Extends GHASH states, one for each message, by the ciphertext that an engine has seen."""
+"""A function that extends GHASH states, one a message, by ciphertext that a back end has seen."""
 
 
 class Chain(IntEnum):
-    """The modes that feed each block from the one before, numbered as in the kernels."""
+    """The modes that feed each block from the one before it."""
 
-    CBC = 0
-    CFB = 1
-    OFB = 2
+    CBC = CONSTANTS["CHAIN_CBC"]
+    CFB = CONSTANTS["CHAIN_CFB"]
+    OFB = CONSTANTS["CHAIN_OFB"]
 
 
 class Action(IntEnum):
-    """What GCM's pass over the data does, numbered as in the kernels."""
+    """What GCM does in its pass over the data."""
 
-    ENCRYPT = 0
-    DECRYPT = 1
-    HASH = 2
+    ENCRYPT = CONSTANTS["GCM_ENCRYPT"]
+    DECRYPT = CONSTANTS["GCM_DECRYPT"]
+    HASH = CONSTANTS["GCM_HASH"]
 
 
-class Engine(ABC):
-    """One key on one device.
+class Counters(NamedTuple):
+    """A 16-byte counter block for each message, and the rules for counting on from it."""
 
-    With `secret_counters`, no address or branch may depend on a counter. GCM makes its counter by
-    hashing any IV that is not 12 bytes, and such a counter would give away the hash key.
+    blocks: Array
+    inc32: bool = False
+    """Only the last 32 bits count, and they wrap, as in GCM."""
+    secret: bool = False
+    """No address or branch may depend on the counters. GCM makes its counter by hashing any IV
+    that is not 12 bytes, and such a counter would give away the hash key."""
+
+    def select(self, rows: slice) -> "Counters":
+        return Counters(self.blocks[rows], self.inc32, self.secret)
+
+    def after(self, n_blocks: int) -> "Counters":
+        """Return the counters `n_blocks` later, in host memory."""
+        later = move(self.blocks, None)
+        if n_blocks and self.inc32:  # these may be secret, and Python's integers leak
+            later = later.copy()
+            later.view(">u4")[:, 3] += np.uint32(n_blocks % 2**32)
+        elif n_blocks and len(later) == 1:
+            later = as_row(add_to_counter(later.tobytes(), n_blocks))
+        elif n_blocks:
+            high, low = (np.uint64(half) for half in divmod(n_blocks % 2**128, 2**64))
+            later = later.copy()
+            halves = later.view(">u8")
+            halves[:, 1] += low
+            halves[:, 0] += high + (halves[:, 1] < low)
+        return Counters(later, self.inc32, self.secret)
+
+
+class Backend(Protocol):
+    """AES on one device. All keys and threads share a back end, so it never keeps a key.
+
+    Messages are the rows of a 2-D uint8 array that is contiguous and on the back end's device. A
+    target is its source or does not overlap it. IVs, counters and tweaks are rows of 16 bytes, and
+    may live anywhere. Arguments of type `Bytes` are in host memory.
     """
 
-    def __init__(self, key: Key, device: Device, secret_counters: bool) -> None:
-        self.key = key
-        self.device = device
-        self.secret_counters = secret_counters
+    def ecb(self, key: Key, target: Array, source: Array, inverse: bool) -> None:
+        """Apply the cipher, or its inverse, to each block."""
 
-    @property
-    @abstractmethod
-    def host(self) -> "HostEngine":
-        """The engine for the few blocks around each GCM message."""
-
-    @abstractmethod
-    def ecb(self, target: Any, source: Any, inverse: bool) -> None: ...
-
-    @abstractmethod
-    def ctr(self, target: Any, source: Any, counters: Array, skip: int, narrow: bool) -> None:
-        """XOR with the keystream, less its first `skip` < 16 bytes. No source stands for zeros.
-
-        A `narrow` counter wraps in its last 32 bits, as GCM's does.
-        """
-
-    @abstractmethod
-    def serial(self, target: Any, source: Any, ivs: Array, chain: Chain) -> None:
-        """OFB, or CBC or CFB encryption."""
-
-    @abstractmethod
-    def unchain(self, target: Any, source: Any, ivs: Array, chain: Chain) -> None:
-        """CBC or CFB decryption."""
-
-    @abstractmethod
-    def xts(
-        self, target: Any, source: Any, tweak_key: Key, tweaks: Array | int, inverse: bool
+    def ctr(
+        self, key: Key, target: Array, source: Array | None, counters: Counters, offset: int
     ) -> None:
-        """Each row is a data unit. An integer is the sector number of the first."""
+        """XOR each message with its keystream from byte `offset` on. No source stands for zeros."""
 
-    @abstractmethod
-    def gcm(self, target: Any, source: Any, counters: Bytes, action: Action) -> Absorb:
-        """CTR and the hash of the ciphertext. `Action.HASH` uses neither target nor counters.
+    def encrypt_chains(
+        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
+    ) -> None:
+        """Run OFB, or CBC or CFB encryption, in which each block waits for the one before it."""
 
-        Only encryption may be in place.
+    def decrypt_chains(
+        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
+    ) -> None:
+        """Run CBC or CFB decryption."""
+
+    def xts(
+        self,
+        keys: tuple[Key, Key],
+        target: Array,
+        source: Array,
+        tweaks: Array | int,
+        inverse: bool,
+    ) -> None:
+        """Run XTS on each row, given the data key and the tweak key.
+
+        An integer for `tweaks` is the sector number of the first row.
         """
 
-    def whole_gcm(
-        self, target: Any, source: Any, j0s: Array, aad: Array, action: Action
+    def integers(self, key: Key, target: Array, counter: Counters, modulus: int) -> None:
+        """Fill a flat uint64 array with integers below `modulus`, one from each keystream block."""
+
+    def j0s(self, key: Key, ivs: Array) -> Counters:
+        """Return GCM's first counter block for each IV. The IVs may have any one length."""
+
+    def gcm(
+        self,
+        key: Key,
+        target: Array | None,
+        source: Array,
+        j0s: Counters,
+        aad: Array,
+        action: Action,
     ) -> Array | None:
-        """All of GCM at once, giving the tags; or None, with nothing done, if that does not suit.
+        """Run all of GCM at once and return the tags; or if that does not suit, only return None.
 
-        These arrays may be anywhere, and rows on the host may have gaps.
+        These arrays may live anywhere, and rows on the host may have gaps between them.
         """
-        return None
 
-    @abstractmethod
-    def integers(self, target: Any, counter: Bytes, modulus: int) -> None:
-        """Fill a flat uint64 array, one keystream block to an integer."""
+    def gcm_pieces(
+        self, key: Key, target: Array, source: Array, counters: Counters, action: Action
+    ) -> Absorb:
+        """Run CTR on a piece of each message, and hash its ciphertext.
 
+        `Action.HASH` uses neither target nor counters. Only encryption may be in place.
+        """
 
-class HostEngine(Engine):
-    @property
-    def host(self) -> "HostEngine":
-        return self
+    def hash_rows(self, key: Key, source: Bytes) -> Bytes:
+        """Return the GHASH of each row."""
 
-    @abstractmethod
-    def hash_rows(self, source: Bytes) -> Bytes:
-        """The GHASH of each row."""
+    def extend_hashes(self, key: Key, states: Bytes, hashes: Bytes, n_blocks: int) -> None:
+        """Extend each GHASH state by runs of `n_blocks` blocks, given its row of their hashes."""
 
-    @abstractmethod
-    def join(self, states: Bytes, hashes: Bytes, n_blocks: int) -> None:
-        """Extend each state by runs of `n_blocks` blocks, given its row of their hashes."""
-
-    @abstractmethod
-    def finish_tags(self, states: Bytes, j0s: Bytes, aad_length: int, length: int) -> None:
+    def finish_tags(
+        self, key: Key, states: Bytes, j0s: Bytes, aad_length: int, length: int
+    ) -> None:
         """Turn GHASH states into tags."""
+
+    def first_wrong_tag(self, computed: Array, given: Array) -> int | None:
+        """Find a given tag that is not the start of its computed one.
+
+        The comparison takes constant time, and leaves no copy of a forged message's right tag.
+        """
+
+    def input_buffer(self, size: int) -> Bytes:
+        """Return host memory from which this device reads at its best speed."""
 
 
 def as_row(data: bytes) -> Bytes:
     return np.frombuffer(data, np.uint8).reshape(1, len(data))
-
-
-def advance(counters: Bytes, n_blocks: int, narrow: bool) -> Bytes:
-    """Rows of counter blocks, `n_blocks` later."""
-    if len(counters) == 1 and not narrow:  # GCM's may be secret, and Python's integers leak
-        return as_row(add_to_counter(counters.tobytes(), n_blocks))
-    later = counters.copy()
-    if narrow:
-        later.view(">u4")[:, 3] += np.uint32(n_blocks % 2**32)
-    else:
-        high, low = (np.uint64(half) for half in divmod(n_blocks % 2 ** (8 * BLOCK), 2**64))
-        halves = later.view(">u8")
-        halves[:, 1] += low
-        halves[:, 0] += high + (halves[:, 1] < low)
-    return later
 
 
 def blocks_in(n_bytes: int) -> int:

@@ -5,13 +5,16 @@ import binascii
 import codecs
 import io
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from modulon.aes.formats.streams import Reader
 from modulon.errors import InputError
 from modulon.io.text import END_MARK, encoding_of
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 _LINE_BYTES = 48  # 64 characters
 _TEXT_CHUNK_BYTES = 1 << 20
@@ -21,6 +24,8 @@ _BASE64_START = re.compile(r"[A-Za-z0-9+/=\s]{20}", re.ASCII)
 
 
 class Encoder:
+    """An encoder of bytes that come in parts, into lines of 64 characters."""
+
     def __init__(self) -> None:
         self._held = b""
 
@@ -45,7 +50,7 @@ def looks_like_base64(reader: Reader) -> bool:
 
 
 def _text_decoder(reader: Reader) -> codecs.IncrementalDecoder:
-    """A stream cannot be judged whole, but a wrong encoding can only get base64 refused."""
+    """Guess the encoding from the file's start. A wrong guess can only get the base64 refused."""
     head = bytes(reader.peek(_HEAD_BYTES)).rstrip(END_MARK.encode())
     return codecs.getincrementaldecoder(encoding_of(head, reader.name))("replace")
 
@@ -60,11 +65,15 @@ class Decoder(io.RawIOBase):
         self._decoded = memoryview(b"")
         self._padded = False
 
-    def readinto(self, buffer: Any) -> int:
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
         while not self._decoded and not self._reader.at_end():
             self._decoded = memoryview(self._decode_more())
-        count = min(len(buffer), len(self._decoded))
-        buffer[:count], self._decoded = self._decoded[:count], self._decoded[count:]
+        count = min(len(view), len(self._decoded))
+        view[:count], self._decoded = self._decoded[:count], self._decoded[count:]
         return count
 
     def _decode_more(self) -> bytes:

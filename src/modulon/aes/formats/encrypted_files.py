@@ -1,28 +1,20 @@
-"""Encrypting and decrypting whole files, in bounded memory.
-
-A source or target is a path, ``-`` for the standard stream, or an open binary file. A target path
-is replaced only once all has gone well, and never if it is the key's file. With ``overwrite=False``
-no file with data is replaced; a read-only one is replaced only with ``overwrite=True``.
-"""
+"""Encrypting and decrypting whole files, in bounded memory."""
 
 import os
 import warnings
-from typing import Any
 
 import numpy as np
 
+from modulon.aes.backends.key import wipe
 from modulon.aes.formats import openssl, streams, tink
 from modulon.aes.formats.keyset import Keyset
 from modulon.aes.formats.openssl import OpenSSL
 from modulon.aes.formats.streams import File, Progress, Reader
-from modulon.aes.modes import gcm
 from modulon.aes.modes.incremental import join
-from modulon.aes.modes.operands import Operands, host_bytes
-from modulon.aes.modes.unauthenticated import DeviceName
+from modulon.aes.modes.operands import Data, Operands, host_bytes
 from modulon.device import arrays, registry
-from modulon.device.array_types import Array
-from modulon.device.base import Device
-from modulon.device.gpu import Gpu
+from modulon.device.array_types import Array, OutArray, ResultArray, on_host
+from modulon.device.base import Device, DeviceName
 from modulon.errors import InputError, InputTypeError, VerificationError
 from modulon.io import files
 from modulon.io.files import FilePath
@@ -54,13 +46,10 @@ def check_files(source: File, target: File, overwrite: bool | None, *, unchecked
         files.check_output(target, overwrite)
 
 
-def _settle(
-    key: object, target: File, aad: Any, device: DeviceName
+def _read_arguments(
+    key: object, target: File, aad: object, device: DeviceName
 ) -> tuple[Keyset | OpenSSL, bytes, Device]:
-    where, data = (
-        registry.get_or_host(device),
-        host_bytes(aad, "aad"),
-    )
+    where, data = registry.get_or_host(device), host_bytes(aad, "aad")
     if not isinstance(key, OpenSSL):
         return _keyset(key, target), data, where
     if data:
@@ -73,7 +62,7 @@ def encrypt_file(
     source: File,
     target: File,
     key: Keyset | OpenSSL | FilePath,
-    aad: Any = b"",
+    aad: Data = b"",
     *,
     device: DeviceName = None,
     progress: Progress = None,
@@ -81,10 +70,40 @@ def encrypt_file(
 ) -> None:
     """Encrypt in Tink's streaming format, or given `OpenSSL` settings, as ``openssl enc`` does.
 
-    The same `aad` must be given to decrypt. `progress` is called with each count of bytes read.
+    Parameters
+    ----------
+    source, target : path or binary file
+        ``"-"`` is the standard stream. A target path is replaced only once all has gone well, and
+        never if it is the key's file.
+    key : Keyset, path or OpenSSL
+        A keyset or the path of one, or the settings of an ``openssl enc`` file.
+    aad : bytes-like
+        Associated data for Tink's format. The same must be given to decrypt.
+    device : str, optional
+        Where the work runs. By default that is the CPU.
+    progress : callable, optional
+        It is called with each count of bytes read.
+    overwrite : bool, optional
+        With False, no file that has data is replaced. A read-only file is replaced only with True.
+
+    Raises
+    ------
+    FileExistsError, PermissionError
+        If `overwrite` does not allow the target to be replaced.
+    ValueError
+        If the target is the key's file, or an open file that is also the source.
+
+    Examples
+    --------
+    >>> from io import BytesIO
+    >>> keyset, encrypted, decrypted = Keyset.generate(), BytesIO(), BytesIO()
+    >>> encrypt_file(BytesIO(b"text"), encrypted, keyset)
+    >>> decrypt_file(BytesIO(encrypted.getvalue()), decrypted, keyset)
+    >>> decrypted.getvalue()
+    b'text'
     """
     check_files(source, target, overwrite, unchecked=False)
-    secret, aad, where = _settle(key, target, aad, device)
+    secret, aad, where = _read_arguments(key, target, aad, device)
     with streams.reading(source, progress) as reader, streams.writing(target, overwrite) as writer:
         if isinstance(secret, OpenSSL):
             openssl.encrypt(reader, writer, secret, where)
@@ -96,19 +115,25 @@ def decrypt_file(
     source: File,
     target: File,
     key: Keyset | OpenSSL | FilePath,
-    aad: Any = b"",
+    aad: Data = b"",
     *,
     device: DeviceName = None,
     progress: Progress = None,
     overwrite: bool | None = None,
 ) -> None:
-    """Undo `encrypt_file`. A Tink file that is not exactly as written raises `VerificationError`.
+    """Undo `encrypt_file`, whose arguments it takes. A new file can be read by its owner alone.
 
-    A pipe or an open file may by then have received an authentic start of the plaintext; the error
-    says how much. A new file can be read by its owner alone.
+    Raises
+    ------
+    VerificationError
+        If the key or `aad` is wrong, or a Tink file is not exactly as it was written. A pipe or an
+        open file may by then have received an authentic start of the plaintext, and the error says
+        how much.
+    ValueError
+        If an ``openssl enc`` file's header, length or padding does not fit the settings.
     """
     check_files(source, target, overwrite, unchecked=isinstance(key, OpenSSL))
-    secret, aad, where = _settle(key, target, aad, device)
+    secret, aad, where = _read_arguments(key, target, aad, device)
     with (
         streams.reading(source, progress) as reader,
         streams.writing(target, overwrite, _PLAINTEXT_MODE) as writer,
@@ -119,25 +144,42 @@ def decrypt_file(
         try:
             with tink.open_file(reader, secret, aad, where) as cipher:
                 for part in tink.decrypt(reader, cipher, writer.buffer):
-                    assert isinstance(part, np.ndarray)
-                    writer.write(part)
+                    writer.write(on_host(part))
         except VerificationError as error:
             outcome = "nothing was written"
-            if writer.n_bytes and not writer.recallable:
+            if writer.n_bytes and not writer.is_atomic:
                 outcome = f"the {writer.n_bytes:,} bytes already sent are authentic but incomplete"
             raise VerificationError(f"cannot decrypt {reader.name}: {error}; {outcome}") from None
 
 
 def encrypt_array(
-    data: Any,
+    data: Data,
     target: File,
     key: Keyset | FilePath,
-    aad: Any = b"",
+    aad: Data = b"",
     *,
     device: DeviceName = None,
     overwrite: bool | None = None,
 ) -> None:
-    """Write the bytes of any buffer or array as a Tink file. They are encrypted where they live."""
+    """Write the bytes of any buffer or array as a Tink file. They are encrypted where they live.
+
+    Parameters
+    ----------
+    data : buffer or array
+        The file holds its bytes in C order, without its shape or type.
+    target, key, aad, overwrite
+        These are as in `encrypt_file`, but for Tink's format only.
+    device : str, optional
+        Where the work runs. By default that is where `data` is.
+
+    Examples
+    --------
+    >>> from io import BytesIO
+    >>> keyset, file = Keyset.generate(), BytesIO()
+    >>> encrypt_array(np.arange(3, dtype=np.float32), file, keyset)
+    >>> decrypt_array(BytesIO(file.getvalue()), keyset).view(np.float32).tolist()
+    [0.0, 1.0, 2.0]
+    """
     keyset, aad = _keyset(key, target), host_bytes(aad, "aad")
     with Operands(data, None, device) as call, streams.writing(target, overwrite) as writer:
         rest = call.source
@@ -153,29 +195,43 @@ def encrypt_array(
 def decrypt_array(
     source: File,
     key: Keyset | FilePath,
-    aad: Any = b"",
+    aad: Data = b"",
     *,
-    out: Any = None,
+    out: OutArray | None = None,
     device: DeviceName = None,
-) -> Any:
-    """Decrypt a Tink file into a new uint8 array on `device`, or into `out`, of the right size.
+) -> ResultArray:
+    """Decrypt a Tink file into an array. A GPU is sent the ciphertext, and decrypts it itself.
 
-    A GPU is sent the ciphertext and decrypts it itself. After any failure `out` holds zeros.
+    Parameters
+    ----------
+    source, key, aad
+        These are as in `decrypt_file`, but for Tink's format only.
+    out : buffer or array, optional
+        Contiguous memory of exactly the plaintext's size. After any failure it holds zeros.
+    device : str, optional
+        Where the work runs and a new array is made. By default that is where `out` is, or the CPU.
+
+    Returns
+    -------
+    array
+        A new flat uint8 array, or `out`.
+
+    Raises
+    ------
+    VerificationError
+        If the key or `aad` is wrong, or the file is not exactly as it was written.
+    ValueError
+        If `out` has the wrong size.
     """
     keyset, aad = _keyset(key), host_bytes(aad, "aad")
-    if out is None:
-        where = registry.get_or_host(device)
-        like = arrays.to_device(b"", where)
-    with (
-        arrays.Call(like if out is None else out, device) as call,
-        streams.reading(source) as reader,
-    ):
+    like = arrays.to_device(b"", registry.get_or_host(device)) if out is None else out
+    with arrays.Call(like, device) as call, streams.reading(source) as reader:
         target = None if out is None else call.output_bytes(out)
         try:
             plaintext = _decrypt_into(target, reader, keyset, aad, call.device)
         except BaseException as error:
             if target is not None:
-                gcm.wipe(target)
+                wipe(target)
             if isinstance(error, VerificationError):
                 raise VerificationError(f"cannot decrypt {reader.name}: {error}") from None
             raise
@@ -185,26 +241,24 @@ def decrypt_array(
 def _decrypt_into(
     target: Array | None, reader: Reader, keyset: Keyset, aad: bytes, device: Device
 ) -> Array:
-    home = device if isinstance(device, Gpu) else None
     with tink.open_file(reader, keyset, aad, device) as cipher:
         remaining = reader.remaining()
         if target is None and remaining is not None:
-            size = tink.plaintext_size(cipher.parameters, remaining)
-            target = arrays.empty(home, (size,), np.uint8)
+            size = cipher.layout.plaintext_size(remaining)
+            target = arrays.empty(device, (size,), np.uint8)
         filled = 0
 
         def room(size: int) -> Array:
-            """Past the end of the target, the file is still checked: it may be what is wrong."""
+            """Give spare memory past the target's end, since the fault may be the file's."""
             nonlocal filled
             filled += size
             if target is not None and filled <= target.size:
                 return target[filled - size : filled]
-            spare: Array = arrays.empty(home, (size,), np.uint8)
-            return spare
+            return arrays.empty(device, (size,), np.uint8)
 
         parts = tink.decrypt(reader, cipher, room)
         if target is None:
-            return join(list(parts), home)
+            return join(list(parts), device)
         size = sum(part.size for part in parts)
         if size != target.size:
             raise InputError(f"{reader.name} holds {size:,} bytes, but out has {target.size:,}")

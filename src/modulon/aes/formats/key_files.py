@@ -13,7 +13,7 @@ from modulon.io.text import END_MARK
 MAX_FILE_BYTES = 1 << 16
 # openssl cuts the line that it reads from a password file to this length.
 MAX_PASSWORD_BYTES = 1023
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 def _content(path: FilePath) -> bytes:
@@ -22,7 +22,7 @@ def _content(path: FilePath) -> bytes:
 
 
 def read_hex_key(path: FilePath) -> bytes:
-    """Hexadecimal digits, with any white space, colons between bytes, or a leading 0x."""
+    """Read hexadecimal digits, with any white space, colons between bytes, or a leading 0x."""
     saved = text.decode(_content(path).rstrip(END_MARK.encode()), path)
     digits = re.sub(rf"[\s:{END_MARK}]", "", saved).lower().removeprefix("0x")
     if not re.fullmatch(r"([0-9a-f]{2})+", digits):
@@ -32,7 +32,7 @@ def read_hex_key(path: FilePath) -> bytes:
 
 
 def read_password(path: FilePath, *, to_encrypt: bool = False) -> bytes:
-    """The bytes of the first line, without its line end.
+    """Read the bytes of the first line, without its line end.
 
     A password's encoding is never guessed, since other bytes are another password. Only a file that
     states its encoding with a byte-order mark is taken as text, and gives that text in UTF-8.
@@ -40,7 +40,7 @@ def read_password(path: FilePath, *, to_encrypt: bool = False) -> bytes:
     saved = content = _content(path)
     if not saved:  # as openssl has it: an empty password is an empty line
         raise InputError(f"{path} is empty, so it holds no password")
-    if is_text := saved.startswith(_MARKS):
+    if is_text := saved.startswith(_BYTE_ORDER_MARKS):
         content = saved.decode(json.detect_encoding(saved), "replace").encode()
     line = content.partition(b"\n")[0].removesuffix(b"\r")
     if b"\0" in line or len(line) > MAX_PASSWORD_BYTES:

@@ -8,13 +8,16 @@ import os
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeAlias
 
 from modulon.arguments import whole_number
 from modulon.errors import InputError, InputTypeError
 from modulon.io import files
 from modulon.io.files import FilePath
 from modulon.io.text import END_MARK
+
+Parsed: TypeAlias = Any
+"""A value from a JSON document or a protobuf message, whose type is not yet checked."""
 
 TYPE_URL = "type.googleapis.com/google.crypto.tink.AesGcmHkdfStreamingKey"
 MAX_KEYSET_BYTES = 1 << 24
@@ -27,6 +30,8 @@ _VARINT, _LENGTH_DELIMITED = 0, 2  # protobuf's wire types
 
 @dataclass(frozen=True, eq=False)
 class StreamingKey:
+    """One key of a keyset, from which each file's own AES key is derived."""
+
     material: bytes = field(repr=False)
     derived_size: int
     segment_size: int
@@ -40,18 +45,19 @@ class StreamingKey:
         if not self.derived_size + 24 < self.segment_size < 2**31:
             raise InputError(f"the segment size must be from {self.derived_size + 25} to 2**31 - 1")
 
-    @property
-    def header_size(self) -> int:
-        return self.derived_size + 8
-
 
 class Keyset:
     """Keys for Tink's streaming format. The primary key encrypts, and any enabled key decrypts.
 
-    Make one with `generate`, `load` or `from_json`.
+    Make one with `generate`, `load` or `from_json`. It cannot be pickled or copied.
+
+    Examples
+    --------
+    >>> Keyset.generate()
+    <Keyset, enabled keys: 1>
     """
 
-    def __init__(self, document: Any) -> None:
+    def __init__(self, document: Parsed) -> None:
         if not isinstance(document, dict):
             raise InputError("it is not a JSON object")
         if _field(document, "encrypted_keyset") is not None:
@@ -78,7 +84,16 @@ class Keyset:
 
     @classmethod
     def generate(cls, bits: int = 256, segment_size: int = 1 << 20) -> Self:
-        """A new random key. The defaults are those of Tink's AES256_GCM_HKDF_1MB."""
+        """Make a keyset of one new random key. The defaults are Tink's AES256_GCM_HKDF_1MB.
+
+        Parameters
+        ----------
+        bits : int
+            128 or 256.
+        segment_size : int
+            The bytes in each segment of a file, with its tag: from ``bits // 8 + 25`` to
+            ``2**31 - 1``.
+        """
         if whole_number(bits, "bits", 0) not in (128, 256):
             raise InputError(f"bits is {bits}; Tink's format has keys of 128 or 256")
         size, key_id = int(bits) // 8, secrets.randbelow(2**31 - 1) + 1
@@ -91,12 +106,21 @@ class Keyset:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
+        """Read a keyset from Tink's cleartext JSON.
+
+        Raises
+        ------
+        ValueError
+            If the text is not a keyset with an enabled key of type AesGcmHkdfStreamingKey. The
+            message never quotes the text.
+        """
         if not isinstance(text, str):
             raise InputTypeError(f"a keyset's JSON must be a str, not {type(text).__name__}")
         return cls._parse(text, "the text")
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
+        """Read a keyset from a file of at most 16 MiB, as `from_json` reads text."""
         _refuse_secret_as_path(path)
         refusal = f"is too long for a keyset: {MAX_KEYSET_BYTES >> 20} MiB at most"
         content = files.read_whole(path, MAX_KEYSET_BYTES, refusal)
@@ -107,7 +131,7 @@ class Keyset:
 
     @classmethod
     def _parse(cls, text: str, name: str) -> Self:
-        """Errors are raised outside their handlers, so that no exception carries the text."""
+        """Read JSON. Errors are raised outside their handlers, so that none carries the text."""
         try:
             return cls(_parse_json(text))
         except InputError as error:
@@ -115,7 +139,14 @@ class Keyset:
         raise InputError(f"{name} is not a usable Tink keyset: {reason}")
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
-        """Write the keyset, in the clear, to a file of mode 0600."""
+        """Write the keyset, in the clear, to a file of mode 0600.
+
+        Raises
+        ------
+        FileExistsError
+            If the file has data, unless `overwrite` is true. Replacing a key loses all that it
+            encrypted.
+        """
         write_key_file(path, json.dumps(self._document, indent=2), overwrite)
         self._remember(path)
 
@@ -136,7 +167,7 @@ class Keyset:
 
 
 def _refuse_secret_as_path(path: object) -> None:
-    """The system's error would quote the path, which may be the key itself."""
+    """Refuse a path that may be the key itself, which the system's error would quote."""
     if not isinstance(path, str) or path == "-" or os.path.lexists(path):
         return
     if path.lstrip().startswith("{"):
@@ -156,7 +187,7 @@ def write_key_file(path: FilePath, text: str, overwrite: bool) -> None:
         raise FileExistsError(errno.EEXIST, reason, str(path)) from None
 
 
-def _parse_json(text: str) -> Any:
+def _parse_json(text: str) -> Parsed:
     try:
         return json.loads(text.lstrip("\ufeff").rstrip(END_MARK + " \t\r\n"))
     except json.JSONDecodeError as error:
@@ -168,14 +199,14 @@ def _parse_json(text: str) -> Any:
     raise InputError(reason)
 
 
-def _field(message: dict[str, Any], name: str) -> Any:
-    """Protobuf's JSON may spell a field as key_id or keyId."""
+def _field(message: dict[str, Parsed], name: str) -> Parsed:
+    """Find a field, which protobuf's JSON may spell as key_id or as keyId."""
     first, *rest = name.split("_")
     return message.get(first + "".join(map(str.title, rest)), message.get(name))
 
 
-def _key_id(value: Any) -> int:
-    """Protobuf's JSON may quote a number or omit a zero, and old Java writers made ids negative."""
+def _key_id(value: Parsed) -> int:
+    """Read an id. JSON may quote it or omit a zero, and old Java writers made ids negative."""
     try:
         return int(value or 0) % 2**32
     except (TypeError, ValueError, OverflowError):
@@ -183,7 +214,7 @@ def _key_id(value: Any) -> int:
     raise InputError("a key id is not an integer")
 
 
-def _read_key(data: dict[str, Any]) -> StreamingKey:
+def _read_key(data: dict[str, Parsed]) -> StreamingKey:
     try:
         digits = "".join(data["value"].split()).rstrip("=").encode("ascii", "replace")
         digits = digits.translate(_URL_SAFE_TO_STANDARD) + b"=" * (-len(digits) % 4)
@@ -201,9 +232,9 @@ def _read_key(data: dict[str, Any]) -> StreamingKey:
     return StreamingKey(material, derived_size, segment_size, _HASHES[hash_number])
 
 
-def _fields(message: bytes) -> dict[tuple[int, int], Any]:
-    """A protobuf message's values, by field number and wire type."""
-    found: dict[tuple[int, int], Any] = {}
+def _fields(message: bytes) -> dict[tuple[int, int], Parsed]:
+    """Read a protobuf message's values, by field number and wire type."""
+    found: dict[tuple[int, int], Parsed] = {}
     position = 0
 
     def varint() -> int:

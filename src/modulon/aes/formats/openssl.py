@@ -1,18 +1,20 @@
 """The files of ``openssl enc``. They are not authenticated, and record none of their settings."""
 
 import hashlib
+import io
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
-from modulon.aes.formats import armour, pbkdf2, streams
+from modulon.aes.backends.key import Secret, secret_bytes
+from modulon.aes.formats import base64_text, pbkdf2, streams
 from modulon.aes.formats.streams import Reader, Writer
-from modulon.aes.key import secret_bytes
-from modulon.aes.modes.operands import host_bytes
+from modulon.aes.modes.incremental import Incremental
+from modulon.aes.modes.operands import Data, host_bytes
 from modulon.aes.modes.unauthenticated import CBC, CFB, CTR, ECB, OFB
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
@@ -20,10 +22,17 @@ from modulon.device.base import Device
 from modulon.errors import InputError, InputTypeError
 
 WARNING = "openssl enc files are not authenticated: a changed file or a wrong key can go unnoticed"
+DEFAULT_CIPHER = "aes-256-cbc"
 DEFAULT_ITERATIONS = 10_000
 _MAGIC = b"Salted__"
 _SALT_BYTES, _MAX_SALT_BYTES = 8, 16
-_MODES = {"ecb": ECB, "cbc": CBC, "cfb": CFB, "ofb": OFB, "ctr": CTR}
+_MODES: dict[str, type[ECB | CBC | CFB | OFB | CTR]] = {
+    "ecb": ECB,
+    "cbc": CBC,
+    "cfb": CFB,
+    "ofb": OFB,
+    "ctr": CTR,
+}
 # hashlib's name of each digest, and the other names that ``openssl enc -md`` takes for it.
 _DIGESTS = {
     "md5": ("ssl3-md5",),
@@ -39,7 +48,7 @@ _DIGESTS = {
 
 
 def parse_cipher(name: str) -> tuple[int, str]:
-    """The key's size in bytes, and the mode."""
+    """Return the key's size in bytes, and the mode."""
     _check_text(name, "cipher")
     parts = re.fullmatch(r"-?aes-?(128|192|256)(?:-(ecb|cbc|cfb|ofb|ctr))?", name.lower())
     if parts is None:
@@ -50,7 +59,7 @@ def parse_cipher(name: str) -> tuple[int, str]:
 
 
 def parse_digest(name: str) -> str:
-    """hashlib's name for a digest. Case and punctuation do not count."""
+    """Return hashlib's name for a digest. Case and punctuation do not count."""
 
     def bare(spelling: str) -> str:
         return re.sub(r"^rsa-|withrsa(encryption)?$|[-_/]", "", spelling.lower())
@@ -70,7 +79,7 @@ def _check_text(value: object, name: str) -> None:
         raise InputTypeError(f"{name} must be a name, not {type(value).__name__}")
 
 
-def _password_bytes(password: Any) -> bytes:
+def _password_bytes(password: str | Secret) -> bytes:
     if not isinstance(password, str):
         return bytes(secret_bytes(password, "password"))
     with suppress(UnicodeEncodeError):  # which would carry the password
@@ -81,19 +90,51 @@ def _password_bytes(password: Any) -> bytes:
 class OpenSSL:
     """The secret and the settings of an ``openssl enc`` file: a password, or a raw key and IV.
 
-    The defaults match ``openssl enc -aes-256-cbc -pbkdf2``. ``kdf="legacy"`` is the derivation
-    that it uses without ``-pbkdf2`` or ``-iter``. `salt` is its ``-S``, and ``b""`` its
-    ``-nosalt``: neither writes a header. `salt_length` is its ``-saltlen``, from 1 to 16 bytes,
-    which the legacy derivation ignores. `base64` is its ``-a``.
+    Give it as the `key` of `encrypt_file` or `decrypt_file`. Such a file is not authenticated and
+    records none of its settings. The defaults match ``openssl enc -aes-256-cbc -pbkdf2``.
+
+    Parameters
+    ----------
+    password : str or bytes, optional
+        The password from which the key and the IV are derived. Text is encoded as UTF-8.
+    key, iv : bytes-like, optional
+        A raw key and a 16-byte IV in place of a password, as ``-K`` and ``-iv``. ECB needs no IV.
+    cipher : str
+        A name such as ``"aes-128-ctr"``, with any key size and ecb, cbc, cfb, ofb or ctr.
+    kdf : str, optional
+        ``"pbkdf2"`` by default, or ``"legacy"`` for the derivation that ``openssl enc`` uses
+        without ``-pbkdf2`` or ``-iter``.
+    iterations : int, optional
+        PBKDF2's count, as ``-iter``: 10,000 by default.
+    digest : str, optional
+        The derivation's hash, as ``-md``: ``"sha256"`` by default.
+    salt : bytes, optional
+        A fixed salt, as ``-S``, or ``b""`` for ``-nosalt``. Neither writes a header.
+    salt_length : int, optional
+        From 1 to 16 bytes, as ``-saltlen``: 8 by default. The legacy derivation ignores it.
+    base64 : bool
+        Whether the file is base64 text, as with ``-a``.
+    padding : bool
+        Whether ECB and CBC use PKCS#7 padding. False is ``-nopad``.
+
+    Raises
+    ------
+    ValueError
+        If a setting is unknown or of the wrong size, or two settings do not go together.
+
+    Examples
+    --------
+    >>> OpenSSL("correct horse", cipher="aes-128-ctr")
+    <openssl enc -aes-128-ctr>
     """
 
     def __init__(
         self,
         password: str | bytes | None = None,
         *,
-        key: Any = None,
-        iv: Any = None,
-        cipher: str = "aes-256-cbc",
+        key: Secret | None = None,
+        iv: Data | None = None,
+        cipher: str = DEFAULT_CIPHER,
         kdf: str | None = None,
         iterations: int | None = None,
         digest: str | None = None,
@@ -114,11 +155,12 @@ class OpenSSL:
             return
         if iv is not None:
             raise InputError("a password gives the IV too: an IV goes only with a raw key")
+        assert password is not None
         self._secret = _password_bytes(password)
         self._take_derivation(kdf or "pbkdf2", iterations, digest or "sha256")
         self._take_salt(salt, salt_length)
 
-    def _take_raw_key(self, key: bytes, iv: Any) -> None:
+    def _take_raw_key(self, key: bytes, iv: object) -> None:
         if len(key) != self._key_size:
             raise InputError(
                 f"the key has {len(key)} bytes, but {self._name} takes {self._key_size}"
@@ -174,9 +216,8 @@ class OpenSSL:
         derived = self._key_and_iv(salt)
         arguments = () if self._mode == "ecb" else (derived[self._key_size :],)
         options = {"padding": self._padding} if self._mode in ("ecb", "cbc") else {}
-        cipher: Any
         with _MODES[self._mode](derived[: self._key_size]) as cipher:
-            start = cipher.decryptor if decrypt else cipher.encryptor
+            start: Callable[..., Incremental] = cipher.decryptor if decrypt else cipher.encryptor
             context = start(*arguments, **options, device=device)
             buffer, size = np.empty(streams.CHUNK_BYTES, np.uint8), 0
             while len(chunk := reader.read_into(buffer)):
@@ -204,7 +245,7 @@ class OpenSSL:
 
 
 def encrypt(reader: Reader, writer: Writer, settings: OpenSSL, device: Device) -> None:
-    encoder = armour.Encoder()
+    encoder = base64_text.Encoder()
 
     def write(data: bytes, *, final: bool = False) -> None:
         writer.write(encoder.encode(data, final=final) if settings._base64 else data)
@@ -220,17 +261,16 @@ def encrypt(reader: Reader, writer: Writer, settings: OpenSSL, device: Device) -
 
 def decrypt(reader: Reader, writer: Writer, settings: OpenSSL, device: Device) -> None:
     if settings._base64 or (
-        reader.peek(len(_MAGIC)) != _MAGIC and armour.looks_like_base64(reader)
+        reader.peek(len(_MAGIC)) != _MAGIC and base64_text.looks_like_base64(reader)
     ):
-        decoder: Any = armour.Decoder(reader)
-        reader = Reader(decoder, reader.name, None)
+        reader = Reader(io.BufferedReader(base64_text.Decoder(reader)), reader.name, None)
     salt = _read_header(reader, settings)
     for part in settings._crypt(reader, salt, True, device):
         writer.write(part)
 
 
 def _read_header(reader: Reader, settings: OpenSSL) -> bytes:
-    """The salt. A header that belies the settings is an error, since most modes notice nothing."""
+    """Return the salt. Refuse a header that contradicts the settings: most modes would not."""
     given, has_header = settings._salt, reader.peek(len(_MAGIC)) == _MAGIC
     if given is not None and not has_header:
         return given

@@ -25,7 +25,7 @@ os._exit(0)
 
 
 def derive(digest: str, password: bytes, salt: bytes, iterations: int, size: int) -> bytes:
-    """`size` bytes of PBKDF2-HMAC (RFC 8018), with a digest named as hashlib names it."""
+    """Derive `size` bytes by PBKDF2-HMAC (RFC 8018), with a digest named as hashlib names it."""
     # A program that embeds Python may have no interpreter to start.
     if iterations > _QUICK_ITERATIONS and sys.executable and not getattr(sys, "frozen", False):
         with suppress(OSError):

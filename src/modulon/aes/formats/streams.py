@@ -6,11 +6,11 @@ import stat
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Any, BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 
-from modulon.aes.backends.protocol import Bytes
+from modulon.aes.backends.key import Bytes
 from modulon.errors import InputTypeError
 from modulon.io import files
 from modulon.io.files import FilePath
@@ -22,15 +22,15 @@ CHUNK_BYTES = 8 << 20
 _WRITE_BACK_BYTES = 1 << 20
 
 
-def _is_path(file: object, method: str) -> bool:
-    if isinstance(file, str | os.PathLike):
-        return True
+def _binary(file: BinaryIO, method: str) -> BinaryIO:
     if isinstance(file, io.TextIOBase) or not hasattr(file, method):
         raise InputTypeError(f"expected a path or a binary file, not {type(file).__name__}")
-    return False
+    return file
 
 
 class Reader:
+    """A binary file that can be looked ahead in, even if it is a pipe."""
+
     def __init__(self, file: BinaryIO, name: str, progress: Progress) -> None:
         self.name = name
         self._file = file
@@ -46,7 +46,7 @@ class Reader:
         return count
 
     def peek(self, size: int) -> memoryview:
-        """Up to `size` bytes, which will be read again."""
+        """Return up to `size` bytes, which will be read again."""
         have = len(self._ahead)
         if have < size and not self._ended:
             buffer = np.empty(size, np.uint8).data
@@ -55,7 +55,7 @@ class Reader:
         return self._ahead[:size]
 
     def read_into(self, buffer: Bytes) -> Bytes:
-        """The part of `buffer` that could be filled."""
+        """Fill `buffer` as far as the file goes, and return that part of it."""
         have = min(len(self._ahead), len(buffer))
         buffer.data[:have], self._ahead = self._ahead[:have], self._ahead[have:]
         return buffer[: have + self._fill(buffer.data[have:])]
@@ -67,7 +67,7 @@ class Reader:
         return not self.peek(1)
 
     def remaining(self) -> int | None:
-        """The bytes still to come, if this is a plain file."""
+        """Count the bytes still to come, if this is a plain file."""
         with suppress(OSError, AttributeError):
             if isinstance(getattr(self._file, "raw", self._file), io.FileIO):
                 status = os.fstat(self._file.fileno())
@@ -78,19 +78,18 @@ class Reader:
 
 @contextmanager
 def reading(source: File, progress: Progress = None) -> Iterator[Reader]:
-    given: Any = source
-    if not _is_path(source, "readinto"):
-        yield Reader(given, "the input", progress)
+    if not isinstance(source, str | os.PathLike):
+        yield Reader(_binary(source, "readinto"), "the input", progress)
         return
-    with files.reading(given) as file:
-        yield Reader(file, "the input" if given == "-" else os.fspath(given), progress)
+    with files.reading(source) as file:
+        yield Reader(file, "the input" if source == "-" else os.fspath(source), progress)
 
 
 class Writer:
-    """Given a `pool`, writes in its thread, since filling the page cache is slower than AES."""
+    """An output file. Filling the page cache is slower than AES, so a `pool` may do the writes."""
 
     def __init__(self, file: BinaryIO, pool: ThreadPoolExecutor | None) -> None:
-        self.recallable = pool is not None
+        self.is_atomic = pool is not None
         """Whether the output vanishes on failure. What a pipe has been sent does not."""
         self.n_bytes = 0
         self._file, self._pool = file, pool
@@ -98,7 +97,7 @@ class Writer:
         self._buffers = [np.empty(0, np.uint8)] * 2
 
     def buffer(self, size: int) -> Bytes:
-        """Memory for the next `write`, which the write in progress is not using."""
+        """Return memory for the next `write`, which the write in progress is not using."""
         self._buffers.reverse()
         if len(self._buffers[0]) < size:
             self._buffers[0] = np.empty(size, np.uint8)
@@ -129,14 +128,14 @@ class Writer:
 
 @contextmanager
 def writing(target: File, overwrite: bool | None, new_mode: int = 0o666) -> Iterator[Writer]:
-    given: Any = target
-    is_path, is_draft = _is_path(target, "write"), not files.is_stream(target)
-    opened = files.writing(given, overwrite=overwrite, new_mode=new_mode) if is_path else None
+    opened = (
+        files.writing(target, overwrite=overwrite, new_mode=new_mode)
+        if isinstance(target, str | os.PathLike)
+        else nullcontext(_binary(target, "write"))
+    )
     # A pipe may block for ever, and only the main thread can be interrupted.
-    with (
-        opened or nullcontext(given) as file,
-        ThreadPoolExecutor(1) if is_draft else nullcontext() as pool,
-    ):
+    threads = nullcontext() if files.is_stream(target) else ThreadPoolExecutor(1)
+    with opened as file, threads as pool:
         writer = Writer(file, pool)
         yield writer
         writer.wait()

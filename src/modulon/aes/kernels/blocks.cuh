@@ -1,9 +1,8 @@
-// Blocks in GPU memory at any alignment, and the byte instructions that the AES kernels lean on.
+// Blocks in GPU memory at any alignment, and the byte instructions that the AES kernels use.
 
-// Consecutive threads that share a tile. Only the tables need it to be the width of the hardware.
-#define WARP 32
+#include "aes/kernels/constants.h"
 
-// Four little-endian columns.
+// A block is four little-endian columns.
 typedef Quad Block;
 
 #if BACKEND_CUDA
@@ -121,13 +120,12 @@ FN void wipe_shared(SHARED_POINTER volatile u32* words, u32 count) {
     for (u32 i = thread_index(); i < count; i += THREADS) words[i] = 0;
 }
 
-// Adds to a big-endian counter block: to its last 32 bits alone if `narrow`, as GCM does.
-FN Block add_to_counter(Block counter, u64 amount, bool narrow) {
+// Adds to a big-endian counter block: to its last 32 bits alone if `inc32`, as GCM does.
+FN Block add_to_counter(Block counter, u64 amount, bool inc32) {
     const Block number = reverse_block(counter);
     const u64 low = half_of(number, 0) + amount, high = half_of(number, 1) + (low < amount);
     const Block sum = reverse_block(from_halves(low, high));
-    return narrow ? make_block(counter.word[0], counter.word[1], counter.word[2], sum.word[3])
-                  : sum;
+    return inc32 ? make_block(counter.word[0], counter.word[1], counter.word[2], sum.word[3]) : sum;
 }
 
 // tweak * x^bits in the field of XTS, for bits up to 32.

@@ -11,7 +11,7 @@
 #define ARM_AES
 #endif
 
-#define FN INLINE  // the word of the headers that GPU kernels share
+#define FN INLINE  // as the headers shared with GPU kernels spell it
 #define INLINED __attribute__((always_inline))
 
 namespace modulon {
@@ -20,6 +20,7 @@ namespace {
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
 #include "aes/kernels/carryless.h"
+#include "aes/kernels/constants.h"
 
 // LANES blocks fill a vector. IN_FLIGHT vectors hide the latency of an AES instruction, or fill the
 // bitsliced state.

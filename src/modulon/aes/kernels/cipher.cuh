@@ -2,9 +2,11 @@
 // tables or bitsliced. The hybrid has warps of both kinds: table lookups saturate shared memory and
 // leave the logic pipe idle, and the bitsliced warps fill it.
 //
+// A tile is the WARP * BLOCKS blocks that a warp takes at a time.
+//
 // Set by Python:
 //   THREADS       threads in a group
-//   TABLE_WARPS   how many of its warps use tables; the rest are bitsliced, and need BLOCKS = 8
+//   TABLE_WARPS   how many of its warps use tables; the rest are bitsliced, and need SLICED_BLOCKS
 //   TABLES        1, 2 or 4 rotations of the table are kept, as shared memory allows
 //   INVERSE       1 for the equivalent inverse cipher
 
@@ -14,7 +16,6 @@
 #define ANY_SLICED (TABLE_WARPS < WARPS)
 #define TILE_BLOCKS (WARP * BLOCKS)
 #define TILE_BYTES (16 * TILE_BLOCKS)
-#define MAX_ROUNDS 14
 
 typedef struct {
     u32 words[4 * (MAX_ROUNDS + 1)];
@@ -23,10 +24,9 @@ typedef struct {
 
 // Shared memory, in words. Each table entry stands 32 times in a row and lane l reads only copy l,
 // in bank l: no two lanes ever conflict, whatever they look up.
-#define TABLE_WORDS (256 * WARP)
 #define MASKS_AT (TABLE_WARPS ? TABLES * TABLE_WORDS : 0)
-#define TICKET_AT (MASKS_AT + SLICED_WORDS * MAX_ROUNDS)
-#define SPARE_AT (TICKET_AT + 4)
+#define NEXT_TILE_AT (MASKS_AT + KEY_MASK_WORDS)
+#define CTR_CACHE_AT (NEXT_TILE_AT + NEXT_TILE_WORDS)
 
 typedef u32 Word;
 
@@ -94,8 +94,8 @@ FN u32 table_entry(u32 value) {
     return once * 0x01010100 ^ twice * 0x01000001;
 }
 
-// Fills shared memory. A barrier must follow.
-FN void set_up_engine(SHARED_POINTER u32* shared, const RoundKeys* keys) {
+// Writes the tables and the bitsliced round keys to shared memory. A barrier must follow.
+FN void load_cipher(SHARED_POINTER u32* shared, const RoundKeys* keys) {
     for (u32 value = thread_index(); TABLE_WARPS && value < 256; value += THREADS) {
         const u32 entry = table_entry(value);
         ROLLED
@@ -112,10 +112,10 @@ FN void set_up_engine(SHARED_POINTER u32* shared, const RoundKeys* keys) {
             folded.word[column] = fold_key_column(folded.word[column]);
         shared[MASKS_AT + i] = key_mask(folded.word, i % SLICED_WORDS);
     }
-    if (thread_index() == 0) shared[TICKET_AT] = WARPS;
+    if (thread_index() == 0) shared[NEXT_TILE_AT] = WARPS;
 }
 
-FN void wipe_engine(SHARED_POINTER u32* shared) {
+FN void wipe_cipher(SHARED_POINTER u32* shared) {
     wipe_shared(shared + MASKS_AT, SHARED_WORDS - MASKS_AT);
 }
 
@@ -125,8 +125,8 @@ FN u64 first_tile() { return (u64)(thread_index() / WARP) * group_count() + grou
 
 FN u64 next_tile(SHARED_POINTER u32* shared, u64 tile) {
 #if BACKEND_CUDA && TABLE_WARPS && ANY_SLICED
-    const u32 ticket = lane_id() ? 0 : atomicAdd(shared + TICKET_AT, 1);
-    return (u64)__shfl_sync(0xFFFFFFFF, ticket, 0) * group_count() + group_index();
+    const u32 taken = lane_id() ? 0 : atomicAdd(shared + NEXT_TILE_AT, 1);
+    return (u64)__shfl_sync(0xFFFFFFFF, taken, 0) * group_count() + group_index();
 #else
     return tile + (u64)WARPS * group_count();
 #endif

@@ -1,7 +1,7 @@
 // The block cipher on the CPU: AES instructions where the instruction set has them, else bitsliced.
 #pragma once
 
-#include "aes/kernels/lanes.hpp"
+#include "aes/kernels/blocks.hpp"
 
 namespace modulon {
 namespace {
@@ -28,13 +28,12 @@ INLINE void transpose_bytes(Word* a, Word* b, Word* c, Word* d) {
 #define KEY_MASKS
 #include "aes/kernels/bitsliced.h"
 
-constexpr int MAX_ROUNDS = 14;
-
 // The keys of the cipher, or of the equivalent inverse cipher, as little-endian columns.
 struct RoundKeys {
     u32 words[4 * (MAX_ROUNDS + 1)];
     u32 rounds;
 };
+static_assert(sizeof(RoundKeys) == ROUND_KEYS_BYTES);
 
 // Uses the circuit, not a table, so that the key never forms an address.
 u32 sub_word(u32 word) {
@@ -73,8 +72,8 @@ void expand_key(const u8* key, u32 key_words, RoundKeys& forward, RoundKeys& inv
     }
 }
 
-// Every key size has this many rounds before its last. `crypt` calls `beside(r)` after each, so
-// that a caller can weave other work between the AES instructions.
+// Every key size has this many rounds before its last. `crypt` calls `after_round(r)` after each,
+// so that a caller can interleave other work with the AES instructions.
 constexpr int COMMON_ROUNDS = 9;
 
 #if defined(X86_AES) || defined(ARM_AES)
@@ -85,12 +84,12 @@ class Cipher {
     INLINE explicit Cipher(const RoundKeys& keys) : words(keys.words), rounds(keys.rounds) {}
 
     template <class V, int N, class Work>
-    INLINE void crypt(V (&state)[N], Work beside) const {
+    INLINE void crypt(V (&state)[N], Work after_round) const {
         whiten(state);
         UNROLL
         for (int round = 1; round <= COMMON_ROUNDS; round++) {
             middle_round(state, round);
-            beside(round - 1);
+            after_round(round - 1);
         }
         if (rounds > 10) {
             middle_round(state, 10), middle_round(state, 11);
@@ -175,9 +174,9 @@ class Cipher {
     ~Cipher() { wipe(masks); }
 
     template <int N, class Work>
-    INLINE void crypt(Block (&blocks)[N], Work beside) const {
+    INLINE void crypt(Block (&blocks)[N], Work after_round) const {
         crypt_blocks(blocks, N);
-        for (int round = 0; round < COMMON_ROUNDS; round++) beside(round);
+        for (int round = 0; round < COMMON_ROUNDS; round++) after_round(round);
     }
 
   private:

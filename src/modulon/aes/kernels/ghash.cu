@@ -57,7 +57,7 @@ void fold(GLOBAL Block* folded, GLOBAL const u8* source, u64 rows, i64 length, u
           const Wide power) {
     const Block multiplier = as_block(power);
 #if HASH_TABLE
-    LARGE_SHARED(Block, table, 256 * 16);
+    LARGE_SHARED(Block, table, HASH_TABLE_WORDS / 4);
     fill_table(table, multiplier);
     sync_group();
 #define TIMES_M(element) multiply_by_table(table, element)
@@ -92,7 +92,7 @@ void fold(GLOBAL Block* folded, GLOBAL const u8* source, u64 rows, i64 length, u
         folded[item] = sum;
     }
 #if HASH_TABLE
-    wipe_shared((SHARED_POINTER u32*)table, 4 * 256 * 16);
+    wipe_shared((SHARED_POINTER u32*)table, HASH_TABLE_WORDS);
 #endif
 }
 

@@ -5,7 +5,7 @@
 // carries one extra factor x.
 #pragma once
 
-#include "aes/kernels/lanes.hpp"
+#include "aes/kernels/blocks.hpp"
 
 namespace modulon {
 namespace {

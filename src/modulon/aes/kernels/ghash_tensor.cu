@@ -1,24 +1,42 @@
-// The fold of ghash.cu as matrix products over GF(2), on binary tensor cores. No address and no
-// branch depends on the key or the data.
+// GHASH's fold (see ghash.cu) as matrix products over GF(2), on binary tensor cores. No address and
+// no branch depends on the key or the data.
 //
-// A product by M is linear in the 128 bits of a block. So a round of Horner's rule over D blocks,
-//     T' = (T + X[0]) M^D + X[1] M^(D - 1) + ... + X[D - 1] M,
-// multiplies a row of 128 D bits by a fixed matrix, which stays in registers. The tensor cores
-// count the ones of each AND, and the lowest bit of a count is the sum in GF(2).
+// The mathematics. A lane of the fold runs Horner's rule, S' = S M + X, over every `lanes`-th block
+// of a message, with M = H^lanes. Keep T = S M in place of S, and take D blocks in one round:
+//     T' = (T + X[0]) M^D + X[1] M^(D - 1) + ... + X[D - 1] M.
+// The lane's result is the final T plus its last block. A product by a fixed element is linear in
+// the 128 bits of a block, so a round multiplies a row of 128 D bits by a fixed matrix of 128 D x
+// 128 bits, whose row 128 k + b is M^(D - k) times the block that has only bit b. The tensor cores
+// count the ones in the AND of a row and a column, and the count's lowest bit is their product in
+// GF(2). Bits are numbered as they lie in four little-endian words; GHASH's own bit order matters
+// only to `multiply`, which builds the matrix.
 //
-// A warp runs 16 such sums, the rows of a tile. Thread 4 g + t holds word t of each block of rows g
-// and g + 8. The matrix's columns are ordered so that it also receives word t of their results.
+// The layout. A warp runs TILE_ROWS lanes of the fold, one in each row of a tile. Thread 4 g + t of
+// the warp holds word t of every block of rows g and g + 8, which is what the instruction asks for.
+// One instruction covers 2 blocks and 8 columns, so a round takes D / 2 x COLUMN_TILES of them.
+// Column c of column tile j stands for bit 2 j + c % 2 of word c / 2. In that order thread 4 g + t
+// receives all of word t of its two rows' results, so no thread ever needs another's data. Each
+// thread keeps its D x COLUMN_TILES words of the matrix in registers.
 
 #include "aes/kernels/ghash.cuh"
 
-#define D 4
-#define ROUNDS_AHEAD 2
-#define TILE_ROWS 16
+#define D 4              // blocks in a round; HASH_MATRIX_WORDS is 4 * 128 * D
+#define ROUNDS_AHEAD 2   // how far the prefetch runs ahead of the next load
 #define COLUMN_TILES 16  // of 8 columns each
-#define MATRIX_AT (4 * 128 * D)
+// Shared memory holds the matrix by rows, and then from this word on in the threads' layout.
+#define MATRIX_AT HASH_MATRIX_WORDS
 
-// counts += A B. Thread 4 g + t gives words t and 4 + t of rows g (`upper`) and g + 8 (`lower`) of
-// A, which is 16 x 256 bits, and of column g of B. It receives columns 2 t and 2 t + 1 of its rows.
+// Adds the product of A, 16 x 256 bits, and B, 256 x 8 bits, to 16 x 8 counts.
+//
+// In the instruction's name, `sync.aligned` means that all 32 threads must run it together,
+// `row.col` that A is given by rows and B by columns, `s32.b1.b1.s32` that bits are summed into
+// 32-bit counts, and `and.popc` that a product is the number of ones in an AND. It needs compute
+// capability 8.0. The PTX manual's "Matrix Fragments for mma.m16n8k256" gives thread 4 g + t:
+//     upper[0], upper[1]    words t and 4 + t of row g of A
+//     lower[0], lower[1]    the same words of row g + 8
+//     b0, b1                words t and 4 + t of column g of B
+//     counts[0], counts[1]  columns 2 t and 2 t + 1 of row g
+//     counts[2], counts[3]  the same columns of row g + 8
 #if BACKEND_CUDA
 FN void multiply_bits(u32* counts, const u32* upper, const u32* lower, u32 b0, u32 b1,
                       SHARED_POINTER u32* exchange) {
@@ -28,7 +46,8 @@ FN void multiply_bits(u32* counts, const u32* upper, const u32* lower, u32 b0, u
         : "r"(upper[0]), "r"(lower[0]), "r"(upper[1]), "r"(lower[1]), "r"(b0), "r"(b1));
 }
 #else
-// The twin exists for the tests. It needs a group of one warp.
+// The portable twin, which only the tests run. The threads pass their words to each other through
+// `exchange`, between barriers, so it needs a group of one warp.
 FN void multiply_bits(u32* counts, const u32* upper, const u32* lower, u32 b0, u32 b1,
                       SHARED_POINTER u32* exchange) {
     const u32 g = thread_index() / 4, t = thread_index() % 4;
@@ -46,8 +65,9 @@ FN void multiply_bits(u32* counts, const u32* upper, const u32* lower, u32 b0, u
 }
 #endif
 
-// Leaves at MATRIX_AT + WARP * i + lane the lane's share of block i / COLUMN_TILES of the matrix,
-// for column tile i % COLUMN_TILES. Column g of tile j is bit 2 j + g % 2 of word g / 2.
+// Builds the matrix, first by rows (`images`) and then transposed for the instruction. Word
+// MATRIX_AT + WARP * (COLUMN_TILES * k + j) + 4 g + t gets rows 128 k + 32 t and the 31 after it,
+// in column g of column tile j. Every thread of the group must call.
 FN void make_matrix(SHARED_POINTER u32* shared, Block multiplier) {
     SHARED_POINTER Block* images = (SHARED_POINTER Block*)shared;
     for (u32 bit = thread_index(); bit < 128; bit += THREADS) {
@@ -87,7 +107,9 @@ FN u32 load_last_word(GLOBAL const u8* message, i64 length, i64 start) {
     return word;
 }
 
-// Replaces the two sums by the product of their rows of blocks with the matrix.
+// One round: replaces this thread's word of T, in rows g and g + 8, by that of the product of the
+// row's blocks with the matrix. Each column tile shifts in two bits from the top, so after all 16
+// the first is bit 0 and nothing of the old word is left.
 FN void multiply_rows(u32* sums, u32 blocks[2][D], const u32* matrix,
                       SHARED_POINTER u32* exchange) {
     UNROLL
@@ -103,8 +125,15 @@ FN void multiply_rows(u32* sums, u32 blocks[2][D], const u32* matrix,
     }
 }
 
-// A lane's last block is added after the rounds, so every block that they read is whole. Zeros
-// stand for those before the message, which only the first round can reach.
+// An item is one lane of one message, and a tile is TILE_ROWS consecutive items.
+//
+// Blocks are counted back from the end of the message. A lane's last block, which alone may be
+// partial, is added after the rounds, so every block that the rounds read is whole. The rounds are
+// filled up at the front with blocks of zeros, which change no sum. Fewer than D are added, and the
+// lane's own first block may lie before the message too, so only the first round checks its bounds.
+//
+// The loops run equally often in every thread of a warp, as `multiply_bits` requires. So rows past
+// the last item repeat that item, and are not stored.
 FN void fold_tiles(GLOBAL u32* folded, GLOBAL const u8* source, u64 rows, i64 length, u64 lanes,
                    SHARED_POINTER u32* shared, bool aligned) {
     const u32 g = thread_index() % WARP / 4, t = thread_index() % 4;
@@ -131,6 +160,7 @@ FN void fold_tiles(GLOBAL u32* folded, GLOBAL const u8* source, u64 rows, i64 le
                 next[r][k] = rounds && start >= 0 ? load_word(message + start, aligned) : 0;
             from[r] = message + start;
         }
+        // Each round loads the next one's blocks before it multiplies, which hides their latency.
         ROLLED
         for (u32 left = rounds; left; left--) {
             u32 blocks[2][D];
@@ -143,7 +173,8 @@ FN void fold_tiles(GLOBAL u32* folded, GLOBAL const u8* source, u64 rows, i64 le
                 }
                 from[r] += D * step;
             }
-            // `from` is two rounds on. A row's four threads each ask for one of a round's D blocks.
+            // `from` is now two rounds on. A row's four threads each ask the L2 cache for one of
+            // the D blocks of a later round, if there is such a round.
             if (left > 2 + ROUNDS_AHEAD) {
                 prefetch_line(from[0] + (ROUNDS_AHEAD * D + t) * step);
                 prefetch_line(from[1] + (ROUNDS_AHEAD * D + t) * step);
@@ -157,6 +188,9 @@ FN void fold_tiles(GLOBAL u32* folded, GLOBAL const u8* source, u64 rows, i64 le
     }
 }
 
+// Folds each of `rows` messages of `length` bytes to `lanes` blocks. `power` is M. The two calls
+// let the compiler drop the test of alignment from the loads. The matrix is as secret as H: it is
+// wiped.
 KERNEL(THREADS, RESIDENT_GROUPS)
 void fold(GLOBAL u32* folded, GLOBAL const u8* source, u64 rows, i64 length, u64 lanes,
           const Wide power) {

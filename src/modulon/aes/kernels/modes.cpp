@@ -5,14 +5,12 @@
 namespace modulon {
 namespace {
 
-// key.py knows this layout.
+// All that is derived from a key. It is the memory of `Key` in backends/key.py.
 struct Schedule {
     RoundKeys forward, inverse;
     HashKey hash;
 };
-static_assert(sizeof(Schedule) == 1000);
-
-enum GcmAction { GCM_ENCRYPT, GCM_DECRYPT, GCM_HASH };
+static_assert(sizeof(Schedule) == SCHEDULE_BYTES);
 
 // Runs `work(cipher)` with the cipher or its inverse.
 template <class Work>
@@ -40,7 +38,7 @@ void ecb(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, 
 // Items are the bytes of all rows. Each row starts `skip` bytes into its counter's keystream. With
 // no source, the target gets the keystream itself.
 void ctr(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, bool streaming,
-         u64 length, const u8* counters, u64 skip, bool narrow, bool secret_counters) {
+         u64 length, const u8* counters, u64 skip, bool inc32, bool secret_counters) {
     const Cipher<false> cipher(key->forward);
     if (!source) {
         memset(target + begin, 0, end - begin);
@@ -51,9 +49,15 @@ void ctr(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, 
         const Span span = {source + begin, target + begin, stop - begin, streaming,
                            secret_counters};
         crypt_ctr(cipher, span, load<Block>(counters + 16 * row), skip + begin - row * length,
-                  narrow);
+                  inc32);
         begin = stop;
     }
+}
+
+// `ctr` for one short message. A launch costs Python time for each argument, and this has few.
+void short_ctr(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source,
+               const u8* counter) {
+    ctr(begin, end, key, target, source, false, end, counter, 0, false, false);
 }
 
 // Items are rows, here and below.
@@ -71,8 +75,8 @@ template <Chain MODE, int N>
 void encrypt_rows(const Cipher<false>& cipher, u64 begin, u64 end, u8* target, const u8* source,
                   u64 stride, u64 length, u8* ivs) {
     for (; end - begin >= N; begin += N) {
-        encrypt_together<MODE, N>(cipher, source + begin * stride, target + begin * stride, stride,
-                                  length, ivs + 16 * begin);
+        encrypt_interleaved<MODE, N>(cipher, source + begin * stride, target + begin * stride,
+                                     stride, length, ivs + 16 * begin);
     }
     if constexpr (N > 1) {
         encrypt_rows<MODE, N / 2>(cipher, begin, end, target, source, stride, length, ivs);
@@ -82,9 +86,9 @@ void encrypt_rows(const Cipher<false>& cipher, u64 begin, u64 end, u8* target, c
 // Bytes first .. last - 1 of each row. The IVs are left ready for the next bytes.
 void encrypt_chains(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source,
                     u64 length, u64 first, u64 last, u8* ivs, int mode) {
-    const auto run = mode == CBC   ? encrypt_rows<CBC, IN_FLIGHT>
-                     : mode == CFB ? encrypt_rows<CFB, IN_FLIGHT>
-                                   : encrypt_rows<OFB, IN_FLIGHT>;
+    const auto run = mode == CHAIN_CBC   ? encrypt_rows<CHAIN_CBC, IN_FLIGHT>
+                     : mode == CHAIN_CFB ? encrypt_rows<CHAIN_CFB, IN_FLIGHT>
+                                         : encrypt_rows<CHAIN_OFB, IN_FLIGHT>;
     run(Cipher<false>(key->forward), begin, end, target + first, source + first, length,
         last - first, ivs);
 }
@@ -152,6 +156,14 @@ void gcm(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, 
     }
 }
 
+// `gcm` for one short message, with few arguments. Items are its bytes, which must all be in one
+// grain. `tag` holds J0 on entry.
+void short_gcm(u64, u64 length, const Schedule* key, u8* target, const u8* source, const u8* aad,
+               u64 aad_length, u8* tag, int action) {
+    gcm(0, 1, key, target, source, false, length, 0, 0, tag, aad, aad_length, 0, tag, action,
+        false);
+}
+
 // Turns each state, which has absorbed associated data and ciphertext, into a tag.
 void finish_tags(u64 begin, u64 end, const Schedule* key, u8* states, const u8* j0s, u64 aad_length,
                  u64 length) {
@@ -163,13 +175,13 @@ void finish_tags(u64 begin, u64 end, const Schedule* key, u8* states, const u8* 
     }
 }
 
-// Extends each state by `pieces` runs of `blocks` blocks, given their own hashes.
-void join(u64 begin, u64 end, const Schedule* key, u8* states, const u8* hashes, u64 pieces,
-          u64 blocks) {
-    const Block shift = power_of(key->hash, blocks);
+// Extends each state by `n_pieces` runs of `n_blocks` blocks, given their own hashes.
+void extend_hashes(u64 begin, u64 end, const Schedule* key, u8* states, const u8* hashes,
+                   u64 n_pieces, u64 n_blocks) {
+    const Block shift = power_of(key->hash, n_blocks);
     for (u64 row = begin; row < end; row++) {
         Block state = reverse_bytes(load<Block>(states + 16 * row));
-        for (u64 i = row * pieces; i < (row + 1) * pieces; i++) {
+        for (u64 i = row * n_pieces; i < (row + 1) * n_pieces; i++) {
             state = multiply(state, shift) ^ reverse_bytes(load<Block>(hashes + 16 * i));
         }
         store(states + 16 * row, reverse_bytes(state));
@@ -196,8 +208,8 @@ void integers(u64 begin, u64 end, const Schedule* key, u8* target, const u8* cou
 
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(set_key), KERNEL(ecb), KERNEL(ctr), KERNEL(decrypt_chains),
+EXPORT_KERNELS(KERNEL(set_key), KERNEL(ecb), KERNEL(ctr), KERNEL(short_ctr), KERNEL(decrypt_chains),
                KERNEL(encrypt_chains), KERNEL(xts), KERNEL(gcm_pieces), KERNEL(gcm),
-               KERNEL(finish_tags), KERNEL(join), KERNEL(integers));
+               KERNEL(short_gcm), KERNEL(finish_tags), KERNEL(extend_hashes), KERNEL(integers));
 
 }  // namespace modulon

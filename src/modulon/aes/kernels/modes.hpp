@@ -9,9 +9,10 @@ namespace {
 
 typedef Lanes Step[IN_FLIGHT];
 
-// Other work on a step is woven into this many of the cipher's rounds, so many vectors to each.
-constexpr int WOVEN_ROUNDS = COMMON_ROUNDS - 1, PER_ROUND = IN_FLIGHT / WOVEN_ROUNDS;
+// Other work on a step is spread over this many of the cipher's rounds, so many vectors to each.
+constexpr int INTERLEAVED_ROUNDS = COMMON_ROUNDS - 1, PER_ROUND = IN_FLIGHT / INTERLEAVED_ROUNDS;
 
+// The bytes of one message, or of a part of one.
 struct Span {
     const u8* source;
     u8* target;
@@ -81,10 +82,10 @@ void crypt_ecb(const Cipher<INVERSE>& cipher, Span span) {
     });
 }
 
-// Adds to a big-endian counter block: to its last 32 bits alone if `narrow`, as GCM does.
-INLINE Block add_to_counter(Block counter, u64 amount, bool narrow) {
+// Adds to a big-endian counter block: to its last 32 bits alone if `inc32`, as GCM does.
+INLINE Block add_to_counter(Block counter, u64 amount, bool inc32) {
     const u128 number = bit_cast<u128>(reverse_bytes(counter)), sum = number + amount;
-    return reverse_bytes(bit_cast<Block>(narrow ? number >> 32 << 32 | u32(sum) : sum));
+    return reverse_bytes(bit_cast<Block>(inc32 ? number >> 32 << 32 | u32(sum) : sum));
 }
 
 // Successive counter blocks, which wrap in their last 32 bits.
@@ -127,7 +128,7 @@ INLINE void xor_source(Step& state, const u8* source) {
     for (int i = 0; i < IN_FLIGHT; i++) state[i] ^= vector_at(source, i);
 }
 
-void crypt_narrow_ctr(const Cipher<false>& cipher, Span span, Block first) {
+void crypt_ctr_inc32(const Cipher<false>& cipher, Span span, Block first) {
     Counters counters(first, span.secret_counter);
     all_steps(span, [&](const u8* source, Step& state) INLINED {
         counters.next(state);
@@ -137,26 +138,26 @@ void crypt_narrow_ctr(const Cipher<false>& cipher, Span span, Block first) {
 }
 
 // The span begins `offset` bytes into the keystream of `first`.
-void crypt_ctr(const Cipher<false>& cipher, Span span, Block first, u64 offset, bool narrow) {
+void crypt_ctr(const Cipher<false>& cipher, Span span, Block first, u64 offset, bool inc32) {
     while (span.length) {
-        const Block counter = add_to_counter(first, offset / 16, narrow);
+        const Block counter = add_to_counter(first, offset / 16, inc32);
         const u64 skip = offset % 16, until_carry = (u64{1} << 32) - u32(reverse_bytes(counter)[0]);
-        const u64 length = min(span.length, skip     ? 16 - skip
-                                            : narrow ? span.length
-                                                     : 16 * until_carry);
+        const u64 length = min(span.length, skip    ? 16 - skip
+                                            : inc32 ? span.length
+                                                    : 16 * until_carry);
         if (skip) {
             const Block stream = crypt_block(cipher, counter);
             for (u64 i = 0; i < length; i++)
                 span.target[i] = span.source[i] ^ ((const u8*)&stream)[skip + i];
         } else {
-            crypt_narrow_ctr(cipher, span.part(0, length), counter);
+            crypt_ctr_inc32(cipher, span.part(0, length), counter);
         }
         span = span.from(length);
         offset += length;
     }
 }
 
-// CTR and GHASH woven together, since they run on different units. Returns the new hash state.
+// CTR and GHASH interleaved, since they run on different units. Returns the new hash state.
 template <bool DECRYPT>
 Block crypt_gcm(const Cipher<false>& cipher, const HashKey& key, Span span, Block first,
                 Block state) {
@@ -166,7 +167,7 @@ Block crypt_gcm(const Cipher<false>& cipher, const HashKey& key, Span span, Bloc
         HashStep hash(key, state);
         counters.next(blocks);
         cipher.crypt(blocks, [&](int round) INLINED {
-            if (round == WOVEN_ROUNDS) return (void)(state = hash.finish());
+            if (round == INTERLEAVED_ROUNDS) return (void)(state = hash.finish());
             UNROLL
             for (int j = 0; j < PER_ROUND; j++) {
                 const int i = IN_FLIGHT - 1 - PER_ROUND * round - j;
@@ -196,7 +197,7 @@ Block crypt_gcm(const Cipher<false>& cipher, const HashKey& key, Span span, Bloc
     }
     const Span rest = span.from(done);
     if (DECRYPT) state = ghash(key, state, rest.source, rest.length);
-    crypt_narrow_ctr(cipher, rest, add_to_counter(first, done / 16, true));
+    crypt_ctr_inc32(cipher, rest, add_to_counter(first, done / 16, true));
     return DECRYPT ? state : ghash(key, state, rest.target, rest.length);
 }
 
@@ -218,13 +219,11 @@ void decrypt_chain(const Cipher<INVERSE>& cipher, Span span, Block iv) {
     });
 }
 
-enum Chain { CBC, CFB, OFB };
-
 // Each block waits for the one before it, so N messages, `stride` bytes apart, advance side by
 // side. `ivs` is left ready for the blocks that follow.
 template <Chain MODE, int N>
-void encrypt_together(const Cipher<false>& cipher, const u8* source, u8* target, u64 stride,
-                      u64 length, u8* ivs) {
+void encrypt_interleaved(const Cipher<false>& cipher, const u8* source, u8* target, u64 stride,
+                         u64 length, u8* ivs) {
     Block chain[N];
     UNROLL
     for (int i = 0; i < N; i++) chain[i] = load<Block>(ivs + 16 * i);
@@ -232,20 +231,21 @@ void encrypt_together(const Cipher<false>& cipher, const u8* source, u8* target,
     for (; start + 16 <= length; start += 16) {
         UNROLL
         for (int i = 0; i < N; i++) {
-            if (MODE == CBC) chain[i] ^= load<Block>(source + i * stride + start);
+            if (MODE == CHAIN_CBC) chain[i] ^= load<Block>(source + i * stride + start);
         }
         crypt(cipher, chain);
         UNROLL
         for (int i = 0; i < N; i++) {
             const u64 place = i * stride + start;
-            const Block text = MODE == CBC ? chain[i] : chain[i] ^ load<Block>(source + place);
+            const Block text =
+                MODE == CHAIN_CBC ? chain[i] : chain[i] ^ load<Block>(source + place);
             store(target + place, text);
-            if (MODE == CFB) chain[i] = text;
+            if (MODE == CHAIN_CFB) chain[i] = text;
         }
     }
     UNROLL
     for (int i = 0; i < N; i++) store(ivs + 16 * i, chain[i]);
-    if (MODE == CBC || start == length) return;
+    if (MODE == CHAIN_CBC || start == length) return;
     crypt(cipher, chain);
     UNROLL
     for (int i = 0; i < N; i++) {
@@ -294,7 +294,7 @@ void crypt_xts(const Cipher<INVERSE>& cipher, Span span, Block first) {
         // The next step's tweaks are made between the rounds, on units that AES leaves idle.
         Step masks;
         cipher.crypt(state, [&](int round) INLINED {
-            if (round == WOVEN_ROUNDS) return;
+            if (round == INTERLEAVED_ROUNDS) return;
             UNROLL
             for (int i = PER_ROUND * round; i < PER_ROUND * (round + 1); i++) {
                 masks[i] = tweaks[i];

@@ -8,13 +8,14 @@
 // A tile is the 256 counters that differ only in their last byte. Lane l always takes last bytes
 // l, l + 32, ..., and keeps their entries in registers.
 
-#define BLOCKS 8
+#define BLOCKS SLICED_BLOCKS
 #define INVERSE 0
 #include "aes/kernels/cipher.cuh"
 
 #define CACHED_ROUNDS 2
-#define CACHE_BLOCKS (4 * 256)
+#define CACHE_BLOCKS (CTR_CACHE_WORDS / 4)
 
+// GpuBackend.cached_ctr packs these fields, in this order.
 typedef struct {
     u64 length;
     u64 skip;        // bytes of the first tile's keystream to drop
@@ -23,9 +24,9 @@ typedef struct {
 } Layout;
 
 // Entry 256 i + v is the state of the counter whose byte 12 + i is v, and whose other three are 0.
-// The engine's shared memory must be ready, and a barrier must follow.
+// load_cipher must have finished, and a barrier must follow.
 FN void fill_cache(SHARED_POINTER u32* shared, const RoundKeys* keys, Block prefix) {
-    SHARED_POINTER Block* cache = (SHARED_POINTER Block*)(shared + SPARE_AT);
+    SHARED_POINTER Block* cache = (SHARED_POINTER Block*)(shared + CTR_CACHE_AT);
     const Block whitened = xor_blocks(prefix, round_key(keys, 0));
     for (u32 first = thread_index(); first < CACHE_BLOCKS / BLOCKS; first += THREADS) {
         u32 state[4 * BLOCKS];
@@ -77,7 +78,7 @@ FN void apply_keystream(GLOBAL u8* target, GLOBAL const u8* source, i64 length, 
 
 FN void run_tiles(GLOBAL u8* target, GLOBAL const u8* source, SHARED_POINTER u32* shared,
                   const RoundKeys* keys, const Layout* layout, bool tables) {
-    SHARED_POINTER const Block* cache = (SHARED_POINTER const Block*)(shared + SPARE_AT);
+    SHARED_POINTER const Block* cache = (SHARED_POINTER const Block*)(shared + CTR_CACHE_AT);
     // Four entries count the all-zero counter's state four times, where it belongs once.
     u32 lane_terms[4 * BLOCKS];
     UNROLL
@@ -119,7 +120,7 @@ KERNEL(THREADS, RESIDENT_GROUPS)
 void cached_ctr(GLOBAL u8* target, GLOBAL const u8* source, const RoundKeys keys,
                 const Layout layout) {
     LARGE_SHARED(u32, shared, SHARED_WORDS);
-    set_up_engine(shared, &keys);
+    load_cipher(shared, &keys);
     sync_group();
     fill_cache(shared, &keys, make_block(layout.prefix[0], layout.prefix[1], layout.prefix[2], 0));
     sync_group();
@@ -128,5 +129,5 @@ void cached_ctr(GLOBAL u8* target, GLOBAL const u8* source, const RoundKeys keys
     } else {
         run_tiles(target, source, shared, &keys, &layout, false);
     }
-    wipe_engine(shared);
+    wipe_cipher(shared);
 }

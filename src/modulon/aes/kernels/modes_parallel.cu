@@ -4,15 +4,10 @@
 // blocks l, l + 32, ... of its tile. CBC and CFB read a neighbour's block, so their source and
 // target must be apart.
 
-#define BLOCKS 8
+#define BLOCKS SLICED_BLOCKS
 #include "aes/kernels/cipher.cuh"
 
-#define MODE_ECB 0
-#define MODE_CTR 1
-#define MODE_CBC 2
-#define MODE_CFB 3
-#define MODE_XTS 4
-
+// GpuBackend._crypt_blocks packs these fields, in this order.
 typedef struct {
     u64 rows;
     u64 length;  // bytes of a message
@@ -20,7 +15,7 @@ typedef struct {
     u64 blocks;  // in a message, counting partial ones
     // CTR: bytes of the first keystream block to drop. XTS: the first block's number in its unit.
     u64 skip;
-    u64 narrow_counter;
+    u64 inc32;        // CTR: only the last 32 bits count, as in GCM
     u64 ivs_per_row;  // XTS has one for every TWEAK_SPACING blocks
     u64 iv[2];        // of a lone message, whose `ivs` is null
 } Layout;
@@ -96,8 +91,7 @@ FN Block previous_block(const Job* job, const Place* place, bool whole) {
 // Each mode is target = cipher(before) ^ after.
 
 FN Block before_cipher(const Job* job, const Place* place, bool whole) {
-    if (MODE == MODE_CTR)
-        return add_to_counter(place->iv, place->block, job->layout.narrow_counter);
+    if (MODE == MODE_CTR) return add_to_counter(place->iv, place->block, job->layout.inc32);
     if (MODE == MODE_CFB) return previous_block(job, place, whole);
     const Block block = read_block(job, place->row, place->block, whole);
     return MODE == MODE_XTS ? xor_blocks(block, place->iv) : block;
@@ -144,7 +138,7 @@ KERNEL(THREADS, RESIDENT_GROUPS)
 void crypt_blocks(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL const Block* ivs,
                   const RoundKeys keys, const Layout layout) {
     LARGE_SHARED(u32, shared, SHARED_WORDS);
-    set_up_engine(shared, &keys);
+    load_cipher(shared, &keys);
     sync_group();
 
     const Job job = {layout, source, target, ivs};
@@ -177,5 +171,5 @@ void crypt_blocks(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL const Block
             finish_tile(&job, place, round_key(&keys, keys.rounds), state, false);
         }
     }
-    wipe_engine(shared);
+    wipe_cipher(shared);
 }

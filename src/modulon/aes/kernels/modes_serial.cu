@@ -6,17 +6,13 @@
 #define INVERSE 0
 #include "aes/kernels/cipher.cuh"
 
-#define SERIAL_CBC 0
-#define SERIAL_CFB 1
-#define SERIAL_OFB 2
-
 #define PREFETCH_BYTES 256
 
 KERNEL(THREADS, RESIDENT_GROUPS)
-void crypt_chains(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL Block* ivs,
-                  const RoundKeys keys, u64 rows, i64 length, i64 first, i64 last, u32 mode) {
+void encrypt_chains(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL Block* ivs,
+                    const RoundKeys keys, u64 rows, i64 length, i64 first, i64 last, u32 mode) {
     LARGE_SHARED(u32, shared, SHARED_WORDS);
-    set_up_engine(shared, &keys);
+    load_cipher(shared, &keys);
     sync_group();
 
     const Block first_key = round_key(&keys, 0), last_key = round_key(&keys, keys.rounds);
@@ -40,16 +36,16 @@ void crypt_chains(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL Block* ivs,
                 }
                 data[k] = load_block(source + row * length, limit, start);
                 const Block chain = xor_blocks(get_block(state, k), first_key);
-                set_block(state, k, mode == SERIAL_CBC ? xor_blocks(chain, data[k]) : chain);
+                set_block(state, k, mode == CHAIN_CBC ? xor_blocks(chain, data[k]) : chain);
             }
             crypt(shared, &keys, state);
             UNROLL
             for (int k = 0; k < BLOCKS; k++) {
                 const u64 row = first_row + WARP * k;
                 const Block output = xor_blocks(get_block(state, k), last_key);
-                const Block text = mode == SERIAL_CBC ? output : xor_blocks(output, data[k]);
+                const Block text = mode == CHAIN_CBC ? output : xor_blocks(output, data[k]);
                 store_block(target + row * length, row < rows ? length : 0, start, text);
-                set_block(state, k, mode == SERIAL_OFB ? output : text);
+                set_block(state, k, mode == CHAIN_OFB ? output : text);
             }
         }
         UNROLL
@@ -57,5 +53,5 @@ void crypt_chains(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL Block* ivs,
             if (first_row + WARP * k < rows) ivs[first_row + WARP * k] = get_block(state, k);
         }
     }
-    wipe_engine(shared);
+    wipe_cipher(shared);
 }

@@ -1,40 +1,30 @@
-"""Brings messages to an engine from wherever they live, a chunk at a time if they must travel."""
+"""Running a mode on messages wherever they live, a chunk at a time if they must be copied."""
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
-from modulon.aes.backends.cpu import CpuEngine
-from modulon.aes.backends.gpu import GpuEngine, counters_after
-from modulon.aes.backends.protocol import Absorb, Action, Bytes, Chain, Engine, advance
-from modulon.aes.backends.python import PythonEngine
-from modulon.aes.key import Key
+from modulon.aes.backends import backend_for
+from modulon.aes.backends.key import Bytes, Key
+from modulon.aes.backends.protocol import Absorb, Action, Chain, Counters
 from modulon.aes.reference import BLOCK
-from modulon.device import arrays, registry
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device import arrays
+from modulon.device.array_types import Array
 from modulon.device.base import Device
-from modulon.device.gpu import Gpu
 from modulon.device.streaming import CHUNK_BYTES, LANES, is_ready, map_rows
 
-Work = Callable[[Any, Any, slice, int], None]
-"""Takes target rows, source rows, which messages they are, and the byte at which they begin."""
-
-
-def engine_for(key: Key, device: Device, bitsliced: bool, secret_counters: bool = False) -> Engine:
-    if isinstance(device, Gpu):
-        return GpuEngine(device, CpuEngine(key, registry.host(), secret_counters), bitsliced)
-    kind = CpuEngine if device.kind == "cpu" else PythonEngine
-    return kind(key, device, secret_counters)
+Work: TypeAlias = Callable[[Array, Array, slice, int], None]
+"""A function of target rows, source rows, which messages they are, and the byte they begin at."""
 
 
 def _stays(device: Device, target: Array, source: Array) -> bool:
     return is_ready(source, device) and is_ready(target, device)
 
 
-def by_messages(device: Device, target: Array, source: Array, work: Work) -> None:
+def _by_messages(device: Device, target: Array, source: Array, work: Work) -> None:
     """Run `work` on whole messages."""
 
-    def compute(rows: Any, result: Any, first: int) -> None:
+    def compute(rows: Array, result: Array, first: int) -> None:
         work(result, rows, slice(first, first + len(rows)), 0)
 
     if source.size == 0:
@@ -45,87 +35,93 @@ def by_messages(device: Device, target: Array, source: Array, work: Work) -> Non
         map_rows(device, compute, source, target)
 
 
-def by_pieces(device: Device, target: Array, source: Array, work: Work) -> None:
+def _by_pieces(device: Device, target: Array, source: Array, work: Work) -> None:
     """Run `work` on whole messages, or on each long one alone, cut at multiples of CHUNK_BYTES.
 
     A target with no columns stands for work that has no output.
     """
     rows, length = source.shape
     if length <= CHUNK_BYTES or (rows == 1 and _stays(device, target, source)):
-        by_messages(device, target, source, work)
+        _by_messages(device, target, source, work)
         return
     for row in range(rows):
 
-        def compute(piece: Any, result: Any, start: int, row: int = row) -> None:
+        def compute(piece: Array, result: Array, start: int, row: int = row) -> None:
             work(result.reshape(1, -1), piece.reshape(1, -1), slice(row, row + 1), start)
 
         column = target[row].reshape(length, target.shape[1] // length)
         map_rows(device, compute, source[row].reshape(length, 1), column, multiple=CHUNK_BYTES)
 
 
-def ecb(engine: Engine, target: Array, source: Array, inverse: bool) -> None:
-    def work(result: Any, piece: Any, rows: slice, start: int) -> None:
-        engine.ecb(result, piece, inverse)
+def one_row(flat: Array) -> Array:
+    return flat.reshape(1, flat.size)
 
-    by_pieces(engine.device, target.reshape(1, target.size), source.reshape(1, source.size), work)
+
+def ecb(device: Device, key: Key, target: Array, source: Array, inverse: bool) -> None:
+    def work(result: Array, piece: Array, rows: slice, start: int) -> None:
+        backend_for(device).ecb(key, result, piece, inverse)
+
+    _by_pieces(device, one_row(target), one_row(source), work)
 
 
 def ctr(
-    engine: Engine, target: Array, source: Array, counters: Array, offset: int, narrow: bool = False
+    device: Device, key: Key, target: Array, source: Array, counters: Counters, offset: int
 ) -> None:
-    """Each message begins `offset` bytes into the keystream of its counter."""
+    """XOR each message with the keystream of its counter, from byte `offset` on."""
 
-    def work(result: Any, piece: Any, rows: slice, start: int) -> None:
-        n_blocks, skip = divmod(offset + start, BLOCK)
-        first = counters[rows]
-        if isinstance(first, DeviceArray) and 0 < n_blocks < 2**64:
-            first = counters_after(first, n_blocks, narrow)
-        elif n_blocks:
-            first = advance(arrays.move(first, None), n_blocks, narrow)
-        engine.ctr(result, piece, first, skip, narrow)
+    def work(result: Array, piece: Array, rows: slice, start: int) -> None:
+        backend_for(device).ctr(key, result, piece, counters.select(rows), offset + start)
 
-    by_pieces(engine.device, target, source, work)
+    _by_pieces(device, target, source, work)
 
 
 def chained(
-    engine: Engine, target: Array, source: Array, ivs: Array, chain: Chain, decrypt: bool
+    device: Device, key: Key, target: Array, source: Array, ivs: Array, chain: Chain, decrypt: bool
 ) -> None:
+    backend = backend_for(device)
     if chain is Chain.OFB or not decrypt:
 
-        def walk(result: Any, messages: Any, rows: slice, start: int) -> None:
-            engine.serial(result, messages, ivs[rows], chain)
+        def serial(result: Array, messages: Array, rows: slice, start: int) -> None:
+            backend.encrypt_chains(key, result, messages, ivs[rows], chain)
 
-        by_messages(engine.device, target, source, walk)
+        _by_messages(device, target, source, serial)
         return
     # Work in place overwrites the block before each cut, so those are read first.
-    stays = _stays(engine.device, target, source)
+    stays = _stays(device, target, source)
     before_cut = {
         (row, cut): arrays.move(source[row][cut - BLOCK : cut], None).reshape(1, BLOCK).copy()
         for cut in (() if stays else range(CHUNK_BYTES, source.shape[1], CHUNK_BYTES))
         for row in range(len(source))
     }
 
-    def work(result: Any, piece: Any, rows: slice, start: int) -> None:
-        engine.unchain(result, piece, before_cut[rows.start, start] if start else ivs[rows], chain)
+    def work(result: Array, piece: Array, rows: slice, start: int) -> None:
+        own_ivs = before_cut[rows.start, start] if start else ivs[rows]
+        backend.decrypt_chains(key, result, piece, own_ivs, chain)
 
-    by_pieces(engine.device, target, source, work)
+    _by_pieces(device, target, source, work)
 
 
 def xts(
-    engine: Engine, target: Array, source: Array, tweak_key: Key, tweaks: Array | int, inverse: bool
+    device: Device,
+    keys: tuple[Key, Key],
+    target: Array,
+    source: Array,
+    tweaks: Array | int,
+    inverse: bool,
 ) -> None:
-    def work(result: Any, units: Any, rows: slice, start: int) -> None:
+    def work(result: Array, units: Array, rows: slice, start: int) -> None:
         own = tweaks + rows.start if isinstance(tweaks, int) else tweaks[rows]
-        engine.xts(result, units, tweak_key, own, inverse)
+        backend_for(device).xts(keys, result, units, own, inverse)
 
-    by_messages(engine.device, target, source, work)
+    _by_messages(device, target, source, work)
 
 
 def gcm(
-    engine: Engine,
+    device: Device,
+    key: Key,
     target: Array | None,
     source: Array,
-    counters: Bytes,
+    counters: Counters,
     action: Action,
     states: Bytes,
 ) -> None:
@@ -137,12 +133,12 @@ def gcm(
             absorb, rows = pending.popleft()
             absorb(states[rows])
 
-    def work(result: Any, piece: Any, rows: slice, start: int) -> None:
-        first = advance(counters[rows], start // BLOCK, True) if start else counters[rows]
-        pending.append((engine.gcm(result, piece, first, action), rows))
-        absorb_down_to(LANES)  # a younger chunk may still be on the card, and would be waited for
+    def work(result: Array, piece: Array, rows: slice, start: int) -> None:
+        first = counters.select(rows).after(start // BLOCK)
+        pending.append((backend_for(device).gcm_pieces(key, result, piece, first, action), rows))
+        absorb_down_to(LANES)  # a later chunk may still be on the GPU, and would be waited for
 
     if target is None:
         target = arrays.empty(arrays.home_of(source), (len(source), 0), source.dtype)
-    by_pieces(engine.device, target, source, work)
+    _by_pieces(device, target, source, work)
     absorb_down_to(0)

@@ -1,25 +1,20 @@
-"""What every mode shares: its key, and the end of that key's life."""
+"""What every mode shares: its key, and the wiping of that key."""
 
-from typing import Any, Self
+from typing import Self
 
-from modulon.aes.backends.protocol import Engine
-from modulon.aes.key import Key
-from modulon.aes.modes.routing import engine_for
-from modulon.device.base import Device
+from modulon.aes.backends.key import Key, Secret
+from modulon.aes.modes.operands import Operands
+from modulon.device.array_types import OutArray
+from modulon.device.base import DeviceName
 
 
 class Cipher:
-    def __init__(self, key: Any, *, bitsliced: bool = True) -> None:
-        """Take a key of 16, 24 or 32 bytes.
+    def __init__(self, key: Secret, *, bitsliced: bool = True) -> None:
+        self._key = Key(key, bitsliced)
 
-        ``bitsliced=False`` asks for CUDA's faster kernels, whose table lookups depend on the key.
-        """
-        self._key = Key(key)
-        self._bitsliced = bitsliced
-
-    def _engine(self, device: Device, secret_counters: bool = False) -> Engine:
+    def _operands(self, data: object, out: OutArray | None, device: DeviceName) -> Operands:
         self._key.check()
-        return engine_for(self._key, device, self._bitsliced, secret_counters)
+        return Operands(data, out, device)
 
     def wipe(self) -> None:
         """Zero the round keys now. The end of a ``with`` block, or of the object, does so too."""

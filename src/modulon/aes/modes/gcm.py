@@ -1,34 +1,22 @@
 """GCM (SP 800-38D): authenticated encryption that releases no plaintext before its tag is good."""
 
-import hmac
-from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
-import numpy as np
-
-from modulon.aes.backends import cpu_short
-from modulon.aes.backends.gpu import counters_after, tags_agree
-from modulon.aes.backends.protocol import (
-    FIRST_COUNT,
-    USUAL_IV_BYTES,
-    Action,
-    Bytes,
-    Engine,
-    advance,
-    as_row,
-    blocks_in,
-)
-from modulon.aes.modes import columns, lists, routing
+from modulon.aes.backends import backend_for, columns, cpu_short
+from modulon.aes.backends.key import Key, Secret
+from modulon.aes.backends.protocol import USUAL_IV_BYTES, Action, Counters, as_row, blocks_in
+from modulon.aes.modes import chunks, lists
+from modulon.aes.modes.chunks import one_row
 from modulon.aes.modes.cipher import Cipher
-from modulon.aes.modes.incremental import Engines, Incremental
-from modulon.aes.modes.operands import Operands, host_bytes, is_list_of_messages
-from modulon.aes.modes.unauthenticated import DeviceName
-from modulon.aes.reference import BLOCK, length_block
+from modulon.aes.modes.gcm_rows import BadTagError, GcmRows, hash_aad
+from modulon.aes.modes.incremental import Incremental
+from modulon.aes.modes.operands import Data, Operands, host_bytes, is_list_of_messages, is_matrix
+from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
 from modulon.device import arrays, registry
-from modulon.device.array_types import Array, DeviceArray
-from modulon.errors import InputError, VerificationError
+from modulon.device.array_types import Array, OutArray, ResultArray, on_host
+from modulon.device.base import Device, DeviceName
+from modulon.errors import InputError
 
 MAX_MESSAGE_BYTES = 2**36 - 32
 MAX_AAD_BYTES = 2**61 - 1
@@ -36,124 +24,201 @@ TAG_SIZES = (4, 8, 12, 13, 14, 15, 16)
 
 
 class GCM(Cipher):
-    """An IV may have any length, best 12 bytes, and must never repeat under a key.
+    """Galois/Counter Mode, which encrypts and authenticates.
 
-    `aad` is authenticated and not encrypted. A lone message's tag is bytes; a batch's tags are a
-    uint8 array with a row for each message, or a list if the messages were one.
+    Use it unless another program fixes the mode. An IV must never be used twice under one key. The
+    arguments that all modes share (`data`, `out` and `device`) are described in `modulon.aes`.
 
+    Parameters
+    ----------
+    key : bytes-like
+        16, 24 or 32 bytes.
+    tag_size : int
+        The bytes in a tag: 12 to 16, or else 8 or 4. A tag of any other size is refused.
+    bitsliced : bool
+        False asks for CUDA's faster kernels, whose table lookups depend on the key.
+
+    Examples
+    --------
     >>> ciphertext, tag = GCM(bytes(16)).encrypt(b"", bytes(12))
     >>> tag.hex()
     '58e2fccefa7e3061367f1d57a4e7455a'
     """
 
-    def __init__(self, key: Any, *, tag_size: int = BLOCK, bitsliced: bool = True) -> None:
-        """Tags have `tag_size` bytes, and a tag of any other size is refused."""
-        if whole_number(tag_size, "tag_size", 0) not in TAG_SIZES:
+    def __init__(self, key: Secret, *, tag_size: int = BLOCK, bitsliced: bool = True) -> None:
+        self._tag_size = whole_number(tag_size, "tag_size", 0)
+        if self._tag_size not in TAG_SIZES:
             raise InputError(f"tag_size is {tag_size}; it must be 12 to 16, or else 8 or 4")
         super().__init__(key, bitsliced=bitsliced)
-        self._tag_size = int(tag_size)
 
     def encrypt(
-        self, data: Any, iv: Any, aad: Any = b"", *, out: Any = None, device: DeviceName = None
-    ) -> tuple[Any, Any]:
-        """Return the ciphertext and the tag."""
-        if (done := cpu_short.seal(self._key, data, iv, aad, out, device)) is not None:
-            return done[0], done[1][: self._tag_size]
+        self,
+        data: Data,
+        iv: Data,
+        aad: Data = b"",
+        *,
+        out: OutArray | None = None,
+        device: DeviceName = None,
+    ) -> tuple[ResultArray, ResultArray]:
+        """Encrypt a message or a batch, and compute the tags.
+
+        Parameters
+        ----------
+        data : buffer, array or list
+            The plaintext, of at most ``2**36 - 32`` bytes a message.
+        iv : bytes-like, array or list
+            An IV of any length, best 12 bytes, for each message.
+        aad : buffer, array or list
+            Associated data, which is authenticated and not encrypted: one for all messages, or one
+            for each.
+
+        Returns
+        -------
+        ciphertext : bytes, array or list
+            It has the size and the kind of `data`, or is `out`.
+        tag : bytes, array or list
+            A lone message's tag is bytes. A batch's tags are a uint8 array of shape
+            ``(*batch, tag_size)``, or a list if `data` was one.
+
+        Raises
+        ------
+        ValueError
+            If the IV is empty, or a message is too long.
+
+        Examples
+        --------
+        >>> ciphertext, tag = GCM(bytes(16)).encrypt(b"text", bytes(12), b"header")
+        >>> len(ciphertext), len(tag)
+        (4, 16)
+        """
+        if (done := cpu_short.gcm_encrypt(self._key, data, iv, aad, out, device)) is not None:
+            return done if self._tag_size == BLOCK else (done[0], done[1][: self._tag_size])
         if is_list_of_messages(data):
             lists.refuse_out(out)
             pairs = self._crypt_list(data, iv, None, aad, device)
             return [text for text, _ in pairs], [tag for _, tag in pairs]
-        with Operands(data, out, device) as call:
-            engine, target, j0s, aad_rows = self._prepare(call, iv, aad)
-            rows = call.rows(target), call.rows(call.source)
-            tags = seal(engine, *rows, j0s, aad_rows)
+        with self._operands(data, out, device) as call:
+            batch, target = self._prepare(call, iv, aad)
+            tags = batch.encrypt(call.rows(target), call.rows(call.source))
             if self._tag_size < BLOCK:
                 tags = columns.take(tags, 0, self._tag_size)
             if not call.batch:
-                return call.finish(target), bytes(arrays.move(tags, None))
+                return call.finish(target), arrays.move(tags, None).tobytes()
             return call.finish(target), call.result(tags.reshape(*call.batch, self._tag_size))
 
     def decrypt(
         self,
-        data: Any,
-        iv: Any,
-        tag: Any,
-        aad: Any = b"",
+        data: Data,
+        iv: Data,
+        tag: Data,
+        aad: Data = b"",
         *,
-        out: Any = None,
+        out: OutArray | None = None,
         device: DeviceName = None,
-    ) -> Any:
-        """Return the plaintext, or raise `VerificationError` if any message's tag is wrong.
+    ) -> ResultArray:
+        """Check the tags of a message or a batch, and decrypt it.
 
-        After that error a separate `out` holds zeros, and data decrypted in place is unchanged.
+        Parameters
+        ----------
+        data, tag : buffer, array or list
+            The ciphertext and the tag that `encrypt` returned.
+        iv, aad : buffer, array or list
+            What `encrypt` was given.
+
+        Returns
+        -------
+        bytes, array or list
+            The plaintext. It has the size and the kind of `data`, or is `out`.
+
+        Raises
+        ------
+        VerificationError
+            If any message's tag is wrong. A separate `out` then holds zeros, and data that was to
+            be decrypted in place is unchanged.
+
+        Examples
+        --------
+        >>> cipher, iv = GCM(bytes(16)), bytes(12)
+        >>> ciphertext, tag = cipher.encrypt(b"text", iv)
+        >>> cipher.decrypt(ciphertext, iv, tag)
+        b'text'
         """
         if self._tag_size == BLOCK:
-            done = cpu_short.unseal(self._key, data, iv, tag, aad, out, device)
+            done = cpu_short.gcm_decrypt(self._key, data, iv, tag, aad, out, device)
             if done is not None:
                 return done
         if is_list_of_messages(data):
             lists.refuse_out(out)
             return self._crypt_list(data, iv, lists.one_each(tag, len(data), "tag"), aad, device)
-        with Operands(data, out, device) as call:
-            engine, target, j0s, aad_rows = self._prepare(call, iv, aad)
+        with self._operands(data, out, device) as call:
+            batch, target = self._prepare(call, iv, aad)
             tags = arrays.duplicate(call.per_message(tag, "tag"))
             rows = call.rows(target), call.rows(call.source)
-            unseal(engine, *rows, j0s, aad_rows, tags, self._tag_size, in_place=call.in_place)
+            batch.decrypt(*rows, tags, self._tag_size, in_place=call.in_place)
             return call.finish(target)
 
-    def encryptor(self, iv: Any, aad: Any = b"", *, device: DeviceName = None) -> "_Encryptor":
-        """Encrypt a message that comes in parts. After ``finalize()``, read ``tag``."""
-        return _Encryptor(self, device, host_bytes(iv, "iv"), aad)
+    def encryptor(self, iv: Data, aad: Data = b"", *, device: DeviceName = None) -> "GcmEncryptor":
+        """Start to encrypt a message that comes in parts. The arguments are those of `encrypt`.
+
+        Returns
+        -------
+        GcmEncryptor
+            Call its ``update`` with each part and its ``finalize`` once, and then read its ``tag``.
+
+        Examples
+        --------
+        >>> parts = GCM(bytes(16)).encryptor(bytes(12))
+        >>> ciphertext = parts.update(b"te") + parts.update(b"xt") + parts.finalize()
+        >>> GCM(bytes(16)).decrypt(ciphertext, bytes(12), parts.tag)
+        b'text'
+        """
+        return GcmEncryptor(self, device, host_bytes(iv, "iv"), aad)
 
     def decryptor(
-        self, iv: Any, tag: Any = None, aad: Any = b"", *, device: DeviceName = None
-    ) -> "_Decryptor":
-        """Collect a ciphertext that comes in parts. All the plaintext comes from ``finalize``.
+        self, iv: Data, tag: Data | None = None, aad: Data = b"", *, device: DeviceName = None
+    ) -> "GcmDecryptor":
+        """Start to collect a ciphertext that comes in parts. The arguments are those of `decrypt`.
 
-        Give the tag here, or to ``finalize``.
+        Returns
+        -------
+        GcmDecryptor
+            Its ``update`` only keeps each part. Its ``finalize``, which takes the tag if none is
+            given here, returns all of the plaintext.
         """
-        return _Decryptor(self, device, host_bytes(iv, "iv"), tag, host_bytes(aad, "aad"))
+        return GcmDecryptor(self, device, host_bytes(iv, "iv"), tag, host_bytes(aad, "aad"))
 
-    def _engines(self, iv_size: int) -> Engines:
-        return partial(self._engine, secret_counters=iv_size != USUAL_IV_BYTES)
-
-    def _prepare(self, call: Operands, iv: Any, aad: Any) -> tuple[Engine, Array, Array, Array]:
-        ivs = call.ivs(iv, size=None)
-        engine = self._engines(ivs.shape[1])(call.device)
-        aad_rows = call.per_message(aad, "aad", shared=True)
+    def _prepare(self, call: Operands, iv: object, aad: object) -> tuple[GcmRows, Array]:
+        ivs, aad_rows = call.ivs(iv, size=None), call.per_message(aad, "aad", shared=True)
         _check_lengths(call.length, aad_rows.shape[1])
         if len(ivs) > 1 and ivs.shape[1] == USUAL_IV_BYTES and call.home is call.device:
-            j0s: Array = counters_after(arrays.move(ivs, call.device), 1, True)
-        else:
-            j0s = first_blocks(engine, arrays.move(ivs, None))
-        target = call.target(call.source.size)
+            ivs = arrays.move(ivs, call.device)
+        j0s, target = _j0s(call.device, self._key, ivs), call.target(call.source.size)
         if aad_rows.size and arrays.overlap(aad_rows, target):
             aad_rows = arrays.duplicate(aad_rows)
-        return engine, target, j0s, aad_rows
+        return GcmRows(call.device, self._key, j0s, aad_rows), target
 
     def _crypt_list(
         self,
-        messages: Sequence[Any],
-        iv: Any,
+        messages: Sequence[object],
+        iv: object,
         tags: list[bytes] | None,
-        aad: Any,
+        aad: object,
         device: DeviceName,
-    ) -> list[Any]:
+    ) -> list[ResultArray]:
         ivs = lists.one_each(iv, len(messages), "iv")
-        if is_list_of_messages(aad) or len(getattr(aad, "shape", ())) == 2:
+        if is_list_of_messages(aad) or is_matrix(aad):
             aads = lists.one_each(aad, len(messages), "aad")
         else:
             aads = [host_bytes(aad, "aad")] * len(messages)
-        stacked = lists.all_buffers(messages)
-        texts = [bytes(message) for message in messages] if stacked else messages
-        fields = [texts, ivs, aads] if tags is None else [texts, ivs, tags, aads]
-        crypt = self.encrypt if tags is None else self.decrypt
+        texts, others = lists.as_bytes(messages), [ivs, aads] if tags is None else [ivs, tags, aads]
+        crypt: Callable[..., ResultArray] = self.encrypt if tags is None else self.decrypt
 
-        def work(positions: list[int]) -> Iterable[Any]:
+        def work(positions: list[int]) -> Iterable[ResultArray]:
             try:
-                if len(positions) == 1:
+                if texts is None or len(positions) == 1:
+                    fields = texts or messages, *others
                     return [crypt(*(field[positions[0]] for field in fields), device=device)]
-                batch = (lists.stack([field[i] for i in positions]) for field in fields)
+                batch = (lists.stack([field[i] for i in positions]) for field in (texts, *others))
                 result = crypt(*batch, device=device)
             except BadTagError as error:
                 raise BadTagError(positions[error.index], error.reason) from None
@@ -161,20 +226,10 @@ class GCM(Cipher):
                 return [(bytes(text), bytes(tag)) for text, tag in zip(*result, strict=True)]
             return [bytes(text) for text in result]
 
-        if not stacked:
-            return lists.in_groups(range(len(texts)), work)
-        return lists.in_groups([tuple(map(len, row)) for row in zip(*fields, strict=True)], work)
-
-
-class BadTagError(VerificationError):
-    """`index` is the message that failed, in a batch."""
-
-    def __init__(self, index: int, reason: str) -> None:
-        super().__init__(index, reason)
-        self.index, self.reason = index, reason
-
-    def __str__(self) -> str:
-        return f"the tag of message {self.index} {self.reason}"
+        if texts is None:
+            return lists.in_groups(range(len(messages)), work)
+        sizes = [tuple(map(len, row)) for row in zip(texts, *others, strict=True)]
+        return lists.in_groups(sizes, work)
 
 
 def _check_lengths(length: int, aad_length: int) -> None:
@@ -184,113 +239,22 @@ def _check_lengths(length: int, aad_length: int) -> None:
         raise InputError(f"aad has {aad_length:,} bytes; GCM allows {MAX_AAD_BYTES:,}")
 
 
-def first_blocks(engine: Engine, ivs: Bytes) -> Bytes:
-    """The standard's J0 for each IV."""
-    rows, size = ivs.shape
-    if rows == 1 and size == USUAL_IV_BYTES:
-        return as_row(ivs.tobytes() + FIRST_COUNT)
-    if rows and not size:
+def _j0s(device: Device, key: Key, ivs: Array) -> Counters:
+    key.check()
+    if len(ivs) and not ivs.size:
         raise InputError("iv is empty; GCM needs at least 1 byte, and 12 are usual")
-    usual = size == USUAL_IV_BYTES
-    ending = FIRST_COUNT if usual else bytes(-size % BLOCK) + length_block(0, size)
-    blocks = np.empty((rows, size + len(ending)), np.uint8)
-    blocks[:, :size], blocks[:, size:] = ivs, as_row(ending)
-    return blocks if usual else engine.host.hash_rows(blocks)
+    return backend_for(device).j0s(key, ivs)
 
 
-def _hash_aad(engine: Engine, aad: Array, n_messages: int) -> Bytes:
-    """GHASH states. Host data is hashed on the host, and a single row serves every message."""
-    if aad.size == 0:
-        return np.zeros((n_messages, BLOCK), np.uint8)
-    states = np.zeros((len(aad), BLOCK), np.uint8)
-    where = engine if isinstance(aad, DeviceArray) else engine.host
-    routing.gcm(where, None, aad, states, Action.HASH, states)
-    return states if len(aad) == n_messages else np.repeat(states, n_messages, axis=0)
+class GcmEncryptor(Incremental):
+    """The GCM encryption of one message that comes in parts. `GCM.encryptor` makes it."""
 
-
-def _run(engine: Engine, target: Any, source: Any, j0s: Any, aad: Array, action: Action) -> Array:
-    """One pass over the messages, which gives their tags. Rows on the host may have gaps."""
-    if (tags := engine.whole_gcm(target, source, j0s, aad, action)) is not None:
-        return tags
-    j0s, states = arrays.move(j0s, None), _hash_aad(engine, aad, len(source))
-    has_gaps = isinstance(target, np.ndarray) and not target.flags.c_contiguous
-    packed = np.empty(target.shape, np.uint8) if has_gaps else target
-    routing.gcm(engine, packed, source, advance(j0s, 1, True), action, states)
-    if has_gaps:
-        target[...] = packed
-    engine.host.finish_tags(states, j0s, aad.shape[1], source.shape[1])
-    return states
-
-
-def seal(engine: Engine, target: Array, source: Array, j0s: Array, aad: Array) -> Array:
-    """Encrypt rows, and return their full tags."""
-    return _run(engine, target, source, j0s, aad, Action.ENCRYPT)
-
-
-def verify(
-    engine: Engine, source: Array, j0s: Array, aad: Array, tags: Array, tag_size: int = BLOCK
-) -> None:
-    """Check the tags of rows without decrypting them."""
-    _compare(_run(engine, None, source, j0s, aad, Action.HASH), tags, tag_size)
-
-
-def unseal(
-    engine: Engine,
-    target: Array,
-    source: Array,
-    j0s: Array,
-    aad: Array,
-    tags: Array,
-    tag_size: int = BLOCK,
-    *,
-    in_place: bool = False,
-) -> None:
-    """Decrypt rows. In place that takes two passes, so that nothing is written too soon."""
-    if in_place:
-        verify(engine, source, j0s, aad, tags, tag_size)
-        routing.ctr(engine, target, source, j0s, BLOCK, narrow=True)
-        return
-    try:
-        _compare(_run(engine, target, source, j0s, aad, Action.DECRYPT), tags, tag_size)
-    except BaseException:
-        wipe(target)
-        raise
-
-
-def wipe(array: Array) -> None:
-    if isinstance(array, DeviceArray):
-        array.device.clear(array)
-        array.device.wait()
-    else:
-        array.fill(0)
-
-
-def _compare(computed: Array, given: Array, tag_size: int) -> None:
-    """The right tag of a forged message is a secret, so it is compared blind and then wiped."""
-    try:
-        if len(given) and given.shape[1] != tag_size:
-            raise BadTagError(0, f"has {given.shape[1]} bytes, but tag_size is {tag_size}")
-        if given.size == 0 or (isinstance(computed, DeviceArray) and tags_agree(computed, given)):
-            return
-        cut = computed if tag_size == BLOCK else columns.take(computed, 0, tag_size)
-        expected, claimed = arrays.move(cut, None), arrays.move(given, None)
-        if not hmac.compare_digest(expected.data.cast("B"), claimed.tobytes()):
-            wrong = np.bitwise_or.reduce(expected ^ claimed, axis=1) != 0
-            wipe(expected)
-            wipe(cut)
-            reason = "is wrong: the key, IV or aad differs, or the data has been changed"
-            raise BadTagError(int(wrong.argmax()), reason)
-    finally:
-        wipe(computed)
-
-
-class _Encryptor(Incremental):
-    def __init__(self, cipher: GCM, device: DeviceName, iv: bytes, aad: Any) -> None:
-        super().__init__(cipher._engines(len(iv)), device)
+    def __init__(self, cipher: GCM, device: DeviceName, iv: bytes, aad: object) -> None:
+        super().__init__(cipher._key, device)
         with Operands(aad, None, self._device) as call:
-            engine, self._aad_length = cipher._engine(call.device), call.source.size
-            self._j0 = first_blocks(engine, as_row(iv))
-            self._state = _hash_aad(engine, call.rows(call.source), 1)
+            self._j0 = _j0s(call.device, self._key, as_row(iv))
+            self._state = hash_aad(call.device, self._key, call.rows(call.source), 1)
+            self._aad_length = call.source.size
         self._tag_size = cipher._tag_size
         self._length = 0
         self._unhashed = b""  # the ciphertext so far of the current block
@@ -298,6 +262,7 @@ class _Encryptor(Incremental):
 
     @property
     def tag(self) -> bytes:
+        """The message's tag, which is known once `finalize` has been called."""
         if self._tag is None:
             raise InputError("the tag is not known until finalize has been called")
         return self._tag
@@ -306,46 +271,50 @@ class _Encryptor(Incremental):
         _check_lengths(self._length + available, self._aad_length)
         return available
 
-    def _crypt(self, engine: Engine, target: Array, source: Array) -> None:
+    def _crypt(self, device: Device, target: Array, source: Array) -> None:
         head = min(-self._length % BLOCK, source.size)
         tail = source.size - (source.size - head) % BLOCK
-        self._within_block(engine, target[:head], source[:head])
-        rows = (flat[head:tail].reshape(1, tail - head) for flat in (target, source))
-        counter = advance(self._j0, 1 + blocks_in(self._length), True)
-        routing.gcm(engine, next(rows), next(rows), counter, Action.ENCRYPT, self._state)
+        self._within_block(device, target[:head], source[:head])
+        rows = one_row(target[head:tail]), one_row(source[head:tail])
+        counter = self._j0.after(1 + blocks_in(self._length))
+        chunks.gcm(device, self._key, *rows, counter, Action.ENCRYPT, self._state)
         self._length += tail - head
-        self._within_block(engine, target[tail:], source[tail:])
+        self._within_block(device, target[tail:], source[tail:])
 
-    def _within_block(self, engine: Engine, target: Array, source: Array) -> None:
+    def _within_block(self, device: Device, target: Array, source: Array) -> None:
         if source.size:
-            rows = target.reshape(1, -1), source.reshape(1, -1)
-            routing.ctr(engine, *rows, self._j0, BLOCK + self._length, narrow=True)
+            rows = one_row(target), one_row(source)
+            chunks.ctr(device, self._key, *rows, self._j0, BLOCK + self._length)
             self._length += source.size
-            self._unhashed += bytes(arrays.move(target, None))
+            self._unhashed += arrays.move(target, None).tobytes()
             if len(self._unhashed) == BLOCK:
-                self._hash_block(engine)
+                self._hash_block(device)
 
-    def _hash_block(self, engine: Engine) -> None:
-        engine.host.join(self._state, engine.host.hash_rows(as_row(self._unhashed)), 1)
+    def _hash_block(self, device: Device) -> None:
+        backend, key = backend_for(device), self._key
+        backend.extend_hashes(key, self._state, backend.hash_rows(key, as_row(self._unhashed)), 1)
         self._unhashed = b""
 
-    def _finish(self, engine: Engine, rest: Array) -> Array:
+    def _finish(self, device: Device, rest: Array) -> Array:
         if self._unhashed:
-            self._hash_block(engine)
-        engine.host.finish_tags(self._state, self._j0, self._aad_length, self._length)
+            self._hash_block(device)
+        j0, lengths = on_host(self._j0.blocks), (self._aad_length, self._length)
+        backend_for(device).finish_tags(self._key, self._state, j0, *lengths)
         self._tag = self._state.tobytes()[: self._tag_size]
         return rest
 
 
-class _Decryptor(Incremental):
-    def __init__(self, cipher: GCM, device: DeviceName, iv: bytes, tag: Any, aad: bytes) -> None:
-        super().__init__(cipher._engines(len(iv)), device)
-        self._j0 = first_blocks(cipher._engine(self._device or registry.host()), as_row(iv))
+class GcmDecryptor(Incremental):
+    """The GCM decryption of one message that comes in parts. `GCM.decryptor` makes it."""
+
+    def __init__(self, cipher: GCM, device: DeviceName, iv: bytes, tag: object, aad: bytes) -> None:
+        super().__init__(cipher._key, device)
+        self._j0 = _j0s(registry.get_or_host(device), self._key, as_row(iv))
         self._tag = None if tag is None else host_bytes(tag, "tag")
         self._aad, self._tag_size = aad, cipher._tag_size
 
-    def finalize(self, tag: Any = None) -> Any:
-        """Return all the plaintext, or raise `VerificationError`."""
+    def finalize(self, tag: Data | None = None) -> ResultArray:
+        """Check the tag, and return all of the plaintext or raise `VerificationError`."""
         if tag is not None:
             self._tag = host_bytes(tag, "tag")
         if self._tag is None:
@@ -356,12 +325,12 @@ class _Decryptor(Incremental):
         _check_lengths(available, len(self._aad))
         return 0
 
-    def _crypt(self, engine: Engine, target: Array, source: Array) -> None:
+    def _crypt(self, device: Device, target: Array, source: Array) -> None:
         assert self._tag is not None
-        rows = target.reshape(1, target.size), source.reshape(1, source.size)
-        aad, tag = as_row(self._aad), as_row(self._tag)
-        unseal(engine, *rows, self._j0, aad, tag, self._tag_size, in_place=True)
+        rows = one_row(target), one_row(source), as_row(self._tag)
+        message = GcmRows(device, self._key, self._j0, as_row(self._aad))
+        message.decrypt(*rows, self._tag_size, in_place=True)
 
-    def _finish(self, engine: Engine, rest: Array) -> Array:
-        self._crypt(engine, rest, rest)  # an empty message has a tag too
+    def _finish(self, device: Device, rest: Array) -> Array:
+        self._crypt(device, rest, rest)  # an empty message has a tag too
         return rest

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
-from modulon.aes.backends.protocol import Bytes
-from modulon.aes.modes.operands import host_bytes, is_list_of_messages
+from modulon.aes.backends.key import Bytes
+from modulon.aes.modes.operands import host_bytes, is_list_of_messages, is_matrix
 from modulon.device import arrays
+from modulon.device.array_types import ResultArray
 from modulon.errors import InputError
 
 
@@ -17,14 +17,15 @@ def refuse_out(out: object) -> None:
         raise InputError("a list of messages takes no out: pass the batch as one 2-D array")
 
 
-def all_buffers(messages: Sequence[Any]) -> bool:
-    """Whether the messages can be stacked. Arrays keep their places and types, and go singly."""
-    return all(isinstance(message, bytes | bytearray | memoryview) for message in messages)
+def as_bytes(messages: Sequence[object]) -> list[bytes] | None:
+    """Return the messages' bytes if all are buffers. Arrays keep their types, and go singly."""
+    texts = [bytes(each) for each in messages if isinstance(each, bytes | bytearray | memoryview)]
+    return texts if len(texts) == len(messages) else None
 
 
-def one_each(values: Any, count: int, name: str) -> list[bytes]:
-    """An argument's value for each of `count` messages."""
-    if len(getattr(values, "shape", ())) == 2:
+def one_each(values: object, count: int, name: str) -> list[bytes]:
+    """Return an argument's value for each of `count` messages."""
+    if is_matrix(values):
         values = list(arrays.to_host(values))
     if not is_list_of_messages(values):
         raise InputError(f"data is a list of messages, so {name} must be a list with one for each")
@@ -34,18 +35,20 @@ def one_each(values: Any, count: int, name: str) -> list[bytes]:
 
 
 def stack(rows: Sequence[bytes]) -> Bytes:
-    """Byte strings as the rows of an array, filled up with zeros."""
+    """Make byte strings the rows of an array, filled up with zeros."""
     width = max(map(len, rows))
     joined = b"".join(row.ljust(width, b"\0") for row in rows)
     return np.frombuffer(joined, np.uint8).reshape(len(rows), width)
 
 
-def in_groups(kinds: Sequence[Hashable], work: Callable[[list[int]], Iterable[Any]]) -> list[Any]:
+def in_groups(
+    kinds: Sequence[Hashable], work: Callable[[list[int]], Iterable[ResultArray]]
+) -> list[ResultArray]:
     """Call `work` with the positions of each kind, and put what it yields in those positions."""
     groups = defaultdict(list)
     for position, kind in enumerate(kinds):
         groups[kind].append(position)
-    results: list[Any] = [None] * len(kinds)
+    results: list[ResultArray] = [None] * len(kinds)
     for positions in groups.values():
         for position, result in zip(positions, work(positions), strict=True):
             results[position] = result
@@ -53,20 +56,19 @@ def in_groups(kinds: Sequence[Hashable], work: Callable[[list[int]], Iterable[An
 
 
 def map_messages(
-    crypt: Callable[[Any, Any], Any],
-    messages: Sequence[Any],
+    crypt: Callable[..., ResultArray],
+    messages: Sequence[object],
     ivs: Sequence[bytes],
     *,
     extend: bool,
-) -> list[Any]:
+) -> list[ResultArray]:
     """Run ``crypt(data, iv)`` on batches of messages of like length.
 
     If zeros after a message leave its result alone, `extend` lets lengths within a factor of two
     share a batch.
     """
-    if not all_buffers(messages):
+    if (texts := as_bytes(messages)) is None:
         return [crypt(message, iv) for message, iv in zip(messages, ivs, strict=True)]
-    texts = [bytes(message) for message in messages]
 
     def work(positions: list[int]) -> Iterable[bytes]:
         rows = crypt(stack([texts[i] for i in positions]), stack([ivs[i] for i in positions]))

@@ -1,43 +1,63 @@
 """A caller's data, IVs and output as rows of bytes, and results in the caller's own kind."""
 
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Self, TypeAlias, TypeGuard
 
 import numpy as np
 
-from modulon.aes.backends.protocol import Bytes, as_row
+from modulon.aes.backends.cpu_short import IN_PLACE_BYTES
+from modulon.aes.backends.key import Bytes
+from modulon.aes.backends.protocol import as_row
 from modulon.aes.reference import BLOCK
 from modulon.arguments import is_integer
 from modulon.device import arrays, tensors
-from modulon.device.array_types import Array
+from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray, on_host
 from modulon.device.arrays import Call
-from modulon.device.base import Device
+from modulon.device.base import DeviceName
 from modulon.errors import InputError
 
-# A smaller result is cheaper to copy into a bytes object than to write in place.
-IN_PLACE_BYTES = 1 << 15
-# Types whose every bit pattern is a value that copies preserve. Not so bool, strings or records.
-_FAITHFUL_TYPES = "bBhHiIlLqQnNpPefdFDmM"
+Data: TypeAlias = ArrayLike | bytearray | memoryview | Sequence[ArrayLike]
+"""What a caller may pass as bytes: a buffer, an array of any library, or a list of those."""
+
+# Copies of these types preserve every bit pattern, unlike those of bool, strings or records.
+_BIT_EXACT_TYPES = "bBhHiIlLqQnNpPefdFDmM"
 
 
-def is_list_of_messages(data: object) -> bool:
+def is_list_of_messages(data: object) -> TypeGuard[Sequence[object]]:
     """Whether `data` is several buffers, and not the byte values of one."""
     return isinstance(data, list | tuple) and not (data and isinstance(data[0], int | np.integer))
 
 
-def host_bytes(value: Any, name: str) -> bytes:
-    """A short argument, from wherever it lives."""
+def shape_of(value: object) -> tuple[int, ...]:
+    return tuple(getattr(value, "shape", ()))
+
+
+def is_matrix(value: object) -> TypeGuard[ArrayLike]:
+    return len(shape_of(value)) == 2
+
+
+def sized_bytes(value: object, size: int = BLOCK, name: str = "iv") -> bytes:
+    """Fetch a short argument that must have exactly `size` bytes."""
+    found = host_bytes(value, name)
+    if len(found) != size:
+        raise InputError(f"{name} has {len(found)} bytes; it must have {size}")
+    return found
+
+
+def host_bytes(value: object, name: str) -> bytes:
+    """Fetch a short argument from wherever it lives."""
     if type(value) is bytes:
         return value
     with Call(value, None) as call:
-        return bytes(arrays.move(_flat(call, value, name), None))
+        return arrays.move(_flat(call, value, name), None).tobytes()
 
 
-def _flat(call: Call, data: Any, name: str) -> Array:
-    if type(data) in (bytes, bytearray):
+def _flat(call: Call, data: object, name: str) -> Array:
+    if type(data) is bytes or type(data) is bytearray:
         return np.frombuffer(data, np.uint8)
     if isinstance(data, list | tuple) and not is_list_of_messages(data):
-        if not all(is_integer(item) and 0 <= item < 256 for item in data):
+        if not all(is_integer(item) and 0 <= int(item) < 256 for item in data):
             raise InputError(
                 f"{name} is a list of numbers, so each must be from 0 to 255, and no bool"
             )
@@ -60,17 +80,17 @@ class Operands(Call):
     source: Array
     """The data's bytes, flat."""
 
-    def __init__(self, data: Any, out: Any, device: str | Device | None) -> None:
+    def __init__(self, data: object, out: OutArray | None, device: DeviceName) -> None:
         super().__init__(data, device)
         self.data = data
         self.out = out
         self.batch: tuple[int, ...] = ()
         self.n_messages = 1
         self.in_place = False
-        self._is_array = hasattr(data, "dtype") and not isinstance(data, np.generic)
+        self._dtype = None if isinstance(data, np.generic) else getattr(data, "dtype", None)
         self._new_bytes: _NewBytes | None = None
 
-    def __enter__(self) -> "Operands":
+    def __enter__(self) -> Self:
         super().__enter__()
         try:
             self.source = _flat(self, self.data, "data")
@@ -87,41 +107,41 @@ class Operands(Call):
     def rows(self, flat: Array) -> Array:
         return flat.reshape(self.n_messages, flat.size // max(self.n_messages, 1))
 
-    def ivs(self, iv: Any, name: str = "iv", size: int | None = BLOCK) -> Array:
-        """A row for each message. A list, or an array with batch dimensions, makes a batch."""
+    def ivs(self, iv: object, name: str = "iv", size: int | None = BLOCK) -> Array:
+        """Return a row for each message. A list, or an array of several rows, makes a batch."""
         if type(iv) is bytes:
             rows: Array = as_row(iv)
         else:
             if is_list_of_messages(iv):
                 iv = _stack(iv, name, size)
-            if len(getattr(iv, "shape", ())) > 1:
-                self._make_batch(tuple(iv.shape[:-1]), name)
+            if len(shape := shape_of(iv)) > 1:
+                self._make_batch(shape[:-1], name)
             rows = self.rows(self._private(iv, name))
         if size is not None and rows.shape[1] != size and self.n_messages:
             raise InputError(f"{name} has {rows.shape[1]} bytes; it must have {size}")
         return rows
 
     def _make_batch(self, batch: tuple[int, ...], name: str) -> None:
-        shape = tuple(getattr(self.data, "shape", ()))
+        shape = shape_of(self.data)
         if shape[: len(batch)] != batch:
             found = f"has shape {shape}" if shape else "is one message"
             raise InputError(f"{name} is a batch of shape {batch}, but data {found}")
         self.batch, self.n_messages = batch, math.prod(batch)
 
-    def _private(self, value: Any, name: str) -> Array:
-        """A copy that writing the output cannot change."""
+    def _private(self, value: object, name: str) -> Array:
+        """Make a copy that writing the output cannot change."""
         with Call(value, None) as call:
             flat = _flat(call, value, name)
             stays = self.batch and call.home is self.device and call.home is self.home
-            return arrays.duplicate(flat if stays else arrays.move(flat, None))  # type: ignore[no-any-return]
+            return arrays.duplicate(flat if stays else arrays.move(flat, None))
 
-    def per_message(self, value: Any, name: str, *, shared: bool = False) -> Array:
-        """A row for each message, or if that may be `shared`, one row for them all."""
+    def per_message(self, value: object, name: str, *, shared: bool = False) -> Array:
+        """Return a row for each message, or if that may be `shared`, one row for them all."""
         if type(value) is bytes and (shared or not self.batch):
             return as_row(value)
         if self.batch and is_list_of_messages(value):
             value = _stack(value, name, None)
-        shape = tuple(getattr(value, "shape", ()))
+        shape = shape_of(value)
         flat = _flat(self, value, name)
         if not self.batch or (shared and len(shape) <= 1):
             return flat.reshape(1, flat.size)
@@ -130,55 +150,54 @@ class Operands(Call):
         return self.rows(flat)
 
     def target(self, size: int) -> Array:
-        """`size` flat bytes to fill. From now on the source is the target or is apart from it."""
+        """Return `size` flat bytes to fill. The source is then the target, or is apart from it."""
         if self.out is not None:
             target = self.output_bytes(self.out, size)
             self.in_place = arrays.overlap(self.source, target)
             if self.in_place and not arrays.same_memory(self.source, target):
                 self.source = arrays.duplicate(self.source)
             return target
-        if self._is_array or size < IN_PLACE_BYTES:
+        if self._dtype is not None or size < IN_PLACE_BYTES:
             return self.output(None, (size,), np.uint8)
         self._new_bytes = _NewBytes(size)
         return np.asarray(self._new_bytes)
 
-    def finish(self, target: Array) -> Any:
-        """The result of a mode that keeps the length: `out`, or like the data in type and shape."""
+    def finish(self, target: Array) -> ResultArray:
+        """Return `out`, or a result of the data's type and shape, for a mode that keeps lengths."""
         if self.out is not None:
             return self.out
-        if not self._is_array:
+        if (dtype := self._dtype) is None:
             return self.as_bytes(target)
-        flat, dtype, shape = self.result(target), self.data.dtype, tuple(self.data.shape)
-        if (
-            dtype.char in _FAITHFUL_TYPES
-            if isinstance(dtype, np.dtype)
-            else "bool" not in str(dtype)
-        ):
-            return (flat.view(dtype) if target.size else self._empty_like(flat)).reshape(shape)
-        last = math.prod(shape[-1:]) * dtype.itemsize
-        return flat.reshape((*shape[:-1], last))
+        flat, shape = self.result(target), shape_of(self.data)
+        of_numpy = isinstance(dtype, np.dtype)
+        if dtype.char not in _BIT_EXACT_TYPES if of_numpy else "bool" in str(dtype):
+            return flat.reshape((*shape[:-1], math.prod(shape[-1:]) * dtype.itemsize))
+        empty_tensor = self._tensor and not target.size  # which PyTorch cannot view as a wider type
+        return (flat.to(dtype) if empty_tensor else flat.view(dtype)).reshape(shape)
 
-    def start_of_out(self, target: Array, size: int) -> Any:
-        """The first bytes of `out`. A tensor's are a view, so autograd knows of their changes."""
+    def map_rows(self, crypt: Callable[[Array, Array], None]) -> ResultArray:
+        """Run ``crypt(target, source)`` on the messages, and `finish`."""
+        target = self.target(self.source.size)
+        crypt(self.rows(target), self.rows(self.source))
+        return self.finish(target)
+
+    def start_of_out(self, target: Array, size: int) -> ResultArray:
+        """Return the first bytes of `out`. A tensor's are a view, so autograd sees changes."""
         if tensors.is_tensor(self.out):
             return tensors.as_bytes(self.out)[:size]
-        return self.result(target[:size]) if hasattr(self.out, "dtype") else target[:size].data  # type: ignore[union-attr]
+        start = target[:size]
+        return self.result(start) if hasattr(self.out, "dtype") else on_host(start).data
 
-    def _empty_like(self, flat: Any) -> Any:
-        """PyTorch cannot view no bytes as a wider type."""
-        return flat.to(self.data.dtype) if self._tensor else flat.view(self.data.dtype)
-
-    def as_bytes(self, target: Array) -> Any:
-        """A result of its own length: bytes, or for arrays a uint8 row for each message."""
-        if self._is_array:
+    def as_bytes(self, target: Array) -> ResultArray:
+        """Return a result of its own length: bytes, or for arrays a uint8 row a message."""
+        if self._dtype is not None:
             return self.result(self.rows(target).reshape((*self.batch, self.rows(target).shape[1])))
         if self._new_bytes is not None and len(self._new_bytes.value) == target.size:
             return self._new_bytes.value
-        assert isinstance(target, np.ndarray)
-        return target.tobytes()
+        return on_host(target).tobytes()
 
 
-def _stack(items: Any, name: str, size: int | None) -> Bytes:
+def _stack(items: Sequence[object], name: str, size: int | None) -> Bytes:
     rows = [host_bytes(item, name) for item in items]
     sizes = {len(row) for row in rows}
     if len(sizes) > 1:

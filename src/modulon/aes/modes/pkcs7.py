@@ -2,12 +2,19 @@
 
 import numpy as np
 
-from modulon.aes.backends.protocol import Bytes, as_row
 from modulon.aes.backends import columns
+from modulon.aes.backends.key import Bytes
+from modulon.aes.backends.protocol import as_row
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays
 from modulon.device.array_types import Array
 from modulon.errors import InputError
+
+
+def check_whole_blocks(length: int, decrypt: bool) -> None:
+    if length % BLOCK:
+        hint = "" if decrypt else ": pass padding=True"
+        raise InputError(f"a message has {length} bytes, which is not a multiple of 16{hint}")
 
 
 def padded_length(length: int) -> int:
@@ -28,7 +35,7 @@ def pad_rows(target: Array, source: Array) -> None:
 
 
 def padding_lengths(rows: Array) -> Bytes:
-    """The bytes of padding in each row. Every byte of each last block is looked at."""
+    """Count the bytes of padding in each row. Every byte of each last block is looked at."""
     length = rows.shape[1]
     if length == 0:
         raise InputError("the data is empty, but a padded message has at least one block")

@@ -1,32 +1,417 @@
 """The modes of SP 800-38A, which give no authentication: ECB, CBC, CFB, OFB and CTR."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from modulon.aes.backends import cpu_short
-from modulon.aes.backends.protocol import Chain
-from modulon.aes.modes import columns, incremental, lists, routing
-from modulon.aes.modes import padding as pkcs7
+from modulon.aes.backends import columns, cpu_short
+from modulon.aes.backends.key import Bytes
+from modulon.aes.backends.protocol import FIRST_COUNT, Chain, Counters, as_row
+from modulon.aes.modes import chunks, incremental, lists, pkcs7
 from modulon.aes.modes.cipher import Cipher
 from modulon.aes.modes.incremental import Incremental
-from modulon.aes.modes.operands import Operands, host_bytes, is_list_of_messages
+from modulon.aes.modes.operands import Data, Operands, is_list_of_messages, sized_bytes
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
 from modulon.device import arrays
-from modulon.device.array_types import Array
-from modulon.device.base import Device
+from modulon.device.array_types import Array, OutArray, ResultArray
+from modulon.device.base import DeviceName
 from modulon.errors import InputError
 
-DeviceName = str | Device | None
 RFC3686_MAX_BYTES = BLOCK * (2**32 - 1)
+
+
+class ECB(Cipher):
+    """Electronic codebook: each block is encrypted by itself, so equal blocks stay equal.
+
+    It hides no pattern and authenticates nothing. The arguments that all modes share (`data`, `out`
+    and `device`) are described in `modulon.aes`.
+
+    Parameters
+    ----------
+    key : bytes-like
+        16, 24 or 32 bytes.
+    bitsliced : bool
+        False asks for CUDA's faster kernels, whose table lookups depend on the key.
+
+    Examples
+    --------
+    >>> ECB(bytes(16)).encrypt(bytes(16)).hex()
+    '66e94bd4ef8a2c3b884cfa59ca342b2e'
+    """
+
+    def encrypt(
+        self,
+        data: Data,
+        *,
+        padding: bool = False,
+        out: OutArray | None = None,
+        device: DeviceName = None,
+    ) -> ResultArray:
+        """Encrypt whole blocks, or with padding any length.
+
+        Parameters
+        ----------
+        padding : bool
+            Whether to add PKCS#7 padding, of 1 to 16 bytes.
+
+        Returns
+        -------
+        bytes, array or list
+            The ciphertext, of the kind of `data`, or `out`. An array keeps its shape and type, but
+            with padding gives a uint8 row for each message.
+
+        Raises
+        ------
+        ValueError
+            If a message without padding is not a multiple of 16 bytes.
+        """
+        return self._crypt(data, padding, out, device, decrypt=False)
+
+    def decrypt(
+        self,
+        data: Data,
+        *,
+        padding: bool = False,
+        out: OutArray | None = None,
+        device: DeviceName = None,
+    ) -> ResultArray:
+        """Decrypt whole blocks.
+
+        Parameters
+        ----------
+        padding : bool
+            Whether to check and remove PKCS#7 padding.
+
+        Returns
+        -------
+        bytes, array or list
+            The plaintext, of the kind of `data`, or `out`. With padding an array gives a uint8 row
+            for each message, and a lone message's `out` gives a view of its start.
+
+        Raises
+        ------
+        ValueError
+            If a message is not a multiple of 16 bytes, or its padding is not valid.
+        """
+        return self._crypt(data, padding, out, device, decrypt=True)
+
+    def encryptor(self, *, padding: bool = False, device: DeviceName = None) -> Incremental:
+        """Start to `encrypt` a message in parts, with ``update`` and ``finalize``."""
+        return incremental.Blocks(self._key, device, None, bytes(BLOCK), False, padding)
+
+    def decryptor(self, *, padding: bool = False, device: DeviceName = None) -> Incremental:
+        """Start to `decrypt` a message in parts, with ``update`` and ``finalize``."""
+        return incremental.Blocks(self._key, device, None, bytes(BLOCK), True, padding)
+
+    def _crypt(
+        self, data: object, padding: bool, out: OutArray | None, device: DeviceName, decrypt: bool
+    ) -> ResultArray:
+        done = None if padding else cpu_short.ecb(self._key, data, out, device, decrypt)
+        if done is not None:
+            return done
+        if is_list_of_messages(data):
+            lists.refuse_out(out)
+            return [self._crypt(message, padding, None, device, decrypt) for message in data]
+        with self._operands(data, out, device) as call:
+            crypt = partial(chunks.ecb, call.device, self._key, inverse=decrypt)
+            return _in_blocks(call, crypt, decrypt, padding)
+
+
+class _Chained(Cipher):
+    """A mode that feeds each block from the one before it."""
+
+    _CHAIN: ClassVar[Chain]
+
+    def _crypt(
+        self,
+        data: object,
+        iv: object,
+        out: OutArray | None,
+        device: DeviceName,
+        decrypt: bool,
+        padding: bool = False,
+    ) -> ResultArray:
+        key, chain = self._key, self._CHAIN
+        done = None if padding else cpu_short.chained(key, data, iv, out, device, chain, decrypt)
+        if done is not None:
+            return done
+        if is_list_of_messages(data):
+            lists.refuse_out(out)
+            again = partial(self._crypt, out=None, device=device, decrypt=decrypt)
+            ivs = lists.one_each(iv, len(data), "iv")
+            if chain is Chain.CBC:
+                return _list_in_blocks(again, data, ivs, decrypt, padding)
+            return lists.map_messages(again, data, ivs, extend=True)
+        with self._operands(data, out, device) as call:
+            own = call.ivs(iv)
+            crypt = partial(chunks.chained, call.device, key, ivs=own, chain=chain, decrypt=decrypt)
+            if chain is Chain.CBC:
+                return _in_blocks(call, crypt, decrypt, padding)
+            return call.map_rows(crypt)
+
+
+class CBC(_Chained):
+    """Cipher block chaining. It authenticates nothing, and its IV must be unpredictable.
+
+    Encryption is serial within a message, and parallel across a batch. The arguments that all modes
+    share (`data`, `out` and `device`) are described in `modulon.aes`.
+
+    Parameters
+    ----------
+    key : bytes-like
+        16, 24 or 32 bytes.
+    bitsliced : bool
+        False asks for CUDA's faster kernels, whose table lookups depend on the key.
+
+    Examples
+    --------
+    >>> cipher, iv = CBC(bytes(16)), bytes(range(16))
+    >>> cipher.decrypt(cipher.encrypt(b"text", iv, padding=True), iv, padding=True)
+    b'text'
+    """
+
+    _CHAIN = Chain.CBC
+
+    def encrypt(
+        self,
+        data: Data,
+        iv: Data,
+        *,
+        padding: bool = False,
+        out: OutArray | None = None,
+        device: DeviceName = None,
+    ) -> ResultArray:
+        """Encrypt whole blocks, or with padding any length.
+
+        Parameters
+        ----------
+        iv : bytes-like, array or list
+            16 bytes for each message.
+        padding : bool
+            Whether to add PKCS#7 padding, of 1 to 16 bytes.
+
+        Returns
+        -------
+        bytes, array or list
+            The ciphertext, of the kind of `data`, or `out`. An array keeps its shape and type, but
+            with padding gives a uint8 row for each message.
+
+        Raises
+        ------
+        ValueError
+            If a message without padding is not a multiple of 16 bytes.
+        """
+        return self._crypt(data, iv, out, device, False, padding)
+
+    def decrypt(
+        self,
+        data: Data,
+        iv: Data,
+        *,
+        padding: bool = False,
+        out: OutArray | None = None,
+        device: DeviceName = None,
+    ) -> ResultArray:
+        """Decrypt whole blocks.
+
+        Parameters
+        ----------
+        iv : bytes-like, array or list
+            16 bytes for each message.
+        padding : bool
+            Whether to check and remove PKCS#7 padding.
+
+        Returns
+        -------
+        bytes, array or list
+            The plaintext, of the kind of `data`, or `out`. With padding an array gives a uint8 row
+            for each message, and a lone message's `out` gives a view of its start.
+
+        Raises
+        ------
+        ValueError
+            If a message is not a multiple of 16 bytes, or its padding is not valid.
+        """
+        return self._crypt(data, iv, out, device, True, padding)
+
+    def encryptor(
+        self, iv: Data, *, padding: bool = False, device: DeviceName = None
+    ) -> Incremental:
+        """Start to `encrypt` a message in parts, with ``update`` and ``finalize``."""
+        return incremental.Blocks(self._key, device, Chain.CBC, sized_bytes(iv), False, padding)
+
+    def decryptor(
+        self, iv: Data, *, padding: bool = False, device: DeviceName = None
+    ) -> Incremental:
+        """Start to `decrypt` a message in parts, with ``update`` and ``finalize``."""
+        return incremental.Blocks(self._key, device, Chain.CBC, sized_bytes(iv), True, padding)
+
+
+class _Feedback(_Chained):
+    def encrypt(
+        self, data: Data, iv: Data, *, out: OutArray | None = None, device: DeviceName = None
+    ) -> ResultArray:
+        """Encrypt a message of any length, or a batch.
+
+        Parameters
+        ----------
+        iv : bytes-like, array or list
+            16 bytes for each message.
+
+        Returns
+        -------
+        bytes, array or list
+            The ciphertext. It has the size and the kind of `data`, or is `out`.
+        """
+        return self._crypt(data, iv, out, device, False)
+
+    def decrypt(
+        self, data: Data, iv: Data, *, out: OutArray | None = None, device: DeviceName = None
+    ) -> ResultArray:
+        """Undo `encrypt`. The arguments and the kind of result are the same."""
+        return self._crypt(data, iv, out, device, True)
+
+    def encryptor(self, iv: Data, *, device: DeviceName = None) -> Incremental:
+        """Start to `encrypt` a message in parts, with ``update`` and ``finalize``."""
+        return incremental.Feedback(self._key, device, self._CHAIN, sized_bytes(iv), False)
+
+    def decryptor(self, iv: Data, *, device: DeviceName = None) -> Incremental:
+        """Start to `decrypt` a message in parts, with ``update`` and ``finalize``."""
+        return incremental.Feedback(self._key, device, self._CHAIN, sized_bytes(iv), True)
+
+
+class CFB(_Feedback):
+    """Cipher feedback (CFB128). It authenticates nothing, and its IV must be unpredictable.
+
+    Encryption is serial within a message, and parallel across a batch. The arguments that all modes
+    share (`data`, `out` and `device`) are described in `modulon.aes`.
+
+    Parameters
+    ----------
+    key : bytes-like
+        16, 24 or 32 bytes.
+    bitsliced : bool
+        False asks for CUDA's faster kernels, whose table lookups depend on the key.
+
+    Examples
+    --------
+    >>> CFB(bytes(16)).encrypt(bytes(4), bytes(16)).hex()
+    '66e94bd4'
+    """
+
+    _CHAIN = Chain.CFB
+
+
+class OFB(_Feedback):
+    """Output feedback. It authenticates nothing, and an IV must never be used twice under one key.
+
+    Both directions are serial within a message, and parallel across a batch. The arguments that all
+    modes share (`data`, `out` and `device`) are described in `modulon.aes`.
+
+    Parameters
+    ----------
+    key : bytes-like
+        16, 24 or 32 bytes.
+    bitsliced : bool
+        False asks for CUDA's faster kernels, whose table lookups depend on the key.
+
+    Examples
+    --------
+    >>> OFB(bytes(16)).encrypt(bytes(4), bytes(16)).hex()
+    '66e94bd4'
+    """
+
+    _CHAIN = Chain.OFB
+
+
+class CTR(Cipher):
+    """Counter mode. It authenticates nothing, and no counter may be used twice under one key.
+
+    The arguments that all modes share (`data`, `out` and `device`) are described in `modulon.aes`.
+
+    Parameters
+    ----------
+    key : bytes-like
+        16, 24 or 32 bytes.
+    bitsliced : bool
+        False asks for CUDA's faster kernels, whose table lookups depend on the key.
+
+    Examples
+    --------
+    >>> CTR(bytes(range(16))).encrypt(bytes(4), b"\\xff" * 16, offset=16).hex()
+    'c6a13b37'
+    """
+
+    def encrypt(
+        self,
+        data: Data,
+        iv: Data,
+        *,
+        offset: int = 0,
+        nonce: Data | None = None,
+        out: OutArray | None = None,
+        device: DeviceName = None,
+    ) -> ResultArray:
+        """XOR a message or a batch with the keystream. This both encrypts and decrypts.
+
+        Parameters
+        ----------
+        iv : bytes-like, array or list
+            Each message's first counter block: a 128-bit big-endian number, as in OpenSSL.
+        offset : int
+            The byte of the keystream at which `data` begins.
+        nonce : bytes-like, optional
+            With these 4 bytes an IV has 8, and the counter block is that of RFC 3686.
+
+        Returns
+        -------
+        bytes, array or list
+            It has the size and the kind of `data`, or is `out`.
+
+        Raises
+        ------
+        ValueError
+            If a message with a `nonce` would pass the ``2**32 - 1`` blocks that RFC 3686 allows.
+        """
+        offset = whole_number(offset, "offset", 0)
+        plain = nonce is None and not offset
+        if plain and (done := cpu_short.ctr(self._key, data, iv, out, device)) is not None:
+            return done
+        if is_list_of_messages(data):
+            lists.refuse_out(out)
+            again = partial(self.encrypt, offset=offset, nonce=nonce, device=device)
+            return lists.map_messages(again, data, lists.one_each(iv, len(data), "iv"), extend=True)
+        with self._operands(data, out, device) as call:
+            if nonce is None:
+                counters = Counters(call.ivs(iv))
+            else:
+                counters = Counters(_rfc3686_counters(nonce, call.ivs(iv, size=8)))
+                _check_rfc3686_length(offset + call.length)
+            return call.map_rows(
+                partial(chunks.ctr, call.device, self._key, counters=counters, offset=offset)
+            )
+
+    decrypt = encrypt
+
+    def encryptor(
+        self, iv: Data, *, offset: int = 0, nonce: Data | None = None, device: DeviceName = None
+    ) -> Incremental:
+        """Start to `encrypt`, or decrypt, a message in parts, with ``update`` and ``finalize``."""
+        offset = whole_number(offset, "offset", 0)
+        if nonce is None:
+            return incremental.Counter(self._key, device, as_row(sized_bytes(iv)), offset, None)
+        counter = _rfc3686_counters(nonce, as_row(sized_bytes(iv, 8)))
+        return incremental.Counter(self._key, device, counter, offset, _check_rfc3686_length)
+
+    decryptor = encryptor
 
 
 def _in_blocks(
     call: Operands, crypt: Callable[[Array, Array], None], decrypt: bool, padding: bool
-) -> Any:
+) -> ResultArray:
     """Run ``crypt(target, source)`` for a mode that takes whole blocks."""
     if padding and not decrypt:
         target = call.target(call.n_messages * pkcs7.padded_length(call.length))
@@ -34,12 +419,12 @@ def _in_blocks(
         pkcs7.pad_rows(rows, call.rows(call.source))
         crypt(rows, rows)
         return call.as_bytes(target) if call.out is None else call.out
-    incremental.check_whole_blocks(call.length, decrypt)
+    pkcs7.check_whole_blocks(call.length, decrypt)
+    if not padding or call.n_messages == 0:
+        return call.map_rows(crypt)
     target = call.target(call.source.size)
     rows = call.rows(target)
     crypt(rows, call.rows(call.source))
-    if not padding or call.n_messages == 0:
-        return call.finish(target)
     counts = pkcs7.padding_lengths(rows)
     if (counts != counts[0]).any():
         raise InputError("the messages differ in length once unpadded: pass them as a list")
@@ -52,241 +437,27 @@ def _in_blocks(
 
 
 def _list_in_blocks(
-    crypt: Callable[..., Any], messages: Any, ivs: list[bytes], decrypt: bool, padding: bool
-) -> list[Any]:
-    if not lists.all_buffers(messages):
+    crypt: Callable[..., ResultArray],
+    messages: Sequence[object],
+    ivs: list[bytes],
+    decrypt: bool,
+    padding: bool,
+) -> list[ResultArray]:
+    if (texts := lists.as_bytes(messages)) is None:
         return lists.map_messages(partial(crypt, padding=padding), messages, ivs, extend=False)
-    texts = [bytes(message) for message in messages]
     if padding and not decrypt:
         texts = [pkcs7.pad(text) for text in texts]
     for text in texts:
-        incremental.check_whole_blocks(len(text), decrypt)
-    results = lists.map_messages(partial(crypt, padding=False), texts, ivs, extend=True)
+        pkcs7.check_whole_blocks(len(text), decrypt)
+    results = lists.map_messages(crypt, texts, ivs, extend=True)
     return [pkcs7.unpad(text) for text in results] if padding and decrypt else results
 
 
-class ECB(Cipher):
-    """Each block by itself. Equal blocks give equal ciphertext, so this hides no pattern."""
-
-    def encrypt(
-        self, data: Any, *, padding: bool = False, out: Any = None, device: DeviceName = None
-    ) -> Any:
-        """Encrypt whole blocks, or any length with PKCS#7 `padding`."""
-        return self._crypt(data, padding, out, device, decrypt=False)
-
-    def decrypt(
-        self, data: Any, *, padding: bool = False, out: Any = None, device: DeviceName = None
-    ) -> Any:
-        """Decrypt whole blocks, and with `padding` check and remove it."""
-        return self._crypt(data, padding, out, device, decrypt=True)
-
-    def encryptor(self, *, padding: bool = False, device: DeviceName = None) -> Incremental:
-        """Encrypt a message that comes in parts."""
-        return incremental.Blocks(self._engine, device, None, bytes(BLOCK), False, padding)
-
-    def decryptor(self, *, padding: bool = False, device: DeviceName = None) -> Incremental:
-        """Decrypt a message that comes in parts."""
-        return incremental.Blocks(self._engine, device, None, bytes(BLOCK), True, padding)
-
-    def _crypt(self, data: Any, padding: bool, out: Any, device: DeviceName, decrypt: bool) -> Any:
-        done = None if padding else cpu_short.ecb(self._key, data, out, device, decrypt)
-        if done is not None:
-            return done
-        if is_list_of_messages(data):
-            lists.refuse_out(out)
-            return [self._crypt(message, padding, None, device, decrypt) for message in data]
-        with Operands(data, out, device) as call:
-            crypt = partial(routing.ecb, self._engine(call.device), inverse=decrypt)
-            return _in_blocks(call, crypt, decrypt, padding)
-
-
-class CBC(Cipher):
-    """Cipher block chaining. The IV has 16 bytes and must be unpredictable.
-
-    Encryption is serial within a message, and parallel across a batch.
-    """
-
-    def encrypt(
-        self,
-        data: Any,
-        iv: Any,
-        *,
-        padding: bool = False,
-        out: Any = None,
-        device: DeviceName = None,
-    ) -> Any:
-        """Encrypt whole blocks, or any length with PKCS#7 `padding`."""
-        return self._crypt(data, iv, padding, out, device, decrypt=False)
-
-    def decrypt(
-        self,
-        data: Any,
-        iv: Any,
-        *,
-        padding: bool = False,
-        out: Any = None,
-        device: DeviceName = None,
-    ) -> Any:
-        """Decrypt whole blocks, and with `padding` check and remove it."""
-        return self._crypt(data, iv, padding, out, device, decrypt=True)
-
-    def encryptor(
-        self, iv: Any, *, padding: bool = False, device: DeviceName = None
-    ) -> Incremental:
-        """Encrypt a message that comes in parts."""
-        return incremental.Blocks(self._engine, device, Chain.CBC, _block(iv), False, padding)
-
-    def decryptor(
-        self, iv: Any, *, padding: bool = False, device: DeviceName = None
-    ) -> Incremental:
-        """Decrypt a message that comes in parts."""
-        return incremental.Blocks(self._engine, device, Chain.CBC, _block(iv), True, padding)
-
-    def _crypt(
-        self, data: Any, iv: Any, padding: bool, out: Any, device: DeviceName, decrypt: bool
-    ) -> Any:
-        if not padding:
-            done = cpu_short.chained(self._key, data, iv, out, device, Chain.CBC, decrypt)
-            if done is not None:
-                return done
-        if is_list_of_messages(data):
-            lists.refuse_out(out)
-            again = partial(self._crypt, out=None, device=device, decrypt=decrypt)
-            ivs = lists.one_each(iv, len(data), "iv")
-            return _list_in_blocks(again, data, ivs, decrypt, padding)
-        with Operands(data, out, device) as call:
-            engine, rows = self._engine(call.device), call.ivs(iv)
-            crypt = partial(routing.chained, engine, ivs=rows, chain=Chain.CBC, decrypt=decrypt)
-            return _in_blocks(call, crypt, decrypt, padding)
-
-
-class _Feedback(Cipher):
-    _CHAIN: ClassVar[Chain]
-
-    def encrypt(self, data: Any, iv: Any, *, out: Any = None, device: DeviceName = None) -> Any:
-        """Encrypt any length."""
-        return self._crypt(data, iv, out, device, decrypt=False)
-
-    def decrypt(self, data: Any, iv: Any, *, out: Any = None, device: DeviceName = None) -> Any:
-        """Decrypt any length."""
-        return self._crypt(data, iv, out, device, decrypt=True)
-
-    def encryptor(self, iv: Any, *, device: DeviceName = None) -> Incremental:
-        """Encrypt a message that comes in parts."""
-        return incremental.Feedback(self._engine, device, self._CHAIN, _block(iv), False)
-
-    def decryptor(self, iv: Any, *, device: DeviceName = None) -> Incremental:
-        """Decrypt a message that comes in parts."""
-        return incremental.Feedback(self._engine, device, self._CHAIN, _block(iv), True)
-
-    def _crypt(self, data: Any, iv: Any, out: Any, device: DeviceName, decrypt: bool) -> Any:
-        done = cpu_short.chained(self._key, data, iv, out, device, self._CHAIN, decrypt)
-        if done is not None:
-            return done
-        if is_list_of_messages(data):
-            lists.refuse_out(out)
-            again = partial(self._crypt, out=None, device=device, decrypt=decrypt)
-            return lists.map_messages(again, data, lists.one_each(iv, len(data), "iv"), extend=True)
-        with Operands(data, out, device) as call:
-            engine, ivs = self._engine(call.device), call.ivs(iv)
-            target = call.target(call.source.size)
-            rows = call.rows(target), call.rows(call.source)
-            routing.chained(engine, *rows, ivs, self._CHAIN, decrypt)
-            return call.finish(target)
-
-
-class CFB(_Feedback):
-    """Cipher feedback with 128-bit segments. The IV has 16 bytes and must be unpredictable.
-
-    Encryption is serial within a message, and parallel across a batch.
-    """
-
-    _CHAIN = Chain.CFB
-
-
-class OFB(_Feedback):
-    """Output feedback. The IV has 16 bytes and must never repeat under a key.
-
-    Both directions are serial within a message, and parallel across a batch.
-    """
-
-    _CHAIN = Chain.OFB
-
-
-class CTR(Cipher):
-    """Counter mode. The IV is the first counter block: a 128-bit big-endian number, as in OpenSSL.
-
-    No counter value may be used twice under a key.
-
-    >>> CTR(bytes(range(16))).encrypt(bytes(4), b"\\xff" * 16, offset=16).hex()
-    'c6a13b37'
-    """
-
-    def encrypt(
-        self,
-        data: Any,
-        iv: Any,
-        *,
-        offset: int = 0,
-        nonce: Any = None,
-        out: Any = None,
-        device: DeviceName = None,
-    ) -> Any:
-        """XOR `data` with the keystream from byte `offset` on, which also decrypts.
-
-        With a 4-byte `nonce` the IV has 8 bytes, and the counter block is that of RFC 3686.
-        """
-        offset = whole_number(offset, "offset", 0)
-        done = (
-            cpu_short.ctr(self._key, data, iv, out, device)
-            if nonce is None and not offset
-            else None
-        )
-        if done is not None:
-            return done
-        if is_list_of_messages(data):
-            lists.refuse_out(out)
-            again = partial(self.encrypt, offset=offset, nonce=nonce, device=device)
-            return lists.map_messages(again, data, lists.one_each(iv, len(data), "iv"), extend=True)
-        with Operands(data, out, device) as call:
-            engine = self._engine(call.device)
-            if nonce is None:
-                counters = call.ivs(iv)
-            else:
-                counters = _rfc3686_counters(nonce, call.ivs(iv, size=8))
-                _check_rfc3686_length(offset + call.length)
-            target = call.target(call.source.size)
-            routing.ctr(engine, call.rows(target), call.rows(call.source), counters, offset)
-            return call.finish(target)
-
-    decrypt = encrypt
-
-    def encryptor(
-        self, iv: Any, *, offset: int = 0, nonce: Any = None, device: DeviceName = None
-    ) -> Incremental:
-        """Encrypt, or decrypt, a message that comes in parts."""
-        offset = whole_number(offset, "offset", 0)
-        if nonce is None:
-            return incremental.Counter(self._engine, device, _block(iv), offset, None)
-        rows = np.frombuffer(_block(iv, 8), np.uint8).reshape(1, 8)
-        counter = bytes(_rfc3686_counters(nonce, rows))  # type: ignore[arg-type]
-        return incremental.Counter(self._engine, device, counter, offset, _check_rfc3686_length)
-
-    decryptor = encryptor
-
-
-def _block(iv: Any, size: int = BLOCK, name: str = "iv") -> bytes:
-    block = host_bytes(iv, name)
-    if len(block) != size:
-        raise InputError(f"{name} has {len(block)} bytes; it must have {size}")
-    return block
-
-
-def _rfc3686_counters(nonce: Any, ivs: Array) -> Array:
-    counters = np.zeros((len(ivs), BLOCK), np.uint8)
-    counters[:, :4] = list(_block(nonce, 4, "nonce"))
+def _rfc3686_counters(nonce: object, ivs: Array) -> Bytes:
+    counters = np.empty((len(ivs), BLOCK), np.uint8)
+    counters[:, :4] = as_row(sized_bytes(nonce, 4, "nonce"))
     counters[:, 4:12] = arrays.move(ivs, None).reshape(len(ivs), 8)
-    counters[:, 15] = 1
+    counters[:, 12:] = as_row(FIRST_COUNT)
     return counters
 
 

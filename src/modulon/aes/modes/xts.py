@@ -1,36 +1,48 @@
 """XTS (IEEE 1619, SP 800-38E), for storage that is encrypted a sector at a time."""
 
 import hmac
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
 from modulon.aes.backends import cpu_short
-from modulon.aes.backends.protocol import Engine
-from modulon.aes.key import Key, secret_bytes
-from modulon.aes.modes import lists, routing
+from modulon.aes.backends.key import Key, Secret, secret_bytes
+from modulon.aes.modes import chunks, lists
 from modulon.aes.modes.cipher import Cipher
 from modulon.aes.modes.incremental import Incremental
-from modulon.aes.modes.operands import Operands, host_bytes, is_list_of_messages
-from modulon.aes.modes.unauthenticated import DeviceName
+from modulon.aes.modes.operands import Data, host_bytes, is_list_of_messages, shape_of
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
-from modulon.device.array_types import Array
+from modulon.device.array_types import Array, OutArray, ResultArray
+from modulon.device.base import Device, DeviceName
 from modulon.errors import InputError
 
 MAX_UNIT_BYTES = BLOCK << 20
 
 
 class XTS(Cipher):
-    """The key is the data key, then a different tweak key: 32 or 64 bytes in all.
+    """XTS, the mode for disks. It keeps lengths, and authenticates nothing.
 
-    `iv` is the tweak: 16 bytes, or a sector number, which stands for its 16 little-endian bytes.
-    The data is one unit of 16 bytes to 16 MiB, or with `sector_size` a run of sectors numbered
-    from `iv`, of which the last may be shorter. Nothing is authenticated.
+    The arguments that all modes share (`data`, `out` and `device`) are described in `modulon.aes`.
+
+    Parameters
+    ----------
+    key : bytes-like
+        The data key and then a different tweak key: 32 or 64 bytes in all.
+    bitsliced : bool
+        False asks for CUDA's faster kernels, whose table lookups depend on the key.
+
+    Examples
+    --------
+    >>> disk = XTS(bytes(range(32)))
+    >>> sectors = disk.encrypt(bytes(1024), 40, sector_size=512)  # sectors 40 and 41
+    >>> disk.decrypt(sectors[512:], 41) == bytes(512)
+    True
     """
 
-    def __init__(self, key: Any, *, bitsliced: bool = True) -> None:
+    def __init__(self, key: Secret, *, bitsliced: bool = True) -> None:
         secret = secret_bytes(key)
         if len(secret) not in (32, 64):
             raise InputError(f"the key has {len(secret)} bytes; XTS takes 32 or 64")
@@ -38,64 +50,86 @@ class XTS(Cipher):
         if hmac.compare_digest(*halves):
             raise InputError("the two halves of an XTS key must differ")
         super().__init__(halves[0], bitsliced=bitsliced)
-        self._tweak_key = Key(halves[1])
+        self._keys = self._key, Key(halves[1], bitsliced)
 
     def encrypt(
         self,
-        data: Any,
-        iv: Any,
+        data: Data,
+        iv: Data,
         *,
         sector_size: int | None = None,
-        out: Any = None,
+        out: OutArray | None = None,
         device: DeviceName = None,
-    ) -> Any:
-        """Encrypt a data unit, a run of sectors or a batch of units."""
+    ) -> ResultArray:
+        """Encrypt a data unit, a run of sectors or a batch of units.
+
+        Parameters
+        ----------
+        data : buffer, array or list
+            A unit has 16 bytes to 16 MiB, and need not be whole blocks.
+        iv : int, bytes-like, array or list
+            Each unit's tweak: 16 bytes, or a sector number, which stands for its 16 little-endian
+            bytes.
+        sector_size : int, optional
+            With this, `data` is a run of sectors numbered from `iv`. The last may be shorter.
+
+        Returns
+        -------
+        bytes, array or list
+            The ciphertext. It has the size and the kind of `data`, or is `out`.
+
+        Raises
+        ------
+        ValueError
+            If a unit is too short or too long, or a sector number would pass ``2**128 - 1``.
+        """
         return self._crypt(data, iv, sector_size, out, device, decrypt=False)
 
     def decrypt(
         self,
-        data: Any,
-        iv: Any,
+        data: Data,
+        iv: Data,
         *,
         sector_size: int | None = None,
-        out: Any = None,
+        out: OutArray | None = None,
         device: DeviceName = None,
-    ) -> Any:
-        """Decrypt a data unit, a run of sectors or a batch of units."""
+    ) -> ResultArray:
+        """Undo `encrypt`. The arguments and the kind of result are the same."""
         return self._crypt(data, iv, sector_size, out, device, decrypt=True)
 
     def encryptor(
-        self, iv: Any, *, sector_size: int | None = None, device: DeviceName = None
+        self, iv: Data, *, sector_size: int | None = None, device: DeviceName = None
     ) -> Incremental:
-        """Encrypt data that comes in parts. Output comes a whole sector at a time."""
+        """Start to `encrypt` data in parts. The output comes a whole sector at a time."""
         return _Sectors(self, device, _sector_number(iv), sector_size, False)
 
     def decryptor(
-        self, iv: Any, *, sector_size: int | None = None, device: DeviceName = None
+        self, iv: Data, *, sector_size: int | None = None, device: DeviceName = None
     ) -> Incremental:
-        """Decrypt data that comes in parts. Output comes a whole sector at a time."""
+        """Start to `decrypt` data in parts. The output comes a whole sector at a time."""
         return _Sectors(self, device, _sector_number(iv), sector_size, True)
 
     def wipe(self) -> None:
-        super().wipe()
-        self._tweak_key.wipe()
+        """Zero the round keys of both keys now."""
+        for key in self._keys:
+            key.wipe()
 
     def _crypt(
         self,
-        data: Any,
-        iv: Any,
+        data: object,
+        iv: object,
         sector_size: int | None,
-        out: Any,
+        out: OutArray | None,
         device: DeviceName,
         decrypt: bool,
-    ) -> Any:
+    ) -> ResultArray:
         if sector_size is None:
-            done = cpu_short.xts(self._key, self._tweak_key, data, iv, out, device, decrypt)
+            done = cpu_short.xts(self._keys, data, iv, out, device, decrypt)
             if done is not None:
                 return done
         if _is_list_of_tweaks(iv, data):
             iv = [_sector_number(tweak).to_bytes(BLOCK, "little") for tweak in iv]
-        is_batch = is_list_of_messages(iv) or len(getattr(iv, "shape", ())) > 1
+        is_batch = is_list_of_messages(iv) or len(shape_of(iv)) > 1
         if is_batch and sector_size is not None:
             raise InputError("sector_size numbers the sectors from one tweak, not from a batch")
         if is_list_of_messages(data):
@@ -103,24 +137,22 @@ class XTS(Cipher):
             again = partial(self._crypt, sector_size=None, out=None, device=device, decrypt=decrypt)
             tweaks = lists.one_each(iv, len(data), "iv")
             return lists.map_messages(again, data, tweaks, extend=False)
-        with Operands(data, out, device) as call:
-            engine = self._engine(call.device)
+        with self._operands(data, out, device) as call:
             if is_batch:
                 rows = call.ivs(iv)
                 if call.n_messages:
                     _check_unit(call.length, "a data unit")
-                target = call.target(call.source.size)
-                units = call.rows(target), call.rows(call.source)
-                routing.xts(engine, *units, self._tweak_key, rows, decrypt)
-            else:
-                first, size = _sector_number(iv), _sector_size(sector_size)
-                target = call.target(call.source.size)
-                self._sectors(engine, target, call.source, first, size, decrypt)
+                return call.map_rows(
+                    partial(chunks.xts, call.device, self._keys, tweaks=rows, inverse=decrypt)
+                )
+            first, size = _sector_number(iv), _sector_size(sector_size)
+            target = call.target(call.source.size)
+            self._sectors(call.device, target, call.source, first, size, decrypt)
             return call.finish(target)
 
     def _sectors(
         self,
-        engine: Engine,
+        device: Device,
         target: Array,
         source: Array,
         first: int,
@@ -135,17 +167,19 @@ class XTS(Cipher):
             raise InputError("the sector numbers would pass 2**128 - 1")
         cut = count * size
         whole = target[:cut].reshape(count, size), source[:cut].reshape(count, size)
-        routing.xts(engine, *whole, self._tweak_key, first, decrypt)
+        chunks.xts(device, self._keys, *whole, first, decrypt)
         if rest:
             last = target[cut:].reshape(1, rest), source[cut:].reshape(1, rest)
-            routing.xts(engine, *last, self._tweak_key, first + count, decrypt)
+            chunks.xts(device, self._keys, *last, first + count, decrypt)
 
 
 class _Sectors(Incremental):
+    """A run of sectors that comes in parts, or with no sector size one data unit."""
+
     def __init__(
         self, cipher: XTS, device: DeviceName, first: int, size: int | None, decrypt: bool
     ) -> None:
-        super().__init__(cipher._engine, device)
+        super().__init__(cipher._key, device)
         self._cipher, self._decrypt = cipher, decrypt
         self._next, self._size = first, _sector_size(size)
 
@@ -155,8 +189,8 @@ class _Sectors(Incremental):
             return 0
         return available - available % self._size
 
-    def _crypt(self, engine: Engine, target: Array, source: Array) -> None:
-        self._cipher._sectors(engine, target, source, self._next, self._size, self._decrypt)
+    def _crypt(self, device: Device, target: Array, source: Array) -> None:
+        self._cipher._sectors(device, target, source, self._next, self._size, self._decrypt)
         self._next += source.size // (self._size or source.size)
 
     def _check_end(self, available: int) -> None:
@@ -164,10 +198,10 @@ class _Sectors(Incremental):
             _check_unit(available, "a data unit")
 
 
-def _is_list_of_tweaks(iv: Any, data: Any) -> bool:
+def _is_list_of_tweaks(iv: object, data: object) -> TypeGuard[Iterable[object]]:
     """Whether `iv` has an entry for each unit of `data`, and is not the bytes of one tweak."""
     wide_numbers = isinstance(iv, np.ndarray) and iv.ndim == 1 and iv.itemsize > 1
-    has_units = is_list_of_messages(data) or len(getattr(data, "shape", ())) > 1
+    has_units = is_list_of_messages(data) or len(shape_of(data)) > 1
     return has_units and (wide_numbers or isinstance(iv, list | tuple | range))
 
 
@@ -182,12 +216,9 @@ def _sector_size(size: int | None) -> int | None:
     return None if size is None else _check_unit(whole_number(size, "sector_size", 0), "a sector")
 
 
-def _sector_number(iv: Any) -> int:
+def _sector_number(iv: object) -> int:
     if isinstance(iv, int | np.integer):
-        number = whole_number(iv, "the sector number", 0)
-        if number >= 2**128:
-            raise InputError("the sector number must be below 2**128")
-        return number
+        return whole_number(iv, "the sector number", 0, 2**128 - 1)
     tweak = host_bytes(iv, "iv")
     if len(tweak) != BLOCK:
         raise InputError(f"iv has {len(tweak)} bytes; it must have 16, or be a sector number")

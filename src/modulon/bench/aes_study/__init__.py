@@ -10,14 +10,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from modulon import aes
 from modulon.bench.aes import noise, size_name
-from modulon.bench.aes_study import designs_gpu as designs
-from modulon.bench.aes_study.designs_gpu import Case, Run
+from modulon.bench.aes_study import designs
+from modulon.bench.aes_study.designs import Case, Record, Run
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.device import cores
 from modulon.device.array_types import Array
@@ -31,17 +30,15 @@ _CHECKED_BYTES = 8 << 20  # at each end of the largest message
 _SAMPLE_BYTES = 4 << 20  # a short message is repeated, up to _MAX_CALLS times, to fill a sample
 _MAX_CALLS = 20
 
-Record = dict[str, Any]
-
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
     sizes = _SMALL_SIZES if settings.small(device) else SIZES
     own = _cpu_records(sizes) if not isinstance(device, Gpu) else _gpu_records(device, sizes)
     if settings.folder is not None:
-        _keep(own, device, sizes, settings.folder)
+        _save(own, device, sizes, settings.folder)
     for design in dict.fromkeys(record["design"] for record in own):
-        wanted = {"design": design, "bits": 128, "mode": "CTR", "bytes": sizes[-1]}
-        speed = max(record["gb_per_s"] for record in own if wanted.items() <= record.items())
+        found = designs.where(own, design=design, bits=128, mode="CTR", bytes=sizes[-1])
+        speed = designs.best_speed(found)
         yield Row(
             f"study: AES-128 CTR, {size_name(sizes[-1])}, {design}", str(device), speed, "GB/s"
         )
@@ -91,7 +88,7 @@ def _gpu_records(gpu: Gpu, sizes: Sequence[int]) -> list[Record]:
     return records
 
 
-def _keep(own: list[Record], device: Device, sizes: tuple[int, ...], folder: Path) -> None:
+def _save(own: list[Record], device: Device, sizes: tuple[int, ...], folder: Path) -> None:
     from modulon.bench.aes_study import traffic  # which also runs as a program
 
     stem = f"aes-study-{str(device).replace(':', '')}"

@@ -1,15 +1,15 @@
 """The kernels that the study compares, each as a function of a target and a source."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from modulon import aes
 from modulon.aes import reference
-from modulon.device.array_types import DeviceArray
+from modulon.device.array_types import Array
 from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 
@@ -26,16 +26,33 @@ TABLES, BITSLICED, CPU_ONE, CPU_ALL = (
     "CPU, all threads",
 )
 
-Run = Callable[[Any, Any], object]
+Run: TypeAlias = Callable[[Array, Array], object]
+"""A function of a target and a source."""
+Record: TypeAlias = dict[str, str | float | None]
+"""One line of the study's CSV files: the fields of a `Case`, and then its measurements."""
 
 
 class Case(NamedTuple):
     design: str
     threads: int | None
-    """In a group; our own kernels choose theirs."""
+    """The threads in a group, or None for modulon's kernels, which choose their own."""
     bits: int
     mode: str
     direction: str
+
+
+def where(records: Iterable[Record], **wanted: object) -> list[Record]:
+    return [record for record in records if wanted.items() <= record.items()]
+
+
+def number(record: Record, name: str) -> float:
+    value = record[name]
+    assert isinstance(value, int | float)
+    return value
+
+
+def best_speed(records: Iterable[Record]) -> float:
+    return max(number(record, "gb_per_s") for record in records)
 
 
 def gpu_cases(bits: int, mode: str, direction: str) -> Iterator[Case]:
@@ -46,7 +63,7 @@ def gpu_cases(bits: int, mode: str, direction: str) -> Iterator[Case]:
 @cache
 def _program(threads: int, mode: str, inverse: bool) -> Program:
     defines = {"THREADS": threads, "COUNTER": mode == "CTR", "INVERSE": inverse}
-    return Program("bench/aes_study/textbook.cu", defines)
+    return Program("bench/aes_study/kernels/textbook.cu", defines)
 
 
 def programs(target: Target) -> list[Program]:
@@ -55,7 +72,7 @@ def programs(target: Target) -> list[Program]:
 
 
 def library(case: Case) -> Run:
-    """The public interface, which runs where its data is."""
+    """Run a case through the public interface, which works where its data is."""
     cipher = getattr(aes, case.mode)(KEY[: case.bits // 8], bitsliced=case.design != TABLES)
     crypt, arguments = getattr(cipher, case.direction), (IV,) if case.mode == "CTR" else ()
     return lambda target, source: crypt(source, *arguments, out=target)
@@ -70,11 +87,23 @@ def on_gpu(case: Case, gpu: Gpu) -> Run:
     sbox = reference.INVERSE_SBOX if inverse else reference.SBOX
     tables = gpu.upload(np.frombuffer(sbox + b"".join(keys).ljust(15 * 16, b"\0"), np.uint8))
     program, name = _program(threads, case.mode, inverse), case.design.replace(" ", "_")
-    constants = tables, len(keys) - 1, int.from_bytes(IV[:8]), int.from_bytes(IV[8:])
+    high, low = divmod(int.from_bytes(IV), 2**64)
 
-    def run(target: DeviceArray, source: DeviceArray) -> None:
+    def run(target: Array, source: Array) -> None:
         n_blocks = source.size // reference.BLOCK
         groups = groups_for(n_blocks * TEXTBOOK[case.design], threads)
-        gpu.launch(program, name, groups, threads, target, source, n_blocks, *constants)
+        gpu.launch(
+            program,
+            name,
+            groups,
+            threads,
+            target=target,
+            source=source,
+            n_blocks=n_blocks,
+            tables=tables,
+            rounds=len(keys) - 1,
+            counter_high=high,
+            counter_low=low,
+        )
 
     return run

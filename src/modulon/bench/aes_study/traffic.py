@@ -7,10 +7,9 @@ import csv
 import shutil
 import subprocess
 import sys
-from typing import Any
 
 from modulon.bench.aes import noise
-from modulon.bench.aes_study import designs_gpu as designs
+from modulon.bench.aes_study import designs
 from modulon.device import registry
 from modulon.device.gpu import Gpu
 
@@ -42,8 +41,8 @@ def _cases() -> list[designs.Case]:
     return [case for case in cases if case.threads in (None, 32, 256)]
 
 
-def profile(gpu: Gpu) -> list[dict[str, Any]]:
-    """A record of the counters for each case."""
+def profile(gpu: Gpu) -> list[designs.Record]:
+    """Return a record of the counters for each case."""
     ncu = shutil.which("ncu")
     if ncu is None or gpu.kind != "cuda":
         raise NoProfileError("it needs CUDA and Nsight Compute's ncu")
@@ -57,7 +56,7 @@ def profile(gpu: Gpu) -> list[dict[str, Any]]:
     return read_report(done.stdout + done.stderr)
 
 
-def read_report(report: str) -> list[dict[str, Any]]:
+def read_report(report: str) -> list[designs.Record]:
     launches: dict[str, dict[str, str]] = {}
     for line in csv.DictReader(line for line in report.splitlines() if line.startswith('"')):
         launches.setdefault(line["ID"], {})[line["Metric Name"]] = line["Metric Value"]
@@ -72,7 +71,7 @@ def read_report(report: str) -> list[dict[str, Any]]:
         raise NoProfileError(f"ncu failed: {faults[0]}") from None
 
 
-def _launch_each_case(gpu: Any) -> None:
+def _launch_each_case(gpu: Gpu) -> None:
     source = gpu.upload(noise(PROFILED_BYTES))
     target = gpu.empty(source.shape, source.dtype)
     for case in _cases():
@@ -81,4 +80,6 @@ def _launch_each_case(gpu: Any) -> None:
 
 
 if __name__ == "__main__":
-    _launch_each_case(registry.get(sys.argv[1]))
+    device = registry.get(sys.argv[1])
+    assert isinstance(device, Gpu)
+    _launch_each_case(device)
