@@ -82,7 +82,7 @@ class CpuBackend(HostBackend):
             source=source,
             streaming=target.size >= STREAMING_BYTES,
             length=target.shape[1],
-            counters=counters.after(offset // BLOCK).blocks,
+            counters=move(counters.after(offset // BLOCK).blocks, None),
             skip=offset % BLOCK,
             inc32=counters.inc32,
             secret_counters=counters.secret,

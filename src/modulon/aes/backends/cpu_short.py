@@ -17,7 +17,8 @@ from modulon.device.array_types import ResultArray
 
 # A smaller result is cheaper to copy into a bytes object than to write in place.
 IN_PLACE_BYTES = 1 << 15
-_ENCRYPT, _DECRYPT = Action.ENCRYPT, Action.DECRYPT  # an enum's members are slow to look up
+# An enum's members are slow to look up.
+_ENCRYPT, _DECRYPT, _CBC, _OFB = Action.ENCRYPT, Action.DECRYPT, Chain.CBC, Chain.OFB
 
 
 def _target(data: object, out: object, device: object) -> tuple[ResultArray, int]:
@@ -71,10 +72,10 @@ def chained(
     key: Key, data: object, iv: object, out: object, device: object, chain: Chain, decrypt: bool
 ) -> ResultArray:
     target, size = _target(data, out, device)
-    cbc = chain is Chain.CBC
+    cbc = chain is _CBC
     if not (size and type(iv) is bytes and len(iv) == BLOCK) or (cbc and size % BLOCK):
         return None
-    if decrypt and chain is not Chain.OFB:
+    if decrypt and chain is not _OFB:
         cpu.launch(
             "aes.decrypt_chains",
             1,
@@ -108,7 +109,7 @@ def xts(
     keys: tuple[Key, Key], data: object, iv: object, out: object, device: object, inverse: bool
 ) -> ResultArray:
     target, size = _target(data, out, device)
-    if type(iv) is int and 0 <= iv < 2**128:
+    if type(iv) is int and iv >> 128 == 0:
         iv = iv.to_bytes(BLOCK, "little")
     if not (size >= BLOCK and type(iv) is bytes and len(iv) == BLOCK):
         return None

@@ -57,7 +57,7 @@ class GpuBackend(Backend):
         (n_blocks, skip), (blocks, inc32, secret) = divmod(offset, BLOCK), counters
         if isinstance(blocks, DeviceArray) and 0 < n_blocks < 2**64:
             blocks = self._advance(blocks, n_blocks, inc32)
-        elif n_blocks:
+        else:
             blocks = counters.after(n_blocks).blocks
         if len(target) > 1 or target.size < CACHING_BYTES or secret:
             self._crypt_blocks(key, "ctr", False, target, source, blocks, skip=skip, inc32=inc32)

@@ -72,10 +72,6 @@ class Key:
             raise InputError("the key has been wiped")
         return self._schedule
 
-    def check(self) -> None:
-        """Refuse a wiped key, even in a call that has no data to use it on."""
-        self.schedule()
-
     def round_keys(self, inverse: bool) -> Bytes:
         """Return the bytes of a GPU kernel's RoundKeys."""
         size = CONSTANTS["ROUND_KEYS_BYTES"]

@@ -45,17 +45,20 @@ class Counters(NamedTuple):
     that is not 12 bytes, and such a counter would give away the hash key."""
 
     def select(self, rows: slice) -> "Counters":
-        return Counters(self.blocks[rows], self.inc32, self.secret)
+        whole = rows.start == 0 and rows.stop >= len(self.blocks)
+        return self if whole else Counters(self.blocks[rows], self.inc32, self.secret)
 
     def after(self, n_blocks: int) -> "Counters":
-        """Return the counters `n_blocks` later, in host memory."""
+        """Return the counters `n_blocks` later. Any new ones are in host memory."""
+        if not n_blocks:
+            return self
         later = move(self.blocks, None)
-        if n_blocks and self.inc32:  # these may be secret, and Python's integers leak
+        if self.inc32:  # these may be secret, and Python's integers leak
             later = later.copy()
             later.view(">u4")[:, 3] += np.uint32(n_blocks % 2**32)
-        elif n_blocks and len(later) == 1:
+        elif len(later) == 1:
             later = as_row(add_to_counter(later.tobytes(), n_blocks))
-        elif n_blocks:
+        else:
             high, low = (np.uint64(half) for half in divmod(n_blocks % 2**128, 2**64))
             later = later.copy()
             halves = later.view(">u8")

@@ -13,7 +13,7 @@ class Cipher:
         self._key = Key(key, bitsliced)
 
     def _operands(self, data: object, out: OutArray | None, device: DeviceName) -> Operands:
-        self._key.check()
+        self._key.schedule()  # a wiped key is refused even when there is no data
         return Operands(data, out, device)
 
     def wipe(self) -> None:

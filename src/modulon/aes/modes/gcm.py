@@ -10,7 +10,14 @@ from modulon.aes.modes.chunks import one_row
 from modulon.aes.modes.cipher import Cipher
 from modulon.aes.modes.gcm_rows import BadTagError, GcmRows, hash_aad
 from modulon.aes.modes.incremental import Incremental
-from modulon.aes.modes.operands import Data, Operands, host_bytes, is_list_of_messages, is_matrix
+from modulon.aes.modes.operands import (
+    Data,
+    Operands,
+    host_bytes,
+    is_list_of_messages,
+    is_matrix,
+    stack,
+)
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
 from modulon.device import arrays, registry
@@ -97,7 +104,7 @@ class GCM(Cipher):
             lists.refuse_out(out)
             pairs = self._crypt_list(data, iv, None, aad, device)
             return [text for text, _ in pairs], [tag for _, tag in pairs]
-        with self._operands(data, out, device) as call:
+        with Operands(data, out, device) as call:
             batch, target = self._prepare(call, iv, aad)
             tags = batch.encrypt(call.rows(target), call.rows(call.source))
             if self._tag_size < BLOCK:
@@ -150,7 +157,7 @@ class GCM(Cipher):
         if is_list_of_messages(data):
             lists.refuse_out(out)
             return self._crypt_list(data, iv, lists.one_each(tag, len(data), "tag"), aad, device)
-        with self._operands(data, out, device) as call:
+        with Operands(data, out, device) as call:
             batch, target = self._prepare(call, iv, aad)
             tags = arrays.duplicate(call.per_message(tag, "tag"))
             rows = call.rows(target), call.rows(call.source)
@@ -218,7 +225,7 @@ class GCM(Cipher):
                 if texts is None or len(positions) == 1:
                     fields = texts or messages, *others
                     return [crypt(*(field[positions[0]] for field in fields), device=device)]
-                batch = (lists.stack([field[i] for i in positions]) for field in (texts, *others))
+                batch = (stack([field[i] for i in positions]) for field in (texts, *others))
                 result = crypt(*batch, device=device)
             except BadTagError as error:
                 raise BadTagError(positions[error.index], error.reason) from None
@@ -240,7 +247,7 @@ def _check_lengths(length: int, aad_length: int) -> None:
 
 
 def _j0s(device: Device, key: Key, ivs: Array) -> Counters:
-    key.check()
+    key.schedule()  # refuses a wiped key
     if len(ivs) and not ivs.size:
         raise InputError("iv is empty; GCM needs at least 1 byte, and 12 are usual")
     return backend_for(device).j0s(key, ivs)

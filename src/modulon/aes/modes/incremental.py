@@ -64,7 +64,6 @@ class Incremental(ABC):
             if usable:
                 source = join([*self._held, call.source], call.home) if self._held else call.source
                 target = call.target(usable)
-                self._key.check()
                 self._crypt(call.device, target, source[:usable])
                 self._held, self._n_held, rest = [], 0, source[usable:]
             else:
@@ -80,7 +79,7 @@ class Incremental(ABC):
         self._check_open()
         self._open = False
         self._check_end(self._n_held)
-        self._key.check()
+        self._key.schedule()  # refuses a wiped key
         with Operands(self._like, None, self._device) as call:
             source, self._held = join(self._held, call.home), []
             return call.as_bytes(self._finish(call.device, source))

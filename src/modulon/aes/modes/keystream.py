@@ -129,7 +129,7 @@ class Keystream(Cipher):
         """Return the filled array, and the count of its items."""
         if (shape is None) == (out is None):
             raise InputTypeError("give either a shape or out")
-        self._key.check()
+        self._key.schedule()  # refuses a wiped key
         new = None
         if out is None:
             sizes = shape if isinstance(shape, Sequence) else (shape,)

@@ -3,10 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-import numpy as np
-
-from modulon.aes.backends.key import Bytes
-from modulon.aes.modes.operands import host_bytes, is_list_of_messages, is_matrix
+from modulon.aes.modes.operands import host_bytes, is_list_of_messages, is_matrix, stack
 from modulon.device import arrays
 from modulon.device.array_types import ResultArray
 from modulon.errors import InputError
@@ -32,13 +29,6 @@ def one_each(values: object, count: int, name: str) -> list[bytes]:
     if len(values) != count:
         raise InputError(f"there are {count} messages, but {name} has {len(values)} entries")
     return [host_bytes(value, name) for value in values]
-
-
-def stack(rows: Sequence[bytes]) -> Bytes:
-    """Make byte strings the rows of an array, filled up with zeros."""
-    width = max(map(len, rows))
-    joined = b"".join(row.ljust(width, b"\0") for row in rows)
-    return np.frombuffer(joined, np.uint8).reshape(len(rows), width)
 
 
 def in_groups(

@@ -113,7 +113,7 @@ class Operands(Call):
             rows: Array = as_row(iv)
         else:
             if is_list_of_messages(iv):
-                iv = _stack(iv, name, size)
+                iv = _stack_equal(iv, name, size)
             if len(shape := shape_of(iv)) > 1:
                 self._make_batch(shape[:-1], name)
             rows = self.rows(self._private(iv, name))
@@ -140,7 +140,7 @@ class Operands(Call):
         if type(value) is bytes and (shared or not self.batch):
             return as_row(value)
         if self.batch and is_list_of_messages(value):
-            value = _stack(value, name, None)
+            value = _stack_equal(value, name, None)
         shape = shape_of(value)
         flat = _flat(self, value, name)
         if not self.batch or (shared and len(shape) <= 1):
@@ -197,10 +197,15 @@ class Operands(Call):
         return on_host(target).tobytes()
 
 
-def _stack(items: Sequence[object], name: str, size: int | None) -> Bytes:
+def stack(rows: Sequence[bytes], empty_width: int = 0) -> Bytes:
+    """Make byte strings the rows of an array, filled up with zeros."""
+    width = max(map(len, rows), default=empty_width)
+    joined = b"".join(row.ljust(width, b"\0") for row in rows)
+    return np.frombuffer(joined, np.uint8).reshape(len(rows), width)
+
+
+def _stack_equal(items: Sequence[object], name: str, size: int | None) -> Bytes:
     rows = [host_bytes(item, name) for item in items]
-    sizes = {len(row) for row in rows}
-    if len(sizes) > 1:
+    if len(set(map(len, rows))) > 1:
         raise InputError(f"each {name} of a batch in one array must have the same length")
-    width = sizes.pop() if sizes else size or 0
-    return np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), width)
+    return stack(rows, size or 0)

@@ -68,7 +68,7 @@ class ECB(Cipher):
         ValueError
             If a message without padding is not a multiple of 16 bytes.
         """
-        return self._crypt(data, padding, out, device, decrypt=False)
+        return self._crypt(data, padding, out, device, False)
 
     def decrypt(
         self,
@@ -96,7 +96,7 @@ class ECB(Cipher):
         ValueError
             If a message is not a multiple of 16 bytes, or its padding is not valid.
         """
-        return self._crypt(data, padding, out, device, decrypt=True)
+        return self._crypt(data, padding, out, device, True)
 
     def encryptor(self, *, padding: bool = False, device: DeviceName = None) -> Incremental:
         """Start to `encrypt` a message in parts, with ``update`` and ``finalize``."""
@@ -390,9 +390,10 @@ class CTR(Cipher):
             else:
                 counters = Counters(_rfc3686_counters(nonce, call.ivs(iv, size=8)))
                 _check_rfc3686_length(offset + call.length)
-            return call.map_rows(
-                partial(chunks.ctr, call.device, self._key, counters=counters, offset=offset)
-            )
+            target = call.target(call.source.size)
+            rows = call.rows(target), call.rows(call.source)
+            chunks.ctr(call.device, self._key, *rows, counters, offset)
+            return call.finish(target)
 
     decrypt = encrypt
 
