@@ -1,8 +1,8 @@
-"""Reduced p and q of large batches of walks on a GPU, each workload checked against FLINT."""
+"""Times reduced p and q of large batches of walks on a GPU, after checking them against FLINT."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq, fmpz_mat, fmpz_poly
@@ -17,8 +17,6 @@ from modulon.device.array_types import DeviceArray
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.rns import recurrences
-from modulon.rns.backends.gpu_crt import has_tensor_cores
-from modulon.rns.recurrences.schedule import Method
 
 _LAST_START = 4096
 _N_CHECKED = 10_000
@@ -28,7 +26,7 @@ Steps = NDArray[np.int32]
 
 
 def _near_apery(rng: np.random.Generator, count: int) -> Steps:
-    """[[0, -n^6], [1, 34 n^3 + 51 n^2 + 27 n + 5]], with up to 999 added to the 27 and the 5."""
+    """Give [[0, -n^6], [1, 34 n^3 + 51 n^2 + 27 n + 5]], adding up to 999 to the 27 and the 5."""
     steps = np.zeros((count, 2, 2, 7), np.int32)
     steps[:, 0, 1, 6], steps[:, 1, 0, 0], steps[:, 1, 1, :4] = -1, 1, (5, 27, 51, 34)
     steps[:, 1, 1, :2] += rng.integers(0, 1000, (count, 2), np.int32)
@@ -36,7 +34,7 @@ def _near_apery(rng: np.random.Generator, count: int) -> Steps:
 
 
 def _dense(rng: np.random.Generator, count: int) -> Steps:
-    """4 x 4 cubics with coefficients from -9 to 9."""
+    """Give 4 x 4 matrices of cubics with coefficients from -9 to 9."""
     return rng.integers(-9, 10, (count, 4, 4, 4), np.int32)
 
 
@@ -45,7 +43,7 @@ class _Workload(NamedTuple):
     steps: Callable[[np.random.Generator, int], Steps]
     depth: int
     gmp: int
-    """Walks a second of GMP in C, on the 16 cores of a Xeon model 207."""
+    """GMP in C does this many walks a second, on the 16 cores of a Xeon model 207."""
     target: int
 
 
@@ -60,11 +58,11 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     if isinstance(device, Gpu):
         small = settings.small(device)
         for workload in _WORKLOADS:
-            yield from _on_the_card(device, workload, small)
+            yield from _in_gpu_memory(device, workload, small)
         yield _host_to_host(device, small)
 
 
-def _on_the_card(gpu: Gpu, workload: _Workload, small: bool) -> Iterator[Row]:
+def _in_gpu_memory(gpu: Gpu, workload: _Workload, small: bool) -> Iterator[Row]:
     """p and q are the ends of the product's last column."""
     count = 8 if small else _WALKS_PER_MULTIPROCESSOR * gpu.multiprocessors
     depth, rng = workload.depth // 25 if small else workload.depth, np.random.default_rng(1)
@@ -79,8 +77,8 @@ def _on_the_card(gpu: Gpu, workload: _Workload, small: bool) -> Iterator[Row]:
 
     known = dict(chain(*map_batches(by_flint, len(checked), depth, registry.host())))
 
-    def rate(work: str, method: Method | None, tensor_gcd: bool | None) -> float:
-        def reduce() -> list[tuple[Any, DeviceArray]]:
+    def rate(work: str, method: recurrences.Method | None, tensor_gcd: bool | None) -> float:
+        def reduce() -> list[tuple[NDArray[np.intp], DeviceArray]]:
             groups = recurrences.products(walks, depth, method)
             return [
                 (members, recurrences.lowest_terms(found, tensor_gcd)) for members, found in groups
@@ -100,13 +98,13 @@ def _on_the_card(gpu: Gpu, workload: _Workload, small: bool) -> Iterator[Row]:
         return
     peer = "GMP, 16 cores", workload.gmp
     yield Row(work, str(gpu), rate(work, None, None), "walks/s", *peer, True, workload.target)
-    if workload is _WORKLOADS[0] and has_tensor_cores(gpu.target):
+    if workload is _WORKLOADS[0] and recurrences.methods(gpu) != ["residues"]:
         work = "the same in residues, with the portable gcd"
         yield Row(work, str(gpu), rate(work, "residues", False), "walks/s", *peer, True)
 
 
 def _by_flint(step: Steps, start: int, depth: int) -> list[int]:
-    """For a depth that is a multiple of 4. It shares no kernel with the GPU or with our CPU."""
+    """Give p and q at a depth that is a multiple of 4, by none of our own kernels."""
     matrix = [[fmpz_poly(entry) for entry in row] for row in step.tolist()]
     for shift in (fmpz_poly([1, 1]), fmpz_poly([2, 1])):
         matrix = matrices.multiply(matrix, [[entry(shift) for entry in row] for row in matrix])
@@ -126,6 +124,6 @@ def _host_to_host(gpu: Gpu, small: bool) -> Row:
 
     work = f"cmf.convergents of {count:,} formulas, depth {depth}, Fractions out"
     confirm(on(str(gpu)) == on("cpu"), work)
-    card = count / seconds(lambda: on(str(gpu)), gpu, samples=1)
+    on_gpu = count / seconds(lambda: on(str(gpu)), gpu, samples=1)
     on_cpu = count / seconds(lambda: on("cpu"), samples=1)
-    return Row(work, str(gpu), card, "walks/s", f"our CPU, {cores.threads()} threads", on_cpu)
+    return Row(work, str(gpu), on_gpu, "walks/s", f"our CPU, {cores.threads()} threads", on_cpu)

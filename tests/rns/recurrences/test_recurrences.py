@@ -8,16 +8,22 @@ from modulon.bigint import limbs
 from modulon.device import registry
 from modulon.rns import recurrences
 from modulon.rns.backends.gpu_crt import has_tensor_cores
-from modulon.rns.recurrences import schedule
-from modulon.rns.recurrences.backends import bounds, gcd, tensor_cores
+from modulon.rns.recurrences.backends import block_products, bounds, gcd, tensor_cores
 
 APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
 IDENTITY, LAST = [[1, 0], [0, 1]], [[0], [1]]
 
 
 @pytest.fixture
-def card(gpu):
+def the_gpu(gpu):
     return registry.get(gpu)
+
+
+@pytest.fixture
+def tensor_gpu(the_gpu):
+    if not has_tensor_cores(the_gpu.target):
+        pytest.skip("tensor cores need an NVIDIA GPU from sm_80 on, under cuda")
+    return the_gpu
 
 
 def plain(step, start, rows, columns, depth):
@@ -28,11 +34,11 @@ def plain(step, start, rows, columns, depth):
     return (np.array(rows, object) @ product).tolist()
 
 
-def agree(card, batch, depth):
+def agree(the_gpu, batch, depth, methods=None):
     """`batch` has a step, a start, rows and columns for each walk. Returns the groups' sizes."""
-    walks = recurrences.Walks.of(card, *zip(*batch, strict=True))
+    walks = recurrences.Walks.of(the_gpu, *zip(*batch, strict=True))
     known = {index: plain(*walk, depth) for index, walk in enumerate(batch)}
-    for method in schedule.methods(card):
+    for method in methods or recurrences.methods(the_gpu):
         found, sizes = {}, []
         for members, product in recurrences.products(walks, depth, method):
             found.update(zip(members.tolist(), recurrences.to_ints(product).tolist(), strict=True))
@@ -69,18 +75,27 @@ def apery_walks(starts):
     return [(APERY, start, IDENTITY, LAST) for start in starts]
 
 
-def test_apery_convergent(card):
-    walks = recurrences.Walks.of(card, [APERY], [1], [[[1, 5], [0, 1]]], [LAST])
+def test_apery_convergent(the_gpu):
+    walks = recurrences.Walks.of(the_gpu, [APERY], [1], [[[1, 5], [0, 1]]], [LAST])
     ((_, product),) = recurrences.products(walks, 2)
     assert recurrences.to_ints(product).tolist() == [[[312120], [62531]]]
+
+
+@pytest.mark.parametrize(("n", "number"), [(4, 33001), (6, 21460825), (8, 16367912425)])
+def test_apery_numbers(the_gpu, n, number):
+    """The first row of the walk ends on n!^3 times term n of OEIS A005259."""
+    walks = recurrences.Walks.of(the_gpu, [APERY], [1], [[[1, 5]]], [LAST])
+    for method in recurrences.methods(the_gpu):
+        ((_, product),) = recurrences.products(walks, n - 1, method)
+        assert recurrences.to_ints(product).item() == math.factorial(n) ** 3 * number
 
 
 @pytest.mark.parametrize("depth", [0, 1, 2, 60])
 @pytest.mark.parametrize(
     ("shape", "bits"), [((2, 2, 1), 31), ((3, 2, 2), 90), ((2, 5, 1), 3), ((1, 1, 1), 700)]
 )
-def test_random_walks(card, shape, bits, depth):
-    agree(card, random_walks(depth, 9, shape, bits), depth)
+def test_random_walks(the_gpu, shape, bits, depth):
+    agree(the_gpu, random_walks(depth, 9, shape, bits), depth)
 
 
 @pytest.mark.parametrize(
@@ -93,55 +108,107 @@ def test_random_walks(card, shape, bits, depth):
         ((7, 7, 1), 5, 1),
     ],
 )
-def test_steps_of_other_shapes(card, shape, bits, degree):
-    agree(card, random_walks(bits, 4, shape, bits, degree), 23)
+def test_steps_of_other_shapes(the_gpu, shape, bits, degree):
+    agree(the_gpu, random_walks(bits, 4, shape, bits, degree), 23)
 
 
 @pytest.mark.parametrize("value", [2**27 - 1, -(2**27), 2**55 - 1, -(2**31), 2**31, 1 - 2**254])
-def test_steps_that_reach_their_bound(card, value):
-    agree(card, [([[[value]] * 2] * 2, 0, [[value, value]], [[value], [value]])], 80)
+def test_steps_that_reach_their_bound(the_gpu, value):
+    agree(the_gpu, [([[[value]] * 2] * 2, 0, [[value, value]], [[value], [value]])], 80)
 
 
-def test_long_rows_and_columns(card):
+def test_long_rows_and_columns(the_gpu):
     long = [[3**4000, -(7**2000)], [-1, 1 << 9000]]
-    agree(card, [(APERY, 1, long, LAST), (APERY, 1, IDENTITY, [row[:1] for row in long])], 30)
+    agree(the_gpu, [(APERY, 1, long, LAST), (APERY, 1, IDENTITY, [row[:1] for row in long])], 30)
 
 
-def test_a_chain_takes_several_launches(card, monkeypatch):
-    monkeypatch.setattr(tensor_cores, "_LINK_BYTES", 1100)
-    agree(card, apery_walks([1, 40]), 190)
+def lowest_digits(n_bytes):
+    """Give the number whose balanced digits are all -128."""
+    return -int("80" * n_bytes, 16)
 
 
-def test_deep_walks_are_grouped_by_size_and_do_not_wrap(card):
-    assert agree(card, apery_walks([1, 2**31 - 1, 900, 2**30, 0]), 700) == [2, 3]
+@pytest.mark.parametrize(("size", "n_segments"), [(1, 9), (3, 33), (2, 70), (1, 3000)])
+def test_tensor_cores_sum_the_largest_digits(tensor_gpu, size, n_segments):
+    """Every product of digits is 2^14, so the last case reaches three quarters of 2^31."""
+    x = lowest_digits(32 * n_segments)
+    walk = [[[x]] * size] * size, 0, [[1] * size], [[x]] * size
+    walks = recurrences.Walks.of(tensor_gpu, *zip(walk))
+    plan = block_products.longest_blocks(walks, bounds.envelope(walks), 1, False)
+    if not tensor_cores.fits(walks, plan):
+        pytest.skip("this GPU has too little shared memory for the longest entries")
+    agree(tensor_gpu, [walk], 1, ["single steps"])
 
 
-def test_compiled_kernels(card, compiled):
-    agree(card, apery_walks([1, 9, 50]), 101)
+@pytest.mark.parametrize("n_words", [7, 8, 9, 63, 64, 65, 255, 256, 257, 512])
+def test_carries_cross_segments_tiles_and_strips(tensor_gpu, n_words):
+    """Adding 1 or -1 carries through every word of a run of the largest or the smallest digit."""
+    runs = int("7f" * 4 * n_words, 16), lowest_digits(4 * n_words), 2 ** (32 * n_words) - 1
+    step = [[[1], [1]], [[1], [-1]]]
+    agree(tensor_gpu, [(step, 0, IDENTITY, [[x], [1]]) for x in runs], 1, ["single steps"])
 
 
-def test_the_bound_is_tight(card):
-    walks = recurrences.Walks.of(card, [APERY], [1], [IDENTITY], [LAST])
+def test_a_column_may_wrap_on_the_way_to_a_short_result(the_gpu):
+    """The rows ignore the column's first number, which grows far beyond the result's bound."""
+    agree(the_gpu, [([[[3**60], [1]], [[0], [-1, -1]]], 1, [[0, 1]], [[7**1500], [1]])], 70)
+
+
+@pytest.mark.parametrize(
+    ("size", "bits"), [(1, 447), (2, 447), (3, 223), (4, 111), (5, 83), (6, 55)]
+)
+def test_block_products_of_the_longest_entries(tensor_gpu, size, bits):
+    most, ones = 2**bits - 3, [[1] * size] * size
+    steps = [
+        [[[most * sign ** (i * j + k)] for j in range(size)] for i in range(size)]
+        for sign, k in ((1, 0), (-1, 0), (-1, 1))
+    ]
+    batch = [(step, 0, ones, ones) for step in steps]
+    walks = recurrences.Walks.of(tensor_gpu, *zip(*batch, strict=True))
+    assert block_products.longest_blocks(walks, bounds.envelope(walks), 19, True).n_steps > 1
+    agree(tensor_gpu, batch, 19, ["block products"])
+
+
+def test_a_deep_walk_takes_several_launches(the_gpu, monkeypatch):
+    monkeypatch.setattr(tensor_cores, "_BLOCK_BYTES", 1100)
+    agree(the_gpu, apery_walks([1, 40]), 190)
+
+
+def test_deep_walks_are_grouped_by_size_and_do_not_wrap(the_gpu):
+    assert agree(the_gpu, apery_walks([1, 2**31 - 1, 900, 2**30, 0]), 700) == [2, 3]
+
+
+def test_compiled_kernels(the_gpu, compiled):
+    agree(the_gpu, apery_walks([1, 9, 50]), 101)
+
+
+def test_the_bound_is_tight(the_gpu):
+    walks = recurrences.Walks.of(the_gpu, [APERY], [1], [IDENTITY], [LAST])
     (bits,) = bounds.bound_bits(walks, 1000)
     actual = plain(APERY, 1, IDENTITY, LAST, 1000)[1][0].bit_length()
     assert actual <= bits < 1.015 * actual
 
 
-def test_bad_batches(card):
-    walks = recurrences.Walks.of(card, [APERY], [0], [IDENTITY], [LAST])
+def test_a_walk_too_large_to_bound_is_refused(the_gpu):
+    walks = recurrences.Walks.of(the_gpu, [[[[2**40_000]]]], [0], [[[1]]], [[[1]]])
+    assert bounds.bound_bits(walks, 99_000)[0] > 99_000 * 40_000
+    with pytest.raises(ValueError, match="4 billion bits"):
+        next(recurrences.products(walks, 110_000))
+
+
+def test_bad_batches(the_gpu):
+    walks = recurrences.Walks.of(the_gpu, [APERY], [0], [IDENTITY], [LAST])
     assert list(recurrences.products(walks[:0], 5)) == []
     with pytest.raises(ValueError, match="depth"):
         next(recurrences.products(walks, -1))
     with pytest.raises(ValueError, match="do not match"):
-        recurrences.Walks.of(card, [APERY], [0], [IDENTITY], [[[1]]])
+        recurrences.Walks.of(the_gpu, [APERY], [0], [IDENTITY], [[[1]]])
     with pytest.raises(ValueError, match="do not match"):
-        recurrences.Walks.of(card, [APERY], [0, 1], [IDENTITY], [LAST])
+        recurrences.Walks.of(the_gpu, [APERY], [0, 1], [IDENTITY], [LAST])
     for start in (-1, 2**31, 0.5):
         with pytest.raises(ValueError, match="starts"):
-            recurrences.Walks.of(card, [APERY], [start], [IDENTITY], [LAST])
+            recurrences.Walks.of(the_gpu, [APERY], [start], [IDENTITY], [LAST])
     with pytest.raises(TypeError):
-        recurrences.Walks.of(card, [APERY], [0], [IDENTITY], [[[0.5], [1]]])
-    too_late = card.upload(np.array([2**31], np.uint32))
+        recurrences.Walks.of(the_gpu, [APERY], [0], [IDENTITY], [[[0.5], [1]]])
+    too_late = the_gpu.upload(np.array([2**31], np.uint32))
     with pytest.raises(ValueError, match="starts"):
         next(
             recurrences.products(
@@ -155,10 +222,10 @@ def reduced(p, q):
     return [p // divisor, q // divisor]
 
 
-def reduces(card, pairs):
+def reduces(the_gpu, pairs):
     words = limbs.from_ints([x for pair in pairs for x in pair]).words
-    integers = card.upload(words).reshape(len(pairs), 2, -1)
-    for on_tensor_cores in {False, has_tensor_cores(card.target)}:
+    integers = the_gpu.upload(words).reshape(len(pairs), 2, -1)
+    for on_tensor_cores in {False, has_tensor_cores(the_gpu.target)}:
         found = recurrences.to_ints(recurrences.lowest_terms(integers, on_tensor_cores))
         assert found.tolist() == [reduced(*pair) for pair in pairs], on_tensor_cores
 
@@ -174,53 +241,71 @@ def random_fractions(seed, count, bits):
     return [(number() * common, number() * common) for common in [number() for _ in range(count)]]
 
 
-def test_small_fractions(card):
+def test_apery_convergents_in_lowest_terms(the_gpu):
+    """Apery's approximations to zeta(3) begin 6/5, 351/292, 62531/52020, 11424695/9504288."""
+    walks = recurrences.Walks.of(the_gpu, [APERY], [1], [[[0, 6], [1, 5]]], [LAST])
+    for depth, fraction in enumerate([[6, 5], [351, 292], [62531, 52020], [11424695, 9504288]]):
+        ((_, product),) = recurrences.products(walks, depth)
+        for on_tensor_cores in {False, has_tensor_cores(the_gpu.target)}:
+            found = recurrences.lowest_terms(product, on_tensor_cores)
+            assert recurrences.to_ints(found).tolist() == [fraction]
+
+
+def test_small_fractions(the_gpu):
     values = [*range(-6, 7), 2**27, -(2**27), 2**28, -(2**28), 2**28 - 1, 2**31 - 1, 1 - 2**31]
-    reduces(card, [(p, q) for p in values for q in values])
+    reduces(the_gpu, [(p, q) for p in values for q in values])
 
 
 @pytest.mark.parametrize("bits", [14, 28, 112, 335, 336, 448, 644, 3000])
-def test_random_fractions(card, bits):
-    reduces(card, random_fractions(bits, 300, bits))
+def test_random_fractions(the_gpu, bits):
+    reduces(the_gpu, random_fractions(bits, 300, bits))
 
 
-def test_fractions_whose_divsteps_are_far_from_typical(card):
-    """Long runs of zero bits fill a leap's matrix twice as fast, and cut it short."""
+def test_fractions_whose_divsteps_are_far_from_typical(the_gpu):
+    """Long runs of zero bits fill a jump's transition matrix twice as fast, and cut it short."""
     odd = 3**900
     pairs = [(odd, odd + (7 << k)) for k in range(0, 3000, 97)]
     pairs += [(odd * 5, 15 << k) for k in range(0, 3000, 101)]
-    reduces(card, [*pairs, (odd, odd), (odd, -odd), (1, odd), (odd, 0), (0, -odd)])
+    reduces(the_gpu, [*pairs, (odd, odd), (odd, -odd), (1, odd), (odd, 0), (0, -odd)])
 
 
-def test_words_that_pass_a_carry_along(card):
+@pytest.mark.parametrize("n_words", [63, 76, 77, 78, 152, 153, 2400])
+def test_long_jumps_with_the_largest_transition_matrices(tensor_gpu, n_words):
+    """While g's low bits are zeros, f's entry doubles at each step. The pairs fill their words."""
+    top = 2 ** (32 * n_words - 1) - 1
+    half = 2 ** (16 * n_words)
+    reduces(tensor_gpu, [(top, 0), (-top, top), (top, top - half), (-top, half), (3, 3 * half)])
+
+
+def test_words_that_pass_a_carry_along(the_gpu):
     """As balanced bytes, these are runs of the largest digit and of the smallest."""
     runs = [int("7f" * n, 16) + d for n in (4, 40, 400, 1200) for d in (0, 1, 2)]
-    reduces(card, [(x * sign, y) for x in runs for y in runs for sign in (1, -1)])
-    agree(card, [([[[1]]], 0, [[y]], [[x]]) for x in runs for y in (1, -1, 256, 3, runs[4])], 2)
+    reduces(the_gpu, [(x * sign, y) for x in runs for y in runs for sign in (1, -1)])
+    agree(the_gpu, [([[[1]]], 0, [[y]], [[x]]) for x in runs for y in (1, -1, 256, 3, runs[4])], 2)
 
 
-def test_very_long_fractions(card):
-    reduces(card, random_fractions(4, 10, 40_000))
+def test_very_long_fractions(the_gpu):
+    reduces(the_gpu, random_fractions(4, 10, 40_000))
 
 
-def test_long_fractions_take_several_launches(card, monkeypatch):
+def test_long_fractions_take_several_launches(the_gpu, monkeypatch):
     monkeypatch.setattr(gcd, "_LIMB_PASSES", 500)
-    reduces(card, random_fractions(1, 40, 2500))
+    reduces(the_gpu, random_fractions(1, 40, 2500))
 
 
-def test_lowest_terms_reads_the_diagonal(card):
-    matrices = card.upload(np.array([[[[6], [1]], [[1], [-4]]]], np.int32).view(np.uint32))
+def test_lowest_terms_reads_the_diagonal(the_gpu):
+    matrices = the_gpu.upload(np.array([[[[6], [1]], [[1], [-4]]]], np.int32).view(np.uint32))
     assert recurrences.to_ints(recurrences.lowest_terms(matrices)).tolist() == [[-3, 2]]
 
 
-def test_batches_fit_the_free_memory(card, monkeypatch):
-    monkeypatch.setattr(card, "free_bytes", lambda: 60_000)
-    assert len(agree(card, apery_walks(range(70)), 30)) > 2
-    reduces(card, random_fractions(2, 70, 500))
+def test_batches_fit_the_free_memory(the_gpu, monkeypatch):
+    monkeypatch.setattr(the_gpu, "free_bytes", lambda: 60_000)
+    assert len(agree(the_gpu, apery_walks(range(70)), 30)) > 2
+    reduces(the_gpu, random_fractions(2, 70, 500))
 
 
-def test_batches_shrink_when_memory_runs_out(card, monkeypatch):
-    allocate, most = card.empty, 120_000
+def test_batches_shrink_when_memory_runs_out(the_gpu, monkeypatch):
+    allocate, most = the_gpu.empty, 120_000
 
     def scarce(shape, dtype):
         array = allocate(shape, dtype)
@@ -228,19 +313,19 @@ def test_batches_shrink_when_memory_runs_out(card, monkeypatch):
             raise MemoryError
         return array
 
-    monkeypatch.setattr(card, "empty", scarce)
-    assert len(agree(card, apery_walks(range(600)), 30)) > 1
-    reduces(card, random_fractions(3, 330, 500))
+    monkeypatch.setattr(the_gpu, "empty", scarce)
+    assert len(agree(the_gpu, apery_walks(range(600)), 30)) > 1
+    reduces(the_gpu, random_fractions(3, 330, 500))
     most = 10_000
     with pytest.raises(MemoryError):
-        reduces(card, [(3**2000, 3)])
+        reduces(the_gpu, [(3**2000, 3)])
 
 
-def test_a_card_with_less_memory_than_it_reports(card):
-    if card.kind == "opencl":
+def test_a_gpu_with_less_memory_than_it_reports(the_gpu):
+    if the_gpu.kind == "opencl":
         pytest.skip("OpenCL has no way to cap a process's memory")
-    starts, pool = range(1, 8001), card.cupy.get_default_memory_pool()
-    walks = recurrences.Walks.of(card, *zip(*apery_walks(starts), strict=True))
+    starts, pool = range(1, 8001), the_gpu.cupy.get_default_memory_pool()
+    walks = recurrences.Walks.of(the_gpu, *zip(*apery_walks(starts), strict=True))
     pool.free_all_blocks()
     pool.set_limit(size=pool.total_bytes() + (32 << 20))
     try:

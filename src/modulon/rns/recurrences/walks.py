@@ -3,35 +3,39 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from modulon.bigint import limbs
-from modulon.device.array_types import DeviceArray
-from modulon.device.gpu import Gpu
+from modulon.device import arrays
+from modulon.device.array_types import DeviceArray, HostArray, on_gpu
+from modulon.device.base import Device
 from modulon.errors import InputError, InputTypeError
 
 MAX_INDEX = 2**31 - 1
-"""Of a start and of a depth, so that a step's n fits a word."""
+"""This is the largest start and the largest depth, so that a step's n fits a word."""
+
+Matrices: TypeAlias = Sequence[Sequence[Sequence[SupportsIndex]]]
+PolynomialMatrices: TypeAlias = Sequence[Matrices]
 
 
 @dataclass(frozen=True)
 class Walks:
     """Each walk stands for rows T(s) T(s + 1) ... T(s + depth - 1) columns.
 
-    All four arrays hold uint32, and each may have its own number of limbs.
+    All four arrays hold uint32, and each may have its own number of words.
     """
 
     steps: DeviceArray
-    """[walk][m][m][coefficient][limb]: the polynomials of T, from the constant up."""
+    """[walk][m][m][coefficient][word]: the polynomials of T, from the constant up."""
     starts: DeviceArray
     """[walk]: s, from 0 to `MAX_INDEX`."""
     rows: DeviceArray
-    """[walk][r][m][limb]"""
+    """[walk][r][m][word]"""
     columns: DeviceArray
-    """[walk][m][c][limb]"""
+    """[walk][m][c][word]"""
 
     def __post_init__(self) -> None:
         steps, starts, rows, columns = shapes = [array.shape for array in self.arrays]
@@ -46,27 +50,30 @@ class Walks:
             raise InputTypeError("the arrays of a batch of walks must hold uint32")
 
     @classmethod
-    def of(cls, gpu: Gpu, steps: Any, starts: ArrayLike, rows: Any, columns: Any) -> "Walks":
-        """From NumPy arrays or nested lists of integers. Polynomials may differ in length."""
+    def of(
+        cls,
+        gpu: Device,
+        steps: HostArray | PolynomialMatrices,
+        starts: ArrayLike,
+        rows: HostArray | Matrices,
+        columns: HostArray | Matrices,
+    ) -> "Walks":
+        """Upload NumPy arrays or nested lists of integers. Polynomials may differ in length."""
         if not isinstance(steps, np.ndarray):
             steps = _padded(steps)
         first = np.asarray(starts)
         if first.dtype.kind not in "iu" or (first < 0).any() or (first > MAX_INDEX).any():
             raise InputError(f"starts must be integers from 0 to {MAX_INDEX:,}")
-        steps, rows, columns = (_upload(gpu, array) for array in (steps, rows, columns))
-        return cls(steps, gpu.upload(first.astype(np.uint32)), rows, columns)
+        there = on_gpu(arrays.move(first.astype(np.uint32), gpu))
+        return cls(_upload(gpu, steps), there, _upload(gpu, rows), _upload(gpu, columns))
 
     @property
     def arrays(self) -> tuple[DeviceArray, ...]:
         return self.steps, self.starts, self.rows, self.columns
 
     @property
-    def gpu(self) -> Gpu:
-        return self.steps.device
-
-    @property
     def shape(self) -> tuple[int, int, int]:
-        """r, m and c."""
+        """The numbers r, m and c: the rows, the side of a step, and the columns."""
         return self.rows.shape[1], self.steps.shape[1], self.columns.shape[2]
 
     def __len__(self) -> int:
@@ -76,7 +83,7 @@ class Walks:
         return Walks(*(array[run] for array in self.arrays))
 
 
-def _padded(steps: Sequence[Sequence[Sequence[Sequence[int]]]]) -> list[Any]:
+def _padded(steps: PolynomialMatrices) -> PolynomialMatrices:
     length = max((len(entry) for step in steps for row in step for entry in row), default=0) or 1
     return [
         [[[*entry, *[0] * (length - len(entry))] for entry in row] for row in step]
@@ -84,16 +91,16 @@ def _padded(steps: Sequence[Sequence[Sequence[Sequence[int]]]]) -> list[Any]:
     ]
 
 
-def _upload(gpu: Gpu, integers: Any) -> DeviceArray:
+def _upload(gpu: Device, integers: HostArray | Matrices | PolynomialMatrices) -> DeviceArray:
     if isinstance(integers, np.ndarray) and integers.dtype.kind == "i":
         array, packed = integers, limbs.from_array(integers)
     else:
         array = np.asarray(integers, object)
         packed = limbs.from_ints(list(map(operator.index, array.flat)))
-    return gpu.upload(packed.words).reshape(*array.shape, packed.width)
+    return on_gpu(packed.to(gpu).words).reshape(*array.shape, packed.width)
 
 
 def to_ints(integers: DeviceArray) -> NDArray[np.object_]:
-    """Python integers on the host, in an array without the axis of limbs."""
+    """Download integers as Python's, in an array without the axis of words."""
     flat = limbs.to_ints(limbs.Limbs(integers.reshape(-1, integers.shape[-1])))
     return np.array(flat, object).reshape(integers.shape[:-1])

@@ -1,1 +1,1 @@
-"""The code that launches this folder's kernels on each kind of device."""
+"""The code that plans exact walks for a GPU and launches their kernels."""

@@ -1,4 +1,4 @@
-"""Links: the exact products of runs of steps, in the balanced bytes that tensor cores multiply."""
+"""Makes block products: the exact products of runs of steps, as tensor cores take them."""
 
 import functools
 import math
@@ -6,43 +6,44 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modulon.device import headers
 from modulon.device.array_types import DeviceArray
 from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 from modulon.rns.backends.gpu_crt import has_tensor_cores
-from modulon.rns.recurrences.backends.bounds import Envelope
+from modulon.rns.recurrences.backends.bounds import StepBounds
 from modulon.rns.recurrences.walks import Walks
 
-SEGMENT_WORDS = 8
+SEGMENT_WORDS = headers.constants("rns/recurrences/kernels/balanced.cuh")["SEGMENT"]
+LIMB_BITS = headers.constants("bigint/kernels/limbs.cuh")["LIMB_BITS"]
 
-_LIMB_BITS = 28
 _THREADS = 128
 _SEGMENT_BITS = 32 * SEGMENT_WORDS
-_MAX_LINK_STEPS = 256
-# By the size of the matrix: a link's segments, and the most limbs in a step's entry. A thread then
-# holds a step and a column of the link in its registers.
-_MERGED = {1: (4, 16), 2: (4, 16), 3: (3, 8), 4: (3, 4), 5: (2, 3), 6: (2, 2)}
+_MAX_BLOCK_STEPS = 256
+# For each size of step, these are the segments in an entry of a block product, and the most limbs
+# in an entry of the step. A thread then holds a step and a column of the product in its registers.
+_CAPACITIES = {1: (4, 16), 2: (4, 16), 3: (3, 8), 4: (3, 4), 5: (2, 3), 6: (2, 2)}
 # Entries are rounded up to one of these lengths, so that few programs serve a whole sweep.
 _ENTRY_LIMBS = (1, 2, 3, 4, 6, 8, 12, 16)
 
 _EVALUATE = Program("rns/recurrences/kernels/evaluate.cu", {"THREADS": _THREADS})
 
 
-class Linking(NamedTuple):
-    """How a batch's steps become links."""
+class BlockPlan(NamedTuple):
+    """This says how a batch's steps become block products."""
 
     size: int
     n_segments: int
-    """In each entry of a link."""
-    merge: Program | None = None
-    """None if each step is a link."""
+    """An entry of a block product has this many segments."""
+    program: Program | None = None
+    """This multiplies the steps of a block. It is None if each step is a block of its own."""
     degree: int = 0
-    growth: tuple[int, ...] = (0,)
-    """The limbs that a link needs after each of its steps."""
+    limbs_after: tuple[int, ...] = (0,)
+    """A block product needs these numbers of limbs after each of its steps."""
 
     @property
     def n_steps(self) -> int:
-        return len(self.growth)
+        return len(self.limbs_after)
 
     @property
     def nbytes(self) -> int:
@@ -50,101 +51,111 @@ class Linking(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _merge_program(
-    entry_limbs: tuple[int, ...], n_segments: int, is_wide: bool, entry_words: int
+def _block_program(
+    entry_limbs: tuple[int, ...], n_segments: int, is_wide: bool, polynomial_words: int
 ) -> Program:
     size, most = math.isqrt(len(entry_limbs)), max(entry_limbs)
-    registers = size * (n_segments * _SEGMENT_BITS // _LIMB_BITS + most) + sum(entry_limbs) + 32
+    registers = size * (n_segments * _SEGMENT_BITS // LIMB_BITS + most) + sum(entry_limbs) + 32
     choices = "".join(f"(e) == {e} ? {count} : " for e, count in enumerate(entry_limbs))
     defines = {
         "THREADS": _THREADS,
         "GROUPS": 4 if registers <= 128 else 3 if registers <= 168 else 2,
         "SIZE": size,
-        "LINK_WORDS": n_segments * SEGMENT_WORDS,
+        "BLOCK_WORDS": n_segments * SEGMENT_WORDS,
         "MOST_LIMBS": most,
         "WIDE_COEFFICIENTS": is_wide,
-        "ENTRY_WORDS": entry_words,
+        "POLYNOMIAL_WORDS": polynomial_words,
     }
     return Program(
-        "rns/recurrences/kernels/merge.cu", defines, f"#define ENTRY_LIMBS(e) ({choices}0)\n"
+        "rns/recurrences/kernels/block_products.cu",
+        defines,
+        f"#define ENTRY_LIMBS(e) ({choices}0)\n",
     )
 
 
 def programs(target: Target) -> list[Program]:
     shapes = [((0, 3, 1, 2), 4, False, 0), ((2,) * 16, 3, False, 4), ((16,) * 4, 4, True, 0)]
-    return [_EVALUATE, *(_merge_program(*shape) for shape in shapes)] * has_tensor_cores(target)
+    return [_EVALUATE, *(_block_program(*shape) for shape in shapes)] * has_tensor_cores(target)
 
 
-def _segments_for(bits: int) -> int:
+def segments_for(bits: int) -> int:
+    """Count the balanced segments that hold any number of at most 2^bits in magnitude."""
     return groups_for(bits + 2, _SEGMENT_BITS)
 
 
 def segments_of(integers: DeviceArray) -> int:
-    return _segments_for(32 * integers.shape[-1])
+    return segments_for(32 * integers.shape[-1])
 
 
-def plan(walks: Walks, envelope: Envelope, depth: int, may_merge: bool) -> Linking:
-    """The longest links that provably fit, from the largest step that any walk can have."""
-    size, n = walks.shape[1], envelope.last_start + depth
-    step = [sum(c * n**k for k, c in enumerate(entry)) for entry in envelope.magnitudes]
-    single = Linking(size, _segments_for(max(step).bit_length()))
-    n_segments, most_limbs = _MERGED.get(size, (0, 0))
-    needed = [x and groups_for(x.bit_length() + 1, _LIMB_BITS) for x in step]
-    if not may_merge or not 0 < max(needed) <= most_limbs:
+def longest_blocks(walks: Walks, steps: StepBounds, depth: int, in_blocks: bool) -> BlockPlan:
+    """Plan the longest blocks that provably fit, from the largest step that any walk can have."""
+    size, n = walks.shape[1], steps.last_start + depth
+    step = [sum(c * n**k for k, c in enumerate(entry)) for entry in steps.magnitudes]
+    single = BlockPlan(size, segments_for(max(step).bit_length()))
+    n_segments, most_limbs = _CAPACITIES.get(size, (0, 0))
+    needed = [x and groups_for(x.bit_length() + 1, LIMB_BITS) for x in step]
+    if not in_blocks or not 0 < max(needed) <= most_limbs:
         return single
 
     longest = min(count for count in _ENTRY_LIMBS if count >= max(needed))
     entry_limbs = tuple(longest if longest > 3 and count > 1 else count for count in needed)
-    is_wide = any(c >> 31 for entry in envelope.magnitudes for c in entry)
-    growth: list[int] = []
+    is_wide = any(c >> 31 for entry in steps.magnitudes for c in entry)
+    limbs_after: list[int] = []
     matrix = power = np.array(step, object).reshape(size, size)
-    while len(growth) < min(depth, _MAX_LINK_STEPS):
+    while len(limbs_after) < min(depth, _MAX_BLOCK_STEPS):
         bits = power.max().bit_length()
-        if _segments_for(bits) > n_segments:
+        if segments_for(bits) > n_segments:
             break
-        growth.append(max([4 * groups_for(bits + 1, 4 * _LIMB_BITS), *growth[-1:]]))
+        limbs_after.append(max([4 * groups_for(bits + 1, 4 * LIMB_BITS), *limbs_after[-1:]]))
         power = power @ matrix
-    if len(growth) < 2:
+    if len(limbs_after) < 2:
         return single
-    degree = max(map(len, envelope.magnitudes)) - 1
+    degree = max(map(len, steps.magnitudes)) - 1
     # Where entries are many and short, finding their coefficients would rival using them.
-    entry_words = math.prod(walks.steps.shape[3:]) if size > 2 and longest <= 3 else 0
-    program = _merge_program(entry_limbs, n_segments, is_wide, entry_words)
-    return Linking(size, n_segments, program, degree, tuple(growth))
+    polynomial_words = math.prod(walks.steps.shape[3:]) if size > 2 and longest <= 3 else 0
+    program = _block_program(entry_limbs, n_segments, is_wide, polynomial_words)
+    return BlockPlan(size, n_segments, program, degree, tuple(limbs_after))
 
 
-def of_steps(walks: Walks, linking: Linking, first: int, stop: int) -> DeviceArray:
-    """The links of steps `first` to before `stop`, last first, as [walk][link][m][m][word]."""
-    gpu, count, size = walks.gpu, len(walks), linking.size
-    n_links = groups_for(stop - first, linking.n_steps)
-    links = gpu.empty((count, n_links, size, size, linking.n_segments * SEGMENT_WORDS), np.uint32)
-    if linking.merge is None:
-        _evaluate(walks, walks.steps, stop - 1, n_links, links, links.shape[4])
-        return links
-    growth = gpu.table(
-        ("rns", "growth", linking.growth), lambda: np.array(linking.growth, np.uint32)
-    )
+def of_steps(walks: Walks, plan: BlockPlan, first: int, stop: int) -> DeviceArray:
+    """Multiply steps `first` to before `stop` in blocks, last first: [walk][block][m][m][word]."""
+    gpu, count, size = walks.steps.device, len(walks), plan.size
+    n_blocks = groups_for(stop - first, plan.n_steps)
+    blocks = gpu.empty((count, n_blocks, size, size, plan.n_segments * SEGMENT_WORDS), np.uint32)
+    if plan.program is None:
+        _evaluate(walks, walks.steps, stop - 1, n_blocks, blocks, blocks.shape[4])
+        return blocks
+    key = "rns", "limbs_after", plan.limbs_after
     gpu.launch(
-        linking.merge,
-        "merge",
-        groups_for(count * n_links * size, _THREADS),
+        plan.program,
+        "multiply_steps",
+        groups_for(count * n_blocks * size, _THREADS),
         _THREADS,
-        *(count, walks.steps, walks.steps.shape[3], linking.degree, walks.steps.shape[4]),
-        *(walks.starts, stop - 1, stop - first, linking.n_steps, growth, links),
+        n_walks=count,
+        polynomials=walks.steps,
+        n_coefficients=walks.steps.shape[3],
+        degree=plan.degree,
+        coefficient_words=walks.steps.shape[4],
+        starts=walks.starts,
+        last=stop - 1,
+        n_steps=stop - first,
+        block_steps=plan.n_steps,
+        limbs_after=gpu.table(key, lambda: np.array(plan.limbs_after, np.uint32)),
+        blocks=blocks,
     )
-    return links
+    return blocks
 
 
 def of_rows(walks: Walks) -> DeviceArray:
-    """The rows as one link."""
+    """Give each walk's rows in the form of one block product."""
     n_words = segments_of(walks.rows) * SEGMENT_WORDS
-    link = walks.gpu.empty((len(walks), 1, *walks.shape[:2], n_words), np.uint32)
-    _evaluate(walks, _constants(walks.rows), 0, 1, link, n_words)
-    return link
+    block = walks.steps.device.empty((len(walks), 1, *walks.shape[:2], n_words), np.uint32)
+    _evaluate(walks, _constants(walks.rows), 0, 1, block, n_words)
+    return block
 
 
 def write_columns(walks: Walks, target: DeviceArray) -> int:
-    """Writes the columns to [walk][c][row][word], modulo its capacity. Returns their length."""
+    """Write the columns to [walk][c][row][word], modulo its capacity, and return their length."""
     n_words = min(segments_of(walks.columns) * SEGMENT_WORDS, target.shape[3])
     _evaluate(walks, _constants(walks.columns), 0, 1, target, n_words, transposed=True)
     return n_words
@@ -158,19 +169,31 @@ def _evaluate(
     walks: Walks,
     polynomials: DeviceArray,
     last: int,
-    n_links: int,
+    n_blocks: int,
     target: DeviceArray,
     n_words: int,
     transposed: bool = False,
 ) -> None:
-    count, n_rows, n_columns = polynomials.shape[:3]
-    strides = math.prod(target.shape[-2:]), target.shape[-1]
-    walks.gpu.launch(
+    count, n_rows, n_columns, n_coefficients, coefficient_words = polynomials.shape
+    outer, inner = math.prod(target.shape[-2:]), target.shape[-1]
+    walks.steps.device.launch(
         _EVALUATE,
         "evaluate",
-        groups_for(count * n_links * n_rows * n_columns, _THREADS),
+        groups_for(count * n_blocks * n_rows * n_columns, _THREADS),
         _THREADS,
-        *(count, polynomials, *polynomials.shape[1:], walks.starts, last, n_links, target, n_words),
-        *(math.prod(target.shape[-3:]), *(strides[::-1] if transposed else strides)),
         record=False,
+        n_walks=count,
+        polynomials=polynomials,
+        n_rows=n_rows,
+        n_columns=n_columns,
+        n_coefficients=n_coefficients,
+        coefficient_words=coefficient_words,
+        starts=walks.starts,
+        last=last,
+        n_matrices=n_blocks,
+        matrices=target,
+        n_words=n_words,
+        matrix_stride=math.prod(target.shape[-3:]),
+        row_stride=inner if transposed else outer,
+        column_stride=outer if transposed else inner,
     )

@@ -1,6 +1,7 @@
-"""Walks modulo enough primes, then the CRT. It runs on any GPU, and spreads even one walk over it.
+"""Takes walks modulo enough primes, and finds their integers by the CRT.
 
-Coefficients are inputs of the kernel, so one program serves all steps of the same shape.
+It runs on any GPU, and spreads even one walk over all of it. Coefficients are inputs of the kernel,
+so one program serves all steps of the same shape.
 """
 
 import functools
@@ -18,7 +19,7 @@ from modulon.rns.backends import gpu_crt
 from modulon.rns.moduli import Moduli
 from modulon.rns.programs import machine
 from modulon.rns.programs.circuit import Circuit, Recurrence
-from modulon.rns.recurrences.backends.bounds import Envelope, side_by_side
+from modulon.rns.recurrences.backends.bounds import StepBounds
 from modulon.rns.recurrences.walks import Walks
 
 _THREADS = 128
@@ -36,13 +37,13 @@ def basis_for(bits: int) -> Moduli:
     return moduli.standard(moduli.roomy_count(bits))
 
 
-def products(walks: Walks, depth: int, envelope: Envelope, bits: int) -> DeviceArray:
-    """[walk][r][c][limb], for results of at most `bits` bits."""
-    gpu, (n_rows, size, n_columns), basis = walks.gpu, walks.shape, basis_for(bits)
+def products(walks: Walks, depth: int, steps: StepBounds, bits: int) -> DeviceArray:
+    """Give the results, which have at most `bits` bits, as [walk][r][c][word]."""
+    gpu, (n_rows, size, n_columns), basis = walks.steps.device, walks.shape, basis_for(bits)
     results = gpu.empty((len(walks), n_rows, n_columns, basis.n_limbs), np.uint32)
 
     def work(run: slice) -> None:
-        residues = _with_rows(walks[run], basis, walked_columns(walks[run], depth, envelope, basis))
+        residues = _with_rows(walks[run], basis, walked_columns(walks[run], depth, steps, basis))
         target = results[run].reshape(-1, basis.n_limbs)
         crt.decode_limbs(gpu, basis, residues, True, target, pieces.zeros(gpu, 1))
 
@@ -52,13 +53,13 @@ def products(walks: Walks, depth: int, envelope: Envelope, bits: int) -> DeviceA
     return results
 
 
-def walked_columns(walks: Walks, depth: int, envelope: Envelope, basis: Moduli) -> DeviceArray:
-    """The steps times the columns, as [prime][walk][m][c] with the last three axes joined."""
-    gpu, (_, size, n_columns) = walks.gpu, walks.shape
-    own = side_by_side(walks.starts.reshape(-1, 1, 1), walks.columns, walks.steps)
+def walked_columns(walks: Walks, depth: int, steps: StepBounds, basis: Moduli) -> DeviceArray:
+    """Give the steps times the columns, as [prime][walk][m][c] with the last three axes joined."""
+    gpu, (_, size, n_columns) = walks.steps.device, walks.shape
+    own = _side_by_side(walks.starts.reshape(-1, 1, 1), walks.columns, walks.steps)
     last_step = limbs.from_ints([depth - 1]).to(gpu)
     batch = machine.Batch(gpu, len(walks), limbs.Limbs(own.reshape(-1, own.shape[2])), last_step)
-    entries = zip(envelope.magnitudes, envelope.ones, strict=True)
+    entries = zip(steps.magnitudes, steps.ones, strict=True)
     lengths = tuple(_ONE if is_one else len(entry) for entry, is_one in entries)
     code = _recurrence(lengths, walks.steps.shape[3], n_columns, depth)
     residues = gpu.empty((len(basis), len(walks) * size * n_columns), np.uint32)
@@ -66,14 +67,53 @@ def walked_columns(walks: Walks, depth: int, envelope: Envelope, basis: Moduli) 
     return residues
 
 
+def _side_by_side(*arrays: DeviceArray) -> DeviceArray:
+    """Join each walk's integers from all these arrays, as [walk][integer][word] of one width."""
+    gpu, count = arrays[0].device, len(arrays[0])
+    width = max(array.shape[-1] for array in arrays)
+    lengths = [math.prod(array.shape[1:-1]) for array in arrays]
+    joined = gpu.empty((count, sum(lengths), width), np.uint32)
+    target = joined.reshape(-1)
+    for array, length in zip(arrays, lengths, strict=True):
+        gpu.launch(
+            _PROGRAM,
+            "sign_extend",
+            groups_for(count * length * width, _THREADS),
+            _THREADS,
+            record=False,
+            n_walks=count,
+            source=array,
+            n_items=length,
+            n_words=array.shape[-1],
+            target=target,
+            target_words=width,
+            stride=sum(lengths) * width,
+        )
+        target = target[length * width :]
+    return joined
+
+
 def _with_rows(walks: Walks, basis: Moduli, columns: DeviceArray) -> DeviceArray:
-    gpu, count, (n_rows, size, n_columns) = walks.gpu, len(walks), walks.shape
+    gpu, count, (n_rows, size, n_columns) = walks.steps.device, len(walks), walks.shape
     rows = gpu.empty((len(basis), count * n_rows * size), np.uint32)
     integers = limbs.Limbs(walks.rows.reshape(-1, walks.rows.shape[3]))
     gpu_crt.encode(basis, integers, rows, rows.shape[1])
     results = gpu.empty((len(basis), count * n_rows * n_columns), np.uint32)
-    arguments = basis.on(gpu, "montgomery"), len(basis), count, *walks.shape, rows, columns, results
-    gpu.launch(_PROGRAM, "apply_rows", groups_for(results.size, _THREADS), _THREADS, *arguments)
+    gpu.launch(
+        _PROGRAM,
+        "apply_rows",
+        groups_for(results.size, _THREADS),
+        _THREADS,
+        moduli=basis.on(gpu, "montgomery"),
+        n_primes=len(basis),
+        n_walks=count,
+        n_rows=n_rows,
+        size=size,
+        n_columns=n_columns,
+        rows=rows,
+        columns=columns,
+        results=results,
+    )
     return results
 
 

@@ -1,4 +1,4 @@
-"""Sorting a batch of walks into groups of like size, and choosing how each group is multiplied."""
+"""Sorts a batch of walks into groups of like size, and chooses how each group is multiplied."""
 
 import functools
 from collections.abc import Iterator
@@ -7,49 +7,49 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device import memory
-from modulon.device.array_types import DeviceArray
+from modulon.arguments import whole_number
+from modulon.device import memory, rows
+from modulon.device.array_types import DeviceArray, on_gpu
 from modulon.device.gpu import Gpu
-from modulon.errors import InputError
 from modulon.rns.backends.gpu_crt import has_tensor_cores
 from modulon.rns.recurrences.backends import block_products, bounds, residues, tensor_cores
 from modulon.rns.recurrences.walks import MAX_INDEX, Walks
 
 Group = tuple[NDArray[np.intp], DeviceArray]
-Method = Literal["residues", "single steps", "merged steps"]
+Method = Literal["residues", "single steps", "block products"]
 
-# On tensor cores a warp serves a column, so with fewer most of the card idles, and residues win.
+# On tensor cores a warp serves a column, so with fewer most of the GPU idles, and residues win.
 _MIN_TENSOR_COLUMNS = 128
-# In all the results. Less takes under 20 ms unmerged, which would not repay compiling a kernel.
-_MIN_MERGED_BITS = 1 << 28
+# Results of fewer bits in all take under 20 ms in single steps, which would not repay compiling
+# the kernel of block products.
+_MIN_BLOCK_PRODUCT_BITS = 1 << 28
 _SMALL_BITS = 4096  # Below this, launches cost more than a smaller basis saves.
 # The rest is for workspace and for the caller's next step: lowest terms take five times as much.
 _RESULT_SHARE = 1 / 8
 
 
 def methods(gpu: Gpu) -> list[Method]:
-    """The ways in which this card can multiply steps. All give the same integers."""
-    tensor: list[Method] = ["single steps", "merged steps"]
+    """List the ways in which this GPU can multiply steps. All give the same integers."""
+    tensor: list[Method] = ["single steps", "block products"]
     return ["residues", *tensor * has_tensor_cores(gpu.target)]
 
 
 def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator[Group]:
-    """The exact result of each walk, in groups of like size that fit the card's free memory.
+    """Give the exact result of each walk, in groups of like size that fit the GPU's free memory.
 
-    A group is its members' places in the batch and their results, as [member][r][c][limb]. Limbs
+    A group is its members' places in the batch and their results, as [member][r][c][word]. Words
     are counted from a proven bound, so nothing wraps, and no result is the most negative value.
     Checks pass a `method`; steps that are too large for it still go by an earlier one.
     """
-    if not 0 <= depth <= MAX_INDEX:
-        raise InputError(f"depth must be from 0 to {MAX_INDEX:,}, not {depth}")
+    depth = whole_number(depth, "depth", 0, MAX_INDEX)
     if not len(walks):
         return
     bits = bounds.bound_bits(walks, depth)
-    input_bytes = sum(array.nbytes for array in walks.arrays) // len(walks)
+    gpu, input_bytes = walks.steps.device, sum(array.nbytes for array in walks.arrays) // len(walks)
     for members in _of_like_size(bits):
         walk_bytes = input_bytes + _result_bytes(walks, int(bits[members[0]]))
         work = functools.partial(_group, walks, depth, method, bits, members)
-        yield from memory.in_runs(walks.gpu, len(members), walk_bytes, work, _RESULT_SHARE)
+        yield from memory.in_runs(gpu, len(members), walk_bytes, work, _RESULT_SHARE)
 
 
 def _result_bytes(walks: Walks, bits: int) -> int:
@@ -58,7 +58,7 @@ def _result_bytes(walks: Walks, bits: int) -> int:
 
 
 def _of_like_size(bits: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
-    """Longest first, so that a warp's threads finish together and a launch ends on short work."""
+    """The longest come first, so that a warp's threads end together, and a launch on short work."""
     order = np.argsort(bits)
     ascending, stop = bits[order], len(bits)
     while stop:
@@ -78,23 +78,24 @@ def _group(
     alike: NDArray[np.intp],
     run: slice,
 ) -> Group:
-    members = alike[run]
-    group = bounds.chosen(walks, members)
-    envelope, most = bounds.envelope(group), int(bits[members[0]])
+    gpu, members = walks.steps.device, alike[run]
+    indices = gpu.upload(members)
+    group = Walks(*(on_gpu(rows.take_rows(array, indices)) for array in walks.arrays))
+    steps, most = bounds.envelope(group), int(bits[members[0]])
     # Better to fail here, where the run is halved, than in `lowest_terms`: this finds room for the
     # results, for theirs, and for as much again to work in.
-    room = [walks.gpu.empty(len(group) * _result_bytes(group, most), np.uint8) for _ in range(3)]
+    room = [gpu.empty(len(group) * _result_bytes(group, most), np.uint8) for _ in range(3)]
     del room
     method = method or _fastest(group, most)
     if method != "residues":
-        linking = block_products.plan(group, envelope, depth, may_merge=method == "merged steps")
-        if tensor_cores.fits(group, linking):
-            return members, tensor_cores.products(group, depth, linking, most)
-    return members, residues.products(group, depth, envelope, most)
+        plan = block_products.longest_blocks(group, steps, depth, method == "block products")
+        if tensor_cores.fits(group, plan):
+            return members, tensor_cores.products(group, depth, plan, most)
+    return members, residues.products(group, depth, steps, most)
 
 
 def _fastest(walks: Walks, bits: int) -> Method:
     n_columns = len(walks) * walks.shape[2]
-    if not has_tensor_cores(walks.gpu.target) or n_columns < _MIN_TENSOR_COLUMNS:
+    if not has_tensor_cores(walks.steps.device.target) or n_columns < _MIN_TENSOR_COLUMNS:
         return "residues"
-    return "single steps" if n_columns * bits < _MIN_MERGED_BITS else "merged steps"
+    return "single steps" if n_columns * bits < _MIN_BLOCK_PRODUCT_BITS else "block products"

@@ -1,21 +1,23 @@
-// Fractions p / q in lowest terms: the common power of two, the odd gcd, and exact division.
+// Reduces fractions p / q to lowest terms: it takes out the common power of two, finds the odd gcd
+// by divsteps, and divides by it exactly. The kernels run in the order in which they stand here.
 //
 // `integers` has `stride` words for each fraction. p is the first `n_words` and q the last.
-// `working` and `fraction` each have room for `capacity` limbs of every pair.
+// `working` holds (f, g), and `fraction` holds (p, q), each in `capacity` limbs for every pair.
 #include "rns/recurrences/kernels/divsteps.cuh"
 
-// The quotients are in two's complement, and this long.
+// Returns the limbs that hold the quotients in two's complement.
 FN i32 quotient_length(State state) { return state.length - state.gcd_length + 2; }
 
-// Between the two layouts, a warp moves eight places of four pairs: whole sectors of both.
-// A group has eight pairs.
-#define MOVED_PAIR (group_index() * 8 + thread_index() / 32 % 2 * 4 + thread_index() % 4)
+// Between words and limbs, a warp moves eight places of four pairs: whole sectors of both.
+#define MOVE_PAIRS 8  // in a group
+#define MOVED_PAIR (group_index() * MOVE_PAIRS + thread_index() / 32 % 2 * 4 + thread_index() % 4)
 #define FIRST_MOVED_PLACE (thread_index() / 64 * 8 + thread_index() / 4 % 8)
 #define MOVED_PLACES (MOVE_THREADS / 8)
 
+// Finds each fraction's common power of two, its sign and its length.
 KERNEL(THREADS, 1)
-void inspect(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_words,
-             GLOBAL State* RESTRICT states) {
+void start_states(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_words,
+                  GLOBAL State* RESTRICT states) {
     const u64 pair = global_index();
     if (pair >= count) return;
     GLOBAL const u32 *const p = integers + pair * stride, *const q = p + stride - n_words;
@@ -33,11 +35,12 @@ void inspect(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_w
     states[pair] = state;
 }
 
-// Both copies lose the twos, and get `n_limbs` limbs in two's complement. `working` may be null.
+// Copies p and q, without their twos, to `fraction` and `working` as `n_limbs` limbs in two's
+// complement. `working` gets the odd one as f, and may be null.
 KERNEL(MOVE_THREADS, 1)
-void split(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_words,
-           GLOBAL const State* RESTRICT states, u32 n_limbs, u32 capacity,
-           GLOBAL Pair* RESTRICT fraction, GLOBAL Pair* RESTRICT working) {
+void split_into_limbs(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_words,
+                      GLOBAL const State* RESTRICT states, u32 n_limbs, u32 capacity,
+                      GLOBAL Pair* RESTRICT fraction, GLOBAL Pair* RESTRICT working) {
     const u64 pair = MOVED_PAIR, first = first_limb(pair, capacity);
     if (pair >= count) return;
     GLOBAL const u32 *const p = integers + pair * stride, *const q = p + stride - n_words;
@@ -51,10 +54,10 @@ void split(u64 count, GLOBAL const u32* RESTRICT integers, u64 stride, u32 n_wor
     }
 }
 
-// Leaves the gcd or its negative in the working f, or else raises `unfinished` after `n_leaps`.
+// Leaves the gcd or its negative in the working f, or else raises `unfinished` after `n_jumps`.
 KERNEL(THREADS, GROUPS)
 void gcd(u64 count, GLOBAL State* RESTRICT states, u32 capacity, GLOBAL Pair* RESTRICT working,
-         u32 n_leaps, GLOBAL u32* unfinished) {
+         u32 n_jumps, GLOBAL u32* unfinished) {
     if (global_index() >= count) return;
     GLOBAL State* const state = states + global_index();
     if (state->done) return;
@@ -62,10 +65,10 @@ void gcd(u64 count, GLOBAL State* RESTRICT states, u32 capacity, GLOBAL Pair* RE
     i32 length = state->gcd_length, zeta = state->zeta;
     if (length == 0) length = sign_and_trim(working, state->length);
     bool running = true;
-    for (; running && n_leaps > 0; --n_leaps) {
-        Leap leap;
-        plan_leap(&leap, working, length, &zeta, LEAP_ROUNDS);
-        running = apply_leap(&leap, working, &length, leap.n_rounds, length + LEAP_LIMBS);
+    for (; running && n_jumps > 0; --n_jumps) {
+        Jump jump;
+        plan_jump(&jump, working, length, &zeta, JUMP_ROUNDS);
+        running = apply_jump(&jump, working, &length, jump.n_rounds, length + JUMP_LIMBS);
     }
     state->gcd_length = length;
     state->zeta = zeta;
@@ -146,15 +149,17 @@ void divide(u64 count, GLOBAL const State* RESTRICT states, u32 capacity,
     }
 }
 
-// Limb `index` of both quotients, however far beyond their end.
+// Returns limb `index` of both quotients, however far beyond their end.
 FN Pair quotient_limb(GLOBAL const Pair* fraction, i32 length, Pair signs, i32 index) {
     return index < length ? LIMB(fraction, index) : signs;
 }
 
-// `results` is [pair][2][n_words]. A word begins at most 24 bits into a limb, so it spans two.
+// Writes the quotients as [pair][2][n_words]. A word begins at most 24 bits into a limb, so it
+// spans two.
 KERNEL(MOVE_THREADS, 1)
-void join(u64 count, GLOBAL const State* RESTRICT states, u32 capacity,
-          GLOBAL const Pair* RESTRICT fraction, u32 n_words, GLOBAL u32* RESTRICT results) {
+void join_into_words(u64 count, GLOBAL const State* RESTRICT states, u32 capacity,
+                     GLOBAL const Pair* RESTRICT fraction, u32 n_words,
+                     GLOBAL u32* RESTRICT results) {
     const u64 pair = MOVED_PAIR;
     if (pair >= count) return;
     fraction += first_limb(pair, capacity);

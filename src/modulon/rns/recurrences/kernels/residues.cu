@@ -1,7 +1,20 @@
-// The last step of a walk in residues: its rows times the columns that it has come to.
+// Prepares the inputs of walks in residues, and multiplies by their rows at the end. The steps
+// between are taken by the kernels of rns/programs.
+#include "bigint/kernels/limbs.cuh"
 #include "field/kernels/modular.cuh"
 
-// All three arrays are [prime][walk][row][column], with residues in [0, p).
+// Copies each walk's `n_items` integers to rows `stride` words apart, widened to `target_words`.
+KERNEL(THREADS, 1)
+void sign_extend(u64 n_walks, GLOBAL const u32* RESTRICT source, u32 n_items, u32 n_words,
+                 GLOBAL u32* RESTRICT target, u32 target_words, u64 stride) {
+    const u64 per_walk = (u64)n_items * target_words;
+    const u64 walk = global_index() / per_walk, place = global_index() % per_walk;
+    if (walk >= n_walks) return;
+    source += (walk * n_items + place / target_words) * n_words;
+    target[walk * stride + place] = word_at(source, n_words, (u32)(place % target_words));
+}
+
+// Sets results = rows * columns. All three are [prime][walk][row][column], with residues in [0, p).
 KERNEL(THREADS, 1)
 void apply_rows(GLOBAL const Modulus* RESTRICT moduli, u32 n_primes, u64 n_walks, u32 n_rows,
                 u32 size, u32 n_columns, GLOBAL const u32* RESTRICT rows,

@@ -1,4 +1,4 @@
-// How many bits a walk's results can have, from the walk of its inputs' absolute values.
+// Bounds the bits of a walk's results, by the walk of its inputs' absolute values.
 //
 // That walk runs in wide floats. Nothing in it cancels or underflows, so an operation errs by a
 // relative 2^-53 at most, and one more bit covers 2^50 of them in a row.
@@ -25,7 +25,7 @@ FN Wide magnitude(GLOBAL const u32* words, u32 n_words) {
     return value;
 }
 
-// The sum of the magnitudes of `count` integers, `stride` integers apart.
+// Returns the sum of the magnitudes of `count` integers, `stride` integers apart.
 FN Wide total(GLOBAL const u32* words, u32 n_words, u32 count, u32 stride) {
     Wide sum = wide(0, 0);
     ROLLED
@@ -35,12 +35,14 @@ FN Wide total(GLOBAL const u32* words, u32 n_words, u32 count, u32 stride) {
     return sum;
 }
 
+// A thread takes each walk, whose arrays are those of `Walks`. It writes 2^32 - 1 where the bound
+// is over 4 billion bits. If SIZE is 0, `scratch` has size (size + 2) floats for each walk.
 KERNEL(THREADS, 1)
-void bound(u64 n_walks, u32 size, GLOBAL const u32* RESTRICT steps, u32 n_coefficients,
-           u32 step_words, GLOBAL const u32* RESTRICT starts, u32 depth,
-           GLOBAL const u32* RESTRICT rows, u32 n_rows, u32 row_words,
-           GLOBAL const u32* RESTRICT columns, u32 n_columns, u32 column_words,
-           GLOBAL u32* RESTRICT bits, GLOBAL Wide* RESTRICT scratch) {
+void bound_bits(u64 n_walks, u32 size, GLOBAL const u32* RESTRICT steps, u32 n_coefficients,
+                u32 step_words, GLOBAL const u32* RESTRICT starts, u32 depth,
+                GLOBAL const u32* RESTRICT rows, u32 n_rows, u32 row_words,
+                GLOBAL const u32* RESTRICT columns, u32 n_columns, u32 column_words,
+                GLOBAL u32* RESTRICT bits, GLOBAL Wide* RESTRICT scratch) {
     const u64 walk = global_index();
     if (walk >= n_walks) return;
 #if SIZE

@@ -1,13 +1,14 @@
-// Looks over a batch of walks, and picks some out.
+// Bounds each coefficient of the steps over a whole batch of walks.
 #include "bigint/kernels/limbs.cuh"
 
 enum { ANY_NEGATIVE = 1, ANY_BUT_ONE = 2 };
 
-// For each of a walk's `n_items` integers, over all walks: the OR of x, or of -x - 1 where x is
-// negative, followed by a word of the flags above. `found` starts as zeros.
+// For each of a walk's `n_items` integers, it finds the OR over all walks of x, or of -x - 1 where
+// x is negative, followed by a word of the flags above. `found` starts as zeros. `n_shares` threads
+// share out the walks for each word.
 KERNEL(THREADS, 1)
-void envelope(u64 n_walks, GLOBAL const u32* RESTRICT integers, u32 n_items, u32 n_words,
-              u32 n_shares, GLOBAL u32* found) {
+void bound_coefficients(u64 n_walks, GLOBAL const u32* RESTRICT integers, u32 n_items, u32 n_words,
+                        u32 n_shares, GLOBAL u32* found) {
     const u64 per_walk = (u64)n_items * n_words, place = global_index() % per_walk;
     const u64 share = global_index() / per_walk, item = place / n_words, word = place % n_words;
     if (share >= n_shares) return;
@@ -21,16 +22,4 @@ void envelope(u64 n_walks, GLOBAL const u32* RESTRICT integers, u32 n_items, u32
     found += item * (n_words + 1);
     if (bits) atomic_or_u32(found + word, bits);
     if (flags) atomic_or_u32(found + n_words, flags);
-}
-
-// Copies each walk's `n_items` integers to rows `stride` words apart, at a new width. Unless
-// `members` is null, it names the walks.
-KERNEL(THREADS, 1)
-void gather(u64 n_walks, GLOBAL const u32* RESTRICT members, GLOBAL const u32* RESTRICT source,
-            u32 n_items, u32 n_words, GLOBAL u32* RESTRICT target, u32 target_words, u64 stride) {
-    const u64 per_walk = (u64)n_items * target_words;
-    const u64 walk = global_index() / per_walk, place = global_index() % per_walk;
-    if (walk >= n_walks) return;
-    source += ((members ? members[walk] : walk) * n_items + place / target_words) * n_words;
-    target[walk * stride + place] = word_at(source, n_words, (u32)(place % target_words));
 }
