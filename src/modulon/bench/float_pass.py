@@ -1,14 +1,13 @@
-"""The float pass of a search, from the numbers of its walks to their verdicts on the host."""
+"""Times a search's float pass, from the numbers of its walks to its decisions on the host."""
 
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
-from flint import fmpq_poly
+from flint import fmpq, fmpq_poly
 from numpy.typing import NDArray
 
 from modulon import cmf
@@ -33,36 +32,47 @@ _FAMILY = {"a": "a2*n^2 + a1*n + a0", "b": "-b4*n^4 + b3*n^3"}
 
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
-    small, on_a_card = settings.small(device), isinstance(device, Gpu)
-    count = _N_SHIFTS if small else 1_000_000 if on_a_card else 2000 * cores.threads()
+    small, on_gpu = settings.small(device), isinstance(device, Gpu)
+    count = _N_SHIFTS if small else 1_000_000 if on_gpu else 2000 * cores.threads()
     depth = 20 if small else math.ceil(_UNIT_STEPS / _MEAN_UNIT_STEPS)
     _confirm_against_exact(device)
 
     trajectories = {"each": range(-3, 4), "sample": count // _N_SHIFTS}
-    keys = {"field": cmf.pfq(6, 5, z=1), "start": _shifts(), "trajectory": trajectories}
+    field = cmf.pfq(6, 5, z=1)
+    keys: dict[str, object] = {"field": field, "start": _shifts(), "trajectory": trajectories}
     work = f"float pass over 6F5, depth {depth}"
-    n_checked = _checked_by_flint(keys, 20 if small else min(count, _N_CHECKED * 5 // 2), device)
-    rate, verdicts = _timed(work, keys | {"depth": depth}, device)
+    n_checked = _checked_by_flint(
+        field, keys, 20 if small else min(count, _N_CHECKED * 5 // 2), device
+    )
+    rate, decisions = _timed(work, keys | {"depth": depth}, device)
     yield Row(f"{work}, {n_checked:,} checked", str(device), rate, "walks/s")
-    whole = rate * float(np.mean(verdicts != filters.POLE))
-    target = _TARGET if on_a_card and not small else None
+    whole = rate * float(np.mean(decisions != filters.POLE))
+    target = _TARGET if on_gpu and not small else None
     yield Row(
         "the same: only walks that reach that depth", str(device), whole, "walks/s", target=target
     )
-    share = 100 * float(np.mean(verdicts != filters.DOUBTFUL))
+    share = 100 * float(np.mean(decisions != filters.DOUBTFUL))
     yield Row("the same: walks that need no work on the host", str(device), share, "%")
 
     depth = 20 if small else 1000
     starts = {"each": {"from": 1, "to": 1000, "step": "1/3"}, "sample": count // 25}
-    zeta3 = {"field": "zeta3", "start": starts, "trajectory": {"each": range(1, 6)}}
-    family = {"family": _FAMILY, "coefficients": {"each": range(1, 101)}, "sample": count}
+    zeta3: dict[str, object] = {
+        "field": "zeta3",
+        "start": starts,
+        "trajectory": {"each": range(1, 6)},
+    }
+    family: dict[str, object] = {
+        "family": _FAMILY,
+        "coefficients": {"each": range(1, 101)},
+        "sample": count,
+    }
     for name, keys in ("zeta3", zeta3), ("a family", family):
         work = f"float pass over {name}, depth {depth}"
         yield Row(work, str(device), _timed(work, keys | {"depth": depth}, device)[0], "walks/s")
 
 
-def _shifts() -> Any:
-    """The list of DreamsRNS-ROCm-LUMI if MODULON_6F5_SHIFTS names it, or else shifts like those."""
+def _shifts() -> Mapping[str, object] | list[list[str]]:
+    """Give the shifts of DreamsRNS-ROCm-LUMI if MODULON_6F5_SHIFTS names them, or some alike."""
     if path := os.environ.get("MODULON_6F5_SHIFTS"):
         return {"file": path, "offset": _ORIGIN, "sample": _N_SHIFTS}
     in_24ths = np.random.default_rng(0).choice([0, 3, 4, 6, 8, 9, 12], (_N_SHIFTS, 11))
@@ -70,8 +80,8 @@ def _shifts() -> Any:
     return [[f"{x}/24" for x in row] for row in 24 * np.array(_ORIGIN) + signs * in_24ths]
 
 
-def _holds(reading: NDArray[np.float64], p: Any, q: Any) -> bool:
-    """Whether some multiple of the exact p and q may lie within the radius of a reading."""
+def _holds(reading: NDArray[np.float64], p: int | fmpq, q: int | fmpq) -> bool:
+    """Say whether some multiple of the exact p and q may lie within the radius of a reading."""
     near_p, near_q, radius = (rational.number(Fraction(x)) for x in reading.tolist())
     return bool(abs(near_p * q - near_q * p) <= radius * (abs(p) + abs(q)))
 
@@ -85,13 +95,13 @@ def _confirm_against_exact(device: Device) -> None:
     confirm(is_tight and _holds(reading, *exact), "a float walk through 6F5")
 
 
-def _checked_by_flint(keys: dict[str, Any], count: int, device: Device) -> int:
-    """Random walks at depth 2, in rationals: at the full depth each would take FLINT seconds.
+def _checked_by_flint(field: cmf.CMF, keys: dict[str, object], count: int, device: Device) -> int:
+    """Check random walks in rationals, at depth 2: at the full depth each takes FLINT seconds.
 
-    None may be outside its radius, in one word or in two. Returns
-    how many were compared: over half meet a pole on the plain path.
+    None may be outside its radius, in one word or in two. It returns how many were compared, since
+    over half meet a pole on the plain path.
     """
-    plan, rule = Plan.of(keys | {"sample": count}), rule_of(keys["field"])
+    plan, rule = Plan.of(keys | {"sample": count}), rule_of(field)
     both = [filters.estimates(plan, range(count), [2], device, words) for words in (1, 2)]
 
     def agrees(index: int) -> bool | None:
@@ -113,8 +123,8 @@ def _checked_by_flint(keys: dict[str, Any], count: int, device: Device) -> int:
     return len(compared)
 
 
-def _timed(work: str, keys: dict[str, Any], device: Device) -> tuple[float, NDArray[np.uint8]]:
-    """Walks a second and their verdicts, once some readings have matched the CPU's."""
+def _timed(work: str, keys: dict[str, object], device: Device) -> tuple[float, NDArray[np.uint8]]:
+    """Give walks a second and their decisions, once some readings have matched the CPU's."""
     plan = Plan.of(keys | {"filter": {"near": "zeta(5)", "tolerance": 1e-9}})
     walks = range(plan.space.count)
     if isinstance(device, Gpu):
@@ -127,5 +137,5 @@ def _timed(work: str, keys: dict[str, Any], device: Device) -> tuple[float, NDAr
     else:
         filters.float_verdicts(plan, walks[:_N_SHIFTS], device)  # the tape is recorded once
     started = time.perf_counter()
-    verdicts = filters.float_verdicts(plan, walks, device)
-    return len(walks) / (time.perf_counter() - started), verdicts
+    decisions = filters.float_verdicts(plan, walks, device)
+    return len(walks) / (time.perf_counter() - started), decisions

@@ -15,7 +15,7 @@ from modulon import cmf, last_kernel
 from modulon.bench import float_pass
 from modulon.cmf.fields.field import rule_of
 from modulon.cmf.fields.reading import Reading
-from modulon.cmf.floats import engine, launches, reals
+from modulon.cmf.floats import double_word, engine, time_slices
 from modulon.cmf.formulas import pcf
 from modulon.cmf.sweep import filters
 from modulon.cmf.sweep.plan import Plan
@@ -64,7 +64,7 @@ def walk(tape, pairs, depths, device="cpu", words=1):
     )
 
 
-def near_walls(n_axes, count, seed=0):
+def near_singularities(n_axes, count, seed=0):
     """Small integers and halves: most such walks meet a pole or a singular step on some path."""
     rng = np.random.default_rng(seed)
     starts = rng.choice(["1", "1", "2", "2", "3", "0", "-1", "1/2", "3/2", "1/3"], (count, n_axes))
@@ -120,7 +120,7 @@ PELL = {"c": 768398401, "d": 543339720}  # c^2 - 2 d^2 is 1, and 0 in doubles
         pytest.param("n - c", "1", {"c": 40}, 200, id="cancellation"),
         pytest.param("2n + (10^20 + 1)c - 10^20 d", "n^2", {"c": 1, "d": 1}, 40, id="constants"),
         pytest.param("2n + 10^15 (3c - d)", "n^2", {"c": "7/33", "d": "7/11"}, 40, id="starts"),
-        pytest.param("2n + 1", "n^2 (c^2 - 2d^2)", PELL, 40, id="a numerator rounds to 0"),
+        pytest.param("2n + 1", "n^2 (c^2 - 2d^2)", PELL, 40, id="a numerator passes to 0"),
         pytest.param("2n + 1", "n^3/(n - 1 + c^2 - 2d^2)", PELL, 40, id="so does a denominator"),
         pytest.param("c^25 n", "c^50 n", {"c": "1/10000000"}, 60, id="underflow"),
     ],
@@ -253,11 +253,11 @@ def test_a_radius_grows_with_the_depth_and_not_exponentially():
 
 
 @pytest.mark.parametrize("name", [*FIELDS][:-1])
-def test_walks_among_walls_agree_with_exact_ones(name):
+def test_walks_among_singularities_agree_with_exact_ones(name):
     field = FIELDS[name]()
-    fates = assert_as_exact(field, tape_of(name), near_walls(len(field.axes), 60), 3)
-    assert AT_A_POLE in fates
-    assert np.count_nonzero(fates == UNDECIDED) <= 12
+    statuses = assert_as_exact(field, tape_of(name), near_singularities(len(field.axes), 60), 3)
+    assert AT_A_POLE in statuses
+    assert np.count_nonzero(statuses == UNDECIDED) <= 12
 
 
 @pytest.mark.parametrize("name", ["zeta3", "2F1"])
@@ -265,11 +265,11 @@ def test_walks_among_walls_agree_with_exact_ones(name):
 def test_other_readings(name, reading):
     field = FIELDS[name]()
     tape = recording.field_tape(rule_of(field), Reading.of(2, reading))
-    assert_as_exact(field, tape, near_walls(len(field.axes), 40), 3, **reading)
+    assert_as_exact(field, tape, near_singularities(len(field.axes), 40), 3, **reading)
 
 
 @pytest.mark.parametrize(
-    ("name", "start", "trajectory", "fate"),
+    ("name", "start", "trajectory", "status"),
     [
         ("2F1", (1, 1, 2), (1, 1, 2), WALKING),  # a pole on some paths only
         ("2F1", (-12, "1/2", "1/3"), (1, 1, 2), AT_A_POLE),
@@ -279,14 +279,22 @@ def test_other_readings(name, reading):
         ("2F1", (1, 1, 2), (1, 1, 2**62), UNFIT),
     ],
 )
-def test_each_kind_of_pole_and_of_unfit_walk(name, start, trajectory, fate):
+def test_each_kind_of_pole_and_of_unfit_walk(name, start, trajectory, status):
     found = walk(tape_of(name), [(start, trajectory)], [400])
     [[value]] = found.values
-    assert found.fates == [fate]
-    if fate == WALKING:
+    assert found.fates == [status]
+    if status == WALKING:
         assert value == pytest.approx(FIELDS[name]().convergent(start, trajectory, 400), rel=1e-11)
     else:
         assert math.isnan(value)
+
+
+def test_aperys_limit(device):
+    """The digits of zeta(3) are those of OEIS A002117."""
+    limit = 1 / Fraction("1.202056903159594285399738161511449990764986") - 1
+    [[reading]] = walk(tape_of("zeta3"), [((1, 1), (1, 1))], [20], device).readings
+    assert reading[2] < 1e-10 * abs(reading[1])
+    assert_within_radius(reading, limit)
 
 
 def test_a_pole_that_cancels_in_n():
@@ -334,7 +342,7 @@ def assert_same(found, expected, walks):
 
 @cache
 def reference_walks(name, count, words):
-    pairs = near_walls(len(FIELDS[name]().axes), count)
+    pairs = near_singularities(len(FIELDS[name]().axes), count)
     return pairs, walk(tape_of(name), pairs, [0, 2, 2, 3], "python", words)
 
 
@@ -342,7 +350,9 @@ def reference_walks(name, count, words):
 def test_every_device_gives_the_references_bits(fast_device, count):
     pairs, expected = reference_walks("zeta3", 129, 1)
     found = walk(tape_of("zeta3"), pairs[:count], [0, 2, 2, 3], fast_device)
-    assert last_kernel().startswith(f"cmf{'_' if fast_device == 'cpu' else '.'}floats.advance")
+    assert last_kernel().startswith(
+        "cmf_floats.advance" if fast_device == "cpu" else "cmf.floats.walk.advance"
+    )
     assert_same(found, expected, slice(count))
 
 
@@ -354,35 +364,33 @@ def test_larger_matrices_give_the_references_bits_in_either_precision(fast_devic
 
 
 def test_deep_6f5_walks_are_the_same_however_they_are_cut(fast_device, monkeypatch):
-    pairs, depths = near_walls(11, 70), [20, 59, 60]
+    pairs, depths = near_singularities(11, 70), [20, 59, 60]
     expected = walk(tape_of("6F5"), pairs, depths)
-    monkeypatch.setattr(engine, "_OPENING_STEPS", 1)
-    monkeypatch.setattr(launches, "SECONDS", 1e-9)
+    monkeypatch.setattr(engine, "_FIRST_STEPS", 1)
+    monkeypatch.setattr(time_slices, "SECONDS", 1e-9)
     assert np.isfinite(expected.values[-1]).sum() >= 5
     assert_same(
         walk(tape_of("6F5"), pairs[::-1], depths, fast_device), expected, slice(None, None, -1)
     )
 
 
-@pytest.mark.parametrize("seconds_a_round", [1e-6, 1e-3])
+@pytest.mark.parametrize("seconds_a_pass", [1e-6, 1e-3])
 @pytest.mark.parametrize(("n_walks", "n_steps"), [(1, 3000), (999, 30), (20_000, 3), (5, 0)])
-def test_launches_are_short_on_any_device(monkeypatch, seconds_a_round, n_walks, n_steps):
+def test_launches_are_short_on_any_device(monkeypatch, seconds_a_pass, n_walks, n_steps):
     """A device that runs 100 walks at once, and a clock that moves only while it does."""
-    rounds = np.sort(np.random.default_rng(0).integers(1, 20, n_walks).astype(np.uint16))
+    passes = np.sort(np.random.default_rng(0).integers(1, 20, n_walks).astype(np.uint16))
     times, steps = [], np.zeros(n_walks, int)
 
     def launch(some, taken, count):
         assert (steps[some] == taken).all()
         steps[some] += count
-        times.append(
-            seconds_a_round * count * int(rounds[some].max()) * -(-len(steps[some]) // 100)
-        )
+        times.append(seconds_a_pass * count * int(passes[some].max()) * -(-len(steps[some]) // 100))
 
-    monkeypatch.setattr(launches, "perf_counter", lambda: math.fsum(times))
-    launches.Pace(100, n_walks).run(launch, rounds, n_steps)
+    monkeypatch.setattr(time_slices, "perf_counter", lambda: math.fsum(times))
+    time_slices.TimeSlicer(100, n_walks).run(launch, passes, n_steps)
     assert (steps == n_steps).all()
-    assert max(times) < 1.5 * launches.SECONDS
-    assert len(times) < 20 + 4 * sum(times) / launches.SECONDS
+    assert max(times) < 1.5 * time_slices.SECONDS
+    assert len(times) < 20 + 4 * sum(times) / time_slices.SECONDS
 
 
 def test_a_deep_walk_is_cut_by_the_time_that_it_takes(gpu, monkeypatch):
@@ -390,11 +398,11 @@ def test_a_deep_walk_is_cut_by_the_time_that_it_takes(gpu, monkeypatch):
     steps, launch = [], type(registry.get(gpu)).launch
 
     def counted(self, program, name, *arguments, **keywords):
-        steps.append(arguments[6] if name == "advance" else 0)
+        steps.append(keywords["n_steps"] if name == "advance" else 0)
         launch(self, program, name, *arguments, **keywords)
 
     monkeypatch.setattr(type(registry.get(gpu)), "launch", counted)
-    monkeypatch.setattr(launches, "perf_counter", lambda: sum(steps) / 1000)
+    monkeypatch.setattr(time_slices, "perf_counter", lambda: sum(steps) / 1000)
     assert walk(tape_of("zeta3"), [((1, 1), (1, 1))], [2000], gpu).fates == [WALKING]
     assert sum(steps) == 2000 and steps[1] == 1 and 40 <= max(steps) <= 50
 
@@ -409,13 +417,13 @@ def exactly(real):
 
 @given(NUMBERS, st.floats(1, 2))
 def test_the_references_product_rounds_once(a, b):
-    assert reals.fused(a, b, -(a * b)) == Fraction(a) * Fraction(b) - Fraction(a * b)
+    assert double_word.fused(a, b, -(a * b)) == Fraction(a) * Fraction(b) - Fraction(a * b)
 
 
 @given(REALS, REALS, REALS, st.booleans())
 def test_arithmetic_in_two_words_is_as_accurate_as_the_bound_assumes(a, b, c, cancels):
-    two, roundoff = reals.Arithmetic(2), Fraction(1, 2**102)
-    c = reals.negated(two.times(a, b)) if cancels else c
+    two, roundoff = double_word.Arithmetic(2), Fraction(1, 2**102)
+    c = double_word.negated(two.times(a, b)) if cancels else c
     product = exactly(a) * exactly(b)
     assert abs(exactly(two.times(a, b)) - product) <= roundoff * abs(product)
     error = exactly(two.fused(a, b, c)) - product - exactly(c)
@@ -427,7 +435,7 @@ def test_arithmetic_in_two_words_is_as_accurate_as_the_bound_assumes(a, b, c, ca
 def test_inverse_roots_are_as_accurate_as_the_bound_assumes(x, precision):
     words, bits = precision
     x = abs(x[0]), x[1] * (words - 1)
-    root = exactly(reals.Arithmetic(words).inverse_root(x))
+    root = exactly(double_word.Arithmetic(words).inverse_root(x))
     assert abs(root**2 * exactly(x) - 1) <= Fraction(2 * 4, 2**bits)
 
 
@@ -523,17 +531,9 @@ def test_a_tape_too_long_to_compile_stays_on_the_host(gpu, monkeypatch):
     assert " on cpu" in last_kernel()
 
 
-def test_the_cores_take_the_few_walks_that_a_card_keeps(gpu):
+def test_the_cores_take_the_few_walks_that_a_gpu_keeps(gpu):
     keys = ZETA3 | {"start": {"each": range(1, 21)}, "trajectory": [1, 1], "top": 3}
     keys["filter"] = {"near": "1/zeta(3) - 1", "tolerance": 1e-12}
     [row] = cmf.search(**keys, device=gpu)
     assert row["start"] == {"x": "1", "y": "1"}
     assert [row] == list(cmf.search(**keys, device="cpu"))
-
-
-def test_polynomials_too_long_for_a_tape(monkeypatch):
-    rule = rule_of(FIELDS["explicit 3x3"]())
-    for limit in ("_MAX_ENTRIES", "_MAX_TERMS", "_MAX_TERM_PAIRS"):
-        with monkeypatch.context() as patch:
-            patch.setattr(recording, limit, 10)
-            assert recording.field_tape(rule, Reading.of(3, {})) is None

@@ -1,4 +1,4 @@
-"""Numbers of one double or two in plain Python, with the very roundings of reals.h."""
+"""Computes with numbers of one double or two, with the very roundings of double_word.h."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ Real = tuple[float, float]  # a high word and a low one, which arithmetic in one
 
 
 def fused(a: float, b: float, c: float) -> float:
-    """a b + c, rounded once."""
+    """Give a b + c, rounded once."""
     if not (math.isfinite(a) and math.isfinite(b) and a and b and c):
         return a * b + c
     if not math.isfinite(c):

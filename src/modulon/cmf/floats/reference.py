@@ -1,4 +1,4 @@
-"""The float walk in plain Python, with the very roundings of walk.h, rows.h and walls.h."""
+"""Takes a float walk in Python, with the very roundings of walk.h, ellipsoid.h and series.h."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
-from modulon.cmf.floats.reals import Arithmetic, Real, fused, negated, scaled
+from modulon.cmf.floats.double_word import Arithmetic, Real, fused, negated, scaled
 from modulon.cmf.tape.circuit import ADD, ADD_MAGNITUDES, MARGIN, MULTIPLY, SUBTRACT
 from modulon.cmf.tape.tape import (
     AT_A_POLE,
@@ -21,10 +21,11 @@ from modulon.cmf.tape.tape import (
     WALKING,
     Tape,
 )
+from modulon.device import headers
 
 Series = list[Real]
 
-_MAX_SERIES_STEPS = 64
+_MAX_SERIES_STEPS = headers.constants("cmf/floats/kernels/series.h")["MAX_SERIES_STEPS"]
 _ZERO = 0.0, 0.0
 
 
@@ -36,7 +37,7 @@ def _norm(values: Iterable[float]) -> float:
 
 
 def _scale_for(norm: float) -> float:
-    """The power of two that brings the norm into [1, 2)."""
+    """Give the power of two that brings the norm into [1, 2)."""
     return math.ldexp(1, 1 - math.frexp(norm)[1]) if 2.0**-500 <= norm < 2.0**1023 else math.nan
 
 
@@ -48,149 +49,151 @@ def _order(series: Series) -> int:
     return next((k for k, (high, _) in enumerate(series) if high != 0), len(series))
 
 
-def _turns(left: list[int]) -> list[int]:
-    """The axes that have steps left, in the order of `axis_of`."""
-    axes = (turn // 2 + turn % 2 * ((len(left) + 1) // 2) for turn in range(len(left)))
+def _axes_left(left: list[int]) -> list[int]:
+    """List the axes that have steps left, in the order of `axis_of`."""
+    axes = (place // 2 + place % 2 * ((len(left) + 1) // 2) for place in range(len(left)))
     return [axis for axis in axes if left[axis]]
 
 
-class Walker:
-    """One walk: a Real in every slot."""
+class FloatWalk:
+    """This is the state of one walk, with a Real in every slot."""
 
     def __init__(self, tape: Tape, record: list[float], n_terms: int) -> None:
         at = tape.layout
         self._tape, self._at, self._n_terms = tape, at, n_terms
-        self._math = Arithmetic(at.words)
-        self._file = file = [_ZERO] * at.lows
+        self._arithmetic = Arithmetic(at.words)
+        self._slots = slots = [_ZERO] * at.lows
         lows = [0.0] * at.rows + record[at.moves :]
-        file[: at.moves] = itertools.zip_longest(record[: at.moves], lows, fillvalue=0.0)
-        file[at.constants : at.constants + len(tape.constants)] = zip(
+        slots[: at.moves] = itertools.zip_longest(record[: at.moves], lows, fillvalue=0.0)
+        slots[at.constants : at.constants + len(tape.constants)] = zip(
             *tape.constant_words.tolist(), strict=True
         )
         inverse, unit = record[at.inverse_unit], record[at.unit]
-        file[at.inverse_unit] = inverse, fused(-inverse, unit, 1) * inverse
-        file[at.tiny] = TINY, 0.0
+        slots[at.inverse_unit] = inverse, fused(-inverse, unit, 1) * inverse
+        slots[at.tiny] = TINY, 0.0
 
     @property
     def record(self) -> list[float]:
         at = self._at
-        lows = [low for _, low in self._file[at.rows : at.moves]]
+        lows = [low for _, low in self._slots[at.rows : at.moves]]
         return self._highs(0, at.moves) + lows * (at.words - 1)
 
     def advance(self, begins: bool, n_steps: int) -> int:
-        """Returns the walk's fate."""
+        """Take `n_steps` steps, and return the walk's status."""
         if begins:
             self._run(BEGIN)
             self._multiply_rows()
         for _ in range(n_steps):
             left = [*map(int, self._highs(self._at.trajectory, self._at.n_axes))]
-            while sum(self._try_move(axis, left) for axis in _turns(left)):
+            while sum(self._try_move(axis, left) for axis in _axes_left(left)):
                 pass
-            if any(left) and (fate := self._cross_walls(left)) != WALKING:
-                return fate
+            if any(left) and (status := self._take_singular_steps(left)) != WALKING:
+                return status
         return WALKING
 
     def read(self) -> tuple[float, float, float]:
-        """p, q and their radius. The walker cannot go on afterwards."""
+        """Give p, q and their radius. The walk cannot go on afterwards."""
         at = self._at
         self._run(READ)
         self._multiply_rows()
-        p, q = self._file[at.rows], self._file[at.rows + at.size + 1]
+        p, q = self._slots[at.rows], self._slots[at.rows + at.size + 1]
         return p[0], q[0], _norm([p[1], q[1], *self._highs(at.errors, 3)])
 
     def _highs(self, first: int, count: int) -> list[float]:
-        return [high for high, _ in self._file[first : first + count]]
+        return [high for high, _ in self._slots[first : first + count]]
 
     def _run(self, section: int) -> None:
-        file = self._file
+        slots = self._slots
         for target, *operands, kind in self._tape.sections[section]:
-            a, b, c = (file[slot] for slot in operands)
+            a, b, c = (slots[slot] for slot in operands)
             if kind == MULTIPLY:
-                file[target] = self._math.times(a, b)
+                slots[target] = self._arithmetic.times(a, b)
             elif kind == ADD_MAGNITUDES:
-                file[target] = fused(abs(a[0]), abs(b[0]), abs(c[0])), 0.0
+                slots[target] = fused(abs(a[0]), abs(b[0]), abs(c[0])), 0.0
             elif kind == MARGIN:
-                file[target] = max(0.0, fused(-abs(a[0]), abs(b[0]), abs(c[0]))), 0.0
+                slots[target] = max(0.0, fused(-abs(a[0]), abs(b[0]), abs(c[0]))), 0.0
             else:
-                file[target] = self._math.fused(a if kind == ADD else negated(a), b, c)
+                slots[target] = self._arithmetic.fused(a if kind == ADD else negated(a), b, c)
 
     def _try_move(self, axis: int, left: list[int]) -> bool:
         """Both moves are made at the lower end of their edge."""
-        at, file, up = self._at, self._file, left[axis] > 0
-        here, unit = file[at.point + axis][0], file[at.unit][0]
-        file[at.point + axis] = (here if up else here - unit), 0.0
+        at, slots, up = self._at, self._slots, left[axis] > 0
+        here, unit = slots[at.point + axis][0], slots[at.unit][0]
+        slots[at.point + axis] = (here if up else here - unit), 0.0
         self._run(FIRST_MOVE + 2 * axis + (not up))
-        way = (1 if up else -1) * (file[at.clear][0] > 0)
-        file[at.point + axis] = here + way * unit, 0.0
+        way = (1 if up else -1) * (slots[at.regular][0] > 0)
+        slots[at.point + axis] = here + way * unit, 0.0
         if way:
             left[axis] -= way
             self._multiply_rows()
         return bool(way)
 
-    def _cross_walls(self, left: list[int]) -> int:
-        at, file = self._at, self._file
-        crossing = _Crossing(self._tape, file, self._n_terms)
-        if (fate := crossing.cross(left)) == WALKING:
+    def _take_singular_steps(self, left: list[int]) -> int:
+        at, slots = self._at, self._slots
+        singular = _SingularSteps(self._tape, slots, self._n_terms)
+        if (status := singular.take(left)) == WALKING:
             for slot in (*range(at.point, at.point + at.n_axes), *range(at.entries, at.matrix)):
-                file[slot] = crossing.file[slot][0]
+                slots[slot] = singular.slots[slot][0]
             self._multiply_rows()
-        return fate
+        return status
 
     def _dot(self, left: Sequence[Real], right: Sequence[Real]) -> Real:
-        total = self._math.times(left[0], right[0])
+        total = self._arithmetic.times(left[0], right[0])
         for a, b in zip(left[1:], right[1:], strict=True):
-            total = self._math.fused(a, b, total)
+            total = self._arithmetic.fused(a, b, total)
         return total
 
     def _multiply_rows(self) -> None:
-        """Multiplies the rows and R by the section's entries, as rows.h explains."""
-        at, size, file, math_ = self._at, self._at.size, self._file, self._math
-        columns = [file[at.entries + j : at.bounds : size] for j in range(size)]
-        rows = [file[at.rows + i * size :][:size] for i in range(2)]
-        homes = [at.errors + j * (j + 1) // 2 for j in range(size)]  # of the columns of R
+        """Multiply the rows and R by the section's entries, as ellipsoid.h explains."""
+        at, size, slots, arithmetic = self._at, self._at.size, self._slots, self._arithmetic
+        columns = [slots[at.entries + j : at.bounds : size] for j in range(size)]
+        rows = [slots[at.rows + i * size :][:size] for i in range(2)]
+        starts = [at.errors + j * (j + 1) // 2 for j in range(size)]  # of the columns of R
         of_row = self._tape.n_roundings + size
-        noise = [0.0] * size
+        added_error = [0.0] * size
         for i, (p, q) in enumerate(zip(*rows, strict=True)):
-            length, own = _norm(self._highs(homes[i], i + 1)), max(abs(q[0]), abs(p[0])) * of_row
+            length, own = _norm(self._highs(starts[i], i + 1)), max(abs(q[0]), abs(p[0])) * of_row
             share = fused(length, of_row + size * (4 * size + 28), own)
             bounds = self._highs(at.bounds + i * size, size)
-            noise = [fused(share, *terms) for terms in zip(bounds, noise, strict=True)]
+            added_error = [fused(share, *terms) for terms in zip(bounds, added_error, strict=True)]
 
         product = [self._dot(row, column) for row in rows for column in columns]
         scale = _scale_for(_norm(high for high, _ in product))
-        file[at.rows : at.errors] = [scaled(x, scale) for x in product]
-        errors = [[file[home + i] for home in homes[i:]] for i in range(size)]
+        slots[at.rows : at.errors] = [scaled(x, scale) for x in product]
+        errors = [[slots[home + i] for home in starts[i:]] for i in range(size)]
         moved = [
             [scaled(self._dot(errors[i], column[i:]), scale) for i in range(size)]
             for column in columns
         ]
         for j, column in enumerate(moved):
-            added = fused(noise[j] * scale, file[at.weight][0], FLOOR), 0.0
-            square = math_.fused(added, added, self._dot(column, column))
-            inverse = math_.inverse_root(square)
-            file[homes[j] + j] = math_.times(square, inverse)
-            over = math_.inverse(math_.fused(added, (1.0, 0.0), file[homes[j] + j]))
+            added = fused(added_error[j] * scale, slots[at.weight][0], FLOOR), 0.0
+            square = arithmetic.fused(added, added, self._dot(column, column))
+            inverse = arithmetic.inverse_root(square)
+            slots[starts[j] + j] = arithmetic.times(square, inverse)
+            over = arithmetic.inverse(arithmetic.fused(added, (1.0, 0.0), slots[starts[j] + j]))
             for k in range(j + 1, size):
-                file[homes[k] + j] = math_.times(self._dot(column, moved[k]), inverse)
-                factor = negated(math_.times(file[homes[k] + j], over))
-                moved[k] = [math_.fused(factor, *xy) for xy in zip(column, moved[k], strict=True)]
+                slots[starts[k] + j] = arithmetic.times(self._dot(column, moved[k]), inverse)
+                factor = negated(arithmetic.times(slots[starts[k] + j], over))
+                moved[k] = [
+                    arithmetic.fused(factor, *xy) for xy in zip(column, moved[k], strict=True)
+                ]
 
 
-class _Crossing:
-    """The unit steps through a wall: a power series in e in every slot."""
+class _SingularSteps:
+    """This takes unit steps that are singular or have poles, with a series in e in every slot."""
 
-    def __init__(self, tape: Tape, slots: list[Real], n_terms: int) -> None:
+    def __init__(self, tape: Tape, reals: list[Real], n_terms: int) -> None:
         at = tape.layout
         self._tape, self._at, self._n_terms = tape, at, n_terms
         self._precision = SECOND_WORD ** (at.words - 1)
-        self.file = [[x] + [_ZERO] * (n_terms - 1) for x in slots]
-        self.file[at.tiny] = [(TINY, 0.0)] * n_terms
+        self.slots = [[x] + [_ZERO] * (n_terms - 1) for x in reals]
+        self.slots[at.tiny] = [(TINY, 0.0)] * n_terms
         for axis in range(at.n_axes):
-            self.file[at.point + axis][1] = slots[at.trajectory + axis][0] * slots[at.unit][0], 0.0
+            self.slots[at.point + axis][1] = reals[at.trajectory + axis][0] * reals[at.unit][0], 0.0
 
-    def cross(self, left: list[int]) -> int:
-        """Returns the walk's fate, and leaves the matrix in the first terms of its slots."""
-        at, file, n_terms, size = self._at, self.file, self._n_terms, self._at.size
+    def take(self, left: list[int]) -> int:
+        """Return the walk's status, and leave the matrix in the first terms of its slots."""
+        at, slots, n_terms, size = self._at, self.slots, self._n_terms, self._at.size
         if sum(map(abs, left)) > _MAX_SERIES_STEPS:
             return UNDECIDED
         radii = [[_ZERO] * n_terms] * size**2
@@ -198,10 +201,10 @@ class _Crossing:
         order, moved = 0, True
         while moved and order < n_terms:
             moved = False
-            for axis in _turns(left):
+            for axis in _axes_left(left):
                 if self._try_move(axis, left):
                     matrix, radii = self._multiply_series(matrix, radii)
-                    order, moved = order + _order(file[at.walls]), True
+                    order, moved = order + _order(slots[at.denominators]), True
         if any(left) or order >= n_terms:
             return UNDECIDED
 
@@ -209,8 +212,10 @@ class _Crossing:
         for i, (entry, radius) in enumerate(zip(matrix, radii, strict=True)):
             if any(abs(entry[k][0]) > radius[k][0] for k in range(order)):
                 return AT_A_POLE
-            file[at.entries + i] = [entry[order]]
-            file[at.bounds + i] = [(fused(radius[order][0], per_radius, abs(entry[order][0])), 0.0)]
+            slots[at.entries + i] = [entry[order]]
+            slots[at.bounds + i] = [
+                (fused(radius[order][0], per_radius, abs(entry[order][0])), 0.0)
+            ]
         return WALKING
 
     def _line(self, a: Series, b: Series, c: Series, kind: int) -> Series:
@@ -224,14 +229,14 @@ class _Crossing:
         return total
 
     def _try_move(self, axis: int, left: list[int]) -> bool:
-        at, file, up = self._at, self.file, left[axis] > 0
-        x, unit = file[at.point + axis], file[at.unit][0][0]
+        at, slots, up = self._at, self.slots, left[axis] > 0
+        x, unit = slots[at.point + axis], slots[at.unit][0][0]
         here = x[0][0]
         x[0] = (here if up else here - unit), 0.0
         for target, a, b, c, kind in self._tape.sections[FIRST_MOVE + 2 * axis + (not up)]:
             if kind != MARGIN:
-                file[target] = self._line(file[a], file[b], file[c], kind)
-        own, opposite, largest = file[at.walls : at.walls + 3]
+                slots[target] = self._line(slots[a], slots[b], slots[c], kind)
+        own, opposite, largest = slots[at.denominators : at.denominators + 3]
         is_exact = _series_norm(largest) < 2**53 and _series_norm(own) < 2.0**1023
         way = (1 if up else -1) * (is_exact and max(_order(own), _order(opposite)) < len(x))
         x[0] = here + way * unit, 0.0
@@ -241,12 +246,12 @@ class _Crossing:
     def _multiply_series(
         self, matrix: list[Series], radii: list[Series]
     ) -> tuple[list[Series], list[Series]]:
-        at, file, size = self._at, self.file, self._at.size
+        at, slots, size = self._at, self.slots, self._at.size
 
         def add_product(totals: list[Series], left: list[Series], right: int, kind: int) -> None:
             for i, k, j in itertools.product(range(size), repeat=3):
-                if file[at.bounds + k * size + j][0][0] != 0:
-                    a, b = left[i * size + k], file[right + k * size + j]
+                if slots[at.bounds + k * size + j][0][0] != 0:
+                    a, b = left[i * size + k], slots[right + k * size + j]
                     totals[i * size + j] = self._line(a, b, totals[i * size + j], kind)
 
         share = ROUNDOFF * self._precision * self._n_terms * (self._tape.n_roundings + size)

@@ -14,8 +14,12 @@ from typing import NamedTuple, TypeAlias
 
 from flint import fmpq, fmpz
 
-# The kinds of line: a b, c + a b, c - a b, |c| + |a b|, and the larger of 0 and |c| - |a b|.
-MULTIPLY, ADD, SUBTRACT, ADD_MAGNITUDES, MARGIN = range(5)
+from modulon.device import headers
+
+HEADER = headers.constants("cmf/tape/kernels/tape.h")
+"""These are the constants of tape.h, which explains them."""
+MULTIPLY, ADD, SUBTRACT = HEADER["MULTIPLY"], HEADER["ADD"], HEADER["SUBTRACT"]
+ADD_MAGNITUDES, MARGIN = HEADER["ADD_MAGNITUDES"], HEADER["MARGIN"]
 
 Constant: TypeAlias = int | fmpz | fmpq | Fraction
 
@@ -41,7 +45,7 @@ class _Gate(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Wire:
-    """A node of a circuit, or its negative. Equal expressions share their nodes."""
+    """A wire is a node of a circuit, or its negative. Equal expressions share their nodes."""
 
     circuit: Circuit
     node: int
@@ -67,10 +71,13 @@ class Wire:
 
 
 class Circuit:
-    """Its first `n_fixed` slots belong to the caller; constants and temporaries follow them."""
+    """A circuit gathers the arithmetic that is done on its wires.
+
+    Its first `n_fixed` slots belong to the caller; constants and temporaries follow them.
+    """
 
     def __init__(self, n_fixed: int, tiny: int, rounded: int) -> None:
-        """Slot `tiny` holds 2^-900. Slot `rounded` was rounded once, and the others are exact."""
+        """Slot `tiny` holds TINY. Slot `rounded` was rounded once, and the others are exact."""
         self._nodes: list[_Gate | Fraction | None] = [None] * n_fixed
         self._n_roundings = [int(node == rounded) for node in range(n_fixed)]
         self._numbers: dict[_Gate | Fraction, int] = {}
@@ -81,7 +88,7 @@ class Circuit:
         self.zero, self.one = self.wire(0), self.wire(1)
 
     def wire(self, value: Wire | Constant) -> Wire:
-        """Raises OverflowError for a constant that a double cannot hold.
+        """Give a constant its wire, or raise OverflowError if a double cannot hold it.
 
         Constants are told apart by their exact values, so two that round alike never cancel.
         """
@@ -104,11 +111,11 @@ class Circuit:
         return Wire(self, self._numbers[content], negative)
 
     def n_roundings(self, x: Wire) -> int:
-        """The most roundings that any one term of its expansion has gone through."""
+        """Count the most roundings that any one term of a wire's expansion has gone through."""
         return self._n_roundings[x.node]
 
     def bound(self, x: Wire) -> Wire:
-        """The same expression with every term made positive.
+        """Record the same expression with every term made positive.
 
         With k its `n_roundings`, x errs by at most (1 + 2^-53)^k - 1 times this. Every line adds
         at least `tiny` to its bound, so that holds for a line that underflows too.
@@ -137,7 +144,7 @@ class Circuit:
         return self._node(_Gate(node, self.one.node, self._tiny, ADD_MAGNITUDES)).node
 
     def margin(self, x: Wire) -> Wire:
-        """What is above 0 only if the exact value of x is not 0."""
+        """Record a value that is above 0 only if the exact value of x is not 0."""
         if not self.n_roundings(x):
             return self._node(_Gate(self.zero.node, self.zero.node, x.node, MARGIN))
         share = self.wire(Fraction(self.n_roundings(x), 2**52))
@@ -171,7 +178,7 @@ class Circuit:
     def assemble(
         self, sections: list[Mapping[int, Wire]]
     ) -> tuple[list[Fraction], list[list[Line]]]:
-        """The constants, and for each section the code that gives some slots their values.
+        """Give the constants, and for each section the code that gives some slots their values.
 
         A section may not read a slot that it writes.
         """
@@ -186,7 +193,7 @@ class Circuit:
         return constants, [self._lines(outputs, nodes, dict(slots)) for outputs, nodes in code]
 
     def _ancestors(self, outputs: Mapping[int, Wire]) -> list[int]:
-        """The nodes that the outputs need, depth first: that keeps few values alive at once."""
+        """List the nodes that the outputs need, depth first, to keep few values alive at once."""
         order: dict[int, None] = {}
         pending = [wire.node for wire in reversed([*outputs.values()])]
         while pending:
@@ -202,7 +209,7 @@ class Circuit:
         self, outputs: Mapping[int, Wire], nodes: list[int], slots: dict[int, int]
     ) -> list[Line]:
         gates = {node: gate for node in nodes if isinstance(gate := self._nodes[node], _Gate)}
-        homes = {wire.node: slot for slot, wire in outputs.items() if not wire.negative}
+        output_slots = {wire.node: slot for slot, wire in outputs.items() if not wire.negative}
         last_reader = {operand: node for node, gate in gates.items() for operand in gate[:3]}
         results = {wire.node for wire in outputs.values()}
         unused = itertools.count(len(slots))
@@ -212,7 +219,9 @@ class Circuit:
             for operand in dict.fromkeys((a, b, c)):
                 if operand in gates and operand not in results and last_reader[operand] == node:
                     free.append(slots[operand])
-            slots[node] = homes[node] if node in homes else free.pop() if free else next(unused)
+            slots[node] = (
+                output_slots[node] if node in output_slots else free.pop() if free else next(unused)
+            )
             lines.append(Line(slots[node], slots[a], slots[b], slots[c], kind))
         one, zero = slots[self.one.node], slots[self.zero.node]
         return lines + [

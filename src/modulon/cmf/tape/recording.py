@@ -1,4 +1,4 @@
-"""The tapes of a field, of a family of continued fractions, and of a single walk.
+"""Records the tapes of a field, of a family of continued fractions, and of a single walk.
 
 The first two do the symbolic work of a whole search once. Each gives None where doubles cannot hold
 its constants, or where its polynomials are too long to be worth it.
@@ -10,9 +10,9 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec
+from typing import ParamSpec
 
-from flint import fmpq, fmpq_mpoly, fmpz_mat
+from flint import fmpq, fmpq_mpoly, fmpz, fmpz_mat, fmpz_poly
 
 from modulon.cmf.fields.explicit import over_one_denominator
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
@@ -21,7 +21,7 @@ from modulon.cmf.fields.trajectory import Quotient, Rule
 from modulon.cmf.formulas import rational
 from modulon.cmf.formulas.rational import RationalFunction
 from modulon.cmf.tape.circuit import Wire
-from modulon.cmf.tape.tape import Move, Recorder, Rows, Tape
+from modulon.cmf.tape.tape import Move, Recorder, Tape, WireMatrix
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.walk import Walk
 
@@ -30,7 +30,7 @@ _MAX_TERMS = 100_000  # in all the polynomials of a tape
 _MAX_TERM_PAIRS = 1_000_000  # in one product, while a matrix is inverted
 
 Arguments = ParamSpec("Arguments")
-Terms = Sequence[tuple[Sequence[int], Any]]
+Terms = Sequence[tuple[Sequence[int], fmpq]]
 
 
 def _unless_too_large(make: Callable[Arguments, Tape]) -> Callable[Arguments, Tape | None]:
@@ -46,7 +46,7 @@ def _unless_too_large(make: Callable[Arguments, Tape]) -> Callable[Arguments, Ta
 
 @_unless_too_large
 def field_tape(rule: Rule, reading: Reading) -> Tape:
-    """Its coordinates are those of the field. None, too, if some matrix has no inverse."""
+    """Record a field, in its own coordinates. There is no tape if some matrix has no inverse."""
     n_axes = len(rule.axes)
     if n_axes * rule.size**2 > _MAX_ENTRIES:
         raise OverflowError("the matrices are too large")
@@ -67,7 +67,7 @@ def field_tape(rule: Rule, reading: Reading) -> Tape:
 
 @_unless_too_large
 def family_tape(a: RationalFunction, b: RationalFunction) -> Tape:
-    """Its coordinates are the variables of a and b. The first, n, starts at 0 and steps by 1."""
+    """Record a family, in the variables of a and b. The first, n, starts at 0 and steps by 1."""
     n, *coefficients = a.numerator.context().gens()
     recorder = _Polynomials(2, 1, 1 + len(coefficients))
     zero, one = recorder.circuit.zero, recorder.circuit.one
@@ -81,11 +81,11 @@ def family_tape(a: RationalFunction, b: RationalFunction) -> Tape:
 
 @_unless_too_large
 def walk_tape(walk: Walk) -> Tape:
-    """Its one coordinate starts at 0 and steps by 1. It knows nothing of the walk's poles."""
+    """Record one walk, without its poles. The one coordinate starts at 0 and steps by 1."""
     recorder = _Polynomials(walk.step.size, 1, 1)
     divisor = _divisor([c for row in walk.step.matrix for entry in row for c in entry.coeffs()])
 
-    def value(entry: Any) -> Wire:
+    def value(entry: fmpz_poly) -> Wire:
         terms = [((k,), fmpq(c, divisor)) for k, c in enumerate(entry.coeffs()) if c]
         return recorder.horner(terms[::-1], recorder.scaled)
 
@@ -97,7 +97,7 @@ def walk_tape(walk: Walk) -> Tape:
 def _hypergeometric_edge(
     recorder: Recorder, rule: HypergeometricRule, axis: int
 ) -> tuple[Move, Move]:
-    """The rule's own formulas, which never multiply D out, and their denominators in factors."""
+    """Record the rule's own formulas, which stay unexpanded, and their denominators' factors."""
     lower = recorder.point
     upper = [x + 1 if k == axis else x for k, x in enumerate(lower)]
     unit, a = recorder.unit, recorder.scaled[axis]
@@ -116,11 +116,11 @@ def _hypergeometric_edge(
 
 
 class _Polynomials(Recorder):
-    """Records FLINT's polynomials."""
+    """This recorder also takes FLINT's integers and polynomials."""
 
     _n_terms = 0
 
-    def integers(self, matrix: fmpz_mat) -> Rows:
+    def integers(self, matrix: fmpz_mat) -> WireMatrix:
         divisor = _divisor(matrix.entries())
         return [[self.circuit.wire(fmpq(x, divisor)) for x in row] for row in matrix.tolist()]
 
@@ -154,13 +154,13 @@ class _Polynomials(Recorder):
         return total * x**above
 
 
-def _divisor(integers: Sequence[Any]) -> int:
-    """A power of two that leaves none of them above 2^64."""
+def _divisor(integers: Sequence[fmpz]) -> int:
+    """Give a power of two that leaves none of the integers above 2^64."""
     return 1 << max(0, max((int(x.bit_length()) for x in integers), default=0) - 64)
 
 
 def _inverse(matrix: Quotient) -> Quotient:
-    """Gauss-Jordan elimination in lowest terms. In many variables Bareiss's minors are too long."""
+    """Invert by Gauss-Jordan in lowest terms. In many variables Bareiss's minors are too long."""
     size, one = len(matrix.entries), matrix.denominator**0
     rows = [
         [RationalFunction(x, one) for x in left + right]

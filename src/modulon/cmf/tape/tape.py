@@ -1,4 +1,4 @@
-"""What the float kernels run: a walker's slots, and the code that fills them."""
+"""Lays out a tape: the slots of a walk, and the straight-line code that fills them."""
 
 from __future__ import annotations
 
@@ -12,20 +12,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.cmf.tape.circuit import Circuit, Line, Wire
+from modulon.cmf.tape.circuit import HEADER, Circuit, Line, Wire
 from modulon.parallel.cached import cached_property
 
-BEGIN, READ, FIRST_MOVE = range(3)  # the sections of a tape; each axis has two moves, up and down
-WALKING, AT_A_POLE, UNDECIDED, UNFIT = range(4)  # the fates of a walk
+BEGIN, READ, FIRST_MOVE = HEADER["BEGIN"], HEADER["READ"], HEADER["FIRST_MOVE"]
+WALKING, AT_A_POLE = HEADER["WALKING"], HEADER["AT_A_POLE"]
+UNDECIDED, UNFIT = HEADER["UNDECIDED"], HEADER["UNFIT"]
+ROUNDOFF = 2.0 ** -HEADER["ROUNDOFF_BITS"] + 2.0 ** -HEADER["EXCESS_BITS"]
+SECOND_WORD = 2.0 ** -HEADER["SECOND_WORD_BITS"]
+TINY, FLOOR = 2.0 ** -HEADER["TINY_BITS"], 2.0 ** -HEADER["FLOOR_BITS"]
 
-# tape.h explains these.
-ROUNDOFF, SECOND_WORD, TINY, FLOOR = 2.0**-53 + 2.0**-59, 2.0**-49, 2.0**-900, 2.0**-400
-
-Rows = Sequence[Sequence[Wire]]
+WireMatrix = Sequence[Sequence[Wire]]
 
 
 class Layout(NamedTuple):
-    """Three counts, then where each thing is among a walker's slots. tape.h explains them."""
+    """This gives three counts, then the first slot of each thing. tape.h explains them."""
 
     size: int
     n_axes: int
@@ -41,13 +42,13 @@ class Layout(NamedTuple):
     errors: int
     moves: int
     tiny: int
-    clear: int
-    walls: int
+    regular: int
+    denominators: int
     entries: int
     bounds: int
     matrix: int
     product: int
-    noise: int
+    added_error: int
     constants: int
 
     lows: int = 0
@@ -62,26 +63,28 @@ class Layout(NamedTuple):
 
     @property
     def record_length(self) -> int:
-        """How many doubles are kept from one launch to the next."""
+        """This many doubles of a walk are kept from one launch to the next."""
         return self.moves + (self.words - 1) * (self.moves - self.rows)
 
 
 @dataclass(frozen=True, eq=False)
 class Tape:
+    """A tape computes a walk's first and last matrices, and that of each unit step."""
+
     layout: Layout
     constants: list[Fraction]
     sections: list[list[Line]]
     n_roundings: int
-    """The most that an entry of a matrix has, as `Circuit.n_roundings` counts them."""
+    """No entry of a matrix has more roundings than this, as `Circuit.n_roundings` counts them."""
 
     @cached_property
     def in_two_words(self) -> Tape:
-        """The same, run in pairs of doubles."""
+        """This is the same tape, to be run in pairs of doubles."""
         return replace(self, layout=self.layout._replace(words=2))
 
     @cached_property
     def constant_words(self) -> NDArray[np.float64]:
-        """The high words of the constants, and in a second row their low words."""
+        """The first row has the high words of the constants, and the second their low words."""
         highs = [*map(float, self.constants)]
         lows = [float(x - Fraction(high)) for x, high in zip(self.constants, highs, strict=True)]
         return np.array([highs, lows])
@@ -92,14 +95,14 @@ class Tape:
 
     @cached_property
     def n_operations(self) -> int:
-        """About how many a step takes that goes once along each axis, with its bound."""
+        """A step that goes once along each axis takes about this many, with its error bound."""
         size, n_axes = self.layout[:2]
         count = self.n_lines // 2 + n_axes * size * (2 * size * size + 8 * size + 20)
         return count if self.layout.words == 1 else 8 * count
 
     @cached_property
     def code(self) -> NDArray[np.uint32]:
-        """The `Code` of tape.h: a header, where each section begins and ends, and the lines."""
+        """This is the `Code` of tape.h: a header, the ends of the sections, and the lines."""
         header = *self.layout, len(self.constants), self.n_roundings
         first = len(header) + len(self.sections) + 1
         lengths = (len(Line._fields) * len(lines) for lines in self.sections)
@@ -108,15 +111,15 @@ class Tape:
 
 
 class Move(NamedTuple):
-    """One direction of an edge: a matrix, and the denominator that has been cleared from it."""
+    """A move is a unit step up or down an axis: a matrix, and the denominator cleared from it."""
 
-    matrix: Rows
+    matrix: WireMatrix
     factors: Sequence[Wire]
-    """Those of the denominator, with repeats: integer polynomials in the scaled coordinates."""
+    """The denominator's factors, with repeats, are integer polynomials in scaled coordinates."""
 
 
 class Recorder:
-    """Makes a tape from matrices of expressions in `point`."""
+    """A recorder makes a tape from matrices of expressions in `point`."""
 
     def __init__(self, size: int, n_axes: int, n_coordinates: int) -> None:
         self.layout = layout = Layout.of(size, n_axes, n_coordinates)
@@ -124,11 +127,13 @@ class Recorder:
         slots = self.circuit.slots
         self.unit = slots[layout.unit]
         self.scaled = slots[layout.point :][:n_coordinates]
-        """The coordinates times `unit`, their common denominator: integers, and so exact."""
+        """These are the coordinates times `unit`, their common denominator, and so are exact."""
         self.point = [x * slots[layout.inverse_unit] for x in self.scaled]
 
-    def finish(self, rows: Rows, columns: Rows, edges: Sequence[tuple[Move, Move | None]]) -> Tape:
-        """An edge has the move up from `point` along an axis, and the move back down to it.
+    def finish(
+        self, rows: WireMatrix, columns: WireMatrix, edges: Sequence[tuple[Move, Move | None]]
+    ) -> Tape:
+        """Make the tape. An edge has the move up from `point` along an axis, and the move back.
 
         A walk begins with two unit rows. The `rows` and the `columns` are its first and last
         matrices, filled out with zeros.
@@ -138,32 +143,32 @@ class Recorder:
         first, last = [*rows, *[zeros] * (size - 2)], [[*row, *zeros[2:]] for row in columns]
         unit_rows = [[circuit.wire(int(i == j)) for j in range(size)] for i in range(2)]
         sections = [self._matrix(first) | _placed(self.layout.rows, unit_rows), self._matrix(last)]
-        matrices: list[Rows] = [first, last]
+        matrices: list[WireMatrix] = [first, last]
         for up, down in edges:
-            closed = Move([zeros] * size, zeros[:1])
-            sections += [self._move(up, down), self._move(down or closed, up)]
-            matrices += [up.matrix, (down or closed).matrix]
+            forbidden = Move([zeros] * size, zeros[:1])
+            sections += [self._move(up, down), self._move(down or forbidden, up)]
+            matrices += [up.matrix, (down or forbidden).matrix]
         n_roundings = max(circuit.n_roundings(x) for m in matrices for row in m for x in row)
         constants, code = circuit.assemble([*sections])
         targets = (line.target + 1 for lines in code for line in lines)
         layout = self.layout._replace(lows=max(self.layout.constants + len(constants), *targets))
         return Tape(layout, constants, code, max(n_roundings, 1))
 
-    def _matrix(self, matrix: Rows) -> dict[int, Wire]:
+    def _matrix(self, matrix: WireMatrix) -> dict[int, Wire]:
         bounds = [[*map(self.circuit.bound, row)] for row in matrix]
         return _placed(self.layout.entries, matrix) | _placed(self.layout.bounds, bounds)
 
     def _move(self, move: Move, back: Move | None) -> dict[int, Wire]:
         circuit, others = self.circuit, back.factors if back else []
         distinct = {x.node: x for x in (*move.factors, *others)}.values()
-        clear, own, opposite = (
+        regular, own, opposite = (
             math.prod(factors, start=circuit.one)
             for factors in (map(circuit.margin, distinct), move.factors, others)
         )
         largest = sum(map(circuit.bound, move.factors), circuit.zero)
-        walls = _placed(self.layout.walls, [[own, opposite, largest]])
-        return {self.layout.clear: clear} | walls | self._matrix(move.matrix)
+        denominators = _placed(self.layout.denominators, [[own, opposite, largest]])
+        return {self.layout.regular: regular} | denominators | self._matrix(move.matrix)
 
 
-def _placed(first: int, rows: Rows) -> dict[int, Wire]:
+def _placed(first: int, rows: WireMatrix) -> dict[int, Wire]:
     return dict(enumerate(itertools.chain(*rows), first))

@@ -1,1 +1,14 @@
-"""The code that launches this folder's kernels on each kind of device."""
+"""The code that runs float walks on each kind of device."""
+
+from collections.abc import Callable
+
+from modulon.cmf.floats.backends.cpu import CpuBackend
+from modulon.cmf.floats.backends.gpu import GpuBackend
+from modulon.cmf.floats.backends.protocol import Backend
+from modulon.cmf.floats.backends.python import PythonBackend
+from modulon.device.backends import picker
+from modulon.device.base import Device
+
+backend_for: Callable[[Device], Backend] = picker(
+    cpu=CpuBackend, gpu=GpuBackend, python=PythonBackend
+)

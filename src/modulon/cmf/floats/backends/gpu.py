@@ -1,29 +1,32 @@
 """Compiles a tape into the float walk's GPU kernel, and launches it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
 from modulon.cmf.fields.reading import Reading
+from modulon.cmf.floats.backends.protocol import Batch, Stepper
 from modulon.cmf.formulas import rational
 from modulon.cmf.tape import recording
 from modulon.cmf.tape.circuit import Line
 from modulon.cmf.tape.tape import Tape
-from modulon.device.array_types import DeviceArray
+from modulon.device import memory
+from modulon.device.array_types import Array
 from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 
 _MAX_LINES = 30_000  # the 5,700 of 6F5 take 9 s to compile, and 25 s in two words
 _THREADS = 128
 _MAX_SERIES_BYTES = 1 << 30
+# All the walks of a launch may meet a singular step at once, which no earlier launch foretells. So
+# a thread takes few of them.
+_MAX_WAVES = 4
 
 
 def compiles(tape: Tape) -> bool:
-    """Whether its kernel is short enough. It has two unrolled products of the rows."""
+    """Say whether a tape's kernel is short enough. It has two unrolled products of the rows."""
     n_lines = tape.n_lines + 4 * tape.layout.size**3
     return n_lines * tape.layout.words <= _MAX_LINES
 
@@ -69,7 +72,7 @@ def _program(tape: Tape) -> Program:
 
 
 def programs(target: Target) -> list[Program]:
-    """The 6F5 field at z = 1, and a family, in one word and in two."""
+    """List the 6F5 field at z = 1, and a family, in one word and in two."""
     ring = rational.ring(["n", "c"])
     tapes = (
         recording.field_tape(HypergeometricRule(6, 5, rational.number(1)), Reading.of(5, {})),
@@ -78,35 +81,53 @@ def programs(target: Target) -> list[Program]:
     return [_program(each) for tape in tapes if tape for each in (tape, tape.in_two_words)]
 
 
-def new_records(gpu: Gpu, tape: Tape, *tables: NDArray[Any]) -> DeviceArray:
-    """New records, from the points, the trajectories, and the two that each walk has."""
-    n_walks = tables[-1].shape[1]
-    made = gpu.empty((n_walks, tape.layout.record_length), np.float64)
-    arguments = made, n_walks, *map(gpu.upload, tables)
-    groups = groups_for(made.size, _THREADS)
-    gpu.launch(_program(tape), "start", groups, _THREADS, *arguments, record=False)
-    return made
+class GpuBackend:
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu
 
+    def start(self, tape: Tape, batch: Batch, statuses: Array, n_terms: int) -> Stepper:
+        gpu, program, n_walks = self.gpu, _program(tape), len(statuses)
+        records = gpu.empty((n_walks, tape.layout.record_length), np.float64)
+        gpu.launch(
+            program,
+            "start",
+            groups_for(records.size, _THREADS),
+            _THREADS,
+            record=False,
+            records=records,
+            n_walks=n_walks,
+            points=gpu.upload(batch.points),
+            trajectories=gpu.upload(batch.trajectories),
+            pairs=gpu.upload(batch.pairs),
+        )
+        group_doubles = _THREADS * _n_words(tape) * n_terms
+        room = min(_MAX_SERIES_BYTES, memory.room(gpu, 1 / 4) or 0)
+        most_groups = min(
+            groups_for(n_walks, _THREADS),
+            gpu.multiprocessors * _groups_at_once(tape),
+            max(1, room // (8 * group_doubles)),
+        )
+        terms = gpu.empty(most_groups * group_doubles, np.float64)
+        code, constants = gpu.upload(tape.code), gpu.upload(tape.constant_words)
 
-def advancer(
-    gpu: Gpu, tape: Tape, records: DeviceArray, fates: DeviceArray, n_terms: int
-) -> tuple[Callable[..., None], int]:
-    """What takes some steps of some of these walks, and how many the card runs at once."""
-    group_doubles = _THREADS * _n_words(tape) * n_terms
-    room = min(_MAX_SERIES_BYTES, gpu.free_bytes() // 4, gpu.max_array_bytes)
-    most_groups = min(
-        groups_for(len(records), _THREADS),
-        gpu.multiprocessors * _groups_at_once(tape),
-        max(1, room // (8 * group_doubles)),
-    )
-    series = gpu.empty(most_groups * group_doubles, np.float64)
-    code = gpu.upload(tape.code), gpu.upload(tape.constant_words)
-    shared = records, fates, *code, n_terms, series
+        def advance(walks: Array, readings: Array, begins: bool, n_steps: int) -> None:
+            gpu.launch(
+                program,
+                "advance",
+                min(groups_for(len(walks), _THREADS), most_groups),
+                _THREADS,
+                walks=walks,
+                n_walks=len(walks),
+                readings=readings,
+                begins=begins,
+                n_steps=n_steps,
+                records=records,
+                statuses=statuses,
+                code=code,
+                constants=constants,
+                n_terms=n_terms,
+                terms=terms,
+            )
+            gpu.wait()
 
-    def advance(walks: DeviceArray, readings: DeviceArray, begins: bool, n_steps: int) -> None:
-        groups = min(groups_for(len(walks), _THREADS), most_groups)
-        arguments = walks, len(walks), readings, begins, n_steps, *shared
-        gpu.launch(_program(tape), "advance", groups, _THREADS, *arguments)
-        gpu.wait()
-
-    return advance, most_groups * _THREADS
+        return Stepper(advance, most_groups * _THREADS, _MAX_WAVES)

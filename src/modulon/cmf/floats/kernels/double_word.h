@@ -1,5 +1,6 @@
-// Numbers of one double, or of two that are added: 53 bits, or 102. Callers give a constant number
-// of `words`, so that nothing is left of the second where there is one.
+// Computes with numbers of one double, or of two that are added (double-word arithmetic): 53 bits,
+// or 102. Callers give a constant number of `words`, so that nothing is left of the second where
+// there is one.
 
 typedef struct {
     double high, low;  // the low word is at most half a unit in the last place of the high one
@@ -9,6 +10,16 @@ typedef struct {
 typedef struct {
     double high[LANES], low[LANES];
 } Lanes;
+
+FN double times(double a, double b) { return fused(a, b, 0); }
+
+// Returns the power of two that brings `norm` into [1, 2). It is NaN, and so nothing more is known
+// of the walk, if the norm has all but overflowed, or is so small that FLOOR would not cover
+// underflow.
+FN double scale_for(double norm) {
+    const u64 exponent = bits_of_double(norm) >> 52 & 2047;
+    return double_from_bits(exponent - 523 < 2046 - 523 ? (2046 - exponent) << 52 : ~(u64)0);
+}
 
 FN Real real_of(double high, double low) {
     const Real x = {high, low};
@@ -70,8 +81,8 @@ FN Real real_inverse_root(u32 words, Real x) {
     return words == 1 ? y : closer_to_inverse_root(2, half_x, y);
 }
 
-// These need a Layout `at`, a `file` of slots and a `lane`. A slot's low word is `at.lows` further.
-#define SLOT(slot) file[(slot) * LANES + lane]
+// These need a Layout `at`, its `slots` and a `lane`. A slot's low word is `at.lows` further.
+#define SLOT(slot) slots[(slot) * LANES + lane]
 #define REAL_IN(high, low) real_of(high, at.words == 1 ? 0 : (low))
 #define STORE(high_word, low_word, value)         \
     do {                                          \
@@ -90,13 +101,13 @@ FN Real constant_of(Tape tape, u32 i) {
     return real_of(tape.constants[i], tape.constants[tape.code->n_constants + i]);
 }
 
-// A record has only its high word.
+// Returns 1 / unit in two words, of which a record has only the high one.
 FN Real inverse_unit_of(Layout at, GLOBAL const double* record) {
     const double inverse = record[at.inverse_unit];
     return real_of(inverse, times(fused(-inverse, record[at.unit], 1), inverse));
 }
 
-// What a line of a tape makes of its operands. Bounds and margins need only the high words.
+// Returns what a line of a tape makes of its operands. Bounds and margins need only the high words.
 FN Real line_of(u32 words, u32 kind, Real a, Real b, Real c) {
     if (kind == ADD_MAGNITUDES)
         return real_of(fused(magnitude(a.high), magnitude(b.high), magnitude(c.high)), 0);

@@ -1,4 +1,4 @@
-// The two rows of a walk, with a proven bound on their errors.
+// Multiplies the two rows of a walk by a matrix, and keeps a proven bound on their errors.
 //
 // A radius for each entry would grow as the walk of absolute values does. The errors are held in
 // an ellipsoid instead, which a matrix maps to an ellipsoid with nothing lost. After k of a walk's
@@ -19,7 +19,7 @@
 #define PRODUCT(i, j) (at.product + (i) * at.size + (j))
 
 // Each lane that moves takes the section's matrix, and finds the d that it will add.
-FN void take_matrix(Tape tape, Layout at, double* file) {
+FN void take_matrix(Tape tape, Layout at, double* slots) {
     const double of_row = tape.code->n_roundings + at.size;
     const double of_error = of_row + at.size * (4 * at.size + 28);
     double sum[LANES];
@@ -46,50 +46,50 @@ FN void take_matrix(Tape tape, Layout at, double* file) {
             }
         }
         EACH_LANE {
-            const double own = sum[lane], other = SLOT(at.noise + j);
-            SLOT(at.noise + j) = SLOT(at.moves) != 0 ? own : other;
+            const double own = sum[lane], other = SLOT(at.added_error + j);
+            SLOT(at.added_error + j) = SLOT(at.moves) != 0 ? own : other;
         }
     }
 }
 
-FN void clear_matrix(Layout at, double* file) {
+FN void clear_matrix(Layout at, double* slots) {
     UNROLL_SLOTS
     for (u32 i = 0; i < at.size * at.size; ++i) EACH_LANE PUT(at.matrix + i, real_of(0, 0));
     UNROLL_SLOTS
-    for (u32 j = 0; j < at.size; ++j) EACH_LANE SLOT(at.noise + j) = 0;
+    for (u32 j = 0; j < at.size; ++j) EACH_LANE SLOT(at.added_error + j) = 0;
 }
 
-FN void begin_sum(Layout at, const double* file, Lanes* sum, u32 a, u32 b) {
+FN void begin_sum(Layout at, const double* slots, Lanes* sum, u32 a, u32 b) {
     EACH_LANE PUT_LANE((*sum), real_times(at.words, GET(a), GET(b)));
 }
 
-FN void add_to_sum(Layout at, const double* file, Lanes* sum, u32 a, u32 b) {
+FN void add_to_sum(Layout at, const double* slots, Lanes* sum, u32 a, u32 b) {
     EACH_LANE PUT_LANE((*sum), real_fused(at.words, GET(a), GET(b), GET_LANE((*sum))));
 }
 
 // The inner product of two columns of R M.
-FN void multiply_columns(Layout at, const double* file, Lanes* sum, u32 j, u32 k) {
-    begin_sum(at, file, sum, PRODUCT(2, j), PRODUCT(2, k));
+FN void multiply_columns(Layout at, const double* slots, Lanes* sum, u32 j, u32 k) {
+    begin_sum(at, slots, sum, PRODUCT(2, j), PRODUCT(2, k));
     UNROLL_SLOTS
-    for (u32 i = 3; i < at.size + 2; ++i) add_to_sum(at, file, sum, PRODUCT(i, j), PRODUCT(i, k));
+    for (u32 i = 3; i < at.size + 2; ++i) add_to_sum(at, slots, sum, PRODUCT(i, j), PRODUCT(i, k));
 }
 
 // Householder's reflection that leaves nothing of column j in R M, and makes row j of the new R.
-FN void reflect(Layout at, double* file, u32 j, const u64* moved) {
+FN void reflect(Layout at, double* slots, u32 j, const u64* moved) {
     Lanes inverse, share, sum;
-    multiply_columns(at, file, &sum, j, j);
+    multiply_columns(at, slots, &sum, j, j);
     EACH_LANE {
-        const Real noise = real_of(SLOT(at.noise + j), 0);
-        const Real square = real_fused(at.words, noise, noise, GET_LANE(sum));
+        const Real added_error = real_of(SLOT(at.added_error + j), 0);
+        const Real square = real_fused(at.words, added_error, added_error, GET_LANE(sum));
         PUT_LANE(inverse, real_inverse_root(at.words, square));
         const Real length = real_times(at.words, square, GET_LANE(inverse));
         PUT(ERROR(j, j), real_chosen(moved[lane], length, GET(ERROR(j, j))));
-        PUT_LANE(share, real_fused(at.words, noise, real_of(1, 0), length));
+        PUT_LANE(share, real_fused(at.words, added_error, real_of(1, 0), length));
     }
     if (j + 1 < at.size) EACH_LANE PUT_LANE(share, real_inverse(at.words, GET_LANE(share)));
     UNROLL_SLOTS
     for (u32 k = j + 1; k < at.size; ++k) {
-        multiply_columns(at, file, &sum, j, k);
+        multiply_columns(at, slots, &sum, j, k);
         EACH_LANE {
             const Real entry = real_times(at.words, GET_LANE(sum), GET_LANE(inverse));
             PUT(ERROR(j, k), real_chosen(moved[lane], entry, GET(ERROR(j, k))));
@@ -105,7 +105,7 @@ FN void reflect(Layout at, double* file, u32 j, const u64* moved) {
 
 // Multiplies the rows of the lanes that have `moved` by the matrix that each has taken, and scales
 // them by a power of two.
-FN void multiply_rows(Layout at, double* file, const u64* moved) {
+FN void multiply_rows(Layout at, double* slots, const u64* moved) {
     double scale[LANES];
     Lanes sum;
     EACH_LANE scale[lane] = 0;
@@ -114,9 +114,9 @@ FN void multiply_rows(Layout at, double* file, const u64* moved) {
         const u32 row = at.rows + i * at.size;
         UNROLL_SLOTS
         for (u32 j = 0; j < at.size; ++j) {
-            begin_sum(at, file, &sum, row, MATRIX(0, j));
+            begin_sum(at, slots, &sum, row, MATRIX(0, j));
             UNROLL_SLOTS
-            for (u32 k = 1; k < at.size; ++k) add_to_sum(at, file, &sum, row + k, MATRIX(k, j));
+            for (u32 k = 1; k < at.size; ++k) add_to_sum(at, slots, &sum, row + k, MATRIX(k, j));
             EACH_LANE {
                 PUT(PRODUCT(i, j), GET_LANE(sum));
                 scale[lane] += magnitude(sum.high[lane]);
@@ -135,17 +135,17 @@ FN void multiply_rows(Layout at, double* file, const u64* moved) {
     for (u32 j = 0; j < at.size; ++j) {
         UNROLL_SLOTS
         for (u32 i = 0; i < at.size; ++i) {
-            begin_sum(at, file, &sum, ERROR(i, i), MATRIX(i, j));
+            begin_sum(at, slots, &sum, ERROR(i, i), MATRIX(i, j));
             UNROLL_SLOTS
             for (u32 k = i + 1; k < at.size; ++k)
-                add_to_sum(at, file, &sum, ERROR(i, k), MATRIX(k, j));
+                add_to_sum(at, slots, &sum, ERROR(i, k), MATRIX(k, j));
             EACH_LANE PUT(PRODUCT(2 + i, j), real_scaled(GET_LANE(sum), scale[lane]));
         }
         EACH_LANE {
-            const double noise = times(SLOT(at.noise + j), scale[lane]);
-            SLOT(at.noise + j) = fused(noise, SLOT(at.weight), FLOOR);
+            const double added_error = times(SLOT(at.added_error + j), scale[lane]);
+            SLOT(at.added_error + j) = fused(added_error, SLOT(at.weight), FLOOR);
         }
     }
     UNROLL_SLOTS
-    for (u32 j = 0; j < at.size; ++j) reflect(at, file, j, moved);
+    for (u32 j = 0; j < at.size; ++j) reflect(at, slots, j, moved);
 }

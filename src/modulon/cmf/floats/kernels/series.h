@@ -1,8 +1,13 @@
-// Crossing a wall: unit steps that are singular or have poles, taken in power series.
+// Takes unit steps that are singular or have poles, in truncated power series.
 //
 // Their poles may cancel, so step n is found as the limit of step n + e. Few steps of a walk need
 // this, so it takes one walk at a time and reads the tape line by line. The product of the
 // unit steps that are left is kept with a radius for each term of each entry.
+
+// Returns the axis at a place in the order of unit steps, in which the two halves of the axes
+// alternate. In pFq their steps largely undo each other, and twice as many walks lost digits when
+// all of one half went first.
+FN u32 axis_of(Layout at, u32 place) { return place / 2 + place % 2 * ((at.n_axes + 1) / 2); }
 
 // A power series in e for every slot, in whole blocks of terms. Threads interleave theirs, `pitch`
 // apart.
@@ -16,7 +21,7 @@ typedef struct {
 #define GET_TERM(slot, k) REAL_IN(TERM(slot, k), TERM((slot) + at.lows, k))
 #define PUT_TERM(slot, k, value) STORE(TERM(slot, k), TERM((slot) + at.lows, k), value)
 
-enum { BLOCK = 8 };
+enum { BLOCK = 8 };  // terms
 // A launch cannot end within a step, and radii widen with every unit step.
 enum { MAX_SERIES_STEPS = 64 };
 
@@ -127,16 +132,17 @@ FN void multiply_series(Tape tape, Layout at, Series series) {
     }
 }
 
-// Takes a unit step and adds to `order` that of the denominator it left out, unless a wall holds
-// the whole line of the walk. Returns whether it stepped. The order is exact: the denominator's
-// factors are integers below 2^53, and their product has not overflowed.
+// Takes a unit step and adds to `order` that of the denominator it left out, unless the step is
+// singular on the whole line of the walk. Returns whether it stepped. The order is exact: the
+// denominator's factors are integers below 2^53, and their product has not overflowed.
 FN bool step_on_series(Tape tape, Layout at, u32 axis, bool up, u32* order, Series series) {
     const double here = TERM(at.point + axis, 0), unit = TERM(at.unit, 0);
     TERM(at.point + axis, 0) = up ? here : here - unit;
     run_on_series(tape, at, FIRST_MOVE + 2 * axis + !up, series);
-    const u32 own = order_of(at.walls, series), opposite = order_of(at.walls + 1, series);
-    const bool is_exact =
-        norm_of(at.walls + 2, 1, series) < 0x1p53 && norm_of(at.walls, 1, series) < 0x1p1023;
+    const u32 own = order_of(at.denominators, series),
+              opposite = order_of(at.denominators + 1, series);
+    const bool is_exact = norm_of(at.denominators + 2, 1, series) < 0x1p53 &&
+                          norm_of(at.denominators, 1, series) < 0x1p1023;
     const bool is_open = is_exact && own < series.n_terms && opposite < series.n_terms;
     TERM(at.point + axis, 0) = !is_open ? here : up ? here + unit : here - unit;
     if (!is_open) return false;
@@ -145,11 +151,11 @@ FN bool step_on_series(Tape tape, Layout at, u32 axis, bool up, u32* order, Seri
     return true;
 }
 
-// Takes the unit steps that are left, and returns the walk's fate. If their denominators multiply
+// Takes the unit steps that are left, and returns the walk's status. If their denominators multiply
 // to e^k, an earlier term of their product that is certainly not 0 is a pole. Otherwise term k is
 // their matrix, or there is a pole after all, and the walk fails the filter whatever is made of it.
 // The matrix is left in the first terms of `entries` and `bounds`.
-FN u32 cross_walls(Tape tape, Layout at, GLOBAL double* record, Series series) {
+FN u32 take_singular_steps(Tape tape, Layout at, GLOBAL double* record, Series series) {
     const u32 n_constants = tape.code->n_constants;
     ROLLED
     for (u32 i = 0; i < (at.constants + n_constants) * series.n_terms; ++i)
@@ -175,8 +181,8 @@ FN u32 cross_walls(Tape tape, Layout at, GLOBAL double* record, Series series) {
     for (bool moved = true; moved;) {
         bool waiting = moved = false;
         ROLLED
-        for (u32 turn = 0; turn < at.n_axes; ++turn) {
-            const u32 axis = axis_of(at, turn);
+        for (u32 place = 0; place < at.n_axes; ++place) {
+            const u32 axis = axis_of(at, place);
             const double left = record[at.left + axis];
             if (left == 0) continue;
             if (step_on_series(tape, at, axis, left > 0, &order, series)) {

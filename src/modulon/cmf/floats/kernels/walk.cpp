@@ -1,4 +1,4 @@
-// The float walk on a CPU. Each line of the tape is read once for several vectors of walks.
+// Runs walk.h on a CPU. Each line of the tape is read once for several vectors of walks.
 #include <stdlib.h>
 
 #include "device/kernels/host_prelude.hpp"
@@ -19,58 +19,59 @@ namespace {
 
 #include "cmf/floats/kernels/walk.h"
 
-FN void run_on_lanes(Layout at, double* file, Line line, u32 kind) {
+FN void run_on_lanes(Layout at, double* slots, Line line, u32 kind) {
     const u64 target = line.target, a = line.a, b = line.b, c = line.c;
     EACH_LANE PUT(target, line_of(at.words, kind, GET(a), GET(b), GET(c)));
 }
 
-FN void run_section(Tape tape, Layout at, double* file, u32 section) {
+FN void run_section(Tape tape, Layout at, double* slots, u32 section) {
     const Line* const end = first_line(tape, section + 1);
     for (const Line* line = first_line(tape, section); line != end; ++line) {
         if (line->kind == ADD_MAGNITUDES) {
-            run_on_lanes(at, file, *line, ADD_MAGNITUDES);
+            run_on_lanes(at, slots, *line, ADD_MAGNITUDES);
         } else if (line->kind == MULTIPLY) {
-            run_on_lanes(at, file, *line, MULTIPLY);
+            run_on_lanes(at, slots, *line, MULTIPLY);
         } else if (line->kind == ADD) {
-            run_on_lanes(at, file, *line, ADD);
+            run_on_lanes(at, slots, *line, ADD);
         } else if (line->kind == SUBTRACT) {
-            run_on_lanes(at, file, *line, SUBTRACT);
+            run_on_lanes(at, slots, *line, SUBTRACT);
         } else {
-            run_on_lanes(at, file, *line, MARGIN);
+            run_on_lanes(at, slots, *line, MARGIN);
         }
     }
 }
 
-// With constant words, and a constant size unless it is 0, the compiler simplifies rows.h.
+// With constant words, and a constant size unless it is 0, the compiler simplifies ellipsoid.h.
 template <u32 words, u32 size>
 void advance_all(u64 begin, u64 end, const u32* walks, double* readings, u32 begins, u32 n_steps,
-                 double* records, u32* fates, Tape tape, double* file, u32 n_terms) {
+                 double* records, u32* statuses, Tape tape, double* slots, u32 n_terms) {
     Layout at = tape.code->layout;
     at.words = words;
     if (size) at.size = size;
     for (u32 i = 0; i < tape.code->n_constants; ++i)
         EACH_LANE PUT(at.constants + i, constant_of(tape, i));
-    const Series series = {file + at.lows * LANES * words, 1, n_terms};
+    const Series series = {slots + at.lows * LANES * words, 1, n_terms};
     for (u64 first = begin; first < end; first += LANES) {
-        advance_lanes(tape, at, file, walks + first, min<u64>(LANES, end - first), records, fates,
-                      readings, begins, n_steps, series);
+        advance_lanes(tape, at, slots, walks + first, min<u64>(LANES, end - first), records,
+                      statuses, readings, begins, n_steps, series);
     }
 }
 
 // Advances walks[begin] to walks[end - 1]. Returns true if there is no memory to work in.
 bool advance(u64 begin, u64 end, const u32* walks, double* readings, u32 begins, u32 n_steps,
-             double* records, u32* fates, const Code* code, const double* constants, u32 n_terms) {
+             double* records, u32* statuses, const Code* code, const double* constants,
+             u32 n_terms) {
     const Layout at = code->layout;
     const u64 bytes = at.lows * sizeof(double) * at.words * (LANES + n_terms);
-    double* const file = static_cast<double*>(aligned_alloc(64, bytes));
-    if (!file) return true;
-    memset(file, 0, bytes);
+    double* const slots = static_cast<double*>(aligned_alloc(64, bytes));
+    if (!slots) return true;
+    memset(slots, 0, bytes);
     const auto run = at.words == 2  ? advance_all<2, 0>
                      : at.size == 2 ? advance_all<1, 2>
                                     : advance_all<1, 0>;
-    run(begin, end, walks, readings, begins, n_steps, records, fates, {code, constants}, file,
+    run(begin, end, walks, readings, begins, n_steps, records, statuses, {code, constants}, slots,
         n_terms);
-    free(file);
+    free(slots);
     return false;
 }
 

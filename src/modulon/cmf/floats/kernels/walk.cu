@@ -1,5 +1,4 @@
-// The float walk on a GPU: a walk to a thread, with the tape compiled in and the slots in
-// registers.
+// Runs walk.h on a GPU: a walk to a thread, with the tape compiled in and the slots in registers.
 #define LANES 1
 #if BACKEND_HIP
 #define magnitude __builtin_fabs
@@ -11,7 +10,7 @@
 
 #include "cmf/floats/kernels/walk.h"
 
-FN void run_section(Tape tape, Layout at, double* file, u32 section) {
+FN void run_section(Tape tape, Layout at, double* slots, u32 section) {
     const u32 lane = 0;
     switch (section) {
 #include "generated.cuh"
@@ -38,14 +37,14 @@ void start(GLOBAL double* records, u64 n_walks, GLOBAL const double* points,
 // `terms` has `n_terms` doubles for each word of each thread.
 KERNEL(THREADS, MIN_GROUPS)
 void advance(GLOBAL const u32* walks, u64 n_walks, GLOBAL double* readings, u32 begins, u32 n_steps,
-             GLOBAL double* records, GLOBAL u32* fates, GLOBAL const u32* code,
+             GLOBAL double* records, GLOBAL u32* statuses, GLOBAL const u32* code,
              GLOBAL const double* constants, u32 n_terms, GLOBAL double* terms) {
     const Tape tape = {(GLOBAL const Code*)code, constants};
     const Layout at = {LAYOUT};
     const Series series = {terms + global_index(), global_size(), n_terms};
     for (u64 i = global_index(); i < n_walks; i += global_size()) {
-        double file[N_WORDS];
-        advance_lanes(tape, at, file, walks + i, 1, records, fates, readings, begins, n_steps,
+        double slots[N_WORDS];
+        advance_lanes(tape, at, slots, walks + i, 1, records, statuses, readings, begins, n_steps,
                       series);
     }
 }

@@ -1,17 +1,32 @@
-// A tape and a walker's slots, as tape.py lays them out. CPUs and GPUs compile this same text.
+// Declares a tape, and the slots of a walk that runs it. CPUs and GPUs compile this same text.
+//
+// A tape is straight-line code in sections, which tape.py lays out. Python reads its constants from
+// this file.
 
+// The sections. From FIRST_MOVE on, each axis has two: its unit step up, and its unit step down.
 enum { BEGIN, READ, FIRST_MOVE };
+// The kinds of line: a b, c + a b, c - a b, |c| + |a b|, and the larger of 0 and |c| - |a b|.
 enum { MULTIPLY, ADD, SUBTRACT, ADD_MAGNITUDES, MARGIN };
-enum { WALKING, AT_A_POLE, UNDECIDED };
+// The status of a walk. It is UNDECIDED if power series could not take it through a singular step,
+// and UNFIT if doubles cannot hold its coordinates exactly.
+enum { WALKING, AT_A_POLE, UNDECIDED, UNFIT };
 
-// 2^-53 and a little more, for terms of second order and for the rounding of the bounds themselves.
-#define ROUNDOFF 0x1.04p-53
-// The same for Reals of two words is this much smaller.
-#define SECOND_WORD 0x1p-49
+#define HALF_TO_THE(bits) double_from_bits((u64)(1023 - (bits)) << 52)
+// The unit roundoff and a little more, for terms of second order and for the rounding of the bounds
+// themselves.
+#define ROUNDOFF_BITS 53
+#define EXCESS_BITS 59
+#define ROUNDOFF (HALF_TO_THE(ROUNDOFF_BITS) + HALF_TO_THE(EXCESS_BITS))
+// The roundoff of numbers of two words is this much smaller.
+#define SECOND_WORD_BITS 49
+#define SECOND_WORD HALF_TO_THE(SECOND_WORD_BITS)
 // What underflow can lose is far below these: in a line of a tape, and in a product once scaled.
-#define TINY 0x1p-900
-#define FLOOR 0x1p-400
+#define TINY_BITS 900
+#define TINY HALF_TO_THE(TINY_BITS)
+#define FLOOR_BITS 400
+#define FLOOR HALF_TO_THE(FLOOR_BITS)
 
+// Three counts, and then the first slot of each thing. Functions call it `at`.
 typedef struct {
     u32 size, n_axes, n_coordinates;
 
@@ -29,15 +44,15 @@ typedef struct {
     u32 tiny;   // holds TINY
 
     // What a section makes.
-    u32 clear;  // above 0 only if the move is certain to be neither a pole nor singular
-    u32 walls;  // its denominator, that of the move back, and a bound on the first one's factors
+    u32 regular;       // above 0 only if the move is certain to be neither a pole nor singular
+    u32 denominators;  // its own, that of the move back, and a bound on the first one's factors
     u32 entries;
     u32 bounds;  // an entry errs by at most `n_roundings` times the roundoff times its bound
 
-    // The work of rows.h.
-    u32 matrix;   // the entries that each lane has taken
-    u32 product;  // the two rows and R, times that matrix
-    u32 noise;    // for each column, a bound on the errors that the product adds
+    // The work of ellipsoid.h.
+    u32 matrix;       // the entries that each lane has taken
+    u32 product;      // the two rows and R, times that matrix
+    u32 added_error;  // for each column, a bound on the errors that the product adds
 
     u32 constants;  // and after them, temporaries
 
@@ -45,6 +60,7 @@ typedef struct {
     u32 words;  // of a Real: 1 or 2
 } Layout;
 
+// The header of a tape's code. The start of each section follows it, and then the lines.
 typedef struct {
     Layout layout;
     u32 n_constants, n_roundings;
@@ -63,17 +79,4 @@ typedef struct {
 FN GLOBAL const Line* first_line(Tape tape, u32 section) {
     GLOBAL const u32* starts = (GLOBAL const u32*)(tape.code + 1);
     return (GLOBAL const Line*)((GLOBAL const u32*)tape.code + starts[section]);
-}
-
-// The two halves of the axes take turns. In pFq their steps largely undo each other, and twice as
-// many walks lost digits when all of one half went first.
-FN u32 axis_of(Layout at, u32 turn) { return turn / 2 + turn % 2 * ((at.n_axes + 1) / 2); }
-
-FN double times(double a, double b) { return fused(a, b, 0); }
-
-// The power of two that brings `norm` into [1, 2). It is NaN, and so nothing more is known of the
-// walk, if the norm has all but overflowed, or is so small that FLOOR would not cover underflow.
-FN double scale_for(double norm) {
-    const u64 exponent = bits_of_double(norm) >> 52 & 2047;
-    return double_from_bits(exponent - 523 < 2046 - 523 ? (2046 - exponent) << 52 : ~(u64)0);
 }
