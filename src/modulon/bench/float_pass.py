@@ -30,6 +30,9 @@ _N_SHIFTS = 200
 _N_CHECKED = 10_000
 _FAMILY = {"a": "a2*n^2 + a1*n + a0", "b": "-b4*n^4 + b3*n^3"}
 
+Keys = dict[str, object]
+"""These are the keys of a search."""
+
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
     small, on_gpu = settings.small(device), isinstance(device, Gpu)
@@ -39,7 +42,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
 
     trajectories = {"each": range(-3, 4), "sample": count // _N_SHIFTS}
     field = cmf.pfq(6, 5, z=1)
-    keys: dict[str, object] = {"field": field, "start": _shifts(), "trajectory": trajectories}
+    keys: Keys = {"field": field, "start": _shifts(), "trajectory": trajectories}
     work = f"float pass over 6F5, depth {depth}"
     n_checked = _checked_by_flint(
         field, keys, 20 if small else min(count, _N_CHECKED * 5 // 2), device
@@ -56,16 +59,8 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
 
     depth = 20 if small else 1000
     starts = {"each": {"from": 1, "to": 1000, "step": "1/3"}, "sample": count // 25}
-    zeta3: dict[str, object] = {
-        "field": "zeta3",
-        "start": starts,
-        "trajectory": {"each": range(1, 6)},
-    }
-    family: dict[str, object] = {
-        "family": _FAMILY,
-        "coefficients": {"each": range(1, 101)},
-        "sample": count,
-    }
+    zeta3: Keys = {"field": "zeta3", "start": starts, "trajectory": {"each": range(1, 6)}}
+    family: Keys = {"family": _FAMILY, "coefficients": {"each": range(1, 101)}, "sample": count}
     for name, keys in ("zeta3", zeta3), ("a family", family):
         work = f"float pass over {name}, depth {depth}"
         yield Row(work, str(device), _timed(work, keys | {"depth": depth}, device)[0], "walks/s")
@@ -95,7 +90,7 @@ def _confirm_against_exact(device: Device) -> None:
     confirm(is_tight and _holds(reading, *exact), "a float walk through 6F5")
 
 
-def _checked_by_flint(field: cmf.CMF, keys: dict[str, object], count: int, device: Device) -> int:
+def _checked_by_flint(field: cmf.CMF, keys: Keys, count: int, device: Device) -> int:
     """Check random walks in rationals, at depth 2: at the full depth each takes FLINT seconds.
 
     None may be outside its radius, in one word or in two. It returns how many were compared, since
@@ -123,7 +118,7 @@ def _checked_by_flint(field: cmf.CMF, keys: dict[str, object], count: int, devic
     return len(compared)
 
 
-def _timed(work: str, keys: dict[str, object], device: Device) -> tuple[float, NDArray[np.uint8]]:
+def _timed(work: str, keys: Keys, device: Device) -> tuple[float, NDArray[np.uint8]]:
     """Give walks a second and their decisions, once some readings have matched the CPU's."""
     plan = Plan.of(keys | {"filter": {"near": "zeta(5)", "tolerance": 1e-9}})
     walks = range(plan.space.count)

@@ -55,6 +55,7 @@ class Estimates(NamedTuple):
     of these. A radius that is infinite or NaN says nothing.
     """
     fates: NDArray[np.uint32]
+    """This has the status of each walk, as tape.h lists them."""
 
     @property
     @np.errstate(all="ignore")
@@ -98,10 +99,10 @@ def _prepare(starts: Starts, depth: int, at: Layout) -> tuple[Batch, _Schedule]:
 
     lengths = np.abs(starts.trajectories.astype(float))
     n_unit_steps = lengths.sum(axis=1)
-    weights = (
-        ROUNDOFF * SECOND_WORD ** (at.words - 1) * np.sqrt(at.size * (n_unit_steps * depth + 2))
-    )
-    trajectories = np.ascontiguousarray(np.column_stack([weights, starts.trajectories]))
+    roundoff = ROUNDOFF * SECOND_WORD ** (at.words - 1)
+    trajectories = np.empty((len(lengths), 1 + lengths.shape[1]))
+    trajectories[:, 0] = roundoff * np.sqrt(at.size * (n_unit_steps * depth + 2))
+    trajectories[:, 1:] = starts.trajectories
     passes = np.where(n_unit_steps <= MAX_UNIT_STEPS, lengths.max(axis=1), np.inf)
     signs = np.sign(starts.trajectories[:, :_SORTED_AXES]) + 1
     directions = signs @ 3 ** np.arange(signs.shape[1])

@@ -160,7 +160,7 @@ class FloatWalk:
         product = [self._dot(row, column) for row in rows for column in columns]
         scale = _scale_for(_norm(high for high, _ in product))
         slots[at.rows : at.errors] = [scaled(x, scale) for x in product]
-        errors = [[slots[home + i] for home in starts[i:]] for i in range(size)]
+        errors = [[slots[start + i] for start in starts[i:]] for i in range(size)]
         moved = [
             [scaled(self._dot(errors[i], column[i:]), scale) for i in range(size)]
             for column in columns

@@ -129,28 +129,19 @@ class _Reduction:
         extents = gpu.empty((count, 2), np.uint32)
         transitions = gpu.empty((count, 4, entry_stride), np.uint32)
         pairs = {"pairs": words, "capacity": words.shape[2], "extents": extents}
-        jump = pairs | {
-            "n_rounds": n_rounds,
-            "transitions": transitions,
-            "entry_stride": entry_stride,
-        }
-        scratch = self._pairs(3 * n_limbs)
+        jump = {"n_rounds": n_rounds, "transitions": transitions, "entry_stride": entry_stride}
+        scratch = {"scratch": self._pairs(3 * n_limbs), "scratch_limbs": n_limbs}
+        working = {"working": self.working, "working_capacity": self.capacity}
 
         shape = groups_for(count, _BALANCE_WARPS), 32 * _BALANCE_WARPS
         balance = gpu.launcher(program, "balance_pairs", *shape, count=count, states=self.states)
-        balance(**self.source, **pairs)
         room = shared_bytes(2, 2, n_segments)
-        apply = gpu.launcher(
-            program, "apply_long_jump", count, 32, shared_bytes=room, states=self.states
-        )
+        apply = gpu.launcher(program, "apply_long_jump", count, 32, shared_bytes=room)
+        balance(**self.source, **pairs)
         for flag in self._until_done():
-            self._each_pair(
-                program, "plan_long_jump", **jump, scratch=scratch, scratch_limbs=n_limbs
-            )
-            apply(**jump, unfinished=flag)
-        self._each_pair(
-            program, "store_gcd", **pairs, working=self.working, working_capacity=self.capacity
-        )
+            self._each_pair(program, "plan_long_jump", **pairs, **jump, **scratch)
+            apply(states=self.states, **pairs, **jump, unfinished=flag)
+        self._each_pair(program, "store_gcd", **pairs, **working)
 
     def _until_done(self) -> Iterator[DeviceArray]:
         """Give flags for kernels to raise, until one is left alone. The GPU stays a flag ahead."""
@@ -169,12 +160,13 @@ class _Reduction:
         return self.gpu.empty((groups_for(self.count, lanes), capacity, lanes), np.uint64)
 
     def _each_pair(self, program: Program, kernel: str, **arguments: object) -> None:
+        """Launch a kernel in which a thread takes each pair."""
         shape = groups_for(self.count, _THREADS), _THREADS
-        self.gpu.launcher(program, kernel, *shape, count=self.count)(
-            states=self.states, **arguments
-        )
+        launch = self.gpu.launcher(program, kernel, *shape, count=self.count)
+        launch(states=self.states, **arguments)
 
     def _convert(self, kernel: str, **arguments: object) -> None:
+        """Launch a kernel that converts between words and limbs."""
         shape = groups_for(self.count, _MOVE_PAIRS), _MOVE_THREADS
         launch = self.gpu.launcher(_PROGRAM, kernel, *shape, record=False, count=self.count)
         launch(states=self.states, **arguments)
