@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from modulon.device import registry
-from modulon.device.array_types import Handle
+from modulon.device.array_types import Untyped
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 
@@ -16,7 +16,7 @@ class GpuBackend:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         # Queues are used again, because the memory that a GPU's allocator holds is tied to one.
-        self._spare_queues: list[Handle] = []
+        self._spare_queues: list[Untyped] = []
 
     def all_alike(self, *, needs_fp64: bool) -> list[Device]:
         """Where OpenCL lists both GPUs and processors, the two count as different kinds."""
