@@ -10,8 +10,8 @@ from itertools import islice
 import pytest
 
 from modulon import cmf
-from modulon.cmf.report.digest import read_digest
 from modulon.cmf.report.page import render
+from modulon.cmf.report.summary import read_summary
 from modulon.cmf.sweep.plan import read_search
 
 ROUNDS = int(os.environ.get("MODULON_FUZZ_ROUNDS", "120"))
@@ -32,7 +32,7 @@ def searching(path):
 
 
 def report(path):
-    return [render(read_digest(path, 5), path)]
+    return [render(read_summary(path, 5), path)]
 
 
 SAMPLES = {

@@ -21,7 +21,7 @@ from modulon.ntt.backends import gpu as ntt_gpu
 from modulon.parallel import placement
 from modulon.parallel.executor import Executor
 from modulon.rns.backends import gpu as arithmetic_gpu
-from modulon.rns.backends import gpu_crt, gpu_machine
+from modulon.rns.backends import gpu_crt, gpu_gemm, gpu_walks
 
 INDICES = Program(
     "generated.cuh",
@@ -165,7 +165,7 @@ def test_other_kernels_compile_without_doubles(tmp_path):
     clang = shutil.which("clang-19") or unavailable("clang", "clang-19 is not installed")
     target = Target("opencl")
     homes = gpu_variants, range_gpu, hashes_gpu, rows_gpu, ntt_gpu
-    homes += arithmetic_gpu, gpu_crt, gpu_machine, top_k
+    homes += arithmetic_gpu, gpu_crt, gpu_gemm, gpu_walks, top_k
     sources = {}
     for program in (program for home in homes for program in home.programs(target)):
         sources.setdefault(program.path, []).append(program.source(target))
@@ -177,4 +177,8 @@ def test_other_kernels_compile_without_doubles(tmp_path):
             file.write_text(text)
         if subprocess.run([clang, *options.split(), *files], capture_output=True).returncode:
             refused.add(path)
-    assert refused == {"rns/kernels/estimate.cu", "rns/kernels/shadow.cu"}
+    assert refused == {
+        "rns/kernels/estimate.cu",
+        "rns/kernels/float_walk.cu",
+        "rns/kernels/saturate.cu",
+    }

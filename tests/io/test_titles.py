@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modulon import cmf
-from modulon.cmf.report.digest import read_digest
+from modulon.cmf.report.summary import read_summary
 from modulon.cmf.sweep.inputs.formula_files import read_formulas
 from modulon.errors import InputError
 from modulon.merkle.formats import trace_files
@@ -132,7 +132,7 @@ def test_points_pairs_and_results_above_a_header(saved):
     with pytest.raises(InputError, match="line 1"):
         cmf.search("zeta3", pairs=saved("x=1 y=1,x=1 y=0\nstart,trajectory\n"), depth=9)
     with pytest.raises(InputError, match="line 1"):
-        read_digest(saved("ok,0.5\nstatus,delta\nok,0.1\n"), 5)
+        read_summary(saved("ok,0.5\nstatus,delta\nok,0.1\n"), 5)
     family = {"a": "c*n + 1", "b": "n^2"}
     with pytest.raises(InputError, match="line 1"):
         cmf.search(family=family, coefficients=saved("0.33333333\n2\n"), depth=9)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from workbook_support import Duration, EmptyResult, Error, Uncalculated, save
 
 from modulon import cmf, hashes, merkle
-from modulon.cmf.report.digest import read_digest
+from modulon.cmf.report.summary import read_summary
 from modulon.errors import InputError
 from modulon.field.goldilocks import P
 from modulon.merkle.formats import trace_files
@@ -107,8 +107,8 @@ def test_results(cli, book, tmp_path):
     header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
     for row in rows:
         row[header.index("delta")] = float(row[header.index("delta")])
-    saved = read_digest(book([header, *rows]), 5).ranking.best()
-    assert len(saved) == 2 and saved == read_digest(tmp_path / "out.csv", 5).ranking.best()
+    saved = read_summary(book([header, *rows]), 5).ranking.best()
+    assert len(saved) == 2 and saved == read_summary(tmp_path / "out.csv", 5).ranking.best()
 
 
 @settings(max_examples=100)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from modulon.device import memory, streaming
-from modulon.rns.backends import gpu_crt, gpu_machine
+from modulon.rns.backends import gpu_crt, gpu_walks
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def small_pieces(monkeypatch):
 
 @pytest.fixture
 def compiled():
-    with gpu_machine.always_compiling():
+    with gpu_walks.always_compiling():
         yield
 
 

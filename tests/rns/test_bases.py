@@ -30,7 +30,7 @@ def test_seeds_are_fixed():
 def test_for_bits_is_the_shortest_that_holds_them(bits):
     basis = Basis.for_bits(bits)
     assert basis.modulus // basis.primes[-1] <= 2 ** (bits + 1) < basis.modulus
-    assert len(basis) <= moduli.roomy_count(bits) <= len(basis) * 33 / 32
+    assert len(basis) <= moduli.rounded_prime_count(bits) <= len(basis) * 33 / 32
 
 
 def test_bases_are_values():

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm, seconds
-from modulon.cmf.formulas import rational
+from modulon.cmf.expressions import rational
 from modulon.cmf.sweep.inputs.formula_files import read_formulas
 from modulon.device import cores
 from modulon.device.base import Device

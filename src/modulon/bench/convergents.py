@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm, seconds
-from modulon.cmf.walks import matrices, products
+from modulon.cmf.walks import matrices, product_tree
 from modulon.cmf.walks.batches import map_batches
 from modulon.device import cores, registry
 from modulon.device.array_types import DeviceArray
@@ -109,7 +109,9 @@ def _by_flint(step: Steps, start: int, depth: int) -> list[int]:
     for shift in (fmpz_poly([1, 1]), fmpz_poly([2, 1])):
         matrix = matrices.multiply(matrix, [[entry(shift) for entry in row] for row in matrix])
     points = range(start, start + depth, 4)
-    product = products.multiply([fmpz_mat([[e(n) for e in row] for row in matrix]) for n in points])
+    product = product_tree.multiply(
+        [fmpz_mat([[e(n) for e in row] for row in matrix]) for n in points]
+    )
     last = len(matrix) - 1
     value = fmpq(product[0, last], product[last, last])
     return [int(value.p), int(value.q)]

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm
+from modulon.cmf.expressions import rational
 from modulon.cmf.fields.field import rule_of
 from modulon.cmf.fields.trajectory import product_from
-from modulon.cmf.formulas import rational
 from modulon.cmf.sweep import filters
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks.batches import map_items
@@ -130,7 +130,7 @@ def _timed(work: str, keys: Keys, device: Device) -> tuple[float, NDArray[np.uin
             )
             confirm(np.array_equal(found, expected, equal_nan=True), work)
     else:
-        filters.float_verdicts(plan, walks[:_N_SHIFTS], device)  # the tape is recorded once
+        filters.float_decisions(plan, walks[:_N_SHIFTS], device)  # the tape is recorded once
     started = time.perf_counter()
-    decisions = filters.float_verdicts(plan, walks, device)
+    decisions = filters.float_decisions(plan, walks, device)
     return len(walks) / (time.perf_counter() - started), decisions

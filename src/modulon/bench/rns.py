@@ -60,10 +60,10 @@ def _last_column(gpu: Gpu, small: bool) -> Row:
     rows, columns = [[[1, 0], [0, 1]]] * count, [[[0], [1]]] * count
     walks = recurrences.Walks.of(gpu, [_APERY] * count, range(1, count + 1), rows, columns)
     basis = residues_gpu.basis_for(int(bounds.bound_bits(walks, depth).max()))
-    envelope = bounds.envelope(walks)
+    steps = bounds.step_bounds(walks)
 
     def walk() -> DeviceArray:
-        return residues_gpu.walked_columns(walks, depth, envelope, basis)
+        return residues_gpu.walked_columns(walks, depth, steps, basis)
 
     work = f"RNS walk of {count:,} W{depth}, last column"
     found = crt.decode(gpu, basis, walk(), True, operands.new_fault(gpu)).reshape(count, 2)
@@ -205,7 +205,7 @@ def _big_integers(device: Device, small: bool) -> Iterator[Row]:
     yield Row(work, str(device), time, "ms", "python-flint", peer, target=None if small else peer)
 
     # What is left without the conversions, for both.
-    basis = moduli.standard(moduli.roomy_count(2 * bits + 3))
+    basis = moduli.standard(moduli.rounded_prime_count(2 * bits + 3))
     packed = limbs.from_ints(entries).words.reshape(2, 64 * count, -1)
     residues = arrays.empty(device, (2, len(basis), 64 * count), np.uint32)
     public = Basis(basis.values)

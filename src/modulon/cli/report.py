@@ -24,18 +24,18 @@ def command(
     top: Annotated[int, typer.Option(metavar="K", min=1, help="The length of the ranking.")] = 100,
 ) -> None:
     """Write one HTML page with the ranking, the formulas and plots of a sweep."""
-    from modulon.cmf.report.digest import read_digest
     from modulon.cmf.report.page import render
+    from modulon.cmf.report.summary import read_summary
     from modulon.cmf.sweep.outputs.output import refuse_if_a_search
     from modulon.io import files
 
-    digest = read_digest(results, top)
-    if lines := digest.unread_lines:
+    summary = read_summary(results, top)
+    if lines := summary.unread_lines:
         complain(
             f"{results}: the report leaves out lines that cannot be read: "
             f"{len(lines):,} in all, from line {lines[0]}"
         )
-    page = render(digest, results)
+    page = render(summary, results)
     output = output or (results if str(results) == "-" else results.with_suffix(".html"))
     refuse_overwriting(output, [results])
     refuse_if_a_search(output)

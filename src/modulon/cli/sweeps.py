@@ -18,7 +18,7 @@ from modulon.errors import InputError
 from modulon.io import files
 
 if TYPE_CHECKING:
-    from modulon.cmf.sweep.outputs.rows import Row
+    from modulon.cmf.sweep.outputs.rows import ResultRow
     from modulon.cmf.sweep.plan import Plan
     from modulon.cmf.sweep.run import Sweep
 
@@ -90,7 +90,7 @@ def _run_and_print(sweep: "Sweep", options: Options) -> None:
     plan = sweep.plan
     is_short = not options.output or plan.space.count <= _TABLE_ROWS
     lists_all = options.prints_table and options.in_order and plan.top is None and is_short
-    waiting: list[Row] = []
+    waiting: list[ResultRow] = []
     opening = "[\n"
     with _batches(sweep, options, wants_rows=options.as_json or lists_all) as batches:
         for rows in batches:
@@ -113,7 +113,7 @@ def _run_and_print(sweep: "Sweep", options: Options) -> None:
 @contextmanager
 def _batches(
     sweep: "Sweep", options: Options, *, wants_rows: bool
-) -> Iterator[Iterator[list["Row"]]]:
+) -> Iterator[Iterator[list["ResultRow"]]]:
     """Give the sweep's rows, which go to the output and move the progress bar as they are read."""
     from modulon.cmf.sweep.outputs import output
 
@@ -147,7 +147,7 @@ def refuse_overwriting(output: Path | None, inputs: Iterable[Path]) -> None:
             raise InputError(f"{output} is an input; write the output to another file")
 
 
-def _print_rows(rows: Sequence["Row"], *, ranked: bool) -> None:
+def _print_rows(rows: Sequence["ResultRow"], *, ranked: bool) -> None:
     table = [_cells(row) for row in rows]
     for rank, cells in enumerate(table, 1):
         cells.update({"rank": str(rank), "status": ""} if ranked else {})
@@ -156,7 +156,7 @@ def _print_rows(rows: Sequence["Row"], *, ranked: bool) -> None:
         print_table(headings, ([cells[key] for key in headings] for cells in table))
 
 
-def _cells(row: "Row") -> dict[str, str]:
+def _cells(row: "ResultRow") -> dict[str, str]:
     def short(text: str | None, width: int = _CELL_WIDTH) -> str:
         return text or "" if len(text or "") <= width else f"{(text or '')[: width - 3]}..."
 

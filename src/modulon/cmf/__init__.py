@@ -5,10 +5,10 @@ part below imports only those that stand above it::
 
     precision.py    FLINT's working precision
     reference.py    walks and delta in Python integers
-    formulas/       but for pcf.py: the grammar of expressions, and rational functions
-    naming/         real constants, and the integer relations that name a limit
+    expressions/    the grammar of expressions; rational functions and real constants
     walks/          exact products, limits, statuses and delta
-    formulas/pcf.py polynomial continued fractions: `PCF`
+    naming/         the integer relations that name a limit
+    formulas/       polynomial continued fractions: `PCF`
     fields/         conservative matrix fields: `CMF`
     tape/           a step recorded as a list of operations, for kernels to run
     floats/         walks in floating point, with which a search filters

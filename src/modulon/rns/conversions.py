@@ -7,7 +7,7 @@ import numpy as np
 from modulon.arguments import element_name, shown
 from modulon.bigint import limbs
 from modulon.bigint.printing import printable
-from modulon.device import arrays, memory, pieces
+from modulon.device import arrays, memory, staging
 from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device, DeviceName
@@ -27,7 +27,7 @@ def encode(
         target = operands.output(call, out, (len(moduli), *array.shape), np.uint32)
         if arrays.overlap(array, target):
             array = arrays.duplicate(array)
-        flat = pieces.on_device_or_host(array, call.device).reshape(-1)
+        flat = staging.on_device_or_host(array, call.device).reshape(-1)
         table = operands.as_table(call, target)
         for piece in memory.cut(flat.size, 8 * (len(moduli) + 8)):
             crt.encode(call.device, moduli, limbs.from_array(flat[piece]), table, piece)
@@ -87,8 +87,8 @@ def mixed_radix(
     def fill(device: Device, tables: list[Array], target: Array, fault: Array) -> None:
         (table,) = tables
         for piece in memory.cut(table.shape[1], 4 * len(moduli)):
-            with pieces.writing_columns(device, target.reshape(table.shape), piece) as digits:
-                columns = pieces.read_columns(device, table, piece)
+            with staging.writing_columns(device, target.reshape(table.shape), piece) as digits:
+                columns = staging.read_columns(device, table, piece)
                 backend_for(device).mixed_radix(moduli, columns, digits, fault)
 
     return _convert(moduli, {"residues": residues}, out, device, check, fill, lambda x: x)
@@ -104,8 +104,8 @@ def estimate(
 ) -> ResultArray:
     def fill(device: Device, tables: list[Array], target: Array, fault: Array) -> None:
         for piece in memory.cut(target.size, 4 * len(moduli)):
-            with pieces.writing_rows(device, target.reshape(-1)[piece]) as results:
-                columns = (pieces.read_columns(device, table, piece) for table in tables)
+            with staging.writing_rows(device, target.reshape(-1)[piece]) as results:
+                columns = (staging.read_columns(device, table, piece) for table in tables)
                 backend_for(device).estimate(moduli, quantity, columns, results, fault)
 
     dtype = np.int8 if quantity == "SIGN" else np.float64

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from modulon.bigint import limbs
 from modulon.bigint.limbs import Limbs
-from modulon.device import arrays, memory, pieces
+from modulon.device import arrays, memory, staging
 from modulon.device.array_types import Array, HostArray
 from modulon.device.base import Device, KernelRun, record_kernel
 from modulon.device.streaming import is_ready
@@ -19,7 +19,7 @@ from modulon.rns.moduli import Moduli
 
 def encode(device: Device, moduli: Moduli, numbers: Limbs, residues: Array, piece: slice) -> None:
     """Fill a piece of the columns of `residues` from as many numbers."""
-    with pieces.writing_columns(device, residues, piece) as columns:
+    with staging.writing_columns(device, residues, piece) as columns:
         backend_for(device).encode(moduli, numbers.to(device), columns)
 
 
@@ -37,7 +37,7 @@ def decode(
         return integers
     for piece in runs:
         words = arrays.empty(device, (piece.stop - piece.start, moduli.n_limbs), np.uint32)
-        backend.decode(moduli, pieces.read_columns(device, residues, piece), signed, words, fault)
+        backend.decode(moduli, staging.read_columns(device, residues, piece), signed, words, fault)
         integers[piece] = limbs.to_ints(Limbs(words))
     return integers
 
@@ -55,9 +55,9 @@ def decode_limbs(
         return
     in_place = is_ready(residues, device) and is_ready(target, device)
     for piece in memory.cut(len(target), 0 if in_place else 8 * len(moduli)):
-        with pieces.writing_rows(device, target[piece]) as rows:
+        with staging.writing_rows(device, target[piece]) as rows:
             backend.decode(
-                moduli, pieces.read_columns(device, residues, piece), signed, rows, fault
+                moduli, staging.read_columns(device, residues, piece), signed, rows, fault
             )
 
 

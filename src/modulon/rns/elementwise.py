@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from modulon.device import arrays, memory, pieces
+from modulon.device import arrays, memory, staging
 from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device, DeviceName
@@ -49,7 +49,7 @@ def apply(
             backend_for(call.device).elementwise(task, position, runs[0], runs[-1], results, fault)
 
         sources = [_safe_source(array, target) for array in read.values()]
-        pieces.map_items(call.device, compute, sources, target)
+        staging.map_items(call.device, compute, sources, target)
         if check:
             operands.raise_if_faulty(fault, read, moduli, zero=zero)
         return call.result(target, out)
@@ -70,7 +70,7 @@ def require_reduced(
         exponents = arrays.move(moduli.reduce_exponent(-1), device)
         task = Elementwise(moduli, "NEGATIVE_POWER", -1, exponents)
     for name, array in given.items():
-        for block, (flat,) in pieces.flat_blocks([pieces.on_device_or_host(array, device)], 0):
+        for block, (flat,) in staging.flat_blocks([staging.on_device_or_host(array, device)], 0):
             for piece in memory.cut(flat.size, 4):
                 position = Position(block.start + piece.start, array.size // len(moduli))
                 words = arrays.move(flat[piece], device)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from modulon.device import arrays, pieces
+from modulon.device import arrays, staging
 from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import DeviceName
@@ -48,7 +48,7 @@ def matmul(
             backend_for(call.device).matmul(moduli, position, stacks[0], stacks[1], products, fault)
 
         if left[-1]:
-            pieces.map_items(call.device, compute, [*read.values()], target, item_axes=2)
+            staging.map_items(call.device, compute, [*read.values()], target, item_axes=2)
         else:
             arrays.assign(target, np.zeros(target.shape, np.uint32))
         if check:

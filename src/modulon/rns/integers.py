@@ -161,7 +161,7 @@ def _fill_by_residues(
 ) -> None:
     """Multiply stacks of matrices in residues. `bits` bounds the entries of each stack."""
     (count, n_rows, inner), n_columns = a.shape, b.shape[2]
-    basis = moduli.standard(moduli.roomy_count(sum(bits) + (inner - 1).bit_length()))
+    basis = moduli.standard(moduli.rounded_prime_count(sum(bits) + (inner - 1).bit_length()))
     matrix_bytes = 4 * len(basis) * (inner * (n_rows + n_columns) + n_rows * n_columns)
     longest = max(n_rows, inner, n_columns)
     if matrix_bytes > 2 * memory.PIECE_BYTES and longest > 1:

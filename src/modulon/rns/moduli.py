@@ -125,7 +125,7 @@ def standard(count: int) -> Moduli:
 
 
 @functools.lru_cache(maxsize=4096)
-def roomy_count(bits: int) -> int:
+def rounded_prime_count(bits: int) -> int:
     """Count the standard primes for `bits`, and add under 1/32 so that tables are reused."""
     count = count_for_bits(bits)
     step = 1 << max(count.bit_length() - 6, 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from modulon.arguments import element_name, shown
 from modulon.bigint import limbs
-from modulon.device import arrays, memory, pieces
+from modulon.device import arrays, memory, staging
 from modulon.device.array_types import Array, DeviceArray, OutArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device
@@ -120,4 +120,4 @@ def output(call: Call, out: OutArray | None, shape: tuple[int, ...], dtype: type
 def as_table(call: Call, residues: Array) -> Array:
     """Reshape residues to one column for each number, on the call's device or the host."""
     columns = residues.size // len(residues)
-    return pieces.on_device_or_host(residues, call.device).reshape(len(residues), columns)
+    return staging.on_device_or_host(residues, call.device).reshape(len(residues), columns)

@@ -4,7 +4,7 @@ import numpy as np
 
 import modulon.device.top_k
 from modulon.arguments import whole_number
-from modulon.device import pieces
+from modulon.device import staging
 from modulon.device.array_types import Array, ArrayLike, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import DeviceName
@@ -56,7 +56,7 @@ def top_k(
     """
     k = whole_number(k, "k", 0)
     with Call(scores, device) as call:
-        values = pieces.on_device_or_host(_read_scores(call, scores), call.device)
+        values = staging.on_device_or_host(_read_scores(call, scores), call.device)
         flags = None if alive is None else _read_alive(call, alive, values.shape)
         k = min(k, len(values))
         if k == 0:
@@ -90,4 +90,4 @@ def _read_alive(call: Call, data: ArrayLike, shape: tuple[int, ...]) -> Array:
         return alive.astype(bool, copy=False)
     if alive.dtype not in (np.bool_, np.uint8):
         raise InputTypeError(f"alive has type {alive.dtype}; it must be bool or uint8")
-    return pieces.on_device_or_host(alive, call.device)
+    return staging.on_device_or_host(alive, call.device)

@@ -9,8 +9,7 @@ from modulon.device.array_types import HostArray
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.rns import Basis, Instruction, OpCodes, Program, recurrences, reference
-from modulon.rns.backends import gpu_machine
-from modulon.rns.recurrences.schedule import methods
+from modulon.rns.backends import gpu_walks
 from modulon.selftest import expect
 
 _BASIS = Basis([2**31 - 1, 3, 2**31 - 19, 65537])
@@ -103,18 +102,18 @@ def _exact_walks(device: Device) -> None:
         p, q = -(n**6) * q, p + (34 * n**3 + 51 * n**2 + 27 * n + 5) * q
     step = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
     walks = recurrences.Walks.of(device, [step], [1], [[[1, 5], [0, 1]]], [[[0], [1]]])
-    for method in methods(device):
+    for method in recurrences.methods(device):
         ((_, product),) = recurrences.products(walks, depth, method)
         expect(f"the walk by {method}", recurrences.to_ints(product).tolist(), [[[p + 5 * q], [q]]])
     reduced = [(p + 5 * q) // math.gcd(p, q), q // math.gcd(p, q)]
-    for on_tensor_cores in {False, len(methods(device)) > 1}:
+    for on_tensor_cores in {False, len(recurrences.methods(device)) > 1}:
         found = recurrences.to_ints(recurrences.lowest_terms(product, on_tensor_cores))
         expect("its lowest terms", found.tolist(), [reduced])
 
 
 def _compiled_walks(device: Device) -> None:
     if isinstance(device, Gpu):
-        with gpu_machine.always_compiling():
+        with gpu_walks.always_compiling():
             _walks(device)
 
 

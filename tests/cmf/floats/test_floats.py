@@ -20,7 +20,7 @@ from modulon.cmf.formulas import pcf
 from modulon.cmf.sweep import filters
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape import recording
-from modulon.cmf.tape.tape import AT_A_POLE, UNDECIDED, UNFIT, WALKING
+from modulon.cmf.tape.tape import AT_A_POLE, OUT_OF_RANGE, UNDECIDED, WALKING
 from modulon.device import registry
 from modulon.errors import InputError
 
@@ -84,15 +84,17 @@ def assert_as_exact(field, tape, pairs, depth, **reading):
         try:
             exact = field.convergent(*pair, depth, **reading)
         except cmf.WalkError as error:
-            assert error.status == "pole" or AT_A_POLE not in (one.fates[k], two.fates[k]), pair
+            assert error.status == "pole" or AT_A_POLE not in (one.statuses[k], two.statuses[k]), (
+                pair
+            )
             continue
         for found in one, two:
-            assert found.fates[k] in (WALKING, UNDECIDED), pair
+            assert found.statuses[k] in (WALKING, UNDECIDED), pair
             assert_within_radius(found.readings[0, k], exact)
         _, q, radius = two.readings[0, k]
         n_exact, n_tight = n_exact + 1, n_tight + (radius < 1e-12 * abs(q))
     assert n_exact >= len(pairs) / 5 and n_tight >= 0.7 * n_exact
-    return one.fates
+    return one.statuses
 
 
 def passes(convergent, depth, tolerance=1e-6, near=()):
@@ -168,8 +170,8 @@ def test_the_tolerance_and_the_target_are_not_rounded_against_a_walk(value, near
     """The fraction is 0 + value/1 from depth 1 on. As doubles, 0.3 and 1/3 are too small."""
     keys = {"family": {"a": "c*n", "b": f"(2 - n)({value})"}, "coefficients": [[1]], "depth": 1}
     plan = Plan.of(keys | {"filter": {"near": near, "tolerance": 0.3, "depth": 8}})
-    assert filters.float_verdicts(plan, range(1), registry.host()) == [filters.DOUBTFUL]
-    assert filters.verdicts(plan, range(1), registry.host()) == [verdict]
+    assert filters.float_decisions(plan, range(1), registry.host()) == [filters.DOUBTFUL]
+    assert filters.decisions(plan, range(1), registry.host()) == [verdict]
 
 
 @pytest.mark.parametrize("table", [{"near": "10^400"}, {"tolerance": 10**400}])
@@ -190,7 +192,7 @@ def test_a_family_is_filtered_as_in_exact_arithmetic(coefficients, depth, tolera
     family = {"a": "a1*n + a0", "b": "(b2*n^2 + b0)/(n + c)"}
     keys = {"family": family, "coefficients": [[*map(str, coefficients)]], "depth": 1}
     plan = Plan.of(keys | {"filter": {"depth": depth, "tolerance": tolerance}})
-    [verdict] = filters.verdicts(plan, range(1), registry.host())
+    [verdict] = filters.decisions(plan, range(1), registry.host())
     step = pcf.prepare(formula).step
     if step.first_pole > 0:  # otherwise it may be passed on, to be named
         assert (verdict == filters.KEPT) == passes(formula.convergent, depth, tolerance)
@@ -211,7 +213,7 @@ def test_a_field_is_filtered_as_in_exact_arithmetic(name, count):
         pair = [[*map(str, plan.space[k][0])], [*map(int, plan.space[k][1])]]
         expected.append(passes(partial(field.convergent, *pair), 40, 1e-3))
     told, found = (
-        each(plan, range(count), host) for each in (filters.float_verdicts, filters.verdicts)
+        each(plan, range(count), host) for each in (filters.float_decisions, filters.decisions)
     )
     assert np.mean(told == filters.DOUBTFUL) < 0.2 and 0 < sum(expected) < count
     for k, (passed, verdict) in enumerate(zip(expected, found, strict=True)):
@@ -231,15 +233,17 @@ def test_balls_of_any_precision_give_the_verdict_of_integers(bits, monkeypatch):
     found = []
     for first_bits in bits, 2**40:
         monkeypatch.setattr(filters, "_FIRST_BALL_BITS", first_bits)
-        found.append([filters._verdict_by_products(plan.screen, x, registry.host()) for x in walks])
+        found.append([filters._decide_by_products(plan.filter, x, registry.host()) for x in walks])
     assert found[0] == found[1] and {*found[0]} == {filters.KEPT, filters.FAR, filters.UNSETTLED}
 
 
 def test_a_second_word_tells_what_one_cannot():
     keys = {"field": FIELDS["6F5"](), "start": float_pass._shifts(), "depth": 300, "sample": 64}
     plan = Plan.of(keys | {"trajectory": {"each": range(-3, 4)}, "filter": {"near": "zeta(5)"}})
-    one = plan.screen.judge(filters.estimates(plan, range(64), plan.screen.depths, registry.host()))
-    both = filters.float_verdicts(plan, range(64), registry.host())
+    one = plan.filter.decide(
+        filters.estimates(plan, range(64), plan.filter.depths, registry.host())
+    )
+    both = filters.float_decisions(plan, range(64), registry.host())
     n_left_by_one, n_left_by_both = (np.count_nonzero(x == filters.DOUBTFUL) for x in (one, both))
     assert n_left_by_both <= 10 and n_left_by_one >= 2 * n_left_by_both
 
@@ -274,15 +278,15 @@ def test_other_readings(name, reading):
         ("2F1", (1, 1, 2), (1, 1, 2), WALKING),  # a pole on some paths only
         ("2F1", (-12, "1/2", "1/3"), (1, 1, 2), AT_A_POLE),
         ("3F2", (1, 1, 1, 2, 2), (0, 1, 1, 1, 1), UNDECIDED),  # a pole on every path
-        ("2F1", (2**52, 1, 2), (1, 1, 2), UNFIT),
-        ("2F1", (f"1/{2**31 - 1}", f"1/{2**31}", f"1/{2**31 + 1}"), (1, 1, 2), UNFIT),
-        ("2F1", (1, 1, 2), (1, 1, 2**62), UNFIT),
+        ("2F1", (2**52, 1, 2), (1, 1, 2), OUT_OF_RANGE),
+        ("2F1", (f"1/{2**31 - 1}", f"1/{2**31}", f"1/{2**31 + 1}"), (1, 1, 2), OUT_OF_RANGE),
+        ("2F1", (1, 1, 2), (1, 1, 2**62), OUT_OF_RANGE),
     ],
 )
 def test_each_kind_of_pole_and_of_unfit_walk(name, start, trajectory, status):
     found = walk(tape_of(name), [(start, trajectory)], [400])
     [[value]] = found.values
-    assert found.fates == [status]
+    assert found.statuses == [status]
     if status == WALKING:
         assert value == pytest.approx(FIELDS[name]().convergent(start, trajectory, 400), rel=1e-11)
     else:
@@ -301,7 +305,7 @@ def test_a_pole_that_cancels_in_n():
     """The first step is [[2, -2], [8, -10]], though it divides by x0 = 0. The second has a pole."""
     pairs = [((0, 1, 0), (1, 1, 2))]
     assert walk(tape_of("2F1"), pairs, [1]).values[0, 0] == pytest.approx(1 / 5, rel=1e-14)
-    assert walk(tape_of("2F1"), pairs, [2]).fates == [AT_A_POLE]
+    assert walk(tape_of("2F1"), pairs, [2]).statuses == [AT_A_POLE]
 
 
 def test_a_converging_6f5_walk_keeps_its_digits():
@@ -316,10 +320,10 @@ def test_poles_of_high_order_get_longer_series(fast_device, monkeypatch):
     trajectories = [2, 3, 0, 0, -3, 1, 0, -2, 0, 2, 1], [-2, 3, -2, 0, -2, 2, 3, 0, -3, -2, -1]
     pairs = [([1] * 6 + [2] * 5, trajectory) for trajectory in trajectories]
     found = walk(tape_of("6F5"), pairs, [2], fast_device)
-    assert found.fates.tolist() == [WALKING, AT_A_POLE]
+    assert found.statuses.tolist() == [WALKING, AT_A_POLE]
     assert found.values[0, 0] == pytest.approx(float(FIELDS["6F5"]().convergent(*pairs[0], 2)))
     monkeypatch.setattr(engine, "_MANY_TERMS", engine._FEW_TERMS)
-    assert (walk(tape_of("6F5"), pairs, [2], fast_device).fates == UNDECIDED).all()
+    assert (walk(tape_of("6F5"), pairs, [2], fast_device).statuses == UNDECIDED).all()
 
 
 def test_the_published_fields_have_tapes():
@@ -337,7 +341,7 @@ def assert_same(found, expected, walks):
     """A NaN and an infinity both say nothing."""
     readings = found.readings, expected.readings[:, walks]
     np.testing.assert_array_equal(*(np.where(np.isfinite(x), x, np.nan) for x in readings))
-    np.testing.assert_array_equal(found.fates, expected.fates[walks], strict=True)
+    np.testing.assert_array_equal(found.statuses, expected.statuses[walks], strict=True)
 
 
 @cache
@@ -359,7 +363,7 @@ def test_every_device_gives_the_references_bits(fast_device, count):
 @pytest.mark.parametrize("words", [1, 2])
 def test_larger_matrices_give_the_references_bits_in_either_precision(fast_device, words):
     pairs, expected = reference_walks("1F2", 12, words)
-    assert {WALKING, AT_A_POLE} <= {*expected.fates}
+    assert {WALKING, AT_A_POLE} <= {*expected.statuses}
     assert_same(walk(tape_of("1F2"), pairs, [0, 2, 2, 3], fast_device, words), expected, slice(12))
 
 
@@ -403,7 +407,7 @@ def test_a_deep_walk_is_cut_by_the_time_that_it_takes(gpu, monkeypatch):
 
     monkeypatch.setattr(type(registry.get(gpu)), "launch", counted)
     monkeypatch.setattr(time_slices, "perf_counter", lambda: sum(steps) / 1000)
-    assert walk(tape_of("zeta3"), [((1, 1), (1, 1))], [2000], gpu).fates == [WALKING]
+    assert walk(tape_of("zeta3"), [((1, 1), (1, 1))], [2000], gpu).statuses == [WALKING]
     assert sum(steps) == 2000 and steps[1] == 1 and 40 <= max(steps) <= 50
 
 
@@ -455,7 +459,7 @@ def test_a_walk_that_overflows_is_judged_in_integers(device):
     keys = {"family": {"a": "c^40*n", "b": "c"}, "coefficients": {"c": [0, 10**9]}, "depth": 8}
     for near, kept in (0, [0, 1]), (1, []):
         plan, where = Plan.of(keys | {"filter": {"near": near}}), registry.get(device)
-        assert filters.float_verdicts(plan, range(2), where)[1] == filters.DOUBTFUL
+        assert filters.float_decisions(plan, range(2), where)[1] == filters.DOUBTFUL
         assert filters.kept(plan, range(2), where).tolist() == kept
 
 
@@ -463,11 +467,11 @@ def test_a_walk_that_overflows_is_judged_in_integers(device):
 def test_verdicts_are_the_same_on_any_device_and_in_any_pieces(device, keys, monkeypatch):
     plan = Plan.of(keys | {"filter": {"tolerance": 1e-4, "near": ["1/zeta(3) - 1", 1]}})
     batch = range(plan.space.count)
-    expected = filters.verdicts(plan, batch, registry.get("cpu"))
+    expected = filters.decisions(plan, batch, registry.get("cpu"))
     assert {filters.KEPT, *filters.REASONS} >= {*expected} and len({*expected}) >= 3
-    for name in ("_PIECE_BYTES", "_CARD_PIECE_BYTES"):
-        monkeypatch.setattr(filters, name, 2000)
-    assert np.array_equal(filters.verdicts(plan, batch[5:], registry.get(device)), expected[5:])
+    for name in ("cpu", "gpu"):
+        monkeypatch.setattr(f"modulon.cmf.sweep.backends.{name}._FLOAT_PASS_BYTES", 2000)
+    assert np.array_equal(filters.decisions(plan, batch[5:], registry.get(device)), expected[5:])
     kept = filters.kept(plan, batch[5:], registry.get(device))
     assert kept.tolist() == [k for k in batch[5:] if expected[k] == filters.KEPT]
 
@@ -523,11 +527,11 @@ def test_walks_that_no_tape_takes_are_screened_one_by_one(fast_device, change):
 
 def test_a_tape_too_long_to_compile_stays_on_the_host(gpu, monkeypatch):
     plan = Plan.of(ZETA3 | {"filter": True})
-    monkeypatch.setattr(filters, "_CARD_WORK", 0)
-    expected = filters.float_verdicts(plan, range(20), registry.get(gpu))
+    monkeypatch.setattr("modulon.cmf.sweep.backends.gpu._LEAST_TWO_WORD_OPERATIONS", 0)
+    expected = filters.float_decisions(plan, range(20), registry.get(gpu))
     assert f" on {gpu}" in last_kernel()
-    monkeypatch.setattr(filters.gpu, "_MAX_LINES", 10)
-    assert np.array_equal(filters.float_verdicts(plan, range(20), registry.get(gpu)), expected)
+    monkeypatch.setattr("modulon.cmf.floats.backends.gpu._MAX_LINES", 10)
+    assert np.array_equal(filters.float_decisions(plan, range(20), registry.get(gpu)), expected)
     assert " on cpu" in last_kernel()
 
 

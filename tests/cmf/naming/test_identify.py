@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import shared_data
 
 from modulon import cmf
-from modulon.cmf.naming.constants import Limit
+from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.naming.relations import CONSTANTS
 
 

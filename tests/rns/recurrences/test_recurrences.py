@@ -133,7 +133,7 @@ def test_tensor_cores_sum_the_largest_digits(tensor_gpu, size, n_segments):
     x = lowest_digits(32 * n_segments)
     walk = [[[x]] * size] * size, 0, [[1] * size], [[x]] * size
     walks = recurrences.Walks.of(tensor_gpu, *zip(walk))
-    plan = block_products.longest_blocks(walks, bounds.envelope(walks), 1, False)
+    plan = block_products.longest_blocks(walks, bounds.step_bounds(walks), 1, False)
     if not tensor_cores.fits(walks, plan):
         pytest.skip("this GPU has too little shared memory for the longest entries")
     agree(tensor_gpu, [walk], 1, ["single steps"])
@@ -163,7 +163,7 @@ def test_block_products_of_the_longest_entries(tensor_gpu, size, bits):
     ]
     batch = [(step, 0, ones, ones) for step in steps]
     walks = recurrences.Walks.of(tensor_gpu, *zip(*batch, strict=True))
-    assert block_products.longest_blocks(walks, bounds.envelope(walks), 19, True).n_steps > 1
+    assert block_products.longest_blocks(walks, bounds.step_bounds(walks), 19, True).n_steps > 1
     agree(tensor_gpu, batch, 19, ["block products"])
 
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpq_poly
 
+from modulon.cmf.expressions import grammar, rational
+from modulon.cmf.expressions.grammar import Expression, quote
+from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.fields.trajectory import Polynomial, Quotient, univariate
-from modulon.cmf.formulas import expressions, rational
-from modulon.cmf.formulas.expressions import Expression, quote
-from modulon.cmf.formulas.rational import RationalFunction
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.matrices import Matrix
 from modulon.errors import InputError, InputTypeError
@@ -51,11 +51,11 @@ class ExplicitRule:
         if not 1 <= size <= MAX_SIZE:
             raise InputError(f"a field's matrices must have from 1 to {MAX_SIZE} rows, not {size}")
         for axis, rows in tables.items():
-            if not expressions.NAME.fullmatch(axis):
+            if not grammar.NAME.fullmatch(axis):
                 raise InputError(f"an axis needs a name such as x or y0, not {quote(axis)}")
             if len(rows) != size or any(len(row) != size for row in rows):
                 raise InputError(f"the matrix of {axis} must have {size} rows of {size} entries")
-            names.update(*(expressions.names(entry) for row in rows for entry in row))
+            names.update(*(grammar.names(entry) for row in rows for entry in row))
         parameters = sorted(names - set(tables))
         if len(tables) + len(parameters) > rational.MAX_VARIABLES:
             raise InputError(
@@ -129,9 +129,7 @@ def rows_of(matrix: object, name: str) -> Matrix[object]:
     """Return a list of rows, from nested sequences or a matrix of SymPy or NumPy."""
     rows = matrix.tolist() if hasattr(matrix, "tolist") else matrix
     if not isinstance(rows, list | tuple) or not all(isinstance(r, list | tuple) for r in rows):
-        raise InputTypeError(
-            f"{name} must be a list of rows, not {expressions.abbreviated(matrix)}"
-        )
+        raise InputTypeError(f"{name} must be a list of rows, not {grammar.abbreviated(matrix)}")
     return [list(row) for row in rows]
 
 

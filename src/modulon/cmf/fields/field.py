@@ -15,15 +15,15 @@ from typing import TypeAlias, TypeVar, Unpack
 from flint import fmpq
 
 from modulon.arguments import whole_number
+from modulon.cmf.expressions import grammar, rational, typeset
+from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.expressions.grammar import Expression, abbreviated, as_text, quote
+from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.fields import targets
 from modulon.cmf.fields.explicit import ExplicitRule, MatrixLike
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
 from modulon.cmf.fields.reading import Reading, ReadingOptions
 from modulon.cmf.fields.trajectory import Rule, step_along
-from modulon.cmf.formulas import expressions, rational, typeset
-from modulon.cmf.formulas.expressions import Expression, abbreviated, as_text, quote
-from modulon.cmf.formulas.rational import RationalFunction
-from modulon.cmf.naming.constants import Limit
 from modulon.cmf.walks import measure, products
 from modulon.cmf.walks.results import Delta, required
 from modulon.cmf.walks.steps import Step
@@ -347,7 +347,7 @@ class CMF:
         return Reading.of(self.size, reading).walk(step_of(self, start, trajectory), known_limit)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return described, (description(self),)
+        return from_description, (description(self),)
 
     def __repr__(self) -> str:
         free = f", parameters {', '.join(self.parameters)}" if self.parameters else ""
@@ -355,7 +355,7 @@ class CMF:
 
     def _repr_latex_(self) -> str | None:
         def latex(text: str) -> str:
-            return typeset.latex(expressions.parse(text))
+            return typeset.latex(grammar.parse(text))
 
         if isinstance(self._rule, HypergeometricRule) and self.size > 3:  # too long to write out
             rule = self._rule
@@ -397,7 +397,7 @@ def pfq(p: int, q: int, z: Expression = "z") -> CMF:
     <CMF of 2 x 2 matrices, axes x0, x1, x2, y0, y1>
     """
     text = as_text(z)
-    argument = text if expressions.NAME.fullmatch(text) else rational.number(z)
+    argument = text if grammar.NAME.fullmatch(text) else rational.number(z)
     return _from_rule(HypergeometricRule(p, q, argument))
 
 
@@ -453,7 +453,7 @@ def description(field: CMF) -> Mapping[str, object]:
     return field._rule.describe()
 
 
-def described(data: Mapping[str, object]) -> CMF:
+def from_description(data: Mapping[str, object]) -> CMF:
     """Make the field of a table that holds either p, q and z, or a matrix for each axis."""
     if not isinstance(p := data.get("p"), int):
         return _from_rule(rule_of(data))
@@ -510,7 +510,7 @@ def rule_of(given: object) -> Rule:
         return given._rule
     if type(given).__name__ == "pFq":
         p, q, z = attrgetter("p", "q", "z")(given)
-        if expressions.names(z) <= {str(z)}:
+        if grammar.names(z) <= {str(z)}:
             return pfq(int(p), int(q), z)._rule
     matrices = getattr(given, "matrices", given)
     if not isinstance(matrices, Mapping):

@@ -8,10 +8,10 @@ from typing import TypedDict
 from flint import fmpq_mat, fmpz_mat
 
 from modulon.arguments import whole_number
+from modulon.cmf.expressions import rational
+from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.expressions.grammar import abbreviated
 from modulon.cmf.fields.explicit import MatrixLike, rows_of
-from modulon.cmf.formulas import rational
-from modulon.cmf.formulas.expressions import abbreviated
-from modulon.cmf.naming.constants import Limit
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.walk import Walk

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from flint import arb, fmpz, fmpz_mat
 
+from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.naming import relations
-from modulon.cmf.naming.constants import Limit
 from modulon.cmf.precision import working_precision
-from modulon.cmf.walks import measure, products, status
+from modulon.cmf.walks import measure, product_tree, products, status
+from modulon.cmf.walks.backends.protocol import ProductRequest
 from modulon.cmf.walks.limits.convergence import Convergence
-from modulon.cmf.walks.products import Route
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
 from modulon.device import registry
@@ -23,28 +23,30 @@ from modulon.errors import InputError
 _LEAST_BITS_PER_NUMBER = 24
 
 
-def aimed(
+def with_rows_for(
     walks: Sequence[Walk], depth: int, target: Limit, device: Device
 ) -> list[measure.Prepared]:
     """Return each walk with rows that are confirmed to lead to the target, or why none is found."""
     if not all(walk.reads_one_column for walk in walks):
         raise InputError("initial values can be found only for a projection onto one column")
-    requests = [Route(walk.step, [0, (3 * depth) // 4, depth]) for walk in walks]
+    requests = [ProductRequest(walk.step, [0, (3 * depth) // 4, depth]) for walk in walks]
     found, host = [], registry.host_for(device)
     for walk, segments in zip(walks, products.factor_lists(requests, device), strict=True):
-        early, late = (products.multiply_primitive(factors) for factors in segments)
+        early, late = (product_tree.multiply_primitive(factors) for factors in segments)
         before, after = early * walk.columns, early * (late * walk.columns)
         with working_precision(relations.column_bits(walk.step.size)):
             column = _direction(before.entries()[::2], after.entries()[::2])
-            found.append(_with_rows_for(walk, depth, target, column, host))
+            found.append(_confirmed(walk, depth, target, column, host))
     return found
 
 
 def initial_values(walk: Walk, depth: int, target: Limit, device: Device) -> list[list[int]] | None:
-    return rows_of(aimed([walk], depth, target, device)[0]) if walk.is_endless else None
+    return (
+        integer_rows(with_rows_for([walk], depth, target, device)[0]) if walk.is_endless else None
+    )
 
 
-def rows_of(walk: measure.Prepared) -> list[list[int]] | None:
+def integer_rows(walk: measure.Prepared) -> list[list[int]] | None:
     return [[*map(int, row)] for row in walk.rows.tolist()] if isinstance(walk, Walk) else None
 
 
@@ -60,7 +62,7 @@ def _direction(before: list[fmpz], after: list[fmpz]) -> list[arb]:
     return [w + arb(0, 16) * max(changes) for w in column]
 
 
-def _with_rows_for(
+def _confirmed(
     walk: Walk, depth: int, target: Limit, column: list[arb], host: Device
 ) -> measure.Prepared:
     if rows := relations.rows_leading_to(target, column):

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from flint import fmpq, fmpq_mpoly, fmpq_poly
 
-from modulon.cmf.formulas import rational
+from modulon.cmf.expressions import rational
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.matrices import Entry, Matrix
 from modulon.cmf.walks.steps import Step

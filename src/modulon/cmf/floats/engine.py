@@ -12,7 +12,15 @@ from modulon.cmf.fields.trajectory import MAX_UNIT_STEPS
 from modulon.cmf.floats.backends import backend_for
 from modulon.cmf.floats.backends.protocol import Batch
 from modulon.cmf.floats.time_slices import TimeSlicer
-from modulon.cmf.tape.tape import ROUNDOFF, SECOND_WORD, UNDECIDED, UNFIT, WALKING, Layout, Tape
+from modulon.cmf.tape.tape import (
+    OUT_OF_RANGE,
+    ROUNDOFF,
+    SECOND_WORD,
+    UNDECIDED,
+    WALKING,
+    Layout,
+    Tape,
+)
 from modulon.device import arrays
 from modulon.device.base import Device
 
@@ -54,7 +62,7 @@ class Estimates(NamedTuple):
     Unless the walk has a pole, its exact p and q, times some one number, are each within the radius
     of these. A radius that is infinite or NaN says nothing.
     """
-    fates: NDArray[np.uint32]
+    statuses: NDArray[np.uint32]
     """This has the status of each walk, as tape.h lists them."""
 
     @property
@@ -81,7 +89,7 @@ def run(tape: Tape, starts: Starts, depths: Sequence[int], device: Device) -> Es
 
 
 def _prepare(starts: Starts, depth: int, at: Layout) -> tuple[Batch, _Schedule]:
-    """A walk is UNFIT if sums of its scaled coordinates would not be exact up to `depth`."""
+    """A walk is OUT_OF_RANGE if sums of its scaled coordinates would not be exact up to `depth`."""
     numerators, denominators = starts[:2]
     units = np.ones(len(numerators), np.int64)
     points = np.empty((len(units), numerators.shape[1] + 2))
@@ -111,7 +119,7 @@ def _prepare(starts: Starts, depth: int, at: Layout) -> tuple[Batch, _Schedule]:
 
     passes, ranks = passes[starts.pairs[1]], ranks[starts.pairs[1]]
     fit = passes < most_passes[starts.pairs[0]]
-    statuses = np.where(fit, WALKING, UNFIT).astype(np.uint32)
+    statuses = np.where(fit, WALKING, OUT_OF_RANGE).astype(np.uint32)
     passes = np.where(fit, passes, 0).astype("u2")
     return Batch(points, trajectories, starts.pairs), _Schedule(statuses, passes, ranks)
 

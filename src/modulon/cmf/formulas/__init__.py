@@ -1,1 +1,1 @@
-"""Expressions and polynomial continued fractions."""
+"""Polynomial continued fractions."""

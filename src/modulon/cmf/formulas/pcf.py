@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 from flint import fmpq, fmpq_poly, fmpz_mat
 
-from modulon.cmf.formulas import expressions, rational, typeset
-from modulon.cmf.formulas.expressions import Expression
-from modulon.cmf.formulas.rational import RationalFunction
-from modulon.cmf.naming.constants import Limit
+from modulon.cmf.expressions import grammar, rational, typeset
+from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.expressions.grammar import Expression
+from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.walks import measure
 from modulon.cmf.walks.results import Convergent, Delta, WalkError, required
 from modulon.cmf.walks.steps import Step
@@ -181,8 +181,8 @@ class PCF:
         return f"PCF({self.a!r}, {self.b!r}{first})"
 
     def _repr_latex_(self) -> str:
-        a, b = (typeset.latex(expressions.parse(term)) for term in (self.a, self.b))
-        first = typeset.latex(expressions.parse(self.first)) if self.first else "a_0"
+        a, b = (typeset.latex(grammar.parse(term)) for term in (self.a, self.b))
+        first = typeset.latex(grammar.parse(self.first)) if self.first else "a_0"
         return (
             rf"$\displaystyle {first}"
             r" + \cfrac{b_1}{a_1 + \cfrac{b_2}{a_2 + \ddots}}"
@@ -322,7 +322,7 @@ def _terms(formula: object) -> tuple[object, object, fmpq | None]:
         return formula["a"], formula["b"], None
     if isinstance(formula, Sequence) and not isinstance(formula, str) and len(formula) == 2:
         return formula[0], formula[1], None
-    raise InputTypeError(f"a formula needs both a and b, not {expressions.abbreviated(formula)}")
+    raise InputTypeError(f"a formula needs both a and b, not {grammar.abbreviated(formula)}")
 
 
 def _listed(formulas: Iterable[FormulaLike]) -> list[FormulaLike]:

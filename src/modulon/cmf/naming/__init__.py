@@ -1,1 +1,1 @@
-"""Real constants, and the integer relations that name a limit in terms of them."""
+"""The integer relations that name a limit in terms of constants."""

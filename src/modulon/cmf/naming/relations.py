@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from flint import arb, fmpq, fmpz, fmpz_mat, fmpz_poly
 
-from modulon.cmf.formulas.expressions import Chain, Expression
-from modulon.cmf.naming.constants import Limit
+from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.expressions.grammar import Chain, Expression
 from modulon.cmf.precision import bit_length, working_precision
 from modulon.errors import InputTypeError
 

@@ -6,12 +6,12 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from modulon.cmf.fields.field import described, step_of
+from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.fields.field import from_description, step_of
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.formulas import pcf
-from modulon.cmf.naming.constants import Limit
 from modulon.cmf.sweep.inputs.keys import Keys, Parsed
-from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.walks import measure, products
 from modulon.cmf.walks.walk import Walk, checked_depth
 from modulon.errors import InputError, InputTypeError
@@ -31,10 +31,10 @@ class Rebuilder:
 
     def __init__(self, header: Keys) -> None:
         given = header.get("field")
-        self._field = described(given) if isinstance(given, dict) else None
+        self._field = from_description(given) if isinstance(given, dict) else None
         self._reading = header.get("reading", {})
 
-    def walk(self, row: Row) -> Walk | None:
+    def walk(self, row: ResultRow) -> Walk | None:
         """Return the row's walk, or None if the file says too little: a table has no field."""
         try:
             if row["a"] and row["b"]:

@@ -7,11 +7,11 @@ from html import escape
 from importlib import resources
 from pathlib import Path
 
-from modulon.cmf.formulas import expressions, rational, typeset
+from modulon.cmf.expressions import grammar, rational, typeset
 from modulon.cmf.report import charts, curves
 from modulon.cmf.report.charts import Series
-from modulon.cmf.report.digest import Digest
-from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.report.summary import Summary
+from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.walks.walk import Walk
 from modulon.errors import InputError
 from modulon.io.files import FilePath
@@ -44,35 +44,35 @@ _FRACTION = (
 )
 
 
-def render(digest: Digest, path: FilePath) -> str:
+def render(summary: Summary, path: FilePath) -> str:
     """Return the HTML of the report on the result file at `path`."""
-    n_more = digest.n_problems - len(digest.problems)
-    problems = [*digest.problems, *([f"And {n_more:,} more."] if n_more else [])]
-    best = digest.ranking.best()
-    rebuilder = curves.Rebuilder(digest.header)
+    n_more = summary.n_problems - len(summary.problems)
+    problems = [*summary.problems, *([f"And {n_more:,} more."] if n_more else [])]
+    best = summary.ranking.best()
+    rebuilder = curves.Rebuilder(summary.header)
     shown = [(row, rebuilder.walk(row)) for row in best[:_N_SHOWN]]
     sections = {
         "Ranking": _ranking(best),
-        "Delta over the trajectories": _trajectories(digest),
-        "Delta and convergence rate": "" if digest.axes else _scatter(best),
+        "Delta over the trajectories": _trajectories(summary),
+        "Delta and convergence rate": "" if summary.axes else _scatter(best),
         "Convergence": _convergence(shown),
         "Formulas": _formulas(shown),
         "Problems": _items(map(escape, problems)),
     }
     body = [f"<h2>{title}</h2>\n{html}" for title, html in sections.items() if html]
     return _TEMPLATE.format(
-        title=escape(f"Sweep of {digest.header.get('name') or Path(path).name}"),
+        title=escape(f"Sweep of {summary.header.get('name') or Path(path).name}"),
         style=resources.files(__package__).joinpath("page.css").read_text("utf-8"),
-        body="\n".join([_summary(digest), *body]),
+        body="\n".join([_introduction(summary), *body]),
     )
 
 
-def _summary(digest: Digest) -> str:
-    counts = ", ".join(f"{n:,} {status}" for status, n in digest.statuses.most_common())
-    text = f"{digest.statuses.total():,} walks: {counts or 'none has a delta'}."
-    if digest.header.get("top") and isinstance(digest.header.get("count"), int):
-        text = f"The best {digest.statuses.total():,} of {digest.header['count']:,} walks."
-    if digest.statuses["filtered"]:
+def _introduction(summary: Summary) -> str:
+    counts = ", ".join(f"{n:,} {status}" for status, n in summary.statuses.most_common())
+    text = f"{summary.statuses.total():,} walks: {counts or 'none has a delta'}."
+    if summary.header.get("top") and isinstance(summary.header.get("count"), int):
+        text = f"The best {summary.statuses.total():,} of {summary.header['count']:,} walks."
+    if summary.statuses["filtered"]:
         text += " Filtered walks were dropped by the float pass and never measured."
     return (
         f"<p>{text}</p><p class='aside'>Delta is defined by |<i>p</i>/<i>q</i> &minus; <i>L</i>| ="
@@ -81,7 +81,7 @@ def _summary(digest: Digest) -> str:
     )
 
 
-def _ranking(best: Sequence[Row]) -> str:
+def _ranking(best: Sequence[ResultRow]) -> str:
     if not best:
         return "<p>No walk has a delta.</p>"
     table = [
@@ -118,21 +118,21 @@ def _ranking(best: Sequence[Row]) -> str:
     )
 
 
-def _trajectories(digest: Digest) -> str:
-    best = digest.best_trajectories(_N_TRAJECTORIES)
+def _trajectories(summary: Summary) -> str:
+    best = summary.best_trajectories(_N_TRAJECTORIES)
     if not best:
         return ""
-    spans = [max(steps) - min(steps) for steps in zip(*digest.by_trajectory, strict=True)]
+    spans = [max(steps) - min(steps) for steps in zip(*summary.by_trajectory, strict=True)]
     if len(spans) == 2 and max(spans) < charts.MAX_GRID_SIDE:
-        chart = charts.grid(digest.by_trajectory, digest.axes)
+        chart = charts.grid(summary.by_trajectory, summary.axes)
         caption = "The best delta over all starts; a stronger colour is better."
     else:
         chart = charts.ranked_dots([(str(steps), delta) for steps, delta in best])
-        caption = f"The best trajectories in ({', '.join(digest.axes)}), each at its best start."
+        caption = f"The best trajectories in ({', '.join(summary.axes)}), each at its best start."
     return _figure(chart, caption)
 
 
-def _scatter(best: Sequence[Row]) -> str:
+def _scatter(best: Sequence[ResultRow]) -> str:
     series = [
         Series(f"rank {rank}", [(row["convergence_rate"], row["delta"])])
         for rank, row in enumerate(best, 1)
@@ -144,7 +144,7 @@ def _scatter(best: Sequence[Row]) -> str:
     return _figure(chart, "A dot for each formula in the ranking.")
 
 
-def _convergence(shown: Sequence[tuple[Row, Walk | None]]) -> str:
+def _convergence(shown: Sequence[tuple[ResultRow, Walk | None]]) -> str:
     plotted = [
         (f"{rank}. {_label(row)}", points)
         for rank, (row, walk) in enumerate(shown, 1)
@@ -162,7 +162,7 @@ def _convergence(shown: Sequence[tuple[Row, Walk | None]]) -> str:
     return f'<div class="legend">{_items(legend)}</div><div class="pair">{figures}</div>'
 
 
-def _formulas(shown: Sequence[tuple[Row, Walk | None]]) -> str:
+def _formulas(shown: Sequence[tuple[ResultRow, Walk | None]]) -> str:
     sections = []
     for rank, (row, walk) in enumerate(shown, 1):
         lines = {"a(n)": _math(row["a"]), "b(n)": _math(row["b"]), "limit": _limit(row)}
@@ -188,7 +188,7 @@ def _matrix(walk: Walk) -> str:
     return f'<div class="scroll"><table class="matrix">{body}</table></div>'
 
 
-def _limit(row: Row, room: int = _SECTION_LENGTH) -> str:
+def _limit(row: ResultRow, room: int = _SECTION_LENGTH) -> str:
     mark = f' <span class="mark">{escape(row["kind"])}</span>' if row["kind"] else ""
     if exact := row["limit"] or row["identified"]:
         return _math(exact, room) + mark
@@ -201,7 +201,7 @@ def _math(text: str | None, room: int = _SECTION_LENGTH) -> str:
     if not text:
         return ""
     try:
-        html = typeset.mathml(expressions.parse(text))
+        html = typeset.mathml(grammar.parse(text))
     except InputError:
         html = f"<code>{escape(text)}</code>"
     if len(text) > room:
@@ -209,7 +209,7 @@ def _math(text: str | None, room: int = _SECTION_LENGTH) -> str:
     return html
 
 
-def _label(row: Row) -> str:
+def _label(row: ResultRow) -> str:
     if row["start"] and row["trajectory"]:
         return f"from {_tuple(row['start'])} along {_tuple(row['trajectory'])}"
     text = f"PCF({row['a']}, {row['b']})".replace("**", "^").replace("*n", "n")

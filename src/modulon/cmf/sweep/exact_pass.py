@@ -4,12 +4,12 @@ from collections import defaultdict
 from functools import partial
 from typing import NamedTuple
 
+from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.fields import targets
-from modulon.cmf.naming.constants import Limit
 from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.inputs.sources import Candidate
 from modulon.cmf.sweep.outputs.limit_columns import LimitColumns, MeasuredWalk
-from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks import measure
 from modulon.cmf.walks.results import WalkError
@@ -69,13 +69,13 @@ def _aim(candidates: dict[int, Candidate], depth: int, target: Limit, device: De
                 walks[index] = walk
             except WalkError as error:
                 candidates[index] = candidate._replace(walk=error)
-    found = targets.aimed([*walks.values()], depth, target, device)
+    found = targets.with_rows_for([*walks.values()], depth, target, device)
     for index, aimed in zip(walks, found, strict=True):
-        labels = candidates[index].labels | {"initial_values": targets.rows_of(aimed)}
+        labels = candidates[index].labels | {"initial_values": targets.integer_rows(aimed)}
         candidates[index] = Candidate(labels, aimed)
 
 
-def recheck(pool: LazyPool[Plan], device: Device, rows: list[Row]) -> None:
+def recheck(pool: LazyPool[Plan], device: Device, rows: list[ResultRow]) -> None:
     """Repeat these walks on the host, if the device's back end asks for that."""
     if backend_for(device).wants_recheck:
         bounds = [
@@ -85,12 +85,14 @@ def recheck(pool: LazyPool[Plan], device: Device, rows: list[Row]) -> None:
         rows_from_host(pool, device, bounds)
 
 
-def rows_from_host(pool: LazyPool[Plan], device: Device, bounds: list[DeltaBounds]) -> list[Row]:
+def rows_from_host(
+    pool: LazyPool[Plan], device: Device, bounds: list[DeltaBounds]
+) -> list[ResultRow]:
     """Return the host's row for each walk, or a VerificationError if its delta is out of bounds."""
     return backend_for(device).map_on_host(pool, partial(_row_within, str(device)), bounds)
 
 
-def _row_within(device_name: str, plan: Plan, bounds: DeltaBounds) -> Row:
+def _row_within(device_name: str, plan: Plan, bounds: DeltaBounds) -> ResultRow:
     index, lower, upper = bounds
     [measured] = measure_walks(plan, [index], registry.host())
     row = measured.row

@@ -12,9 +12,9 @@ import numpy as np
 from flint import fmpz
 from numpy.typing import NDArray
 
+from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.expressions.grammar import quote
 from modulon.cmf.floats.engine import Estimates
-from modulon.cmf.formulas.expressions import quote
-from modulon.cmf.naming.constants import Limit
 from modulon.cmf.sweep.inputs.keys import check_keys
 from modulon.cmf.tape.tape import AT_A_POLE
 from modulon.cmf.walks.walk import checked_depth
@@ -23,7 +23,7 @@ from modulon.errors import InputError
 # The filter's decisions. A walk is DOUBTFUL only while its estimates are too coarse for another.
 KEPT, FAR, UNSETTLED, POLE, DOUBTFUL = range(5)
 
-# This is added to each radius, times |p| + |q|. It covers the rounding in `Filter.judge` itself.
+# This is added to each radius, times |p| + |q|. It covers the rounding in `Filter.decide` itself.
 _ROUNDING = 2.0**-49
 
 
@@ -66,7 +66,7 @@ class Filter:
         return 3 * self.depth // 4, self.depth - 1, self.depth
 
     @np.errstate(all="ignore")
-    def judge(self, estimates: Estimates) -> NDArray[np.uint8]:
+    def decide(self, estimates: Estimates) -> NDArray[np.uint8]:
         """Return the decisions that hold for every p and q within the radii, or else DOUBTFUL.
 
         These are the tests of `decide_exactly`. Every comparison with NaN is false.
@@ -88,7 +88,7 @@ class Filter:
             gap, error = np.abs(p[-1] - target * q[-1]), radius[-1] * (1 + abs(target))
             far &= gap - error > most
             near |= gap + error < least
-        causes = [estimates.fates == AT_A_POLE, unsettled, far, settled & near]
+        causes = [estimates.statuses == AT_A_POLE, unsettled, far, settled & near]
         return np.select(causes, [POLE, UNSETTLED, FAR, KEPT], DOUBTFUL).astype(np.uint8)
 
     def decide_exactly(self, fractions: Sequence[tuple[fmpz, fmpz]]) -> int:

@@ -33,9 +33,9 @@ from modulon.cmf.sweep.inputs.spaces import (
 )
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape import recording
-from modulon.cmf.tape.tape import FLOOR, UNFIT, WALKING, Tape
-from modulon.cmf.walks import products
-from modulon.cmf.walks.products import Factors, Route
+from modulon.cmf.tape.tape import FLOOR, OUT_OF_RANGE, WALKING, Tape
+from modulon.cmf.walks import product_tree, products
+from modulon.cmf.walks.backends.protocol import Factors, ProductRequest
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
 from modulon.device import memory, registry
@@ -43,8 +43,18 @@ from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
 
 __all__ = [
-    "DOUBTFUL", "FAR", "KEPT", "POLE", "REASONS", "UNSETTLED",
-    "core_seconds", "estimate", "estimates", "float_verdicts", "kept", "verdicts",
+    "DOUBTFUL",
+    "FAR",
+    "KEPT",
+    "POLE",
+    "REASONS",
+    "UNSETTLED",
+    "core_seconds",
+    "decisions",
+    "estimate",
+    "estimates",
+    "float_decisions",
+    "kept",
 ]  # fmt: skip
 
 REASONS = {
@@ -62,22 +72,22 @@ _OPERATION_SECONDS = 0.3e-9  # for each step, with AVX2: measured on 6F5 and on 
 def core_seconds(plan: Plan) -> float:
     """Estimate how much of a core's time a GPU would save on the float pass of one walk."""
     tape = plan.source.tape
-    return _OPERATION_SECONDS * tape.n_operations * plan.screen.depth if plan.screen and tape else 0
+    return _OPERATION_SECONDS * tape.n_operations * plan.filter.depth if plan.filter and tape else 0
 
 
 def kept(plan: Plan, batch: range, device: Device, pool: LazyPool[Plan] | None = None) -> Indices:
     """List the numbers of the walks that go on to the exact pass."""
-    return batch.start + np.flatnonzero(verdicts(plan, batch, device, pool) == KEPT)
+    return batch.start + np.flatnonzero(decisions(plan, batch, device, pool) == KEPT)
 
 
-def verdicts(
+def decisions(
     plan: Plan, batch: range, device: Device, pool: LazyPool[Plan] | None = None
 ) -> NDArray[np.uint8]:
     """Return KEPT or a key of REASONS for each walk. They are the same on every device.
 
     A GPU gives the `pool` the walks that it leaves to the host.
     """
-    found = float_verdicts(plan, batch, device)
+    found = float_decisions(plan, batch, device)
     positions = np.flatnonzero(found == DOUBTFUL)
     work = partial(_decide_alone, str(registry.host_for(device)))
     indices = [batch[place] for place in positions.tolist()]
@@ -88,9 +98,9 @@ def verdicts(
     return found
 
 
-def float_verdicts(plan: Plan, batch: range, device: Device) -> NDArray[np.uint8]:
+def float_decisions(plan: Plan, batch: range, device: Device) -> NDArray[np.uint8]:
     """Decide what the tape of the plan's source can, which leaves some walks DOUBTFUL."""
-    rule = plan.screen
+    rule = plan.filter
     if rule is None or not batch:
         return np.full(len(batch), KEPT, np.uint8)
     tape = plan.source.tape
@@ -107,19 +117,19 @@ def _float_pass(
     plan: Plan, tape: Tape, indices: Integers, device: Device
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
     """Return the filter's decision on each of these walks, and the state that it ended in."""
-    assert plan.screen
-    device = backend_for(device).float_pass_device(tape, len(indices) * plan.screen.depth)
+    assert plan.filter
+    device = backend_for(device).float_pass_device(tape, len(indices) * plan.filter.depth)
     found, states, budget = [], [], backend_for(device).float_pass_bytes()
     for piece in memory.cut(len(indices), 8 * tape.layout.record_length, budget):
-        walked = engine.run(tape, _starts(plan, indices[piece]), plan.screen.depths, device)
-        found.append(plan.screen.judge(walked))
-        states.append(walked.fates)
+        walked = engine.run(tape, _starts(plan, indices[piece]), plan.filter.depths, device)
+        found.append(plan.filter.decide(walked))
+        states.append(walked.statuses)
     return np.concatenate(found), np.concatenate(states)
 
 
 def _decide_alone(host_name: str, plan: Plan, index: int) -> int:
     """Decide one walk from its own symbolic step: in doubles, then in balls, then in integers."""
-    rule, host = plan.screen, registry.get(host_name)
+    rule, host = plan.filter, registry.get(host_name)
     assert rule
     walk = plan.source.candidate(plan.space[index]).walk
     if not isinstance(walk, Walk) or walk.step.first_pole < min(rule.depth, plan.depth):
@@ -129,7 +139,7 @@ def _decide_alone(host_name: str, plan: Plan, index: int) -> int:
     if walk.step.first_zero < rule.depth:  # q is 0
         return UNSETTLED
     if rule.depth > _SHORT_DEPTH:
-        decision = int(rule.judge(estimate(walk, rule.depths, host))[0])
+        decision = int(rule.decide(estimate(walk, rule.depths, host))[0])
         if decision != DOUBTFUL:
             return decision
     try:
@@ -143,28 +153,28 @@ def _decide_by_products(rule: Filter, walk: Walk, host: Device) -> int:
     """Decide one walk in balls while they are far shorter than its integers, then in those."""
     last = walk.freezing_depth if walk.is_fraction else math.inf
     cuts = [0, *(int(min(depth, last)) for depth in rule.depths)]
-    [stretches] = products.factor_lists([Route(walk.step, cuts)], host)
+    [stretches] = products.factor_lists([ProductRequest(walk.step, cuts)], host)
     bits, exact_bits = _FIRST_BALL_BITS, cuts[-1] * walk.step.bound_bits(cuts[-1])
     while 16 * bits < exact_bits:
-        if (decision := int(rule.judge(_in_balls(walk, stretches, bits))[0])) != DOUBTFUL:
+        if (decision := int(rule.decide(_in_balls(walk, stretches, bits))[0])) != DOUBTFUL:
             return decision
         bits *= 4
     rows, fractions = walk.rows, []
     for factors in stretches:
-        rows = products.multiply_primitive([rows * factors[0], *factors[1:]])
+        rows = product_tree.multiply_primitive([rows * factors[0], *factors[1:]])
         corner = rows * walk.columns
         fractions.append((corner[0, 0], corner[1, 1]))
     return rule.decide_exactly(fractions)
 
 
 def _in_balls(walk: Walk, stretches: list[Factors], bits: int) -> Estimates:
-    """Estimate p and q in balls. `Filter.judge` allows for their rounding to doubles."""
+    """Estimate p and q in balls. `Filter.decide` allows for their rounding to doubles."""
     readings = []
     with working_precision(bits):
         rows = arb_mat(walk.rows)
         for factors in stretches:
             for first in range(0, len(factors), stride := 1 + len(factors) // _BALL_STEPS):
-                rows *= products.multiply([*map(arb_mat, factors[first : first + stride])])
+                rows *= product_tree.multiply([*map(arb_mat, factors[first : first + stride])])
             corner = rows * arb_mat(walk.columns)
             size = (abs(corner[0, 0]) + abs(corner[1, 1])).upper()
             p, q = corner[0, 0] / size, corner[1, 1] / size
@@ -176,7 +186,7 @@ def estimate(walk: Walk, depths: Sequence[int], host: Device) -> Estimates:
     """Estimate one walk's p and q from its own symbolic step."""
     tape = recording.walk_tape(walk)
     if tape is None:
-        return Estimates(np.full((len(depths), 1, 3), np.nan), np.array([UNFIT], np.uint32))
+        return Estimates(np.full((len(depths), 1, 3), np.nan), np.array([OUT_OF_RANGE], np.uint32))
     zero, one = np.zeros((1, 1), np.int64), np.ones((1, 1), np.int64)
     return engine.run(tape, Starts(zero, one, one, np.zeros((2, 1), np.uint32)), depths, host)
 

@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from modulon.cmf.naming.constants import Limit
+from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.sweep.inputs.formula_files import Formula
 from modulon.cmf.sweep.inputs.positions import BadRow
 from modulon.cmf.sweep.inputs.sources import FormulaSource
@@ -28,7 +28,7 @@ def _text(value: object) -> str:
 
 
 def _parts(plan: Plan) -> Iterator[object]:
-    source, rule = plan.source, plan.screen
+    source, rule = plan.source, plan.filter
     yield plan.subject, plan.depth, plan.top, source.limit, plan.target, plan.constants
     yield rule and (rule.depth, rule.tolerance, rule.near)
     if isinstance(source, FormulaSource):

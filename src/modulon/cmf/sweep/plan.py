@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 from modulon.arguments import whole_number
+from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.expressions.grammar import as_text
 from modulon.cmf.fields.field import CMF, description, require_values
 from modulon.cmf.fields.reading import Reading, ReadingOptions
-from modulon.cmf.formulas.expressions import as_text
 from modulon.cmf.naming import relations
-from modulon.cmf.naming.constants import Limit
 from modulon.cmf.sweep.disk_list import DiskList
 from modulon.cmf.sweep.filter_rule import Filter
 from modulon.cmf.sweep.inputs.field_files import field_of
@@ -50,7 +50,7 @@ class Plan:
     space: Space
     depth: int
     top: int | None
-    screen: Filter | None
+    filter: Filter | None
     target: Limit | None
     constants: tuple[Limit, ...]
     subject: Mapping[str, object]

@@ -16,7 +16,7 @@ from modulon.cmf.sweep.fingerprint import fingerprint
 from modulon.cmf.sweep.outputs.limit_columns import LimitColumns, MeasuredWalk
 from modulon.cmf.sweep.outputs.output import Output
 from modulon.cmf.sweep.outputs.row_formats import Encoding
-from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.outputs.totals import Totals
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies.protocol import BatchResult
@@ -39,7 +39,7 @@ def search(
     device: DeviceNames = None,
     comm: Intracomm | None = None,
     **keys: object,
-) -> Iterator[Row]:
+) -> Iterator[ResultRow]:
     """Measure many walks of a field, a family of formulas or a file of formulas.
 
     The keys are checked at once, and the walks are made as their rows are read.
@@ -115,7 +115,7 @@ class Sweep:
         advance: Callable[[int], None] = lambda n_more: None,
         *,
         wants_rows: bool = True,
-    ) -> Generator[list[Row], None, None]:
+    ) -> Generator[list[ResultRow], None, None]:
         """Yield the rows, some at a time. The root's arguments count, and only it has an `output`.
 
         `begin` is told of the walks that earlier runs did, and `advance` of each batch. Unless the
@@ -151,11 +151,11 @@ class Sweep:
         pairs = [*zip(self._devices, counts, strict=True)]
         return [device for k in range(max(counts)) for device, count in pairs if k < count]
 
-    def _name_limits(self, best: list[Row]) -> None:
+    def _name_limits(self, best: list[ResultRow]) -> None:
         """Name the limits of the rows that are reported, on every core."""
         rows, host = self._executor.broadcast(best), registry.host_for(self._devices[0])
 
-        def work(batch: range, _: None) -> list[Row]:
+        def work(batch: range, _: None) -> list[ResultRow]:
             return [LimitColumns(self.plan, MeasuredWalk(rows[k]), host).with_name() for k in batch]
 
         worker = Worker(work, host, forking=forking(len(rows), self.plan.depth))

@@ -14,12 +14,12 @@ from typing import ParamSpec
 
 from flint import fmpq, fmpq_mpoly, fmpz, fmpz_mat, fmpz_poly
 
+from modulon.cmf.expressions import rational
+from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.fields.explicit import over_one_denominator
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import Quotient, Rule
-from modulon.cmf.formulas import rational
-from modulon.cmf.formulas.rational import RationalFunction
 from modulon.cmf.tape.circuit import Wire
 from modulon.cmf.tape.tape import Move, Recorder, Tape, WireMatrix
 from modulon.cmf.walks import matrices
@@ -124,7 +124,7 @@ class _Polynomials(Recorder):
         divisor = _divisor(matrix.entries())
         return [[self.circuit.wire(fmpq(x, divisor)) for x in row] for row in matrix.tolist()]
 
-    def move(self, matrix: Quotient) -> Move:
+    def move(self, matrix: Quotient[fmpq_mpoly]) -> Move:
         factors = []
         for factor, power in matrix.denominator.factor()[1]:
             degree, common = factor.total_degree(), math.lcm(*(int(c.q) for c in factor.coeffs()))
@@ -159,7 +159,7 @@ def _divisor(integers: Sequence[fmpz]) -> int:
     return 1 << max(0, max((int(x.bit_length()) for x in integers), default=0) - 64)
 
 
-def _inverse(matrix: Quotient) -> Quotient:
+def _inverse(matrix: Quotient[fmpq_mpoly]) -> Quotient[fmpq_mpoly]:
     """Invert by Gauss-Jordan in lowest terms. In many variables Bareiss's minors are too long."""
     size, one = len(matrix.entries), matrix.denominator**0
     rows = [

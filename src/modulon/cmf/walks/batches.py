@@ -32,7 +32,7 @@ def map_batches(
     return (result for _, result in Executor().map([worker], range(count)))
 
 
-def card_batch_size(depth: int) -> int:
+def gpu_batch_size(depth: int) -> int:
     """Return how many walks of this depth a GPU is given at once."""
     return min(max(1, _GPU_BATCH_STEPS // max(depth, 1)), MAX_BATCH)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from flint import fmpz
 
-from modulon.cmf.formulas import rational
+from modulon.cmf.expressions import rational
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import products, status
 from modulon.cmf.walks.backends import backend_for

@@ -8,13 +8,11 @@ from contextlib import contextmanager
 from flint import fmpq, fmpq_mat, fmpz_mat, fmpz_poly
 
 from modulon.cmf.walks.backends import backend_for
-from modulon.cmf.walks.backends.protocol import Factors, Route
+from modulon.cmf.walks.backends.protocol import Factors, ProductRequest
 from modulon.cmf.walks.product_tree import multiply, multiply_primitive
 from modulon.cmf.walks.steps import Step
 from modulon.device import registry
 from modulon.device.base import Device, DeviceName, recent, record_kernel
-
-__all__ = ["Factors", "Route", "multiply", "multiply_primitive"]
 
 
 def resolve(device: DeviceName) -> Device:
@@ -25,7 +23,7 @@ def resolve(device: DeviceName) -> Device:
     return registry.get_or_host(None if device == "auto" else device)
 
 
-def factor_lists(requests: Sequence[Route], device: Device) -> Iterator[list[Factors]]:
+def factor_lists(requests: Sequence[ProductRequest], device: Device) -> Iterator[list[Factors]]:
     """Give, for each request in turn, the factors of each of its segments."""
     return backend_for(device).factor_lists(requests)
 
@@ -34,7 +32,7 @@ def exact_product(step: Step, depth: int, device: Device) -> fmpq_mat:
     """Return T(0) ... T(depth - 1) itself, with no scalar divided out."""
     one = fmpz_poly([1])
     parts = [step, Step([[step.numerator]], one, one), Step([[step.denominator]], one, one)]
-    requests = [Route(part, [0, depth], keep_scalar=True) for part in parts]
+    requests = [ProductRequest(part, [0, depth], keep_scalar=True) for part in parts]
     matrix, top, bottom = (multiply(factors) for (factors,) in factor_lists(requests, device))
     return fmpq_mat(matrix) * fmpq(top[0, 0], bottom[0, 0])
 

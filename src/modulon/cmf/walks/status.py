@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from flint import arb
 
-from modulon.cmf.naming.constants import Limit
+from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.precision import magnitude_bits, working_precision
 from modulon.cmf.walks.limits import digits, enclosures
 from modulon.cmf.walks.limits.convergence import GAP_FACTOR, Convergence, are_within

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from flint import fmpz_mat
 
 from modulon.arguments import shown, whole_number
-from modulon.cmf.naming.constants import Limit
+from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.steps import Step
 from modulon.parallel.cached import cached_property

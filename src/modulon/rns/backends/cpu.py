@@ -10,7 +10,7 @@ from modulon.bigint.limbs import Limbs, to_ints
 from modulon.device import cpu, headers
 from modulon.device.array_types import Array, on_host
 from modulon.device.base import Device, KernelRun, record_kernel
-from modulon.device.pieces import Columns
+from modulon.device.staging import Columns
 from modulon.rns.backends.protocol import (
     OPERATION_NUMBERS,
     QUANTITY_NUMBERS,

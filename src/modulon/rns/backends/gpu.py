@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from modulon.bigint.limbs import Limbs
 from modulon.device.array_types import Array, DeviceArray, on_gpu
 from modulon.device.gpu import Gpu, groups_for
-from modulon.device.pieces import Columns
 from modulon.device.program import Program, Target
-from modulon.rns.backends import gpu_crt, gpu_gemm, gpu_machine
+from modulon.device.staging import Columns
+from modulon.rns.backends import gpu_crt, gpu_gemm, gpu_walks
 from modulon.rns.backends.protocol import (
     OPERATION_NUMBERS,
     QUANTITY_NUMBERS,
@@ -149,16 +149,14 @@ class GpuBackend:
     ) -> Array:
         code, pole_masks = route.code(exact=True), self._gpu.zeros(batch.n_walks, np.uint32)
         flat, stride, _ = residues
-        gpu_machine.walk(
-            batch, code, moduli, route.depth, route.snapshots, flat, stride, pole_masks
-        )
-        gpu_machine.clear_dead_walks(pole_masks, alive, residues, len(moduli), code.n_outputs)
+        gpu_walks.walk(batch, code, moduli, route.depth, route.snapshots, flat, stride, pole_masks)
+        gpu_walks.clear_dead_walks(pole_masks, alive, residues, len(moduli), code.n_outputs)
         return pole_masks
 
     def score(
         self, route: Route, batch: Batch, pole_masks: Array, log_norms: Columns, ratios: Columns
     ) -> Array:
-        return gpu_machine.score(route, batch, on_gpu(pole_masks), log_norms, ratios)
+        return gpu_walks.score(route, batch, on_gpu(pole_masks), log_norms, ratios)
 
     def wait(self) -> None:
         self._gpu.wait()

@@ -7,7 +7,7 @@ from modulon.bigint.limbs import Limbs
 from modulon.device import headers
 from modulon.device.array_types import Array
 from modulon.device.base import Device
-from modulon.device.pieces import Columns
+from modulon.device.staging import Columns
 from modulon.rns.moduli import Moduli
 from modulon.rns.programs.bytecode import Program
 from modulon.rns.programs.circuit import Recurrence

@@ -8,7 +8,7 @@ import numpy as np
 from modulon.bigint.limbs import Limbs, from_ints, to_ints
 from modulon.device.array_types import Array, HostArray, on_host
 from modulon.device.base import Device, record_reference
-from modulon.device.pieces import Columns
+from modulon.device.staging import Columns
 from modulon.rns import reference
 from modulon.rns.backends.protocol import REDUCTIONS, Batch, Elementwise, Position, Quantity, Route
 from modulon.rns.moduli import Moduli

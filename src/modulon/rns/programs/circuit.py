@@ -120,10 +120,10 @@ class Wire:
 class Circuit:
     """An arithmetic circuit with state, which `finish` turns into a `Recurrence`."""
 
-    def __init__(self, n_own: int, n_shared: int) -> None:
+    def __init__(self, n_per_walk: int, n_shared: int) -> None:
         self.wires: list[Wire] = []
         self.zero, self.one = Wire(self, 0), Wire(self, 0)
-        self.own = [Wire(self, 0) for _ in range(n_own)]
+        self.per_walk = [Wire(self, 0) for _ in range(n_per_walk)]
         self.shared = [Wire(self, 0) for _ in range(n_shared)]
         self.step: dict[Wire, Wire] = {}
         """This maps each state to what it becomes in a step. All change at once."""
@@ -192,11 +192,11 @@ class Circuit:
 
     def finish(self, outputs: Sequence[Wire], scale: Wire | None = None) -> Recurrence:
         """Generate the code for `outputs`, which are states that were made one after another."""
-        fixed = [self.zero, self.one, *self.own, *self.shared, *self._setup]
+        fixed = [self.zero, self.one, *self.per_walk, *self.shared, *self._setup]
         slots = {wire: slot for slot, wire in enumerate(fixed)}
         setup, warm_up, step = (_assign(a, slots) for a in (self._setup, self._warm_up, self.step))
         return Recurrence(
-            n_per_walk=len(self.own),
+            n_per_walk=len(self.per_walk),
             n_shared=len(self.shared),
             n_slots=max([len(fixed)] + [line[1] + 1 for line in setup + warm_up + step]),
             setup=setup,

@@ -48,8 +48,8 @@ def lower(program: Program, constants: tuple[int, ...], depth: int, exact: bool)
     The code is good for up to `depth` steps, and unless it is `exact`, for floats too.
     """
     m, dim = program.m, program.dim
-    circuit = Circuit(n_own=dim, n_shared=dim + len(constants))
-    x = map(circuit.variable, circuit.own, circuit.shared[:dim])
+    circuit = Circuit(n_per_walk=dim, n_shared=dim + len(constants))
+    x = map(circuit.variable, circuit.per_walk, circuit.shared[:dim])
     simple = {0: circuit.zero, 1: circuit.one}
     loaded = map(simple.get, constants, circuit.shared[dim:])
     common: Counter[Wire] = Counter()

@@ -9,7 +9,7 @@ import numpy as np
 
 from modulon.arguments import shown, whole_number
 from modulon.bigint import limbs
-from modulon.device import arrays, memory, pieces
+from modulon.device import arrays, memory, staging
 from modulon.device.array_types import Array, ArrayLike, HostArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import DeviceName
@@ -229,7 +229,7 @@ def _read_points(call: Call, program: Program, data: ArrayLike, name: str) -> Ar
         points = points.reshape(0, program.dim)
     if points.ndim != 2 or points.shape[1] != program.dim:
         raise InputError(f"{name} has shape {points.shape}; it must be (B, {program.dim})")
-    return pieces.on_device_or_host(points, call.device)
+    return staging.on_device_or_host(points, call.device)
 
 
 def _bound_bits(
@@ -283,14 +283,14 @@ def _run(call: Call, route: Route, shifts: Array, moduli: Moduli, *, scored: boo
         )
         columns = slice(piece.start * entries, piece.stop * entries)
         with (
-            pieces.writing_columns(device, table, columns) as target,
-            pieces.writing_rows(device, alive[piece]) as flags,
+            staging.writing_columns(device, table, columns) as target,
+            staging.writing_rows(device, alive[piece]) as flags,
         ):
             pole_masks = backend.walk(route, batch, moduli, target, flags)
         if scored:
             with (
-                pieces.writing_columns(device, scores[0], piece) as log_norms,
-                pieces.writing_columns(device, scores[1], piece) as ratios,
+                staging.writing_columns(device, scores[0], piece) as log_norms,
+                staging.writing_columns(device, scores[1], piece) as ratios,
             ):
                 inaccurate = backend.score(route, batch, pole_masks, log_norms, ratios)
             _correct_scores(

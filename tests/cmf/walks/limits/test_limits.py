@@ -14,7 +14,7 @@ from support import shared_data
 
 from modulon import cmf
 from modulon.cmf import reference
-from modulon.cmf.naming.constants import Limit
+from modulon.cmf.expressions.constants import Limit
 
 SLOW = ("n^2 + (n+1)^2", "-n^4")  # 6/pi^2, with an error of 1/n
 BASIS = sympy.Matrix([[1, 2, 0], [1, 3, -1], [0, 1, 0]])

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from modulon.cmf.expressions import rational
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.floats.backends.protocol import Batch, Stepper
-from modulon.cmf.formulas import rational
 from modulon.cmf.tape import recording
 from modulon.cmf.tape.circuit import Line
 from modulon.cmf.tape.tape import Tape

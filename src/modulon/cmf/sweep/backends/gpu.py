@@ -7,7 +7,7 @@ from modulon.cmf.sweep.backends.gpu_classifier import GpuClassifier
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape.tape import Tape
 from modulon.cmf.walks import products
-from modulon.cmf.walks.batches import MAX_BATCH, card_batch_size
+from modulon.cmf.walks.batches import MAX_BATCH, gpu_batch_size
 from modulon.device import memory, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -27,7 +27,7 @@ class GpuBackend:
         self._gpu = gpu
 
     def exact_batch_sizes(self, depth: int) -> tuple[int, int]:
-        return card_batch_size(depth), MAX_BATCH
+        return gpu_batch_size(depth), MAX_BATCH
 
     def classifier(self, pool: LazyPool[Plan]) -> GpuClassifier:
         return GpuClassifier(self._gpu, pool)

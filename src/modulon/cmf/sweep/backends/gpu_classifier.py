@@ -17,13 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.bigint import limbs
-from modulon.cmf.naming.constants import Limit
+from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.precision import working_precision
 from modulon.cmf.sweep.backends.gpu_groups import LIMB_COUNTS, MAX_VARIABLES, Group, Grouper
 from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.walks.batches import MAX_BATCH, card_batch_size
+from modulon.cmf.walks.batches import MAX_BATCH, gpu_batch_size
 from modulon.cmf.walks.limits.convergence import GAP_FACTOR
 from modulon.cmf.walks.limits.enclosures import SLOWEST
 from modulon.cmf.walks.walk import reads_one_column
@@ -54,7 +54,7 @@ _THREADS = 128
 _DEFINES = {"THREADS": _THREADS} | {state.name: state.value for state in State}
 _LIMITS: dict[str, int | str] = {"GAP_FACTOR": GAP_FACTOR, "SLOWEST": repr(SLOWEST)}
 _STATUS = Program("cmf/sweep/kernels/status.cu", _DEFINES | _LIMITS)
-_BALL, _WIDE = 3, 2  # the number of doubles in the kernels' structs Ball and Wide
+_BALL, _WIDE = 3, 2  # the number of doubles in the kernels' structs Ball and ExtendedFloat
 _HALFWAY, _GAP = 0, 1  # which of a walk's two `moves` ends at 3/2 of the depth, and at twice it
 _CRITERIA = np.dtype([("limit_radius", "f8", _WIDE), ("flags", "u4", 2)])
 _MAX_SCRATCH_BYTES = 2 << 30
@@ -78,12 +78,12 @@ class GpuClassifier:
 
     @property
     def batch_sizes(self) -> tuple[int, int]:
-        least = card_batch_size(self._plan.depth)
+        least = gpu_batch_size(self._plan.depth)
         if self._gpu.target.on_cpu:
             return least, MAX_BATCH
         # A thread has a gcd, so every size of walk in a batch should have some 30,000 members.
         # A walk's work is quadratic in its depth.
-        if self._plan.screen or self._grouper.shares_steps:
+        if self._plan.filter or self._grouper.shares_steps:
             least = max(least, int((1 << 18) * min(1, (1000 / self._plan.depth) ** 2)))
         return least, 1 << 20
 

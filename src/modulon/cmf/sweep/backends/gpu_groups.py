@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.cmf.expressions import rational
 from modulon.cmf.fields.field import rule_of
-from modulon.cmf.formulas import rational
 from modulon.cmf.sweep.backends import gpu_steps
 from modulon.cmf.sweep.backends.gpu_steps import ParametricStep
 from modulon.cmf.sweep.inputs import spaces

@@ -15,11 +15,11 @@ import numpy as np
 from flint import fmpq, fmpq_mpoly, fmpz, fmpz_mat, fmpz_poly
 from numpy.typing import NDArray
 
+from modulon.cmf.expressions import rational
+from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.fields import trajectory
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import Quotient, Rule
-from modulon.cmf.formulas import rational
-from modulon.cmf.formulas.rational import RationalFunction
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.matrices import Matrix
 from modulon.cmf.walks.walk import Walk, reads_one_column

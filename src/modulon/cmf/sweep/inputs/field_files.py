@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from modulon.cmf.expressions.grammar import quote
 from modulon.cmf.fields.explicit import MAX_SIZE
-from modulon.cmf.fields.field import CMF, described, known, pfq
-from modulon.cmf.formulas.expressions import quote
+from modulon.cmf.fields.field import CMF, from_description, known, pfq
 from modulon.cmf.sweep.inputs.keys import Keys, Parsed, check_keys
 from modulon.cmf.sweep.inputs.records import Layout, Record, read_records
 from modulon.cmf.walks.matrices import identity
@@ -25,7 +25,7 @@ def field_of(given: Parsed, folder: Path) -> tuple[CMF, str]:
     if isinstance(given, Mapping) and isinstance(given.get("file"), str | Path):
         check_keys(given, ("file", "name"), "field")
         return _read_field(folder / given["file"], given.get("name"))
-    field = described(given) if isinstance(given, Mapping) else CMF(given)
+    field = from_description(given) if isinstance(given, Mapping) else CMF(given)
     is_pfq = isinstance(given, Mapping) and isinstance(given.get("p"), int)
     return field, f"{given['p']}F{given['q']}" if is_pfq else f"{field.size} x {field.size}"
 
@@ -82,7 +82,7 @@ def _field(data: object) -> CMF:
     if not isinstance(matrices, dict):
         if not {"p", "q"} <= data.keys():
             raise InputError("a field needs the key matrices, or the keys p, q and z")
-        return described({key: data[key] for key in ("p", "q", "z") if key in data})
+        return from_description({key: data[key] for key in ("p", "q", "z") if key in data})
     if isinstance(axes, list):  # it gives the order in which lists of coordinates are read
         if sorted(map(str, axes)) != sorted(matrices):
             raise InputError("its axes are not those for which it has matrices")

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from modulon.cmf.formulas import expressions, rational
-from modulon.cmf.formulas.expressions import quote
+from modulon.cmf.expressions import grammar, rational
+from modulon.cmf.expressions.grammar import quote
 from modulon.cmf.formulas.pcf import PCF
 from modulon.cmf.sweep.inputs.records import (
     Layout,
@@ -91,7 +91,7 @@ def _formula(record: Record) -> Formula:
     both, name = given.pop("both"), given.pop("name")
     if given["a"] is None and given["b"] is None and both is not None:
         given["a"], given["b"] = _split(both)
-    texts = {role: None if x is None else expressions.as_text(x) for role, x in given.items()}
+    texts = {role: None if x is None else grammar.as_text(x) for role, x in given.items()}
     missing = [term for term in "ab" if texts[term] is None]
     doubt = record.doubt(texts[role] for role in ("a", "b", "depth"))
     return Formula(

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from modulon.cmf.formulas.expressions import quote
+from modulon.cmf.expressions.grammar import quote
 from modulon.errors import InputError
 
 Parsed: TypeAlias = Any

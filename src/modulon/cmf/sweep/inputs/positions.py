@@ -12,9 +12,9 @@ from typing import NamedTuple
 from flint import fmpq
 
 from modulon.arguments import whole_number
+from modulon.cmf.expressions import rational
+from modulon.cmf.expressions.grammar import quote
 from modulon.cmf.fields.field import coordinates, whole
-from modulon.cmf.formulas import rational
-from modulon.cmf.formulas.expressions import quote
 from modulon.cmf.sweep.disk_list import DiskList
 from modulon.cmf.sweep.inputs.keys import Keys, Parsed, check_keys
 from modulon.cmf.sweep.inputs.records import (

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from modulon.cmf.formulas.expressions import FUNCTIONS, quote
+from modulon.cmf.expressions.grammar import FUNCTIONS, quote
 from modulon.errors import InputError
 from modulon.io import files, tables, titles, workbooks
 from modulon.io.files import FilePath

@@ -8,16 +8,17 @@ from typing import NamedTuple, Protocol
 
 from flint import fmpq
 
+from modulon.cmf.expressions import grammar, rational
+from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.fields.field import CMF, rule_of, step_of
 from modulon.cmf.fields.reading import Reading
-from modulon.cmf.formulas import expressions, pcf, rational
-from modulon.cmf.formulas.rational import RationalFunction
-from modulon.cmf.naming.constants import Limit
+from modulon.cmf.formulas import pcf
 from modulon.cmf.sweep.inputs.formula_files import Formula
 from modulon.cmf.sweep.inputs.keys import check_keys
 from modulon.cmf.sweep.inputs.positions import BadRow
 from modulon.cmf.sweep.inputs.spaces import Member
-from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.tape import recording
 from modulon.cmf.tape.tape import Tape
 from modulon.cmf.walks.measure import Prepared
@@ -32,7 +33,7 @@ _MAX_INTEGER_BITS = 2048
 class Candidate(NamedTuple):
     """A walk that is ready to be measured, or the reason why there is none."""
 
-    labels: Row
+    labels: ResultRow
     """The columns that say which walk it is."""
     walk: Prepared
     depth: int | None = None
@@ -50,7 +51,7 @@ class Source(Protocol):
     def tape(self) -> Tape | None:
         """The float pass's code for any member. Without it, that pass takes them one by one."""
 
-    def labels(self, member: Member) -> Row:
+    def labels(self, member: Member) -> ResultRow:
         """Return the labels of the member's candidate, without making its walk."""
 
     @property
@@ -72,7 +73,7 @@ class FieldSource:
     def tape(self) -> Tape | None:
         return recording.field_tape(rule_of(self.field), self.reading)
 
-    def labels(self, member: Member) -> Row:
+    def labels(self, member: Member) -> ResultRow:
         parts = [member] * 2 if isinstance(member, BadRow) else member
         return {
             name: _by_name(self.field.axes, part, kind) if _can_be_written(part, kind) else None
@@ -101,7 +102,7 @@ class FormulaSource:
     columns = ("line", "name", "a", "b")
     tape = None
 
-    def labels(self, member: Formula) -> Row:
+    def labels(self, member: Formula) -> ResultRow:
         return self.candidate(member).labels
 
     def candidate(self, member: Formula) -> Candidate:
@@ -128,7 +129,7 @@ class FamilySource:
         check_keys(given, ("a", "b"), "family")
         if len(given) != 2:
             raise InputError("family needs both a and b")
-        names = expressions.names(given["a"]) | expressions.names(given["b"])
+        names = grammar.names(given["a"]) | grammar.names(given["b"])
         self.names = tuple(sorted(names - {"n"}))
         if len(self.names) > rational.MAX_VARIABLES:
             raise InputError(f"a family may have at most {rational.MAX_VARIABLES} coefficients")
@@ -140,7 +141,7 @@ class FamilySource:
     def tape(self) -> Tape | None:
         return recording.family_tape(*self.terms)
 
-    def labels(self, member: Member) -> Row:
+    def labels(self, member: Member) -> ResultRow:
         return self._labels_and_terms(member)[0]
 
     def candidate(self, member: Member) -> Candidate:
@@ -154,7 +155,9 @@ class FamilySource:
             labels, replace(walk, limit=self.limit) if isinstance(walk, Walk) else walk
         )
 
-    def _labels_and_terms(self, point: Sequence[fmpq]) -> tuple[Row, list[RationalFunction] | None]:
+    def _labels_and_terms(
+        self, point: Sequence[fmpq]
+    ) -> tuple[ResultRow, list[RationalFunction] | None]:
         """Return the labels of a member, and its a and b unless they divide by zero."""
         labels = {"coefficients": _by_name(self.names, point, str)}
         values = dict(zip(self.names, point, strict=True))

@@ -1,8 +1,8 @@
 // Computes with floats that carry a bound on their error, and with three-valued logic.
-#include "rns/kernels/wide.cuh"
+#include "bigint/kernels/extended_float.h"
 
 typedef struct {
-    Wide middle;
+    ExtendedFloat middle;
     double error;  // relative to the middle; infinite or NaN if nothing is known
 } Ball;
 
@@ -18,26 +18,33 @@ FN i32 both(i32 a, i32 b) { return a < b ? a : b; }
 
 FN i32 either(i32 a, i32 b) { return a > b ? a : b; }
 
-FN Wide magnitude(Wide x) {
+FN ExtendedFloat magnitude(ExtendedFloat x) {
     x.mantissa = x.mantissa < 0 ? -x.mantissa : x.mantissa;
     return x;
 }
 
-FN Wide times(Wide x, double factor) { return wide(x.mantissa * factor, x.exponent); }
+FN ExtendedFloat times(ExtendedFloat x, double factor) {
+    return extended(x.mantissa * factor, x.exponent);
+}
 
 // b must not be 0.
-FN Wide quotient(Wide a, Wide b) { return wide(a.mantissa / b.mantissa, a.exponent - b.exponent); }
+FN ExtendedFloat quotient(ExtendedFloat a, ExtendedFloat b) {
+    return extended(a.mantissa / b.mantissa, a.exponent - b.exponent);
+}
 
-FN Wide sum_of_sizes(Wide a, Wide b) { return wide_add(magnitude(a), magnitude(b)); }
+FN ExtendedFloat sum_of_sizes(ExtendedFloat a, ExtendedFloat b) {
+    return extended_add(magnitude(a), magnitude(b));
+}
 
 // Neither a nor b may be negative.
-FN bool is_below(Wide a, Wide b) {
+FN bool is_below(ExtendedFloat a, ExtendedFloat b) {
     return a.exponent < b.exponent || (a.exponent == b.exponent && a.mantissa < b.mantissa);
 }
 
-// One step of reading an integer from its top limb down, into a Wide that is not yet normalised.
-// The sum is rounded twice at most before the limbs that are left fall below its last place.
-FN void append_limb(Wide* leading, double limb) {
+// One step of reading an integer from its top limb down, into an ExtendedFloat that is not yet
+// normalised. The sum is rounded twice at most before the limbs that are left fall below its last
+// place.
+FN void append_limb(ExtendedFloat* leading, double limb) {
     if (leading->mantissa > 0x1p110 || leading->mantissa < -0x1p110)
         leading->exponent += 32;
     else

@@ -37,11 +37,11 @@ void find_poles(u32 count, u32 n_entries, u32 terms, u32 depth, u32 zero_is_pole
 
 // Each number is within 2^-51 of the truth, and 0 only if that is.
 typedef struct {
-    Wide entry[4], determinant;
+    ExtendedFloat entry[4], determinant;
 } Matrix;
 
 // a * b + sign * c * d
-FN Wide sum_of_products(Integer a, Integer b, i32 sign, Integer c, Integer d) {
+FN ExtendedFloat sum_of_products(Integer a, Integer b, i32 sign, Integer c, Integer d) {
     u32 sum[2 * LIMBS], addend[2 * LIMBS];
     multiply(sum, a, b);
     multiply(addend, c, d);
@@ -75,7 +75,7 @@ void find_far_column(u32 count, u32 terms, u32 depth, GLOBAL u32* coefficients,
     for (u32 k = 0; k < 3; k++) {  // a(n), whose sign they take; 2 B(n) B(n-1); and the other entry
         const Slots now = k == 1 ? corner : slots_from(entries, 3 * terms);
         const Slots before = k == 1 ? corner : entries;
-        const Wide sum =
+        const ExtendedFloat sum =
             sum_of_products(value_at(now, terms, 2 * depth), value_at(corner, terms, 2 * depth - 1),
                             k == 2 ? -1 : 1, value_at(before, terms, 2 * depth - 1),
                             value_at(corner, terms, 2 * depth));
@@ -90,13 +90,13 @@ void find_far_column(u32 count, u32 terms, u32 depth, GLOBAL u32* coefficients,
 // walk of absolute values does. But the cross product of v and e grows by the determinant, exactly,
 // and with one entry of e it gives the other.
 typedef struct {
-    Wide value[2], radius[2], cross;
+    ExtendedFloat value[2], radius[2], cross;
 } RowBall;
 
-FN RowBall row_of(Wide first, Wide second) {
+FN RowBall row_of(ExtendedFloat first, ExtendedFloat second) {
     const RowBall row = {{first, second},
                          {times(magnitude(first), 0x1p-50), times(magnitude(second), 0x1p-50)},
-                         times(magnitude(wide_mul(first, second)), 0x1p-49)};
+                         times(magnitude(extended_mul(first, second)), 0x1p-49)};
     return row;
 }
 
@@ -104,51 +104,53 @@ FN RowBall row_of(Wide first, Wide second) {
 //     (e T)[i] = e[p] / v[p] * (v T)[i] +- cross(v, e) / v[p] * T[o][i].
 // A row that has become 0 in floats gets radii that nothing can use.
 FN RowBall advanced(RowBall row, const Matrix* step) {
-    const Wide sizes[2] = {magnitude(row.value[0]), magnitude(row.value[1])};
-    const bool on_second = sizes[0].mantissa == 0 || is_below(wide_mul(row.radius[1], sizes[0]),
-                                                              wide_mul(row.radius[0], sizes[1]));
-    const Wide pivot = on_second ? sizes[1] : sizes[0];
+    const ExtendedFloat sizes[2] = {magnitude(row.value[0]), magnitude(row.value[1])};
+    const bool on_second =
+        sizes[0].mantissa == 0 ||
+        is_below(extended_mul(row.radius[1], sizes[0]), extended_mul(row.radius[0], sizes[1]));
+    const ExtendedFloat pivot = on_second ? sizes[1] : sizes[0];
     if (pivot.mantissa == 0) {
-        row.radius[0] = row.radius[1] = wide(1, 1e100);
+        row.radius[0] = row.radius[1] = extended(1, 1e100);
         return row;
     }
-    const Wide inverse = quotient(wide(1, 0), pivot);
-    const Wide along = wide_mul(on_second ? row.radius[1] : row.radius[0], inverse);
-    const Wide across = wide_mul(row.cross, inverse);
+    const ExtendedFloat inverse = quotient(extended(1, 0), pivot);
+    const ExtendedFloat along = extended_mul(on_second ? row.radius[1] : row.radius[0], inverse);
+    const ExtendedFloat across = extended_mul(row.cross, inverse);
 
     RowBall next;
-    Wide rounding[2], reach[2];
+    ExtendedFloat rounding[2], reach[2];
     UNROLL
     for (u32 i = 0; i < 2; i++) {
-        const Wide upper = wide_mul(row.value[0], step->entry[i]);
-        const Wide lower = wide_mul(row.value[1], step->entry[2 + i]);
-        const Wide other = magnitude(on_second ? step->entry[i] : step->entry[2 + i]);
-        next.value[i] = wide_add(upper, lower);
+        const ExtendedFloat upper = extended_mul(row.value[0], step->entry[i]);
+        const ExtendedFloat lower = extended_mul(row.value[1], step->entry[2 + i]);
+        const ExtendedFloat other = magnitude(on_second ? step->entry[i] : step->entry[2 + i]);
+        next.value[i] = extended_add(upper, lower);
         rounding[i] = times(sum_of_sizes(upper, lower), 0x1p-50);  // the entry, a product, a sum
-        const Wide exact_size = sum_of_sizes(next.value[i], rounding[i]);
-        const Wide carried = wide_add(wide_mul(along, exact_size), wide_mul(across, other));
-        next.radius[i] = wide_add(carried, rounding[i]);
+        const ExtendedFloat exact_size = sum_of_sizes(next.value[i], rounding[i]);
+        const ExtendedFloat carried =
+            extended_add(extended_mul(along, exact_size), extended_mul(across, other));
+        next.radius[i] = extended_add(carried, rounding[i]);
         reach[i] = sum_of_sizes(next.value[i], carried);
     }
-    next.cross =
-        wide_add(wide_mul(row.cross, magnitude(step->determinant)),
-                 wide_add(wide_mul(rounding[0], reach[1]), wide_mul(rounding[1], reach[0])));
+    next.cross = extended_add(
+        extended_mul(row.cross, magnitude(step->determinant)),
+        extended_add(extended_mul(rounding[0], reach[1]), extended_mul(rounding[1], reach[0])));
     return next;
 }
 
 // The radii are themselves rounded, by under 2^-48 a step; doubling covers any allowed depth.
 FN Ball last_entry(RowBall row) {
-    const Ball ball = {row.value[1], 2 * wide_ratio(row.radius[1], magnitude(row.value[1]))};
+    const Ball ball = {row.value[1], 2 * extended_ratio(row.radius[1], magnitude(row.value[1]))};
     return ball;
 }
 
 // With R the two rows at the depth and Q the steps after it, p/q moves by det R Q[0][1] / (q q').
 FN Ball move_of(Ball determinant, Ball corner, Ball q, Ball later_q) {
-    Ball move = {wide(0, 0), INFINITE};
+    Ball move = {extended(0, 0), INFINITE};
     const double error = determinant.error + corner.error + q.error + later_q.error + 0x1p-50;
     if (error < USABLE_ERROR / 2) {
-        move.middle = quotient(wide_mul(determinant.middle, corner.middle),
-                               wide_mul(q.middle, later_q.middle));
+        move.middle = quotient(extended_mul(determinant.middle, corner.middle),
+                               extended_mul(q.middle, later_q.middle));
         move.error = 2 * error;
     }
     return move;
@@ -157,7 +159,7 @@ FN Ball move_of(Ball determinant, Ball corner, Ball q, Ball later_q) {
 // An entry is an integer, so it is 0 if it is below 1.
 FN i32 is_nonzero(RowBall row, u32 i) {
     if (is_below(times(row.radius[i], 2), magnitude(row.value[i]))) return YES;
-    return is_below(sum_of_sizes(row.value[i], row.radius[i]), wide(0.5, 0)) ? NO : UNSURE;
+    return is_below(sum_of_sizes(row.value[i], row.radius[i]), extended(0.5, 0)) ? NO : UNSURE;
 }
 
 FN u32 frozen_status(i32 has_denominator) {
@@ -185,7 +187,8 @@ void bound_tail(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* co
     UNROLL
     for (u32 k = 0; k < 4; k++) lengths[k] = length_of(slots_from(entries, k * terms), terms);
 
-    RowBall q_row = row_of(rows.entry[2], rows.entry[3]), tail_row = row_of(wide(1, 0), wide(0, 0));
+    RowBall q_row = row_of(rows.entry[2], rows.entry[3]),
+            tail_row = row_of(extended(1, 0), extended(0, 0));
     Ball determinant = {rows.determinant, (2 * depth + 1) * 0x1p-50}, q = last_entry(q_row);
     Ball head_determinant = determinant;
     i32 at_depth = NO, at_freezing = NO;  // whether q is other than 0 there
@@ -202,14 +205,14 @@ void bound_tail(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* co
             states[walk] = frozen_status(either(at_freezing, at_depth));
             return;
         }
-        if (n < 2 * depth) determinant.middle = wide_mul(determinant.middle, step.determinant);
+        if (n < 2 * depth) determinant.middle = extended_mul(determinant.middle, step.determinant);
         if (n >= depth && n < 2 * depth) tail_row = advanced(tail_row, &step);
         if (n + 1 == depth) {
             q = last_entry(q_row);
             head_determinant = determinant;
         }
     }
-    const Wide zero = wide(0, 0);
+    const ExtendedFloat zero = extended(0, 0);
     const Matrix far = {{zero, moves[2 * walk].middle, zero, moves[2 * walk + 1].middle}, zero};
     const Ball later_q = last_entry(q_row), far_q = last_entry(advanced(q_row, &far));
     const Ball gap = move_of(head_determinant, last_entry(tail_row), q, later_q);

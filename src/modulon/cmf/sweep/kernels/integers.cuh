@@ -86,10 +86,10 @@ FN void multiply(u32* product, Integer x, Integer y) {
 }
 
 // The result is within 2^-51 of the integer, and 0 only if that is.
-FN Wide rounded(const u32* x, u32 width) {
-    Wide leading = {(double)(i32)x[width - 1], 0};
+FN ExtendedFloat rounded(const u32* x, u32 width) {
+    ExtendedFloat leading = {(double)(i32)x[width - 1], 0};
     for (u32 k = width - 1; k-- > 0;) append_limb(&leading, x[k]);
-    return wide(leading.mantissa, leading.exponent);
+    return extended(leading.mantissa, leading.exponent);
 }
 
 // Returns the degree plus one.

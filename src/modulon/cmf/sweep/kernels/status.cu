@@ -19,16 +19,17 @@ FN LongInteger trimmed(GLOBAL const u32* limbs, u32 width) {
 }
 
 // The result is within 2^-51 of the integer, which must be trimmed.
-FN Wide rounded(LongInteger x) {
+FN ExtendedFloat rounded(LongInteger x) {
     const u32 unread = x.length > 4 ? x.length - 4 : 0;
-    Wide leading = {(double)(i32)x.limb[x.length - 1], 32.0 * unread};
+    ExtendedFloat leading = {(double)(i32)x.limb[x.length - 1], 32.0 * unread};
     for (u32 k = x.length - 1; k-- > unread;) append_limb(&leading, x.limb[k]);
-    return wide(leading.mantissa, leading.exponent);
+    return extended(leading.mantissa, leading.exponent);
 }
 
 // Rounds p and q, given as [walk][2][limb], to `floats` as [walk][2].
 KERNEL(THREADS, 1)
-void round_fractions(u32 count, u32 width, GLOBAL const u32* fractions, GLOBAL Wide* floats) {
+void round_fractions(u32 count, u32 width, GLOBAL const u32* fractions,
+                     GLOBAL ExtendedFloat* floats) {
     const u64 number = global_index();
     if (number < 2 * (u64)count)
         floats[number] = rounded(trimmed(fractions + number * width, width));
@@ -54,7 +55,7 @@ FN Column column_of(LongInteger x, LongInteger y, u32 k) {
 }
 
 // The first limbs of an integer, enough to hold it, from its float.
-FN LongInteger shortened(GLOBAL const u32* limbs, u32 width, Wide size) {
+FN LongInteger shortened(GLOBAL const u32* limbs, u32 width, ExtendedFloat size) {
     const u32 length = size.mantissa == 0 ? 1 : (u32)size.exponent / 32 + 2;
     const LongInteger x = {limbs, length < width ? length : width};
     return x;
@@ -70,11 +71,11 @@ FN LongInteger shortened(GLOBAL const u32* limbs, u32 width, Wide size) {
 KERNEL(THREADS, 1)
 void subtract(u32 width, u32 later_width, u32 later_stride, u32 later_q, u32 which_move,
               GLOBAL const u32* members, GLOBAL const u32* walks, GLOBAL const u32* fractions,
-              GLOBAL const Wide* floats, GLOBAL const u32* later, GLOBAL Ball* moves) {
+              GLOBAL const ExtendedFloat* floats, GLOBAL const u32* later, GLOBAL Ball* moves) {
     SHARED Column columns[THREADS];
-    SHARED Wide sum;
+    SHARED ExtendedFloat sum;
     const u64 member = members[group_index()];
-    const Wide q_size = floats[2 * member + 1];
+    const ExtendedFloat q_size = floats[2 * member + 1];
     const LongInteger p = shortened(fractions + 2 * member * width, width, floats[2 * member]);
     const LongInteger q = shortened(fractions + (2 * member + 1) * width, width, q_size);
     later += group_index() * later_stride;
@@ -95,7 +96,7 @@ void subtract(u32 width, u32 later_width, u32 later_stride, u32 later_q, u32 whi
         }
         sync_group();
         if (thread_index() == 0) {
-            Wide leading = sum;
+            ExtendedFloat leading = sum;
             for (u32 k = 0; k < n_columns; k++) {
                 leading.mantissa += (double)columns[k].high;
                 append_limb(&leading, (double)columns[k].low);
@@ -106,49 +107,50 @@ void subtract(u32 width, u32 later_width, u32 later_stride, u32 later_q, u32 whi
         sync_group();
     }
     if (thread_index() == 0) {
-        const Wide divisor = wide_mul(q_size, rounded(bottom));
-        Ball move = {wide(0, 0), divisor.mantissa == 0 ? INFINITE : 0x1p-47};
+        const ExtendedFloat divisor = extended_mul(q_size, rounded(bottom));
+        Ball move = {extended(0, 0), divisor.mantissa == 0 ? INFINITE : 0x1p-47};
         if (divisor.mantissa != 0)
-            move.middle = quotient(wide(sum.mantissa, sum.exponent + 32.0 * unread), divisor);
+            move.middle = quotient(extended(sum.mantissa, sum.exponent + 32.0 * unread), divisor);
         moves[2 * (u64)walks[member] + which_move] = move;
     }
 }
 
 // Whether |a| > |b|, if they are sums of usable balls whose sizes add up to `size`.
-FN i32 exceeds(Wide a, Wide b, Wide size) {
-    const Wide excess = wide_sub(magnitude(a), magnitude(b));
+FN i32 exceeds(ExtendedFloat a, ExtendedFloat b, ExtendedFloat size) {
+    const ExtendedFloat excess = extended_sub(magnitude(a), magnitude(b));
     if (is_below(magnitude(excess), times(magnitude(size), 4 * USABLE_ERROR))) return UNSURE;
     return excess.mantissa > 0 ? YES : NO;
 }
 
 typedef struct {
-    Wide limit_radius;
+    ExtendedFloat limit_radius;
     u32 is_second_order, has_limit;
 } Criteria;
 
 // Whether the value at twice the depth stands for the limit. For a 2 x 2 walk `other` is the
 // furthest that p/q moves after that; for a larger one it is the move to 3/2 of the depth.
-FN i32 has_settled(Criteria criteria, Wide other, Wide gap) {
-    const Wide size = sum_of_sizes(gap, other);
+FN i32 has_settled(Criteria criteria, ExtendedFloat other, ExtendedFloat gap) {
+    const ExtendedFloat size = sum_of_sizes(gap, other);
     if (!criteria.is_second_order)
-        return exceeds(times(other, SLOWEST), wide_sub(gap, other), size);
-    const Wide far = wide_add(gap, other);
+        return exceeds(times(other, SLOWEST), extended_sub(gap, other), size);
+    const ExtendedFloat far = extended_add(gap, other);
     if (far.mantissa * gap.mantissa <= 0) return NO;
     return both(exceeds(times(gap, GAP_FACTOR - 1), far, times(size, GAP_FACTOR)),
                 exceeds(times(far, GAP_FACTOR - 1), gap, times(size, GAP_FACTOR)));
 }
 
 // Whether a limit at the distance `error` is well outside of what the walk can reach.
-FN i32 is_missed(Criteria criteria, Wide other, Wide gap, Wide error) {
-    const Wide size = sum_of_sizes(gap, other);
-    const Wide reach = criteria.is_second_order ? times(other, 2) : times(size, 0x1p16);
-    const i32 is_far = exceeds(wide_sub(error, gap), reach, sum_of_sizes(error, size));
+FN i32 is_missed(Criteria criteria, ExtendedFloat other, ExtendedFloat gap, ExtendedFloat error) {
+    const ExtendedFloat size = sum_of_sizes(gap, other);
+    const ExtendedFloat reach = criteria.is_second_order ? times(other, 2) : times(size, 0x1p16);
+    const i32 is_far = exceeds(extended_sub(error, gap), reach, sum_of_sizes(error, size));
     return criteria.is_second_order ? is_far : both(is_far, has_settled(criteria, other, gap));
 }
 
 // `error` is the distance to the limit, if there is one. Floats can refute a limit, but it takes
 // the host to confirm it.
-FN u32 status_of(Criteria criteria, Wide q, bool oscillates, Ball other, Ball gap, Ball error) {
+FN u32 status_of(Criteria criteria, ExtendedFloat q, bool oscillates, Ball other, Ball gap,
+                 Ball error) {
     if (q.mantissa == 0 || q.exponent == 0) return SMALL_DENOMINATOR;
     if (oscillates) return NOT_CONVERGING;
     if (!(gap.error < USABLE_ERROR && other.error < USABLE_ERROR) || gap.middle.mantissa == 0)
@@ -164,24 +166,24 @@ FN u32 status_of(Criteria criteria, Wide q, bool oscillates, Ball other, Ball ga
 // stored at the walk's position in the batch.
 KERNEL(THREADS, 1)
 void classify(u32 count, Criteria criteria, GLOBAL const u32* walks, GLOBAL const u32* positions,
-              GLOBAL const Wide* floats, GLOBAL const u8* oscillates, GLOBAL const Ball* moves,
-              GLOBAL const Ball* to_limit, GLOBAL u8* states, GLOBAL double* lower_bounds,
-              GLOBAL double* upper_bounds) {
+              GLOBAL const ExtendedFloat* floats, GLOBAL const u8* oscillates,
+              GLOBAL const Ball* moves, GLOBAL const Ball* to_limit, GLOBAL u8* states,
+              GLOBAL double* lower_bounds, GLOBAL double* upper_bounds) {
     const u64 member = global_index();
     if (member >= count) return;
     const u64 walk = walks[member];
-    const Wide q = floats[2 * member + 1];
+    const ExtendedFloat q = floats[2 * member + 1];
     const Ball other = moves[2 * walk], gap = moves[2 * walk + 1];
     Ball error = gap;
     if (criteria.has_limit) {
         error = to_limit[2 * walk];
-        error.error += wide_ratio(criteria.limit_radius, magnitude(error.middle));
+        error.error += extended_ratio(criteria.limit_radius, magnitude(error.middle));
     }
     const u32 status = status_of(criteria, q, oscillates[walk], other, gap, error);
     states[walk] = status;
     if (status != OK) return;
 
-    const double log_error = wide_log(error.middle), log_q = wide_log(q);
+    const double log_error = extended_log(error.middle), log_q = extended_log(q);
     const double delta = -1 - log_error / log_q, size = log_error < 0 ? -log_error : log_error;
     const double radius = (2 * error.error + 0x1p-46 * (1 + size)) / log_q + 0x1p-50;
     lower_bounds[positions[walk]] = delta - radius;

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 from flint import fmpz_mat
 
+from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.naming import relations
-from modulon.cmf.naming.constants import Limit
-from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks import measure
 from modulon.cmf.walks.limits.convergence import Convergence
@@ -28,11 +28,11 @@ _DEEPER = 4
 class MeasuredWalk:
     """A row, with what the exact pass knew of its walk. `LimitColumns` remakes what is missing."""
 
-    row: Row
+    row: ResultRow
     enclosure: Enclosure | None = None
     walk: Walk | None = None
 
-    def __reduce__(self) -> tuple[type[MeasuredWalk], tuple[Row, Enclosure | None]]:
+    def __reduce__(self) -> tuple[type[MeasuredWalk], tuple[ResultRow, Enclosure | None]]:
         """Leave the walk out of a pickle, since the process that receives it has the plan."""
         return MeasuredWalk, (self.row, self.enclosure)
 
@@ -44,7 +44,7 @@ class LimitColumns:
         self._plan, self._host = plan, host
         self._row, self._enclosure, self._walk = measured.row, measured.enclosure, measured.walk
 
-    def with_kind(self) -> Row:
+    def with_kind(self) -> ResultRow:
         """Set `kind`, which the ranking needs, and the name of a rational or quadratic limit."""
         row = self._row
         found = _algebraic(row["value"]) if row["value"] else None
@@ -54,7 +54,7 @@ class LimitColumns:
             row["kind"] = "rational" if self._has_small_denominators() else None
         return row
 
-    def with_name(self) -> Row:
+    def with_name(self) -> ResultRow:
         """Name a limit that `with_kind` has not, if it is a Mobius image of a constant."""
         row = self._row
         if row["value"] and not row["kind"]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from modulon.cmf.sweep.outputs.row_formats import STATUSES, Encoding, encoding_for, read_stamp
-from modulon.cmf.sweep.outputs.rows import VERSION, Row
+from modulon.cmf.sweep.outputs.rows import VERSION, ResultRow
 from modulon.cmf.sweep.outputs.totals import Totals
 from modulon.cmf.sweep.plan import Plan
 from modulon.errors import InputError
@@ -34,7 +34,7 @@ class Output(Protocol):
 
     encoding: Encoding
 
-    def restore(self, totals: Totals) -> Iterator[list[Row]]:
+    def restore(self, totals: Totals) -> Iterator[list[ResultRow]]:
         """Add the work of earlier runs to the totals, and yield the rows that will not change."""
 
     def add(self, encoded_rows: bytes, totals: Totals) -> None:
@@ -85,7 +85,7 @@ class _Stream:
         if plan.top is None:
             file.write(encoding.header({}))
 
-    def restore(self, totals: Totals) -> Iterator[list[Row]]:
+    def restore(self, totals: Totals) -> Iterator[list[ResultRow]]:
         return iter(())
 
     def add(self, encoded_rows: bytes, totals: Totals) -> None:
@@ -110,7 +110,7 @@ class ResumableFile:
         self._n_valid_bytes = 0
         self._was_complete = False
 
-    def restore(self, totals: Totals) -> Iterator[list[Row]]:
+    def restore(self, totals: Totals) -> Iterator[list[ResultRow]]:
         lines = self._file.lines()
         header = next(lines, b"")
         if not self._is_whole(header):
@@ -164,7 +164,7 @@ class ResumableFile:
             problem = "holds the results of a different search"
         raise InputError(f"{self._path} {problem}; {_ADVICE}")
 
-    def _rows(self, lines: Iterator[bytes]) -> Iterator[Row]:
+    def _rows(self, lines: Iterator[bytes]) -> Iterator[ResultRow]:
         """Yield rows up to a torn last line, or the zeros that a crash leaves in a file."""
         for position, line in enumerate(lines):
             if not line.endswith(b"\n") or b"\0" in line:
@@ -180,7 +180,9 @@ class ResumableFile:
             self._n_valid_bytes += len(line)
             yield row
 
-    def _restore_ranking(self, header: bytes, rows: list[Row], totals: Totals, top: int) -> None:
+    def _restore_ranking(
+        self, header: bytes, rows: list[ResultRow], totals: Totals, top: int
+    ) -> None:
         """A ranking that has lost its end is of no use, since the rows that it beat are gone."""
         try:
             counts = self.encoding.read_counts(header)

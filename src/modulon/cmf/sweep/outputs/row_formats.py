@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
-from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, Row, position_text
+from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, ResultRow, position_text
 from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
 from modulon.io import table_writer
@@ -63,7 +63,7 @@ class Encoding(ABC):
         """The first line. `counts` come at its end."""
 
     @abstractmethod
-    def lines(self, rows: Sequence[Row]) -> bytes: ...
+    def lines(self, rows: Sequence[ResultRow]) -> bytes: ...
 
     @abstractmethod
     def _counts(self, header: str) -> Json: ...
@@ -82,7 +82,7 @@ class Encoding(ABC):
             raise InputError("its counts are not whole numbers")
         return counts
 
-    def read_row(self, line: bytes) -> Row:
+    def read_row(self, line: bytes) -> ResultRow:
         row = self._row(_decoded(line))
         if not isinstance(row, dict) or tuple(row) != self.columns:
             raise InputError("it does not have the columns of this search")
@@ -107,7 +107,7 @@ class JsonLines(Encoding):
     def header(self, counts: Mapping[str, int]) -> bytes:
         return self.lines([self._stamp | self._subject | ({"counts": counts} if counts else {})])
 
-    def lines(self, rows: Sequence[Row]) -> bytes:
+    def lines(self, rows: Sequence[ResultRow]) -> bytes:
         return table_writer.json_lines(rows).encode()
 
     def _counts(self, header: str) -> Json:
@@ -129,7 +129,7 @@ class Table(Encoding):
         stamp = [position_text(self._stamp | dict(counts))] if self.search else []
         return self._written([[*self.columns, *stamp]])
 
-    def lines(self, rows: Sequence[Row]) -> bytes:
+    def lines(self, rows: Sequence[ResultRow]) -> bytes:
         return self._written([[*map(_cell, row.values()), *self._spare] for row in rows])
 
     def _written(self, table: list[list[object]]) -> bytes:

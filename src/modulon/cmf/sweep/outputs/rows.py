@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from modulon.cmf.sweep.inputs.keys import Parsed
 
-Row: TypeAlias = dict[str, Parsed]
+ResultRow: TypeAlias = dict[str, Parsed]
 """The result of one walk, as a line of a result file holds it."""
 
 FORMAT, VERSION = "modulon-walks", 1
@@ -19,7 +19,7 @@ RESULT_COLUMNS = (
 )  # fmt: skip
 
 
-def rank(row: Row) -> tuple[bool, float, int]:
+def rank(row: ResultRow) -> tuple[bool, float, int]:
     """Sort the best first. A walk to a rational limit proves nothing, whatever its delta."""
     return row["kind"] == "rational", -row["delta"], row["index"]
 
@@ -29,18 +29,18 @@ class Ranking:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._rows: list[Row] = []
+        self._rows: list[ResultRow] = []
         self.threshold = -math.inf
         """No row with a smaller delta can still enter."""
 
-    def add(self, rows: Iterable[Row]) -> None:
+    def add(self, rows: Iterable[ResultRow]) -> None:
         self._rows += [row for row in rows if row["status"] == "ok"]
         if len(self._rows) > 2 * self._size:
             self._rows = self.best()
             if self._rows[-1]["kind"] != "rational":
                 self.threshold = self._rows[-1]["delta"]
 
-    def best(self) -> list[Row]:
+    def best(self) -> list[ResultRow]:
         return heapq.nsmallest(self._size, self._rows, key=rank)
 
 

@@ -44,7 +44,7 @@ def repays_a_gpu(plan: Plan) -> bool:
     """
     if not _bounds_suffice(plan) or plan.depth > _MAX_GPU_DEPTH:
         return False
-    seconds = filters.core_seconds(plan) if plan.screen else _EXACT_STEP_SECONDS * plan.depth
+    seconds = filters.core_seconds(plan) if plan.filter else _EXACT_STEP_SECONDS * plan.depth
     return seconds * plan.space.count / cores.threads() > _GPU_START_SECONDS
 
 

@@ -10,7 +10,7 @@ from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.backends.protocol import Classification, Classifier
 from modulon.cmf.sweep.exact_pass import DeltaBounds
 from modulon.cmf.sweep.inputs.spaces import Indices
-from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies.exact_ranking import leading_rows, rank_exactly
 from modulon.cmf.sweep.strategies.protocol import BatchResult
@@ -44,9 +44,9 @@ class BoundedRanking:
         usable.sort(key=lambda row: (-row["delta"], row["index"]))
         return result._replace(best=leading_rows(usable, self._top))
 
-    def _best(self, found: Classification, indices: Indices, threshold: float) -> list[Row]:
+    def _best(self, found: Classification, indices: Indices, threshold: float) -> list[ResultRow]:
         """Have the host measure each walk whose bounds leave it a chance of being ranked."""
-        rows: list[Row] = []
+        rows: list[ResultRow] = []
         top = count = self._top
         n_seen = 0
         while True:

@@ -6,7 +6,7 @@ from modulon.cmf.sweep import exact_pass, filters
 from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.inputs.sources import Candidate
 from modulon.cmf.sweep.outputs.limit_columns import LimitColumns, MeasuredWalk
-from modulon.cmf.sweep.outputs.rows import Ranking, Row
+from modulon.cmf.sweep.outputs.rows import Ranking, ResultRow
 from modulon.cmf.sweep.outputs.totals import N_SHOWN
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies.protocol import BatchResult
@@ -33,7 +33,7 @@ class EveryRow:
     def _candidates(self, batch: range) -> dict[int, Candidate]:
         """A walk that the filter drops stays in the batch as the reason why."""
         plan, candidates = self._pool.context, {}
-        decisions = filters.verdicts(plan, batch, self._device, self._pool).tolist()
+        decisions = filters.decisions(plan, batch, self._device, self._pool).tolist()
         for index, decision in zip(batch, decisions, strict=True):
             member = plan.space[index]
             if decision == filters.KEPT:
@@ -43,7 +43,7 @@ class EveryRow:
         return candidates
 
 
-def _named(host_name: str, plan: Plan, measured: MeasuredWalk) -> Row:
+def _named(host_name: str, plan: Plan, measured: MeasuredWalk) -> ResultRow:
     if measured.row["status"] == "ok":
         columns = LimitColumns(plan, measured, registry.get(host_name))
         columns.with_kind()

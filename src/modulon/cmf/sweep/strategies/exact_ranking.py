@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from modulon.cmf.sweep import exact_pass, filters
 from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.outputs.limit_columns import LimitColumns
-from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies.protocol import BatchResult
 from modulon.device import registry
@@ -38,7 +38,7 @@ def rank_exactly(
     return BatchResult.of([x.row for x in measured], best)
 
 
-def leading_rows(rows: Iterable[Row], top: int) -> list[Row]:
+def leading_rows(rows: Iterable[ResultRow], top: int) -> list[ResultRow]:
     """Take rows in order until `top` of them have a limit that is not rational."""
     taken = []
     for row in rows:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-from modulon.cmf.sweep.outputs.rows import Row
+from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.outputs.totals import MAX_ERRORS_KEPT
 
 
@@ -14,15 +14,15 @@ class BatchResult(NamedTuple):
     """What a batch adds to a search."""
 
     statuses: Counter[str]
-    best: list[Row]
+    best: list[ResultRow]
     """The rows that may reach the ranking."""
-    errors: list[Row]
+    errors: list[ResultRow]
     """The first few rows whose status is "error"."""
-    rows: list[Row]
+    rows: list[ResultRow]
     """Every row, in a search without `top`."""
 
     @staticmethod
-    def of(rows: list[Row], best: list[Row]) -> BatchResult:
+    def of(rows: list[ResultRow], best: list[ResultRow]) -> BatchResult:
         """Count the statuses and pick out the errors of `rows`, which are not kept."""
         errors = [row for row in rows if row["status"] == "error"][:MAX_ERRORS_KEPT]
         return BatchResult(Counter(row["status"] for row in rows), best, errors, [])

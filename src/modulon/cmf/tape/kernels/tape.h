@@ -8,8 +8,8 @@ enum { BEGIN, READ, FIRST_MOVE };
 // The kinds of line: a b, c + a b, c - a b, |c| + |a b|, and the larger of 0 and |c| - |a b|.
 enum { MULTIPLY, ADD, SUBTRACT, ADD_MAGNITUDES, MARGIN };
 // The status of a walk. It is UNDECIDED if power series could not take it through a singular step,
-// and UNFIT if doubles cannot hold its coordinates exactly, or its trajectory is too long.
-enum { WALKING, AT_A_POLE, UNDECIDED, UNFIT };
+// and OUT_OF_RANGE if doubles cannot hold its coordinates exactly, or its trajectory is too long.
+enum { WALKING, AT_A_POLE, UNDECIDED, OUT_OF_RANGE };
 
 #define HALF_TO_THE(bits) double_from_bits((u64)(1023 - (bits)) << 52)
 // The unit roundoff and a little more, for terms of second order and for the rounding of the bounds

@@ -10,7 +10,7 @@ from flint import fmpz_mat, fmpz_poly
 
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.backends.host import HostBackend
-from modulon.cmf.walks.backends.protocol import Factors, Route
+from modulon.cmf.walks.backends.protocol import Factors, ProductRequest
 from modulon.cmf.walks.matrices import Matrix
 from modulon.cmf.walks.product_tree import multiply
 from modulon.cmf.walks.steps import Step, first_root
@@ -29,7 +29,7 @@ _ROOM_TO_GROW = 16  # a walk that is taken further is packed for this many times
 
 
 class CpuBackend(HostBackend):
-    def factor_lists(self, requests: Sequence[Route]) -> Iterator[list[Factors]]:
+    def factor_lists(self, requests: Sequence[ProductRequest]) -> Iterator[list[Factors]]:
         return ([*starmap(_MergedStep(x).factors, pairwise(x.cuts))] for x in requests)
 
     def segments(self, step: Step) -> Callable[[int, int], Factors]:
@@ -38,7 +38,7 @@ class CpuBackend(HostBackend):
         def factors(start: int, stop: int) -> Factors:
             nonlocal merged
             if merged is None or merged.last < stop:
-                merged = _MergedStep(Route(step, [0, _ROOM_TO_GROW * stop]))
+                merged = _MergedStep(ProductRequest(step, [0, _ROOM_TO_GROW * stop]))
             return merged.factors(start, stop)
 
         return factors
@@ -51,7 +51,7 @@ class _MergedStep:
     while a factor telescopes, which is then removed once instead of being carried through.
     """
 
-    def __init__(self, request: Route) -> None:
+    def __init__(self, request: ProductRequest) -> None:
         self._step, self.last = request.step, request.cuts[-1]
         n_steps = self.last - request.cuts[0]
         matrix, stride, cancels = request.step.matrix, 1, not request.keep_scalar

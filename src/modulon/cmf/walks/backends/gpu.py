@@ -18,8 +18,8 @@ from modulon.cmf.walks.backends.protocol import (
     Evaluation,
     Factors,
     Item,
+    ProductRequest,
     Result,
-    Route,
     ValueRequest,
 )
 from modulon.cmf.walks.steps import Step
@@ -38,7 +38,7 @@ class GpuBackend:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
 
-    def factor_lists(self, requests: Sequence[Route]) -> Iterator[list[Factors]]:
+    def factor_lists(self, requests: Sequence[ProductRequest]) -> Iterator[list[Factors]]:
         segments = []
         for step, cuts, _ in requests:
             unit = fmpz_mat(matrices.identity(step.size, 1))
@@ -59,7 +59,7 @@ class GpuBackend:
     def map_batches(
         self, work: Callable[[range], Result], count: int, depth: int
     ) -> Iterator[Result]:
-        size = batches.card_batch_size(depth)
+        size = batches.gpu_batch_size(depth)
         return (work(range(k, min(k + size, count))) for k in range(0, count, size))
 
     def map_items(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -21,8 +21,8 @@ from modulon.cmf.walks.backends.protocol import (
     Evaluation,
     Factors,
     Item,
+    ProductRequest,
     Result,
-    Route,
     ValueRequest,
 )
 from modulon.cmf.walks.product_tree import Factor, multiply, multiply_primitive
@@ -37,10 +37,10 @@ class HostBackend(ABC):
         self._device = device
 
     @abstractmethod
-    def factor_lists(self, requests: Sequence[Route]) -> Iterator[list[Factors]]: ...
+    def factor_lists(self, requests: Sequence[ProductRequest]) -> Iterator[list[Factors]]: ...
 
     def evaluate(self, requests: Sequence[ValueRequest]) -> Iterator[Evaluation]:
-        products = [Route(x.walk.step, [0, x.depth, *_sample_depths(x)]) for x in requests]
+        products = [ProductRequest(x.walk.step, [0, x.depth, *_sample_depths(x)]) for x in requests]
         return map(_evaluation, requests, self.factor_lists(products))
 
     def map_batches(

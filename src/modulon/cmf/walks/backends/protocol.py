@@ -20,7 +20,7 @@ Factors: TypeAlias = list[fmpz_mat]
 or in balls where a few digits will do."""
 
 
-class Route(NamedTuple):
+class ProductRequest(NamedTuple):
     """A request for the products of a step's integer matrix between each cut and the next."""
 
     step: Step
@@ -49,7 +49,7 @@ class Evaluation(NamedTuple):
 class Backend(Protocol):
     """The products of walks on one device."""
 
-    def factor_lists(self, requests: Sequence[Route]) -> Iterator[list[Factors]]:
+    def factor_lists(self, requests: Sequence[ProductRequest]) -> Iterator[list[Factors]]:
         """Give, for each request in turn, the factors of each of its segments."""
 
     def segments(self, step: Step) -> Callable[[int, int], Factors]:

@@ -7,7 +7,7 @@ from flint import fmpz_mat
 
 from modulon.cmf import reference
 from modulon.cmf.walks.backends.host import HostBackend
-from modulon.cmf.walks.backends.protocol import Factors, Route
+from modulon.cmf.walks.backends.protocol import Factors, ProductRequest
 from modulon.cmf.walks.steps import Step
 from modulon.device.base import record_reference
 
@@ -15,7 +15,7 @@ _SEGMENT_STEPS = 64  # the reference takes quadratic time in the length of a seg
 
 
 class PythonBackend(HostBackend):
-    def factor_lists(self, requests: Sequence[Route]) -> Iterator[list[Factors]]:
+    def factor_lists(self, requests: Sequence[ProductRequest]) -> Iterator[list[Factors]]:
         record_reference("cmf.reference")
         return ([[product] for product in _products(x.step, x.cuts)] for x in requests)
 

@@ -78,7 +78,7 @@ class StepBounds(NamedTuple):
     last_start: int
 
 
-def envelope(walks: Walks) -> StepBounds:
+def step_bounds(walks: Walks) -> StepBounds:
     """Bound the coefficients of the steps over the whole batch."""
     gpu, (count, size, _, length, n_words) = walks.steps.device, walks.steps.shape
     n_items = size * size * length

@@ -10,14 +10,14 @@ import math
 import numpy as np
 
 from modulon.bigint import limbs
-from modulon.device import memory, pieces
+from modulon.device import memory
 from modulon.device.array_types import DeviceArray
 from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 from modulon.rns import crt, moduli
-from modulon.rns.backends import gpu_crt
+from modulon.rns.backends import gpu_crt, gpu_walks
+from modulon.rns.backends.protocol import Batch
 from modulon.rns.moduli import Moduli
-from modulon.rns.programs import machine
 from modulon.rns.programs.circuit import Circuit, Recurrence
 from modulon.rns.recurrences.backends.bounds import StepBounds
 from modulon.rns.recurrences.walks import Walks
@@ -34,7 +34,7 @@ def programs(target: Target) -> list[Program]:
 
 
 def basis_for(bits: int) -> Moduli:
-    return moduli.standard(moduli.roomy_count(bits))
+    return moduli.standard(moduli.rounded_prime_count(bits))
 
 
 def products(walks: Walks, depth: int, steps: StepBounds, bits: int) -> DeviceArray:
@@ -45,7 +45,7 @@ def products(walks: Walks, depth: int, steps: StepBounds, bits: int) -> DeviceAr
     def work(run: slice) -> None:
         residues = _with_rows(walks[run], basis, walked_columns(walks[run], depth, steps, basis))
         target = results[run].reshape(-1, basis.n_limbs)
-        crt.decode_limbs(gpu, basis, residues, True, target, pieces.zeros(gpu, 1))
+        crt.decode_limbs(gpu, basis, residues, True, target, gpu.zeros(1, np.uint32))
 
     n_residues = len(basis) * (n_rows * size + (n_rows + size) * n_columns)
     affordable = _LAUNCH_PRODUCTS // (len(basis) * max(depth, 1) * size**2 * n_columns)
@@ -58,12 +58,12 @@ def walked_columns(walks: Walks, depth: int, steps: StepBounds, basis: Moduli) -
     gpu, (_, size, n_columns) = walks.steps.device, walks.shape
     own = _side_by_side(walks.starts.reshape(-1, 1, 1), walks.columns, walks.steps)
     last_step = limbs.from_ints([depth - 1]).to(gpu)
-    batch = machine.Batch(gpu, len(walks), limbs.Limbs(own.reshape(-1, own.shape[2])), last_step)
+    batch = Batch(gpu, len(walks), limbs.Limbs(own.reshape(-1, own.shape[2])), last_step)
     entries = zip(steps.magnitudes, steps.ones, strict=True)
     lengths = tuple(_ONE if is_one else len(entry) for entry, is_one in entries)
     code = _recurrence(lengths, walks.steps.shape[3], n_columns, depth)
     residues = gpu.empty((len(basis), len(walks) * size * n_columns), np.uint32)
-    machine.walk(batch, code, basis, depth, (0, 0), residues, residues.shape[1], None)
+    gpu_walks.walk(batch, code, basis, depth, (0, 0), residues, residues.shape[1], None)
     return residues
 
 
@@ -124,8 +124,8 @@ def _recurrence(lengths: tuple[int, ...], stride: int, n_columns: int, depth: in
     An entry has `stride` inputs, of which `lengths` says how many to read, or that it is `_ONE`.
     """
     size = math.isqrt(len(lengths))
-    circuit = Circuit(n_own=1 + size * n_columns + len(lengths) * stride, n_shared=1)
-    start, *inputs = circuit.own
+    circuit = Circuit(n_per_walk=1 + size * n_columns + len(lengths) * stride, n_shared=1)
+    start, *inputs = circuit.per_walk
     initial, coefficients = inputs[: size * n_columns], inputs[size * n_columns :]
     n = circuit.variable(start + circuit.shared[0], -circuit.one)
     entries = []

@@ -81,7 +81,7 @@ def _group(
     gpu, members = walks.steps.device, alike[run]
     indices = gpu.upload(members)
     group = Walks(*(on_gpu(rows.take_rows(array, indices)) for array in walks.arrays))
-    steps, most = bounds.envelope(group), int(bits[members[0]])
+    steps, most = bounds.step_bounds(group), int(bits[members[0]])
     # Better to fail here, where the run is halved, than in `lowest_terms`: this finds room for the
     # results, for theirs, and for as much again to work in.
     room = [gpu.empty(len(group) * _result_bytes(group, most), np.uint8) for _ in range(3)]

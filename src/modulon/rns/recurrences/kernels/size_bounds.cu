@@ -2,8 +2,8 @@
 //
 // That walk runs in wide floats. Nothing in it cancels or underflows, so an operation errs by a
 // relative 2^-53 at most, and one more bit covers 2^50 of them in a row.
+#include "bigint/kernels/extended_float.h"
 #include "bigint/kernels/limbs.cuh"
-#include "rns/kernels/wide.cuh"
 
 // A small matrix has its SIZE compiled in, and stays in registers. For the others SIZE is 0.
 #if SIZE
@@ -17,20 +17,21 @@
 #define NEXT(i) VALUE(size + (i))
 #define STEP(e) VALUE(2 * size + (e))
 
-FN Wide magnitude(GLOBAL const u32* words, u32 n_words) {
+FN ExtendedFloat magnitude(GLOBAL const u32* words, u32 n_words) {
     const u32 sign = sign_word(words[n_words - 1]);
-    Wide value = wide((double)(words[0] ^ sign) + (sign & 1), 0);
+    ExtendedFloat value = extended((double)(words[0] ^ sign) + (sign & 1), 0);
     ROLLED
-    for (u32 j = 1; j < n_words; ++j) value = wide_add(value, wide(words[j] ^ sign, 32.0 * j));
+    for (u32 j = 1; j < n_words; ++j)
+        value = extended_add(value, extended(words[j] ^ sign, 32.0 * j));
     return value;
 }
 
 // Returns the sum of the magnitudes of `count` integers, `stride` integers apart.
-FN Wide total(GLOBAL const u32* words, u32 n_words, u32 count, u32 stride) {
-    Wide sum = wide(0, 0);
+FN ExtendedFloat total(GLOBAL const u32* words, u32 n_words, u32 count, u32 stride) {
+    ExtendedFloat sum = extended(0, 0);
     ROLLED
     for (u64 k = 0; k < count; ++k) {
-        sum = wide_add(sum, magnitude(words + k * stride * n_words, n_words));
+        sum = extended_add(sum, magnitude(words + k * stride * n_words, n_words));
     }
     return sum;
 }
@@ -42,11 +43,11 @@ void bound_bits(u64 n_walks, u32 size, GLOBAL const u32* RESTRICT steps, u32 n_c
                 u32 step_words, GLOBAL const u32* RESTRICT starts, u32 depth,
                 GLOBAL const u32* RESTRICT rows, u32 n_rows, u32 row_words,
                 GLOBAL const u32* RESTRICT columns, u32 n_columns, u32 column_words,
-                GLOBAL u32* RESTRICT bits, GLOBAL Wide* RESTRICT scratch) {
+                GLOBAL u32* RESTRICT bits, GLOBAL ExtendedFloat* RESTRICT scratch) {
     const u64 walk = global_index();
     if (walk >= n_walks) return;
 #if SIZE
-    Wide values[SIZE * (SIZE + 2)];
+    ExtendedFloat values[SIZE * (SIZE + 2)];
     size = SIZE;
 #endif
     steps += walk * size * size * n_coefficients * step_words;
@@ -60,22 +61,22 @@ void bound_bits(u64 n_walks, u32 size, GLOBAL const u32* RESTRICT steps, u32 n_c
     for (u32 left = depth; left > 0;) {
         const u32 n = starts[walk] + left - 1, repeats = (u32)min_u64(left, 1 + n / 16);
         OVER_ENTRIES
-        for (u32 e = 0; e < size * size; ++e) STEP(e) = wide(0, 0);
+        for (u32 e = 0; e < size * size; ++e) STEP(e) = extended(0, 0);
         for (u32 k = n_coefficients; k-- > 0;) {
             OVER_ENTRIES
             for (u32 e = 0; e < size * size; ++e) {
                 const u64 first = ((u64)e * n_coefficients + k) * step_words;
-                STEP(e) =
-                    wide_add(wide_mul(STEP(e), wide(n, 0)), magnitude(steps + first, step_words));
+                STEP(e) = extended_add(extended_mul(STEP(e), extended(n, 0)),
+                                       magnitude(steps + first, step_words));
             }
         }
         for (u32 t = 0; t < repeats; ++t) {
             OVER_ENTRIES
             for (u32 i = 0; i < size; ++i) {
-                NEXT(i) = wide_mul(STEP(i * size), COLUMN(0));
+                NEXT(i) = extended_mul(STEP(i * size), COLUMN(0));
                 OVER_ENTRIES
                 for (u32 j = 1; j < size; ++j) {
-                    NEXT(i) = wide_add(NEXT(i), wide_mul(STEP(i * size + j), COLUMN(j)));
+                    NEXT(i) = extended_add(NEXT(i), extended_mul(STEP(i * size + j), COLUMN(j)));
                 }
             }
             OVER_ENTRIES
@@ -84,11 +85,12 @@ void bound_bits(u64 n_walks, u32 size, GLOBAL const u32* RESTRICT steps, u32 n_c
         left -= repeats;
     }
 
-    Wide sum = wide(0, 0);
+    ExtendedFloat sum = extended(0, 0);
     OVER_ENTRIES
     for (u32 j = 0; j < size; ++j) {
         const u64 first = (walk * n_rows * size + j) * row_words;
-        sum = wide_add(sum, wide_mul(total(rows + first, row_words, n_rows, size), COLUMN(j)));
+        sum = extended_add(sum,
+                           extended_mul(total(rows + first, row_words, n_rows, size), COLUMN(j)));
     }
     bits[walk] = sum.mantissa == 0 ? 0 : sum.exponent < 4e9 ? (u32)sum.exponent + 2 : 0xffffffffu;
 }

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modulon import cmf
-from modulon.cmf.formulas import rational
-from modulon.cmf.naming.constants import Limit
+from modulon.cmf.expressions import rational
+from modulon.cmf.expressions.constants import Limit
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar, get_args
 
-from modulon.cmf.formulas.expressions import abbreviated, quote
+from modulon.cmf.expressions.grammar import abbreviated, quote
 from modulon.cmf.sweep.inputs.keys import Keys, Parsed
 from modulon.cmf.sweep.inputs.records import Layout, is_own_header, read_records
-from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, Ranking, Row
+from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, Ranking, ResultRow
 from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
 from modulon.io.files import FilePath
@@ -27,7 +27,7 @@ _TEXTS = ("name", "a", "b", "limit", "value", "identified", "kind", "message")
 
 
 @dataclass
-class Digest:
+class Summary:
     """Holds the header of a result file, its counts, its best rows and its problems."""
 
     ranking: Ranking
@@ -41,7 +41,7 @@ class Digest:
     n_problems: int = 0
     unread_lines: list[int] = field(default_factory=list)
 
-    def add(self, row: Row) -> None:
+    def add(self, row: ResultRow) -> None:
         self.statuses[row["status"]] += 1
         self.ranking.add([row])
         if row["status"] == "error":
@@ -68,9 +68,9 @@ class Digest:
             self.by_trajectory = {**dict(self.best_trajectories(_MAX_TRAJECTORIES))}
 
 
-def read_digest(path: FilePath, top: int) -> Digest:
+def read_summary(path: FilePath, top: int) -> Summary:
     """Read a result file. A line that cannot be read, such as a torn last one, is only noted."""
-    digest = Digest(Ranking(top))
+    summary = Summary(Ranking(top))
     layout = Layout("the output of modulon delta or search", _is_header, lambda cells: False)
     for record in read_records(path, layout):
         if is_own_header(record.data):
@@ -79,26 +79,26 @@ def read_digest(path: FilePath, top: int) -> Digest:
                 raise InputError(
                     f"{path} is {found[0]} version {found[1]}, not {FORMAT} version {VERSION}"
                 )
-            if digest.header and digest.header.get("field") != record.data.get("field"):
+            if summary.header and summary.header.get("field") != record.data.get("field"):
                 raise InputError(f"{path}, line {record.line}: a search of another field begins")
-            digest.header = record.data
+            summary.header = record.data
             continue
         try:
-            digest.add(_row(record.data, record.line))
+            summary.add(_row(record.data, record.line))
         except InputError as error:
-            digest.unread_lines.append(record.line)
-            digest.note(f"Line {record.line} of the results was passed over: {error}")
-    if not (digest.statuses or digest.header):
-        reason = "".join(f". {problem}" for problem in digest.problems[:1])
+            summary.unread_lines.append(record.line)
+            summary.note(f"Line {record.line} of the results was passed over: {error}")
+    if not (summary.statuses or summary.header):
+        reason = "".join(f". {problem}" for problem in summary.problems[:1])
         raise InputError(f"{path} holds no rows of modulon delta or search{reason}")
-    return digest
+    return summary
 
 
 def _is_header(names: list[str]) -> bool:
     return "format" in names or {"status", "delta"} <= {*names}
 
 
-def _row(data: Parsed, line: int) -> Row:
+def _row(data: Parsed, line: int) -> ResultRow:
     """Return a row with every column that the page uses, each of its proper type or None."""
     if isinstance(data, InputError):
         raise data
@@ -109,7 +109,7 @@ def _row(data: Parsed, line: int) -> Row:
     def column(key: str, kind: Callable[[object], Value]) -> Value | None:
         return None if data.get(key) in (None, "") else kind(data[key])
 
-    row: Row = {key: column(key, str) for key in _TEXTS}
+    row: ResultRow = {key: column(key, str) for key in _TEXTS}
     row |= {key: column(key, _finite) for key in ("delta", "convergence_rate")}
     row |= {key: column(key, _integer) for key in ("depth", "q_bits", "line")}
     row |= {

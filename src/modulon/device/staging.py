@@ -119,8 +119,3 @@ def writing_rows(device: Device, rows: Array) -> Iterator[Array]:
     yield local
     if local is not rows:
         arrays.assign(rows, local)
-
-
-def zeros(device: Device, count: int) -> Array:
-    """Make zeroed words in which kernels may set flags."""
-    return arrays.zeros(device, (count,), np.uint32)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpq_poly, fmpz, fmpz_poly
 
-from modulon.cmf.formulas import expressions
-from modulon.cmf.formulas.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
+from modulon.cmf.expressions import grammar
+from modulon.cmf.expressions.grammar import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
 from modulon.errors import InputError
 
 MAX_DEGREE = 1000
@@ -59,7 +59,7 @@ def function(value: object, context: fmpq_mpoly_ctx) -> RationalFunction:
     text = as_text(value)
     if context is LINE and (polynomial := _expanded(text)) is not None:
         return RationalFunction(polynomial, context.constant(1))
-    tree = expressions.parse(text)
+    tree = grammar.parse(text)
     try:
         return _evaluate(tree, context)
     except InputError as error:
@@ -150,25 +150,25 @@ def _expanded(text: str) -> fmpq_mpoly | None:
     return LINE.from_dict({power: value for power, value in coefficients.items() if value})
 
 
-def _evaluate(node: expressions.Node, context: fmpq_mpoly_ctx) -> RationalFunction:
+def _evaluate(node: grammar.Node, context: fmpq_mpoly_ctx) -> RationalFunction:
     one = context.constant(1)
     match node:
-        case expressions.Number(text) if node.is_integer:
+        case grammar.Number(text) if node.is_integer:
             return RationalFunction(context.constant(fmpz(text)), one)
-        case expressions.Number(text):
+        case grammar.Number(text):
             if "e" in text.lower():
                 raise InputError(f"{text} looks rounded, as by a spreadsheet; write every digit")
             return RationalFunction(context.constant(node.value_and_unit()[0]), one)
-        case expressions.Name(name):
+        case grammar.Name(name):
             if name not in context.names():
                 allowed = ", ".join(context.names()) or "only numbers"
                 raise InputError(f"unknown name {quote(name)} (allowed: {allowed})")
             return RationalFunction(context.gen(context.variable_to_index(name)), one)
-        case expressions.Call(name):
+        case grammar.Call(name):
             raise InputError(f"{name}() is not a rational function")
-        case expressions.Power(base, exponent):
+        case grammar.Power(base, exponent):
             return _power(_evaluate(base, context), _evaluate(exponent, context))
-        case expressions.Chain(operands):
+        case grammar.Chain(operands):
             total = RationalFunction(one - 1 if node.is_sum else one, one)
             for operator, operand in operands:
                 total = _combine(total, operator, _evaluate(operand, context))

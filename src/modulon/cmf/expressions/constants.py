@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from flint import arb
 
-from modulon.cmf.formulas import expressions
-from modulon.cmf.formulas.expressions import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
+from modulon.cmf.expressions import grammar
+from modulon.cmf.expressions.grammar import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
 from modulon.cmf.precision import bit_length, working_precision
 from modulon.errors import InputError
 
@@ -32,7 +32,7 @@ class Limit:
     """A real number. A decimal in its text is only trusted to one unit in the last place."""
 
     text: str
-    tree: expressions.Node = field(compare=False)
+    tree: grammar.Node = field(compare=False)
     guard_bits: int = 0
     """This much more precision covers what the expression loses by cancellation."""
 
@@ -59,7 +59,7 @@ class Limit:
 
 @functools.lru_cache(maxsize=256)
 def _read(text: str) -> Limit:
-    tree = expressions.parse(text)
+    tree = grammar.parse(text)
     try:
         for guard_bits in (0, 1024, _MAX_GUARD_BITS):
             limit = Limit(text, tree, guard_bits)
@@ -78,26 +78,26 @@ def _enclose(limit: Limit, bits: int) -> arb:
         return _evaluate(limit.tree)
 
 
-def _evaluate(node: expressions.Node) -> arb:
+def _evaluate(node: grammar.Node) -> arb:
     match node:
-        case expressions.Number():
+        case grammar.Number():
             exact, unit = node.value_and_unit()
             return arb(exact.p) if node.is_integer else arb(exact) + arb(0, 1) * arb(unit)
-        case expressions.Name(name):
+        case grammar.Name(name):
             if name not in CONSTANTS:
                 raise InputError(
                     f"unknown name {quote(name)} (allowed: pi, E, Catalan, EulerGamma, "
                     "GoldenRatio, and functions such as zeta(3), log(2) and sqrt(5))"
                 )
             return CONSTANTS[name]()
-        case expressions.Call(name, argument):
+        case grammar.Call(name, argument):
             return _bounded(_call(name, argument))
-        case expressions.Power(base, exponent):
+        case grammar.Power(base, exponent):
             power = _evaluate(exponent)
             if abs(power) > MAX_EXPONENT:
                 raise InputError(f"an exponent is above the limit of {MAX_EXPONENT}")
             return _bounded(_evaluate(base) ** power)
-        case expressions.Chain(operands):
+        case grammar.Chain(operands):
             total = arb(0 if node.is_sum else 1)
             for operator, operand in operands:
                 value = _evaluate(operand)
@@ -110,7 +110,7 @@ def _evaluate(node: expressions.Node) -> arb:
             return _bounded(total)
 
 
-def _call(name: str, argument: expressions.Node) -> arb:
+def _call(name: str, argument: grammar.Node) -> arb:
     value = _evaluate(argument)
     if name in ("zeta", "gamma") and abs(value) > MAX_EXPONENT:
         raise InputError(f"the argument of {name} is above the limit of {MAX_EXPONENT}")
@@ -124,18 +124,18 @@ def _bounded(value: arb) -> arb:
     return value
 
 
-def _height_bits(node: expressions.Node) -> int:
+def _height_bits(node: grammar.Node) -> int:
     """Estimate the most bits by which a term of the expression is above or below 1."""
-    if isinstance(node, expressions.Chain):
+    if isinstance(node, grammar.Chain):
         heights = [_height_bits(operand) for _, operand in node.operands]
         return max(heights) if node.is_sum else sum(heights)
     value = _evaluate(node)
     return abs(bit_length(value.mid())) if value.is_finite() else 0
 
 
-def _decimal_lengths(node: expressions.Node) -> list[int]:
+def _decimal_lengths(node: grammar.Node) -> list[int]:
     return [
         len(leaf.text.lower().partition("e")[0].replace(".", "").lstrip("0"))
-        for leaf in expressions.leaves(node)
-        if isinstance(leaf, expressions.Number) and not leaf.is_integer
+        for leaf in grammar.leaves(node)
+        if isinstance(leaf, grammar.Number) and not leaf.is_integer
     ]

@@ -10,8 +10,8 @@ import numpy as np
 
 from modulon.device.array_types import Array, DeviceArray, on_gpu
 from modulon.device.gpu import Gpu, groups_for
-from modulon.device.pieces import Columns
 from modulon.device.program import Program, Target
+from modulon.device.staging import Columns
 from modulon.rns.backends.protocol import Batch, Route
 from modulon.rns.moduli import Moduli
 from modulon.rns.programs.circuit import Circuit, Recurrence
@@ -57,8 +57,8 @@ def _program(path: str, code: Recurrence | None, on_cpu: bool) -> Program:
 
 
 def programs(target: Target) -> list[Program]:
-    circuit = Circuit(n_own=1, n_shared=1)
-    x, product = circuit.variable(*circuit.own, *circuit.shared), circuit.state(circuit.one)
+    circuit = Circuit(n_per_walk=1, n_shared=1)
+    x, product = circuit.variable(*circuit.per_walk, *circuit.shared), circuit.state(circuit.one)
     circuit.step[product] = product * x - x * x
     sample = circuit.finish([product], scale=x)
     return [_program(path, code, False) for path in (_RESIDUES, _FLOATS) for code in (None, sample)]

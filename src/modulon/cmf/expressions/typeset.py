@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from modulon.cmf.formulas.expressions import Call, Chain, Name, Node, Number, Power
+from modulon.cmf.expressions.grammar import Call, Chain, Name, Node, Number, Power
 
 
 class _Notation(NamedTuple):

@@ -1,0 +1,1 @@
+"""Expressions: their grammar, their values as rational functions or constants, and typesetting."""
