@@ -9,8 +9,11 @@ from support import shared_data
 
 from modulon import to_host
 from modulon.field.goldilocks import P
+from modulon.hashes.sponges import SPONGES
 
-HASHERS = ("rpo", "rpx", "poseidon2", "rp64", "rp64-2021")
+HASHERS = [name for name, sponge in SPONGES.items() if not sponge.superseded]
+# The hashers that the public files of vectors cover in full.
+WITH_VECTORS = ("rpo", "rpx", "poseidon2", "rp64", "rp64-2021")
 # Uniform inputs reach some carries once in 2^32 tries.
 EDGES = sorted({(sign * 2**k + d) % P for k in range(65) for d in (-1, 0, 1) for sign in (1, -1)})
 field_elements = st.sampled_from(EDGES) | st.integers(0, P - 1)

@@ -3,7 +3,7 @@ import pytest
 
 import modulon
 from modulon.device.arrays import Call
-from modulon.field import elements
+from modulon.field import elements, prime_fields
 from modulon.field.goldilocks import P
 
 
@@ -30,7 +30,7 @@ def test_every_form_keeps_its_values(data):
     [
         ([[0, 1], [P, 0]], ValueError, rf"x\[1, 0\] is {P}"),
         ([0, -1], ValueError, r"x\[1\] is -1"),
-        ([10**5000], ValueError, "16610-bit integer"),
+        ([10**5000], ValueError, "16,610-bit integer"),
         (np.array([0, -1], np.int8), ValueError, r"x\[1\] is -1"),
         ([[0, 1], [2]], ValueError, "differ in length"),
         ([0, 1.0], TypeError, r"x\[1\] is a float"),
@@ -56,3 +56,22 @@ def test_each_device_finds_the_bad_element(device, position, dtype, value):
     data[position] = value
     with pytest.raises(ValueError, match=rf"x\[{position}\] is {value}"):
         read(modulon.to_device(data, device))
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.int32])
+def test_elements_of_a_small_field_are_uint32(device, dtype):
+    field = prime_fields.get(prime_fields.BABYBEAR)
+    data = np.array([0, 5, field.p - 1], dtype)
+    for form in (modulon.to_device(data, device), data.tolist(), data.astype(np.uint64)):
+        np.testing.assert_array_equal(read(form, field=field), data.astype(np.uint32), strict=True)
+    for form in (modulon.to_device(data + 1, device), data.astype(np.uint64) + 1):
+        with pytest.raises(ValueError, match=rf"x\[2\] is {field.p}; .* p = {field.p}"):
+            read(form, field=field)
+
+
+def test_integers_too_narrow_for_the_kernels_are_checked(device):
+    data = np.array([0, 9, -1], np.int16)
+    with Call(there := modulon.to_device(data, device), None) as call:
+        elements.require_below(call.array(there)[:2], 10, "x")
+        with pytest.raises(ValueError, match=r"x\[2\] is -1"):
+            elements.require_below(call.array(there), 10, "x")

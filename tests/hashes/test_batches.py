@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 import modulon
 from modulon import hashes
-from modulon.device import registry, streaming
+from modulon.device import memory, registry, streaming
 from modulon.field.goldilocks import P
-from modulon.hashes import constants, ragged, reference
-from modulon.hashes.backends import python
-from modulon.hashes.batch import Batch
+from modulon.hashes import constants, reference, variable_length
+from modulon.hashes.backends import backend_for
+from modulon.hashes.backends.protocol import Batch
 from modulon.hashes.permutations import Power, Rescue, Step
 from modulon.hashes.sponges import SPONGES
 
@@ -37,7 +37,7 @@ def test_counts_either_side_of_each_width(fast_device, name):
         assert same(hashes.get(name).merge(rows[:count], device=fast_device), digests[:count])
 
 
-def check_ragged(name, device):
+def check_different_lengths(name, device):
     sponge, hasher = SPONGES[name], hashes.get(name)
     messages = [edge_elements(length, seed).tolist() for seed, length in enumerate(LENGTHS)]
     known = [reference.hash_elements(sponge, message) for message in messages]
@@ -53,20 +53,20 @@ def check_ragged(name, device):
 
 @pytest.mark.parametrize("name", [*HASHERS, "rpo-paper"])
 def test_messages_of_different_lengths(fast_device, name):
-    check_ragged(name, fast_device)
+    check_different_lengths(name, fast_device)
 
 
 @pytest.mark.parametrize("name", HASHERS)
-def test_a_thread_for_each_message(wide_gpu, name):
-    check_ragged(name, wide_gpu)
+def test_a_thread_for_each_message(per_message_gpu, name):
+    check_different_lengths(name, per_message_gpu)
     rows, digests = known_rows(name, 130, 8)
-    assert same(hashes.get(name).merge(rows, device=wide_gpu), digests)
+    assert same(hashes.get(name).merge(rows, device=per_message_gpu), digests)
 
 
 def test_messages_in_several_runs(device, monkeypatch):
-    monkeypatch.setattr(ragged, "_RUN_MESSAGES", 5)
-    monkeypatch.setattr(ragged, "_RUN_BYTES", 100)
-    check_ragged("poseidon2", device)
+    monkeypatch.setattr(variable_length, "_RUN_MESSAGES", 5)
+    monkeypatch.setattr(memory, "PIECE_BYTES", 100)
+    check_different_lengths("poseidon2", device)
 
 
 @pytest.mark.parametrize("name", HASHERS)
@@ -121,9 +121,9 @@ def test_batch_axes_strides_and_overlap(device):
     assert same(hasher.hash_elements(np.asfortranarray(rows)[::-1], device=device), digests[::-1])
     assert same(hasher.hash_elements(rows.astype(">u8"), device=device), digests)
 
-    memory = modulon.to_device(rows.reshape(-1).copy(), device)
-    out = memory[8:56].reshape(12, 4)
-    assert hasher.hash_elements(memory.reshape(12, 11), out=out, device=device) is out
+    words = modulon.to_device(rows.reshape(-1).copy(), device)
+    out = words[8:56].reshape(12, 4)
+    assert hasher.hash_elements(words.reshape(12, 11), out=out, device=device) is out
     assert same(out, digests)
 
     states = edge_elements((9, 12))
@@ -164,5 +164,5 @@ def test_a_message_may_start_past_2_to_the_32(tmp_path):
     data = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=start + 3)
     data[start:] = list(b"abc")
     found = np.empty((2, 4), np.uint64)
-    python.absorb(device, sponge, Batch(data, 2, 3, start, tag=sponge.byte_tag(3)), found)
+    backend_for(device).absorb(sponge, Batch(data, 2, 3, start, tag=sponge.byte_tag(3)), found)
     assert same(found, [reference.hash_bytes(sponge, text) for text in (bytes(3), b"abc")])

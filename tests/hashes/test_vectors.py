@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from goldilocks_data import HASHERS, same, vectors, words
+from goldilocks_data import WITH_VECTORS, same, vectors, words
 
 from modulon import hashes
 from modulon.hashes import constants, permutations
@@ -41,16 +41,16 @@ def check_functions(name, functions, device):
             hasher.hash_bytes(bytes.fromhex(case["hex"]), device=device)
 
 
-@pytest.mark.parametrize("name", HASHERS)
+@pytest.mark.parametrize("name", WITH_VECTORS)
 def test_upstream_outputs(device, name):
     check_functions(name, vectors("permutation")[name], device)
     check_functions(name, vectors("hash")[name], device)
 
 
-@pytest.mark.parametrize("name", HASHERS)
-def test_upstream_outputs_with_a_thread_for_each_message(wide_gpu, name):
-    check_functions(name, vectors("permutation")[name], wide_gpu)
-    check_functions(name, vectors("hash")[name], wide_gpu)
+@pytest.mark.parametrize("name", WITH_VECTORS)
+def test_upstream_outputs_with_a_thread_for_each_message(per_message_gpu, name):
+    check_functions(name, vectors("permutation")[name], per_message_gpu)
+    check_functions(name, vectors("hash")[name], per_message_gpu)
 
 
 @pytest.mark.parametrize("name", OLDER)

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from goldilocks_data import HASHERS, edge_elements, generated, same, vectors, words
+from goldilocks_data import WITH_VECTORS, edge_elements, generated, same, vectors, words
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import optional_module
@@ -15,7 +15,7 @@ from modulon.field.goldilocks import P
 from modulon.merkle import commitment
 
 
-@pytest.mark.parametrize("name", HASHERS)
+@pytest.mark.parametrize("name", WITH_VECTORS)
 def test_winterfell_roots(fast_device, name):
     for case in (case for case in vectors("commit")["cases"] if name in case["root"]):
         trace, options = words(case["trace"]), {"blowup": case["blowup"], "device": fast_device}
@@ -40,7 +40,7 @@ def test_large_winterfell_roots(fast_device, processor_is_slow):
         trace = modulon.to_device(
             generated(case["gen"], (case["rows"], case["width"])), fast_device
         )
-        for name in ["poseidon2"] if processor_is_slow else HASHERS:
+        for name in ["poseidon2"] if processor_is_slow else WITH_VECTORS:
             assert same(merkle.commit(trace, name, case["blowup"]).root, words(case["root"][name]))
 
 
@@ -70,13 +70,13 @@ def test_columns_in_pieces(fast_device, name, partitions, monkeypatch):
     assert same(tree.rows([15, 2]), rows)
 
 
-def test_a_card_too_small_for_the_trace_or_the_tree(gpu, monkeypatch):
+def test_a_gpu_too_small_for_the_trace_or_the_tree(gpu, monkeypatch):
     trace = edge_elements((1024, 70))
-    card, sizes = registry.get(gpu), []
+    device, sizes = registry.get(gpu), []
     known = merkle.commit(trace, "poseidon2", 8)
-    empty = card.empty
-    monkeypatch.setattr(card, "free_bytes", lambda: trace.nbytes)
-    monkeypatch.setattr(card, "empty", lambda *a: sizes.append(made := empty(*a)) or made)
+    empty = device.empty
+    monkeypatch.setattr(device, "free_bytes", lambda: trace.nbytes)
+    monkeypatch.setattr(device, "empty", lambda *a: sizes.append(made := empty(*a)) or made)
     assert same(merkle.commit(trace, "poseidon2", 8, device=gpu).nodes, known.nodes)
     assert max(array.nbytes for array in sizes) < trace.nbytes / 2
 

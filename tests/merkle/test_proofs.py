@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from goldilocks_data import HASHERS, edge_elements, same, vectors, words
+from goldilocks_data import WITH_VECTORS, edge_elements, same, vectors, words
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -29,7 +29,7 @@ def verify(proof, indices, **changes):
     )
 
 
-@pytest.mark.parametrize("name", HASHERS)
+@pytest.mark.parametrize("name", WITH_VECTORS)
 def test_upstream_bytes_are_written_and_read(name):
     for case in vectors("merkle")[name]["trees"]:
         leaves, root = words(case["leaves"]), words(case["root"])

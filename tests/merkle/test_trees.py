@@ -2,7 +2,7 @@ import hashlib
 
 import numpy as np
 import pytest
-from goldilocks_data import HASHERS, edge_elements, generated, same, vectors, words
+from goldilocks_data import WITH_VECTORS, edge_elements, generated, same, vectors, words
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,7 +10,7 @@ import modulon
 from modulon import hashes, merkle
 from modulon.field.goldilocks import P
 from modulon.hashes import reference
-from modulon.hashes.backends import python
+from modulon.hashes.backends.cpu import CpuBackend
 from modulon.hashes.sponges import SPONGES
 from modulon.merkle import file_root
 
@@ -22,7 +22,7 @@ def reference_root(name, leaves):
     return leaves[0]
 
 
-@pytest.mark.parametrize("name", HASHERS)
+@pytest.mark.parametrize("name", WITH_VECTORS)
 def test_upstream_trees(device, name):
     for case in vectors("merkle")[name]["trees"]:
         leaves = words(case["leaves"])
@@ -35,7 +35,7 @@ def test_upstream_trees(device, name):
             assert 2**tree.depth == len(tree) == len(leaves)
 
 
-@pytest.mark.parametrize("name", HASHERS)
+@pytest.mark.parametrize("name", WITH_VECTORS)
 def test_large_upstream_trees(fast_device, name, processor_is_slow):
     for case in vectors("merkle")[name]["large"][: 1 if processor_is_slow else None]:
         leaves = generated(case["gen"], (case["leaf_count"], 4))
@@ -60,8 +60,8 @@ def test_updates_match_a_new_tree(device):
 
 def test_an_update_hashes_only_its_paths(monkeypatch):
     tree = merkle.build(edge_elements((1024, 4)), "poseidon2")
-    counts, absorb = [], python.absorb
-    monkeypatch.setattr(python, "absorb", lambda *a: (counts.append(a[2].count), absorb(*a)))
+    counts, absorb = [], CpuBackend.absorb
+    monkeypatch.setattr(CpuBackend, "absorb", lambda *a: (counts.append(a[2].count), absorb(*a)))
     tree.update([0, 1, 1023], edge_elements((3, 4), seed=2))
     assert counts == [2] * 9 + [1]
 
@@ -90,7 +90,7 @@ def test_bad_shapes_are_refused(shape):
 
 @pytest.mark.parametrize("pieces", [0, 0.001, 1, 1.5, 2, 3, 4, 4.5, 8, 8.5, 12, 20.25])
 def test_file_roots(fast_device, pieces, tmp_path, monkeypatch):
-    monkeypatch.setattr(file_root, "_PIECES_PER_READ", 2)
+    monkeypatch.setattr(file_root, "_LEAVES_PER_READ", 2)
     monkeypatch.setattr(file_root, "_LEAVES_PER_SUBTREE", 4)
     data = np.random.default_rng(0).bytes(round(3584 * pieces))
     (tmp_path / "data").write_bytes(data)
@@ -105,14 +105,14 @@ def test_file_roots(fast_device, pieces, tmp_path, monkeypatch):
 def test_an_interrupted_update_leaves_the_tree_as_it_was(fast_device, monkeypatch):
     leaves = edge_elements((8, 4))
     tree = merkle.build(modulon.to_device(leaves, fast_device), "poseidon2")
-    nodes, merge = modulon.to_host(tree.nodes).copy(), merkle.tree._merge
+    nodes, compress = modulon.to_host(tree.nodes).copy(), merkle.tree.compress
 
-    def stop_at_the_root(device, sponge, pairs, parents):
+    def stop_at_the_root(device, hasher, pairs, parents):
         if len(pairs) == 1:
             raise KeyboardInterrupt
-        merge(device, sponge, pairs, parents)
+        compress(device, hasher, pairs, parents)
 
-    monkeypatch.setattr(merkle.tree, "_merge", stop_at_the_root)
+    monkeypatch.setattr(merkle.tree, "compress", stop_at_the_root)
     with pytest.raises(KeyboardInterrupt):
         tree.update([0, 7], leaves[2:4])
     assert same(tree.nodes, nodes) and same(tree.leaves, leaves)

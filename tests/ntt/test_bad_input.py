@@ -65,7 +65,7 @@ def test_wide_elements_are_not_truncated(device):
         (EIGHT, {"modulus": 13}, ValueError, r"modulo 13 has 2\*\*2 points"),
         (EIGHT, {"modulus": 65}, ValueError, "modulus is 65; .* odd prime"),
         (EIGHT, {"modulus": 3 * 2**30 + 1}, ValueError, r"below 2\*\*31"),
-        (EIGHT, {"modulus": 10**5000}, ValueError, "modulus has 16610 bits"),
+        (EIGHT, {"modulus": 10**5000}, ValueError, r"modulus is \(a 16,610-bit integer\)"),
         (EIGHT, {"modulus": 17.0}, TypeError, "modulus must be an integer"),
         (EIGHT, {"out": np.empty(7, np.uint64)}, ValueError, "out has shape"),
         (EIGHT, {"out": np.empty(8, np.uint32)}, TypeError, "out has type uint32"),

@@ -10,7 +10,8 @@ from ntt_data import P, assert_as_reference, elements
 import modulon
 from modulon import ntt
 from modulon.field import prime_fields
-from modulon.ntt import crt, products
+from modulon.ntt import crt
+from modulon.ntt.backends import convolution
 
 MODULI = [
     *(2, 3, 10, 17, 65536, 998244353, 10**9 + 7, ntt.BABYBEAR, 2**31 - 1, 2**31, 2**32 - 1, 2**32),
@@ -21,8 +22,8 @@ MODULI = [
 @pytest.fixture(autouse=True, params=["transforms", "schoolbook"])
 def route(request, monkeypatch):
     """Every test of short factors takes both routes."""
-    monkeypatch.setattr(products, "_PRODUCTS_PER_TERM", 0)
-    monkeypatch.setattr(products, "_PRODUCTS_PER_CALL", 10**7 * (request.param == "schoolbook"))
+    monkeypatch.setattr(convolution, "_PRODUCTS_PER_TERM", 0)
+    monkeypatch.setattr(convolution, "_PRODUCTS_PER_CALL", 10**7 * (request.param == "schoolbook"))
 
 
 def by_flint(f, g, modulus):

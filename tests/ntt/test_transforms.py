@@ -9,10 +9,10 @@ from ntt_data import FIELDS, P, assert_as_reference, elements
 
 import modulon
 from modulon import ntt
-from modulon.device import registry
+from modulon.device import memory, registry
 from modulon.field import prime_fields
-from modulon.ntt import operands, reference
-from modulon.ntt.backends import cpu, gpu
+from modulon.ntt import reference
+from modulon.ntt.backends import cpu, gpu, gpu_passes
 
 OPERATIONS = [ntt.forward, ntt.inverse, ntt.extend]
 
@@ -31,20 +31,6 @@ def test_reference_is_the_definition(p, size):
     assert reference.extend(values_at(1, size), 4, field, 5) == values_at(5, 4 * size)
     extended = ntt.extend(values_at(1, size), 4, modulus=p, offset=5, device="python")
     assert extended.tolist() == values_at(5, 4 * size)
-
-
-@pytest.mark.parametrize(
-    ("p", "generator", "two_adicity", "root"),
-    [
-        (ntt.BABYBEAR, 31, 27, 0x1A427A41),
-        (ntt.KOALABEAR, 3, 24, 0x6AC49F88),
-        (998244353, 3, 23, 15311432),
-        (3, 2, 1, 2),
-        (2**31 - 1, 7, 1, 2**31 - 2),
-    ],
-)
-def test_roots_of_small_primes(p, generator, two_adicity, root):
-    assert prime_fields.get(p) == prime_fields.Field(p, generator, two_adicity, root)
 
 
 @pytest.mark.parametrize("p", FIELDS)
@@ -86,10 +72,10 @@ def test_blowups(fast_device, p, size, blowup):
 @pytest.mark.parametrize("lengths", [(3, 3), (3, 3, 3), (3, 2, 2, 2), (2, 2, 2, 2, 2)])
 def test_many_passes(fast_device, p, lengths, monkeypatch):
     """The route of the largest transforms, with twiddles by a running product, at a small size."""
-    for kernels in (cpu.CpuKernels, gpu.GpuKernels):
-        monkeypatch.setattr(kernels, "split", lambda *arguments: lengths)
-    monkeypatch.setattr(gpu, "_MAX_LOG_FULL_TABLE", 0)
-    monkeypatch.setattr(gpu, "_prepare", gpu._prepare.__wrapped__)
+    for backend in (cpu.CpuBackend, gpu.GpuBackend):
+        monkeypatch.setattr(backend, "pass_lengths", lambda *arguments: lengths)
+    monkeypatch.setattr(gpu_passes, "_MAX_LOG_FULL_TABLE", 0)
+    monkeypatch.setattr(gpu_passes, "launcher", gpu_passes.launcher.__wrapped__)
     data = elements((2, 1 << sum(lengths), 3), p)
     keywords = {"modulus": p, "axis": 1, "offset": 11}
     for operation in (ntt.forward, ntt.inverse):
@@ -138,13 +124,14 @@ def test_random_calls(fast_device, operation, p, shape, convention, offset):
 @pytest.mark.parametrize("operation", OPERATIONS)
 @pytest.mark.parametrize("p", FIELDS)
 @pytest.mark.parametrize("shape", [(1, 1), (1, 8), (2, 4, 3), (1, 512), (9, 128)])
-def test_short_host_arrays_with_no_device_named(operation, p, shape):
+@pytest.mark.parametrize("where", [None, "cpu"])
+def test_small_calls(operation, p, shape, where):
     data, keywords = elements(shape, p), {"modulus": p, "axis": 1, "offset": 5}
     for form in (data, np.asfortranarray(data)):
-        assert_as_reference(operation, None, form, **keywords)
+        assert_as_reference(operation, where, form, **keywords)
     data.flat[-1] = p
     with pytest.raises(ValueError, match=f"is {p};"):
-        operation(data, **keywords)
+        operation(data, device=where, **keywords)
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2, 3, -1, -4])
@@ -203,12 +190,12 @@ def test_results_stay_with_the_input(gpu):
         assert np.array_equal(modulon.to_host(result), ntt.extend(data, device="python"))
 
 
-def test_host_data_larger_than_the_card(gpu, monkeypatch):
-    card = registry.get(gpu)
-    monkeypatch.setattr(operands, "_ALWAYS_FITS_BYTES", 0)
-    monkeypatch.setattr(card, "max_array_bytes", 4096)
+def test_host_data_larger_than_the_gpu(gpu, monkeypatch):
+    device = registry.get(gpu)
+    monkeypatch.setattr(memory, "PIECE_BYTES", 0)
+    monkeypatch.setattr(device, "max_array_bytes", 4096)
     data = elements((64, 21))
-    assert data.nbytes > card.max_array_bytes
+    assert data.nbytes > device.max_array_bytes
     assert_as_reference(ntt.extend, gpu, data[:8])
     assert_as_reference(ntt.multiply, gpu, data[:5], data[5:9])
     expected = ntt.forward(data, device="python")

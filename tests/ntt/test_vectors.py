@@ -42,7 +42,7 @@ def test_conventions_differ_from_eight_points(device):
 
 @pytest.mark.parametrize("convention", CONVENTIONS)
 def test_roots_of_unity(convention):
-    roots = [prime_fields.get(P, convention).root(2**k) for k in range(33)]
+    roots = [prime_fields.find(P, convention).root(2**k) for k in range(33)]
     assert roots == numbers(load("constants")["roots_of_unity"][convention])
 
 

@@ -1,9 +1,8 @@
-"""Merges and hashes. The peers need toolchains of their own, so their figures are quoted."""
+"""Benchmarks of the hashers. The peers need other toolchains, so their figures are quoted."""
 
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +10,13 @@ from numpy.typing import NDArray
 from modulon import hashes
 from modulon.bench.measure import Row, Settings, baseline_scale, confirm, seconds
 from modulon.device import cores, cpu
+from modulon.device.array_types import ResultArray
 from modulon.device.arrays import to_device, to_host
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.field.goldilocks import P
+from modulon.hashes.sponges import SPONGES
 
-NAMES = ("rpo", "rpx", "poseidon2", "rp64", "rp64-2021")
 _GRID_SIDES = (128, 256, 512, 1024)
 # Millions of merges a second on an H100 or H200: the peer, its rate, and our target.
 _GPU_PEERS = {
@@ -44,7 +44,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
 
 
 def _merge_seconds(
-    name: str, pairs: Any, device: Device, samples: int = 5, method: str = "merge"
+    name: str, pairs: ResultArray, device: Device, samples: int = 5, method: str = "merge"
 ) -> float:
     function = getattr(hashes.get(name), method)
     picked = np.linspace(0, len(pairs) - 1, 5, dtype=int).tolist()
@@ -59,7 +59,7 @@ def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
     log_count = 10 if small else 22
     host = random_elements(1 << log_count, 8)
     pairs = to_device(host, gpu)
-    for name in NAMES:
+    for name in (name for name, sponge in SPONGES.items() if not sponge.superseded):
         rate = len(host) / _merge_seconds(name, pairs, gpu) / 1e6
         peer, peer_rate, target = _GPU_PEERS.get("" if small else name, (None, None, None))
         work = f"{name} merge, batch 2^{log_count}"
@@ -69,7 +69,7 @@ def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
 
 
 def _grid_rows(device: Device, sides: tuple[int, ...]) -> Iterator[Row]:
-    """A square grid of messages of 8 elements: vectorized-rescue-prime's benchmark."""
+    """Time a square grid of messages of 8 elements: vectorized-rescue-prime's benchmark."""
     messages = to_device(random_elements(max(sides) ** 2, 8), device)
     samples = 5 if isinstance(device, Gpu) else 1
     for name, method in product(("rp64-2021", "rpo"), ("hash_elements", "merge")):

@@ -1,15 +1,14 @@
-"""Transforms beside sppark's and Winterfell's, and products beside FLINT's."""
+"""Benchmarks of transforms beside sppark's and Winterfell's, and of products beside FLINT's."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modulon import ntt, to_device, to_host
 from modulon.bench.measure import Row, Settings, baseline_scale, confirm, seconds
 from modulon.device import cores, cpu
+from modulon.device.array_types import HostArray, ResultArray
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.field import prime_fields
@@ -30,7 +29,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
         yield from _cpu_products(1 << (11 if small else 20), small)
 
 
-def _random(modulus: int, *shape: int, seed: int = 0) -> NDArray[Any]:
+def _random(modulus: int, *shape: int, seed: int = 0) -> HostArray:
     dtype = np.uint32 if modulus < 2**32 else np.uint64
     return np.random.default_rng(seed).integers(0, modulus, shape, dtype)
 
@@ -42,8 +41,10 @@ def _power(size: int) -> str:
 def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
     long, tall, wide = (1 << 14, 1 << 12, 4) if small else (1 << 24, 1 << 20, 64)
 
-    def row(work: str, operation: Callable[..., Any], *inputs: Any, **keywords: Any) -> Row:
-        """Time on the card what the CPU has confirmed. Plain transforms have a peer."""
+    def row(
+        work: str, operation: Callable[..., ResultArray], *inputs: HostArray, **keywords: int
+    ) -> Row:
+        """Time on the GPU what the CPU has confirmed. Plain transforms have a peer."""
         expected = operation(*inputs, **keywords)
         there = [to_device(array, gpu) for array in inputs]
         run = partial(operation, *there, out=to_device(np.empty_like(expected), gpu), **keywords)
@@ -80,8 +81,8 @@ def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
     yield Row(work, str(gpu), seconds(run, gpu, samples=3) * 1e3, "ms")
 
 
-def _is_transform(coefficients: NDArray[Any], values: NDArray[Any], p: int) -> bool:
-    """Whether FLINT finds the same values at some of the points."""
+def _is_transform(coefficients: HostArray, values: HostArray, p: int) -> bool:
+    """Say whether FLINT finds the same values at some of the points."""
     from flint import nmod_poly
 
     polynomial, size = nmod_poly(coefficients.tolist(), p), len(values)

@@ -1,4 +1,4 @@
-"""``modulon commit``"""
+"""The command ``modulon commit``."""
 
 import json
 
@@ -18,11 +18,11 @@ def command(
     verbose: VerboseOption = False,
 ) -> None:
     """Print the root that Winterfell's prover computes for a trace."""
-    from modulon import hashes
+    from modulon.hashes.tree_hasher import tree_hasher_of
     from modulon.io import files
 
     files.refuse_same(trace, "-")
     tree = trees.tree_of(trace, hasher, blowup, convention, partitions, leaves, device)
-    root = hashes.to_hex(tree.root)
+    root = tree_hasher_of(hasher).digest.to_hex(tree.root)
     print(json.dumps({"root": root, "hasher": hasher, "depth": tree.depth}) if as_json else root)
     name_kernel(verbose)

@@ -1,4 +1,4 @@
-"""``modulon hash``"""
+"""The command ``modulon hash``."""
 
 import json
 import os
@@ -20,9 +20,10 @@ from modulon.cli.common import (
     name_kernel,
     progress,
 )
+from modulon.hashes.sponges import names_for_files
 
-_MANNERS = ("quiet", "status", "warn")
-_CHECK_OPTIONS = (*_MANNERS, "ignore_missing", "strict")
+_VERBOSITIES = ("quiet", "status", "warn")
+_CHECK_OPTIONS = (*_VERBOSITIES, "ignore_missing", "strict")
 _EXPECTED = "expected 64 hex digits, two spaces and a file name"
 
 
@@ -36,7 +37,7 @@ def command(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="FILE", help="Without any, standard input.")
     ] = None,
-    hasher: Annotated[str, typer.Option(metavar="NAME", help="rpo, rpx or poseidon2.")] = "rpo",
+    hasher: Annotated[str, typer.Option(metavar="NAME", help=f"{names_for_files()}.")] = "rpo",
     check: Annotated[
         bool, typer.Option("--check", "-c", help="Read roots from the FILEs, and check them.")
     ] = False,
@@ -57,24 +58,24 @@ def command(
     from modulon.errors import InputError
     from modulon.merkle.file_root import file_hasher
 
-    # The parameters are in the order in which they were typed, and of the manners the last counts.
+    # The parameters are in the order in which they were typed, and the last verbosity counts.
     given = [name for name, is_on in context.params.items() if is_on and name in _CHECK_OPTIONS]
     if given and not check:
         raise InputError(f"--{given[0].replace('_', '-')} has a meaning only with --check")
-    manner = next((name for name in reversed(given) if name in _MANNERS), None)
+    verbosity = next((name for name in reversed(given) if name in _VERBOSITIES), None)
     chosen_hasher = file_hasher(hasher)
-    # A card's driver alone takes more host memory than this command promises to stay within.
+    # A GPU's driver alone takes more host memory than this command promises to stay within.
     chosen = registry.fastest(device, worth_a_gpu=False)
 
     def root_of(name: str) -> str:
         with progress(name, None if name == "-" else Path(name).stat().st_size or None) as bar:
             return hashes.to_hex(merkle.hash_file(name, chosen_hasher, device=chosen, progress=bar))
 
-    run = _Run(root_of, as_json, manner, ignore_missing, strict)
+    run = _Run(root_of, as_json, verbosity, ignore_missing, strict)
     all_well = True
     for name in names or ["-"]:
         all_well &= run.check(name) if check else run.hash(name)
-    if as_json and manner != "status":
+    if as_json and verbosity != "status":
         print(json.dumps([{**record, "hasher": hasher} for record in run.records], indent=2))
     name_kernel(verbose)
     if not all_well:
@@ -83,11 +84,14 @@ def command(
 
 @dataclass
 class _Run:
-    """Prints what GNU sha256sum prints. `hash` and `check` return whether all was well."""
+    """One run of the command, which prints what GNU sha256sum prints.
+
+    `hash` and `check` return whether all was well.
+    """
 
     root_of: Callable[[str], str]
     as_json: bool
-    manner: str | None
+    verbosity: str | None
     ignore_missing: bool
     strict: bool
     records: list[dict[str, object]] = field(default_factory=list)
@@ -111,24 +115,24 @@ class _Run:
         except OSError as error:
             complain(describe(error))
             return False
-        verdicts: Counter[str] = Counter()
+        outcomes: Counter[str] = Counter()
         malformed = []
         for number, entry in entries:
             if entry:
-                verdicts[self._verdict(*entry)] += 1
+                outcomes[self._check_file(*entry)] += 1
                 continue
             malformed.append(number)
-            if self.manner == "warn":
+            if self.verbosity == "warn":
                 complain(f"{listing}, line {number}: {_EXPECTED}")
-        if not verdicts:
+        if not outcomes:
             complain(f"{listing}: no properly formatted lines of roots were found: {_EXPECTED}")
             return False
-        if self.manner != "status":
-            self._sum_up(listing, verdicts, malformed)
-        has_failed = verdicts["FAILED"] or verdicts["FAILED open or read"]
-        return bool(verdicts["OK"]) and not has_failed and not (self.strict and malformed)
+        if self.verbosity != "status":
+            self._sum_up(listing, outcomes, malformed)
+        has_failed = outcomes["FAILED"] or outcomes["FAILED open or read"]
+        return bool(outcomes["OK"]) and not has_failed and not (self.strict and malformed)
 
-    def _verdict(self, known: str, name: str) -> str:
+    def _check_file(self, known: str, name: str) -> str:
         from modulon.merkle.formats import checksums
 
         try:
@@ -138,13 +142,13 @@ class _Run:
                 return "missing"
             complain(describe(error))
             root = None
-        verdict = "OK" if root == known else "FAILED" if root else "FAILED open or read"
-        if self.manner != "status" and not (self.manner == "quiet" and root == known):
-            line = f"{''.join(checksums.escape(name))}: {verdict}"
+        outcome = "OK" if root == known else "FAILED" if root else "FAILED open or read"
+        if self.verbosity != "status" and not (self.verbosity == "quiet" and root == known):
+            line = f"{''.join(checksums.escape(name))}: {outcome}"
             self._show(line, {"file": name, "root": root, "ok": root == known})
-        return verdict
+        return outcome
 
-    def _sum_up(self, listing: str, verdicts: Counter[str], malformed: list[int]) -> None:
+    def _sum_up(self, listing: str, outcomes: Counter[str], malformed: list[int]) -> None:
         def warn(count: int, one: str, several: str, rest: str) -> None:
             if count:
                 complain(f"{listing}: WARNING: {count} {one if count == 1 else several} {rest}")
@@ -152,9 +156,9 @@ class _Run:
         if malformed:
             rest = f"improperly formatted, from line {malformed[0]}: {_EXPECTED}"
             warn(len(malformed), "line is", "lines are", rest)
-        warn(verdicts["FAILED open or read"], "listed file", "listed files", "could not be read")
-        warn(verdicts["FAILED"], "root", "roots", "did NOT match under this --hasher")
-        if self.ignore_missing and not verdicts["OK"]:
+        warn(outcomes["FAILED open or read"], "listed file", "listed files", "could not be read")
+        warn(outcomes["FAILED"], "root", "roots", "did NOT match under this --hasher")
+        if self.ignore_missing and not outcomes["OK"]:
             complain(f"{listing}: no file was verified")
 
     def _show(self, line: str | None, record: dict[str, object]) -> None:

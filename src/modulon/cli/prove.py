@@ -1,4 +1,4 @@
-"""``modulon prove``"""
+"""The command ``modulon prove``."""
 
 import json
 from typing import Annotated
@@ -25,7 +25,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Prove rows of a trace's extension. With -o, print what a verifier needs beside the proof."""
-    from modulon import hashes
+    from modulon.hashes.tree_hasher import tree_hasher_of
     from modulon.io import files
 
     indices = trees.read_indices(index)
@@ -41,12 +41,13 @@ def command(
         file.write(data)
     if output == "-":
         return
-    needed = {"root": hashes.to_hex(tree.root), "hasher": hasher, "depth": tree.depth}
+    to_hex = tree_hasher_of(hasher).digest.to_hex
+    needed = {"root": to_hex(tree.root), "hasher": hasher, "depth": tree.depth}
     if proof.rows is not None:
         needed |= {"columns": proof.rows.shape[1], "partitions": partitions}
     if proof_format != "json":
         needed["format"] = proof_format
-    digests = [hashes.to_hex(leaf) for leaf in proof.leaves]
+    digests = [to_hex(leaf) for leaf in proof.leaves]
     if as_json:
         print(json.dumps({**needed, "indices": indices, "leaves": digests}))
         return

@@ -1,4 +1,4 @@
-"""What hash, commit, prove and verify share."""
+"""The options and steps that the commands commit, prove and verify share."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,16 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from modulon.errors import InputError
+from modulon.hashes import sponges
 
 if TYPE_CHECKING:
     from modulon.merkle import Tree
 
-HasherOption = Annotated[
-    str,
-    typer.Option(
-        metavar="NAME", help="rpo, rpx, poseidon2, rp64, rp64-2021, or an older release's."
-    ),
-]
+HasherOption = Annotated[str, typer.Option(metavar="NAME", help=f"{sponges.names()}.")]
 TraceArgument = Annotated[
     Path,
     typer.Argument(metavar="TRACE", help="A table of field elements: .npy, CSV, .xlsx or .ods."),
@@ -28,7 +24,7 @@ ConventionOption = Annotated[
 ]
 PartitionsOption = Annotated[int, typer.Option(help="Hash each row in parts, as Winterfell can.")]
 LeavesOption = Annotated[
-    bool, typer.Option("--leaves", help="The table holds the tree's leaves, 4 elements to a row.")
+    bool, typer.Option("--leaves", help="The table holds the tree's leaves, a digest to a row.")
 ]
 IndexOption = Annotated[
     list[str], typer.Option("--index", "-i", metavar="N[,N...]", help="A leaf's index; may repeat.")
@@ -40,9 +36,8 @@ FormatOption = Annotated[
     ),
 ]
 
-# A card takes about two seconds to start, which is this many cells of Rescue for each thread.
-_CELLS_PER_THREAD = 6_000_000
-_POSEIDON2_SPEEDUP = 5
+# A GPU takes about two seconds to start. One thread does this many field operations in that time.
+_OPERATIONS_PER_THREAD = 5_800_000_000
 
 
 def tree_of(
@@ -54,24 +49,24 @@ def tree_of(
     leaves: bool,
     device: str,
 ) -> "Tree":
-    from modulon import hashes, merkle
+    """Read a table, and build its tree on the device that suits its size."""
+    from modulon import merkle
     from modulon.arguments import whole_number
     from modulon.device import cores, registry
-    from modulon.field import prime_fields
-    from modulon.field.goldilocks import P
+    from modulon.hashes.tree_hasher import tree_hasher_of
     from modulon.merkle.formats import trace_files
+    from modulon.ntt import domains
 
     # A wrong option should not wait for a long read.
-    hashes.get(hasher)
+    tree_hasher = tree_hasher_of(hasher)
     whole_number(partitions, "partitions", 1)
-    prime_fields.get(P, convention).require_blowup(1, blowup)
+    domains.read_blowup(domains.read_field(tree_hasher.digest.field.p, convention), 1, blowup)
     registry.fastest(device, worth_a_gpu=False)
     table = trace_files.read(path)
-    cells = table.size * (2 if leaves else blowup)
-    threshold = (
-        _CELLS_PER_THREAD * cores.threads() * (_POSEIDON2_SPEEDUP if hasher == "poseidon2" else 1)
-    )
-    chosen = registry.fastest(device, worth_a_gpu=cells > threshold)
+    n_blocks = table.size * (2 if leaves else blowup) // tree_hasher.block_length
+    operations = n_blocks * tree_hasher.operations_per_block
+    worth_a_gpu = operations > _OPERATIONS_PER_THREAD * cores.threads()
+    chosen = registry.fastest(device, worth_a_gpu=worth_a_gpu)
     if leaves:
         return merkle.build(table, hasher, device=chosen)
     return merkle.commit(

@@ -1,7 +1,7 @@
-"""``modulon verify``"""
+"""The command ``modulon verify``."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -34,15 +34,17 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Check a proof, and print the leaves and rows that it opens."""
-    from modulon import hashes, merkle
+    from modulon import merkle
     from modulon.device import registry
     from modulon.errors import VerificationError
+    from modulon.hashes.tree_hasher import tree_hasher_of
     from modulon.io import files
 
-    indices, trusted = trees.read_indices(index), hashes.from_hex(root)
+    digest = tree_hasher_of(hasher).digest
+    indices, trusted = trees.read_indices(index), digest.from_hex(root)
     trees.check_format(proof_format)
     files.refuse_same(path, "-")
-    expected = [hashes.from_hex(digest).tolist() for digest in leaf] if leaf else None
+    expected = [digest.from_hex(text).tolist() for text in leaf] if leaf else None
     if expected and len(expected) != len(indices):
         raise InputError(
             f"there are {len(indices)} indices, but --leaf is given {len(expected)} times"
@@ -52,9 +54,11 @@ def command(
     refusal = f"is too large for a proof: the limit is {MAX_PROOF_BYTES >> 20} MiB"
     data = files.read_whole(path, MAX_PROOF_BYTES, refusal)
     if proof_format == "json":
-        proof = merkle.Proof.from_json(data)
+        proof = merkle.Proof.from_json(data, hasher=hasher)
     else:
-        proof = merkle.Proof.from_bytes(data, proof_format, indices, depth=depth, leaves=expected)
+        proof = merkle.Proof.from_bytes(
+            data, proof_format, indices, depth=depth, leaves=expected, hasher=hasher
+        )
     chosen = registry.fastest(device, worth_a_gpu=False)
     leaves = merkle.verify(
         trusted,
@@ -68,16 +72,11 @@ def command(
     )
     if expected and leaves.tolist() != expected:
         raise VerificationError("the proof opens other leaves than those given with --leaf")
-    _report(indices, leaves, proof.rows, as_json)
-
-
-def _report(indices: list[int], leaves: Any, rows: Any, as_json: bool) -> None:
-    from modulon import hashes
-
     opened = []
-    for place, (index, digest) in enumerate(zip(indices, leaves, strict=True)):
-        leaf, row = hashes.to_hex(digest), None if rows is None else [*map(str, rows[place])]
-        opened.append({"index": index, "leaf": leaf, "row": row})
+    for place, number in enumerate(indices):
+        text = digest.to_hex(leaves[place])
+        row = None if proof.rows is None else [*map(str, proof.rows[place])]
+        opened.append({"index": number, "leaf": text, "row": row})
         if not as_json:
-            print(f"leaf {index} {leaf}" + (f"\nrow {index} {','.join(row)}" if row else ""))
+            print(f"leaf {number} {text}" + (f"\nrow {number} {','.join(row)}" if row else ""))
     print(json.dumps(opened) if as_json else "OK")

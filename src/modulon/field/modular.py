@@ -13,14 +13,14 @@ RADIX = 1 << 32
 
 
 def is_prime(n: int) -> bool:
-    """Whether `n` is prime, by proof."""
+    """Say whether `n` is prime, by proof."""
     from flint import fmpz
 
     return n >= 2 and bool(fmpz(n).is_prime())
 
 
 def montgomery_constants(moduli: Sequence[int] | NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """A row (p, -1/p mod R, R mod p, R**2 mod p) per modulus: the kernels' `Modulus`.
+    """Return the kernels' `Modulus` for each p: a row (p, -1/p mod R, R mod p, R**2 mod p).
 
     Moduli are odd, or 2. R has no inverse modulo 2, so that row is (2, 2**31, 1, 1): with it the
     kernels' reduction maps hi * R + lo to (hi + lo) mod 2, which is Montgomery's with R = 1 for as
@@ -39,6 +39,6 @@ def montgomery_constants(moduli: Sequence[int] | NDArray[np.uint32]) -> NDArray[
 def shoup_quotients(
     factors: NDArray[np.uint32] | int, modulus: NDArray[np.uint32] | int
 ) -> NDArray[np.uint32]:
-    """floor(factor * R / p) for reduced factors: what `shoup_mul` needs beside each of them."""
+    """Return floor(factor * R / p), which `shoup_mul` needs beside each reduced factor."""
     shifted = np.asarray(factors, dtype=np.uint64) << np.uint64(32)
     return np.asarray(shifted // np.asarray(modulus, dtype=np.uint64), dtype=np.uint32)

@@ -1,15 +1,19 @@
-"""Matrices and round constants. All but Winterfell's are derived by their papers' recipes."""
+"""Sizes, matrices and round constants. All but Winterfell's come from their papers' recipes."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from itertools import islice
 
+from modulon.device import headers
 from modulon.field.goldilocks import GENERATOR, P
 
-Row = tuple[int, ...]
+Vector = tuple[int, ...]
 
-WIDTH = 12
+_SPONGE = headers.constants("hashes/kernels/batch.h")
+_LAYERS = headers.constants("hashes/kernels/linear_layers.h")
+# The elements in a state, a block and a digest, and the bytes of a message that make one element.
+WIDTH, RATE, DIGEST = _SPONGE["WIDTH"], _SPONGE["RATE"], _SPONGE["DIGEST"]
+CHUNK_BYTES = _SPONGE["CHUNK_BYTES"]
+FULL_ROUNDS, PARTIAL_ROUNDS = _LAYERS["FULL_ROUNDS"], _LAYERS["PARTIAL_ROUNDS"]
 ALPHA = 7
 INVERSE_ALPHA = pow(ALPHA, -1, P - 1)
 
@@ -21,19 +25,17 @@ POSEIDON2_EXTERNAL = tuple(
     tuple(_BLOCK[i % 4][j % 4] * (1 + (i // 4 == j // 4)) for j in range(WIDTH))
     for i in range(WIDTH)
 )
+_HALF = pow(2, -1, P)
 POSEIDON2_DIAGONAL = tuple(
-    entry.numerator * pow(entry.denominator, -1, P) % P
-    for entry in map(
-        Fraction, ("-2", "1", "2", "1/2", "3", "4", "-1/2", "-3", "-4", "1/4", "-1/4", "1/8")
-    )
+    entry % P for entry in (-2, 1, 2, _HALF, 3, 4, -_HALF, -3, -4, _HALF**2, -(_HALF**2), _HALF**3)
 )
 
 
-def in_rows(words: Sequence[int]) -> tuple[Row, ...]:
+def in_rows(words: Sequence[int]) -> tuple[Vector, ...]:
     return tuple(tuple(words[start : start + WIDTH]) for start in range(0, len(words), WIDTH))
 
 
-def dense_mds() -> tuple[Row, ...]:
+def dense_mds() -> tuple[Vector, ...]:
     """Row-reduce the 12 x 24 Vandermonde matrix of the generator to [I | A], and transpose A."""
     rows = [[pow(GENERATOR, i * j, P) for j in range(2 * WIDTH)] for i in range(WIDTH)]
     for column in range(WIDTH):
@@ -46,23 +48,25 @@ def dense_mds() -> tuple[Row, ...]:
     return tuple(zip(*(row[WIDTH:] for row in rows), strict=True))
 
 
-def rpo_constants() -> tuple[Row, ...]:
-    """Fourteen rows, two to a round, from SHAKE256 of the instance's name."""
+def rpo_constants() -> tuple[Vector, ...]:
+    """Derive fourteen rows, two to a round, from SHAKE256 of the instance's name."""
+    import hashlib
+
     stream = hashlib.shake_256(f"RPO({P},12,4,128)".encode()).digest(9 * 14 * WIDTH)
     starts = range(0, len(stream), 9)
     return in_rows([int.from_bytes(stream[at : at + 9], "little") % P for at in starts])
 
 
 def poseidon2_constants() -> list[int]:
-    """The 118 constants in order of use, from the Poseidon paper's Grain shift register."""
+    """Derive the 118 constants, in order of use, from the Poseidon paper's Grain shift register."""
     bits = _grain_bits()
     words = iter(lambda: int("".join(map(str, islice(bits, 64))), 2), None)
-    return list(islice((word for word in words if word < P), 8 * WIDTH + 22))
+    return list(islice((word for word in words if word < P), FULL_ROUNDS * WIDTH + PARTIAL_ROUNDS))
 
 
 def _grain_bits() -> Iterator[int]:
     # A prime field, a power S-box, 64 bits, 12 elements, 8 full rounds and 22 partial ones.
-    seed = f"{1:02b}{0:04b}{64:012b}{WIDTH:012b}{8:010b}{22:010b}" + "1" * 30
+    seed = f"{1:02b}{0:04b}{64:012b}{WIDTH:012b}{FULL_ROUNDS:010b}{PARTIAL_ROUNDS:010b}" + "1" * 30
     register = [int(bit) for bit in seed]
 
     def step() -> int:

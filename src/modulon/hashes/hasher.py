@@ -1,34 +1,57 @@
-"""The public face of a hasher: it reads and checks arguments, and hands rows to the kernels."""
+"""The public interface of a hasher, which checks arguments and passes rows to a back end."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from modulon.arguments import whole_number
-from modulon.device import arrays, registry
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device import arrays, small_calls
+from modulon.device.array_types import Array, ArrayLike, DeviceArray, OutArray, ResultArray
 from modulon.device.arrays import Call
-from modulon.device.base import Device
-from modulon.device.streaming import is_ready, map_rows
+from modulon.device.base import DeviceName
+from modulon.device.streaming import map_rows
 from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
+from modulon.field.elements import read_rows
 from modulon.field.goldilocks import P
-from modulon.hashes import ragged
-from modulon.hashes.backends import cpu, python
-from modulon.hashes.constants import WIDTH
-from modulon.hashes.sponges import DIGEST, RATE, SPONGES, Sponge
-
-DeviceName = str | Device | None
+from modulon.hashes import sponges, variable_length
+from modulon.hashes.backends import backend_for
+from modulon.hashes.backends.cpu import hash_small_rows
+from modulon.hashes.backends.protocol import Batch
+from modulon.hashes.constants import DIGEST, WIDTH
+from modulon.hashes.sponges import SPONGES, Sponge
 
 
 class Hasher:
-    """A hash function over the Goldilocks field. `get` makes one.
+    """A hash function over the Goldilocks field, p = 2**64 - 2**32 + 1. `get` returns one.
 
-    Elements are integers below p, and results are uint64 arrays where the input lives and of its
-    kind. Batch axes come first. `out` may overlap the input. ``check=False`` trusts that the
-    elements are below p, which on a GPU leaves the call asynchronous.
+    Elements are integers from 0 to p - 1. A state is 12 of them, and a digest is 4. Batch axes
+    come first. Results are uint64 arrays of the input's library, on the input's device.
+
+    A method raises ValueError for a wrong shape or an element outside the field, and TypeError
+    for data that is not integers. It does so before it writes to `out`.
+
+    Other Parameters
+    ----------------
+    device : str, optional
+        Where a method runs. By default, that is where its input is.
+    out : array, optional
+        Where a method puts its result. It may overlap the input.
+    check : bool, default True
+        False trusts that the elements are below p, which leaves a GPU call asynchronous.
+    domain : int, default 0
+        A field element that separates one use of the hash from another. Winterfell's hashers
+        take only 0.
+
+    Examples
+    --------
+    >>> rpo = get("rpo")
+    >>> digests = rpo.hash_elements([[1, 2, 3], [4, 5, 6]])
+    >>> rpo.merge(digests.reshape(8)).shape
+    (4,)
     """
 
     def __init__(self, sponge: Sponge) -> None:
@@ -36,24 +59,44 @@ class Hasher:
 
     @property
     def name(self) -> str:
+        """The name under which `get` returns this hasher."""
         return self._sponge.name
 
     def __repr__(self) -> str:
         return f"hashes.get({self.name!r})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[str], "Hasher"], tuple[str]]:
         return get, (self.name,)
 
     def permute(
-        self, states: Any, *, device: DeviceName = None, out: Any = None, check: bool = True
-    ) -> Any:
-        """The permutation of each state: (..., 12) to (..., 12)."""
+        self,
+        states: ArrayLike,
+        *,
+        device: DeviceName = None,
+        out: OutArray | None = None,
+        check: bool = True,
+    ) -> ResultArray:
+        """Apply the hasher's permutation to each state.
+
+        Parameters
+        ----------
+        states : array_like, shape (..., 12)
+
+        Returns
+        -------
+        array of uint64, shape (..., 12)
+
+        Examples
+        --------
+        >>> get("rpo").permute([0] * 12).shape
+        (12,)
+        """
         with Call(states, device) as call:
-            source = read_rows(call, states, "states", WIDTH, check=check, late=out is None)
-            target = call.output(out, source.shape, np.uint64)
+            source = read_rows(call, states, "states", WIDTH, check=check, defer=out is None)
+            target, backend = call.output(out, source.shape, np.uint64), backend_for(call.device)
             map_rows(
                 call.device,
-                lambda rows, into, _: python.permute(call.device, self._sponge, rows, into),
+                lambda rows, into, _: backend.permute(self._sponge, rows, into),
                 source.reshape(-1, WIDTH),
                 target.reshape(-1, WIDTH),
             )
@@ -61,64 +104,115 @@ class Hasher:
 
     def hash_elements(
         self,
-        rows: Any,
+        rows: ArrayLike,
         *,
         domain: int = 0,
         device: DeviceName = None,
-        out: Any = None,
+        out: OutArray | None = None,
         check: bool = True,
-    ) -> Any:
-        """The digest of each row: (..., n) to (..., 4). An empty row has the zero digest.
+    ) -> ResultArray:
+        """Hash each row of field elements. An empty row has the zero digest.
 
+        Parameters
+        ----------
+        rows : array_like, shape (..., n)
+
+        Returns
+        -------
+        array of uint64, shape (..., 4)
+
+        Examples
+        --------
         >>> get("rpo").hash_elements([0]).tolist()[0]
         8563248028282119176
         """
-        if _is_small(rows, domain, device, out):
-            return cpu.row_hasher(self._sponge, rows.shape)(rows)
-        with Call(rows, device) as call:
-            source = read_rows(call, rows, "rows", None, check=check, late=out is None)
-            return self._hash_rows(call, source, 1, domain, out)
+        return self._hash_elements(rows, "rows", None, domain, device, out, check)
 
     def merge(
         self,
-        pairs: Any,
+        pairs: ArrayLike,
         *,
         domain: int = 0,
         device: DeviceName = None,
-        out: Any = None,
+        out: OutArray | None = None,
         check: bool = True,
-    ) -> Any:
-        """The parent of each two digests, laid side by side: (..., 8) to (..., 4)."""
-        if _is_small(pairs, domain, device, out) and pairs.shape[-1] == RATE:
-            return cpu.row_hasher(self._sponge, pairs.shape)(pairs)
-        with Call(pairs, device) as call:
-            source = read_rows(call, pairs, "pairs", RATE, check=check, late=out is None)
-            return self._hash_rows(call, source, 1, domain, out)
+    ) -> ResultArray:
+        """Compress each pair of digests into one, as a Merkle tree does.
+
+        Parameters
+        ----------
+        pairs : array_like, shape (..., 8)
+            Each row is the left digest and then the right one.
+
+        Returns
+        -------
+        array of uint64, shape (..., 4)
+
+        Examples
+        --------
+        >>> get("rpo").merge([0, 1, 2, 3, 4, 5, 6, 7]).tolist()[0]
+        5421234586123900205
+        """
+        return self._hash_elements(pairs, "pairs", 2 * DIGEST, domain, device, out, check)
 
     def merge_many(
-        self, digests: Any, *, device: DeviceName = None, out: Any = None, check: bool = True
-    ) -> Any:
-        """One digest for each list of digests: (..., k, 4) to (..., 4)."""
+        self,
+        digests: ArrayLike,
+        *,
+        device: DeviceName = None,
+        out: OutArray | None = None,
+        check: bool = True,
+    ) -> ResultArray:
+        """Hash each list of digests into one digest.
+
+        Parameters
+        ----------
+        digests : array_like, shape (..., k, 4)
+
+        Returns
+        -------
+        array of uint64, shape (..., 4)
+
+        Examples
+        --------
+        >>> get("rpo").merge_many([[0, 1, 2, 3], [4, 5, 6, 7]]).tolist()[0]
+        5421234586123900205
+        """
         if isinstance(digests, list | tuple) and not digests:
             digests = np.empty((0, DIGEST), np.uint64)
         with Call(digests, device) as call:
-            source = read_rows(call, digests, "digests", DIGEST, check=check, late=out is None)
+            source = read_rows(call, digests, "digests", DIGEST, check=check, defer=out is None)
             if source.ndim < 2:
                 raise InputError(f"digests has shape {source.shape}; it must be (..., k, 4)")
-            return self._hash_rows(call, source, 2, 0, out)
+            return self._hash_last_axes(call, source, 2, 0, out)
 
     def merge_with_int(
         self,
-        digests: Any,
-        values: Any,
+        digests: ArrayLike,
+        values: ArrayLike,
         *,
         device: DeviceName = None,
-        out: Any = None,
+        out: OutArray | None = None,
         check: bool = True,
-    ) -> Any:
-        """Hash digests (..., 4) with integers (...) from 0 to 2^64 - 1, giving (..., 4).
+    ) -> ResultArray:
+        """Hash each digest together with an integer.
 
         One digest may go with many values, as in a proof of work, or one value with many digests.
+
+        Parameters
+        ----------
+        digests : array_like, shape (..., 4)
+        values : array_like, shape (...)
+            Integers from 0 to 2**64 - 1.
+
+        Returns
+        -------
+        array of uint64, shape (..., 4)
+
+        Examples
+        --------
+        >>> get("rp64").merge_with_int([1, 2, 3, 4], range(100)).shape
+        (100, 4)
         """
         with Call(digests if arrays.home_of(values) is None else values, device) as call:
             seeds = read_rows(call, digests, "digests", DIGEST, check=check)
@@ -129,129 +223,169 @@ class Hasher:
                 )
             target = call.output(out, (*(numbers.shape or seeds.shape[:-1]), DIGEST), np.uint64)
             flat = seeds.reshape(-1, DIGEST), numbers.reshape(-1), target.reshape(-1, DIGEST)
-            ragged.merge_with_int(call.device, self._sponge, *flat)
+            variable_length.merge_with_int(call.device, self._sponge, *flat)
             return call.result(target, out)
 
-    def hash_bytes(self, data: Any, *, device: DeviceName = None, out: Any = None) -> Any:
-        """The digest (4,) of a bytes-like object, or of each row of a uint8 array (..., n)."""
+    def hash_bytes(
+        self, data: ArrayLike, *, device: DeviceName = None, out: OutArray | None = None
+    ) -> ResultArray:
+        """Hash a string of bytes, or each row of an array of bytes.
+
+        Parameters
+        ----------
+        data : bytes-like, or array of uint8, shape (..., n)
+
+        Returns
+        -------
+        array of uint64, shape (4,) or (..., 4)
+
+        Raises
+        ------
+        ValueError
+            If upstream has no digest of that length: some hashers take more than 56 bytes only in
+            multiples of 7.
+
+        Examples
+        --------
+        >>> get("rpo").hash_bytes(b"abc").shape
+        (4,)
+        """
         with Call(data, device) as call:
             source = _read_bytes(call, data, "data")
             self._sponge.check_byte_length(source.shape[-1])
-            return self._hash_rows(call, source, 1, 0, out)
+            return self._hash_last_axes(call, source, 1, 0, out)
 
     def hash_elements_many(
         self,
-        messages: Any,
-        lengths: Any = None,
+        messages: ArrayLike | Sequence[ArrayLike],
+        lengths: ArrayLike | None = None,
         *,
         domain: int = 0,
         device: DeviceName = None,
-        out: Any = None,
+        out: OutArray | None = None,
         check: bool = True,
-    ) -> Any:
-        """`hash_elements` of k messages of any lengths, giving (k, 4).
+    ) -> ResultArray:
+        """Apply `hash_elements` to k messages of any lengths, in one batch.
 
-        Pass a list of messages, or one flat array of them end to end, and their `lengths`.
+        Parameters
+        ----------
+        messages : list of array_like, or array_like
+            The messages, or with `lengths` one flat array that holds them end to end. Messages on
+            a GPU must be a flat array.
+        lengths : array_like, shape (k,), optional
+
+        Returns
+        -------
+        array of uint64, shape (k, 4)
+
+        Examples
+        --------
+        >>> rpo = get("rpo")
+        >>> listed = rpo.hash_elements_many([[1], [2, 3]])
+        >>> listed.tolist() == rpo.hash_elements_many([1, 2, 3], lengths=[1, 2]).tolist()
+        True
         """
         with Call(messages, device) as call:
-            if lengths is None:
-                parts = [
-                    elements.read(call, message, f"messages[{index}]", check=check)
-                    for index, message in enumerate(_listed(messages))
-                ]
-                data, lengths = _joined(parts, np.uint64)
-            else:
-                data = elements.read(call, messages, "messages", check=check)
-            return self._hash_messages(call, data, lengths, domain, out)
+
+            def read(message: object, name: str) -> Array:
+                return elements.read(call, message, name, check=check)
+
+            return self._hash_many(call, read, np.uint64, messages, lengths, domain, out)
 
     def hash_bytes_many(
-        self, messages: Any, lengths: Any = None, *, device: DeviceName = None, out: Any = None
-    ) -> Any:
-        """`hash_bytes` of k messages of any lengths, passed as to `hash_elements_many`."""
+        self,
+        messages: ArrayLike | Sequence[ArrayLike],
+        lengths: ArrayLike | None = None,
+        *,
+        device: DeviceName = None,
+        out: OutArray | None = None,
+    ) -> ResultArray:
+        """Apply `hash_bytes` to k messages of any lengths, in one batch.
+
+        Parameters
+        ----------
+        messages : list of bytes-like, or bytes-like
+            The messages, or with `lengths` their bytes end to end. Messages on a GPU must be one
+            flat array of uint8.
+        lengths : array_like, shape (k,), optional
+
+        Returns
+        -------
+        array of uint64, shape (k, 4)
+
+        Examples
+        --------
+        >>> get("rpo").hash_bytes_many([b"a", b"longer"]).shape
+        (2, 4)
+        """
         with Call(messages, device) as call:
-            if lengths is None:
-                parts = [
-                    _read_bytes(call, message, f"messages[{index}]")
-                    for index, message in enumerate(_listed(messages))
-                ]
-                data, lengths = _joined(parts, np.uint8)
-            else:
-                data = _read_bytes(call, messages, "messages")
-            return self._hash_messages(call, data, lengths, 0, out)
 
-    def _hash_rows(self, call: Call, source: Array, axes: int, domain: int, out: Any) -> Any:
-        """Hash the last `axes` axes of `source`."""
-        domain = self._checked_domain(domain)
-        batch_shape, length = source.shape[:-axes], math.prod(source.shape[-axes:])
+            def read(message: object, name: str) -> Array:
+                return _read_bytes(call, message, name)
+
+            return self._hash_many(call, read, np.uint8, messages, lengths, 0, out)
+
+    def _hash_elements(
+        self,
+        rows: ArrayLike,
+        name: str,
+        width: int | None,
+        domain: int,
+        device: DeviceName,
+        out: OutArray | None,
+        check: bool,
+    ) -> ResultArray:
+        if out is None and type(domain) is int and not domain and small_calls.size_of(rows, device):
+            digests = hash_small_rows(self._sponge, rows, width)
+            if digests is not None:
+                return digests
+        with Call(rows, device) as call:
+            source = read_rows(call, rows, name, width, check=check, defer=out is None)
+            return self._hash_last_axes(call, source, 1, domain, out)
+
+    def _hash_last_axes(
+        self, call: Call, source: Array, n_axes: int, domain: int, out: OutArray | None
+    ) -> ResultArray:
+        sponge, backend, domain = self._sponge, backend_for(call.device), self._read_domain(domain)
+        batch_shape, length = source.shape[:-n_axes], math.prod(source.shape[-n_axes:])
         target = call.output(out, (*batch_shape, DIGEST), np.uint64)
-        device, rows = call.device, source.reshape(math.prod(batch_shape), length)
-        if out is None and len(rows) and is_ready(rows, device) and is_ready(target, device):
-            python.hash_rows(device, self._sponge, rows, target, domain)
-        else:
-            map_rows(
-                device,
-                lambda rows, into, _: python.hash_rows(device, self._sponge, rows, into, domain),
-                rows,
-                target.reshape(-1, DIGEST),
-            )
+        map_rows(
+            call.device,
+            lambda rows, into, _: backend.absorb(sponge, Batch.of_rows(sponge, rows, domain), into),
+            source.reshape(math.prod(batch_shape), length),
+            target.reshape(-1, DIGEST),
+        )
         return call.result(target, out)
 
-    def _hash_messages(self, call: Call, data: Array, lengths: Any, domain: int, out: Any) -> Any:
-        if data.ndim != 1:
+    def _hash_many(
+        self,
+        call: Call,
+        read: Callable[[object, str], Array],
+        dtype: DTypeLike,
+        messages: object,
+        lengths: ArrayLike | None,
+        domain: int,
+        out: OutArray | None,
+    ) -> ResultArray:
+        if lengths is None:
+            data, lengths = variable_length.join(messages, read, dtype)
+        elif (data := read(messages, "messages")).ndim != 1:
             raise InputError(f"messages has shape {data.shape}; with lengths it must be flat")
-        domain = self._checked_domain(domain)
-        sizes = ragged.read_lengths(call, lengths, data.size)
+        domain = self._read_domain(domain)
+        sizes = variable_length.read_lengths(call, lengths, data.size)
         target = call.output(out, (len(sizes), DIGEST), np.uint64)
-        ragged.hash_messages(call.device, self._sponge, data, sizes, target, domain)
+        variable_length.hash_messages(call.device, self._sponge, data, sizes, target, domain)
         return call.result(target, out)
 
-    def _checked_domain(self, domain: int) -> int:
-        domain = whole_number(domain, "domain")
-        if not 0 <= domain < P:
-            raise InputError(f"domain must be at least 0 and below p = {P}")
+    def _read_domain(self, domain: int) -> int:
+        domain = whole_number(domain, "domain", 0, P - 1)
         if domain and not self._sponge.has_domains:
-            raise InputError(f"{self.name} has no domains: use rpo, rpx or poseidon2")
+            others = sponges.names(lambda sponge: sponge.has_domains and not sponge.superseded)
+            raise InputError(f"{self.name} has no domains: use {others}")
         return domain
 
 
-_HASHERS = {name: Hasher(sponge) for name, sponge in SPONGES.items()}
-
-
-def sponge_of(hasher: "str | Hasher") -> Sponge:
-    if isinstance(hasher, Hasher):
-        return hasher._sponge
-    if not isinstance(hasher, str):
-        raise InputTypeError(f"hasher must be a name such as 'rpo', not {type(hasher).__name__}")
-    if hasher not in SPONGES:
-        raise InputError(f"unknown hasher {hasher!r}: use {', '.join(SPONGES)}")
-    return SPONGES[hasher]
-
-
-def get(name: "str | Hasher") -> Hasher:
-    """The hasher with this name: rpo, rpx, poseidon2, rp64, rp64-2021, or an older release's."""
-    return name if isinstance(name, Hasher) else _HASHERS[sponge_of(name).name]
-
-
-def read_rows(
-    call: Call, data: Any, name: str, width: int | None, *, check: bool = True, late: bool = False
-) -> Array:
-    """Field elements whose last axis has this `width`, or any width."""
-    array = elements.read(call, data, name, check=check, late=late)
-    if array.ndim == 0 or width not in (None, array.shape[-1]):
-        raise InputError(f"{name} has shape {array.shape}; it must be (..., {width or 'n'})")
-    return array
-
-
-def _is_small(rows: Any, domain: int, device: DeviceName, out: Any) -> bool:
-    """Whether a call has a few valid elements, ready for the CPU, and asks for nothing special."""
-    on_cpu = device is None or (type(device) is str and device == "cpu")
-    plain = out is None and on_cpu and type(domain) is int and not domain
-    if not (plain and elements.quickly_below_p(rows)):
-        return False
-    return rows.ndim > 0 and is_ready(rows, registry.host())
-
-
-def _read_bytes(call: Call, data: Any, name: str) -> Array:
+def _read_bytes(call: Call, data: object, name: str) -> Array:
     if not (isinstance(data, DeviceArray) or hasattr(data, "__dlpack__")):
         return call.bytes(data, name)
     array = call.array(data)
@@ -262,17 +396,40 @@ def _read_bytes(call: Call, data: Any, name: str) -> Array:
     return array
 
 
-def _listed(messages: Any) -> Sequence[Any]:
-    if not isinstance(messages, list | tuple):
-        raise InputTypeError("messages must be a list, or else a flat array with lengths")
-    return messages
+def sponge_of(hasher: object) -> Sponge:
+    """Return the entry of the table that a caller's name or `Hasher` stands for."""
+    if isinstance(hasher, Hasher):
+        return hasher._sponge
+    if not isinstance(hasher, str):
+        raise InputTypeError(f"hasher must be a name such as 'rpo', not {type(hasher).__name__}")
+    if hasher not in SPONGES:
+        raise InputError(f"unknown hasher {hasher!r}: use {sponges.names()}")
+    return SPONGES[hasher]
 
 
-def _joined(parts: list[Array], dtype: type[np.generic]) -> tuple[Array, Array]:
-    for index, part in enumerate(parts):
-        if isinstance(part, DeviceArray):
-            raise InputTypeError("pass messages on a GPU as one flat array, with lengths")
-        if part.ndim != 1:
-            raise InputError(f"messages[{index}] has shape {part.shape}; it must have one axis")
-    flat = np.concatenate([np.empty(0, dtype), *map(np.asarray, parts)])
-    return flat, np.array([len(part) for part in parts], np.int64)
+_hasher_of = cache(Hasher)
+
+
+def get(name: str | Hasher) -> Hasher:
+    """Return the hasher with this name.
+
+    Parameters
+    ----------
+    name : str or Hasher
+        A name such as ``"rpo"``, ``"poseidon2"`` or ``"rp64"``. A `Hasher` is returned as it is.
+
+    Returns
+    -------
+    Hasher
+
+    Raises
+    ------
+    ValueError
+        If no hasher has the name. The message lists all the names.
+
+    Examples
+    --------
+    >>> get("poseidon2").name
+    'poseidon2'
+    """
+    return name if isinstance(name, Hasher) else _hasher_of(sponge_of(name))

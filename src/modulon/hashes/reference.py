@@ -1,23 +1,26 @@
-"""The permutations and the sponge in Python integers."""
+"""The reference: the Rescue and Poseidon2 permutations and the sponge, in Python integers."""
 
 from collections.abc import Sequence
 
 from modulon.field.goldilocks import P
 from modulon.hashes.constants import (
     ALPHA,
+    CHUNK_BYTES,
+    DIGEST,
     INVERSE_ALPHA,
     POSEIDON2_DIAGONAL,
     POSEIDON2_EXTERNAL,
+    RATE,
     WIDTH,
-    Row,
+    Vector,
 )
 from modulon.hashes.permutations import Permutation, Poseidon2, Power, Rescue
-from modulon.hashes.sponges import CHUNK_BYTES, DIGEST, RATE, Sponge
+from modulon.hashes.sponges import Sponge
 
 Elements = Sequence[int]
 
 
-def _mix(matrix: Sequence[Row], state: Elements) -> list[int]:
+def _mix(matrix: Sequence[Vector], state: Elements) -> list[int]:
     return [sum(m * s for m, s in zip(row, state, strict=True)) % P for row in matrix]
 
 
@@ -26,7 +29,7 @@ def _add(first: Elements, second: Elements) -> list[int]:
 
 
 def _cubic_product(a: Elements, b: Elements) -> list[int]:
-    """The product in F_p[x] / (x^3 - x - 1)."""
+    """Multiply in F_p[x] / (x^3 - x - 1)."""
     c = [sum(a[i] * b[k - i] for i in range(3) if 0 <= k - i < 3) for k in range(5)]
     return [(c[0] + c[3]) % P, (c[1] + c[3] + c[4]) % P, (c[2] + c[4]) % P]
 
@@ -96,7 +99,7 @@ def digest_of(sponge: Sponge, state: Elements) -> list[int]:
 
 
 def chunks(sponge: Sponge, data: bytes) -> list[int]:
-    """Bytes as elements, seven to each."""
+    """Turn bytes into elements, seven to each, with the sponge's end marker."""
     pieces = [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
     if pieces and (len(data) % CHUNK_BYTES or len(data) <= sponge.marker_limit):
         pieces[-1] += b"\x01"

@@ -1,50 +1,75 @@
-"""The hashers as data: a permutation, the state's slots, and rules for tags and padding."""
+"""The table of hashers. Each is a permutation, the state's slots, and rules for tags and padding.
+
+The command line reads the table for its help, so nothing that this module imports may load NumPy.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from modulon.errors import InputError
 from modulon.hashes import permutations
+from modulon.hashes.constants import CHUNK_BYTES, RATE, WIDTH
 from modulon.hashes.permutations import Permutation
 
-RATE = 8
-DIGEST = 4
-CHUNK_BYTES = 7
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
 _UNLIMITED = 2**64 - 1
 
-Length = TypeVar("Length", int, NDArray[np.int64])
+Length = TypeVar("Length", int, "NDArray[np.int64]")
 
 
 @dataclass(frozen=True, eq=False)
 class Sponge:
-    """The defaults are Miden's, from 0.21."""
+    """One hasher. The defaults are those of Miden 0.21 and later."""
 
     name: str
     permutation: Callable[[], Permutation]
+    """A function of permutations.py, which derives its constants when it is first called."""
     rate_start: int = 0
+    """Where the 8 elements of the rate begin: 0 or 4. The other 4 are the capacity."""
     tag_slot: int = 8
-    """A domain goes in the slot after it."""
+    """The element of the capacity that starts as the tag. A domain goes in the one after it."""
     digest_start: int = 0
+    """Where the 4 elements of the digest begin: 0, 4 or 8."""
     adds: bool = False
     """Input is added to the rate. Otherwise it overwrites the rate."""
     has_domains: bool = True
     tagging: Literal["length", "remainder", "flag"] = "remainder"
-    """With "flag", the element 1 follows a message that does not fill its last block."""
+    """The tag is the message's length, that modulo the rate, or whether its last block is partial.
+    With "flag", the element 1 also follows a message whose last block is partial."""
     marker_limit: int = _UNLIMITED
     """The byte 1 ends a message, except a longer one than this that fills its last chunk."""
     whole_chunks_past: int = _UNLIMITED
     """Upstream panics on more bytes than this, unless they fill their last chunk."""
+    superseded: bool = False
+    """A later release of the same library gives other digests under the same name."""
+
+    def __post_init__(self) -> None:
+        if self.rate_start not in (0, 4) or self.digest_start not in (0, 4, 8):
+            raise InputError(f"{self.name}: rate_start must be 0 or 4, and digest_start 0, 4 or 8")
+        capacity = set(range(WIDTH)) - set(range(self.rate_start, self.rate_start + RATE))
+        if not {self.tag_slot, self.tag_slot + self.has_domains} <= capacity:
+            raise InputError(
+                f"{self.name}: the tag, and a domain after it, must be in the capacity, "
+                f"which is slots {sorted(capacity)}"
+            )
+
+    @property
+    def hashes_files(self) -> bool:
+        """Whether this is a current hasher that takes any bytes, and pads no two strings alike."""
+        return not self.superseded and self.marker_limit == self.whole_chunks_past == _UNLIMITED
 
     def element_tag(self, length: Length) -> Length:
+        """Return the tag of a message of this many elements."""
         if self.tagging == "length":
             return length
         return length % RATE if self.tagging == "remainder" else _is_partial(length)
 
     def byte_tag(self, length: Length) -> Length:
+        """Return the tag of a message of this many bytes."""
         chunks = -(-length // CHUNK_BYTES)
         if self.tagging == "length":
             return chunks
@@ -55,7 +80,7 @@ class Sponge:
         if length > self.whole_chunks_past and length % CHUNK_BYTES:
             raise InputError(
                 f"{self.name} has no digest of {length} bytes: past {self.whole_chunks_past} bytes "
-                "the length must be a multiple of 7, or upstream panics. Use rpo, rpx or poseidon2"
+                f"the length must be a multiple of 7, or upstream panics. Use {names_for_files()}"
             )
 
 
@@ -63,17 +88,20 @@ def _is_partial(length: Length) -> Length:
     return (length % RATE + RATE - 1) // RATE
 
 
-def _capacity_first(sponge: Sponge, name: str) -> Sponge:
-    return replace(sponge, name=name, rate_start=4, tag_slot=0, digest_start=4)
+def _older_miden(sponge: Sponge, name: str) -> Sponge:
+    """Before 0.21, Miden had the capacity at the front of the state."""
+    return replace(sponge, name=name, rate_start=4, tag_slot=0, digest_start=4, superseded=True)
 
 
 _RPO = Sponge("rpo", permutations.rpo)
 _RPX = Sponge("rpx", permutations.rpx)
-_RPO_PAPER = replace(_capacity_first(_RPO, "rpo-paper"), tagging="flag", marker_limit=0)
-_RP64_2021 = Sponge(
-    "rp64-2021",
-    permutations.rp64_2021,
-    tag_slot=11,
+_RPO_PAPER = replace(_older_miden(_RPO, "rpo-paper"), tagging="flag", marker_limit=0)
+_RP64 = Sponge(
+    "rp64",
+    permutations.rp64,
+    rate_start=4,
+    tag_slot=0,
+    digest_start=4,
     adds=True,
     has_domains=False,
     tagging="length",
@@ -87,12 +115,29 @@ SPONGES = {
         _RPO,
         _RPX,
         Sponge("poseidon2", permutations.poseidon2),
-        replace(_capacity_first(_RP64_2021, "rp64"), permutation=permutations.rp64),
-        _RP64_2021,
-        _capacity_first(_RPO, "rpo-0.19"),
-        _capacity_first(_RPX, "rpx-0.19"),
+        _RP64,
+        replace(
+            _RP64,
+            name="rp64-2021",
+            permutation=permutations.rp64_2021,
+            rate_start=0,
+            tag_slot=11,
+            digest_start=0,
+        ),
+        _older_miden(_RPO, "rpo-0.19"),
+        _older_miden(_RPX, "rpx-0.19"),
         _RPO_PAPER,
         replace(_RPO_PAPER, name="rpo-0.10"),
-        replace(_capacity_first(_RPX, "rpx-0.10"), marker_limit=56, whole_chunks_past=56),
+        replace(_older_miden(_RPX, "rpx-0.10"), marker_limit=56, whole_chunks_past=56),
     )
 }
+
+
+def names(wanted: Callable[[Sponge], bool] = lambda sponge: True) -> str:
+    """List the `wanted` hashers for a message or a help text, as in "a, b or c"."""
+    *others, last = (name for name, sponge in SPONGES.items() if wanted(sponge))
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def names_for_files() -> str:
+    return names(lambda sponge: sponge.hashes_files)

@@ -1,29 +1,45 @@
 """Hashing messages of different lengths in one call."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from modulon.device import arrays
-from modulon.device.array_types import Array
+from modulon.device import arrays, memory
+from modulon.device.array_types import Array, DeviceArray, on_host
 from modulon.device.arrays import Call
 from modulon.device.base import Device
-from modulon.device.gpu import Gpu
-from modulon.errors import InputError
+from modulon.device.streaming import is_ready
+from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
 from modulon.field.goldilocks import P
-from modulon.hashes.backends import gpu, python
-from modulon.hashes.batch import Batch
-from modulon.hashes.sponges import CHUNK_BYTES, DIGEST, Sponge
+from modulon.hashes.backends import backend_for
+from modulon.hashes.backends.protocol import Batch
+from modulon.hashes.constants import CHUNK_BYTES
+from modulon.hashes.sponges import Sponge
 
 # A call works through its messages in runs, which bounds the memory for spans and for copies.
 _RUN_MESSAGES = 1 << 19
-_RUN_BYTES = 64 << 20
 
 
-def read_lengths(call: Call, lengths: Any, total: int) -> NDArray[np.int64]:
-    """The caller's lengths on the host, once they are known to add up to `total`."""
+def join(
+    messages: object, read: Callable[[object, str], Array], dtype: DTypeLike
+) -> tuple[Array, Array]:
+    """`read` each of a caller's list of messages, and return them end to end, and their lengths."""
+    if not isinstance(messages, list | tuple):
+        raise InputTypeError("messages must be a list, or else a flat array with lengths")
+    parts = [read(message, f"messages[{index}]") for index, message in enumerate(messages)]
+    for index, part in enumerate(parts):
+        if isinstance(part, DeviceArray):
+            raise InputTypeError("pass messages on a GPU as one flat array, with lengths")
+        if part.ndim != 1:
+            raise InputError(f"messages[{index}] has shape {part.shape}; it must have one axis")
+    flat = np.concatenate([np.empty(0, dtype), *map(on_host, parts)])
+    return flat, np.array([len(part) for part in parts], np.int64)
+
+
+def read_lengths(call: Call, lengths: object, total: int) -> NDArray[np.int64]:
+    """Return the caller's lengths on the host, once they are known to add up to `total`."""
     given = arrays.move(elements.integers(call, lengths, "lengths", P), None)
     if given.ndim != 1:
         raise InputError(f"lengths has shape {given.shape}; it must have one axis")
@@ -54,12 +70,12 @@ def hash_messages(
     if arrays.overlap(data, target):
         data = arrays.duplicate(data)
     ends = np.cumsum(lengths)
+    # Data that needs no copy is not cut by size, so that long messages still run side by side.
+    run_items = data.size if is_ready(data, device) else memory.PIECE_BYTES // data.dtype.itemsize
     first = 0
     while first < len(lengths):
         start = int(ends[first] - lengths[first])
-        fitting = int(np.searchsorted(ends, start + _RUN_BYTES // data.dtype.itemsize, "right"))
-        if arrays.home_of(data) is device or not isinstance(device, Gpu):
-            fitting = len(lengths)  # nothing is copied, and long messages need company
+        fitting = int(np.searchsorted(ends, start + run_items, "right"))
         last = min(max(fitting, first + 1), first + _RUN_MESSAGES)
         rows = np.argsort(-lengths[first:last], kind="stable")
         sizes = lengths[first:last][rows]
@@ -86,26 +102,11 @@ def merge_with_int(
         seeds, numbers = (
             arrays.move(a[run] if len(a) > 1 else a, device) for a in (digests, values)
         )
-        if isinstance(device, Gpu):
-            messages, spans = gpu.lay_out_with_int(device, sponge, seeds, numbers, count)
-        else:
-            messages, spans = _lay_out_with_int(sponge, seeds, numbers, count)
-        _absorb_into(device, sponge, Batch(messages, count, 6, spans=spans), target[run])
-
-
-def _lay_out_with_int(
-    sponge: Sponge, digests: NDArray[np.uint64], values: NDArray[np.uint64], count: int
-) -> tuple[Array, Array]:
-    messages = np.ones((count, 6), np.uint64)
-    messages[:, :DIGEST] = digests
-    messages[:, DIGEST] = values % np.uint64(P)
-    lengths = np.broadcast_to(5 + (values >= np.uint64(P)), count).astype(np.int64)
-    rows = np.arange(count)
-    spans = np.stack([6 * rows, lengths, sponge.element_tag(lengths), rows], axis=1)
-    return messages, spans.astype(np.uint64)
+        batch = backend_for(device).messages_with_int(sponge, seeds, numbers, count)
+        _absorb_into(device, sponge, batch, target[run])
 
 
 def _absorb_into(device: Device, sponge: Sponge, batch: Batch, target: Array) -> None:
     digests = arrays.empty(device, target.shape, np.uint64)
-    python.absorb(device, sponge, batch, digests)
+    backend_for(device).absorb(sponge, batch, digests)
     arrays.assign(target, digests)

@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modulon import hashes
+from modulon.device.array_types import HostArray
+from modulon.device.base import DeviceName
 from modulon.errors import InputError
-from modulon.hashes.hasher import DeviceName, Hasher
-from modulon.hashes.sponges import DIGEST
+from modulon.hashes import sponges
+from modulon.hashes.hasher import Hasher, sponge_of
+from modulon.hashes.tree_hasher import tree_hasher_of
 from modulon.io import files
 from modulon.io.files import FilePath
 from modulon.merkle.tree import build
 
-PIECE_BYTES = 3584
-"""64 blocks of the sponge."""
-_PIECES_PER_READ = 1 << 12
+LEAF_BYTES = 3584
+"""The bytes of a file that make one leaf: 64 blocks of 8 elements of 7 bytes."""
+_LEAVES_PER_READ = 1 << 12
 _LEAVES_PER_SUBTREE = 1 << 16
-
-Digests = NDArray[np.uint64]
 
 
 def hash_file(
@@ -28,20 +28,49 @@ def hash_file(
     *,
     device: DeviceName = None,
     progress: Callable[[int], None] | None = None,
-) -> Digests:
-    """The root (4,) of the tree over a file of any size, or over standard input for ``-``.
+) -> HostArray:
+    """Return the Merkle root of a file of any size, in bounded memory.
 
     The leaves are `hash_bytes` of each 3,584 bytes, then zero digests up to a power of two, at
-    least 2. `progress` is called with the size of each read.
+    least 2.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, or ``"-"`` for standard input.
+    hasher : str or Hasher, default "rpo"
+    device : str, optional
+        Where to hash. By default, that is the CPU.
+    progress : callable, optional
+        It is called with the number of bytes in each read.
+
+    Returns
+    -------
+    ndarray of uint64, shape (4,)
+
+    Raises
+    ------
+    ValueError
+        If the hasher does not suit files. Some older ones fail on certain lengths, or let two
+        files collide.
+    OSError
+        If the file cannot be read.
+
+    Examples
+    --------
+    >>> import os
+    >>> hash_file(os.devnull).shape
+    (4,)
     """
     hasher = file_hasher(hasher)
 
-    def root_of(leaves: Digests, filler: Digests, size: int | None = None) -> Digests:
+    def root_of(leaves: HostArray, filler: HostArray, size: int | None = None) -> HostArray:
         size = size or max(2, 1 << (len(leaves) - 1).bit_length())
         filled = np.concatenate([leaves, np.tile(filler, (size - len(leaves), 1))])
         return np.asarray(build(filled, hasher, device=device).root)
 
-    zero, pending, roots = np.zeros(DIGEST, np.uint64), np.empty((0, DIGEST), np.uint64), []
+    field, length = tree_hasher_of(hasher).digest
+    zero, pending, roots = np.zeros(length, field.dtype), np.empty((0, length), field.dtype), []
     with files.reading(path) as file:
         for leaves in _leaves(file, hasher, device, progress):
             if len(pending) == _LEAVES_PER_SUBTREE:
@@ -58,23 +87,23 @@ def hash_file(
 
 
 def file_hasher(name: str | Hasher) -> Hasher:
-    """The hasher, if it suits files. Older ones fail on some lengths, or let two files collide."""
+    """Return the hasher with this name, if it suits files."""
     hasher = hashes.get(name)
-    if hasher.name not in ("rpo", "rpx", "poseidon2"):
-        raise InputError(f"files are hashed with rpo, rpx or poseidon2, not {hasher.name}")
+    if not sponge_of(hasher).hashes_files:
+        raise InputError(f"files are hashed with {sponges.names_for_files()}, not {hasher.name}")
     return hasher
 
 
 def _leaves(
     file: BinaryIO, hasher: Hasher, device: DeviceName, progress: Callable[[int], None] | None
-) -> Iterator[Digests]:
-    buffer = np.empty(_PIECES_PER_READ * PIECE_BYTES, np.uint8)
+) -> Iterator[HostArray]:
+    buffer = np.empty(_LEAVES_PER_READ * LEAF_BYTES, np.uint8)
     filled = len(buffer)
     while filled == len(buffer):
         filled = files.read_into(file, buffer.data)
-        whole = filled - filled % PIECE_BYTES
+        whole = filled - filled % LEAF_BYTES
         if whole:
-            yield hasher.hash_bytes(buffer[:whole].reshape(-1, PIECE_BYTES), device=device)
+            yield hasher.hash_bytes(buffer[:whole].reshape(-1, LEAF_BYTES), device=device)
         if whole < filled:
             yield hasher.hash_bytes(buffer[None, whole:filled], device=device)
         if progress:

@@ -1,27 +1,59 @@
-"""How a row of a trace becomes a leaf."""
+"""How the rows of a trace become leaves, whole or in Winterfell's partitions."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from modulon.hashes.hasher import DeviceName, Hasher
-from modulon.hashes.sponges import RATE
+from modulon.device import arrays
+from modulon.device.array_types import Array, HostArray
+from modulon.device.base import Device
+from modulon.device.streaming import map_rows
+from modulon.hashes.tree_hasher import Columns, TreeHasher
+
+ColumnReader = Callable[[range], Iterable[Columns]]
+"""It takes a run of columns, and gives them in pieces as `TreeHasher.hash_rows` wants them."""
 
 
 def cut(columns: range, size: int) -> list[range]:
+    """Cut columns into runs of `size`, of which only the last may be shorter."""
     return [columns[start : start + size] for start in range(0, len(columns), size)]
 
 
-def partition(width: int, partitions: int) -> list[range] | None:
-    """The runs of columns that Winterfell hashes apart and then merges, if it does so."""
-    size = max(-(-width // partitions), RATE)
-    return None if partitions == 1 or size == width else cut(range(width), size)
+def in_one_piece(matrix: Array) -> ColumnReader:
+    return lambda run: [Columns(matrix, run)]
 
 
-def of_rows(
-    rows: NDArray[np.uint64], hasher: Hasher, partitions: int, device: DeviceName
-) -> NDArray[np.uint64]:
-    runs = partition(rows.shape[1], partitions)
-    if runs is not None:
-        parts = [hasher.hash_elements(rows[:, run.start : run.stop], device=device) for run in runs]
-        rows = np.hstack(parts)
-    return np.asarray(hasher.hash_elements(rows, device=device))
+@dataclass(frozen=True)
+class LeafHasher:
+    """It hashes each partition of a row apart, and then their digests, as Winterfell does."""
+
+    device: Device
+    hasher: TreeHasher
+    partitions: int
+
+    def fill(self, read: ColumnReader, shape: tuple[int, ...], target: Array, stride: int) -> None:
+        """Hash a matrix of this shape. Leaf i goes to element ``i * stride`` of `target`."""
+        device, hasher, (count, width) = self.device, self.hasher, shape
+        size = max(-(-width // self.partitions), hasher.block_length)
+        if self.partitions > 1 and size != width:
+            runs, length = cut(range(width), size), hasher.digest.length
+            width = length * len(runs)
+            digests = arrays.empty(device, (count, width), hasher.digest.field.dtype)
+            for number, run in enumerate(runs):
+                place = digests.reshape(-1)[length * number :]
+                hasher.hash_rows(device, read(run), len(run), place, width)
+            read = in_one_piece(digests)
+        hasher.hash_rows(device, read(range(width)), width, target, stride)
+
+    def of_rows(self, rows: HostArray) -> HostArray:
+        """Return the leaf of each of these checked rows."""
+        field, length = self.hasher.digest
+        leaves = np.empty((len(rows), length), field.dtype)
+        map_rows(
+            self.device,
+            lambda part, into, _: self.fill(in_one_piece(part), part.shape, into, length),
+            rows,
+            leaves,
+        )
+        return leaves

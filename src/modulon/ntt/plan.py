@@ -24,12 +24,14 @@ class Twiddles(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Pass:
+    """One pass: transforms of one length, followed by twiddles."""
+
     field: Field
     log_length: int
     log_blocks: int
     stride: int
     root: int
-    """Its order is the pass's length."""
+    """The root of unity whose order is the pass's length."""
     twist: int
     """Input row j is multiplied by ``twist**j``."""
     twiddles: Twiddles | None
@@ -37,7 +39,7 @@ class Pass:
 
 @cache
 def even_split(log_size: int, count: int) -> tuple[int, ...]:
-    """`log_size` as `count` parts that differ by at most one, the largest first."""
+    """Split `log_size` into `count` parts that differ by at most one, the largest first."""
     return tuple((log_size + count - 1 - part) // count for part in range(count))
 
 
@@ -45,7 +47,7 @@ def even_split(log_size: int, count: int) -> tuple[int, ...]:
 def passes(
     field: Field, log_lengths: tuple[int, ...], inverse: bool, offset: int
 ) -> tuple[Pass, ...]:
-    """The passes of these lengths that evaluate on the coset of `offset`, or interpolate there."""
+    """Plan passes of these lengths that evaluate on the coset of `offset`, or interpolate there."""
     p, log_blocks = field.p, sum(log_lengths)
     root = field.root(1 << log_blocks)
     if inverse:

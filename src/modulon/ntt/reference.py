@@ -4,7 +4,7 @@ from modulon.field.prime_fields import Field
 
 
 def evaluate(coefficients: list[int], root: int, p: int) -> list[int]:
-    """The polynomial's values at 1, root, root**2, ..., by Cooley and Tukey's recursion."""
+    """Evaluate a polynomial at 1, root, root**2, ..., by Cooley and Tukey's recursion."""
     if len(coefficients) == 1:
         return coefficients
     evens = evaluate(coefficients[0::2], root * root % p, p)
@@ -14,7 +14,7 @@ def evaluate(coefficients: list[int], root: int, p: int) -> list[int]:
 
 
 def _substitute(coefficients: list[int], ratio: int, p: int) -> list[int]:
-    """The coefficients of f(ratio x)."""
+    """Return the coefficients of f(ratio x)."""
     scaled, power = [], 1
     for coefficient in coefficients:
         scaled.append(coefficient * power % p)
@@ -23,13 +23,13 @@ def _substitute(coefficients: list[int], ratio: int, p: int) -> list[int]:
 
 
 def forward(coefficients: list[int], field: Field, offset: int = 1) -> list[int]:
-    """f(offset w**i) for each i, where w is the root of unity of the list's length."""
+    """Return f(offset w**i) for each i, where w is the root of unity of the list's length."""
     shifted = _substitute(coefficients, offset, field.p)
     return evaluate(shifted, field.root(len(coefficients)), field.p)
 
 
 def inverse(values: list[int], field: Field, offset: int = 1) -> list[int]:
-    """The coefficients that `forward` takes to these values."""
+    """Return the coefficients that `forward` takes to these values."""
     p, size = field.p, len(values)
     sums = evaluate(values, pow(field.root(size), -1, p), p)
     share = pow(size, -1, p)
@@ -37,13 +37,13 @@ def inverse(values: list[int], field: Field, offset: int = 1) -> list[int]:
 
 
 def extend(values: list[int], blowup: int, field: Field, offset: int) -> list[int]:
-    """The same polynomial's values on a coset that is `blowup` times as large."""
+    """Return the same polynomial's values on a coset that is `blowup` times as large."""
     zeros = [0] * (len(values) * (blowup - 1))
     return forward(inverse(values, field) + zeros, field, offset)
 
 
 def multiply(f: list[int], g: list[int], modulus: int) -> list[int]:
-    """The product, read off the digits of f(x) g(x) at an x that exceeds every coefficient."""
+    """Read the product off the digits of f(x) g(x) at an x that exceeds every coefficient."""
     if not f or not g:
         return []
     width = (min(len(f), len(g)) * modulus**2).bit_length() // 8 + 1

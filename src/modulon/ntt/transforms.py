@@ -1,193 +1,271 @@
 """The forward and inverse transforms, and low-degree extension."""
 
-import math
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from modulon.device import arrays, registry
-from modulon.device.array_types import DeviceArray
+from modulon.arguments import whole_number
+from modulon.device import arrays, memory, small_calls
+from modulon.device.array_types import (
+    Array,
+    ArrayLike,
+    DeviceArray,
+    HostArray,
+    OutArray,
+    ResultArray,
+    on_host,
+)
 from modulon.device.arrays import Call
-from modulon.device.base import Device
-from modulon.device.streaming import is_ready, map_rows
-from modulon.field import elements, prime_fields
+from modulon.device.base import Device, DeviceName
+from modulon.device.streaming import Compute, map_rows
+from modulon.field import elements
 from modulon.field.prime_fields import GOLDILOCKS, Field
-from modulon.ntt import engine, operands
+from modulon.ntt import domains, operands
+from modulon.ntt.backends import backend_for
+from modulon.ntt.backends.cpu import prepare_small_call
 
-_SHORT_ELEMENTS = 1 << 14
+_Operation = Literal["forward", "inverse", "extend"]
 
 
 def forward(
-    coefficients: Any,
+    coefficients: ArrayLike,
     *,
     axis: int = 0,
     modulus: int = GOLDILOCKS,
     convention: str = "winterfell",
     offset: int = 1,
-    device: str | Device | None = None,
-    out: Any = None,
+    device: DeviceName = None,
+    out: OutArray | None = None,
     check: bool = True,
-) -> Any:
+) -> ResultArray:
     """Evaluate polynomials at ``offset * w**i`` for i = 0, ..., n - 1, in natural order.
 
-    The n coefficients of each lie along `axis`, constant term first; n is a power of two, and w is
-    the root of unity of order n. `modulus` is Goldilocks or an odd prime below 2**31. `convention`,
-    ``"winterfell"`` or ``"plonky3"``, chooses w in Goldilocks.
+    Here w is the field's root of unity of order n.
 
-    The result has the input's shape, place and kind. It is uint64, or uint32 if both the input's
-    type and the modulus have at most 32 bits. `out` may be the input. ``check=False`` trusts that
-    every entry is at least 0 and below the modulus, and leaves a GPU call asynchronous.
+    Parameters
+    ----------
+    coefficients : array_like
+        Integers below `modulus`. Each polynomial has n of them along `axis`, constant term first,
+        and n is a power of two. Any other axes are a batch.
+    axis : int, default 0
+        The axis to transform.
+    modulus : int, default Goldilocks
+        Goldilocks, or an odd prime below 2**31.
+    convention : {"winterfell", "plonky3"}
+        Whose roots of unity to use in Goldilocks.
+    offset : int, default 1
+        A nonzero element, which chooses the coset.
+    device : str, optional
+        Where to run. By default, that is where the input is.
+    out : array, optional
+        Where to put the result. It may be the input.
+    check : bool, default True
+        False trusts that every entry is at least 0 and below the modulus, which leaves a GPU call
+        asynchronous.
 
+    Returns
+    -------
+    array
+        The values, of the input's shape and library and on its device. Their type is uint64, or
+        uint32 if both the input's type and the modulus have at most 32 bits.
+
+    Raises
+    ------
+    ValueError
+        If an entry is out of range, or the field has no root of unity of order n.
+    TypeError
+        If the entries are not integers.
+
+    Examples
+    --------
     >>> forward([1, 2, 3, 4], modulus=17).tolist()
     [10, 6, 15, 7]
     """
-    field = prime_fields.get(modulus, convention)
+    field = domains.read_field(modulus, convention)
     return _apply("forward", coefficients, field, axis, offset, 1, device, out, check)
 
 
 def inverse(
-    values: Any,
+    values: ArrayLike,
     *,
     axis: int = 0,
     modulus: int = GOLDILOCKS,
     convention: str = "winterfell",
     offset: int = 1,
-    device: str | Device | None = None,
-    out: Any = None,
+    device: DeviceName = None,
+    out: OutArray | None = None,
     check: bool = True,
-) -> Any:
-    """The coefficients that `forward`, with the same keywords, takes to `values`.
+) -> ResultArray:
+    """Interpolate: find the coefficients that `forward`, with the same keywords, takes to `values`.
 
+    Parameters
+    ----------
+    values : array_like
+        Each polynomial's values at ``offset * w**i``, along `axis`.
+    axis, modulus, convention, offset, device, out, check
+        As for `forward`.
+
+    Returns
+    -------
+    array
+        The coefficients, constant term first, with the shape and type that `forward` gives.
+
+    Raises
+    ------
+    ValueError, TypeError
+        As for `forward`.
+
+    Examples
+    --------
     >>> inverse([10, 6, 15, 7], modulus=17).tolist()
     [1, 2, 3, 4]
     """
-    field = prime_fields.get(modulus, convention)
+    field = domains.read_field(modulus, convention)
     return _apply("inverse", values, field, axis, offset, 1, device, out, check)
 
 
 def extend(
-    values: Any,
+    values: ArrayLike,
     blowup: int = 8,
     *,
     axis: int = 0,
     modulus: int = GOLDILOCKS,
     convention: str = "winterfell",
     offset: int | None = None,
-    device: str | Device | None = None,
-    out: Any = None,
+    device: DeviceName = None,
+    out: OutArray | None = None,
     check: bool = True,
-) -> Any:
-    """From polynomials' values at the n roots of unity, their values at ``offset * w**i``.
+) -> ResultArray:
+    """Make the low-degree extension: polynomials' values on a coset `blowup` times as large.
 
-    Here w has order ``n * blowup``, which is the result's length along `axis`. `blowup` is a power
-    of two. `offset` is by default the field's least generator: 7 in Goldilocks. The other keywords
-    are those of `forward`.
+    Parameters
+    ----------
+    values : array_like
+        Each polynomial's values at the n roots of unity, along `axis`.
+    blowup : int, default 8
+        A power of two.
+    offset : int, optional
+        The coset's offset. By default it is the field's least generator, which is 7 in Goldilocks.
+    axis, modulus, convention, device, out, check
+        As for `forward`.
 
+    Returns
+    -------
+    array
+        The values at ``offset * w**i``, where w has order ``n * blowup``. That is the length
+        along `axis`. The type is the one that `forward` gives.
+
+    Raises
+    ------
+    ValueError, TypeError
+        As for `forward`.
+
+    Examples
+    --------
     >>> extend([3, 16], blowup=2, modulus=17, offset=1).tolist()
     [3, 10, 16, 9]
     """
-    field = prime_fields.get(modulus, convention)
+    field = domains.read_field(modulus, convention)
+    offset = field.generator if offset is None else offset
     return _apply("extend", values, field, axis, offset, blowup, device, out, check)
 
 
 def _apply(
-    operation: Literal["forward", "inverse", "extend"],
-    data: Any,
+    operation: _Operation,
+    data: ArrayLike,
     field: Field,
     axis: int,
-    offset: int | None,
+    offset: int,
     blowup: int,
-    device: str | Device | None,
-    out: Any,
+    device: DeviceName,
+    out: OutArray | None,
     check: bool,
-) -> Any:
+) -> ResultArray:
     name = "coefficients" if operation == "forward" else "values"
-    if operation != "extend":
-        offset = prime_fields.integer(offset, "offset")
-    shift = field.coset_offset(offset)
-    axis, blowup = prime_fields.integer(axis, "axis"), prime_fields.integer(blowup, "blowup")
-    if type(data) is np.ndarray and data.dtype is field.dtype and out is None and device is None:
-        run = _short(operation, field, data.shape, axis, shift, blowup, name)
-        if run and is_ready(data, registry.host()):
-            if check:
-                elements.require_below(data, field.p, name)
-            return run(data)
+    offset = domains.read_offset(field, offset)
+    axis, blowup = whole_number(axis, "axis"), whole_number(blowup, "blowup")
+    if (
+        out is None
+        and type(data) is np.ndarray
+        and small_calls.size_of(data, device)
+        and data.dtype is field.dtype
+        and (run := _small_call(operation, field, data.shape, axis, offset, blowup, name))
+    ):
+        if check:
+            elements.require_below(data, field.p, name)
+        return run(data)
 
     with Call(data, device) as call:
-        array = elements.integers(call, data, name, field.p)
+        array, backend = elements.integers(call, data, name, field.p), backend_for(call.device)
         axis, shape = _result_shape(field, array.shape, axis, blowup, name)
         result = call.output(out, shape, operands.result_type(field.p, array))
         source, target = operands.as_words(array, axis, name), operands.as_words(result, axis, name)
 
-        refuse = partial(elements.require_below, array, field.p, name) if check else None
-        where = call.device
-        in_kernel = isinstance(array, DeviceArray) and array.device is where
+        check_range = partial(elements.require_below, array, field.p, name) if check else None
+        resident = isinstance(array, DeviceArray) and array.device is call.device
         # Read as unsigned, a negative 64-bit integer may be below Goldilocks.
-        if refuse and not (in_kernel and (array.dtype.kind == "u" or field.p != GOLDILOCKS)):
-            refuse()
-            refuse = None
+        if check_range and not (resident and (array.dtype.kind == "u" or field.p != GOLDILOCKS)):
+            check_range()
+            check_range = None
 
-        def compute(given: Any, wanted: Any, first: int) -> None:
+        def compute(given: Array, wanted: Array, first: int) -> None:
             if operation == "extend":
-                coefficients = arrays.empty(where, given.shape, field.dtype)
-                engine.transform(where, field, given, coefficients, inverse=True, refuse=refuse)
-                engine.transform(where, field, coefficients, wanted, offset=shift)
+                coefficients = arrays.empty(call.device, given.shape, field.dtype)
+                backend.transform(field, given, coefficients, inverse=True, check_range=check_range)
+                backend.transform(field, coefficients, wanted, offset=offset)
             else:
                 back = operation == "inverse"
-                engine.transform(
-                    where, field, given, wanted, inverse=back, offset=shift, refuse=refuse
+                backend.transform(
+                    field, given, wanted, inverse=back, offset=offset, check_range=check_range
                 )
 
         if target.size:
-            _in_pieces(where, compute, source, target)
+            _in_pieces(call.device, compute, source, target)
         return call.result(result) if out is None else out
 
 
 @lru_cache(maxsize=256)
-def _short(
-    operation: str,
+def _small_call(
+    operation: _Operation,
     field: Field,
-    given: tuple[int, ...],
+    shape: tuple[int, ...],
     axis: int,
-    shift: int,
+    offset: int,
     blowup: int,
     name: str,
-) -> Callable[[Any], Any] | None:
-    """The operation on a small host array, whose general route would cost more than its kernels."""
-    axis, wanted = _result_shape(field, given, axis, blowup, name)
-    if not 0 < math.prod(wanted) <= _SHORT_ELEMENTS:
-        return None
-    source, target, rows = operands.folded(given, axis), operands.folded(wanted, axis), given[axis]
-    last = engine.short_transform(field, rows, target, operation == "inverse", shift)
-    if operation != "extend":
-        return last and (lambda data: last(data).reshape(wanted))
-    first = engine.short_transform(field, rows, source, True, 1)
-    return first and last and (lambda data: last(first(data)).reshape(wanted))
+) -> Callable[[HostArray], HostArray] | None:
+    """Check a small call's shape once, and prepare its launches if the CPU's back end can."""
+    axis, result_shape = _result_shape(field, shape, axis, blowup, name)
+    source, target = operands.three_axes(shape, axis), operands.three_axes(result_shape, axis)
+    transforms = [(source, True, 1)] if operation == "extend" else []
+    transforms.append((target, operation == "inverse", offset))
+    return prepare_small_call(field, shape[axis], transforms, result_shape)
 
 
 @lru_cache(maxsize=256)
 def _result_shape(
     field: Field, shape: tuple[int, ...], axis: int, blowup: int, name: str
 ) -> tuple[int, tuple[int, ...]]:
-    """`axis` counted from the front, and the shape, if the field has roots for it."""
-    axis = operands.axis_of(shape, axis, name)
+    """Return `axis` counted from the front and the result's shape, if the field has the roots."""
+    axis = operands.read_axis(shape, axis, name)
     size = shape[axis]
-    field.require_size(size, f"the length of {name} along axis {axis}")
-    return axis, operands.with_length(shape, axis, size * field.require_blowup(size, blowup))
+    domains.require_size(field, size, f"the length of {name} along axis {axis}")
+    return axis, operands.with_length(shape, axis, size * domains.read_blowup(field, size, blowup))
 
 
-def _in_pieces(device: Device, compute: Any, source: Any, target: Any) -> None:
-    """`map_rows`, and a few columns at a time if one matrix of host data overfills a GPU."""
+def _in_pieces(device: Device, compute: Compute, source: Array, target: Array) -> None:
+    """Call `map_rows`, on a few columns at a time if one matrix of host data overfills a GPU."""
     _, size, width = target.shape
-    groups = operands.runs_that_fit(device, target, width, 4 * size * target.dtype.itemsize)
-    if len(groups) == 1:
+    column_bytes = 4 * size * target.dtype.itemsize
+    budget = operands.budget_to_cut_to(device, target, width * column_bytes) if width > 1 else None
+    if budget is None:
         map_rows(device, compute, source, target)
         return
     if arrays.overlap(source, target) and not arrays.same_memory(source, target):
-        source = source.copy()
-    for columns in groups:
-        part = np.empty_like(target[:, :, columns], order="C")
-        map_rows(device, compute, source[:, :, columns], part)
-        target[:, :, columns] = part
+        source = arrays.duplicate(source)
+    for columns in memory.cut(width, column_bytes, budget):
+        part = np.empty_like(on_host(target)[:, :, columns], order="C")
+        map_rows(device, compute, on_host(source)[:, :, columns], part)
+        on_host(target)[:, :, columns] = part

@@ -1,16 +1,19 @@
-"""The hashers against digests that Winterfell and Miden computed."""
+"""Checks of every hasher, against digests from Winterfell or Miden, or else the reference's."""
 
 from functools import partial
 
 import numpy as np
 
 from modulon import hashes
+from modulon.device.array_types import HostArray
 from modulon.device.arrays import to_device
-from modulon.device.base import Device
+from modulon.device.base import PYTHON, Device
 from modulon.device.gpu import Gpu
 from modulon.errors import InputError
 from modulon.field.goldilocks import P
-from modulon.hashes.backends import gpu
+from modulon.hashes.backends.gpu import per_element_limit
+from modulon.hashes.constants import DIGEST, WIDTH
+from modulon.hashes.sponges import SPONGES
 from modulon.selftest import expect
 
 # The last four elements of the permuted 0..11, the merge of 0..7, and the hash of the bytes 1..63.
@@ -43,19 +46,23 @@ _KNOWN = {
 }
 
 
-def _check_hasher(name: str, device: Device) -> None:
+def _results(name: str, count: int, device: Device) -> dict[str, HostArray]:
     hasher = hashes.get(name)
+    states = np.tile(np.arange(WIDTH, dtype=np.uint64), (count, 1))
+    data = np.tile(np.arange(1, 64, dtype=np.uint8), (count, 1))
+    return {
+        "the permutation": hasher.permute(states, device=device)[:, -DIGEST:],
+        "the merge": hasher.merge(states[:, : 2 * DIGEST], device=device),
+        "the hash of bytes": hasher.hash_bytes(data, device=device),
+    }
+
+
+def _check_hasher(name: str, device: Device) -> None:
+    answers = _KNOWN.get(name) or [hashes.to_hex(x[0]) for x in _results(name, 1, PYTHON).values()]
     # Lone messages and large batches take different kernels.
-    large = gpu.narrow_limit(device) + 1 if isinstance(device, Gpu) else 9
-    for count in (1, large):
-        states = np.tile(np.arange(12, dtype=np.uint64), (count, 1))
-        data = np.tile(np.arange(1, 64, dtype=np.uint8), (count, 1))
-        found = {
-            "the permutation": hasher.permute(states, device=device)[:, 8:],
-            "the merge": hasher.merge(states[:, :8], device=device),
-            "the hash of bytes": hasher.hash_bytes(data, device=device),
-        }
-        for (what, digests), known in zip(found.items(), _KNOWN[name], strict=True):
+    for count in (1, per_element_limit(device) + 1 if isinstance(device, Gpu) else 9):
+        found = _results(name, count, device)
+        for (what, digests), known in zip(found.items(), answers, strict=True):
             expect(what, list(map(hashes.to_hex, np.unique(digests, axis=0))), [known])
 
 
@@ -74,7 +81,7 @@ def _check_range(device: Device) -> None:
 
 
 CHECKS = {
-    **{name: partial(_check_hasher, name) for name in _KNOWN},
+    **{name: partial(_check_hasher, name) for name in SPONGES},
     "merge_with_int": _check_with_int,
     "range check": _check_range,
 }

@@ -1,4 +1,4 @@
-"""Trees and commitments against roots that Winterfell computed."""
+"""Checks of trees and commitments against roots that Winterfell computed."""
 
 import numpy as np
 

@@ -1,20 +1,21 @@
-"""Known answers of the transforms and products.
+"""Checks of the transforms and products against known answers.
 
 Each is the start of the SHA-256 of the result that the reference gives.
 """
 
 import hashlib
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from modulon import ntt, to_device, to_host
 from modulon.device import arrays
+from modulon.device.array_types import ArrayLike
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.errors import InputError
+from modulon.field import prime_fields
 from modulon.ntt import BABYBEAR, GOLDILOCKS
 from modulon.ntt.cosets import Cosets
 from modulon.selftest import WrongAnswerError, expect
@@ -32,26 +33,31 @@ _KNOWN_PRODUCTS = {
 
 
 def _sample(modulus: int, *shape: int) -> NDArray[np.uint64]:
-    """Scrambled residues, of which every third is one of the two largest."""
+    """Make scrambled residues, of which every third is one of the two largest."""
     counter = np.arange(np.prod(shape), dtype=np.uint64)
     words = (counter + 1) ** 3 * np.uint64(0x9E3779B97F4A7C15) % np.uint64(modulus)
     return np.where(counter % 3, words, np.uint64(modulus - 1) - counter % 2).reshape(shape)
 
 
-def _expect_digest(what: str, result: Any, known: str) -> None:
+def _expect_digest(what: str, result: ArrayLike, known: str) -> None:
     digest = hashlib.sha256(to_host(result).astype("<u8").tobytes()).hexdigest()
     expect(f"the digest of {what}", digest[:12], known)
 
 
 def _transforms(p: int, device: Device) -> None:
     known = _KNOWN_TRANSFORMS[p].split()
-    keywords: dict[str, Any] = {"modulus": p, "device": device}
-    _expect_digest("a transform", ntt.forward(_sample(p, 3, 1024), axis=1, **keywords), known[0])
-    inverse = ntt.inverse(_sample(p, 128, 35), convention="plonky3", offset=5, **keywords)
+    _expect_digest(
+        "a transform", ntt.forward(_sample(p, 3, 1024), axis=1, modulus=p, device=device), known[0]
+    )
+    inverse = ntt.inverse(
+        _sample(p, 128, 35), convention="plonky3", offset=5, modulus=p, device=device
+    )
     _expect_digest("an inverse", inverse, known[1])
-    _expect_digest("an extension", ntt.extend(_sample(p, 8), 512, **keywords), known[2])
+    _expect_digest(
+        "an extension", ntt.extend(_sample(p, 8), 512, modulus=p, device=device), known[2]
+    )
     # The longest passes, and then three passes with twiddles by a running product. An emulated
-    # card would take minutes.
+    # GPU would take minutes.
     if device.kind == "cpu" or (isinstance(device, Gpu) and not device.target.on_cpu):
         forward = ntt.forward(_sample(p, 1 << 20), modulus=p, device=device)
         _expect_digest("a transform of 2**20", forward, known[3])
@@ -60,7 +66,7 @@ def _transforms(p: int, device: Device) -> None:
 
 
 def _products(device: Device) -> None:
-    """By transforms over each kind of field, through five primes, and term by term."""
+    """Check products by transforms over each kind of field, by five primes, and term by term."""
     for (modulus, terms), known in _KNOWN_PRODUCTS.items():
         f, g = _sample(modulus, 1100), _sample(modulus, terms)
         product = ntt.multiply(f, g, modulus, device=device)
@@ -68,7 +74,8 @@ def _products(device: Device) -> None:
 
 
 def _extended_rows(device: Device) -> None:
-    cosets = Cosets(arrays.move(_sample(GOLDILOCKS, 128, 3), device), 4, device)
+    trace, field = arrays.move(_sample(GOLDILOCKS, 128, 3), device), prime_fields.get(GOLDILOCKS)
+    cosets = Cosets(device, field, trace, 4, field.generator)
     _expect_digest("some extended rows", cosets.rows([511, 0, 77]), "28fd99dd72b1")
 
 

@@ -1,1 +1,14 @@
-"""The code that launches this folder's kernels on each kind of device."""
+"""The back ends that run the range check on each kind of device."""
+
+from collections.abc import Callable
+
+from modulon.device.backends import picker
+from modulon.device.base import Device
+from modulon.field.backends.cpu import CpuBackend
+from modulon.field.backends.gpu import GpuBackend
+from modulon.field.backends.protocol import Backend
+from modulon.field.backends.python import PythonBackend
+
+backend_for: Callable[[Device], Backend] = picker(
+    cpu=CpuBackend, gpu=GpuBackend, python=PythonBackend
+)

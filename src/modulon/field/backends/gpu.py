@@ -1,12 +1,14 @@
-"""Launches the range check of field elements."""
+"""The range check on a GPU."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from modulon.device.array_types import DeviceArray
-from modulon.device.gpu import groups_for
+from modulon.device.array_types import Array, on_gpu
+from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
+from modulon.field.backends.python import PythonBackend
 
 _THREADS = 256
 _WORDS_PER_THREAD = 8
@@ -23,13 +25,27 @@ def programs(target: Target) -> list[Program]:
     return list(_PROGRAMS.values())
 
 
-def check_below(array: DeviceArray, bound: int) -> Callable[[], bool]:
-    """Queue a test that every word, read as unsigned, is below `bound`. The result waits for it."""
-    gpu = array.device
-    found = gpu.zeros(1, np.uint32)
-    groups = groups_for(array.size, _THREADS * _WORDS_PER_THREAD)
-    arguments = array, array.size, bound - 1, found
-    program = _PROGRAMS[array.dtype.itemsize]
-    gpu.launch(program, "any_above", groups, _THREADS, *arguments, record=False)
-    fetch = gpu.download_later(found)
-    return lambda: not fetch()[0]
+@dataclass
+class GpuBackend:
+    """The kernel takes words of 32 or 64 bits. Narrower integers are checked on the host."""
+
+    device: Gpu
+
+    def check_range(self, array: Array, bound: int) -> Callable[[], bool]:
+        gpu, program = self.device, _PROGRAMS.get(array.dtype.itemsize)
+        if program is None:
+            return PythonBackend(gpu).check_range(gpu.download(on_gpu(array)), bound)
+        found = gpu.zeros(1, np.uint32)
+        gpu.launch(
+            program,
+            "any_above",
+            groups_for(array.size, _THREADS * _WORDS_PER_THREAD),
+            _THREADS,
+            record=False,
+            words=array,
+            count=array.size,
+            largest=bound - 1,
+            found=found,
+        )
+        fetch = gpu.download_later(found)
+        return lambda: not fetch()[0]

@@ -1,4 +1,4 @@
-// The range check of field elements.
+// The range check of field elements on a CPU: whether any word is above the largest allowed.
 #include "device/native/kernel.hpp"
 
 namespace modulon {

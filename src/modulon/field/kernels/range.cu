@@ -1,4 +1,5 @@
-// The range check of field elements. WORD is u32 or u64.
+// The range check of field elements on a GPU: it sets `found` if any word is above the largest
+// allowed. WORD is u32 or u64.
 
 KERNEL(THREADS, 1)
 void any_above(GLOBAL const WORD* RESTRICT words, u64 count, u64 largest, GLOBAL u32* found) {

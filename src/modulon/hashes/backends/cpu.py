@@ -1,78 +1,112 @@
-"""Launches the CPU's hash kernels."""
+"""The hashers on the CPU."""
 
 import math
-from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device import cpu
-from modulon.device.array_types import Array
-from modulon.hashes.batch import Batch
-from modulon.hashes.permutations import Permutation, Rescue
-from modulon.hashes.sponges import DIGEST, Sponge
+from modulon.device.array_types import Array, HostArray
+from modulon.field import elements
+from modulon.hashes.backends.protocol import Batch
+from modulon.hashes.backends.python import PythonBackend
+from modulon.hashes.constants import DIGEST
+from modulon.hashes.permutations import Rescue
+from modulon.hashes.sponges import Sponge
 
-_MOST_LANES = 8
-# About 100 microseconds of permutations.
-_GRAINS = {"rescue": 64, "poseidon2": 512}
+_MAX_LANES = 8
 
 
-def _family(permutation: Permutation) -> str:
-    return "rescue" if isinstance(permutation, Rescue) else "poseidon2"
+class _Kernels(NamedTuple):
+    """The kernels of one sponge, and their constant arguments."""
+
+    permute: str
+    absorb: str
+    table: NDArray[np.uint64]
+    """What the constructors in rescue.hpp and poseidon2.hpp read."""
+    slots: NDArray[np.uint64]
+    """The struct Slots of sponge.cpp."""
+    grain: int
+    """How many permutations take about 100 microseconds."""
+
+    def grain_for(self, batch: Batch) -> int:
+        """Return how many of these messages make a grain, in whole vectors."""
+        return (self.grain // _MAX_LANES // (batch.n_blocks or 1) or 1) * _MAX_LANES
 
 
 @cache
-def _table(permutation: Permutation) -> NDArray[np.uint64]:
-    """What the constructors in rescue.hpp and poseidon2.hpp read."""
+def _kernels(sponge: Sponge) -> _Kernels:
+    permutation = sponge.permutation()
     if isinstance(permutation, Rescue):
+        family, grain = "rescue", 64
         steps = [(step.mixes, step.power, *step.constants) for step in permutation.steps]
         rows = [(len(steps), permutation.dense), *permutation.mds, *steps]
     else:
+        family, grain = "poseidon2", 512
         rows = [*permutation.initial, *permutation.terminal, permutation.internal]
-    return np.array([int(word) for word in chain(*rows)], np.uint64)
+    table = np.array([int(word) for word in chain(*rows)], np.uint64)
+    slots = np.array([sponge.rate_start, sponge.tag_slot, sponge.digest_start, sponge.adds], "u8")
+    return _Kernels(f"hashes.permute_{family}", f"hashes.absorb_{family}", table, slots, grain)
 
 
-def permute(permutation: Permutation, source: Array, target: Array) -> None:
-    family = _family(permutation)
-    arguments = _table(permutation), source, target
-    cpu.launch(f"hashes.permute_{family}", len(source), *arguments, grain=_GRAINS[family])
+class CpuBackend(PythonBackend):
+    """It lays out the messages of `merge_with_int` in NumPy, as its base class does."""
+
+    def permute(self, sponge: Sponge, source: Array, target: Array) -> None:
+        kernel, _, table, _, grain = _kernels(sponge)
+        cpu.launch(kernel, len(source), grain=grain, table=table, source=source, target=target)
+
+    def absorb(self, sponge: Sponge, batch: Batch, target: Array) -> None:
+        kernels = _kernels(sponge)
+        cpu.launch(
+            kernels.absorb,
+            batch.count,
+            grain=kernels.grain_for(batch),
+            table=kernels.table,
+            slots=kernels.slots,
+            layout=batch.layout(sponge),
+            data=batch.data,
+            spans=batch.spans,
+            states=batch.states,
+            target=target,
+        )
 
 
-@cache
-def _absorber(sponge: Sponge) -> tuple[str, NDArray[np.uint64], NDArray[np.uint64], int]:
-    """The kernel, its two tables, and how many vectors of permutations make a grain."""
-    permutation = sponge.permutation()
-    family = _family(permutation)
-    slots = sponge.rate_start, sponge.tag_slot, sponge.digest_start, sponge.adds
-    tables = _table(permutation), np.array(slots, np.uint64)
-    return f"hashes.absorb_{family}", *tables, _GRAINS[family] // _MOST_LANES
+def hash_small_rows(sponge: Sponge, rows: object, width: int | None) -> HostArray | None:
+    """Hash rows that have passed `small_calls.size_of`, and have this `width` if one is given.
 
-
-def _prepared(sponge: Sponge, batch: Batch) -> tuple[str, tuple[object, ...], int]:
-    """The kernel, its first arguments and its grain, none of which depends on the data."""
-    kernel, table, slots, vectors = _absorber(sponge)
-    grain = (vectors // (batch.blocks or 1) or 1) * _MOST_LANES
-    return kernel, (table, slots, batch.layout(sponge)), grain
-
-
-def absorb(sponge: Sponge, batch: Batch, target: Array) -> None:
-    kernel, first, grain = _prepared(sponge, batch)
-    arguments = *first, batch.data, batch.spans, batch.states, target
-    cpu.launch(kernel, batch.count, *arguments, grain=grain)
+    Returns None unless they are plainly valid: the general path then takes or refuses them.
+    """
+    if not (elements.quickly_below_p(rows) and (plan := _small_plan(sponge, rows.shape, width))):
+        return None
+    kernel, count, grain, table, slots, layout, shape = plan
+    target = np.empty(shape, np.uint64)
+    cpu.launch(
+        kernel,
+        count,
+        grain=grain,
+        table=table,
+        slots=slots,
+        layout=layout,
+        data=rows,
+        spans=None,
+        states=None,
+        target=target,
+    )
+    return target
 
 
 @lru_cache(maxsize=256)
-def row_hasher(sponge: Sponge, shape: tuple[int, ...]) -> Callable[[Array], Array]:
-    """What hashes contiguous elements (..., n) of one shape, for calls too small to plan anew."""
-    count, length, digests = math.prod(shape[:-1]), shape[-1], (*shape[:-1], DIGEST)
-    batch = Batch(np.empty(0, np.uint64), count, length, length, tag=sponge.element_tag(length))
-    kernel, (table, slots, layout), grain = _prepared(sponge, batch)
-
-    def run(rows: Array) -> Array:
-        target = np.empty(digests, np.uint64)
-        cpu.launch(kernel, count, table, slots, layout, rows, None, None, target, grain=grain)
-        return target
-
-    return run
+def _small_plan(
+    sponge: Sponge, shape: tuple[int, ...], width: int | None
+) -> tuple[str, int, int, HostArray, HostArray, bytes, tuple[int, ...]] | None:
+    """Work out all of a small launch that does not depend on the data."""
+    if not shape or width not in (None, shape[-1]):
+        return None
+    kernels, count = _kernels(sponge), math.prod(shape[:-1])
+    batch = Batch.of_rows(sponge, np.empty((count, shape[-1]), np.uint64))
+    grain, layout = kernels.grain_for(batch), batch.layout(sponge)
+    return kernels.absorb, count, grain, kernels.table, kernels.slots, layout, (*shape[:-1], DIGEST)

@@ -1,6 +1,7 @@
-"""Specialises and launches the GPU's hash kernels."""
+"""The hashers on a GPU: a program is specialised for each sponge, and launched."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 
@@ -11,37 +12,40 @@ from modulon.device.array_types import Array
 from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target, constant_array
 from modulon.field.goldilocks import MONTGOMERY_R, P
-from modulon.hashes.batch import Batch
-from modulon.hashes.constants import POSEIDON2_EXTERNAL, WIDTH
+from modulon.hashes.backends.protocol import Batch
+from modulon.hashes.constants import DIGEST, POSEIDON2_EXTERNAL, WIDTH
 from modulon.hashes.permutations import Permutation, Poseidon2, Power, Rescue
 from modulon.hashes.sponges import SPONGES, Sponge
 
 _THREADS = 128
-_RESIDENT_GROUPS = 5  # 96 registers a thread: the fastest of 4 to 8 groups on Hopper
-_NARROW_STATES = 8
+_MIN_GROUPS = 5  # 96 registers a thread: the fastest of 4 to 8 groups on Hopper
+# In rescue_per_element.cu, a group has a thread for each element of this many states.
+_GROUP_STATES = 8
 # Up to this many messages a multiprocessor, a thread for each element is the faster (H100).
-_NARROW_LIMIT = 128
+_PER_ELEMENT_LIMIT = 128
 _PHI = 2**32
-_WITH_INT = Program("hashes/kernels/with_int.cu")
+_WITH_INT_THREADS = 256
+_WITH_INT = Program("hashes/kernels/merge_with_int.cu", {"THREADS": _WITH_INT_THREADS})
 
 
-def programs(target: Target) -> Iterator[Program]:
-    yield _WITH_INT
-    distinct = {(sponge.permutation, sponge.rate_start): sponge for sponge in SPONGES.values()}
-    for sponge in distinct.values():
-        yield _program(sponge, False, target.fast_fp64)
-        if isinstance(sponge.permutation(), Rescue):
-            yield _program(sponge, True, target.fast_fp64)
+def programs(target: Target) -> list[Program]:
+    found = (
+        _program(sponge, per_element, target.fast_fp64)
+        for sponge in SPONGES.values()
+        for per_element in (False, True)
+        if isinstance(sponge.permutation(), Rescue) or not per_element
+    )
+    return [_WITH_INT, *{program.key: program for program in found}.values()]
 
 
 def _constant_limbs(words: Iterable[int]) -> str:
-    """Each constant as two limbs, with 64 (phi + 1, phi - 2) added, which stands for zero."""
+    """Write each constant as two limbs, with 64 (phi + 1, phi - 2) added, which stands for zero."""
     pairs = ((w % _PHI + 64 * (_PHI + 1), w // _PHI + 64 * (_PHI - 2)) for w in words)
     return constant_array("u64", "ROUND_CONSTANTS", chain(*pairs))
 
 
 def _sbox_addends(rounds: Poseidon2) -> str:
-    """For each full round, what the linear layer turns into the next one's constants, if any."""
+    """Write, for each full round, what the linear layer turns into the next round's constants."""
     from flint import nmod_mat
 
     zeros = (0,) * WIDTH
@@ -52,6 +56,7 @@ def _sbox_addends(rounds: Poseidon2) -> str:
 
 
 def _tables(permutation: Permutation) -> str:
+    """Write the permutation's constants as the text of generated.cuh."""
     if not isinstance(permutation, Rescue):
         rows = permutation.initial[0], permutation.terminal[0], permutation.internal
         return _constant_limbs(chain(*rows)) + _sbox_addends(permutation)
@@ -67,11 +72,11 @@ def _tables(permutation: Permutation) -> str:
 
 
 @cache
-def _program(sponge: Sponge, narrow: bool, fast_fp64: bool) -> Program:
+def _program(sponge: Sponge, per_element: bool, fast_fp64: bool) -> Program:
     permutation = sponge.permutation()
     defines: dict[str, int] = {
-        "THREADS": _NARROW_STATES * WIDTH if narrow else _THREADS,
-        "RESIDENT": _RESIDENT_GROUPS,
+        "THREADS": _GROUP_STATES * WIDTH if per_element else _THREADS,
+        "MIN_GROUPS": _MIN_GROUPS,
         "LIMBS_IN_DOUBLES": fast_fp64,
         "RATE_START": sponge.rate_start,
         "TAG_SLOT": sponge.tag_slot,
@@ -83,48 +88,72 @@ def _program(sponge: Sponge, narrow: bool, fast_fp64: bool) -> Program:
         defines["STEPS"] = len(permutation.steps)
         defines["DENSE"] = permutation.dense
         defines["HAS_CUBIC"] = any(step.power is Power.CUBIC for step in permutation.steps)
-    path = "hashes/kernels/narrow.cu" if narrow else "hashes/kernels/sponge.cu"
+    path = "hashes/kernels/rescue_per_element.cu" if per_element else "hashes/kernels/sponge.cu"
     return Program(path, defines, _tables(permutation))
 
 
-def _narrow_table(rescue: Rescue) -> NDArray[np.uint64]:
+def _per_element_table(rescue: Rescue) -> NDArray[np.uint64]:
+    """Lay out the matrix, and then the constants of each step."""
     scale = MONTGOMERY_R if rescue.dense else 1
     matrix = [entry * scale % P for entry in chain(*rescue.mds)]
     return np.array([*matrix, *chain(*(step.constants for step in rescue.steps))], np.uint64)
 
 
-def narrow_limit(gpu: Gpu) -> int:
-    """The largest batch of Rescue messages that takes narrow.cu."""
-    return _NARROW_LIMIT * gpu.multiprocessors
+def per_element_limit(gpu: Gpu) -> int:
+    """Return the largest batch of Rescue messages that gets a thread for each element."""
+    return _PER_ELEMENT_LIMIT * gpu.multiprocessors
 
 
-def permute(gpu: Gpu, sponge: Sponge, source: Array, target: Array) -> None:
-    program, count = _program(sponge, False, gpu.target.fast_fp64), len(source)
-    gpu.launch(program, "permute", groups_for(count, _THREADS), _THREADS, source, target, count)
+@dataclass
+class GpuBackend:
+    device: Gpu
 
+    def permute(self, sponge: Sponge, source: Array, target: Array) -> None:
+        gpu, count = self.device, len(source)
+        program, groups = _program(sponge, False, gpu.target.fast_fp64), groups_for(count, _THREADS)
+        gpu.launch(program, "permute", groups, _THREADS, source=source, target=target, count=count)
 
-def absorb(gpu: Gpu, sponge: Sponge, batch: Batch, target: Array) -> None:
-    permutation = sponge.permutation()
-    arguments = batch.layout(sponge), batch.data, batch.spans, batch.states, target
-    if isinstance(permutation, Rescue) and batch.count <= narrow_limit(gpu):
-        program = _program(sponge, True, gpu.target.fast_fp64)
-        groups, threads = groups_for(batch.count, _NARROW_STATES), _NARROW_STATES * WIDTH
-        if threads <= gpu.group_limit(program, "absorb"):
-            table = gpu.table(permutation, lambda: _narrow_table(permutation))
-            gpu.launch(program, "absorb", groups, threads, *arguments, table)
-            return
-    program = _program(sponge, False, gpu.target.fast_fp64)
-    gpu.launch(program, "absorb", groups_for(batch.count, _THREADS), _THREADS, *arguments)
+    def absorb(self, sponge: Sponge, batch: Batch, target: Array) -> None:
+        gpu, permutation = self.device, sponge.permutation()
+        program, threads = _program(sponge, False, gpu.target.fast_fp64), _THREADS
+        group_states, table = _THREADS, None
+        if isinstance(permutation, Rescue) and batch.count <= per_element_limit(gpu):
+            per_element = _program(sponge, True, gpu.target.fast_fp64)
+            if gpu.group_limit(per_element, "absorb") >= _GROUP_STATES * WIDTH:
+                program, threads, group_states = per_element, _GROUP_STATES * WIDTH, _GROUP_STATES
+                table = gpu.table(permutation, lambda: _per_element_table(permutation))
+        gpu.launch(
+            program,
+            "absorb",
+            groups_for(batch.count, group_states),
+            threads,
+            shared_bytes=0,
+            record=True,
+            layout=batch.layout(sponge),
+            data=batch.data,
+            spans=batch.spans,
+            states=batch.states,
+            target=target,
+            **({} if table is None else {"table": table}),
+        )
 
-
-def lay_out_with_int(
-    gpu: Gpu, sponge: Sponge, digests: Array, values: Array, count: int
-) -> tuple[Array, Array]:
-    """The messages and spans of `merge_with_int`. A lone digest or value serves every message."""
-    messages, spans = gpu.empty((count, 6), np.uint64), gpu.empty((count, 4), np.uint64)
-    gpu.launch(
-        *(_WITH_INT, "lay_out", groups_for(count, 256), 256),
-        *(digests, 4 * (len(digests) > 1), values, int(len(values) > 1), count),
-        *(sponge.element_tag(5), sponge.element_tag(6), messages, spans),
-    )
-    return messages, spans
+    def messages_with_int(self, sponge: Sponge, digests: Array, values: Array, count: int) -> Batch:
+        gpu = self.device
+        messages = gpu.empty((count, DIGEST + 2), np.uint64)
+        spans = gpu.empty((count, 4), np.uint64)
+        gpu.launch(
+            _WITH_INT,
+            "lay_out",
+            groups_for(count, _WITH_INT_THREADS),
+            _WITH_INT_THREADS,
+            digests=digests,
+            digest_stride=DIGEST * (len(digests) > 1),
+            values=values,
+            value_stride=int(len(values) > 1),
+            count=count,
+            short_tag=sponge.element_tag(DIGEST + 1),
+            long_tag=sponge.element_tag(DIGEST + 2),
+            messages=messages,
+            spans=spans,
+        )
+        return Batch(messages, count, DIGEST + 2, spans=spans)

@@ -1,4 +1,5 @@
-// Reading a batch of messages (batch.py), on CPUs and GPUs alike.
+// Reading and padding a batch of messages, on CPUs and GPUs alike. A Layout holds the numbers of
+// a Batch of backends/protocol.py.
 
 #define WIDTH 12
 #define RATE 8
@@ -54,7 +55,8 @@ FN void read_block(const Layout* layout, GLOBAL const u8* data, Span span, u64 c
     }
 }
 
-// A set of the state's three quartets, one to a bit. A permutation that ends with the inverse
-// S-box leaves out those that nothing will read, which saves a tenth of RPO.
+// A quartet is four neighbouring elements of the state. A set of the three quartets has a bit for
+// each. A permutation that ends with the inverse S-box computes only those that are `wanted`,
+// which saves a tenth of RPO.
 #define ALL_QUARTETS 7u
 FN u32 quartet_of(int slot) { return 1u << slot / 4; }

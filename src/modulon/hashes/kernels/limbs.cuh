@@ -1,4 +1,5 @@
-// Linear layers work on the low and high 32-bit halves of the state apart, in 53 bits or more.
+// The arithmetic that the GPU's permutations share: limbs, round constants and the S-box. Linear
+// layers work on the low and high 32-bit halves of the state apart, as limbs of 53 bits or more.
 //
 // S-boxes use Montgomery products on plain values. Each product brings a factor 2^-64, which is a
 // cube root of one, and each S-box's exponent is 1 modulo 3, so the factors cancel.
@@ -21,7 +22,7 @@ FN Limb scale_add(Limb x, int factor, Limb y) { return x * factor + y; }
 FN Limb scale(Limb x, int factor) { return x * (Limb)factor; }
 
 #include "hashes/kernels/batch.h"
-#include "hashes/kernels/linear.h"
+#include "hashes/kernels/linear_layers.h"
 
 // ROUND_CONSTANTS holds a pair of limbs for each constant. Each limb is above 63 phi, which
 // lifts any negative limb that meets it above zero.

@@ -1,4 +1,5 @@
-// What the CPU's permutations share. Sizes are those of field/kernels/goldilocks.hpp.
+// The arithmetic that the CPU's permutations share: limbs, round constants and the S-box. The
+// sizes in comments are those of field/kernels/goldilocks.hpp.
 #pragma once
 
 #include "field/kernels/goldilocks.hpp"
@@ -11,7 +12,7 @@ namespace {
 #define CONSTANT constexpr
 using Limb = Packed;
 #include "hashes/kernels/batch.h"
-#include "hashes/kernels/linear.h"
+#include "hashes/kernels/linear_layers.h"
 
 // A constant, converted once and broadcast at each use.
 #if defined(ISA_PORTABLE)

@@ -1,7 +1,7 @@
 // The linear layers with small entries, on CPUs and GPUs alike. They work on any type `Limb` that
 // has +, -, scale and scale_add, and that holds 256 times its inputs.
 
-// The non-linear layers of a Rescue step, as permutations.py numbers them.
+// The non-linear layers of a Rescue step, which permutations.py reads from here.
 enum { POWER_NONE, POWER_SBOX, POWER_INVERSE_SBOX, POWER_CUBIC };
 
 CONSTANT int CIRCULANT_ROW[WIDTH] = {7, 23, 8, 26, 13, 10, 9, 7, 6, 22, 21, 8};

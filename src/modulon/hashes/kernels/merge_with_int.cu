@@ -1,7 +1,8 @@
-// Lays out the messages of merge_with_int: a digest and v, or if v >= p a digest, v - p and 1.
+// Lays out the messages of merge_with_int on a GPU: a digest and v, or if v >= p a digest, v - p
+// and 1. On the host, backends/python.py does so in NumPy.
 #include "field/kernels/goldilocks.cuh"
 
-KERNEL(256, 1)
+KERNEL(THREADS, 1)
 void lay_out(GLOBAL const u64* digests, u64 digest_stride, GLOBAL const u64* values,
              u64 value_stride, u64 count, u64 short_tag, u64 long_tag, GLOBAL u64* messages,
              GLOBAL u64* spans) {

@@ -1,5 +1,5 @@
-// The Poseidon2 permutation with a whole state in one thread. In the partial rounds, all but the
-// S-box's element stay in limbs.
+// The Poseidon2 permutation on a GPU, with a whole state in one thread. In the partial rounds, all
+// but the S-box's element stay in limbs.
 #include "hashes/kernels/limbs.cuh"
 
 #if LIMBS_IN_DOUBLES

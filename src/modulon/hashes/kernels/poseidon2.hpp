@@ -1,7 +1,7 @@
 // The Poseidon2 permutation on a CPU, with one state in each lane.
 #pragma once
 
-#include "hashes/kernels/packed.hpp"
+#include "hashes/kernels/limbs.hpp"
 
 namespace modulon {
 namespace {
@@ -19,7 +19,7 @@ class Poseidon2 {
     }
 
     // Takes sums of size up to 120, and leaves reduced values.
-    NOINLINE void permute(Packed* state, u32 wanted, bool /* lone */) const {
+    NOINLINE void permute(Packed* state, u32 wanted, bool /* one_lane */) const {
         ROLLED
         for (int round = 0; round <= FULL_ROUNDS; round++) {
             mix_external(state);

@@ -1,14 +1,15 @@
-// The Rescue permutations with a whole state in one thread. Loops stay rolled, and turn the state
-// past one copy of each S-box: unrolled code outgrows the instruction cache and is slower.
+// The Rescue permutations on a GPU, with a whole state in one thread. Loops stay rolled, and rotate
+// the state past one copy of each S-box: unrolled code outgrows the instruction cache and is
+// slower.
 #define CHAINS 4
-#include "hashes/kernels/powers.cuh"
+#include "hashes/kernels/rescue_sboxes.cuh"
 
 FN void rotate_state(u64* state, int by) {
-    u64 turned[WIDTH];
+    u64 rotated[WIDTH];
     UNROLL
-    for (int i = 0; i < WIDTH; i++) turned[i] = state[(i + by) % WIDTH];
+    for (int i = 0; i < WIDTH; i++) rotated[i] = state[(i + by) % WIDTH];
     UNROLL
-    for (int i = 0; i < WIDTH; i++) state[i] = turned[i];
+    for (int i = 0; i < WIDTH; i++) state[i] = rotated[i];
 }
 
 #if DENSE

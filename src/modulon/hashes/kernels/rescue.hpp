@@ -1,10 +1,14 @@
 // The Rescue permutations on a CPU, with one state in each lane.
 #pragma once
 
-#include "hashes/kernels/packed.hpp"
+#include "hashes/kernels/limbs.hpp"
 
 namespace modulon {
 namespace {
+
+constexpr int MAX_STEPS = 32;
+// The inverse S-box raises this many elements side by side, each by a chain of products of its own.
+constexpr int CHAINS = 6;
 
 // x = x^(2^squarings) factor, on N elements at once to hide latency. All are reduced.
 template <int N>
@@ -108,19 +112,19 @@ class Rescue {
     }
 
     // Takes sums of size up to 120, and leaves products or reduced values.
-    NOINLINE void permute(Packed* state, u32 wanted, bool lone) const {
+    NOINLINE void permute(Packed* state, u32 wanted, bool one_lane) const {
         for (int s = 0; s < n_steps; s++) {
             const Step& step = steps[s];
             if (step.mixes && dense) mix_dense(state);
             if (step.mixes && !dense) mix_circulant(state);
             for (int i = 0; i < WIDTH; i++)
                 state[i] = reduce(state[i] + step.constants[i].packed());
-            raise(state, step.power, s + 1 < n_steps ? ALL_QUARTETS : wanted, lone);
+            raise(state, step.power, s + 1 < n_steps ? ALL_QUARTETS : wanted, one_lane);
         }
     }
 
   private:
-    static INLINE void raise(Packed* state, int power, u32 wanted, bool lone) {
+    static INLINE void raise(Packed* state, int power, u32 wanted, bool one_lane) {
         if (power == POWER_SBOX) {
             for (int i = 0; i < WIDTH; i++) state[i] = sbox(state[i]);
         } else if (power == POWER_CUBIC) {
@@ -129,7 +133,7 @@ class Rescue {
                 const Cubic seventh = square(squared) * (squared * x);
                 state[i] = seventh.c0, state[i + 1] = seventh.c1, state[i + 2] = seventh.c2;
             }
-        } else if (power == POWER_INVERSE_SBOX && lone && LANES > 1) {
+        } else if (power == POWER_INVERSE_SBOX && one_lane && LANES > 1) {
             inverse_sbox_of_first_lane(state);
         } else if (power == POWER_INVERSE_SBOX && wanted == ALL_QUARTETS) {
             for (int i = 0; i < WIDTH; i += CHAINS) inverse_sbox<CHAINS>(state + i);
@@ -155,9 +159,6 @@ class Rescue {
         int power;
         Constant constants[WIDTH];
     };
-
-    static constexpr int MAX_STEPS = 15;
-    static constexpr int CHAINS = HASH_CHAINS;
 
     int n_steps;
     bool dense;

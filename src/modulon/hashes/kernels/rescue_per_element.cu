@@ -1,7 +1,7 @@
-// Rescue with a thread for each element of a state. It has less latency than sponge.cu and
-// less throughput, so it takes small batches and the tops of trees.
+// The Rescue sponge on a GPU, with a thread for each element of a state. It has less latency than
+// sponge.cu and less throughput, so it takes small batches and the tops of trees.
 #define CHAINS 1
-#include "hashes/kernels/powers.cuh"
+#include "hashes/kernels/rescue_sboxes.cuh"
 
 // One element of the matrix times a state, plus its round constant. A dense row is in Montgomery
 // form.
@@ -17,7 +17,7 @@ FN u64 mix_element(const u64* row, SHARED_POINTER const u64* state, u64 constant
     return fold(low, high);
 }
 
-// `state` is the shared copy through which the twelve threads of a state trade elements.
+// `state` is the shared copy through which the twelve threads of a state exchange elements.
 FN u64 permute_element(u64 x, u32 slot, const u64* row, GLOBAL const u64* constants,
                        SHARED_POINTER u64* state) {
     ROLLED

@@ -1,4 +1,5 @@
-// Rescue's costly layers. CHAINS elements are raised side by side.
+// Rescue's inverse S-box and RPX's cubic S-box on a GPU. The inverse S-box raises CHAINS elements
+// side by side, each by a chain of products of its own.
 #include "hashes/kernels/limbs.cuh"
 
 #define EACH_CHAIN(i) \

@@ -1,7 +1,4 @@
 // The sponge on a CPU. LANES messages are absorbed side by side.
-#ifndef HASH_CHAINS
-#define HASH_CHAINS 6
-#endif
 #include "hashes/kernels/poseidon2.hpp"
 #include "hashes/kernels/rescue.hpp"
 
@@ -40,15 +37,15 @@ template <class Permutation>
 void permute(u64 begin, u64 end, const u64* table, const u64* source, u64* target) {
     const Permutation permutation(table);
     for (u64 first = begin; first < end; first += LANES) {
-        const int live = int(min<u64>(LANES, end - first));
+        const int n_used = int(min<u64>(LANES, end - first));
         Words words = {};
         Packed state[WIDTH];
-        for (int lane = 0; lane < live; lane++)
+        for (int lane = 0; lane < n_used; lane++)
             words.read_lane(lane, source + WIDTH * (first + lane));
         words.load_into(state);
-        permutation.permute(state, ALL_QUARTETS, live == 1);
+        permutation.permute(state, ALL_QUARTETS, n_used == 1);
         words.store_from(state, 0, WIDTH);
-        for (int lane = 0; lane < live; lane++) {
+        for (int lane = 0; lane < n_used; lane++) {
             words.write_lane(lane, target + WIDTH * (first + lane), WIDTH);
         }
     }
@@ -58,10 +55,10 @@ void permute(u64 begin, u64 end, const u64* table, const u64* source, u64* targe
 class Lanes {
   public:
     INLINE Lanes(const Layout& layout, const Slots& slots, const Span* table, const u64* states,
-                 u64 first, int live)
-        : layout(layout), slots(slots), live(live) {
+                 u64 first, int n_used)
+        : layout(layout), slots(slots), n_used(n_used) {
         Words words = {};
-        for (int lane = 0; lane < live; lane++) {
+        for (int lane = 0; lane < n_used; lane++) {
             spans[lane] = span_of(&layout, table, first + lane);
             counts[lane] = element_count(&layout, spans[lane]);
             longest = max(longest, counts[lane]);
@@ -80,11 +77,11 @@ class Lanes {
         for (u64 done = 0; done < longest; done += RATE) {
             if (done % POLLED_ELEMENTS == POLLED_ELEMENTS - RATE && abandoned()) return;
             u32 wanted = 0;
-            for (int lane = 0; lane < live; lane++) {
+            for (int lane = 0; lane < n_used; lane++) {
                 if (counts[lane] > done) wanted |= counts[lane] > done + RATE ? midway : at_end;
             }
             take_block(done, data);
-            permutation.permute(state, wanted, live == 1);
+            permutation.permute(state, wanted, n_used == 1);
             write_ended(done + RATE, target);
         }
     }
@@ -92,7 +89,7 @@ class Lanes {
   private:
     INLINE void take_block(u64 done, const u8* data) {
         u64 block[RATE][LANES] = {};
-        for (int lane = 0; lane < live; lane++) {
+        for (int lane = 0; lane < n_used; lane++) {
             u64 words[RATE];
             read_block(&layout, data, spans[lane], counts[lane], done, words);
             for (int i = 0; i < RATE; i++) block[i][lane] = words[i];
@@ -107,7 +104,7 @@ class Lanes {
         const int count = layout.keeps_states ? WIDTH : DIGEST;
         Words words;
         bool stored = false;
-        for (int lane = 0; lane < live; lane++) {
+        for (int lane = 0; lane < n_used; lane++) {
             if (counts[lane] > done || counts[lane] + RATE <= done) continue;
             if (!stored)
                 words.store_from(state, layout.keeps_states ? 0 : slots.digest_start, count);
@@ -118,7 +115,7 @@ class Lanes {
 
     const Layout layout;
     const Slots slots;
-    const int live;
+    const int n_used;
     Span spans[LANES];
     u64 counts[LANES], longest = 0;
     Packed state[WIDTH];

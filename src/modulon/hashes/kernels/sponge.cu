@@ -1,4 +1,4 @@
-// The sponge with a thread for each message.
+// The sponge on a GPU, with a thread for each message.
 #include "hashes/kernels/limbs.cuh"
 
 #if POSEIDON2
@@ -7,7 +7,7 @@
 #include "hashes/kernels/rescue.cuh"
 #endif
 
-KERNEL(THREADS, RESIDENT) void permute(GLOBAL const u64* source, GLOBAL u64* target, u64 count) {
+KERNEL(THREADS, MIN_GROUPS) void permute(GLOBAL const u64* source, GLOBAL u64* target, u64 count) {
     const u64 index = global_index();
     if (index >= count) return;
     u64 state[WIDTH];
@@ -18,7 +18,7 @@ KERNEL(THREADS, RESIDENT) void permute(GLOBAL const u64* source, GLOBAL u64* tar
     for (int i = 0; i < WIDTH; i++) target[WIDTH * index + i] = canonical(state[i]);
 }
 
-KERNEL(THREADS, RESIDENT)
+KERNEL(THREADS, MIN_GROUPS)
 void absorb(Layout layout, GLOBAL const u8* data, GLOBAL const Span* spans,
             GLOBAL const u64* states, GLOBAL u64* target) {
     const u64 index = global_index();

@@ -11,7 +11,7 @@ _LINE = re.compile(r"\s*(\\?)(?:0[xX])?([0-9a-fA-F]{64})(?: [ *]?|\t)([^\0\n]+)"
 
 
 def escape(name: str) -> tuple[str, str]:
-    """A backslash to begin the line with if the name needs escapes, and the name with them."""
+    """Return the backslash that begins a line if its name needs escapes, and the escaped name."""
     escaped = name.translate(str.maketrans(_ESCAPES))
     return "\\" * (escaped != name), escaped
 
@@ -22,14 +22,14 @@ def write_line(root: str, name: str) -> str:
 
 
 def read_list(path: FilePath) -> Iterator[tuple[int, tuple[str, str] | None]]:
-    """The number and `read_line` of each line that is not empty or a comment."""
+    """Give the number and the `read_line` of each line that is not empty or a comment."""
     with files.reading(path) as file:
         lines = enumerate(text.reader_of_names(file.read()), 1)
     return ((number, read_line(line)) for number, line in lines if not line.startswith(("#", "\n")))
 
 
 def read_line(line: str) -> tuple[str, str] | None:
-    """The root in lower-case hex and the name, or None if the line is not of this form."""
+    """Return the root in lower-case hex and the name, or None if the line is not of this form."""
     parts = _LINE.fullmatch(line.removesuffix("\n"))
     if parts is None:
         return None

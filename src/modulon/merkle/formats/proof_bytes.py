@@ -8,15 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from modulon.device.array_types import HostArray
 from modulon.errors import InputError
-from modulon.hashes import digests
-from modulon.hashes.digests import DIGEST_BYTES
+from modulon.hashes.digests import DigestFormat
 from modulon.merkle import paths
 from modulon.merkle.paths import MalformedProofError, Node
-
-Matrix = NDArray[np.uint64]
 
 
 class _Fixed(NamedTuple):
@@ -31,7 +28,7 @@ _Layout = Iterator[_Fixed | Node]
 
 
 def vint(value: int) -> bytes:
-    """Winterfell's integer of variable length: the first byte's trailing zeros give the length."""
+    """Encode Winterfell's variable-length integer, with its size in the low zero bits."""
     size = max(1, -(-value.bit_length() // 7))
     if size > 8:
         return b"\0" + value.to_bytes(8, "little")
@@ -53,7 +50,10 @@ def _miden_path(indices: Sequence[int], depth: int) -> _Layout:
 
 
 def _winterfell_batch(indices: Sequence[int], depth: int) -> _Layout:
-    """A list for each pair of leaves. Higher up, a level's j-th path node sends to list j."""
+    """Lay out a BatchMerkleProof, which has a list of siblings for each opened pair of leaves.
+
+    Above the leaves, the sibling of a level's j-th node on a path goes to list j.
+    """
     pairs = {pair: number for number, pair in enumerate(sorted({i >> 1 for i in indices}))}
     lists: list[list[Node]] = [[] for _ in pairs]
     for height, positions in enumerate(paths.levels(indices, depth)):
@@ -69,7 +69,7 @@ def _winterfell_batch(indices: Sequence[int], depth: int) -> _Layout:
 
 
 def _miden_batch(indices: Sequence[int], depth: int) -> _Layout:
-    """A PartialMerkleTree: leaves and siblings from the top down, each after its place."""
+    """Lay out a PartialMerkleTree: leaves and siblings from the top down, each after its place."""
     nodes = [*((0, index) for index in indices), *paths.siblings(indices, depth)]
     yield _sized("the number of nodes", len(nodes), 8)
     for height, position in sorted(nodes, key=lambda node: (-node[0], node[1])):
@@ -96,29 +96,34 @@ def _layout(format: str, indices: Sequence[int], depth: int) -> _Layout:
 
 
 def write(
-    format: str, depth: int, indices: Sequence[int], leaves: Matrix, siblings: Matrix
+    format: str,
+    digest: DigestFormat,
+    depth: int,
+    indices: Sequence[int],
+    leaves: HostArray,
+    siblings: HostArray,
 ) -> bytes:
     nodes = {(0, index): leaf for index, leaf in zip(indices, leaves, strict=True)}
     nodes.update(zip(paths.siblings(indices, depth), siblings, strict=True))
     return b"".join(
-        part.encoded if isinstance(part, _Fixed) else nodes[part].astype("<u8").tobytes()
+        part.encoded if isinstance(part, _Fixed) else digest.encode(nodes[part])
         for part in _layout(format, indices, depth)
     )
 
 
 def read(
-    format: str, data: bytes, depth: int, indices: Sequence[int]
-) -> tuple[Matrix | None, Matrix]:
-    """The leaves, if the format holds them, and the siblings."""
+    format: str, digest: DigestFormat, data: bytes, depth: int, indices: Sequence[int]
+) -> tuple[HostArray | None, HostArray]:
+    """Return the leaves, if the format holds them, and the siblings."""
     nodes, offset = {}, 0
     for part in _layout(format, indices, depth):
-        size = len(part.encoded) if isinstance(part, _Fixed) else DIGEST_BYTES
+        size = len(part.encoded) if isinstance(part, _Fixed) else digest.n_bytes
         found = data[offset : offset + size]
         if len(found) < size:
             raise MalformedProofError(f"missing data: the proof ends after {len(data)} bytes")
         if not isinstance(part, _Fixed):
             try:
-                nodes[part] = digests.from_bytes(found)
+                nodes[part] = digest.from_bytes(found)
             except InputError as error:
                 raise MalformedProofError(f"at byte {offset} of the proof, {error}") from None
         elif found != part.encoded:
@@ -129,5 +134,7 @@ def read(
         offset += size
     if offset < len(data):
         raise MalformedProofError(f"trailing data: {len(data) - offset} bytes follow the proof")
-    siblings = np.array([nodes[node] for node in paths.siblings(indices, depth)], np.uint64)
+    siblings = np.array(
+        [nodes[node] for node in paths.siblings(indices, depth)], digest.field.dtype
+    )
     return (np.array([nodes[0, i] for i in indices]) if format == "miden" else None), siblings

@@ -3,47 +3,52 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from modulon.device.array_types import HostArray
+from modulon.device.arrays import objects
 from modulon.errors import InputError, InputTypeError
-from modulon.hashes import digests
+from modulon.hashes.digests import DigestFormat
 from modulon.merkle.paths import MalformedProofError
 
 FORMAT = "modulon-proof"
 VERSION = 1
 _REQUIRED = {"format", "version", "depth", "indices", "leaves", "siblings"}
 
-Matrix = NDArray[np.uint64]
-
 
 def write(
-    depth: int, indices: Sequence[int], leaves: Matrix, siblings: Matrix, rows: Matrix | None
+    digest: DigestFormat,
+    depth: int,
+    indices: Sequence[int],
+    leaves: HostArray,
+    siblings: HostArray,
+    rows: HostArray | None,
 ) -> str:
     document: dict[str, object] = {
         "format": FORMAT,
         "version": VERSION,
         "depth": depth,
         "indices": [str(index) for index in indices],
-        "leaves": [digest.astype("<u8").tobytes().hex() for digest in leaves],
-        "siblings": [digest.astype("<u8").tobytes().hex() for digest in siblings],
+        "leaves": [digest.encode(node).hex() for node in leaves],
+        "siblings": [digest.encode(node).hex() for node in siblings],
     }
     if rows is not None:
         document["rows"] = rows.astype(str).tolist()
     return json.dumps(document, indent=1)
 
 
-def read(text: str | bytes) -> tuple[int, Any, Any, Any, Any]:
-    """The arguments of `write`, for `Proof` to check against each other."""
+def read(
+    digest: DigestFormat, text: str | bytes
+) -> tuple[int, tuple[int, ...], HostArray, HostArray, HostArray | None]:
+    """Return the parts that `write` takes, for `Proof` to check against each other."""
     if not isinstance(text, str | bytes | bytearray):
         raise InputTypeError(f"a proof in JSON must be text or bytes, not {type(text).__name__}")
     if isinstance(text, str):
         text = text.removeprefix("\ufeff")
     # A list costs the parser twenty times its text. A proof has a few, and one for each leaf's row.
-    brackets: Any = "[{" if isinstance(text, str) else b"[{"
-    if sum(map(text.count, brackets)) > 16 + len(text) // 64:
+    n_brackets = sum(map(text.count, "[{") if isinstance(text, str) else map(text.count, b"[{"))
+    if n_brackets > 16 + len(text) // (2 * digest.n_bytes):
         raise MalformedProofError("the proof has more lists and objects than its leaves need")
     try:
         document = json.loads(text, object_pairs_hook=_without_repeats)
@@ -61,24 +66,23 @@ def read(text: str | bytes) -> tuple[int, Any, Any, Any, Any]:
         raise MalformedProofError(f"the proof has the unknown key {min(surplus)!r:.80}")
     try:
         rows = [_integers(row) for row in _list(document["rows"])] if "rows" in document else None
-        return (
-            *_integers([document["depth"]]),
-            _integers(document["indices"]),
-            np.array([digests.from_hex(digest) for digest in _list(document["leaves"])], np.uint64),
-            np.array([digests.from_hex(node) for node in _list(document["siblings"])], np.uint64),
-            rows,
-        )  # type: ignore[return-value]
+        (depth,), indices = _integers([document["depth"]]), tuple(_integers(document["indices"]))
+        leaves, siblings = (
+            np.array([*map(digest.from_hex, _list(document[key]))], digest.field.dtype)
+            for key in ("leaves", "siblings")
+        )
+        return depth, indices, leaves, siblings, None if rows is None else objects(rows, "rows")
     except (InputError, InputTypeError) as error:
         raise MalformedProofError(f"in the proof, {error}") from None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(members := dict(pairs)) < len(pairs):
         raise InputError("a key is repeated")
     return members
 
 
-def _list(value: object) -> list[Any]:
+def _list(value: object) -> list[object]:
     if not isinstance(value, list):
         raise InputTypeError(f"{value!r:.40} is not a list")
     return value
@@ -88,4 +92,4 @@ def _integers(values: object) -> list[int]:
     for value in _list(values):
         if not (isinstance(value, str | int) and re.fullmatch(r"[0-9]{1,20}", str(value))):
             raise InputError(f"{value!r:.40} is not a whole number of at most 20 digits")
-    return [int(value) for value in _list(values)]
+    return [int(str(value)) for value in _list(values)]

@@ -1,1 +1,14 @@
-"""The code that launches this folder's kernels on each kind of device."""
+"""The back ends that run transforms and products on each kind of device."""
+
+from collections.abc import Callable
+
+from modulon.device.backends import picker
+from modulon.device.base import Device
+from modulon.ntt.backends.cpu import CpuBackend
+from modulon.ntt.backends.gpu import GpuBackend
+from modulon.ntt.backends.protocol import Backend
+from modulon.ntt.backends.python import PythonBackend
+
+backend_for: Callable[[Device], Backend] = picker(
+    cpu=CpuBackend, gpu=GpuBackend, python=PythonBackend
+)

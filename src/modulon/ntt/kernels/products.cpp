@@ -1,8 +1,11 @@
-// The steps of a polynomial product that take one coefficient at a time.
-#include "field/kernels/packed.hpp"
+// The steps of a polynomial product on a CPU that take one coefficient at a time: padding and
+// reducing the factors, Chinese remaindering (see crt.py), and the schoolbook product.
+#include "field/kernels/prime_fields.hpp"
 
 namespace modulon {
 namespace {
+
+#include "ntt/kernels/crt.h"
 
 // Calls run(line, first, last) for the part of [begin, end) in each line of `length` items.
 template <class Run>
@@ -12,27 +15,27 @@ INLINE void by_lines(u64 begin, u64 end, u64 length, Run run) {
     }
 }
 
-// Copies the first `count` words of each source line through `convert`, and fills up with zeros.
+// Copies the first `length` words of each source line through `convert`, and fills up with zeros.
 template <class From, class To, class Convert>
 INLINE void copy_lines(u64 begin, u64 end, const void* source, void* target, u64 source_pitch,
-                       u64 target_pitch, u64 count, Convert convert) {
+                       u64 target_pitch, u64 length, Convert convert) {
     by_lines(begin, end, target_pitch, [=](u64 line, u64 first, u64 last) {
         const From* from = static_cast<const From*>(source) + line * source_pitch;
         To* to = static_cast<To*>(target) + line * target_pitch;
-        for (u64 i = first; i < min(last, count); ++i) to[i] = convert(from[i]);
-        for (u64 i = max(first, count); i < last; ++i) to[i] = 0;
+        for (u64 i = first; i < min(last, length); ++i) to[i] = convert(from[i]);
+        for (u64 i = max(first, length); i < last; ++i) to[i] = 0;
     });
 }
 
 // With a modulus, the target is of u32 and takes the residues.
 void resize(u64 begin, u64 end, const void* source, u32 source_bytes, void* target,
-            u32 target_bytes, u64 source_pitch, u64 target_pitch, u64 count,
+            u32 target_bytes, u64 source_pitch, u64 target_pitch, u64 length,
             const Modulus* modulus) {
     const auto from_words = [=](auto word) {
         using From = decltype(word);
         const auto copy = [=](auto to, auto convert) {
             copy_lines<From, decltype(to)>(begin, end, source, target, source_pitch, target_pitch,
-                                           count, convert);
+                                           length, convert);
         };
         if (modulus) {
             copy(u32{}, [field = SmallPrime{*modulus}](u64 x) {
@@ -48,41 +51,6 @@ void resize(u64 begin, u64 end, const void* source, u32 source_bytes, void* targ
     source_bytes == 4 ? from_words(u32{}) : from_words(u64{});
 }
 
-template <class Field, class Word>
-INLINE void pointwise(const Field field, u64 begin, u64 end, Word* target, const Word* factors) {
-    const auto radix = field.factor(field.encode(field.encode(1)));
-    u64 i = begin;
-    for (; i + Field::WIDTH <= end; i += Field::WIDTH) {
-        auto product = field.multiply(field.unpack(target + i), field.unpack(factors + i));
-        if constexpr (std::is_same_v<Field, SmallPrime>) product = field.multiply(product, radix);
-        field.pack(target + i, product);
-    }
-    for (; i < end; ++i) target[i] = field.product(target[i], field.encode(factors[i]));
-}
-
-void goldilocks_pointwise(u64 begin, u64 end, u64* target, const u64* factors) {
-    pointwise(Goldilocks{}, begin, end, target, factors);
-}
-
-void small_prime_pointwise(u64 begin, u64 end, u32* target, const u32* factors,
-                           const Modulus* modulus) {
-    pointwise(SmallPrime{*modulus}, begin, end, target, factors);
-}
-
-constexpr u32 MAX_DIGITS = 5;
-
-// What crt.py prepares.
-struct Weights {
-    u64 fractions[MAX_DIGITS][2];
-    u64 n_digits, modulus;
-};
-
-struct Crt {
-    Weights weights;
-    Modulus primes[MAX_DIGITS];
-    u32 inverses[MAX_DIGITS][MAX_DIGITS];
-};
-
 // The residue of the number whose digits are digits[0], digits[spacing], ...
 INLINE u64 residue(const Weights& weights, const u32* digits, u64 spacing) {
     u128 fraction = 0;
@@ -95,14 +63,15 @@ INLINE u64 residue(const Weights& weights, const u32* digits, u64 spacing) {
 
 // Adds to target[0, count) the integers with these residues, modulo the weights' modulus.
 template <class Word>
-INLINE void add_combined(const Crt& crt, const u32* residues, u64 plane, Word* target, u64 count) {
+INLINE void add_combined(const Crt& crt, const u32* residues, u64 prime_pitch, Word* target,
+                         u64 count) {
     constexpr u64 RUN = 256;
     for (u64 start = 0; start < count; start += RUN) {
         const u64 size = min(RUN, count - start);
         u32 digits[MAX_DIGITS][RUN];
         for (u32 k = 0; k < crt.weights.n_digits; ++k) {
             const SmallPrime field{crt.primes[k]};
-            memcpy(digits[k], residues + k * plane + start, size * sizeof(u32));
+            memcpy(digits[k], residues + k * prime_pitch + start, size * sizeof(u32));
             for (u32 j = 0; j < k; ++j) {
                 const u32 inverse = crt.inverses[k][j], p = field.modulus.p;
                 for (u64 i = 0; i < size; ++i) {
@@ -120,16 +89,16 @@ INLINE void add_combined(const Crt& crt, const u32* residues, u64 plane, Word* t
     }
 }
 
-// Items are the first `count` words of each line. Each prime's residues fill a `plane`.
-void combine(u64 begin, u64 end, const u32* residues, void* target, u32 target_bytes, u64 plane,
-             u64 source_pitch, u64 target_pitch, u64 count, const Crt* crt) {
-    by_lines(begin, end, count, [=](u64 line, u64 first, u64 last) {
+// Items are the first `length` words of each line. The primes' residues are `prime_pitch` apart.
+void combine(u64 begin, u64 end, const u32* residues, void* target, u32 target_bytes,
+             u64 prime_pitch, u64 source_pitch, u64 target_pitch, u64 length, const Crt* crt) {
+    by_lines(begin, end, length, [=](u64 line, u64 first, u64 last) {
         const u32* from = residues + line * source_pitch + first;
         const u64 to = line * target_pitch + first;
         if (target_bytes == 4) {
-            add_combined(*crt, from, plane, static_cast<u32*>(target) + to, last - first);
+            add_combined(*crt, from, prime_pitch, static_cast<u32*>(target) + to, last - first);
         } else {
-            add_combined(*crt, from, plane, static_cast<u64*>(target) + to, last - first);
+            add_combined(*crt, from, prime_pitch, static_cast<u64*>(target) + to, last - first);
         }
     });
 }
@@ -172,7 +141,6 @@ void schoolbook(u64 begin, u64 end, const void* f, const void* g, void* target, 
 
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(resize), KERNEL(goldilocks_pointwise), KERNEL(small_prime_pointwise),
-               KERNEL(combine), KERNEL(schoolbook));
+EXPORT_KERNELS(KERNEL(resize), KERNEL(combine), KERNEL(schoolbook));
 
 }  // namespace modulon

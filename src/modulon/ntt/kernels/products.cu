@@ -1,5 +1,7 @@
-// Kernels on 32- or 64-bit words that write one word in each thread: the twin of elementwise.cpp.
+// The steps of a polynomial product on a GPU that take one coefficient in each thread: padding and
+// reducing the factors, Chinese remaindering (see crt.py), and the schoolbook product.
 #include "field/kernels/modular.cuh"
+#include "ntt/kernels/crt.h"
 
 FN u64 read_word(GLOBAL const u8* words, u32 bytes, u64 i) {
     return bytes == 4 ? ((GLOBAL const u32*)words)[i] : ((GLOBAL const u64*)words)[i];
@@ -13,34 +15,20 @@ FN void write_word(GLOBAL u8* words, u32 bytes, u64 i, u64 value) {
     }
 }
 
-// Copies the first `count` words of each line and fills up with zeros. Reduces them unless p is 0.
+// Copies the first `length` words of each line and fills up with zeros. Reduces them unless p is 0.
 KERNEL(THREADS, 1)
 void resize(GLOBAL const u8* source, u32 source_bytes, GLOBAL u8* target, u32 target_bytes,
-            u64 n_lines, u64 source_pitch, u64 target_pitch, u64 count, u32 p, u32 negative_inverse,
-            u32 one, u32 r_squared) {
+            u64 n_lines, u64 source_pitch, u64 target_pitch, u64 length, u32 p,
+            u32 negative_inverse, u32 one, u32 r_squared) {
     const u64 line = global_index() / target_pitch, i = global_index() - line * target_pitch;
     if (line >= n_lines) return;
-    u64 x = i < count ? read_word(source, source_bytes, line * source_pitch + i) : 0;
+    u64 x = i < length ? read_word(source, source_bytes, line * source_pitch + i) : 0;
     if (p) {
         const u32 low = montgomery_mul(x, one, p, negative_inverse);
         x = add_mod(low, montgomery_mul(x >> 32, r_squared, p, negative_inverse), p);
     }
     write_word(target, target_bytes, global_index(), x);
 }
-
-#define MAX_DIGITS 5
-
-// What crt.py prepares.
-typedef struct {
-    u64 fractions[MAX_DIGITS][2];
-    u64 n_digits, modulus;
-} Weights;
-
-typedef struct {
-    Weights weights;
-    Modulus primes[MAX_DIGITS];
-    u32 inverses[MAX_DIGITS][MAX_DIGITS];
-} Crt;
 
 // The residue of the number with these digits.
 FN u64 residue(GLOBAL const Weights* weights, const u32* digits) {
@@ -57,19 +45,20 @@ FN u64 residue(GLOBAL const Weights* weights, const u32* digits) {
     return mul_high_u64(high, modulus) + (high * modulus + below < below);
 }
 
-// Adds to the first `count` words of each line the integers whose residues are in each `plane`.
+// Adds to the first `length` words of each line the integers with these residues. The primes'
+// residues are `prime_pitch` apart.
 KERNEL(THREADS, 1)
-void combine(GLOBAL const u32* RESTRICT residues, GLOBAL u8* target, u32 target_bytes, u64 plane,
-             u64 n_lines, u64 source_pitch, u64 target_pitch, u64 count,
+void combine(GLOBAL const u32* RESTRICT residues, GLOBAL u8* target, u32 target_bytes,
+             u64 prime_pitch, u64 n_lines, u64 source_pitch, u64 target_pitch, u64 length,
              GLOBAL const Crt* RESTRICT crt) {
-    const u64 line = global_index() / count, i = global_index() - line * count;
+    const u64 line = global_index() / length, i = global_index() - line * length;
     if (line >= n_lines) return;
     u32 digits[MAX_DIGITS] = {0};
     UNROLL
     for (u32 k = 0; k < MAX_DIGITS; ++k) {
         if (k >= crt->weights.n_digits) break;
         const u32 p = crt->primes[k].p, negative_inverse = crt->primes[k].negative_inverse;
-        u32 digit = residues[k * plane + line * source_pitch + i];
+        u32 digit = residues[k * prime_pitch + line * source_pitch + i];
         UNROLL
         for (u32 j = 0; j < k; ++j) {
             const u32 difference = digit + p - reduce_once(digits[j], p);
@@ -104,11 +93,4 @@ void schoolbook(GLOBAL const u8* f, GLOBAL const u8* g, GLOBAL u8* target, u32 w
     const u32 digits[MAX_DIGITS] = {(u32)low, (u32)(low >> 32), (u32)high, (u32)(high >> 32),
                                     carries};
     write_word(target, word_bytes, i, residue(weights, digits));
-}
-
-KERNEL(THREADS, 1)
-void take_rows(GLOBAL const u64* RESTRICT source, GLOBAL const i64* RESTRICT indices,
-               GLOBAL u64* RESTRICT target, u64 n_rows, u64 width) {
-    const u64 row = global_index() / width, column = global_index() - row * width;
-    if (row < n_rows) target[global_index()] = source[indices[row] * width + column];
 }

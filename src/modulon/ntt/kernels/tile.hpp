@@ -8,7 +8,8 @@
 namespace modulon {
 namespace {
 
-// Of each row. On Zen 3, a transform of 2^20 takes a tenth less time than with 128.
+// The bytes that a tile has of each row. On Zen 3, a transform of 2^20 points takes a tenth less
+// time than with 128.
 constexpr u32 TILE_BYTES = 512;
 
 // A tile is cut into strips, each as wide as a vector.

@@ -1,14 +1,14 @@
-// One Stockham pass (see plan.py) on a CPU. Each SIMD lane transforms a column of its own, so the
-// butterflies need no shuffles and their twiddles are the same in every lane.
+// One Stockham pass of an NTT (see plan.py) on a CPU. Each SIMD lane transforms a column of its
+// own, so the butterflies need no shuffles and their twiddles are the same in every lane.
 #include <stdlib.h>
 
-#include "field/kernels/packed.hpp"
+#include "ntt/kernels/butterflies.hpp"
 #include "ntt/kernels/tile.hpp"
 
 namespace modulon {
 namespace {
 
-// A Pass of plan.py, as cpu.py packs it.
+// A Pass of plan.py, as backends/cpu.py packs it.
 struct Pass {
     u64 log_length, log_blocks, root, twist;
     u64 has_twiddles, first, per_block, per_row, cross;
@@ -33,15 +33,15 @@ class RemainderTree {
     using Factor = typename Field::Factor;
 
   public:
-    u16 reversed[Field::MAX_LENGTH];
+    u16 reversed[MAX_LENGTH<Field>];
 
     RemainderTree(const Field& field, const Pass& pass)
         : field_(field),
-          plain_(pass.twist == 1),
-          turn_(field.turn(power(field, field.encode(pass.root), (1 << pass.log_length) / 4))) {
+          untwisted_(pass.twist == 1),
+          fourth_root_(field, power(field, field.encode(pass.root), (1 << pass.log_length) / 4)) {
         const u32 length = 1 << pass.log_length;
         const Word root = field.encode(pass.root), twist = field.encode(pass.twist);
-        Word roots[Field::MAX_LENGTH / 2] = {field.encode(1)};  // powers, in bit-reversed order
+        Word roots[MAX_LENGTH<Field> / 2] = {field.encode(1)};  // powers, in bit-reversed order
         reversed[0] = 0;
         for (u32 nodes = 1, half = length / 2; half; nodes *= 2, half /= 2) {
             const Word shift = power(field, twist, half), step = power(field, root, half / 2);
@@ -77,7 +77,7 @@ class RemainderTree {
     static constexpr u32 CACHED_BYTES = 16 << 10;
 
     // Without a twist, t is 1 along the tree's left edge, which is a fifth of all the products.
-    INLINE bool is_one(u32 node) const { return plain_ && (node & (node - 1)) == 0; }
+    INLINE bool is_one(u32 node) const { return untwisted_ && (node & (node - 1)) == 0; }
 
     template <bool IS_ONE>
     static INLINE void butterfly(const Field& field, Lanes& low, Lanes& high, const Factor& t) {
@@ -101,13 +101,13 @@ class RemainderTree {
     template <bool IS_ONE>
     INLINE void quarter(const Field& field, Lanes* x, u64 part, u64 node) const {
         const Factor s = factors_[2 * node], square = factors_[node], cube = cubes_[node];
-        const auto turn = turn_;
+        const auto fourth_root = fourth_root_;
         for (Lanes* const end = x + part; x != end; ++x) {
             Lanes a = x[0], b = x[part], c = x[2 * part], d = x[3 * part];
             if (!IS_ONE) b = field.multiply(b, s);
             butterfly<IS_ONE>(field, b, d, cube);
             butterfly<IS_ONE>(field, a, c, square);
-            d = field.multiply(d, turn);
+            d = fourth_root.times(field, d);
             x[0] = field.add(a, b), x[part] = field.subtract(a, b);
             x[2 * part] = field.add(c, d), x[3 * part] = field.subtract(c, d);
         }
@@ -125,9 +125,9 @@ class RemainderTree {
     }
 
     const Field field_;
-    const bool plain_;
-    const typename Field::Turn turn_;  // i, the root of order four
-    Factor factors_[Field::MAX_LENGTH], cubes_[Field::MAX_LENGTH / 2];
+    const bool untwisted_;
+    const FourthRoot<Field> fourth_root_;  // i
+    Factor factors_[MAX_LENGTH<Field>], cubes_[MAX_LENGTH<Field> / 2];
 };
 
 // Writes row k as values[reversed[k]] first ratio^k. A twiddle is the product of entries of two
@@ -136,23 +136,23 @@ template <class Field, class Word, class Lanes>
 NOINLINE void pack_twiddled(const Field field, Word* rows, const Lanes* values, const u16* reversed,
                             u32 log_length, const Word* firsts, const Word* ratios) {
     const u32 n_fine = 1 << (log_length + 1) / 2, n_coarse = 1 << log_length / 2;
-    Lanes ratio = field.shrink(field.unpack(ratios));
-    const auto double_up = [&](Lanes* table, u32 count) {
+    Lanes ratio = field.reduced(field.unpack(ratios));
+    const auto extend_by_doubling = [&](Lanes* table, u32 count) {
         for (u32 known = 1; known < count; known *= 2) {
             for (u32 i = 0; i < known; ++i) {
-                table[known + i] = field.shrink(field.multiply(table[i], ratio));
+                table[known + i] = field.reduced(field.multiply(table[i], ratio));
             }
-            ratio = field.shrink(field.multiply(ratio, ratio));
+            ratio = field.reduced(field.multiply(ratio, ratio));
         }
     };
-    static_assert(Field::MAX_LENGTH <= 64 * 32);
+    static_assert(MAX_LENGTH<Field> <= 64 * 32);
     Lanes fine[64], coarse[32];
     Word ones[Field::WIDTH];
     for (Word& one : ones) one = field.encode(1);
-    fine[0] = field.shrink(field.unpack(firsts));
+    fine[0] = field.reduced(field.unpack(firsts));
     coarse[0] = field.unpack(ones);
-    double_up(fine, n_fine);
-    double_up(coarse, n_coarse);
+    extend_by_doubling(fine, n_fine);
+    extend_by_doubling(coarse, n_coarse);
     // Three short loops: the processor cannot overlap iterations as long as their sum.
     for (u32 high = 0; high < n_coarse; ++high, reversed += n_fine) {
         Lanes run[64];
@@ -163,12 +163,12 @@ NOINLINE void pack_twiddled(const Field field, Word* rows, const Lanes* values, 
 }
 
 // Transforms columns [begin, end), numbered by (batch, block, place in the row). A row of a block
-// has `width` words. Only the first `filled` rows are in the source; the rest are zeros.
+// has `width` words. Only the first `n_rows` rows are in the source; the rest are zeros.
 // Returns true if there is no memory to work in.
 template <class Field, class Word = typename Field::Word>
 INLINE bool run_pass(const Field field, u64 begin, u64 end, const Word* source, Word* target,
-                     u64 width, u32 filled, const Pass& pass) {
-    using Buffer = Tile<Word, Field::WIDTH, Field::MAX_LENGTH>;
+                     u64 width, u32 n_rows, const Pass& pass) {
+    using Buffer = Tile<Word, Field::WIDTH, MAX_LENGTH<Field>>;
     constexpr u32 COLUMNS = Buffer::COLUMNS;
     const u32 length = 1 << pass.log_length;
     const u64 blocks = u64(1) << pass.log_blocks, source_pitch = blocks * width;
@@ -176,7 +176,7 @@ INLINE bool run_pass(const Field field, u64 begin, u64 end, const Word* source, 
     // Hundreds of kilobytes: more than some systems give a thread's stack.
     struct Workspace {
         Buffer tile;
-        typename Field::Lanes values[Field::MAX_LENGTH];
+        typename Field::Lanes values[MAX_LENGTH<Field>];
     };
     void* const memory = malloc(sizeof(Workspace) + alignof(Workspace));
     if (!memory) return true;
@@ -194,7 +194,7 @@ INLINE bool run_pass(const Field field, u64 begin, u64 end, const Word* source, 
         u64 from[COLUMNS], to[COLUMNS];
         Word firsts[COLUMNS], ratios[COLUMNS];
         for (u32 c = 0; c < COLUMNS; ++c) {
-            from[c] = batch * filled * source_pitch + block * width + place;
+            from[c] = batch * n_rows * source_pitch + block * width + place;
             to[c] = (batch * blocks + block) * length * width + place;
             firsts[c] = first, ratios[c] = ratio;
             if (column + c + 1 >= end || ++place < width) continue;
@@ -203,13 +203,13 @@ INLINE bool run_pass(const Field field, u64 begin, u64 end, const Word* source, 
             if (++block == blocks) block = 0, ++batch, first = origin, ratio = per_row;
         }
 
-        tile.transfer(source, from, n_columns, source_pitch, filled);
+        tile.transfer(source, from, n_columns, source_pitch, n_rows);
         for (u32 c = 0; c < n_columns; c += Field::WIDTH) {
             auto& strip = tile.strips[c / Field::WIDTH];
-            // A polynomial of `filled` terms is its own remainder at every node of that size.
-            for (u32 start = 0; start < length; start += filled) {
-                for (u32 j = 0; j < filled; ++j) values[start + j] = field.unpack(strip[j]);
-                tree.descend(values + start, filled, (length + start) / filled);
+            // A polynomial of `n_rows` terms is its own remainder at every node of that size.
+            for (u32 start = 0; start < length; start += n_rows) {
+                for (u32 j = 0; j < n_rows; ++j) values[start + j] = field.unpack(strip[j]);
+                tree.descend(values + start, n_rows, (length + start) / n_rows);
             }
             if (pass.has_twiddles) {
                 pack_twiddled(field, strip[0], values, tree.reversed, pass.log_length, firsts + c,
@@ -224,14 +224,15 @@ INLINE bool run_pass(const Field field, u64 begin, u64 end, const Word* source, 
     return false;
 }
 
-bool goldilocks_pass(u64 begin, u64 end, const u64* source, u64* target, u64 width, u32 filled,
-                     const Pass* pass) {
-    return run_pass(Goldilocks{}, begin, end, source, target, width, filled, *pass);
+// Goldilocks reads no modulus, and takes one so that both kinds of field are launched alike.
+bool goldilocks_pass(u64 begin, u64 end, const u64* source, u64* target, u64 width, u32 n_rows,
+                     const Pass* step, [[maybe_unused]] const Modulus* modulus) {
+    return run_pass(Goldilocks{}, begin, end, source, target, width, n_rows, *step);
 }
 
-bool small_prime_pass(u64 begin, u64 end, const u32* source, u32* target, u64 width, u32 filled,
-                      const Pass* pass, const Modulus* modulus) {
-    return run_pass(SmallPrime{*modulus}, begin, end, source, target, width, filled, *pass);
+bool small_prime_pass(u64 begin, u64 end, const u32* source, u32* target, u64 width, u32 n_rows,
+                      const Pass* step, const Modulus* modulus) {
+    return run_pass(SmallPrime{*modulus}, begin, end, source, target, width, n_rows, *step);
 }
 
 }  // namespace
