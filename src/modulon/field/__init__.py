@@ -4,12 +4,8 @@
 package is arithmetic for other folders' kernels. In kernels/, .hpp and .cpp files are the CPU's,
 and .cuh and .cu files the GPU's.
 
-======================================  ===================  =========================
-topic                                   Python               kernels
-======================================  ===================  =========================
-Goldilocks arithmetic                   goldilocks.py        goldilocks.hpp and .cuh
-arithmetic modulo p < 2**31             modular.py           modular.hpp and .cuh
-one interface to both kinds of field    prime_fields.py      prime_fields.hpp and .cuh
-the range check                         backends/python.py   range.cpp and .cu
-======================================  ===================  =========================
+- Goldilocks arithmetic: goldilocks.py, and goldilocks.hpp and .cuh.
+- Arithmetic modulo p < 2**31: modular.py, and modular.hpp and .cuh.
+- One interface to both kinds of field: prime_fields.hpp and .cuh.
+- The range check: backends/python.py, and range.cpp and .cu.
 """

@@ -85,7 +85,8 @@ def quickly_below_p(words: object) -> TypeGuard[NDArray[np.uint64]]:
     """
     if type(words) is not np.ndarray or words.dtype is not _UINT64:
         return False
-    return words.size <= _MAX_QUICKLY_CHECKED and b"\xff\xff\xff\xff" not in words.tobytes()
+    # `find` is faster than `in`, which first tries to read its operand as one byte.
+    return words.size <= _MAX_QUICKLY_CHECKED and words.tobytes().find(b"\xff\xff\xff\xff") < 0
 
 
 def _as_type(array: Array, dtype: DTypeLike, name: str) -> Array:

@@ -2,15 +2,12 @@
 
 Each algorithm has its reference in reference.py, and these sources in kernels/:
 
-===========  ==============  =================================================================
-algorithm    CPU             GPU
-===========  ==============  =================================================================
-Rescue       rescue.hpp      rescue.cuh, and rescue_per_element.cu for small batches
-Poseidon2    poseidon2.hpp   poseidon2.cuh
-the sponge   sponge.cpp      sponge.cu
-===========  ==============  =================================================================
+- Rescue: rescue.hpp for the CPU, and rescue.cuh for a GPU, where small batches take
+  rescue_per_element.cu.
+- Poseidon2: poseidon2.hpp for the CPU, and poseidon2.cuh for a GPU.
+- The sponge around either: sponge.cpp for the CPU, and sponge.cu for a GPU.
 
-To add a hasher, add a `Sponge` to the table `SPONGES` in sponges.py::
+To add a hasher, add a `Sponge` to the table `SPONGES` in sponges.py:
 
     Sponge("toy", permutations.rpo, adds=True)
 

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from modulon.arguments import whole_number
-from modulon.device import arrays, small_calls
+from modulon.device import arrays
 from modulon.device.array_types import Array, ArrayLike, DeviceArray, OutArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import DeviceName
+from modulon.device.small_calls import size_of
 from modulon.device.streaming import map_rows
 from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
@@ -23,6 +24,8 @@ from modulon.hashes.backends.cpu import hash_small_rows
 from modulon.hashes.backends.protocol import Batch
 from modulon.hashes.constants import DIGEST, WIDTH
 from modulon.hashes.sponges import SPONGES, Sponge
+
+_PAIR = 2 * DIGEST
 
 
 class Hasher:
@@ -126,7 +129,13 @@ class Hasher:
         >>> get("rpo").hash_elements([0]).tolist()[0]
         8563248028282119176
         """
-        return self._hash_elements(rows, "rows", None, domain, device, out, check)
+        if out is None and type(domain) is int and not domain and size_of(rows, device):
+            digests = hash_small_rows(self._sponge, rows, None)
+            if digests is not None:
+                return digests
+        with Call(rows, device) as call:
+            source = read_rows(call, rows, "rows", None, check=check, defer=out is None)
+            return self._hash_last_axes(call, source, 1, domain, out)
 
     def merge(
         self,
@@ -153,7 +162,13 @@ class Hasher:
         >>> get("rpo").merge([0, 1, 2, 3, 4, 5, 6, 7]).tolist()[0]
         5421234586123900205
         """
-        return self._hash_elements(pairs, "pairs", 2 * DIGEST, domain, device, out, check)
+        if out is None and type(domain) is int and not domain and size_of(pairs, device):
+            digests = hash_small_rows(self._sponge, pairs, _PAIR)
+            if digests is not None:
+                return digests
+        with Call(pairs, device) as call:
+            source = read_rows(call, pairs, "pairs", _PAIR, check=check, defer=out is None)
+            return self._hash_last_axes(call, source, 1, domain, out)
 
     def merge_many(
         self,
@@ -286,10 +301,7 @@ class Hasher:
         True
         """
         with Call(messages, device) as call:
-
-            def read(message: object, name: str) -> Array:
-                return elements.read(call, message, name, check=check)
-
+            read = partial(elements.read, call, check=check)
             return self._hash_many(call, read, np.uint64, messages, lengths, domain, out)
 
     def hash_bytes_many(
@@ -319,29 +331,8 @@ class Hasher:
         (2, 4)
         """
         with Call(messages, device) as call:
-
-            def read(message: object, name: str) -> Array:
-                return _read_bytes(call, message, name)
-
+            read = partial(_read_bytes, call)
             return self._hash_many(call, read, np.uint8, messages, lengths, 0, out)
-
-    def _hash_elements(
-        self,
-        rows: ArrayLike,
-        name: str,
-        width: int | None,
-        domain: int,
-        device: DeviceName,
-        out: OutArray | None,
-        check: bool,
-    ) -> ResultArray:
-        if out is None and type(domain) is int and not domain and small_calls.size_of(rows, device):
-            digests = hash_small_rows(self._sponge, rows, width)
-            if digests is not None:
-                return digests
-        with Call(rows, device) as call:
-            source = read_rows(call, rows, name, width, check=check, defer=out is None)
-            return self._hash_last_axes(call, source, 1, domain, out)
 
     def _hash_last_axes(
         self, call: Call, source: Array, n_axes: int, domain: int, out: OutArray | None

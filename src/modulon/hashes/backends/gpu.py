@@ -116,26 +116,24 @@ class GpuBackend:
     def absorb(self, sponge: Sponge, batch: Batch, target: Array) -> None:
         gpu, permutation = self.device, sponge.permutation()
         program, threads = _program(sponge, False, gpu.target.fast_fp64), _THREADS
-        group_states, table = _THREADS, None
+        group_states, tables = _THREADS, {}
         if isinstance(permutation, Rescue) and batch.count <= per_element_limit(gpu):
             per_element = _program(sponge, True, gpu.target.fast_fp64)
             if gpu.group_limit(per_element, "absorb") >= _GROUP_STATES * WIDTH:
                 program, threads, group_states = per_element, _GROUP_STATES * WIDTH, _GROUP_STATES
-                table = gpu.table(permutation, lambda: _per_element_table(permutation))
-        gpu.launch(
+                tables["table"] = gpu.table(permutation, lambda: _per_element_table(permutation))
+        launch = gpu.launcher(
             program,
             "absorb",
             groups_for(batch.count, group_states),
             threads,
-            shared_bytes=0,
-            record=True,
             layout=batch.layout(sponge),
             data=batch.data,
             spans=batch.spans,
             states=batch.states,
             target=target,
-            **({} if table is None else {"table": table}),
         )
+        launch(**tables)
 
     def messages_with_int(self, sponge: Sponge, digests: Array, values: Array, count: int) -> Batch:
         gpu = self.device
