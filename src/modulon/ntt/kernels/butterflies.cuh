@@ -1,28 +1,19 @@
-// The two kinds of field behind the one interface that the GPU kernels are written against.
+// The arithmetic of butterflies in a GPU's registers, over either kind of field. butterflies.hpp
+// is the CPU's twin.
 //
-//   Word   an element. `product` is Montgomery's, and is canonical if its second factor is.
-//   Sum    an element within a transform in registers, from `widen` until `narrow`
+//   Sum         an element within a transform in registers, from `widen` until `narrow`
+//   times_root  its product with a power of w, the root of unity whose order is the radix
+#include "field/kernels/prime_fields.cuh"
 
-#if GOLDILOCKS
-#include "field/kernels/goldilocks.cuh"
-typedef u64 Word;
-#else
-#include "field/kernels/modular.cuh"
-typedef u32 Word;
-#endif
+#define MAX_RADIX 32
 
-// Used by the primes below 2^31. The roots are the powers of one whose order is the radix.
+// For a prime below 2^31, the powers of w and their quotients for Shoup's product.
 typedef struct {
-    u32 p, negative_inverse, r_squared;
-    u32 roots[16], quotients[16];
-} Field;
+    Field field;
+    u32 powers[MAX_RADIX / 2], quotients[MAX_RADIX / 2];
+} Roots;
 
 #if GOLDILOCKS
-
-FN Word product(Word a, Word b, const Field* field) { return montgomery_multiply(a, b); }
-FN Word encode(Word x, const Field* field) { return canonical(to_montgomery(x)); }
-FN Word finish(Word x) { return canonical(x); }
-FN bool is_element(Word x, const Field* field) { return x < GOLDILOCKS_P; }
 
 // A signed 96-bit integer, so that a sum takes three instructions and no correction.
 typedef struct {
@@ -45,10 +36,10 @@ FN u64 low_words(Sum x) { return (u64)x.middle << 32 | x.low; }
         : "r"(x.low), "r"(x.middle), "r"(x.high), "r"(y.low), "r"(y.middle), "r"(y.high)); \
     return result
 
-FN Sum add(Sum x, Sum y, const Field* field) {
+FN Sum add(Sum x, Sum y, const Roots* roots) {
     CARRY_CHAIN("add.cc.u32", "addc.cc.u32", "addc.u32");
 }
-FN Sum subtract(Sum x, Sum y, const Field* field) {
+FN Sum subtract(Sum x, Sum y, const Roots* roots) {
     CARRY_CHAIN("sub.cc.u32", "subc.cc.u32", "subc.u32");
 }
 
@@ -65,12 +56,12 @@ FN Sum fold_words(u32 low, u32 middle, u32 high) {
 
 #else
 
-FN Sum add(Sum x, Sum y, const Field* field) {
+FN Sum add(Sum x, Sum y, const Roots* roots) {
     const u64 sum = low_words(x) + low_words(y);
     return make_sum(sum, sum >> 32, x.high + y.high + (sum < low_words(x)));
 }
 
-FN Sum subtract(Sum x, Sum y, const Field* field) {
+FN Sum subtract(Sum x, Sum y, const Roots* roots) {
     const u64 difference = low_words(x) - low_words(y);
     return make_sum(difference, difference >> 32, x.high - y.high - (low_words(x) < low_words(y)));
 }
@@ -88,14 +79,14 @@ FN Sum fold_words(u32 low, u32 middle, u32 high) {
 
 // x w^exponent, for exponent < radix / 2. As 2 has order 192, w = 2^(192 / radix) and this is a
 // shift. Its four words are folded by phi^2 = phi - 1 and phi^3 = -1, to below 2^65 + |x| / 2.
-FN Sum rotate_sum(Sum x, u32 exponent, u32 radix, const Field* field) {
+FN Sum times_root(Sum x, u32 exponent, u32 radix, const Roots* roots) {
     const u32 shift = 192 / radix * exponent, bits = shift % 32;
     const u32 sign = (i32)x.high >> 31;
     const u32 w0 = x.low << bits, w1 = funnel(x.low, x.middle, bits);
     const u32 w2 = funnel(x.middle, x.high, bits), w3 = (i32)x.high >> (bits ? 32 - bits : 31);
-    if (shift < 32) return subtract(fold_words(w0, w1, w2), make_sum(w3, sign, sign), field);
-    if (shift < 64) return subtract(fold_words(0, w0, w1), make_sum(w2, w3, sign), field);
-    return subtract(make_sum(-w0, w0 - (w0 != 0), 0), make_sum(w1, w2, w3), field);
+    if (shift < 32) return subtract(fold_words(w0, w1, w2), make_sum(w3, sign, sign), roots);
+    if (shift < 64) return subtract(fold_words(0, w0, w1), make_sum(w2, w3, sign), roots);
+    return subtract(make_sum(-w0, w0 - (w0 != 0), 0), make_sum(w1, w2, w3), roots);
 }
 
 FN Sum widen(Word x) { return make_sum(x, x >> 32, 0); }
@@ -110,19 +101,12 @@ FN Word narrow(Sum x) {
 
 #else
 
-FN Word product(Word a, Word b, const Field* field) {
-    return montgomery_mul(a, b, field->p, field->negative_inverse);
-}
-FN Word encode(Word x, const Field* field) { return product(x, field->r_squared, field); }
-FN Word finish(Word x) { return x; }
-FN bool is_element(Word x, const Field* field) { return x < field->p; }
-
 typedef u32 Sum;
 
-FN Sum add(Sum x, Sum y, const Field* field) { return add_mod(x, y, field->p); }
-FN Sum subtract(Sum x, Sum y, const Field* field) { return sub_mod(x, y, field->p); }
-FN Sum rotate_sum(Sum x, u32 exponent, u32 radix, const Field* field) {
-    return shoup_mul(x, field->roots[exponent], field->quotients[exponent], field->p);
+FN Sum add(Sum x, Sum y, const Roots* roots) { return add_mod(x, y, roots->field.p); }
+FN Sum subtract(Sum x, Sum y, const Roots* roots) { return sub_mod(x, y, roots->field.p); }
+FN Sum times_root(Sum x, u32 exponent, u32 radix, const Roots* roots) {
+    return shoup_mul(x, roots->powers[exponent], roots->quotients[exponent], roots->field.p);
 }
 FN Sum widen(Word x) { return x; }
 FN Sum widen_first(Word x) { return x; }
