@@ -128,7 +128,7 @@ def launch(
     kernel: str,
     count: int,
     /,
-    *positional: object,
+    *,
     grain: int,
     record: bool = True,
     **arguments: object,
@@ -143,8 +143,6 @@ def launch(
     `last_kernel`.
     """
     number, parameters, run, extension = _choose(kernel, native().environment("MODULON_ISA"))
-    if positional:  # POSITIONAL
-        arguments = dict(zip(parameters, positional, strict=True))  # POSITIONAL
     if record:
         recent.kernel = run
     n_threads = cores.threads() if count > grain else 1

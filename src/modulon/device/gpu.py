@@ -156,7 +156,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         groups: int,
         threads: int,
         /,
-        *positional: object,
+        *,
         shared_bytes: int = 0,
         record: bool = True,
         **arguments: object,
@@ -168,10 +168,21 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         `shared_bytes` is the size of the kernel's LARGE_SHARED array. Housekeeping kernels pass
         ``record=False`` to stay out of `last_kernel`.
         """
-        if positional and groups:  # POSITIONAL
-            names = [p.name for p in self._compiled(program)[1][name]]  # POSITIONAL
-            arguments = dict(zip(names, positional, strict=True))  # POSITIONAL
         self._launcher(program, name, groups, threads, shared_bytes, record, arguments)()
+
+    def launch_each(
+        self,
+        program: Program,
+        name: str,
+        count: int,
+        /,
+        *,
+        record: bool = True,
+        **arguments: object,
+    ) -> None:
+        """`launch` a thread for each of `count` items, in groups of the program's THREADS."""
+        threads = int(program.defines["THREADS"])
+        self._launcher(program, name, groups_for(count, threads), threads, 0, record, arguments)()
 
     def launcher(
         self,
@@ -180,15 +191,12 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         groups: int,
         threads: int,
         /,
-        *positional: object,
+        *,
         shared_bytes: int = 0,
         record: bool = True,
         **arguments: object,
     ) -> Callable[..., None]:
         """Prepare a `launch` to repeat. The result takes, by name, the arguments not given here."""
-        if positional and groups:  # POSITIONAL
-            names = [p.name for p in self._compiled(program)[1][name]]  # POSITIONAL
-            arguments = dict(zip(names[-len(positional) :], positional, strict=True))  # POSITIONAL
         return self._launcher(program, name, groups, threads, shared_bytes, record, arguments)
 
     def _launcher(
@@ -203,7 +211,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     ) -> Callable[..., None]:
         kernel = KernelRun(f"{program.label}.{name}", self._name)
         if groups == 0:
-            return lambda *positional, **varying: record_kernel(kernel) if record else None
+            return lambda **varying: record_kernel(kernel) if record else None
         module, signatures = self._compiled(program)
         parts = [(module, groups, threads)]
         if threads > self.group_limit(program, name) or groups > self.max_groups(threads):
@@ -218,8 +226,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
                 gaps.insert(0, (len(ready), parameter))
         missing = {parameter.name for _, parameter in gaps}
 
-        def run(*positional: object, **varying: object) -> None:
-            varying |= {p.name: x for p, x in zip(parameters, positional)}  # noqa: B905 POSITIONAL
+        def run(**varying: object) -> None:
             self._require_driver()
             # Reading `fixed` here also keeps its arrays alive for as long as the launcher.
             if varying.keys() != missing or len(fixed) + len(gaps) != len(parameters):
