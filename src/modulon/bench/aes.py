@@ -28,11 +28,7 @@ KEY, IV, GCM_IV = bytes(range(64)), bytes(range(100, 116)), bytes(range(12))
 SECTOR_BYTES = 4096
 BITS = (128, 256)
 # In GB/s on an H100 or H200, for AES-128 and AES-256.
-GPU_TARGETS = {
-    "CTR": (580, 400),
-    "GCM encrypt": (400, 310),
-    "GCM decrypt": (400, 310),
-}
+GPU_TARGETS = {"CTR": (580, 400), "GCM encrypt": (400, 310), "GCM decrypt": (400, 310)}
 # The same, with ``bitsliced=False``.
 TABLE_TARGETS = {
     "CTR": (900, 620),

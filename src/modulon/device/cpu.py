@@ -124,26 +124,21 @@ def isa_of(kernel: str) -> str:
     return _choose(kernel, _isa_cap()).kernel.variant
 
 
-def launch(
-    kernel: str,
-    count: int,
-    /,
-    *,
-    grain: int,
-    record: bool = True,
-    **arguments: object,
-) -> bool:
+def launch(kernel: str, count: int, /, **arguments: object) -> bool:
     """Run the kernel ``"unit.function"`` on items 0 to `count`, with the GIL released.
 
     The arguments have the names of the C++ function's parameters. Buffers must be contiguous and
-    large enough, which is the caller's to ensure; None is a null pointer. Threads take `grain`
+    large enough, which is the caller's to ensure; None is a null pointer. Threads take ``grain=``
     items at a time, so every range begins at a multiple of it. A grain should take between 20
     microseconds and a few milliseconds; a launch of one grain wakes no thread. Returns whether the
     kernel reported a fault. Housekeeping kernels pass ``record=False`` to stay out of
     `last_kernel`.
     """
     number, parameters, run, extension = _choose(kernel, native().environment("MODULON_ISA"))
-    if record:
+    # As parameters of this function, the two options would cost each call a tenth of a microsecond.
+    grain = arguments.pop("grain")
+    assert type(grain) is int
+    if arguments.pop("record", True):
         recent.kernel = run
     n_threads = cores.threads() if count > grain else 1
     return extension.launch(number, count, grain, n_threads, parameters, arguments)

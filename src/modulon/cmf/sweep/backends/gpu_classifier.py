@@ -242,18 +242,12 @@ class _GroupOnGpu:
             "coefficients": self._coefficients,
         }
         self._kernel(self._bounds, "find_poles", count)(
-            **common,
-            n_entries=shape.size**2,
-            zero_is_pole=shape.zero_is_pole,
-            states=self._states,
+            **common, n_entries=shape.size**2, zero_is_pole=shape.zero_is_pole, states=self._states
         )
         if shape.is_second_order:
             self._kernel(self._bounds, "find_far_column", count)(**common, moves=self._moves)
             self._kernel(self._bounds, "bound_tail", count)(
-                **common,
-                is_fraction=shape.is_fraction,
-                states=self._states,
-                moves=self._moves,
+                **common, is_fraction=shape.is_fraction, states=self._states, moves=self._moves
             )
             slots_per_term = headers.constants("cmf/sweep/kernels/recurrence.cuh")["SCRATCH_SLOTS"]
             n_words = slots_per_term * terms * self._group.n_limbs
