@@ -1,4 +1,4 @@
-"""Benchmarks beside their peers. Each result is checked before it is timed.
+"""Benchmarks that compare modulon with its peers. Each result is checked before it is timed.
 
 Each topic is a module with a generator ``rows(device, settings)``.
 """
@@ -29,12 +29,13 @@ TOPICS = (
 
 
 def default_devices() -> list[Device]:
-    """The CPU, and each card once: OpenCL is timed unasked only where nothing else reaches one."""
-    cards = [d for d in registry.devices() if isinstance(d, Gpu) and not d.target.on_cpu]
-    return [registry.get("cpu"), *([card for card in cards if card.kind != "opencl"] or cards)]
+    """List the CPU and each GPU once. OpenCL is included only if nothing else reaches a GPU."""
+    gpus = [d for d in registry.devices() if isinstance(d, Gpu) and not d.target.on_cpu]
+    return [registry.get("cpu"), *([gpu for gpu in gpus if gpu.kind != "opencl"] or gpus)]
 
 
 def run(topics: Sequence[str], devices: Sequence[Device], settings: Settings) -> Iterator[Row]:
+    """Time each topic on each device, and yield the rows as they are measured."""
     for topic in topics:
         if topic not in TOPICS:
             raise InputError(f"unknown topic {topic!r}: use {', '.join(TOPICS)}")

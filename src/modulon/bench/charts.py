@@ -1,22 +1,22 @@
-"""Charts of a benchmark's rows, as `bench.json` holds them."""
+"""Draws charts of a benchmark's rows, as ``bench.json`` holds them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
+from modulon.bench.records import RowRecord
 from modulon.io import files
 
-Rows = Sequence[Mapping[str, Any]]
 _AHEAD, _BEHIND = "#0072b2", "#d55e00"
 _SIZED = re.compile(r"(.*), (?:grid (\d+)\^2|2\^(\d+) leaves)")
 PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:g}")
 
 
 def save(figure: Figure, path: Path, dpi: int = 90) -> None:
+    """Add grid lines to a figure, and write it as a PNG file."""
     for axes in figure.axes:
         axes.grid(alpha=0.25)
         axes.set_axisbelow(True)
@@ -24,13 +24,13 @@ def save(figure: Figure, path: Path, dpi: int = 90) -> None:
         figure.savefig(file, format="png", dpi=dpi)
 
 
-def ratios(rows: Rows, title: str, path: Path) -> None:
-    """A bar for each row that has a peer: how many times as fast. Quoted peers are hatched."""
+def ratios(rows: Sequence[RowRecord], title: str, path: Path) -> None:
+    """Draw a bar for each row's ratio to its peer. The bars of quoted peers are hatched."""
     rows = [row for row in rows if row["ratio"] is not None]
     if not rows:
         return
     figure = Figure((11, 1.3 + 0.3 * len(rows)), layout="constrained")
-    axes, values = figure.subplots(), [row["ratio"] for row in rows]
+    axes, values = figure.subplots(), [row["ratio"] for row in rows if row["ratio"] is not None]
     bars = axes.barh(
         range(len(rows)),
         [value - 1 for value in values],
@@ -50,8 +50,8 @@ def ratios(rows: Rows, title: str, path: Path) -> None:
     save(figure, path)
 
 
-def sizes(rows: Rows, title: str, path: Path) -> None:
-    """Hashing against the size of the grid, and trees against their leaves."""
+def sizes(rows: Sequence[RowRecord], title: str, path: Path) -> None:
+    """Plot the rate of hashing against the batch's size, and a tree's time against its leaves."""
     lines: dict[tuple[bool, str], list[tuple[int, float]]] = {}
     for row in rows:
         if found := _SIZED.fullmatch(row["work"]):

@@ -1,4 +1,4 @@
-"""``modulon bench``"""
+"""``modulon bench`` times each job and prints a table."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,7 @@ import typer
 from modulon.cli.common import JsonOption, complain, print_table, progress
 
 if TYPE_CHECKING:
-    from modulon.bench.measure import Row
+    from modulon.bench.records import RowRecord
 
 
 def command(
@@ -39,10 +39,9 @@ def command(
     if output is not None:
         output.mkdir(parents=True, exist_ok=True)
         files.sync_folder(output)
-    rows, results = [], report.start(devices)
+    results = report.start(devices)
     with progress("timing", None) as advance:
         for row in bench.run(topics or bench.TOPICS, devices, Settings(quick, output)):
-            rows.append(row)
             report.add(results, row, output)
             advance(1)
     if output is not None and not report.draw(results, output):
@@ -52,16 +51,22 @@ def command(
         return
     for name, description in results["hardware"].items():
         print(f"{name}: {description}")
-    print_table(("work", "device", "result", "peer", "ratio", "target"), map(_cells, rows))
+    headings = "work", "device", "result", "spread", "peer", "peer's spread", "ratio", "target"
+    print_table(headings, map(_cells, results["rows"]))
 
 
-def _cells(row: "Row") -> tuple[str, ...]:
+def _cells(row: "RowRecord") -> tuple[str, ...]:
     def figure(value: float) -> str:
-        return f"{value:,.0f} {row.unit}" if value >= 1000 else f"{value:.4g} {row.unit}"
+        return f"{value:,.0f} {row['unit']}" if value >= 1000 else f"{value:.4g} {row['unit']}"
 
-    peer = row.peer or ""
-    if row.peer_value is not None:
-        peer += f": {figure(row.peer_value)}{' (quoted)' if row.quoted else ''}"
-    ratio = "" if row.ratio is None else f"{row.ratio:.2f}"
-    target = "" if row.target is None else f"{figure(row.target)}, {'met' if row.met else 'MISSED'}"
-    return row.work, row.device, figure(row.value), peer, ratio, target
+    def percent(spread: float | None) -> str:
+        return "" if spread is None else f"{spread:.1%}"
+
+    peer, ratio, target = row["peer"] or "", "", ""
+    if row["peer_value"] is not None:
+        peer += f": {figure(row['peer_value'])}{' (quoted)' if row['quoted'] else ''}"
+        ratio = f"{row['ratio']:.2f}"
+    if row["target"] is not None:
+        target = f"{figure(row['target'])}, {'met' if row['met'] else 'MISSED'}"
+    ours = figure(row["value"]), percent(row["spread"])
+    return row["work"], row["device"], *ours, peer, percent(row["peer_spread"]), ratio, target
