@@ -1,7 +1,8 @@
 """Fixtures that run one suite on every back end that is present.
 
 MODULON_REQUIRE names, with commas, the devices and packages whose absence is a failure and not a
-skip. MODULON_TEST_DEVICES keeps only the back ends that it names, such as "cuda,cpu-avx2".
+skip; "vectors" stands for the public test vectors. MODULON_TEST_DEVICES keeps only the back ends
+that it names, such as "cuda,cpu-avx2".
 """
 
 import os
@@ -11,7 +12,7 @@ from functools import cache
 import pytest
 from emulation import emulate
 from hypothesis import HealthCheck, settings
-from support import unavailable
+from support import SHARED_DATA, unavailable
 
 from modulon.cli import main
 from modulon.device import cpu, registry
@@ -57,9 +58,10 @@ def pytest_generate_tests(metafunc):
         "fast_device": [name for name in _back_ends() if name != "python"],
         "gpu": [name for name in _back_ends() if name in GPUS],
     }
+    skip = pytest.mark.skip(reason="MODULON_TEST_DEVICES names no back end that the test runs on")
     for fixture, names in choices.items():
         if fixture in metafunc.fixturenames:
-            metafunc.parametrize(fixture, names, indirect=True)
+            metafunc.parametrize(fixture, names or [pytest.param(None, marks=skip)], indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -68,10 +70,32 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_terminal_summary(terminalreporter):
-    skipped = terminalreporter.stats.get("skipped", [])
-    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    if lines := [*_left_out(), *_skipped(terminalreporter.stats.get("skipped", []))]:
+        terminalreporter.section("not tested")
+        terminalreporter.line("\n".join(lines))
+
+
+def _left_out():
+    """Describe the back ends for which no test was made, and which therefore count no skips."""
+    if wanted := os.environ.get("MODULON_TEST_DEVICES"):
+        yield f"MODULON_TEST_DEVICES leaves out every back end but {wanted}."
+    built = {isa for _, isa, *_ in cpu.native().kernels()}
+    if lacking := sorted(built - {*cpu.native().supported_isas()}):
+        yield f"This processor cannot run the kernels for {', '.join(lacking)}."
+
+
+def _skipped(reports):
+    """Describe the skipped tests by reason. Missing vectors come last, where they are seen."""
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in reports)
+    missing_sets = []
     for reason, count in reasons.most_common():
-        terminalreporter.line(f"{count} skipped: {reason}")
+        if reason.startswith("vectors: "):
+            missing_sets.append(f"{reason.removeprefix('vectors: ')} ({count} skipped)")
+        else:
+            yield f"{count} skipped: {reason}"
+    if missing_sets:
+        yield f"PUBLIC TEST VECTORS WERE NOT CHECKED: {', '.join(sorted(missing_sets))}."
+        yield f"They are missing from {SHARED_DATA}. MODULON_REQUIRE=vectors makes that a failure."
 
 
 def _select(name, monkeypatch):
@@ -86,25 +110,25 @@ def _select(name, monkeypatch):
 
 @pytest.fixture
 def device(request, monkeypatch):
-    """The name of each device in turn; the CPU comes once for each instruction set."""
+    """Give the name of each device in turn. The CPU comes once for each instruction set."""
     return _select(request.param, monkeypatch)
 
 
 @pytest.fixture
 def fast_device(request, monkeypatch):
-    """`device` without the Python reference."""
+    """Give the name of each device in turn, except the Python reference."""
     return _select(request.param, monkeypatch)
 
 
 @pytest.fixture
 def gpu(request, monkeypatch):
-    """The name of each GPU back end in turn."""
+    """Give the name of each GPU back end in turn."""
     return _select(request.param, monkeypatch)
 
 
 @pytest.fixture
 def cli(capfd):
-    """Runs the command line in this process, and returns (exit status, output, errors)."""
+    """Give a function that runs a command in this process and returns (status, output, errors)."""
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stop:

@@ -1,4 +1,4 @@
-"""Finding what tests need, and skipping or failing when it is absent."""
+"""Finds what tests need, and skips or fails them when it is absent."""
 
 import importlib
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+SHARED_DATA = ROOT.parent / "shared" / "data"
 
 
 def unavailable(name, reason):
@@ -17,6 +18,7 @@ def unavailable(name, reason):
 
 
 def optional_module(name):
+    """Import a module that the library does not depend on, such as a peer."""
     try:
         return importlib.import_module(name)
     except ImportError:
@@ -24,8 +26,8 @@ def optional_module(name):
 
 
 def shared_data(relative):
-    """A public test file kept beside the checkout, such as "rescue/hash.json"."""
-    path = ROOT.parent / "shared" / "data" / relative
+    """Find a public test file, such as "rescue/hash.json". Its first folder names its set."""
+    path = SHARED_DATA / relative
     if not path.exists():
-        pytest.skip("the public test vectors are not beside this checkout")
+        unavailable("vectors", Path(relative).parts[0])
     return path
