@@ -3,18 +3,25 @@
 # Arguments are the self-test's topics.
 set -euo pipefail
 
-topics=${*:-$(python -c 'from modulon import selftest; print(*selftest.TOPICS)')}
-log=$(mktemp)
-trap 'cat "$log"; rm -f "$log"' EXIT
-export PYOPENCL_NO_CACHE=1 # Oclgrind cannot load a cached kernel
-for topic in $topics; do
+check_topic() {
+    local log options result status=0
+    log=$(mktemp)
     # Oclgrind lacks some of the instructions that an optimiser writes. The hashes need none of
     # those, and are too slow without it.
     options="-cl-opt-disable -Dalways_inline=noinline"
-    case $topic in hashes | merkle) options=-w ;; esac
-    printf '%s: ' "$topic"
-    oclgrind --build-options "$options" --data-races --max-errors 5 --log "$log" \
+    case $1 in hashes | merkle) options=-w ;; esac
+    result=$(oclgrind --build-options "$options" --data-races --max-errors 5 --log "$log" \
         --local-mem-size 65536 --global-mem-size 1073741824 \
-        python -m modulon selftest --device opencl "$topic" | tail -n 1
-    [ ! -s "$log" ] # its exit status says nothing of what it found
-done
+        python -m modulon selftest --device opencl "$1") || status=1
+    echo "$1: ${result##*$'\n'}"
+    [ ! -s "$log" ] || status=1 # Oclgrind's exit status says nothing of what it found
+    cat "$log"
+    rm "$log"
+    return $status
+}
+export -f check_topic
+
+topics=${*:-$(python -c 'from modulon import selftest; print(*selftest.TOPICS)')}
+export PYOPENCL_NO_CACHE=1 # Oclgrind cannot load a cached kernel
+# Its search for races uses one core, so the topics run side by side.
+xargs -n 1 -P "$(nproc)" bash -c 'check_topic "$1"' bash <<<"$topics"
