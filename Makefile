@@ -1,17 +1,22 @@
-# Each target sets up .venv first. None needs root or a GPU. For a card: make demo EXTRAS=cuda13
+# No target needs root or a GPU. docs/developers/checks.md explains each.
+# To use a GPU: make demo EXTRAS=cuda13
 PYTHON ?= python3
 EXTRAS ?=
+PYTEST_ARGS ?=
 BIN := $(CURDIR)/.venv/bin
 SOURCES := $(shell find src cmake -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml
 READY := .venv/built $(if $(EXTRAS),.venv/extras-$(EXTRAS))
 
-.PHONY: demo test lint
+.PHONY: demo test coverage lint docs wheel
 
 demo: $(READY)
 	PATH="$(BIN):$$PATH" bash examples/demo.sh
 
 test: $(READY) .venv/extras-test
-	PATH="$(BIN):$$PATH" python -m pytest -q -n auto --maxprocesses 8
+	PATH="$(BIN):$$PATH" python -m pytest -q -n auto --maxprocesses 8 $(PYTEST_ARGS)
+
+coverage:
+	$(MAKE) test PYTEST_ARGS="--cov --cov-report=term --cov-report=html:build/coverage $(PYTEST_ARGS)"
 
 lint: .venv/extras-test .venv/extras-lint
 	"$(BIN)/ruff" check .
@@ -19,6 +24,12 @@ lint: .venv/extras-test .venv/extras-lint
 	"$(BIN)/mypy"
 	find src tests -name '*.cu' -o -name '*.cuh' -o -name '*.[ch]pp' -o -name '*.h' \
 		| xargs "$(BIN)/clang-format" --dry-run --Werror
+
+docs: .venv/extras-docs
+	PATH="$(BIN):$$PATH" mkdocs build --strict
+
+wheel:
+	PYTHON="$(PYTHON)" tools/build_wheel.sh
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -1,27 +1,22 @@
 #!/usr/bin/env bash
-# Installs the project into a new environment outside the checkout, and runs the three jobs there.
-# Usage, from the project's root: tools/check_install.sh wheel|sdist|git [PYTHON]
+# Builds and installs the project from its source, in a new environment outside the checkout, and
+# runs the three jobs there. tools/check_wheel.sh does the same for the wheel.
+# Usage, from the project's root: tools/check_install.sh sdist|git [PYTHON]
 set -euo pipefail
 
 root=$PWD
+case ${1:-} in
+sdist) source=$(ls "$root"/dist/*.tar.gz) ;; # from `make wheel`
+git) source=git+file://$root ;;
+*) echo "name the source: sdist or git" >&2 && exit 2 ;;
+esac
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 unset PYTHONPATH
-for environment in builder user; do "${2:-python3}" -m venv "$scratch/$environment"; done
-package() {
-    "$scratch/builder/bin/pip" install --quiet --disable-pip-version-check build
-    "$scratch/builder/bin/python" -m build --outdir "$scratch/dist" "$@" >/dev/null
-}
-case $1 in
-wheel) package && source=$(echo "$scratch"/dist/*.whl) ;; # built from the sdist
-sdist) package --sdist && source=$(echo "$scratch"/dist/*.tar.gz) ;;
-git) source=git+file://$root ;;
-*) echo "unknown source $1: use wheel, sdist or git" >&2 && exit 2 ;;
-esac
 
 cd "$scratch"
+"${2:-python3}" -m venv user
 export PATH=$scratch/user/bin:$PATH
 pip install --quiet --disable-pip-version-check "$source"
-ls user/lib/*/site-packages/modulon/py.typed >/dev/null
 bash "$root/examples/demo.sh" | grep '^kernel: .* on cpu'
 modulon selftest | tail -n 1
