@@ -33,12 +33,12 @@ def command(
     from modulon.bench import report
     from modulon.bench.measure import Settings
     from modulon.device import registry
-    from modulon.io import files
+    from modulon.io import atomic
 
     devices = [registry.get(name) for name in device] if device else bench.default_devices()
     if output is not None:
         output.mkdir(parents=True, exist_ok=True)
-        files.sync_folder(output)
+        atomic.sync_folder(output)
     results = report.start(devices)
     with progress("timing", None) as advance:
         for row in bench.run(topics or bench.TOPICS, devices, Settings(quick, output)):
