@@ -5,8 +5,9 @@
 set -euo pipefail
 
 site=$PWD/build/sanitized-site
-# At -O1 and with the kernels' forced inlining, the build takes six times as long.
-flags="-fsanitize=address,undefined -fno-sanitize-recover=all -Og -g1 -Dalways_inline=unused"
+flags="-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1"
+# Inlining everything makes instrumented functions so long that they take minutes to compile.
+flags+=" -Dalways_inline=unused -fno-inline-functions-called-once"
 python -m pip install --quiet --upgrade --no-deps --target "$site" . \
     -Cbuild-dir=build/sanitized -Ccmake.build-type=None -Ccmake.define.CMAKE_CXX_FLAGS="$flags"
 nm --dynamic "$site"/modulon/_native*.so | grep -c __asan_report >/dev/null
