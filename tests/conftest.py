@@ -28,6 +28,8 @@ settings.register_profile(
 settings.load_profile("quick")
 
 GPUS = ("opencl", "cuda", "hip")
+# Only AES has kernels for AES-NI, so in these folders cpu-aesni would repeat cpu-portable.
+FOLDERS_WITHOUT_AES = {"bigint", "cmf", "field", "hashes", "merkle", "ntt", "rns"}
 
 
 def pytest_addoption(parser):
@@ -53,10 +55,13 @@ def _back_ends():
 
 
 def pytest_generate_tests(metafunc):
+    back_ends = _back_ends()
+    if FOLDERS_WITHOUT_AES & {*metafunc.definition.nodeid.split("/")[:2]}:
+        back_ends = [name for name in back_ends if name != "cpu-aesni"]
     choices = {
-        "device": _back_ends(),
-        "fast_device": [name for name in _back_ends() if name != "python"],
-        "gpu": [name for name in _back_ends() if name in GPUS],
+        "device": back_ends,
+        "fast_device": [name for name in back_ends if name != "python"],
+        "gpu": [name for name in back_ends if name in GPUS],
     }
     skip = pytest.mark.skip(reason="MODULON_TEST_DEVICES names no back end that the test runs on")
     for fixture, names in choices.items():
