@@ -1,0 +1,58 @@
+"""Cuts walks into launches that each take a short time, whatever the speed of the device.
+
+A GPU that drives a display is reset if a launch takes about two seconds, and its doubles may be 64
+times slower than a server GPU's. Ctrl-C, too, is heard only between launches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import perf_counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+SECONDS = 0.05
+_MAX_GROWTH = 4
+
+
+class TimeSlicer:
+    """This learns from the launches so far how much work fits in one. The first is the least.
+
+    A wave is as many walks as the device runs `at_once`. A pass is one unit step along each axis
+    that has any left. Work is counted in passes of a wave.
+    """
+
+    def __init__(self, at_once: int, most_waves: int) -> None:
+        """No launch takes more than `most_waves` waves."""
+        self._at_once, self._most_waves, self._work = at_once, most_waves, 0.0
+
+    def run(
+        self, launch: Callable[[slice, int, int], None], passes: NDArray[np.uint16], n_steps: int
+    ) -> None:
+        """Call launch(some walks, the steps that they have taken, how many more), which waits.
+
+        `passes` counts those in a step of each walk, in ascending order. A launch takes more walks
+        than run at once only if it has the time for all their steps.
+        """
+        first, at_once = 0, max(1, min(self._at_once, len(passes)))
+        while first < len(passes):
+            stop = first + 1
+            for _ in range(2):  # the second time with the passes of the last walk that might fit
+                fitting = int(self._work / (int(passes[stop - 1] or 1) * max(n_steps, 1)))
+                n_waves = min(max(1, fitting), self._most_waves)
+                stop = min(first + n_waves * at_once, len(passes))
+            per_step, taken = int(passes[stop - 1] or 1), 0
+            while True:
+                count = min(n_steps - taken, max(1, int(self._work / (per_step * n_waves))))
+                started = perf_counter()
+                launch(slice(first, stop), taken, count)
+                work = per_step * max(count, 1) * (stop - first) / at_once
+                self._learn(work, perf_counter() - started)
+                if (taken := taken + count) == n_steps:
+                    break
+            first = stop
+
+    def _learn(self, work: float, seconds: float) -> None:
+        fitting = work * SECONDS / max(seconds, SECONDS / _MAX_GROWTH)
+        self._work = fitting if seconds > SECONDS else max(self._work, fitting)
