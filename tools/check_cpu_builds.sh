@@ -36,7 +36,7 @@ if [ "$(uname -m)" = x86_64 ]; then
     # So the extension is only loaded there, with one launch, and the runner does the self-test.
     launch='from modulon.device import cpu
 copy = bytearray(64)
-cpu.launch("memory.copy", 64, copy, b"x" * 64, grain=16)
+cpu.launch("memory.copy", 64, target=copy, source=b"x" * 64, grain=16)
 assert copy == b"x" * 64
 print(cpu.device().description)'
     for model in Nehalem Haswell; do
