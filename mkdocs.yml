@@ -100,6 +100,7 @@ nav:
   - Developers:
       - CONTRIBUTING.md
       - developers/architecture.md
+      - developers/checks.md
       - developers/hash-kernels.md
       - developers/ntt-kernels.md
       - developers/aes-kernels.md
