@@ -1,7 +1,5 @@
 """Walks and delta as they are defined, in Python integers. The back ends are tested against it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction

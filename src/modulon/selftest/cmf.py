@@ -49,8 +49,8 @@ def _float_pass(device: Device) -> None:
     expect("the statuses", [row["status"] for row in rows], ["ok", "filtered", "filtered"])
 
 
-def _float_pass_at_walls(device: Device) -> None:
-    """The second walk begins with a pole that cancels, and the third with a real one."""
+def _float_pass_at_poles(device: Device) -> None:
+    """The second walk begins with a pole that cancels, and the third with one that does not."""
     field = cmf.pfq(2, 1, z=-1)
     starts = [(1, 1, 2), (0, 1, 0), (0, "1/2", "1/3")]
     plan = Plan.of({"field": field, "start": starts, "trajectory": (1, 1, 2), "depth": 1})
@@ -64,5 +64,5 @@ CHECKS = {
     "delta": _delta,
     "walk through a field": _field,
     "float pass": _float_pass,
-    "float pass at walls": _float_pass_at_walls,
+    "float pass at poles": _float_pass_at_poles,
 }

@@ -1,10 +1,9 @@
 """Real constants given as expressions, enclosed in balls of any precision."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import add, mul, sub, truediv
 
 from flint import arb
 
@@ -23,6 +22,7 @@ CONSTANTS: dict[str, Callable[[], arb]] = {
     "EulerGamma": arb.const_euler,
     "GoldenRatio": lambda: (1 + arb(5).sqrt()) / 2,
 }
+_OPERATIONS = {"+": add, "-": sub, "*": mul, "/": truediv}
 _MAX_GUARD_BITS = 16384
 _LARGEST = arb((1, MAX_NUMBER_BITS))
 
@@ -37,8 +37,12 @@ class Limit:
     """This much more precision covers what the expression loses by cancellation."""
 
     @staticmethod
-    def of(value: object) -> Limit:
+    def of(value: object) -> "Limit":
         return value if isinstance(value, Limit) else _read(as_text(value))
+
+    @staticmethod
+    def optional(value: object) -> "Limit | None":
+        return None if value is None else Limit.of(value)
 
     def ball(self, bits: int) -> arb:
         """Return a ball around the number, computed with at least this working precision."""
@@ -48,7 +52,12 @@ class Limit:
     @property
     def n_decimal_digits(self) -> int | None:
         """The significant digits of the shortest decimal in the text, or None if it has none."""
-        return min(_decimal_lengths(self.tree), default=None)
+        lengths = [
+            len(leaf.text.lower().partition("e")[0].replace(".", "").lstrip("0"))
+            for leaf in grammar.leaves(self.tree)
+            if isinstance(leaf, grammar.Number) and not leaf.is_integer
+        ]
+        return min(lengths, default=None)
 
     @property
     def resolution(self) -> arb:
@@ -91,7 +100,10 @@ def _evaluate(node: grammar.Node) -> arb:
                 )
             return CONSTANTS[name]()
         case grammar.Call(name, argument):
-            return _bounded(_call(name, argument))
+            value = _evaluate(argument)
+            if name in ("zeta", "gamma") and abs(value) > MAX_EXPONENT:
+                raise InputError(f"the argument of {name} is above the limit of {MAX_EXPONENT}")
+            return _bounded(getattr(value, "log" if name == "ln" else name)())
         case grammar.Power(base, exponent):
             power = _evaluate(exponent)
             if abs(power) > MAX_EXPONENT:
@@ -101,21 +113,10 @@ def _evaluate(node: grammar.Node) -> arb:
             total = arb(0 if node.is_sum else 1)
             for operator, operand in operands:
                 value = _evaluate(operand)
-                if node.is_sum:
-                    total = total + value if operator == "+" else total - value
-                elif operator == "/" and value.is_zero():
+                if operator == "/" and value.is_zero():
                     raise InputError("it divides by zero")
-                else:
-                    total = total * value if operator == "*" else total / value
+                total = _OPERATIONS[operator](total, value)
             return _bounded(total)
-
-
-def _call(name: str, argument: grammar.Node) -> arb:
-    value = _evaluate(argument)
-    if name in ("zeta", "gamma") and abs(value) > MAX_EXPONENT:
-        raise InputError(f"the argument of {name} is above the limit of {MAX_EXPONENT}")
-    function: Callable[[], arb] = getattr(value, "log" if name == "ln" else name)
-    return function()
 
 
 def _bounded(value: arb) -> arb:
@@ -131,11 +132,3 @@ def _height_bits(node: grammar.Node) -> int:
         return max(heights) if node.is_sum else sum(heights)
     value = _evaluate(node)
     return abs(bit_length(value.mid())) if value.is_finite() else 0
-
-
-def _decimal_lengths(node: grammar.Node) -> list[int]:
-    return [
-        len(leaf.text.lower().partition("e")[0].replace(".", "").lstrip("0"))
-        for leaf in grammar.leaves(node)
-        if isinstance(leaf, grammar.Number) and not leaf.is_integer
-    ]

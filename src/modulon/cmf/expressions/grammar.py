@@ -14,10 +14,9 @@ import numbers
 import re
 import reprlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
 
 from flint import arb, fmpq, fmpz
 
@@ -54,8 +53,7 @@ _TYPESET = str.maketrans(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Number:
+class Number(NamedTuple):
     """An integer or a decimal, as it was written."""
 
     text: str
@@ -74,25 +72,21 @@ class Number:
         return fmpz(whole + decimals) * unit, unit
 
 
-@dataclass(frozen=True, slots=True)
-class Name:
+class Name(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(NamedTuple):
     function: str
     argument: Node
 
 
-@dataclass(frozen=True, slots=True)
-class Power:
+class Power(NamedTuple):
     base: Node
     exponent: Node
 
 
-@dataclass(frozen=True, slots=True)
-class Chain:
+class Chain(NamedTuple):
     """A sum or a product. Each operand is paired with its operator: + or -, or else * or /."""
 
     operands: tuple[tuple[str, Node], ...]
@@ -121,7 +115,10 @@ def parse(text: str) -> Node:
     """Return the tree of an expression. An `InputError` says what is wrong with any other text."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"an expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
-    return _Parser(text).whole()
+    parser = _Parser(text)
+    if len(parser.tokens) == 1:
+        raise InputError("the expression is empty")
+    return parser.sum_until("")
 
 
 def leaves(node: Node) -> Iterator[Number | Name]:
@@ -193,33 +190,26 @@ class _Parser:
         self.tokens: list[str] = ["", *reversed(_TOKEN.findall(text))]
         self.nesting = 0
 
-    def whole(self) -> Node:
-        if len(self.tokens) == 1:
-            raise InputError("the expression is empty")
-        node = self.sum()
-        if self.tokens[-1]:
-            self.fail(f"unexpected {quote(self.tokens[-1])}")
-        return node
-
-    def sum(self) -> Node:
+    def sum_until(self, closer: str) -> Node:
+        """Read a sum and the token that closes it, which is ")" or the end."""
         sign = self.tokens.pop() if self.tokens[-1] in ("+", "-") else "+"
         operands = [(sign, self.term())]
         while self.tokens[-1] in ("+", "-"):
             operands.append((self.tokens.pop(), self.term()))
+        if (token := self.tokens.pop()) != closer:
+            self.fail(f"unexpected {quote(token)}" if token else "a bracket is not closed")
         return operands[0][1] if len(operands) == 1 and sign == "+" else Chain(tuple(operands))
 
     def term(self) -> Node:
         operands = [("*", self.signed())]
-        while True:
-            token = self.tokens[-1]
+        while (token := self.tokens[-1]) in ("*", "/", "(") or NAME.match(token):
             if token in ("*", "/"):
                 operands.append((self.tokens.pop(), self.signed()))
-            elif token == "(" or NAME.match(token):
-                if operands[-1][0] == "/":
-                    self.fail("a form like 1/2n is ambiguous; write 1/(2*n) or (1/2)*n")
-                operands.append(("*", self.power()))
+            elif operands[-1][0] == "/":
+                self.fail("a form like 1/2n is ambiguous; write 1/(2*n) or (1/2)*n")
             else:
-                return operands[0][1] if len(operands) == 1 else Chain(tuple(operands))
+                operands.append(("*", self.power()))
+        return operands[0][1] if len(operands) == 1 else Chain(tuple(operands))
 
     def signed(self) -> Node:
         negative = False
@@ -242,22 +232,15 @@ class _Parser:
     def atom(self) -> Node:
         token = self.tokens.pop()
         if token == "(":
-            return self.bracketed()
+            return self.sum_until(")")
         if token in FUNCTIONS and self.tokens[-1] == "(":
             self.tokens.pop()
-            return Call(token, self.bracketed())
+            return Call(token, self.sum_until(")"))
         if NAME.match(token):
             return Name(token)
         if token in ("", ".") or token[0] not in "0123456789.":
             self.fail(f"unexpected {quote(token)}" if token else "it ends too early")
         return Number(token)
-
-    def bracketed(self) -> Node:
-        node = self.sum()
-        token = self.tokens.pop()
-        if token != ")":
-            self.fail(f"unexpected {quote(token)}" if token else "a bracket is not closed")
-        return node
 
     def fail(self, reason: str) -> NoReturn:
         raise InputError(f"cannot read {quote(self.text)}: {reason}")

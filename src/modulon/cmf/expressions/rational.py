@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from functools import reduce
 from numbers import Rational
 from typing import NamedTuple
 
@@ -78,11 +79,8 @@ def number(value: object) -> fmpq:
     return function(text, ring([])).numerator.leading_coefficient()
 
 
-def common_denominator(numbers: Sequence[fmpq]) -> fmpz:
-    scale = fmpz(1)
-    for value in numbers:
-        scale = scale.lcm(value.q)
-    return scale
+def common_denominator(numbers: Iterable[fmpq]) -> fmpz:
+    return reduce(fmpz.lcm, (value.q for value in numbers), fmpz(1))
 
 
 def univariate(polynomial: fmpq_mpoly) -> fmpq_poly:
@@ -125,13 +123,9 @@ class _Printable(Fraction):
         return coprime_fraction, self.as_integer_ratio()  # a Fraction would be reduced again
 
 
-def fraction(value: fmpq) -> Fraction:
-    return coprime_fraction(int(value.p), int(value.q))
-
-
-def coprime_fraction(p: int, q: int) -> Fraction:
+def coprime_fraction(p: int | fmpz, q: int | fmpz) -> Fraction:
     """Return p/q, known to be in lowest terms, without the quadratic gcd of Fraction(p, q)."""
-    coprime: object = _Coprime(p, q)
+    coprime: object = _Coprime(int(p), int(q))
     assert isinstance(coprime, Rational)
     return _Printable(coprime)
 
@@ -189,10 +183,9 @@ def _combine(left: RationalFunction, operator: str, right: RationalFunction) -> 
 
 
 def _times(left: fmpq_mpoly, right: fmpq_mpoly) -> fmpq_mpoly:
-    if left.is_one() or right.is_one():
-        return left * right
-    degree = left.total_degree() + right.total_degree()
-    _check_size(left.context(), degree, len(left) * len(right), _bits(left) + _bits(right))
+    if not (left.is_one() or right.is_one()):
+        degree = left.total_degree() + right.total_degree()
+        _check_size(left.context(), degree, len(left) * len(right), _bits(left) + _bits(right))
     return left * right
 
 

@@ -1,47 +1,37 @@
-"""Expression trees as LaTeX, for notebooks, and as MathML, which browsers draw unaided.
+"""Expressions as LaTeX, for notebooks, and as MathML, which browsers draw unaided.
 
 Only numbers and names that the grammar accepted reach the output, so it needs no escaping.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 
-from modulon.cmf.expressions.grammar import Call, Chain, Name, Node, Number, Power
+from modulon.cmf.expressions.grammar import Call, Chain, Name, Node, Number, Power, parse
 
 
 class _Notation(NamedTuple):
-    """A notation is a format string for each construct, and the names that it writes as symbols."""
+    """A notation is the names that it writes as symbols, and a format string for each construct.
 
-    number: str
-    name: str
-    subscript: str
-    function: str
-    root: str
-    power: str
-    fraction: str
-    brackets: str
-    plus: str
-    minus: str
-    times: str
+    The defaults are those of LaTeX.
+    """
+
     symbols: dict[str, str]
+    number: str = "{}"
+    name: str = "{} "
+    subscript: str = "{}_{{{}}}"
+    function: str = r"\operatorname{{{}}}"
+    root: str = r"\sqrt{{{}}}"
+    power: str = "{{{}}}^{{{}}}"
+    fraction: str = r"\frac{{{}}}{{{}}}"
+    brackets: str = r"\left({}\right)"
+    plus: str = " + "
+    minus: str = " - "
+    times: str = r" \cdot "
 
 
 _LATEX = _Notation(
-    number="{}",
-    name="{} ",
-    subscript="{}_{{{}}}",
-    function=r"\operatorname{{{}}}",
-    root=r"\sqrt{{{}}}",
-    power="{{{}}}^{{{}}}",
-    fraction=r"\frac{{{}}}{{{}}}",
-    brackets=r"\left({}\right)",
-    plus=" + ",
-    minus=" - ",
-    times=r" \cdot ",
     symbols={"pi": r"\pi", "zeta": r"\zeta", "gamma": r"\Gamma", "EulerGamma": r"\gamma"}
-    | {"E": "e", "Catalan": "G", "GoldenRatio": r"\varphi", "_": r"\_"},
+    | {"E": "e", "Catalan": "G", "GoldenRatio": r"\varphi", "_": r"\_"}
 )
 _MATHML = _Notation(
     number="<mn>{}</mn>",
@@ -60,21 +50,16 @@ _MATHML = _Notation(
 )
 
 
-def latex(node: Node) -> str:
-    return _write(node, _LATEX)
+def latex(text: str) -> str:
+    return _write(parse(text), _LATEX)
 
 
-def mathml(node: Node) -> str:
+def mathml(text: str) -> str:
     """Write an element for each term of a sum, so that a long one can break between lines."""
-    if isinstance(node, Chain) and node.is_sum:
-        terms = _terms(node, _MATHML)
-    else:
-        terms = [_write(node, _MATHML)]
-    lead = ["", *["<mspace></mspace>"] * len(terms)]  # keeps a leading sign a binary operator
-    return "<wbr>".join(
-        f'<math displaystyle="true">{space}{term}</math>'
-        for space, term in zip(lead, terms, strict=False)
-    )
+    first, *rest = _terms(parse(text), _MATHML)
+    # The space keeps a leading sign a binary operator.
+    terms = [first, *(f"<mspace></mspace>{term}" for term in rest)]
+    return "<wbr>".join(f'<math displaystyle="true">{term}</math>' for term in terms)
 
 
 def _write(node: Node, notation: _Notation) -> str:
@@ -105,7 +90,10 @@ def _write(node: Node, notation: _Notation) -> str:
             return notation.fraction.format(top, bottom) if bottom else top
 
 
-def _terms(node: Chain, notation: _Notation) -> list[str]:
+def _terms(node: Node, notation: _Notation) -> list[str]:
+    """Write each term of a sum with its sign. Anything else is one term."""
+    if not (isinstance(node, Chain) and node.is_sum):
+        return [_write(node, notation)]
     terms: list[str] = []
     for operator, operand in node.operands:
         sign = notation.minus if operator == "-" else notation.plus if terms else ""
@@ -120,9 +108,8 @@ def _product(factors: list[Node], notation: _Notation) -> str:
     for factor in factors:
         base = factor.base if isinstance(factor, Power) else factor
         runs_together = isinstance(base, Number) or (isinstance(base, Chain) and not base.is_sum)
-        parts.append(
-            (notation.times if parts and runs_together else "") + _operand(factor, notation)
-        )
+        times = notation.times if parts and runs_together else ""
+        parts.append(times + _operand(factor, notation))
     return "".join(parts)
 
 

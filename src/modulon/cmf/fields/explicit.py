@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import random
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from functools import partial
+from itertools import chain, combinations
 from typing import TYPE_CHECKING, TypeAlias
 
 from flint import fmpq, fmpq_mat, fmpq_mpoly, fmpq_poly
@@ -14,7 +15,7 @@ from modulon.cmf.expressions.grammar import Expression, quote
 from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.fields.trajectory import Polynomial, Quotient, univariate
 from modulon.cmf.walks import matrices
-from modulon.cmf.walks.matrices import Matrix
+from modulon.cmf.walks.matrices import Matrix, entrywise
 from modulon.errors import InputError, InputTypeError
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class ExplicitRule:
         self.parameters = tuple(parameters)
         self.size = len(functions[self.axes[0]])
         self._functions = functions
-        self._forward = [over_one_denominator(matrix) for matrix in functions.values()]
+        self._forward = [*map(over_one_denominator, functions.values())]
 
     @staticmethod
     def read(given: Mapping[object, object]) -> ExplicitRule:
@@ -55,17 +56,15 @@ class ExplicitRule:
                 raise InputError(f"an axis needs a name such as x or y0, not {quote(axis)}")
             if len(rows) != size or any(len(row) != size for row in rows):
                 raise InputError(f"the matrix of {axis} must have {size} rows of {size} entries")
-            names.update(*(grammar.names(entry) for row in rows for entry in row))
+            names.update(*map(grammar.names, chain(*rows)))
         parameters = sorted(names - set(tables))
         if len(tables) + len(parameters) > rational.MAX_VARIABLES:
             raise InputError(
                 f"a field may have at most {rational.MAX_VARIABLES} axes and parameters"
             )
         context = rational.ring([*tables, *parameters])
-        functions = {
-            axis: [[rational.function(entry, context) for entry in row] for row in rows]
-            for axis, rows in tables.items()
-        }
+        function = partial(rational.function, context=context)
+        functions = {axis: entrywise(function, rows) for axis, rows in tables.items()}
         return ExplicitRule(functions, parameters)
 
     def unit_step(self, axis: int, sign: int, point: Sequence[Polynomial]) -> Quotient[Polynomial]:
@@ -82,24 +81,20 @@ class ExplicitRule:
         context = rational.ring([*self.axes, *parameters])
 
         def bind(function: RationalFunction) -> RationalFunction:
-            return RationalFunction(
-                *(part.project_to_context(context) for part in function.substitute(values))
-            )
+            top, bottom = (part.project_to_context(context) for part in function.substitute(values))
+            return RationalFunction(top, bottom)
 
         functions = {}
         for axis, matrix in self._functions.items():
             try:
-                functions[axis] = [[bind(entry) for entry in row] for row in matrix]
+                functions[axis] = entrywise(bind, matrix)
             except InputError:
                 given = ", ".join(f"{name} = {value}" for name, value in values.items())
                 raise InputError(f"the matrix of {axis} divides by zero at {given}") from None
         return ExplicitRule(functions, parameters)
 
     def describe(self) -> dict[str, Matrix[str]]:
-        return {
-            axis: [[str(entry) for entry in row] for row in matrix]
-            for axis, matrix in self._functions.items()
-        }
+        return {axis: entrywise(str, matrix) for axis, matrix in self._functions.items()}
 
     def check_conservation(self) -> None:
         """Test M_i(v) M_j(v + e_i) = M_j(v) M_i(v + e_j) exactly, at a random point v.
@@ -146,8 +141,7 @@ def _composed(matrix: Quotient[fmpq_mpoly], point: Sequence[Polynomial]) -> Quot
 
 def over_one_denominator(matrix: Matrix[RationalFunction]) -> Quotient[fmpq_mpoly]:
     common = matrix[0][0].denominator
-    for row in matrix:
-        for entry in row:
-            common = common * (entry.denominator / common.gcd(entry.denominator))
+    for _, bottom in chain(*matrix):
+        common = common * (bottom / common.gcd(bottom))
     entries = [[top * (common / bottom) for top, bottom in row] for row in matrix]
     return Quotient(entries, common)

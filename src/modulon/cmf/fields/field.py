@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cache, partial
 from importlib import resources
 from numbers import Number
 from operator import attrgetter
-from typing import TypeAlias, TypeVar, Unpack
+from typing import TypeAlias, Unpack
 
 from flint import fmpq
 
 from modulon.arguments import whole_number
-from modulon.cmf.expressions import grammar, rational, typeset
+from modulon.cmf.expressions import grammar, rational
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import Expression, abbreviated, as_text, quote
 from modulon.cmf.expressions.rational import RationalFunction
+from modulon.cmf.expressions.typeset import latex
 from modulon.cmf.fields import targets
 from modulon.cmf.fields.explicit import ExplicitRule, MatrixLike
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
@@ -33,7 +34,6 @@ from modulon.errors import InputError, InputTypeError
 
 Position: TypeAlias = "Mapping[str, Expression] | Sequence[Expression]"
 """A start or a trajectory. The keys of a mapping may be SymPy's symbols too."""
-Result = TypeVar("Result")
 
 MAX_WRITTEN_ORDER = 12  # an entry of a pFq field has some 2^p terms
 
@@ -143,7 +143,7 @@ class CMF:
                 "a walk of depth 1 gives its matrix at a point"
             )
         point = rational.ring(self.axes + self.parameters).gens()
-        entries, denominator = self._rule.unit_step(axis_index(self.axes, axis), 1, point)
+        entries, denominator = self._rule.unit_step(_axis_index(self.axes, axis), 1, point)
         return [[str(RationalFunction.reduced(x, denominator)) for x in row] for row in entries]
 
     def subs(self, **parameters: Expression) -> CMF:
@@ -196,9 +196,9 @@ class CMF:
 
         def rows(chosen: Device) -> list[list[Fraction]]:
             product = products.exact_product(step, depth, chosen)
-            return [[*map(rational.fraction, row)] for row in product.tolist()]
+            return [[rational.coprime_fraction(x.p, x.q) for x in row] for row in product.tolist()]
 
-        return _interruptibly(rows, depth, device)
+        return measure.alone(rows, depth, device)
 
     def convergent(
         self,
@@ -227,7 +227,7 @@ class CMF:
         Fraction(-1, 6)
         """
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=0)
-        [result] = _interruptibly(partial(measure.convergents, [walk], depth), depth, device)
+        [result] = measure.alone(partial(measure.convergents, [walk], depth), depth, device)
         return required(result.value, result)
 
     def delta(
@@ -298,7 +298,7 @@ class CMF:
         ('ok', 9378, '-0.168092627')
         """
         walk, depth = self._walk(start, trajectory, limit, reading), checked_depth(depth, least=1)
-        return _interruptibly(partial(measure.deltas, [walk], depth), depth, device)[0]
+        return measure.alone(partial(measure.deltas, [walk], depth), depth, device)[0]
 
     def initial_values(
         self,
@@ -337,13 +337,17 @@ class CMF:
         """
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=1)
         check_product(walk.step, depth)
-        find = partial(targets.initial_values, walk, depth, Limit.of(target))
-        return _interruptibly(find, depth, device)
+        find = partial(targets.with_rows_for, [walk], depth, Limit.of(target))
+
+        def rows(chosen: Device) -> list[list[int]] | None:
+            return targets.integer_rows(find(chosen)[0]) if walk.is_endless else None
+
+        return measure.alone(rows, depth, device)
 
     def _walk(
         self, start: Position, trajectory: Position, limit: object, reading: ReadingOptions
     ) -> Walk:
-        known_limit = None if limit is None else Limit.of(limit)
+        known_limit = Limit.optional(limit)
         return Reading.of(self.size, reading).walk(step_of(self, start, trajectory), known_limit)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -354,14 +358,10 @@ class CMF:
         return f"<CMF of {self.size} x {self.size} matrices, axes {', '.join(self.axes)}{free}>"
 
     def _repr_latex_(self) -> str | None:
-        def latex(text: str) -> str:
-            return typeset.latex(grammar.parse(text))
-
-        if isinstance(self._rule, HypergeometricRule) and self.size > 3:  # too long to write out
-            rule = self._rule
-            upper, lower = (
-                ", ".join(map(latex, axes)) for axes in (self.axes[: rule.p], self.axes[rule.p :])
-            )
+        rule = self._rule
+        if isinstance(rule, HypergeometricRule) and self.size > 3:  # too long to write out
+            axes = [*map(latex, self.axes)]
+            upper, lower = ", ".join(axes[: rule.p]), ", ".join(axes[rule.p :])
             return f"${{}}_{{{rule.p}}}F_{{{rule.q}}}({upper}; {lower}; {latex(str(rule.z))})$"
         lines = []
         for axis in self.axes:
@@ -444,12 +444,13 @@ def step_of(field: CMF, start: Position, trajectory: Position) -> Step:
 
 
 def require_values(field: CMF) -> None:
+    """Refuse a field that has a parameter without a value."""
     if field.parameters:
         raise InputError(f"the parameter {field.parameters[0]} needs a value before a walk")
 
 
 def description(field: CMF) -> Mapping[str, object]:
-    """Return plain data from which `described` makes the field again."""
+    """Return plain data from which `from_description` makes the field again."""
     return field._rule.describe()
 
 
@@ -462,28 +463,24 @@ def from_description(data: Mapping[str, object]) -> CMF:
     return pfq(p, whole_number(data["q"], "q"), as_text(data.get("z", "z")))
 
 
-def axis_index(axes: Sequence[str], axis: object) -> int:
+def _axis_index(axes: Sequence[str], axis: object) -> int:
     if isinstance(axis, Number) or str(axis) not in axes:
         raise InputError(f"unknown axis {abbreviated(axis)}: the field has {', '.join(axes)}")
     return axes.index(str(axis))
 
 
-def by_axis(axes: Sequence[str], position: Position, name: str) -> list[object]:
-    """Return what a mapping or a sequence gives for each axis."""
+def coordinates(axes: Sequence[str], position: Position, name: str) -> list[fmpq]:
+    """Read the number that a mapping or a sequence gives for each axis."""
     if isinstance(position, Mapping):
-        values = {axis_index(axes, axis): value for axis, value in position.items()}
+        values = {_axis_index(axes, axis): value for axis, value in position.items()}
         if missing := [axis for k, axis in enumerate(axes) if k not in values]:
             raise InputError(f"the {name} has no value for the axis {missing[0]}")
-        return [values[k] for k in range(len(axes))]
+        position = [values[k] for k in range(len(axes))]
     if isinstance(position, str) or not hasattr(position, "__len__") or len(position) != len(axes):
         raise InputError(
             f"a {name} needs a value for each of {', '.join(axes)}, not {abbreviated(position)}"
         )
-    return list(position)
-
-
-def coordinates(axes: Sequence[str], position: Position, name: str) -> list[fmpq]:
-    return [rational.number(value) for value in by_axis(axes, position, name)]
+    return [*map(rational.number, position)]
 
 
 def whole(coordinate: fmpq) -> int:
@@ -491,11 +488,6 @@ def whole(coordinate: fmpq) -> int:
     if coordinate.q != 1:
         raise InputError(f"a trajectory must be made of integers, and {coordinate} is a fraction")
     return int(coordinate.p)
-
-
-def _interruptibly(work: Callable[[Device], Result], depth: int, device: DeviceName) -> Result:
-    """Run one walk as a batch of its own, so that Ctrl-C can stop it however deep it is."""
-    return measure.in_batches(lambda _, chosen: [work(chosen)], 1, depth, device)[0]
 
 
 def _from_rule(rule: Rule) -> CMF:

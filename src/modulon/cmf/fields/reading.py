@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from flint import fmpq_mat, fmpz_mat
 
@@ -27,8 +26,7 @@ class ReadingOptions(TypedDict, total=False):
     inverse_transpose: bool
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """With P the product or its inverse transpose, p and q are the diagonal of rows P columns."""
 
     rows: fmpz_mat
@@ -61,8 +59,8 @@ class Reading:
     def describe(self) -> ReadingOptions:
         """Return plain data from which `of` makes the reading again."""
         return {
-            "initial_values": [[*map(str, row)] for row in self.rows.tolist()],
-            "projection": [[*map(str, row)] for row in self.columns.tolist()],
+            "initial_values": matrices.entrywise(str, self.rows.tolist()),
+            "projection": matrices.entrywise(str, self.columns.tolist()),
             "inverse_transpose": self.inverse_transpose,
         }
 
@@ -76,4 +74,4 @@ def _integers(given: object, n_rows: int, n_columns: int, name: str) -> fmpz_mat
     rows = rows_of(given, name)
     if len(rows) != n_rows or any(len(row) != n_columns for row in rows):
         raise InputError(f"{name} must have {n_rows} rows of {n_columns} numbers")
-    return fmpq_mat([[rational.number(x) for x in row] for row in rows]).numer_denom()[0]
+    return fmpq_mat(matrices.entrywise(rational.number, rows)).numer_denom()[0]

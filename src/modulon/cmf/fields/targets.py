@@ -1,7 +1,5 @@
 """The initial values with which a walk through a field tends to a given constant."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +8,7 @@ from flint import arb, fmpz, fmpz_mat
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.naming import relations
 from modulon.cmf.precision import working_precision
-from modulon.cmf.walks import measure, product_tree, products, status
+from modulon.cmf.walks import matrices, measure, product_tree, products, status
 from modulon.cmf.walks.backends.protocol import ProductRequest
 from modulon.cmf.walks.limits.convergence import Convergence
 from modulon.cmf.walks.results import WalkError
@@ -40,14 +38,8 @@ def with_rows_for(
     return found
 
 
-def initial_values(walk: Walk, depth: int, target: Limit, device: Device) -> list[list[int]] | None:
-    return (
-        integer_rows(with_rows_for([walk], depth, target, device)[0]) if walk.is_endless else None
-    )
-
-
 def integer_rows(walk: measure.Prepared) -> list[list[int]] | None:
-    return [[*map(int, row)] for row in walk.rows.tolist()] if isinstance(walk, Walk) else None
+    return matrices.entrywise(int, walk.rows.tolist()) if isinstance(walk, Walk) else None
 
 
 def _direction(before: list[fmpz], after: list[fmpz]) -> list[arb]:
@@ -56,34 +48,32 @@ def _direction(before: list[fmpz], after: list[fmpz]) -> list[arb]:
     if not (before[pivot] and after[pivot]):
         return [arb.nan()] * len(after)
     column = [arb(x) / after[pivot] for x in after]
-    changes = [
-        (w - arb(x) / before[pivot]).abs_upper() for w, x in zip(column, before, strict=True)
-    ]
-    return [w + arb(0, 16) * max(changes) for w in column]
+    earlier = [arb(x) / before[pivot] for x in before]
+    change = max((x - y).abs_upper() for x, y in zip(column, earlier, strict=True))
+    return [x + arb(0, 16) * change for x in column]
 
 
 def _confirmed(
     walk: Walk, depth: int, target: Limit, column: list[arb], host: Device
 ) -> measure.Prepared:
+    """Return the walk with the rows that the column suggests, or why they are not confirmed."""
     if rows := relations.rows_leading_to(target, column):
         convergence = Convergence.of(replace(walk, rows=fmpz_mat(rows), limit=target), depth, host)
-        if convergence.is_constant or (
-            not convergence.oscillates and convergence.tends_to(target.ball, target.resolution)
+        outcome = convergence.outcome
+        if outcome == "constant" or (
+            outcome != "oscillates" and convergence.tends_to(target.ball, target.resolution)
         ):
             return convergence.walk
     missed = f"no integer rows were found that lead to {target.text}"
     convergence = Convergence.of(walk, depth, host)
-    if convergence.is_constant or convergence.oscillates:
+    if convergence.outcome in ("constant", "oscillates"):
         return WalkError("not_converging", missed)
-    best = convergence.refined(lambda _: True)
+    best = convergence.refined()
     p, q = (relations.dot(row, column) for row in walk.rows.tolist())
-    has_turned = convergence.grows or (best is not None and best.ball.overlaps(p / q))
+    has_turned = convergence.outcome == "grows" or (best is not None and best.ball.overlaps(p / q))
     is_sharp = column[0].rad() < arb((1, -2 * len(column) * _LEAST_BITS_PER_NUMBER))
-    if has_turned and is_sharp:
-        return WalkError("not_converging", missed)
-    advice = (
-        f"too few digits have settled by depth {depth}"
-        if has_turned
-        else status.unsettled(convergence)
-    )
-    return WalkError("unsettled", f"{missed}: {advice}")
+    if not has_turned:
+        return WalkError("unsettled", f"{missed}: {status.unsettled(convergence)}")
+    if not is_sharp:
+        return WalkError("unsettled", f"{missed}: too few digits have settled by depth {depth}")
+    return WalkError("not_converging", missed)

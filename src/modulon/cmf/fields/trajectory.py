@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from flint import fmpq, fmpq_mpoly, fmpq_poly
@@ -29,6 +29,7 @@ class Quotient(NamedTuple, Generic[Entry]):
     denominator: Entry
 
     def reduced(self: Quotient[matrices.Polynomial]) -> Quotient[matrices.Polynomial]:
+        """Cancel what the denominator has in common with every entry."""
         if not self.denominator:
             return self
         common = matrices.content(self.entries, self.denominator)
@@ -37,7 +38,7 @@ class Quotient(NamedTuple, Generic[Entry]):
 
 def univariate(matrix: Quotient[fmpq_mpoly]) -> Quotient[fmpq_poly]:
     """Convert a matrix in which only the first variable of its ring occurs."""
-    entries = [[rational.univariate(entry) for entry in row] for row in matrix.entries]
+    entries = matrices.entrywise(rational.univariate, matrix.entries)
     return Quotient(entries, rational.univariate(matrix.denominator))
 
 
@@ -64,35 +65,40 @@ def step_along(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> 
         raise InputError(f"a trajectory may have at most {MAX_UNIT_STEPS} unit steps")
     line = [fmpq_poly([s, t]) for s, t in zip(start, trajectory, strict=True)]
     product = product_from(rule, line, trajectory) or _as_a_limit(rule, start, trajectory)
-    if product is None:
-        return Step.undefined(rule.size)
-    return Step.of(*product)
+    return Step.undefined(rule.size) if product is None else Step.of(*product)
 
 
 def product_from(
     rule: Rule, start: Sequence[Polynomial], trajectory: Sequence[int]
 ) -> Quotient[Polynomial] | None:
-    """Multiply the unit steps in an order in which each is defined; None if none is found."""
-    one, point, left = start[0] ** 0, list(start), list(trajectory)
+    """Multiply the unit steps along a trajectory; None if no order is found that defines each."""
+    one = start[0] ** 0
     product = Quotient(matrices.identity(rule.size, one), one)
-    while any(left):
-        for axis, sign in _choices(left):
-            unit = rule.unit_step(axis, sign, point)
-            if unit.denominator:
-                break
-        else:
+    for unit in _unit_steps(rule, start, trajectory):
+        if not unit.denominator:
             return None
         entries = matrices.multiply(product.entries, unit.entries)
         product = Quotient(entries, product.denominator * unit.denominator).reduced()
-        point[axis] += sign
-        left[axis] -= sign
     return product
 
 
-def _choices(left: Sequence[int]) -> list[tuple[int, int]]:
-    """Return the axis and sign of each unit step that is left, the most numerous first."""
-    axes = sorted((axis for axis in range(len(left)) if left[axis]), key=lambda k: -abs(left[k]))
-    return [(axis, 1 if left[axis] > 0 else -1) for axis in axes]
+def _unit_steps(
+    rule: Rule, start: Sequence[Polynomial], trajectory: Sequence[int]
+) -> Iterator[Quotient[Polynomial]]:
+    """Give the unit steps, each along the axis with the most steps left on which it is defined.
+
+    Where no step is defined, an undefined one is given.
+    """
+    point, left = list(start), list(trajectory)
+    while axes := [axis for axis, count in enumerate(left) if count]:
+        for axis in sorted(axes, key=lambda k: -abs(left[k])):
+            sign = 1 if left[axis] > 0 else -1
+            unit = rule.unit_step(axis, sign, point)
+            if unit.denominator:
+                break
+        yield unit
+        point[axis] += sign
+        left[axis] -= sign
 
 
 def _as_a_limit(
@@ -116,19 +122,15 @@ def _as_a_limit(
 def _limit_from(
     side: int, rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]
 ) -> Quotient[fmpq_poly] | None:
+    """Return the step's limit as e goes to 0 on the random side of this number; None at a pole."""
     n, e = _PLANE.gens()
     draw = random.Random(side).getrandbits
     point = [s + n * t + e * draw(48) for s, t in zip(start, trajectory, strict=True)]
-    left = list(trajectory)
-    units: list[Quotient[fmpq_mpoly]] = []
-    while any(left):
-        axis, sign = _choices(left)[0]
-        units.append(rule.unit_step(axis, sign, point).reduced())
-        point[axis] += sign
-        left[axis] -= sign
+    units: list[Quotient[fmpq_mpoly]] = [x.reduced() for x in _unit_steps(rule, point, trajectory)]
     if not all(unit.denominator for unit in units):
         return None
 
+    # The product has a pole in e of this order at most, so higher powers vanish in the limit.
     orders = [min(power for _, power in unit.denominator.monoms()) for unit in units]
     pole, ignored = e ** sum(orders), e ** (sum(orders) + 1)
     entries, denominator = matrices.identity(rule.size, e**0), e**0

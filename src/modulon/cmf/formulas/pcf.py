@@ -181,12 +181,12 @@ class PCF:
         return f"PCF({self.a!r}, {self.b!r}{first})"
 
     def _repr_latex_(self) -> str:
-        a, b = (typeset.latex(grammar.parse(term)) for term in (self.a, self.b))
-        first = typeset.latex(grammar.parse(self.first)) if self.first else "a_0"
+
+        first = typeset.latex(self.first) if self.first else "a_0"
         return (
             rf"$\displaystyle {first}"
             r" + \cfrac{b_1}{a_1 + \cfrac{b_2}{a_2 + \ddots}}"
-            rf", \qquad a_n = {a}, \qquad b_n = {b}$"
+            rf", \qquad a_n = {typeset.latex(self.a)}, \qquad b_n = {typeset.latex(self.b)}$"
         )
 
 
@@ -260,11 +260,7 @@ def deltas(
     (['ok', 'not_converging'], -0.202193)
     """
     depth, listed = checked_depth(depth, least=1), _listed(formulas)
-    limits: Sequence[object]
-    if isinstance(limit, list | tuple):
-        limits = limit
-    else:
-        limits = [None if limit is None else Limit.of(limit)] * len(listed)
+    limits = limit if isinstance(limit, list | tuple) else [Limit.optional(limit)] * len(listed)
     if len(limits) != len(listed):
         raise InputError(f"there are {len(listed)} formulas and {len(limits)} limits")
 
@@ -278,7 +274,7 @@ def prepare(formula: FormulaLike, limit: object = None) -> measure.Prepared:
     """Return the walk of a formula, or the reason that it has none."""
     try:
         pcf = formula if isinstance(formula, PCF) else PCF(formula)
-        known = None if limit is None else Limit.of(limit)
+        known = Limit.optional(limit)
     except (InputError, InputTypeError) as error:
         return WalkError("error", str(error))
     walk = fraction_walk(pcf._a, pcf._b, pcf._first)
@@ -300,6 +296,7 @@ def fraction_walk(
 
 
 def _at_zero(a: RationalFunction) -> fmpq | None:
+    """Return a(0), or None at a pole."""
     top, bottom = (part(0) for part in a)
     return top / bottom if bottom else None
 

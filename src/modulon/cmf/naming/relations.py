@@ -4,8 +4,6 @@ LLL sees only the leading digits of a number. A relation counts only if it then 
 arithmetic, on at least 32 further bits that LLL never saw.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -91,7 +89,8 @@ def mobius(value: arb, constants: Sequence[Limit]) -> str | None:
             c = constant.ball(_WORKING_BITS)
             for a, b, d, e in _relations([c, arb(1), -value * c, -value]):
                 if a * e != b * d:
-                    return _quotient(a, b, d, e, _factor_text(constant))
+                    form = "({})" if isinstance(constant.tree, Chain) else "{}"  # it follows a *
+                    return _quotient(a, b, d, e, form.format(constant.text))
     return None
 
 
@@ -100,7 +99,7 @@ def rows_leading_to(target: Limit, column: list[arb]) -> list[list[int]] | None:
     size, c = len(column), target.ball(column_bits(len(column)))
     for relation in _relations([*column, *(-c * w for w in column)]):
         top, bottom = relation[:size], relation[size:]
-        if not dot(bottom, column).contains(0):  # else it ties entries of w, and not c
+        if not dot(bottom, column).contains(0):  # else it relates the column's entries alone
             sign = 1 if next(filter(None, bottom)) > 0 else -1
             return [[sign * x for x in top], [sign * x for x in bottom]]
     return None
@@ -148,11 +147,6 @@ def _root(polynomial: fmpz_poly, value: arb) -> str:
         radicand *= int(prime) ** (power % 2)
     sign = 1 if 2 * a * value + b > 0 else -1
     return _quotient(sign * square, -int(b), 0, 2 * int(a), f"sqrt({radicand})")
-
-
-def _factor_text(constant: Limit) -> str:
-    """Write the constant so that it may stand after * or /."""
-    return f"({constant.text})" if isinstance(constant.tree, Chain) else constant.text
 
 
 def _quotient(a: int, b: int, d: int, e: int, constant: str) -> str:

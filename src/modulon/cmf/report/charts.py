@@ -1,7 +1,5 @@
 """Draws charts as inline SVG. Colours come from the page's style sheet; titles give tooltips."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -67,16 +65,13 @@ def grid(deltas: Mapping[tuple[int, ...], float | None], axes: Sequence[str]) ->
     for (px, py), delta in deltas.items():
         left, top = _LEFT + side * (px - xs[0]), _TOP + side * (ys[-1] - py)
         box = f'x="{left + 1}" y="{top + 1}" width="{side - 2}" height="{side - 2}" rx="3"'
-        share = 0 if delta is None else (delta - low) / (high - low) if high > low else 1
-        paint = (
-            'class="empty"'
-            if delta is None
-            else f'class="cell" fill-opacity="{0.1 + 0.9 * share**2:.2f}"'
-        )
-        tip = f"({px}, {py}): " + ("no delta" if delta is None else f"delta {delta:.6f}")
-        parts.append(f"<rect {box} {paint}><title>{tip}</title></rect>")
+        share, paint, tip, label = 0.0, 'class="empty"', "no delta", "none"
+        if delta is not None:
+            share = (delta - low) / (high - low) if high > low else 1
+            paint = f'class="cell" fill-opacity="{0.1 + 0.9 * share**2:.2f}"'
+            tip, label = f"delta {delta:.6f}", _number(round(delta, 3))
+        parts.append(f"<rect {box} {paint}><title>({px}, {py}): {tip}</title></rect>")
         if side >= 44:
-            label = "none" if delta is None else _number(round(delta, 3))
             kind = "on-dark" if share > 0.75 else "on-light"
             parts.append(_text(left + side / 2, top + side / 2 + 4, label, kind=kind))
     every = math.ceil(28 / side)

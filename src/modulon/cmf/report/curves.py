@@ -1,9 +1,8 @@
 """Makes walks again from their rows, to show their steps and to plot how they converge."""
 
-from __future__ import annotations
-
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from modulon.cmf.expressions.constants import Limit
@@ -26,35 +25,24 @@ class Point(NamedTuple):
     digits: float
 
 
-class Rebuilder:
-    """Makes the walks of a result file again, given its header."""
+def walks_of(rows: Sequence[ResultRow], header: Keys) -> list[Walk | None]:
+    """Return each row's walk, or None where the file says too little: a table has no field."""
+    given, options = header.get("field"), header.get("reading", {})
+    field = from_description(given) if isinstance(given, dict) else None
 
-    def __init__(self, header: Keys) -> None:
-        given = header.get("field")
-        self._field = from_description(given) if isinstance(given, dict) else None
-        self._reading = header.get("reading", {})
-
-    def walk(self, row: ResultRow) -> Walk | None:
-        """Return the row's walk, or None if the file says too little: a table has no field."""
-        try:
+    def walk_of(row: ResultRow) -> Walk | None:
+        with suppress(InputError, InputTypeError):
             if row["a"] and row["b"]:
-                walk = pcf.prepare((row["a"], row["b"]))
-            elif (
-                self._field
-                and isinstance(self._reading, dict)
-                and row["start"]
-                and row["trajectory"]
-            ):
+                walk = pcf.prepare((row["a"], row["b"]), row["limit"])
+                return walk if isinstance(walk, Walk) else None
+            if field and isinstance(options, dict) and row["start"] and row["trajectory"]:
                 own = {"initial_values": row["initial_values"]} if row["initial_values"] else {}
-                options: Parsed = self._reading | own
-                reading = Reading.of(self._field.size, options)
-                walk = reading.walk(step_of(self._field, row["start"], row["trajectory"]))
-            else:
-                return None
-            limit = Limit.of(row["limit"]) if row["limit"] else None
-        except (InputError, InputTypeError):
-            return None
-        return replace(walk, limit=limit) if isinstance(walk, Walk) else None
+                chosen: Parsed = options | own
+                step = step_of(field, row["start"], row["trajectory"])
+                return Reading.of(field.size, chosen).walk(step, Limit.optional(row["limit"]))
+        return None
+
+    return [*map(walk_of, rows)]
 
 
 def curve(walk: Walk, depth: int) -> list[Point]:

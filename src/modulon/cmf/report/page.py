@@ -1,17 +1,16 @@
 """Writes the page. It has no script and loads nothing; the file's text is escaped or typeset."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib import resources
 from pathlib import Path
 
-from modulon.cmf.expressions import grammar, rational, typeset
+from modulon.cmf.expressions import rational, typeset
 from modulon.cmf.report import charts, curves
 from modulon.cmf.report.charts import Series
 from modulon.cmf.report.summary import Summary
 from modulon.cmf.sweep.outputs.rows import ResultRow
+from modulon.cmf.walks.matrices import entrywise
 from modulon.cmf.walks.walk import Walk
 from modulon.errors import InputError
 from modulon.io.files import FilePath
@@ -49,8 +48,7 @@ def render(summary: Summary, path: FilePath) -> str:
     n_more = summary.n_problems - len(summary.problems)
     problems = [*summary.problems, *([f"And {n_more:,} more."] if n_more else [])]
     best = summary.ranking.best()
-    rebuilder = curves.Rebuilder(summary.header)
-    shown = [(row, rebuilder.walk(row)) for row in best[:_N_SHOWN]]
+    shown = [*zip(best, curves.walks_of(best[:_N_SHOWN], summary.header), strict=False)]
     sections = {
         "Ranking": _ranking(best),
         "Delta over the trajectories": _trajectories(summary),
@@ -89,8 +87,8 @@ def _ranking(best: Sequence[ResultRow]) -> str:
             "rank": str(rank),
             "delta": _number(row["delta"], ".6f"),
             "rate": _number(row["convergence_rate"], ".3f"),
-            "start": _position(row["start"]),
-            "trajectory": _position(row["trajectory"]),
+            "start": escape(_position(row["start"])),
+            "trajectory": escape(_position(row["trajectory"])),
             "a(n)": _math(row["a"], _CELL_LENGTH),
             "b(n)": _math(row["b"], _CELL_LENGTH),
             "limit": _limit(row, _CELL_LENGTH),
@@ -100,22 +98,18 @@ def _ranking(best: Sequence[ResultRow]) -> str:
         for rank, row in enumerate(best, 1)
     ]
     numeric = ("rank", "delta", "rate", "depth")
-    kinds = {
-        key: "number" if key in numeric else "text"
-        for key in table[0]
-        if any(cells[key] for cells in table)
-    }
-    head = "".join(f'<th class="{kind}">{key}</th>' for key, kind in kinds.items())
-    rows = (
-        "".join(f'<td class="{kind}">{cells[key]}</td>' for key, kind in kinds.items())
-        for cells in table
-    )
-    body = "\n".join(f"<tr>{row}</tr>" for row in rows)
-    html = f'<div class="scroll"><table><thead><tr>{head}</tr></thead>\n{body}</table></div>'
+    filled = [key for key in table[0] if any(cells[key] for cells in table)]
+    kinds = {key: "number" if key in numeric else "text" for key in filled}
+
+    def line(tag: str, cells: Mapping[str, str]) -> str:
+        html = "".join(f'<{tag} class="{kind}">{cells[key]}</{tag}>' for key, kind in kinds.items())
+        return f"<tr>{html}</tr>"
+
+    head, body = line("th", {key: key for key in kinds}), "\n".join(line("td", x) for x in table)
+    html = f'<div class="scroll"><table><thead>{head}</thead>\n{body}</table></div>'
     more = "; the table scrolls" if len(best) > 10 else ""
-    return _figure(
-        html, f"The best {len(best):,}{more}. The rate is \N{MINUS SIGN}log|error| / depth."
-    )
+    caption = f"The best {len(best):,}{more}. The rate is \N{MINUS SIGN}log|error| / depth."
+    return _figure(html, caption)
 
 
 def _trajectories(summary: Summary) -> str:
@@ -156,9 +150,9 @@ def _convergence(shown: Sequence[tuple[ResultRow, Walk | None]]) -> str:
     deltas = [Series(name, [(p.depth, p.delta) for p in points]) for name, points in plotted]
     digits = [Series(name, [(p.depth, p.digits) for p in points]) for name, points in plotted]
     legend = (f'<b class="series{k}"></b>{escape(name)}' for k, (name, _) in enumerate(plotted))
-    figures = _figure(
-        charts.plot(deltas, "depth", "delta", joined=True), "The exact delta."
-    ) + _figure(charts.plot(digits, "depth", "correct digits", joined=True), "Digits of the limit.")
+    figures = _figure(charts.plot(deltas, "depth", "delta", joined=True), "The exact delta.")
+    chart = charts.plot(digits, "depth", "correct digits", joined=True)
+    figures += _figure(chart, "Digits of the limit.")
     return f'<div class="legend">{_items(legend)}</div><div class="pair">{figures}</div>'
 
 
@@ -182,7 +176,7 @@ def _formulas(shown: Sequence[tuple[ResultRow, Walk | None]]) -> str:
 
 
 def _matrix(walk: Walk) -> str:
-    texts = [[rational.polynomial_text(entry) for entry in row] for row in walk.step.matrix]
+    texts = entrywise(rational.polynomial_text, walk.step.matrix)
     rows = ("".join(f"<td>{_math(text)}</td>" for text in row) for row in texts)
     body = "".join(f"<tr>{row}</tr>" for row in rows)
     return f'<div class="scroll"><table class="matrix">{body}</table></div>'
@@ -201,7 +195,7 @@ def _math(text: str | None, room: int = _SECTION_LENGTH) -> str:
     if not text:
         return ""
     try:
-        html = typeset.mathml(grammar.parse(text))
+        html = typeset.mathml(text)
     except InputError:
         html = f"<code>{escape(text)}</code>"
     if len(text) > room:
@@ -211,17 +205,13 @@ def _math(text: str | None, room: int = _SECTION_LENGTH) -> str:
 
 def _label(row: ResultRow) -> str:
     if row["start"] and row["trajectory"]:
-        return f"from {_tuple(row['start'])} along {_tuple(row['trajectory'])}"
+        return f"from {_position(row['start'])} along {_position(row['trajectory'])}"
     text = f"PCF({row['a']}, {row['b']})".replace("**", "^").replace("*n", "n")
     return text if len(text) <= 60 else text[:59] + "\N{HORIZONTAL ELLIPSIS}"
 
 
-def _tuple(position: Mapping[str, object]) -> str:
-    return f"({', '.join(map(str, position.values()))})"
-
-
 def _position(position: Mapping[str, object] | None) -> str:
-    return escape(_tuple(position)) if position else ""
+    return f"({', '.join(map(str, position.values()))})" if position else ""
 
 
 def _number(value: float | None, style: str) -> str:

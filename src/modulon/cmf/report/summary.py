@@ -1,7 +1,5 @@
 """Gathers what a report needs from a result file, in one pass and in bounded memory."""
 
-from __future__ import annotations
-
 import heapq
 import json
 import math
@@ -50,7 +48,11 @@ class Summary:
         if row["trajectory"]:
             self.axes = self.axes or tuple(row["trajectory"])
             delta = row["delta"] if row["status"] == "ok" and row["kind"] != "rational" else None
-            self._add_trajectory(tuple(row["trajectory"].get(x, 0) for x in self.axes), delta)
+            key = tuple(row["trajectory"].get(axis, 0) for axis in self.axes)
+            deltas = [x for x in (self.by_trajectory.get(key), delta) if x is not None]
+            self.by_trajectory[key] = max(deltas, default=None)
+            if len(self.by_trajectory) > 2 * _MAX_TRAJECTORIES:
+                self.by_trajectory = dict(self.best_trajectories(_MAX_TRAJECTORIES))
 
     def note(self, problem: str) -> None:
         self.n_problems += 1
@@ -60,12 +62,6 @@ class Summary:
     def best_trajectories(self, count: int) -> list[tuple[tuple[int, ...], float]]:
         scored = [(key, delta) for key, delta in self.by_trajectory.items() if delta is not None]
         return heapq.nlargest(count, scored, key=lambda item: item[1])
-
-    def _add_trajectory(self, key: tuple[int, ...], delta: float | None) -> None:
-        deltas = [x for x in (self.by_trajectory.get(key), delta) if x is not None]
-        self.by_trajectory[key] = max(deltas, default=None)
-        if len(self.by_trajectory) > 2 * _MAX_TRAJECTORIES:
-            self.by_trajectory = {**dict(self.best_trajectories(_MAX_TRAJECTORIES))}
 
 
 def read_summary(path: FilePath, top: int) -> Summary:
@@ -112,13 +108,10 @@ def _row(data: Parsed, line: int) -> ResultRow:
     row: ResultRow = {key: column(key, str) for key in _TEXTS}
     row |= {key: column(key, _finite) for key in ("delta", "convergence_rate")}
     row |= {key: column(key, _integer) for key in ("depth", "q_bits", "line")}
-    row |= {
-        "index": line,
-        "status": status,
-        "start": column("start", lambda given: _position(given, str)),
-        "trajectory": column("trajectory", lambda given: _position(given, _integer)),
-        "initial_values": column("initial_values", _matrix),
-    }
+    row |= {"index": line, "status": status}
+    row["start"] = column("start", lambda given: _position(given, str))
+    row["trajectory"] = column("trajectory", lambda given: _position(given, _integer))
+    row["initial_values"] = column("initial_values", _matrix)
     if row["status"] == "ok" and row["delta"] is None:
         raise InputError("its status is ok, but it has no delta")
     return row

@@ -1,7 +1,5 @@
 """Sharing numbered walks among the cores. FLINT holds the GIL, so the workers are processes."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -28,7 +26,7 @@ def map_batches(
     work: Callable[[range], Result], count: int, depth: int, host: Device
 ) -> Iterator[Result]:
     """Give ``work(batch)``, in order, for batches that cover ``range(count)``, on all cores."""
-    worker = Worker(lambda batch, _: work(batch), host, forking=forking(count, depth))
+    worker = Worker[None, Result](lambda batch, _: work(batch), host, forking=forking(count, depth))
     return (result for _, result in Executor().map([worker], range(count)))
 
 
@@ -45,7 +43,7 @@ def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Res
 
 
 def forking(count: int, depth: int) -> Forking:
-    """A job that looks small starts in this process, and moves to others if it proves not to be."""
+    """Choose when to fork workers. A job that looks small first runs a while in this process."""
     if count * (depth + 100) < _WORTH_FORKING_STEPS:
         return Forking(_WORTH_FORKING_SECONDS)
     return Forking(0, even_for_one=depth >= _LONG_GCD_DEPTH)

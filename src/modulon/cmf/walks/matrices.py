@@ -1,8 +1,8 @@
 """Small square matrices of polynomials, as lists of rows, over any of FLINT's polynomial rings."""
 
-from __future__ import annotations
-
 import operator
+from collections.abc import Callable
+from itertools import chain
 from typing import Protocol, Self, TypeAlias, TypeVar
 
 from flint import fmpz_poly
@@ -20,14 +20,18 @@ class _Polynomial(Protocol):
 
 
 Entry = TypeVar("Entry")
+Image = TypeVar("Image")
 Polynomial = TypeVar("Polynomial", bound=_Polynomial)
 Matrix: TypeAlias = list[list[Entry]]
 
 
 def identity(size: int, one: Entry) -> Matrix[Entry]:
-    return [
-        [operator.mul(one, int(row == column)) for column in range(size)] for row in range(size)
-    ]
+    return [[operator.mul(one, int(i == j)) for j in range(size)] for i in range(size)]
+
+
+def entrywise(function: Callable[[Entry], Image], matrix: Matrix[Entry]) -> Matrix[Image]:
+    """Apply a function to every entry."""
+    return [[*map(function, row)] for row in matrix]
 
 
 def transpose(matrix: Matrix[Entry]) -> Matrix[Entry]:
@@ -42,11 +46,10 @@ def multiply(left: Matrix[Polynomial], right: Matrix[Polynomial]) -> Matrix[Poly
 
 def content(matrix: Matrix[Polynomial], multiple: Polynomial) -> Polynomial:
     """Return the greatest common divisor of the entries and of `multiple`, which may be zero."""
-    for row in matrix:
-        for entry in row:
-            multiple = multiple.gcd(entry)
-            if multiple.is_one():
-                return multiple
+    for entry in chain(*matrix):
+        multiple = multiple.gcd(entry)
+        if multiple.is_one():
+            break
     return multiple
 
 

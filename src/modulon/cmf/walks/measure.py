@@ -1,10 +1,8 @@
 """Convergents and deltas of batches of walks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias
 
 from flint import fmpz
 
@@ -13,6 +11,7 @@ from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import products, status
 from modulon.cmf.walks.backends import backend_for
 from modulon.cmf.walks.backends.protocol import Evaluation, ValueRequest
+from modulon.cmf.walks.batches import Result
 from modulon.cmf.walks.limits.convergence import Convergence
 from modulon.cmf.walks.limits.enclosures import Enclosure
 from modulon.cmf.walks.results import Convergent, Delta, WalkError
@@ -20,8 +19,6 @@ from modulon.cmf.walks.values import WORKING_BITS, Value
 from modulon.cmf.walks.walk import Walk
 from modulon.device import registry
 from modulon.device.base import Device, DeviceName
-
-Result = TypeVar("Result")
 
 Prepared: TypeAlias = Walk | WalkError
 """A walk that could not be set up stays in its batch, as the error that says why."""
@@ -45,6 +42,11 @@ def in_batches(
     return [result for results in found for result in results]
 
 
+def alone(work: Callable[[Device], Result], depth: int, device: DeviceName) -> Result:
+    """Run the work on one walk as a batch of its own, so that Ctrl-C can stop it at any depth."""
+    return in_batches(lambda _, chosen: [work(chosen)], 1, depth, device)[0]
+
+
 def convergents(walks: Sequence[Prepared], depth: int, device: Device) -> list[Convergent]:
     def request(walk: Walk) -> ValueRequest:
         walk.check(depth)
@@ -54,7 +56,7 @@ def convergents(walks: Sequence[Prepared], depth: int, device: Device) -> list[C
     return [
         Convergent(found.status, step=found.step, message=found.message)
         if isinstance(found, WalkError)
-        else Convergent("ok", rational.coprime_fraction(int(found.p), int(found.q)))
+        else Convergent("ok", rational.coprime_fraction(found.p, found.q))
         for _, found in _evaluate(walks, depth, device, request)
     ]
 
@@ -74,13 +76,18 @@ def measurements(walks: Sequence[Prepared], depth: int, device: Device) -> list[
         limits[id(walk)] = convergence = Convergence.of(walk, depth, host)
         return ValueRequest(walk, depth, convergence.samples)
 
+    def has_value(walk: Walk, found: Evaluation | WalkError) -> bool:
+        """A walk is cut short where it freezes, and q may be 0 there though not at `depth`."""
+        if isinstance(found, WalkError) and found.status == "small_denominator":
+            return convergents([walk], depth, host)[0].status == "ok"
+        return isinstance(found, Evaluation)
+
     def classify(item: tuple[Prepared, Evaluation | WalkError]) -> Measurement:
         walk, found = item
+        if isinstance(walk, Walk) and walk.freezing_depth <= 2 * depth and has_value(walk, found):
+            return _failure(walk.frozen())
         if isinstance(found, WalkError):
             return _failure(found)
-        assert isinstance(walk, Walk)
-        if walk.freezing_depth <= 2 * depth:
-            return _failure(walk.frozen())
         convergence, value = limits[id(walk)], Value(fmpz(found.p), fmpz(found.q))
         try:
             with working_precision(WORKING_BITS):
@@ -89,8 +96,7 @@ def measurements(walks: Sequence[Prepared], depth: int, device: Device) -> list[
             return _failure(error)
         return Measurement(delta, convergence.best)
 
-    results = backend_for(device).map_items(classify, _evaluate(walks, depth, device, request))
-    return [_rechecked(*pair, depth, host) for pair in zip(walks, results, strict=True)]
+    return backend_for(device).map_items(classify, _evaluate(walks, depth, device, request))
 
 
 def _evaluate(
@@ -115,15 +121,3 @@ def _evaluate(
 
 def _failure(error: WalkError) -> Measurement:
     return Measurement(Delta(error.status, step=error.step, message=error.message), None)
-
-
-def _rechecked(walk: Prepared, result: Measurement, depth: int, host: Device) -> Measurement:
-    """A walk that freezes is cut short there, and q may be 0 there though it is not at `depth`."""
-    if (
-        result.delta.status == "small_denominator"
-        and isinstance(walk, Walk)
-        and walk.freezing_depth <= 2 * depth
-        and convergents([walk], depth, host)[0].status == "ok"
-    ):
-        return _failure(walk.frozen())
-    return result

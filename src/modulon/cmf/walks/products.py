@@ -1,7 +1,5 @@
 """Exact products of many steps, on any device."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 

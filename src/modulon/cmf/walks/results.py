@@ -1,7 +1,5 @@
 """The results of a walk, and the error of one that has none."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, TypeVar

@@ -3,8 +3,6 @@
 The gap is the value at twice the depth, minus p/q.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -39,7 +37,7 @@ def classify(
     `to_samples` computes the differences from p/q to the samples that `convergence` asks for.
     """
     walk, depth = convergence.walk, convergence.depth
-    if (walk.is_second_order or walk.is_endless) and convergence.is_constant:
+    if (walk.is_second_order or walk.is_endless) and convergence.outcome == "constant":
         raise WalkError("rational", "p/q stops moving")
     if not walk.is_endless:
         raise walk.end()
@@ -51,14 +49,14 @@ def classify(
     has_gap = gap.is_finite() and not gap.is_zero()
     result = Delta("ok", q_bits=value.q.bit_length())
     rate = _rate(gap, depth) if has_gap else None
-    if convergence.oscillates:
+    if convergence.outcome == "oscillates":
         message = "p/q oscillates for ever"
         if has_gap and not walk.is_second_order and abs(gap) > _WIDE_GAP:
             result = replace(result, blind_delta=_delta(gap, value))
         return replace(result, status="not_converging", convergence_rate=rate, message=message)
 
     has_settled = has_gap and _has_settled(convergence, value, differences)
-    if convergence.refined(lambda _: True) is None and convergence.grows:
+    if convergence.refined() is None and convergence.outcome == "grows":
         message = "p/q grows without bound"
         return replace(result, status="not_converging", convergence_rate=rate, message=message)
     result = replace(result, value=convergence.value())
@@ -76,10 +74,9 @@ def classify(
 def unsettled(convergence: Convergence) -> str:
     """Say that the depth is too small, and which to take."""
     depth = max(convergence.first_depth or convergence.turning_depth, 2 * convergence.depth)
+    advice = f"it needs depth {depth} or more"
     if depth > MAX_DEPTH:
         advice = f"it needs more than the greatest depth, {MAX_DEPTH:,}"
-    else:
-        advice = f"it needs depth {depth} or more"
     if convergence.best is None and not convergence.is_out_of_reach:
         advice += ", if it converges at all"
     return f"p/q has not settled by depth {2 * convergence.depth}; {advice}"
@@ -168,19 +165,16 @@ def _error(limit: Limit, value: Value, gap: arb | None) -> arb:
             error = ball - value.ball()
         if error.is_finite() and not error.is_zero() and error.rel_accuracy_bits() >= _CERTAIN_BITS:
             return error
-        if limit.n_decimal_digits is not None and ball.is_finite():
+        if (n_given := limit.n_decimal_digits) is not None and ball.is_finite():
             if ball.rad() < allowed * abs(error):
                 return error
             if ball.rad() < 2 * limit.ball(2 * bits).rad():  # more precision does not help
                 missing = math.ceil(float((ball.rad() / (allowed * expected)).log_base(10)))
-                raise _too_few_digits(limit.n_decimal_digits, max(missing, 0) + 1)
+                raise WalkError(
+                    "error",
+                    f"the limit has {n_given} digits and this depth needs "
+                    f"{n_given + max(missing, 0) + 1}; "
+                    "give more digits, or an exact expression such as 6/zeta(3) or 3/2",
+                )
         bits *= 2
     raise WalkError("rational", "p/q is equal to the limit")
-
-
-def _too_few_digits(n_given: int, n_missing: int) -> WalkError:
-    return WalkError(
-        "error",
-        f"the limit has {n_given} digits and this depth needs {n_given + n_missing}; "
-        "give more digits, or an exact expression such as 6/zeta(3) or 3/2",
-    )

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from math import inf
 
 from flint import fmpq_poly, fmpz, fmpz_mat, fmpz_poly
 
@@ -25,10 +28,7 @@ class Step:
     @staticmethod
     def of(entries: Matrix[fmpq_poly], denominator: fmpq_poly) -> Step:
         """Make the step entries / denominator, from polynomials over the rationals."""
-        scale = fmpz(1)
-        for row in entries:
-            for entry in row:
-                scale = scale.lcm(entry.denom())
+        scale = reduce(fmpz.lcm, (entry.denom() for entry in chain(*entries)))
         matrix = [[(entry * scale).numer() for entry in row] for row in entries]
         content = matrices.content(matrix, fmpz_poly())
         if not content:
@@ -97,5 +97,5 @@ def first_root(polynomial: fmpz_poly) -> float:
         return 0
     coefficients = polynomial.coeffs()
     if min(coefficients) >= 0 or max(coefficients) <= 0:
-        return float("inf")
-    return min((int(root) for root, _ in polynomial.roots() if root > 0), default=float("inf"))
+        return inf
+    return min((int(root) for root, _ in polynomial.roots() if root > 0), default=inf)

@@ -1,8 +1,7 @@
 """A walk: a step, and the way p and q are read from the product of its steps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from math import inf
 
 from flint import fmpz_mat
 
@@ -41,13 +40,13 @@ class Walk:
     def freezing_depth(self) -> float:
         """The depth from which p/q is known to change no more, or infinity."""
         if not self.is_second_order:
-            return float("inf")
+            return inf
         return self.step.first_singular + (0 if self.is_fraction else 1)
 
     @property
     def is_endless(self) -> bool:
         """Whether the walk never meets a pole or a zero matrix, and never freezes."""
-        return min(self.step.first_pole, self.step.first_zero, self.freezing_depth) == float("inf")
+        return min(self.step.first_pole, self.step.first_zero, self.freezing_depth) == inf
 
     def end(self) -> WalkError:
         """Say what first stops a walk that is not endless. However late, it leaves no limit."""
@@ -60,6 +59,7 @@ class Walk:
         return self.frozen()
 
     def frozen(self) -> WalkError:
+        """Make the error for a walk that has a `freezing_depth`."""
         depth = shown(int(self.freezing_depth))
         return WalkError("rational", f"the walk freezes at depth {depth}")
 
@@ -76,11 +76,8 @@ def reads_one_column(projection: fmpz_mat) -> bool:
 def check_product(step: Step, depth: int, first_step: int = 0) -> None:
     """Raise a `WalkError` for a product that is too large or has a pole. T(0) is `first_step`."""
     if (n_bits := step.product_bits(depth)) > MAX_PRODUCT_BITS:
-        raise WalkError(
-            "error",
-            f"the product of {depth:,} steps may take {n_bits >> 23:,} MiB; "
-            f"the limit is {MAX_PRODUCT_BITS >> 23:,} MiB",
-        )
+        size = f"{n_bits >> 23:,} MiB; the limit is {MAX_PRODUCT_BITS >> 23:,} MiB"
+        raise WalkError("error", f"the product of {depth:,} steps may take {size}")
     if step.first_pole < depth:
         raise pole(int(step.first_pole) + first_step)
 

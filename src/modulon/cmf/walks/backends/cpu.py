@@ -1,10 +1,9 @@
 """Walks on the CPU, where `kernels/products.cpp` multiplies the leaves of a product tree."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise, starmap
+from itertools import chain, pairwise, starmap
+from typing import TypeVar
 
 from flint import fmpz_mat, fmpz_poly
 
@@ -15,6 +14,8 @@ from modulon.cmf.walks.matrices import Matrix
 from modulon.cmf.walks.product_tree import multiply
 from modulon.cmf.walks.steps import Step, first_root
 from modulon.device import cpu, headers
+
+Sliceable = TypeVar("Sliceable", bytes, list[int])
 
 _LIMB_BYTES = headers.constants("cmf/walks/kernels/products.cpp")["LIMB_BYTES"]
 _LIMB_BITS = 8 * _LIMB_BYTES
@@ -83,27 +84,22 @@ class _PackedStep:
     def __init__(self, matrix: Matrix[fmpz_poly], last: int) -> None:
         self.size = len(matrix)
         self.shapes = array("q")
+        """The numbers of terms and of limbs of each entry, in turn."""
+        self.n_differences = 0
         parts, bounds = [], []
-        for row in matrix:
-            for entry in row:
-                terms = [*map(int, entry.coeffs())]
-                bound = 0
-                for term in reversed(terms):
-                    bound = bound * max(last, 1) + abs(term)
-                n_limbs = bound.bit_length() // _LIMB_BITS + 1
-                n_bytes = n_limbs * _LIMB_BYTES
-                parts += [term.to_bytes(n_bytes, "little", signed=True) for term in terms]
-                self.shapes.extend((len(terms), n_limbs))
-                bounds.append(bound)
+        for entry in chain(*matrix):
+            terms = [*map(int, entry.coeffs())]
+            bound = 0
+            for term in reversed(terms):
+                bound = bound * max(last, 1) + abs(term)
+            n_limbs = bound.bit_length() // _LIMB_BITS + 1
+            parts += [term.to_bytes(n_limbs * _LIMB_BYTES, "little", signed=True) for term in terms]
+            self.shapes.extend((len(terms), n_limbs))
+            self.n_differences += (len(terms) + 1) * n_limbs
+            bounds.append(bound)
         self.coefficients = b"".join([*parts, b"\0"])
         self.n_limbs = max(self.shapes[1::2])
-        self.n_differences = sum(
-            (n_terms + 1) * n_limbs
-            for n_terms, n_limbs in zip(self.shapes[::2], self.shapes[1::2], strict=True)
-        )
-        self.leaf_steps, self.leaf_bits = _longest_leaf(
-            [bounds[i : i + self.size] for i in range(0, len(bounds), self.size)]
-        )
+        self.leaf_steps, self.leaf_bits = _longest_leaf(_pieces(bounds, self.size))
 
     def leaves(self, start: int, count: int, stride: int) -> list[fmpz_mat]:
         """Return matrices whose product is T(start) T(start + stride) ..., `count` steps in all."""
@@ -133,16 +129,14 @@ class _PackedStep:
                 scratch=scratch,
                 differences=differences,
             )
-            data = bytes(products)
-            entries = [
-                int.from_bytes(data[i : i + n_bytes], "little", signed=True)
-                for i in range(0, len(data), n_bytes)
-            ]
-            leaves += [
-                fmpz_mat(self.size, self.size, entries[i : i + n_entries])
-                for i in range(0, len(entries), n_entries)
-            ]
+            data = _pieces(bytes(products), n_bytes)
+            entries = [int.from_bytes(entry, "little", signed=True) for entry in data]
+            leaves += [fmpz_mat(self.size, self.size, leaf) for leaf in _pieces(entries, n_entries)]
         return leaves
+
+
+def _pieces(whole: Sliceable, length: int) -> list[Sliceable]:
+    return [whole[i : i + length] for i in range(0, len(whole), length)]
 
 
 def _longest_leaf(bounds: list[list[int]]) -> tuple[int, int]:

@@ -6,22 +6,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from flint import fmpz, fmpz_mat
+from flint import fmpz, fmpz_mat, fmpz_poly
 
 from modulon.cmf.walks import batches, matrices
 from modulon.cmf.walks.backends.cpu import CpuBackend
-from modulon.cmf.walks.backends.protocol import (
-    Evaluation,
-    Factors,
-    Item,
-    ProductRequest,
-    Result,
-    ValueRequest,
-)
+from modulon.cmf.walks.backends.protocol import Evaluation, Factors, ProductRequest, ValueRequest
+from modulon.cmf.walks.batches import Item, Result
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.values import Difference, Value
 from modulon.cmf.walks.walk import Walk
@@ -82,12 +76,14 @@ class _Segment(NamedTuple):
         return _Segment(walk.step, 0, depth, walk.rows, fmpz_mat(distinct))
 
     def group(self) -> tuple[int, ...]:
-        """Segments of one group share arrays, in which padding takes a few times their size."""
+        """Return a key that is the same for segments of one shape and of about one size.
+
+        Those share arrays on the GPU, in which padding takes a few times their size at most.
+        """
         step, _, length, rows, columns = self
-        entries = [entry for row in step.matrix for entry in row]
         sizes = (
-            max(entry.length() for entry in entries) // 8,
-            max(entry.height_bits() for entry in entries) // 64,
+            max(entry.length() for entry in chain(*step.matrix)) // 8,
+            max(entry.height_bits() for entry in chain(*step.matrix)) // 64,
             max(x.bit_length() for x in (*rows.entries(), *columns.entries())) // 64,
         )
         return length, rows.nrows(), step.size, columns.ncols(), *(x.bit_length() for x in sizes)
@@ -110,7 +106,7 @@ def _on_each(
         group = [segments[index] for index in indices]
         walks = recurrences.Walks.of(
             gpu,
-            [[[entry.coeffs() for entry in row] for row in one.step.matrix] for one in group],
+            [matrices.entrywise(fmpz_poly.coeffs, one.step.matrix) for one in group],
             [one.start for one in group],
             [one.rows.tolist() for one in group],
             [one.columns.tolist() for one in group],
@@ -127,8 +123,7 @@ def _integer_matrices(products: DeviceArray) -> list[fmpz_mat]:
 def _lowest_terms(products: DeviceArray) -> list[tuple[int | fmpz, int | fmpz]]:
     if products.shape[-1] <= _LIMBS_PER_PAIR * len(products):
         with suppress(MemoryError):  # another process has filled the GPU since
-            pairs = recurrences.to_ints(recurrences.lowest_terms(products))
-            return [(p, q) for p, q in pairs.tolist()]
+            return [*map(tuple, recurrences.to_ints(recurrences.lowest_terms(products)).tolist())]
     return [Value.of(matrix).reduced() for matrix in _integer_matrices(products)]
 
 

@@ -5,8 +5,6 @@ digits. So the second half of the walk is multiplied in balls, whose precision i
 digits are certain.
 """
 
-from __future__ import annotations
-
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,14 +15,8 @@ from flint import arb, arb_mat, fmpz_mat
 
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import batches
-from modulon.cmf.walks.backends.protocol import (
-    Evaluation,
-    Factors,
-    Item,
-    ProductRequest,
-    Result,
-    ValueRequest,
-)
+from modulon.cmf.walks.backends.protocol import Evaluation, Factors, ProductRequest, ValueRequest
+from modulon.cmf.walks.batches import Item, Result
 from modulon.cmf.walks.product_tree import Factor, multiply, multiply_primitive
 from modulon.cmf.walks.values import WORKING_BITS, Difference, Value, are_accurate
 from modulon.device.base import Device
@@ -72,6 +64,7 @@ def _differences(
         rows = fmpz_mat([[value.q, -value.p], [0, 1]]) * rows
 
     def multiplied_as(kind: Callable[[fmpz_mat], Factor]) -> list[Difference]:
+        """Compute the differences in matrices of balls, or of integers."""
         products = (multiply([*map(kind, factors)]) for factors in segments)
         _, *later_rows = accumulate(products, operator.mul, initial=kind(rows))
         differences = []

@@ -4,16 +4,14 @@ A segment of a walk is a run of consecutive steps, T(start) ... T(stop - 1).
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, TypeAlias
 
 from flint import fmpz, fmpz_mat
 
+from modulon.cmf.walks.batches import Item, Result
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.values import Difference, Sample, Value
 from modulon.cmf.walks.walk import Walk
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 Factors: TypeAlias = list[fmpz_mat]
 """The product of a segment, left as one or more factors. The caller multiplies them out exactly,

@@ -20,7 +20,7 @@ from modulon.cmf.walks.limits.enclosures import Enclosure
 from modulon.cmf.walks.limits.recurrence import Recurrence
 from modulon.cmf.walks.limits.spectrum import Spectrum
 from modulon.cmf.walks.limits.tail_series import TailSeries
-from modulon.cmf.walks.limits.trial_walk import Trial
+from modulon.cmf.walks.limits.trial_walk import Outcome, Trial
 from modulon.cmf.walks.values import WORKING_BITS, Difference, Sample, Value
 from modulon.cmf.walks.walk import MAX_DEPTH, MAX_PRODUCT_BITS, Walk
 from modulon.device.base import Device
@@ -32,8 +32,8 @@ GAP_FACTOR = 64
 _CHEAP_BITS = 1 << 24  # of a product that takes a fraction of a second
 _CHEAP_MULTIPLE = 8  # of the depth that was asked for
 _SPARE_BITS = 64
-_SCALES = 4  # a walk is taken to have shown everything after so many times its scale
-_AMPLE = 500  # a number is tested to so many bits or steps at least, which are cheap
+_SCALES = 4  # a limit is told from a simple number only at a depth of so many times `_scale`
+_AMPLE = 500  # a number is compared with the limit to at least so many bits or steps
 _SERIES_DEPTH = 256
 _SLOW_BITS = 64  # a walk that gains fewer when its depth is doubled is slow
 _SLOW_DEPTH = 2048  # and is not taken beyond this
@@ -52,6 +52,7 @@ class Convergence(ABC):
         self.first_depth: int | None = None
         """The depth at which walking further first gave an enclosure."""
         self._further: Iterator[Enclosure] | None = None
+        """The enclosures that `refined` has not yet taken."""
 
     @staticmethod
     def of(walk: Walk, depth: int, host: Device) -> Convergence:
@@ -87,18 +88,12 @@ class Convergence(ABC):
 
     @property
     @abstractmethod
-    def is_constant(self) -> bool:
-        """Whether p/q stops moving."""
+    def outcome(self) -> Outcome:
+        """What p/q has been shown to do.
 
-    @property
-    @abstractmethod
-    def oscillates(self) -> bool:
-        """Whether p/q has been shown to have no limit, finite or infinite."""
-
-    @property
-    @abstractmethod
-    def grows(self) -> bool:
-        """Whether p/q has been shown to grow without bound."""
+        It is ``"constant"`` if p/q stops moving, ``"oscillates"`` if it has no limit, finite or
+        infinite, and ``"grows"`` if it grows without bound. Other outcomes rule none of these out.
+        """
 
     @property
     @abstractmethod
@@ -109,7 +104,7 @@ class Convergence(ABC):
     def _enclosures(self) -> Iterator[Enclosure]:
         """Give enclosures at ever greater depths, for as long as they are cheap."""
 
-    def refined(self, is_enough: Callable[[Enclosure], bool]) -> Enclosure | None:
+    def refined(self, is_enough: Callable[[Enclosure], bool] = lambda _: True) -> Enclosure | None:
         """Walk on until the `best` enclosure is enough or that is no longer cheap; return it."""
         self._further = self._further or self._enclosures()
         with working_precision(WORKING_BITS):
@@ -200,7 +195,7 @@ class _SecondOrder(Convergence):
         stop = 2 * self.depth
         far = self._recurrence.far_columns(stop, self._least_tail or fmpq(1, 2))
         own = Sample(stop, self.walk.columns)
-        return [own] if self.oscillates else [own, Sample(stop, far)]
+        return [own] if self._recurrence.oscillates else [own, Sample(stop, far)]
 
     def distances(self, differences: Sequence[Difference]) -> arb | None:
         return enclosures.between(*differences)
@@ -221,16 +216,12 @@ class _SecondOrder(Convergence):
         return not self._is_cheap(self.turning_depth)
 
     @property
-    def is_constant(self) -> bool:
-        return self._recurrence.is_constant
-
-    @property
-    def oscillates(self) -> bool:
-        return self._recurrence.oscillates
-
-    @property
-    def grows(self) -> bool:
-        return self._grows
+    def outcome(self) -> Outcome:
+        if self._recurrence.is_constant:
+            return "constant"
+        if self._recurrence.oscillates:
+            return "oscillates"
+        return "grows" if self._grows else "unknown"
 
     @property
     def _scale(self) -> float:
@@ -258,9 +249,8 @@ class _SecondOrder(Convergence):
         own = Value.of(rows * self.walk.columns)
         far = Value.of(rows * self._recurrence.far_columns(depth, least_tail))
         proven = None
-        if (
-            distances := enclosures.between(own.difference_to(own), own.difference_to(far))
-        ) is not None:
+        distances = enclosures.between(own.difference_to(own), own.difference_to(far))
+        if distances is not None:
             yield (proven := enclosures.around(own, distances, depth))
         if depth >= _SERIES_DEPTH and (tail := self._series.at(depth)) is not None:
             with working_precision(self._series.bits):
@@ -289,7 +279,7 @@ class _HigherOrder(Convergence):
 
     @property
     def is_steady(self) -> bool:
-        return self._trial.outcome == "steady" and self._trial.depth <= self.depth
+        return self.outcome == "steady" and self._trial.depth <= self.depth
 
     @property
     def turning_depth(self) -> int:
@@ -297,19 +287,11 @@ class _HigherOrder(Convergence):
 
     @property
     def is_out_of_reach(self) -> bool:
-        return self._trial.outcome == "out of reach"
+        return self.outcome == "out of reach"
 
     @property
-    def is_constant(self) -> bool:
-        return self._trial.outcome == "constant"
-
-    @property
-    def oscillates(self) -> bool:
-        return self._trial.outcome == "oscillates"
-
-    @property
-    def grows(self) -> bool:
-        return self._trial.outcome == "grows"
+    def outcome(self) -> Outcome:
+        return self._trial.outcome
 
     @cached_property
     def _scale(self) -> float:
@@ -359,9 +341,9 @@ class _HigherOrder(Convergence):
         return trial_walk.run(self.walk, self._spectrum, bits, self._product, self._is_cheap, depth)
 
     def _enclosures(self) -> Iterator[Enclosure]:
-        outcome, first, *_ = self._trial
-        if outcome != "steady":
+        if self.outcome != "steady":
             return
+        first = self.turning_depth
         depth, last_radius = first, None
         rows, values = self.walk.rows, []
         for ends in pairwise([0, first // 8, first // 4, first // 2, first]):

@@ -1,7 +1,5 @@
 """The decimal digits that all the numbers of a ball share."""
 
-from __future__ import annotations
-
 import math
 from decimal import Decimal
 from typing import NamedTuple

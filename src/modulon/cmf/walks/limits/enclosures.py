@@ -1,7 +1,5 @@
 """Balls around the limit of a walk, from the values of p/q at a few depths."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise

@@ -9,8 +9,6 @@ r(n) = -det T(n-1) B(n) B(n-2) / (a(n) a(n-1)). The discriminant 1 + 4 r(n) deci
 whether the walk converges, and from which depth the tail t, and with it the limit, is confined.
 """
 
-from __future__ import annotations
-
 from typing import TypeVar
 
 from flint import arb, fmpq, fmpz, fmpz_mat, fmpz_poly

@@ -1,7 +1,5 @@
 """Where the roots of an integer polynomial lie, from its coefficients alone."""
 
-from __future__ import annotations
-
 import math
 
 from flint import fmpz_poly

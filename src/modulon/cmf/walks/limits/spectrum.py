@@ -1,7 +1,5 @@
 """What the eigenvalues of a step say about a walk that has no three-term recurrence."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from itertools import pairwise
 

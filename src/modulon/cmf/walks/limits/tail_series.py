@@ -8,8 +8,6 @@ and matching powers gives the terms of u one by one. The series need not converg
 estimated from its last terms: it is evidence, where `Recurrence.least_tail` is proof.
 """
 
-from __future__ import annotations
-
 from flint import arb, fmpq, fmpz_poly
 
 from modulon.cmf.precision import working_precision

@@ -27,8 +27,11 @@ _SPEEDING = 1.25  # an error of exp(-sqrt(n)) gains 1.41 times as much with each
 _BASIS_BITS = 12  # the basis alone may make q this much smaller, beyond a factor of the depth
 
 
+Outcome = Literal["steady", "constant", "oscillates", "grows", "unknown", "out of reach"]
+
+
 class Trial(NamedTuple):
-    outcome: Literal["steady", "constant", "oscillates", "grows", "unknown", "out of reach"]
+    outcome: Outcome
     depth: int
     """The depth from which the walk is steady, or up to which it is not known to be."""
     is_subdominant: bool = False
