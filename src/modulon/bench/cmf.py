@@ -35,8 +35,8 @@ depth = 200
 top = 100
 filter = {{ near = "8/pi**2", tolerance = 1e-9 }}
 [coefficients]
-a0 = {{ from = 1, to = {n_first} }}
-a1 = {{ from = 0, to = 99 }}
+a0 = {{ from = 1, to = {n_a0} }}
+a1 = {{ from = 0, to = {last_a1} }}
 a2 = {{ from = 1, to = 10 }}
 each = {{ from = 1, to = 10 }}
 """
@@ -58,7 +58,10 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
 
 
 def _compare(work: str, ours: Deltas, peer: Callable[[], Deltas], goal: int | None) -> Row:
-    """The peer is timed once, since it caches what it derives; setting it up is not timed."""
+    """Time our deltas beside the peer's. The target is to be `goal` times as fast.
+
+    The peer is timed once, since it caches what it derives; setting it up is not timed.
+    """
     found = ours()
     confirm(None not in found, work)
     before = seconds(ours, samples=3)
@@ -77,9 +80,7 @@ def _compare(work: str, ours: Deltas, peer: Callable[[], Deltas], goal: int | No
 def _formulas(settings: Settings) -> Row:
     """The target is for euler2ai's 149 formulas for pi, which MODULON_PI_FORMULAS must name."""
     table = None if settings.quick else os.environ.get("MODULON_PI_FORMULAS")
-    formulas = (
-        [(row.a, row.b) for row in islice(read_formulas(table), 149)] if table else _CLASSICAL
-    )
+    formulas = [(x.a, x.b) for x in islice(read_formulas(table), 149)] if table else _CLASSICAL
     depth = 200 if settings.quick else 2000
 
     def peer() -> Deltas:
@@ -108,15 +109,13 @@ def _zeta3(settings: Settings) -> Row:
         starts, trajectories, depth = starts[:1], trajectories[4:6], 100
 
     def ours() -> list[float | None]:
-        found = cmf.search(
-            "zeta3", start=starts, trajectory=trajectories, depth=depth, device="cpu"
-        )
-        return [row["delta"] for row in found]
+        keys = {"start": starts, "trajectory": trajectories, "depth": depth}
+        return [row["delta"] for row in cmf.search("zeta3", device="cpu", **keys)]
 
     def peer() -> Deltas:
         from ramanujantools.cmf.known_cmfs import zeta3
 
-        return partial(_peer_sweep, zeta3(), "x y", starts, trajectories, depth)
+        return partial(_peer_sweep, zeta3(), starts, trajectories, depth)
 
     work = f"sweep of zeta3, {len(starts) * len(trajectories)} walks, depth {depth}, one thread"
     return _compare(work, ours, peer, None if settings.quick else 50)
@@ -130,8 +129,7 @@ def _6f5(settings: Settings) -> Row:
     def peer() -> Deltas:
         from ramanujantools.cmf import pFq
 
-        axes = " ".join(field.axes)
-        return partial(_peer_sweep, pFq(p, p - 1, 1), axes, [start], [trajectory], depth)
+        return partial(_peer_sweep, pFq(p, p - 1, 1), [start], [trajectory], depth)
 
     return _compare(
         f"blind delta of a {p}F{p - 1} walk, depth {depth}, one thread",
@@ -142,16 +140,12 @@ def _6f5(settings: Settings) -> Row:
 
 
 def _peer_sweep(
-    field: "ramanujantools.cmf.CMF",
-    axes: str,
-    starts: Sequence[Point],
-    trajectories: Sequence[Point],
-    depth: int,
+    field: "ramanujantools.cmf.CMF", starts: list[Point], trajectories: Sequence[Point], depth: int
 ) -> list[float]:
-    from sympy import Rational, symbols
+    from sympy import Rational
 
     def position(values: Point) -> "dict[sympy.Symbol, sympy.Rational]":
-        return dict(zip(symbols(axes), map(Rational, values), strict=True))
+        return dict(zip(sorted(field.matrices, key=str), map(Rational, values), strict=True))
 
     return [
         float(field.delta(position(trajectory), depth, position(start)))
@@ -159,14 +153,14 @@ def _peer_sweep(
     ]
 
 
-def _walks_per_second(count: int, depth: int, device: str) -> float:
+def _walks_per_second(count: int) -> float:
     """Time exact deltas of formulas that differ from Apery's in two coefficients."""
     coefficients = {"c1": range(27, 27 + count // 10), "c0": range(5, 15)}
-    apery = cmf.PCF("34*n**3 + 51*n**2 + 27*n + 5", "-n**6").delta(depth)
+    apery = cmf.PCF("34*n**3 + 51*n**2 + 27*n + 5", "-n**6").delta(1000)
 
     def sweep() -> None:
-        keys = {"family": _NEAR_APERY, "coefficients": coefficients, "depth": depth, "top": 1}
-        [best] = cmf.search(device=device, **keys)
+        keys = {"family": _NEAR_APERY, "coefficients": coefficients, "depth": 1000, "top": 1}
+        [best] = cmf.search(device="cpu", **keys)
         confirm(math.isclose(best["delta"], apery), "the sweep around Apery's formula")
 
     return count / seconds(sweep, samples=1)
@@ -175,24 +169,23 @@ def _walks_per_second(count: int, depth: int, device: str) -> float:
 def _cores(settings: Settings) -> Iterator[Row]:
     n_threads, count = cores.threads(), 20 if settings.quick else 600
     with cores.limits(threads=1):
-        one = _walks_per_second(count, 1000, "cpu")
+        one = _walks_per_second(count)
     work = "search of a family, exact delta at depth 1000"
     yield Row(f"{work}, one thread", "cpu", one, "walks/s")
     if n_threads > 1:
-        every = _walks_per_second(count * n_threads, 1000, "cpu")
+        every = _walks_per_second(count * n_threads)
         target = 11 * one if n_threads == 16 and not settings.quick else None
-        yield Row(
-            f"{work}, {n_threads} cores", "cpu", every, "walks/s", "one thread", one, target=target
-        )
+        work = f"{work}, {n_threads} cores"
+        yield Row(work, "cpu", every, "walks/s", "one thread", one, target=target)
 
 
 def _memory(settings: Settings) -> Iterator[Row]:
     """Measure the whole command. Ten million walks would take minutes on a small machine."""
-    n_first = 1 if settings.quick else 100 if cores.threads() >= 8 else 10
-    count, peak = n_first * 100_000, 0
+    n_a0, n_a1 = (1, 10) if settings.quick else (100 if cores.threads() >= 8 else 10, 100)
+    count, peak = n_a0 * n_a1 * 1000, 0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "search.toml")
-        path.write_text(_MANY_FORMULAS.format(n_first=n_first))
+        path.write_text(_MANY_FORMULAS.format(n_a0=n_a0, last_a1=n_a1 - 1))
         command = [sys.executable, "-m", "modulon", "search", str(path), "--device", "cpu"]
         started = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
@@ -206,9 +199,8 @@ def _memory(settings: Settings) -> Iterator[Row]:
     confirm(f"{count:,} walks" in printed and "8/pi**2" in printed, work)
     yield Row(work, "cpu", count / elapsed, "walks/s")
     target = 500 if count == 10_000_000 else None
-    yield Row(
-        "the same: peak memory of all its processes", "cpu", peak / 1024, "MiB", target=target
-    )
+    work = "the same: peak memory of all its processes"
+    yield Row(work, "cpu", peak / 1024, "MiB", target=target)
 
 
 def _kib_in_use(pid: int) -> int:

@@ -205,13 +205,13 @@ def test_objects_of_ramanujantools_give_its_results():
 
     draw = random.Random(1)
     for theirs in known_cmfs.zeta3(), known_cmfs.pi(), pFq(2, 1, -1), pFq(3, 2, 1):
+        whole, from_matrices = cmf.CMF(theirs), cmf.CMF(theirs.matrices)
+        coordinates = (sympy.S(2) / k for k in (3, 5, 7, 11, 13))
+        start = dict(zip(theirs.matrices, coordinates, strict=False))
         for _ in range(3):
-            start = dict(
-                zip(theirs.matrices, (sympy.S(2) / k for k in (3, 5, 7, 11, 13)), strict=False)
-            )
             along = {axis: draw.choice([-1, 1, 2]) for axis in start}
             known = theirs.walk(along, 3, start).tolist()
-            assert cmf.CMF(theirs).walk(start, along, 3) == known
-            assert cmf.CMF(theirs.matrices).walk(start, along, 3) == known
+            assert whole.walk(start, along, 3) == known
+            assert from_matrices.walk(start, along, 3) == known
         [row] = cmf.search(theirs, start=start, trajectory=along, depth=5)
         assert row["status"] != "error"

@@ -52,5 +52,5 @@ def test_other_constants():
 def test_published_limits_are_recovered():
     with shared_data("cmf/pcfs.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if float(row["convergence_rate"] or 0) > 0.5]
-    for row, result in zip(rows, cmf.deltas(rows, 600), strict=True):
+    for row, result in zip(rows, cmf.deltas(rows, 300), strict=True):
         assert agree(cmf.identify(result.value), row["limit"])

@@ -299,7 +299,7 @@ def test_random_formulas_against_a_much_deeper_walk(a, b, depth):
     row = Walk(f"{a[0]} + 1/2 + {a[1]}*n", f"{b[0]} + ({b[1]})*n")(depth)
     if row["status"] in ("rational", "small_denominator"):
         return
-    limit = from_the_bottom(lambda n: fmpq(*terms[0](n).as_integer_ratio()), terms[1], 1500)
+    limit = from_the_bottom(lambda n: fmpq(2 * (a[0] + a[1] * n) + 1, 2), terms[1], 1500)
     assert row["status"] != "not_converging"
     assert row["value"] is None or begins(limit, row["value"])
     if row["status"] == "ok":
