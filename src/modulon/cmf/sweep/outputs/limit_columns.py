@@ -73,7 +73,7 @@ class LimitColumns:
             walk = replace(walk, rows=fmpz_mat(row["initial_values"]))
         known = Convergence.of(walk, row["depth"], self._host)
         known.best = self._enclosure
-        return None if known.is_constant or known.oscillates else known
+        return None if known.outcome in ("constant", "oscillates") else known
 
     def _is_the_limit(self, name: str, *, is_rational: bool = False) -> bool:
         known = self._convergence
