@@ -26,7 +26,8 @@ def map_batches(
     work: Callable[[range], Result], count: int, depth: int, host: Device
 ) -> Iterator[Result]:
     """Give ``work(batch)``, in order, for batches that cover ``range(count)``, on all cores."""
-    worker = Worker[None, Result](lambda batch, _: work(batch), host, forking=forking(count, depth))
+    worker: Worker[None, Result]
+    worker = Worker(lambda batch, _: work(batch), host, forking=forking(count, depth))
     return (result for _, result in Executor().map([worker], range(count)))
 
 
