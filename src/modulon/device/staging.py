@@ -51,14 +51,18 @@ def map_items(
             operands = [run[piece], *(arrays.move(x[here], device) for x in others)]
             compute(start + here.start, operands, results[piece])
 
-    if target.size:
-        items = target.reshape(-1, *target.shape[target.ndim - item_axes :])
-        for block, (lead, *others) in flat_blocks(
-            [on_device_or_host(x, device) for x in sources], item_axes
-        ):
-            map_rows(
-                device, functools.partial(compute_run, block.start, others), lead, items[block]
-            )
+    if not target.size:
+        return
+    items = target.reshape(-1, *target.shape[target.ndim - item_axes :])
+    to_copy = sum(x.nbytes for x in sources if not is_ready(x, device))
+    if to_copy <= memory.PIECE_BYTES // 4 and is_ready(target, device):  # One run is enough.
+        whole = [arrays.move(x, device) for x in sources]
+        compute(0, [x.reshape(-1, *x.shape[x.ndim - item_axes :]) for x in whole], items)
+        return
+    reachable = [on_device_or_host(x, device) for x in sources]
+    for block, (lead, *others) in flat_blocks(reachable, item_axes):
+        compute_block = functools.partial(compute_run, block.start, others)
+        map_rows(device, compute_block, lead, items[block])
 
 
 def flat_blocks(given: Sequence[Array], item_axes: int) -> Iterator[tuple[slice, list[Array]]]:

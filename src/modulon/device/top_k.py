@@ -12,8 +12,7 @@ from modulon.device.base import PYTHON, Device, KernelRun, record_kernel, record
 from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 
-_THREADS = 256
-_PROGRAM = Program("device/kernels/top_k.cu", {"THREADS": _THREADS})
+_PROGRAM = Program("device/kernels/top_k.cu", {"THREADS": 256})
 _ENTRY_BYTES = 16
 
 
@@ -74,8 +73,8 @@ def _by_merge_sort(gpu: Gpu, scores: Array, alive: Array | None, k: int, largest
         count = piece.stop - piece.start
         entries = gpu.empty((count + len(best), 2), np.uint64)
         gpu.copy(entries[count:], best)
-        _run(
-            gpu,
+        gpu.launch_each(
+            _PROGRAM,
             "make_entries",
             count,
             count=count,
@@ -88,7 +87,9 @@ def _by_merge_sort(gpu: Gpu, scores: Array, alive: Array | None, k: int, largest
         )
         best = _first_in_order(entries, k)
     indices = gpu.empty(k, np.int64)
-    _run(gpu, "extract_indices", k, count=k, entries=best, indices=indices)
+    gpu.launch_each(
+        _PROGRAM, "extract_indices", k, record=False, count=k, entries=best, indices=indices
+    )
     return indices
 
 
@@ -97,10 +98,11 @@ def _first_in_order(runs: DeviceArray, k: int) -> Array:
     spare = gpu.empty(runs.shape, np.uint64)
     while span < count:
         length, n_runs = min(span, k), groups_for(count, span)
-        _run(
-            gpu,
+        gpu.launch_each(
+            _PROGRAM,
             "merge",
             n_runs * length,
+            record=False,
             count=count,
             span=span,
             length=length,
@@ -110,8 +112,3 @@ def _first_in_order(runs: DeviceArray, k: int) -> Array:
         )
         runs, spare, span = spare, runs, 2 * span
     return arrays.duplicate(runs[:k])
-
-
-def _run(gpu: Gpu, kernel: str, n_threads: int, **arguments: object) -> None:
-    groups, record = groups_for(n_threads, _THREADS), kernel == "make_entries"
-    gpu.launch(_PROGRAM, kernel, groups, _THREADS, shared_bytes=0, record=record, **arguments)

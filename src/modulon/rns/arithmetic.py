@@ -1,16 +1,22 @@
-"""Checks the arguments of elementwise arithmetic, and streams them through a device."""
+"""Checks the arguments of arithmetic on residues, and streams them through a device."""
+
+import functools
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from modulon.device import arrays, memory, staging
+from modulon.device import arrays, staging
 from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray
-from modulon.device.arrays import Call
-from modulon.device.base import Device, DeviceName
+from modulon.device.base import DeviceName
 from modulon.errors import InputError
 from modulon.rns import operands
 from modulon.rns.backends import backend_for, cpu_small_calls
-from modulon.rns.backends.protocol import REDUCTIONS, Elementwise, Operation, Position
+from modulon.rns.backends.protocol import REDUCTIONS, Elementwise, Operation, Run
 from modulon.rns.moduli import Moduli
+from modulon.rns.operands import ResidueCall
+
+_Fill = Callable[[Run, Array], None]
 
 
 def apply(
@@ -32,27 +38,17 @@ def apply(
     )
     if result is not None:
         return result
-    with Call(next(iter(given.values())), device) as call:
-        dtype = np.uint64 if operation in REDUCTIONS else np.uint32
-        read = operands.read_alike(call, given, moduli, dtype)
-        target = operands.output(call, out, next(iter(read.values())).shape, np.uint32)
-        zero = operation == "NEGATIVE_POWER"
-        if check and any(arrays.overlap(array, target) for array in read.values()):
-            require_reduced(call.device, moduli, read, zero=zero)
+    call = ResidueCall(moduli, out, device, check, **given)
+    call.refuses_zero = operation == "NEGATIVE_POWER"
+    with call:
+        sources = call.read(np.uint64 if operation in REDUCTIONS else np.uint32)
+        target = call.target(sources[0].shape)
         if exponents is not None:
             exponents = arrays.move(exponents, call.device)
-        task = Elementwise(moduli, operation, exponent, exponents)
-        fault, per_prime = operands.new_fault(call.device), target.size // len(moduli)
-
-        def compute(first: int, runs: list[Array], results: Array) -> None:
-            position = Position(first, per_prime)
-            backend_for(call.device).elementwise(task, position, runs[0], runs[-1], results, fault)
-
-        sources = [_safe_source(array, target) for array in read.values()]
-        staging.map_items(call.device, compute, sources, target)
-        if check:
-            operands.raise_if_faulty(fault, read, moduli, zero=zero)
-        return call.result(target, out)
+        task = Elementwise(operation, exponent, exponents)
+        fill = functools.partial(backend_for(call.device).elementwise, task)
+        _stream(call, fill, [_safe_source(array, target) for array in sources], target, 0)
+        return call.finish(target)
 
 
 def _safe_source(array: Array, target: Array) -> Array:
@@ -61,18 +57,29 @@ def _safe_source(array: Array, target: Array) -> Array:
     return arrays.duplicate(array) if is_shifted else array
 
 
-def require_reduced(
-    device: Device, moduli: Moduli, given: dict[str, Array], *, zero: bool = False
-) -> None:
-    """Refuse unreduced residues, and with `zero` zeros too, before a call overwrites them."""
-    task, fault = Elementwise(moduli, "NEGATE"), operands.new_fault(device)
-    if zero:
-        exponents = arrays.move(moduli.reduce_exponent(-1), device)
-        task = Elementwise(moduli, "NEGATIVE_POWER", -1, exponents)
-    for name, array in given.items():
-        for block, (flat,) in staging.flat_blocks([staging.on_device_or_host(array, device)], 0):
-            for piece in memory.cut(flat.size, 4):
-                position = Position(block.start + piece.start, array.size // len(moduli))
-                words = arrays.move(flat[piece], device)
-                backend_for(device).elementwise(task, position, words, words, None, fault)
-        operands.raise_if_faulty(fault, {name: array}, moduli, zero=zero)
+def matmul(call: ResidueCall) -> ResultArray:
+    with call:
+        a, b = call.read(alike=False)
+        if not operands.can_multiply(a.shape, b.shape):
+            raise InputError(
+                f"cannot multiply shapes {a.shape} and {b.shape}: "
+                "they must be (K, ..., rows, inner) and (K, ..., inner, columns)"
+            )
+        target = call.target((*a.shape[:-1], b.shape[-1]))
+        if call.overwrites_an_operand(target):
+            target = operands.output(call, None, target.shape, np.uint32)
+        if a.shape[-1]:
+            _stream(call, backend_for(call.device).matmul, [a, b], target, 2)
+        else:
+            arrays.assign(target, np.zeros(target.shape, np.uint32))
+        return call.finish(target)
+
+
+def _stream(call: ResidueCall, fill: _Fill, sources: list[Array], target: Array, axes: int) -> None:
+    """Fill the target a run of items at a time. The last `axes` axes of an array make an item."""
+    per_prime = math.prod(target.shape[1 : target.ndim - axes])
+
+    def compute(first: int, items: list[Array], results: Array) -> None:
+        fill(Run(call.moduli, first, per_prime, items[0], items[-1], call.fault), results)
+
+    staging.map_items(call.device, compute, sources, target, axes)

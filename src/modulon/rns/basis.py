@@ -8,9 +8,11 @@ import numpy as np
 from modulon.arguments import whole_number
 from modulon.device.array_types import ArrayLike, OutArray, ResultArray
 from modulon.device.base import DeviceName
-from modulon.rns import conversions, elementwise, gemm, moduli
+from modulon.rns import arithmetic, conversions, moduli
+from modulon.rns.backends import cpu_small_calls
 from modulon.rns.backends.protocol import Operation
 from modulon.rns.moduli import Moduli
+from modulon.rns.operands import ResidueCall
 from modulon.rns.primes import count_for_bits, read_primes, seeded_primes, verify_primes
 
 
@@ -47,8 +49,8 @@ class Basis:
     def __init__(self, primes: "Iterable[int] | Basis") -> None:
         if isinstance(primes, Basis):
             self._moduli: Moduli = primes._moduli
-            return
-        self._moduli = _verified(read_primes(primes))
+        else:
+            self._moduli = _verified(read_primes(primes))
 
     @classmethod
     def _of(cls, moduli: Moduli) -> "Basis":
@@ -199,7 +201,8 @@ class Basis:
         >>> Basis([7, 11]).decode([[6, 6], [9, 10]]).tolist()
         [20, -1]
         """
-        return conversions.decode(self._moduli, residues, bool(signed), device)
+        call = ResidueCall(self._moduli, None, device, True, residues=residues)
+        return conversions.decode(call, bool(signed))
 
     def decode_limbs(
         self,
@@ -229,7 +232,8 @@ class Basis:
         >>> Basis([7, 11]).decode_limbs([6, 9]).tolist()
         [20, 0, 0, 0]
         """
-        return conversions.decode_limbs(self._moduli, residues, bool(signed), out, device, check)
+        call = ResidueCall(self._moduli, out, device, check, residues=residues)
+        return conversions.decode_limbs(call, bool(signed))
 
     def mixed_radix(
         self,
@@ -255,7 +259,8 @@ class Basis:
         >>> Basis([7, 11]).mixed_radix([6, 9]).tolist()  # 20 = 6 + 7 * 2
         [6, 2]
         """
-        return conversions.mixed_radix(self._moduli, residues, out, device, check)
+        call = ResidueCall(self._moduli, out, device, check, residues=residues)
+        return conversions.mixed_radix(call)
 
     def sign(
         self,
@@ -281,7 +286,8 @@ class Basis:
         >>> Basis([7, 11]).sign([[6, 6], [9, 10]]).tolist()
         [1, -1]
         """
-        return conversions.estimate(self._moduli, "SIGN", out, device, check, residues=residues)
+        call = ResidueCall(self._moduli, out, device, check, residues=residues)
+        return conversions.estimate(call, "SIGN")
 
     def log_magnitude(
         self,
@@ -307,9 +313,8 @@ class Basis:
         >>> round(float(Basis([7, 11]).log_magnitude([6, 9])), 4)  # log 20
         2.9957
         """
-        return conversions.estimate(
-            self._moduli, "LOG_MAGNITUDE", out, device, check, residues=residues
-        )
+        call = ResidueCall(self._moduli, out, device, check, residues=residues)
+        return conversions.estimate(call, "LOG_MAGNITUDE")
 
     def ratio(
         self,
@@ -338,7 +343,8 @@ class Basis:
         >>> float(Basis([7, 11]).ratio([3, 3], [4, 4]))
         0.75
         """
-        return conversions.estimate(self._moduli, "RATIO", out, device, check, a=a, b=b)
+        call = ResidueCall(self._moduli, out, device, check, a=a, b=b)
+        return conversions.estimate(call, "RATIO")
 
     def matmul(
         self,
@@ -366,7 +372,9 @@ class Basis:
         >>> Basis([7]).matmul([[[1, 2]]], [[[3], [4]]]).tolist()
         [[[4]]]
         """
-        return gemm.matmul(self._moduli, a, b, out, device, check)
+        if (product := cpu_small_calls.matmul(self._moduli, a, b, out, device)) is not None:
+            return product
+        return arithmetic.matmul(ResidueCall(self._moduli, out, device, check, a=a, b=b))
 
     def add(
         self,
@@ -393,7 +401,7 @@ class Basis:
         >>> Basis([7, 11]).add([5, 5], [4, 4]).tolist()
         [2, 9]
         """
-        return elementwise.apply(self._moduli, "ADD", out, device, check, a=a, b=b)
+        return arithmetic.apply(self._moduli, "ADD", out, device, check, a=a, b=b)
 
     def subtract(
         self,
@@ -420,7 +428,7 @@ class Basis:
         >>> Basis([7, 11]).subtract([4, 4], [5, 5]).tolist()
         [6, 10]
         """
-        return elementwise.apply(self._moduli, "SUBTRACT", out, device, check, a=a, b=b)
+        return arithmetic.apply(self._moduli, "SUBTRACT", out, device, check, a=a, b=b)
 
     def multiply(
         self,
@@ -447,7 +455,7 @@ class Basis:
         >>> Basis([7, 11]).multiply([5, 5], [4, 4]).tolist()
         [6, 9]
         """
-        return elementwise.apply(self._moduli, "MULTIPLY", out, device, check, a=a, b=b)
+        return arithmetic.apply(self._moduli, "MULTIPLY", out, device, check, a=a, b=b)
 
     def negate(
         self,
@@ -473,7 +481,7 @@ class Basis:
         >>> Basis([7, 11]).negate([5, 5]).tolist()
         [2, 6]
         """
-        return elementwise.apply(self._moduli, "NEGATE", out, device, check, a=a)
+        return arithmetic.apply(self._moduli, "NEGATE", out, device, check, a=a)
 
     def power(
         self,
@@ -509,7 +517,7 @@ class Basis:
         """
         exponent = whole_number(exponent, "exponent")
         operation: Operation = "NEGATIVE_POWER" if exponent < 0 else "POWER"
-        return elementwise.apply(self._moduli, operation, out, device, check, exponent, a=a)
+        return arithmetic.apply(self._moduli, operation, out, device, check, exponent, a=a)
 
     def inverse(
         self,
@@ -561,7 +569,7 @@ class Basis:
         >>> Basis([7, 11]).reduce([100, 100]).tolist()
         [2, 1]
         """
-        return elementwise.apply(self._moduli, "REDUCE", out, device, False, words=words)
+        return arithmetic.apply(self._moduli, "REDUCE", out, device, False, words=words)
 
     def montgomery_reduce(
         self, words: ArrayLike, *, out: OutArray | None = None, device: DeviceName = None
@@ -587,7 +595,7 @@ class Basis:
         >>> Basis([7, 11]).montgomery_reduce([3 << 32, 3 << 32]).tolist()
         [3, 3]
         """
-        return elementwise.apply(self._moduli, "MONTGOMERY_REDUCE", out, device, False, words=words)
+        return arithmetic.apply(self._moduli, "MONTGOMERY_REDUCE", out, device, False, words=words)
 
     def to_montgomery(
         self,
@@ -618,7 +626,7 @@ class Basis:
         >>> Basis([7, 11]).to_montgomery([1, 2]).tolist()
         [4, 8]
         """
-        return elementwise.apply(self._moduli, "TO_MONTGOMERY", out, device, check, a=a)
+        return arithmetic.apply(self._moduli, "TO_MONTGOMERY", out, device, check, a=a)
 
     def from_montgomery(
         self,
@@ -649,7 +657,7 @@ class Basis:
         >>> Basis([7, 11]).from_montgomery([4, 8]).tolist()
         [1, 2]
         """
-        return elementwise.apply(self._moduli, "FROM_MONTGOMERY", out, device, check, a=a)
+        return arithmetic.apply(self._moduli, "FROM_MONTGOMERY", out, device, check, a=a)
 
     def montgomery_multiply(
         self,
@@ -681,7 +689,7 @@ class Basis:
         >>> Basis([7, 11]).montgomery_multiply([4, 8], [4, 8]).tolist()
         [4, 5]
         """
-        return elementwise.apply(self._moduli, "MONTGOMERY_MULTIPLY", out, device, check, a=a, b=b)
+        return arithmetic.apply(self._moduli, "MONTGOMERY_MULTIPLY", out, device, check, a=a, b=b)
 
 
 @functools.lru_cache(maxsize=32)

@@ -1,7 +1,5 @@
 """Checks the arguments of the conversions of `Basis`, and runs them a piece at a time."""
 
-from collections.abc import Callable, Mapping
-
 import numpy as np
 
 from modulon.arguments import element_name, shown
@@ -10,12 +8,14 @@ from modulon.bigint.printing import printable
 from modulon.device import arrays, memory, staging
 from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray
 from modulon.device.arrays import Call
-from modulon.device.base import Device, DeviceName
+from modulon.device.base import DeviceName
+from modulon.device.staging import Columns
 from modulon.errors import InputError
-from modulon.rns import crt, elementwise, operands
+from modulon.rns import crt, operands
 from modulon.rns.backends import backend_for
 from modulon.rns.backends.protocol import Quantity
 from modulon.rns.moduli import Moduli
+from modulon.rns.operands import ResidueCall
 
 
 def encode(
@@ -56,83 +56,56 @@ def _require_in_range(array: Array, moduli: Moduli, signed: bool) -> None:
         )
 
 
-def decode(moduli: Moduli, residues: ArrayLike, signed: bool, device: DeviceName) -> ResultArray:
-    with Call(residues, device) as call:
-        array = operands.read_words(call, residues, "residues", moduli)
-        fault = operands.new_fault(call.device)
-        integers = crt.decode(call.device, moduli, operands.as_table(call, array), signed, fault)
-        operands.raise_if_faulty(fault, {"residues": array}, moduli)
-        return printable(integers, 31 * len(moduli)).reshape(array.shape[1:])[()]
+def decode(call: ResidueCall, signed: bool) -> ResultArray:
+    with call:
+        (residues,) = call.read()
+        table = operands.as_table(call, residues)
+        integers = crt.decode(call.device, call.moduli, table, signed, call.fault)
+        call.raise_if_faulty()
+        return printable(integers, 31 * len(residues)).reshape(residues.shape[1:])[()]
 
 
-def decode_limbs(
-    moduli: Moduli,
-    residues: ArrayLike,
-    signed: bool,
-    out: OutArray | None,
-    device: DeviceName,
-    check: bool,
-) -> ResultArray:
-    def fill(device: Device, tables: list[Array], target: Array, fault: Array) -> None:
-        rows = target.reshape(tables[0].shape[1], moduli.n_limbs)
-        crt.decode_limbs(device, moduli, tables[0], signed, rows, fault)
-
-    given = {"residues": residues}
-    return _convert(moduli, given, out, device, check, fill, lambda x: (*x[1:], moduli.n_limbs))
+def decode_limbs(call: ResidueCall, signed: bool) -> ResultArray:
+    with call:
+        (residues,) = call.read()
+        target = call.target((*residues.shape[1:], call.moduli.n_limbs))
+        table, rows = _safe_table(call, residues, target), target.reshape(-1, call.moduli.n_limbs)
+        crt.decode_limbs(call.device, call.moduli, table, signed, rows, call.fault)
+        return call.finish(target)
 
 
-def mixed_radix(
-    moduli: Moduli, residues: ArrayLike, out: OutArray | None, device: DeviceName, check: bool
-) -> ResultArray:
-    def fill(device: Device, tables: list[Array], target: Array, fault: Array) -> None:
-        (table,) = tables
-        for piece in memory.cut(table.shape[1], 4 * len(moduli)):
-            with staging.writing_columns(device, target.reshape(table.shape), piece) as digits:
-                columns = staging.read_columns(device, table, piece)
-                backend_for(device).mixed_radix(moduli, columns, digits, fault)
-
-    return _convert(moduli, {"residues": residues}, out, device, check, fill, lambda x: x)
+def mixed_radix(call: ResidueCall) -> ResultArray:
+    with call:
+        (residues,) = call.read()
+        target = call.target(residues.shape)
+        table = _safe_table(call, residues, target)
+        for piece in memory.cut(table.shape[1], 4 * len(table)):
+            with staging.writing_columns(call.device, target.reshape(table.shape), piece) as digits:
+                _fill_digits(call, table, piece, digits)
+        return call.finish(target)
 
 
-def estimate(
-    moduli: Moduli,
-    quantity: Quantity,
-    out: OutArray | None,
-    device: DeviceName,
-    check: bool,
-    **given: ArrayLike,
-) -> ResultArray:
-    def fill(device: Device, tables: list[Array], target: Array, fault: Array) -> None:
-        for piece in memory.cut(target.size, 4 * len(moduli)):
+def estimate(call: ResidueCall, quantity: Quantity) -> ResultArray:
+    with call:
+        sources, device, n_primes = call.read(), call.device, len(call.moduli)
+        target = call.target(sources[0].shape[1:], np.int8 if quantity == "SIGN" else np.float64)
+        tables = [_safe_table(call, residues, target) for residues in sources]
+        for piece in memory.cut(target.size, 4 * n_primes):
+            count, digits = piece.stop - piece.start, []
+            for table in tables:
+                digits.append(arrays.empty(device, (n_primes, count), np.uint32))
+                _fill_digits(call, table, piece, Columns(digits[-1].reshape(-1), count, count))
             with staging.writing_rows(device, target.reshape(-1)[piece]) as results:
-                columns = (staging.read_columns(device, table, piece) for table in tables)
-                backend_for(device).estimate(moduli, quantity, columns, results, fault)
-
-    dtype = np.int8 if quantity == "SIGN" else np.float64
-    return _convert(moduli, given, out, device, check, fill, lambda x: x[1:], dtype)
+                backend_for(device).estimate(call.moduli, quantity, digits, results)
+        return call.finish(target)
 
 
-def _convert(
-    moduli: Moduli,
-    given: Mapping[str, ArrayLike],
-    out: OutArray | None,
-    device: DeviceName,
-    check: bool,
-    fill: Callable[[Device, list[Array], Array, Array], None],
-    result_shape: Callable[[tuple[int, ...]], tuple[int, ...]],
-    dtype: type = np.uint32,
-) -> ResultArray:
-    """Read the named residues, and have `fill` make the result from tables that it cannot spoil."""
-    with Call(next(iter(given.values())), device) as call:
-        read = operands.read_alike(call, given, moduli)
-        sources = list(read.values())
-        target = operands.output(call, out, result_shape(sources[0].shape), dtype)
-        if any(arrays.overlap(x, target) for x in sources):
-            if check:
-                elementwise.require_reduced(call.device, moduli, read)
-            sources = [arrays.duplicate(x) if arrays.overlap(x, target) else x for x in sources]
-        fault = operands.new_fault(call.device)
-        fill(call.device, [operands.as_table(call, x) for x in sources], target, fault)
-        if check:
-            operands.raise_if_faulty(fault, read, moduli)
-        return call.result(target, out)
+def _fill_digits(call: ResidueCall, table: Array, piece: slice, digits: Columns) -> None:
+    residues = staging.read_columns(call.device, table, piece)
+    backend_for(call.device).mixed_radix(call.moduli, residues, digits, call.fault)
+
+
+def _safe_table(call: Call, residues: Array, target: Array) -> Array:
+    """Give residues as a table that writing the target cannot spoil."""
+    kept = arrays.duplicate(residues) if arrays.overlap(residues, target) else residues
+    return operands.as_table(call, kept)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from modulon.bigint import limbs
 from modulon.bigint.limbs import Limbs
 from modulon.device import arrays, memory, staging
-from modulon.device.array_types import Array, HostArray
+from modulon.device.array_types import Array
 from modulon.device.base import Device, KernelRun, record_kernel
 from modulon.device.streaming import is_ready
 from modulon.rns.backends import backend_for
@@ -31,9 +31,12 @@ def decode(
     # Pieces are small, because each is held three times over: as limbs, bytes and integers.
     runs = memory.cut(len(integers), 8 * (len(moduli) + 24))
     if len(moduli) > backend.max_decoded_primes:
+        record_kernel(KernelRun("rns.product_tree", "cpu", "FLINT"))
         host = arrays.move(residues, None)
         for piece in runs:
-            integers[piece] = _by_product_tree(moduli, host[:, piece], signed, fault)
+            if (host[:, piece] >= moduli.primes[:, None]).any():
+                arrays.assign(fault, np.ones(1, np.uint32))
+            integers[piece] = [moduli.tree.combine(x, signed) for x in host[:, piece].T.tolist()]
         return integers
     for piece in runs:
         words = arrays.empty(device, (piece.stop - piece.start, moduli.n_limbs), np.uint32)
@@ -50,19 +53,11 @@ def decode_limbs(
     if len(moduli) > backend.max_decoded_primes:
         host = arrays.move(residues, None)
         for piece in memory.cut(len(target), 8 * len(moduli)):
-            integers = _by_product_tree(moduli, host[:, piece], signed, fault)
+            integers = decode(device, moduli, host[:, piece], signed, fault).tolist()
             arrays.assign(target[piece], limbs.from_ints(integers, 32 * moduli.n_limbs - 1).words)
         return
     in_place = is_ready(residues, device) and is_ready(target, device)
     for piece in memory.cut(len(target), 0 if in_place else 8 * len(moduli)):
         with staging.writing_rows(device, target[piece]) as rows:
-            backend.decode(
-                moduli, staging.read_columns(device, residues, piece), signed, rows, fault
-            )
-
-
-def _by_product_tree(moduli: Moduli, residues: HostArray, signed: bool, fault: Array) -> list[int]:
-    record_kernel(KernelRun("rns.product_tree", "cpu", "FLINT"))
-    if (residues >= moduli.primes[:, None]).any():
-        arrays.assign(fault, np.ones(1, np.uint32))
-    return [moduli.tree.combine(column, signed) for column in residues.T.tolist()]
+            columns = staging.read_columns(device, residues, piece)
+            backend.decode(moduli, columns, signed, rows, fault)

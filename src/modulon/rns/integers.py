@@ -16,7 +16,7 @@ from modulon.device.base import Device, DeviceName, KernelRun, record_kernel
 from modulon.errors import InputError
 from modulon.rns import crt, moduli, operands
 from modulon.rns.backends import backend_for
-from modulon.rns.backends.protocol import Position
+from modulon.rns.backends.protocol import Run
 
 
 def matmul(a: ArrayLike, b: ArrayLike, *, device: DeviceName = None) -> HostArray:
@@ -182,7 +182,7 @@ def _fill_by_residues(
         left = _encode(device, basis, a[piece], bits[0])
         right = _encode(device, basis, b[piece], bits[1])
         residues = arrays.empty(device, (len(left), n_rows, n_columns), np.uint32)
-        backend.matmul(basis, Position(0, piece.stop - piece.start), left, right, residues, fault)
+        backend.matmul(Run(basis, 0, piece.stop - piece.start, left, right, fault), residues)
         integers = crt.decode(device, basis, residues.reshape(len(basis), -1), True, fault)
         product[piece] = integers.reshape(-1, n_rows, n_columns)
 

@@ -17,6 +17,8 @@ Words = NDArray[np.uint32]
 
 
 class _TableCache(Protocol):
+    """The part of a GPU that keeps constants between calls."""
+
     def table(self, key: Hashable, build: Callable[[], HostArray]) -> DeviceArray: ...
 
 
@@ -57,7 +59,8 @@ class Moduli:
     @functools.cached_property
     def garner_weights(self) -> Words:
         """Garner's algorithm multiplies digit k by R**(k + 1) / (p_0 ... p_(k-1)) mod p_k."""
-        return self._times_radix(self.tree.garner_weights, np.arange(1, len(self) + 1))
+        inverses = self.tree.inverse_cofactors(later_primes=False)
+        return self._times_radix(inverses, np.arange(1, len(self) + 1))
 
     def encoding_scales(self, n_limbs: int) -> Words:
         """Give R**(n_limbs + 1) mod p, which undoes the divisions by R that encoding makes."""

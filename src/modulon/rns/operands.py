@@ -1,16 +1,16 @@
 """Reading callers' residues, and naming what is wrong with them."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from modulon.arguments import element_name, shown
 from modulon.bigint import limbs
 from modulon.device import arrays, memory, staging
-from modulon.device.array_types import Array, DeviceArray, OutArray
+from modulon.device.array_types import Array, DeviceArray, OutArray, ResultArray
 from modulon.device.arrays import Call
-from modulon.device.base import Device
+from modulon.device.base import Device, DeviceName
 from modulon.errors import InputError, InputTypeError
+from modulon.rns.backends import backend_for
+from modulon.rns.backends.protocol import Elementwise, Run
 from modulon.rns.moduli import Moduli
 
 
@@ -23,22 +23,72 @@ def can_multiply(left: tuple[int, ...], right: tuple[int, ...]) -> bool:
     return len(left) == len(right) >= 3 and left[:-2] == right[:-2] and left[-1] == right[-2]
 
 
-def read_alike(
-    call: Call,
-    given: Mapping[str, object],
-    moduli: Moduli,
-    dtype: type[np.unsignedinteger] = np.uint32,
-) -> dict[str, Array]:
-    """Read each named argument with `read_words`, and require that they have one shape."""
-    read = {name: read_words(call, data, name, moduli, dtype) for name, data in given.items()}
-    if len({array.shape for array in read.values()}) > 1:
-        shapes = " and ".join(f"{name} has shape {array.shape}" for name, array in read.items())
-        raise InputError(f"{shapes}; they must be equal")
-    return read
+class ResidueCall(Call):
+    """A call of a method of `Basis` on residues, which are given under the names that errors use.
+
+    Inside its context, `read` comes first and `finish` last.
+    """
+
+    refuses_zero = False
+    """This is set for a call that inverts its operand."""
+
+    def __init__(
+        self, moduli: Moduli, out: OutArray | None, device: DeviceName, check: bool, **given: object
+    ) -> None:
+        super().__init__(next(iter(given.values())), device)
+        self.moduli, self.out, self.check, self._given = moduli, out, check, given
+
+    def read(self, dtype: type[np.unsignedinteger] = np.uint32, alike: bool = True) -> list[Array]:
+        """Read the operands, which must have one shape if `alike`, and make the word `fault`."""
+        read = {name: _read_words(self, x, name, dtype) for name, x in self._given.items()}
+        if alike and len(read) > 1 and len({array.shape for array in read.values()}) > 1:
+            shapes = " and ".join(f"{name} has shape {array.shape}" for name, array in read.items())
+            raise InputError(f"{shapes}; they must be equal")
+        self._operands, self.fault = read, new_fault(self.device)
+        return [*read.values()]
+
+    def target(self, shape: tuple[int, ...], dtype: type = np.uint32) -> Array:
+        """Give the array to fill. If that would overwrite an operand, check the operands now."""
+        target = output(self, self.out, shape, dtype)
+        if self.check and self.overwrites_an_operand(target):
+            self._require_reduced()
+        return target
+
+    def overwrites_an_operand(self, target: Array) -> bool:
+        read = self._operands.values()
+        return self.out is not None and any(arrays.overlap(x, target) for x in read)
+
+    def _require_reduced(self) -> None:
+        device, moduli, task = self.device, self.moduli, Elementwise("NEGATE")
+        if self.refuses_zero:
+            exponents = arrays.move(moduli.reduce_exponent(-1), device)
+            task = Elementwise("NEGATIVE_POWER", -1, exponents)
+        for array in self._operands.values():
+            source, per_prime = staging.on_device_or_host(array, device), array.size // len(moduli)
+            for block, (flat,) in staging.flat_blocks([source], 0):
+                for piece in memory.cut(flat.size, 4):
+                    first, words = block.start + piece.start, arrays.move(flat[piece], device)
+                    run = Run(moduli, first, per_prime, words, words, self.fault)
+                    backend_for(device).elementwise(task, run, None)
+        self.raise_if_faulty()
+
+    def raise_if_faulty(self) -> None:
+        """Wait for the kernels, and if one has set `fault`, raise an error that names the entry."""
+        if arrays.move(self.fault, None)[0]:
+            for name, array in self._operands.items():
+                _refuse_unreduced(array, name, self.moduli, zero=self.refuses_zero)
+            names = " or ".join(self._operands)
+            raise InputError(f"{names} held an unreduced residue during the call")
+
+    def finish(self, target: Array) -> ResultArray:
+        """Hand the filled `target` to the caller, unless the check finds a fault."""
+        if self.check:
+            self.raise_if_faulty()
+        return self.result(target, self.out)
 
 
-def read_words(
-    call: Call, data: object, name: str, moduli: Moduli, dtype: type[np.unsignedinteger] = np.uint32
+def _read_words(
+    call: ResidueCall, data: object, name: str, dtype: type[np.unsignedinteger]
 ) -> Array:
     """Read unsigned words with a row for each prime. Kernels check that they are reduced."""
     if type(data) is np.ndarray and data.dtype == dtype:
@@ -46,10 +96,10 @@ def read_words(
     else:
         array = limbs.read_integers(call, data, name)
     require_beside(call, array, name)
-    if array.shape[:1] != (len(moduli),):
+    if array.shape[:1] != (len(call.moduli),):
         raise InputError(
             f"{name} has shape {array.shape}, but its first axis must match the basis, which has "
-            f"{len(moduli)} primes: was it encoded in another basis?"
+            f"{len(call.moduli)} primes: was it encoded in another basis?"
         )
     if array.dtype == dtype:
         return array
@@ -61,7 +111,7 @@ def read_words(
         return array.view(wanted)
     if array.size and not 0 <= int(array.min()) <= int(array.max()) <= np.iinfo(wanted).max:
         if wanted == np.uint32:
-            _refuse_unreduced(array, name, moduli)
+            _refuse_unreduced(array, name, call.moduli)
         raise InputError(f"{name} must hold integers from 0 to 2**64 - 1")
     return array.astype(wanted)
 
@@ -96,16 +146,6 @@ def _refuse_unreduced(array: Array, name: str, moduli: Moduli, *, zero: bool = F
 def new_fault(device: Device) -> Array:
     """Make the word that kernels set if they read a residue that is not reduced."""
     return arrays.zeros(device, (1,), np.uint32)
-
-
-def raise_if_faulty(
-    fault: Array, operands: dict[str, Array], moduli: Moduli, *, zero: bool = False
-) -> None:
-    """Wait for the kernels, and if one has set `fault`, raise an error that names the entry."""
-    if arrays.move(fault, None)[0]:
-        for name, array in operands.items():
-            _refuse_unreduced(array, name, moduli, zero=zero)
-        raise InputError(f"{' or '.join(operands)} held an unreduced residue during the call")
 
 
 def output(call: Call, out: OutArray | None, shape: tuple[int, ...], dtype: type) -> Array:

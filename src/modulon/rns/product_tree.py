@@ -2,6 +2,10 @@
 
 import functools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from flint import fmpz
 
 
 class ProductTree:
@@ -16,9 +20,9 @@ class ProductTree:
             self._levels.append(pairs + level[2 * len(pairs) :])
         self.modulus = int(self._levels[-1][0])
 
-    def _inverse_cofactors(self, later_primes: bool) -> list[int]:
-        """Invert, modulo each prime, the product of the earlier (and later) primes."""
-        outside = [1]
+    def inverse_cofactors(self, later_primes: bool) -> list[int]:
+        """Invert modulo each prime the product of the earlier ones, or of all the others."""
+        outside: list[int | fmpz] = [1]
         for level in reversed(self._levels[:-1]):
             outside = [
                 outside[i // 2] % node * level[i ^ 1] % node
@@ -31,12 +35,7 @@ class ProductTree:
     @functools.cached_property
     def weights(self) -> list[int]:
         """The weight of a prime p in Chinese remaindering is (M / p)**-1 mod p."""
-        return self._inverse_cofactors(later_primes=True)
-
-    @functools.cached_property
-    def garner_weights(self) -> list[int]:
-        """The weight of p_k in Garner's algorithm is (p_0 ... p_(k-1))**-1 mod p_k."""
-        return self._inverse_cofactors(later_primes=False)
+        return self.inverse_cofactors(later_primes=True)
 
     def combine(self, residues: Sequence[int], signed: bool) -> int:
         """Find the integer in [0, M), or in [-M/2, M/2), that has these residues."""
@@ -51,7 +50,7 @@ class ProductTree:
 
     def split(self, value: int) -> list[int]:
         """Reduce `value` modulo each prime."""
-        remainders = [value]
+        remainders: list[int | fmpz] = [value]
         for level in reversed(self._levels):
             remainders = [remainders[i // 2] % node for i, node in enumerate(level)]
         return [int(r) for r in remainders]

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 
-from modulon.rns.programs.bytecode import Program, interpret
+from modulon.rns.programs.bytecode import interpret
+from modulon.rns.programs.route import Route
 
 R = 2**32
 
@@ -41,8 +42,12 @@ def mixed_radix(residues: Sequence[int], primes: Sequence[int]) -> list[int]:
 
 def decode(residues: Sequence[int], primes: Sequence[int], signed: bool) -> int:
     """Find the x in [0, M), or in [-M/2, M/2), with these residues. M is the primes' product."""
+    return from_mixed_radix(mixed_radix(residues, primes), primes, signed)
+
+
+def from_mixed_radix(digits: Sequence[int], primes: Sequence[int], signed: bool) -> int:
     value, modulus = 0, 1
-    for digit, p in zip(mixed_radix(residues, primes), primes, strict=True):
+    for digit, p in zip(digits, primes, strict=True):
         value += digit * modulus
         modulus *= p
     return value - modulus if signed and 2 * value >= modulus else value
@@ -54,40 +59,27 @@ def matmul(a: Matrix, b: Matrix, p: int) -> Matrix:
     ]
 
 
-def walk(
-    program: Program,
-    constants: Sequence[int],
-    shift: Sequence[int],
-    direction: Sequence[int],
-    depth: int,
-    p: int,
-) -> tuple[Matrix, int]:
+def walk(route: Route, shift: Sequence[int], p: int) -> tuple[Matrix, int]:
     """Return T(shift) T(shift + direction) ... modulo p, and the steps taken before any pole."""
-    m = program.m
+    m = route.program.m
     product = [[int(i == j) for j in range(m)] for i in range(m)]
-    for t in range(depth):
-        x = [(s + t * d) % p for s, d in zip(shift, direction, strict=True)]
+    for t in range(route.depth):
+        x = [coordinate % p for coordinate in route.point(shift, t)]
         try:
-            entries = interpret(program, x, constants, lambda value: pow(value, -1, p))
+            entries = interpret(route.program, x, route.constants, lambda value: pow(value, -1, p))
         except ValueError:
             return [[0] * m for _ in range(m)], t
         product = matmul(product, [entries[i : i + m] for i in range(0, m * m, m)], p)
-    return product, depth
+    return product, route.depth
 
 
-def scores(
-    program: Program,
-    constants: Sequence[int],
-    shift: Sequence[int],
-    direction: Sequence[int],
-    depth: int,
-) -> tuple[float, float]:
+def scores(route: Route, shift: Sequence[int], depth: int) -> tuple[float, float]:
     """Return the log of the Frobenius norm of the exact product P, and |P[0][1] / P[0][0]|."""
-    m = program.m
+    m = route.program.m
     product = [[Fraction(i == j) for j in range(m)] for i in range(m)]
     for t in range(depth):
-        x = [Fraction(s + t * d) for s, d in zip(shift, direction, strict=True)]
-        step = interpret(program, x, list(map(Fraction, constants)), lambda value: 1 / value)
+        x, constants = [*map(Fraction, route.point(shift, t))], [*map(Fraction, route.constants)]
+        step = interpret(route.program, x, constants, lambda value: 1 / value)
         product = [
             [sum(map(Fraction.__mul__, row, step[j::m]), Fraction()) for j in range(m)]
             for row in product

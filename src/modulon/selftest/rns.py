@@ -10,6 +10,7 @@ from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.rns import Basis, Instruction, OpCodes, Program, recurrences, reference
 from modulon.rns.backends import gpu_walks
+from modulon.rns.programs.route import Route
 from modulon.selftest import expect
 
 _BASIS = Basis([2**31 - 1, 3, 2**31 - 19, 65537])
@@ -56,13 +57,8 @@ def _matrix_products(device: Device) -> None:
 
 def _reconstruction(device: Device) -> None:
     basis = Basis.standard(70)
-    values = [
-        0,
-        -1,
-        basis.modulus // 2,
-        -(basis.modulus // 2),
-        *((-7) ** k for k in range(0, 700, 9)),
-    ]
+    half = basis.modulus // 2
+    values = [0, -1, half, -half, *((-7) ** k for k in range(0, 700, 9))]
     residues = basis.encode(values, device=device)
     expect("an encoding", residues.tolist(), [[x % p for x in values] for p in basis.primes])
     expect("the CRT's agreement", basis.decode(residues, device=device).tolist() == values, True)
@@ -76,20 +72,17 @@ def _reconstruction(device: Device) -> None:
 
 
 def _walks(device: Device) -> None:
-    lines: list[tuple[int, ...]] = [
-        (OpCodes.LOAD_X, 0, 0),
-        (OpCodes.LOAD_C, 1, 0),
-        (OpCodes.POW3, 2, 0),
-    ]
+    lines = [(OpCodes.LOAD_X, 0, 0, 0), (OpCodes.LOAD_C, 1, 0, 0), (OpCodes.POW3, 2, 0, 0)]
     lines += [(OpCodes.SUB, 2, 2, 1), (OpCodes.MULINV, 3, 1, 0)]
     program = Program(2, 1, [Instruction(*line) for line in lines], [0, 1, 3, 2], 4, [-5])
-    basis, route = Basis.standard(3), (program, [-5], [2], [1], 41)
+    basis, route = Basis.standard(3), Route(program, (-5,), [1], 41)
     walks = rns.walk(program, [[2], [-7]], [1], 41, basis=basis, device=device)
-    known = [reference.walk(*route, p)[0] for p in basis.primes]
+    known = [reference.walk(route, [2], p)[0] for p in basis.primes]
     expect("a walk", walks.residues[:, 0].tolist(), known)
     expect("the mask of live walks", walks.alive.tolist(), [True, False])
     scores = walks.log_norms[1, 0], walks.ratios[1, 0]
-    expect("the scores' agreement", np.allclose(scores, reference.scores(*route), 1e-10, 0), True)
+    agree = np.allclose(scores, reference.scores(route, [2], 41), 1e-10, 0)
+    expect("the scores' agreement", agree, True)
 
 
 def _exact_walks(device: Device) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,15 +15,18 @@ from modulon.rns.backends.protocol import (
     OPERATION_NUMBERS,
     QUANTITY_NUMBERS,
     REDUCTIONS,
+    Backend,
     Batch,
     Elementwise,
     Operation,
-    Position,
+    Products,
     Quantity,
-    Route,
+    Run,
+    Scores,
 )
 from modulon.rns.moduli import Moduli, Words
 from modulon.rns.programs.circuit import Recurrence
+from modulon.rns.programs.route import Route
 
 _RESIDUES_PER_GRAIN = 1 << 16
 _GEMM_PRODUCTS_PER_GRAIN = 1 << 20
@@ -35,53 +38,40 @@ _TILE = 2 * _LANES  # No conversion takes more numbers than this at once.
 _TREE_COST_IN_LIMBS = 400
 
 
-class CpuBackend:
+class CpuBackend(Backend):
     # Conversions take time quadratic in the bits.
-    max_product_bits: float = 4096
+    max_product_bits = 4096
     # A run that stays in the cache is faster than a larger one.
-    product_bytes: int | None = 8 << 20
-    min_lanes = 0
+    product_bytes = 8 << 20
 
     def __init__(self, device: Device) -> None:
         self.max_decoded_primes = headers.constants("rns/kernels/crt.cpp")["MAX_DECODED_PRIMES"]
 
-    def elementwise(
-        self,
-        task: Elementwise,
-        position: Position,
-        left: Array,
-        right: Array,
-        target: Array | None,
-        fault: Array,
-    ) -> None:
+    def elementwise(self, task: Elementwise, run: Run, target: Array | None) -> None:
+        moduli, first, per_prime, left, right, fault = run
         if task.operation not in REDUCTIONS:
-            on_host(fault)[0] |= map_residues(
-                task.moduli, task.operation, task.exponents, *position, left, right, target
-            )
+            operation, _, exponents = task
+            if map_residues(moduli, operation, exponents, first, per_prime, left, right, target):
+                on_host(fault)[0] = 1
             return
         cpu.launch(
             "rns_elementwise.reduce_words",
             len(left),
             grain=_RESIDUES_PER_GRAIN,
             operation=OPERATION_NUMBERS[task.operation],
-            first=position.first,
-            per_prime=position.per_prime,
-            moduli=task.moduli.montgomery,
-            reciprocals=task.moduli.reciprocals,
+            first=first,
+            per_prime=per_prime,
+            moduli=moduli.montgomery,
+            reciprocals=moduli.reciprocals,
             words=left,
             target=target,
         )
 
-    def matmul(
-        self,
-        moduli: Moduli,
-        position: Position,
-        left: Array,
-        right: Array,
-        product: Array,
-        fault: Array,
-    ) -> None:
-        on_host(fault)[0] |= multiply_matrices(moduli, len(left), *position, left, right, product)
+    def matmul(self, run: Run, product: Array) -> None:
+        moduli, first, per_prime, left, right, fault = run
+        launch = matmul_launcher(left.shape, right.shape, per_prime)
+        if launch(first=first, moduli=moduli.montgomery, left=left, right=right, product=product):
+            on_host(fault)[0] = 1
 
     def encode(self, moduli: Moduli, numbers: Limbs, residues: Columns) -> None:
         if numbers.width > _TREE_COST_IN_LIMBS * min(residues.width, _TILE):
@@ -107,7 +97,7 @@ class CpuBackend:
         self, moduli: Moduli, residues: Columns, signed: bool, limbs: Array, fault: Array
     ) -> None:
         table = _cofactors(moduli)
-        on_host(fault)[0] |= cpu.launch(
+        if cpu.launch(
             "rns_crt.decode",
             residues.width,
             grain=_crt_grain(table.size),
@@ -124,10 +114,11 @@ class CpuBackend:
             negated=moduli.negated_limbs,
             n_limbs=moduli.n_limbs,
             limbs=limbs,
-        )
+        ):
+            on_host(fault)[0] = 1
 
     def mixed_radix(self, moduli: Moduli, residues: Columns, digits: Columns, fault: Array) -> None:
-        on_host(fault)[0] |= cpu.launch(
+        if cpu.launch(
             "rns_garner.mixed_radix",
             residues.width,
             grain=_crt_grain(4 * len(moduli) ** 2),
@@ -138,25 +129,17 @@ class CpuBackend:
             n_primes=len(moduli),
             digits=digits.flat,
             stride=digits.stride,
-        )
+        ):
+            on_host(fault)[0] = 1
 
     def estimate(
-        self,
-        moduli: Moduli,
-        quantity: Quantity,
-        operands: Iterable[Columns],
-        results: Array,
-        fault: Array,
+        self, moduli: Moduli, quantity: Quantity, digits: list[Array], results: Array
     ) -> None:
-        count, digits = len(results), []
-        for residues in operands:
-            digits.append(np.empty(len(moduli) * count, np.uint32))
-            self.mixed_radix(moduli, residues, Columns(digits[-1], count, count), fault)
         cpu.launch(
             "rns_estimate.estimate",
-            count,
+            len(results),
             grain=_crt_grain(32 * len(moduli)),
-            count=count,
+            count=len(results),
             quantity=QUANTITY_NUMBERS[f"ESTIMATE_{quantity}"],
             digits=digits[0],
             divisors=digits[-1],
@@ -166,24 +149,19 @@ class CpuBackend:
         )
 
     def walk(
-        self, route: Route, batch: Batch, moduli: Moduli, residues: Columns, alive: Array
-    ) -> Array:
-        code, pole_masks = route.code(exact=True), np.zeros(batch.n_walks, np.uint32)
+        self, route: Route, batch: Batch, moduli: Moduli, products: Products, alive: Array
+    ) -> None:
+        code = route.code(exact=True)
         if cpu.launch(
             "rns_residue_walk.walk",
             len(moduli) * batch.n_walks,
             grain=_LANES * _walk_grain(code, route.depth),
-            record=True,
             code=code.words,
             moduli=moduli.montgomery,
             n_walks=batch.n_walks,
-            **batch.arguments,
             depth=route.depth,
-            first_snapshot=route.snapshots[0],
-            second_snapshot=route.snapshots[1],
-            residues=residues.flat,
-            stride=residues.stride,
-            pole_masks=pole_masks,
+            **batch.arguments(route.snapshots),
+            **products._asdict(),
         ):
             raise _no_memory(code)
         cpu.launch(
@@ -191,39 +169,24 @@ class CpuBackend:
             batch.n_walks,
             grain=1 << 14,
             record=False,
-            pole_masks=pole_masks,
             alive=alive,
-            residues=residues.flat,
-            stride=residues.stride,
             n_primes=len(moduli),
             n_outputs=code.n_outputs,
+            **products._asdict(),
         )
-        return pole_masks
 
-    def score(
-        self, route: Route, batch: Batch, pole_masks: Array, log_norms: Columns, ratios: Columns
-    ) -> Array:
-        code, inaccurate = route.code(exact=False), np.zeros(batch.n_walks, np.uint32)
+    def score(self, route: Route, batch: Batch, scores: Scores) -> None:
+        code = route.code(exact=False)
         if cpu.launch(
             "rns_float_walk.walk",
             batch.n_walks,
             grain=_walk_grain(code, max(route.snapshots)),
             record=False,
             code=code.words,
-            **batch.arguments,
-            first_snapshot=route.snapshots[0],
-            second_snapshot=route.snapshots[1],
-            pole_masks=pole_masks,
-            log_norms=log_norms.flat,
-            ratios=ratios.flat,
-            stride=ratios.stride,
-            inaccurate=inaccurate,
+            **batch.arguments(route.snapshots),
+            **scores._asdict(),
         ):
             raise _no_memory(code)
-        return inaccurate
-
-    def wait(self) -> None:
-        pass
 
 
 def map_residues(
@@ -253,45 +216,26 @@ def map_residues(
     )
 
 
-def multiply_matrices(
-    moduli: Moduli,
-    count: int,
-    first: int,
-    per_prime: int,
-    left: Array,
-    right: Array,
-    product: Array,
-) -> bool:
-    """Launch `count` matrix products, and say whether a residue was not reduced."""
-    shape = right.shape
-    n_rows, inner, n_columns = left.shape[-2], shape[-2], shape[-1]
-    kernel, items_each, grain = _gemm_kernel(n_rows, inner, n_columns)
-    return cpu.launch(
-        kernel,
-        count * items_each,
-        grain=grain,
-        first=first,
-        per_prime=per_prime,
-        moduli=moduli.montgomery,
-        left=left,
-        right=right,
-        product=product,
-        n_rows=n_rows,
-        inner=inner,
-        n_columns=n_columns,
-    )
-
-
 @functools.lru_cache(maxsize=256)
-def _gemm_kernel(n_rows: int, inner: int, n_columns: int) -> tuple[str, int, int]:
-    """Choose a kernel. Return its name, how many of its items make one product, and its grain."""
+def matmul_launcher(
+    left: tuple[int, ...], right: tuple[int, ...], per_prime: int
+) -> Callable[..., bool]:
+    """Choose the kernel for stacks of these shapes, and give it all that the shapes decide.
+
+    The result takes the kernel's other arguments, and says whether a residue was not reduced.
+    """
+    count, (n_rows, inner), n_columns = math.prod(left[:-2]), left[-2:], right[-1]
+    launch = functools.partial(
+        cpu.launch, per_prime=per_prime, n_rows=n_rows, inner=inner, n_columns=n_columns
+    )
     limits, sides = headers.constants("rns/kernels/gemm.cpp"), sorted((n_rows, inner, n_columns))
     if sides[2] <= limits["LARGEST_SMALL"] and sides[0] * sides[1] >= 4:
         vectors = _GEMM_PRODUCTS_PER_GRAIN // (_LANES * n_rows * (inner + 8) * n_columns)
-        return "rns_gemm.small", 1, _LANES * max(vectors, 1)
+        return functools.partial(launch, "rns_gemm.small", count, grain=_LANES * max(vectors, 1))
     strip_rows = limits["ROWS_AT_ONCE"]
-    strips = _GEMM_PRODUCTS_PER_GRAIN // (strip_rows * (inner + 8) * (n_columns + _LANES))
-    return "rns_gemm.large", math.ceil(n_rows / strip_rows), max(strips, 1)
+    n_strips = count * math.ceil(n_rows / strip_rows)
+    grain = _GEMM_PRODUCTS_PER_GRAIN // (strip_rows * (inner + 8) * (n_columns + _LANES))
+    return functools.partial(launch, "rns_gemm.large", n_strips, grain=max(grain, 1))
 
 
 def _crt_grain(products_per_number: int) -> int:

@@ -3,14 +3,16 @@
 Each function returns None for any other call, and for one that has an error to name.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import TypeGuard
 
 import numpy as np
 
 from modulon.device.array_types import Array
 from modulon.device.small_calls import size_of
-from modulon.rns.backends.cpu import map_residues, multiply_matrices
+from modulon.rns.backends.cpu import map_residues, matmul_launcher
 from modulon.rns.backends.protocol import Operation
 from modulon.rns.moduli import Moduli, Words
 from modulon.rns.operands import can_multiply
@@ -47,15 +49,24 @@ def elementwise(
 def matmul(moduli: Moduli, a: object, b: object, out: object, device: object) -> Words | None:
     if not (_is_plain(a, device) and _is_plain(b, device)):
         return None
-    left, right = a.shape, b.shape
-    if not can_multiply(left, right) or left[0] != len(moduli.values):
+    if (plan := _matmul_plan(len(moduli.values), a.shape, b.shape)) is None:
         return None
-    shape, per_prime = left[:-1] + right[-1:], math.prod(left[1:-2])
+    shape, launch = plan
     if out is None:
         out = np.empty(shape, _WORD)
     elif not (_is_plain(out, device, out) and out.shape == shape and _is_apart(out, a, b)):
         return None
-    return None if multiply_matrices(moduli, left[0] * per_prime, 0, per_prime, a, b, out) else out
+    return None if launch(first=0, moduli=moduli.montgomery, left=a, right=b, product=out) else out
+
+
+@functools.lru_cache(maxsize=256)
+def _matmul_plan(
+    n_primes: int, left: tuple[int, ...], right: tuple[int, ...]
+) -> tuple[tuple[int, ...], Callable[..., bool]] | None:
+    """Give the product's shape and its launcher, or None if the operands' shapes do not fit."""
+    if not can_multiply(left, right) or left[0] != n_primes:
+        return None
+    return left[:-1] + right[-1:], matmul_launcher(left, right, math.prod(left[1:-2]))
 
 
 def _is_plain(array: object, device: object, out: object = None) -> TypeGuard[Words]:

@@ -6,15 +6,15 @@ import numpy as np
 
 from modulon.bigint.limbs import Limbs
 from modulon.device import headers, memory
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device.array_types import Array, DeviceArray, on_gpu
 from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
+from modulon.device.staging import Columns
 from modulon.rns.moduli import Moduli
 
 MAX_PRIMES = 1 << 15
 """`decode` takes no more primes than this, since crt.cu sums a term for each in 64 bits."""
 
-_THREADS = 128
 _CARRY_THREADS = 32
 _ENCODE_PRIMES = 4
 _TILE = headers.constants("rns/kernels/crt.cu")["TILE"]
@@ -22,15 +22,8 @@ _BLOCK_PRIMES = 8192  # The tensor cores' 32-bit sums can take no more.
 _BLOCK_BYTES = 96 << 20
 _WORKSPACE_BYTES = 192 << 20
 
-_CRT = Program(
-    "rns/kernels/crt.cu",
-    {
-        "THREADS": _THREADS,
-        "ENCODE_PRIMES": _ENCODE_PRIMES,
-        "CARRY_THREADS": _CARRY_THREADS,
-        "CARRY_LIMBS": 32,
-    },
-)
+_SIZES = {"ENCODE_PRIMES": _ENCODE_PRIMES, "CARRY_THREADS": _CARRY_THREADS, "CARRY_LIMBS": 32}
+_CRT = Program("rns/kernels/crt.cu", {"THREADS": 128, **_SIZES})
 _SHAPE = {"LIMB_FRAGMENTS": 2, "NUMBER_FRAGMENTS": 8, "LIMB_WARPS": 4, "NUMBER_WARPS": 1}
 _GROUP_LIMBS = 8 * _SHAPE["LIMB_FRAGMENTS"] * _SHAPE["LIMB_WARPS"]
 _GROUP_NUMBERS = 8 * _SHAPE["NUMBER_FRAGMENTS"] * _SHAPE["NUMBER_WARPS"]
@@ -49,11 +42,6 @@ def programs(target: Target) -> list[Program]:
     return [_CRT, *_TENSOR * has_tensor_cores(target)]
 
 
-def _run(gpu: Gpu, kernel: str, n_threads: int, **arguments: object) -> None:
-    groups, record = groups_for(n_threads, _THREADS), kernel in ("encode", "multiply")
-    gpu.launch(_CRT, kernel, groups, _THREADS, shared_bytes=0, record=record, **arguments)
-
-
 def _round_up(count: int, multiple: int) -> int:
     return groups_for(count, multiple) * multiple
 
@@ -61,8 +49,8 @@ def _round_up(count: int, multiple: int) -> int:
 def encode(moduli: Moduli, numbers: Limbs, residues: DeviceArray, stride: int) -> None:
     gpu, count = residues.device, len(numbers.words)
     key = "rns", "scales", numbers.width, moduli.key
-    _run(
-        gpu,
+    gpu.launch_each(
+        _CRT,
         "encode",
         count * groups_for(len(moduli), _ENCODE_PRIMES),
         count=count,
@@ -77,21 +65,15 @@ def encode(moduli: Moduli, numbers: Limbs, residues: DeviceArray, stride: int) -
     )
 
 
-def decode(
-    moduli: Moduli,
-    residues: DeviceArray,
-    stride: int,
-    signed: bool,
-    limbs: DeviceArray,
-    fault: Array,
-) -> None:
+def decode(moduli: Moduli, residues: Columns, signed: bool, limbs: Array, fault: Array) -> None:
     """Fill each row of `limbs` from a column of `residues`."""
-    gpu = limbs.device
+    gpu = on_gpu(limbs).device
     number_bytes = 4 * _round_up(len(moduli), _TILE) + 8 * _padded_limbs(moduli)
     for piece in memory.cut(len(limbs), number_bytes, _WORKSPACE_BYTES):
-        rows = limbs[piece]
+        rows = on_gpu(limbs[piece])
         aligned = gpu.empty(rows.shape, np.uint32) if rows.address % 16 else rows
-        _decode_piece(moduli, residues[piece.start :], stride, signed, aligned, fault)
+        columns = Columns(residues.flat[piece.start :], residues.stride, len(rows))
+        _decode_piece(moduli, columns, signed, aligned, fault)
         if aligned is not rows:
             gpu.copy(rows, aligned)
 
@@ -101,25 +83,21 @@ def _padded_limbs(moduli: Moduli) -> int:
 
 
 def _decode_piece(
-    moduli: Moduli,
-    residues: DeviceArray,
-    stride: int,
-    signed: bool,
-    limbs: DeviceArray,
-    fault: Array,
+    moduli: Moduli, residues: Columns, signed: bool, limbs: DeviceArray, fault: Array
 ) -> None:
     gpu, count, n_primes = limbs.device, len(limbs), len(moduli)
     padded_count, padded_limbs = _round_up(count, _GROUP_NUMBERS), _padded_limbs(moduli)
     weighted = gpu.empty((groups_for(n_primes, _TILE), padded_count, _TILE), np.uint32)
     quotients = gpu.zeros(count, np.uint32)
-    _run(
-        gpu,
+    gpu.launch_each(
+        _CRT,
         "apply_weights",
         padded_count * len(weighted),
+        record=False,
         count=count,
         padded_count=padded_count,
-        residues=residues,
-        stride=stride,
+        residues=residues.flat,
+        stride=residues.stride,
         moduli=moduli.on(gpu, "montgomery"),
         weights=moduli.on(gpu, "crt_weights"),
         reciprocals=moduli.on(gpu, "reciprocals"),
@@ -132,16 +110,12 @@ def _decode_piece(
     # The cofactors take 4 K**2 bytes. If that is too many to keep, they are made a block at a time.
     sums = gpu.empty((padded_limbs, padded_count), np.uint64)
     block = min(_BLOCK_PRIMES, _BLOCK_BYTES // (4 * padded_limbs) // _TILE * _TILE)
+    key = "rns", "cofactors", padded_limbs, moduli.key
     for first in range(0, n_primes, block):
         build = functools.partial(_cofactors, gpu, moduli, first, min(block, n_primes - first))
-        key = "rns", "cofactors", padded_limbs, moduli.key
-        _multiply(
-            count,
-            weighted[first // _TILE :],
-            gpu.table(key, build) if n_primes <= block else build(),
-            sums,
-            accumulate=first > 0,
-        )
+        table = gpu.table(key, build) if n_primes <= block else build()
+        _multiply(count, weighted[first // _TILE :], table, sums, accumulate=first > 0)
+        del table  # The next block may need its memory.
 
     gpu.launch(
         _CRT,
@@ -165,10 +139,11 @@ def _cofactors(gpu: Gpu, moduli: Moduli, first: int, count: int) -> DeviceArray:
     """Make the table of M / p for `count` primes p, from number `first` on."""
     padded_limbs = _padded_limbs(moduli)
     table = gpu.zeros((groups_for(count, _TILE), 1 + padded_limbs, _TILE), np.uint32)
-    _run(
-        gpu,
+    gpu.launch_each(
+        _CRT,
         "cofactors",
         count,
+        record=False,
         n_primes=count,
         moduli=moduli.on(gpu, "montgomery")[first:],
         reciprocals=moduli.on(gpu, "reciprocals")[first:],
@@ -184,22 +159,22 @@ def _multiply(
     count: int, weighted: DeviceArray, table: DeviceArray, sums: DeviceArray, accumulate: bool
 ) -> None:
     gpu, (padded_limbs, padded_count) = sums.device, sums.shape
-    arguments = {
-        "count": count,
-        "padded_count": padded_count,
-        "weighted": weighted,
-        "table": table,
-        "n_tiles": len(table),
-        "padded_limbs": padded_limbs,
-        "sums": sums,
-    }
-    if not has_tensor_cores(gpu.target):
-        _run(gpu, "multiply", count * padded_limbs // 4, accumulate=accumulate, **arguments)
-        return
-    program, groups = (
-        _TENSOR[accumulate],
-        padded_limbs // _GROUP_LIMBS * (padded_count // _GROUP_NUMBERS),
-    )
-    gpu.launch(
-        program, "multiply", groups, _GROUP_THREADS, shared_bytes=0, record=True, **arguments
+    if has_tensor_cores(gpu.target):
+        groups = padded_limbs // _GROUP_LIMBS * (padded_count // _GROUP_NUMBERS)
+        launch = functools.partial(
+            gpu.launch, _TENSOR[accumulate], "multiply", groups, _GROUP_THREADS
+        )
+    else:
+        n_threads = count * padded_limbs // 4
+        launch = functools.partial(
+            gpu.launch_each, _CRT, "multiply", n_threads, accumulate=accumulate
+        )
+    launch(
+        count=count,
+        padded_count=padded_count,
+        weighted=weighted,
+        table=table,
+        n_tiles=len(table),
+        padded_limbs=padded_limbs,
+        sums=sums,
     )

@@ -4,13 +4,10 @@ import functools
 import math
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device.array_types import DeviceArray, on_gpu
 from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
-from modulon.rns.moduli import Moduli
+from modulon.rns.backends.protocol import Run
 
 _THREADS = 256
 _LARGE_TILE = 4
@@ -75,25 +72,12 @@ def _small(rows: int, inner: int, columns: int) -> tuple[Program, _Tiling]:
     return Program("rns/kernels/gemm_small.cu", {**sizes, **tile}), tiling
 
 
-def matmul(
-    moduli: Moduli,
-    rows: NDArray[np.uint64],
-    left: DeviceArray,
-    right: DeviceArray,
-    product: DeviceArray,
-    fault: Array,
-) -> None:
-    gpu, (count, n_rows, inner), n_columns = left.device, left.shape, right.shape[2]
-    launch = functools.partial(
-        gpu.launch,
-        count=count,
-        rows=rows,
-        moduli=moduli.on(gpu, "montgomery"),
-        left=left,
-        right=right,
-        product=product,
-        fault=fault,
-    )
+def matmul(run: Run, product: DeviceArray, prime_arguments: dict[str, object]) -> None:
+    """Multiply two stacks of matrices. `prime_arguments` tell the kernel each matrix's prime."""
+    gpu, left, right = product.device, on_gpu(run.left), on_gpu(run.right)
+    (count, n_rows, inner), n_columns = left.shape, right.shape[2]
+    arguments = dict(prime_arguments, left=left, right=right, product=product, fault=run.fault)
+    launch = functools.partial(gpu.launch, shared_bytes=0, record=True, **arguments)
     if max(n_rows, inner, n_columns) <= _LARGEST_SMALL:
         program, tiling = _small(n_rows, inner, n_columns)
         groups, threads = groups_for(count, tiling.matrices), tiling.threads(n_rows, n_columns)

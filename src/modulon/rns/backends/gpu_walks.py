@@ -8,13 +8,13 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from modulon.device.array_types import Array, DeviceArray, on_gpu
+from modulon.device.array_types import Array, on_gpu
 from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
-from modulon.device.staging import Columns
-from modulon.rns.backends.protocol import Batch, Route
+from modulon.rns.backends.protocol import Batch, Products, Scores
 from modulon.rns.moduli import Moduli
 from modulon.rns.programs.circuit import Circuit, Recurrence
+from modulon.rns.programs.route import Route
 
 _THREADS = 128
 _SCRATCH_BYTES = 128 << 20
@@ -81,8 +81,7 @@ def _launch(
     gpu: Gpu, path: str, code: Recurrence, lanes: int, depth: int, /, **arguments: object
 ) -> None:
     groups = min(groups_for(lanes, _THREADS), gpu.max_groups(_THREADS))
-    words: DeviceArray | None = None
-    scratch: DeviceArray | None = None
+    words = scratch = None
     compiled = _worth_compiling(gpu, path, code, lanes, depth)
     if not compiled:
         group_bytes = _THREADS * code.n_slots * _SLOT_BYTES[path]
@@ -91,17 +90,9 @@ def _launch(
         words = gpu.table(("rns", code), lambda: code.words)
         scratch = gpu.empty(groups * group_bytes, np.uint8)
     program = _program(path, code if compiled else None, gpu.target.on_cpu)
-    gpu.launch(
-        program,
-        "walk",
-        groups,
-        _THREADS,
-        shared_bytes=0,
-        record=path == _RESIDUES,
-        code=words,
-        scratch=scratch,
-        **arguments,
-    )
+    arguments.update(code=words, scratch=scratch)
+    record = path == _RESIDUES
+    gpu.launch(program, "walk", groups, _THREADS, shared_bytes=0, record=record, **arguments)
 
 
 def walk(
@@ -112,7 +103,7 @@ def walk(
     snapshots: tuple[int, int],
     residues: Array,
     stride: int,
-    pole_masks: DeviceArray | None,
+    pole_masks: Array | None,
 ) -> None:
     """Write the outputs as [prime][walk][output], with the primes `stride` words apart.
 
@@ -128,56 +119,35 @@ def walk(
         moduli=moduli.on(gpu, "montgomery"),
         n_primes=len(moduli),
         n_walks=batch.n_walks,
-        **batch.arguments,
         depth=depth,
-        first_snapshot=snapshots[0],
-        second_snapshot=snapshots[1],
+        **batch.arguments(snapshots),
         residues=residues,
         stride=stride,
         pole_masks=pole_masks,
     )
 
 
-def clear_dead_walks(
-    pole_masks: DeviceArray, alive: Array, residues: Columns, n_primes: int, n_outputs: int
+def multiply_out(
+    route: Route, batch: Batch, moduli: Moduli, products: Products, alive: Array
 ) -> None:
-    gpu, n_walks = pole_masks.device, len(pole_masks)
-    gpu.launch(
+    """Run `walk` on a route's code, and then clear the walks that divided by zero."""
+    gpu, code = on_gpu(alive).device, route.code(exact=True)
+    walk(batch, code, moduli, route.depth, route.snapshots, *products)
+    gpu.launch_each(
         _program(_RESIDUES, None, gpu.target.on_cpu),
         "clear_dead_walks",
-        groups_for(n_walks, _THREADS),
-        _THREADS,
-        record=False,
-        n_walks=n_walks,
-        pole_masks=pole_masks,
-        alive=alive,
-        residues=residues.flat,
-        stride=residues.stride,
-        n_primes=n_primes,
-        n_outputs=n_outputs,
-    )
-
-
-def score(
-    route: Route, batch: Batch, pole_masks: DeviceArray, log_norms: Columns, ratios: Columns
-) -> DeviceArray:
-    gpu = pole_masks.device
-    gpu.require_fp64("scoring walks")
-    inaccurate = gpu.zeros(batch.n_walks, np.uint32)
-    _launch(
-        gpu,
-        _FLOATS,
-        route.code(exact=False),
         batch.n_walks,
-        max(route.snapshots),
+        record=False,
         n_walks=batch.n_walks,
-        **batch.arguments,
-        first_snapshot=route.snapshots[0],
-        second_snapshot=route.snapshots[1],
-        pole_masks=pole_masks,
-        log_norms=log_norms.flat,
-        ratios=ratios.flat,
-        stride=ratios.stride,
-        inaccurate=inaccurate,
+        alive=alive,
+        n_primes=len(moduli),
+        n_outputs=code.n_outputs,
+        **products._asdict(),
     )
-    return inaccurate
+
+
+def score(route: Route, batch: Batch, scores: Scores) -> None:
+    gpu, code = on_gpu(scores.ratios).device, route.code(exact=False)
+    gpu.require_fp64("scoring walks")
+    arguments = {"n_walks": batch.n_walks, **batch.arguments(route.snapshots), **scores._asdict()}
+    _launch(gpu, _FLOATS, code, batch.n_walks, max(route.snapshots), **arguments)

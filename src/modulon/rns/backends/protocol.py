@@ -1,6 +1,6 @@
 """What every back end of residue arithmetic provides, and the records that it is given."""
 
-from collections.abc import Iterable
+import math
 from typing import Literal, NamedTuple, Protocol
 
 from modulon.bigint.limbs import Limbs
@@ -9,9 +9,8 @@ from modulon.device.array_types import Array
 from modulon.device.base import Device
 from modulon.device.staging import Columns
 from modulon.rns.moduli import Moduli
-from modulon.rns.programs.bytecode import Program
-from modulon.rns.programs.circuit import Recurrence
-from modulon.rns.programs.lowering import lower
+from modulon.rns.primes import MAX_PRIMES
+from modulon.rns.programs.route import Route
 
 Operation = Literal[
     "ADD",
@@ -37,32 +36,24 @@ QUANTITY_NUMBERS = headers.constants("rns/kernels/estimate.h")
 class Elementwise(NamedTuple):
     """An operation to apply to each residue."""
 
-    moduli: Moduli
     operation: Operation
     exponent: int = 0
     exponents: Array | None = None
     """For a power, this is `Moduli.reduce_exponent` of the exponent, on the device."""
 
 
-class Position(NamedTuple):
-    """The place of a run of items in a flat array that has `per_prime` items for each prime."""
+class Run(NamedTuple):
+    """Consecutive items of two operands, which are residues or matrices of them.
 
+    The whole arrays have `per_prime` items for each prime, and these begin at number `first`.
+    """
+
+    moduli: Moduli
     first: int
     per_prime: int
-
-
-class Route(NamedTuple):
-    """What all the walks of a call have in common."""
-
-    program: Program
-    constants: tuple[int, ...]
-    direction: list[int]
-    depth: int
-    snapshots: tuple[int, int]
-
-    def code(self, *, exact: bool) -> Recurrence:
-        """The program as straight-line code, for residues if `exact` and else for floats."""
-        return lower(self.program, self.constants, self.depth, exact)
+    left: Array
+    right: Array
+    fault: Array
 
 
 class Batch(NamedTuple):
@@ -73,16 +64,42 @@ class Batch(NamedTuple):
     per_walk: Limbs
     shared: Limbs
 
-    @property
-    def arguments(self) -> dict[str, object]:
-        """The inputs under the names that every walk kernel gives them."""
+    def arguments(self, snapshots: tuple[int, int]) -> dict[str, object]:
+        """Give the inputs and the snapshots' depths, under the names that walk kernels use."""
         return {
             "walk_inputs": self.per_walk.words,
             "walk_limbs": self.per_walk.width,
             "walk_signed": int(self.per_walk.signed),
             "shared_inputs": self.shared.words,
             "shared_limbs": self.shared.width,
+            "first_snapshot": snapshots[0],
+            "second_snapshot": snapshots[1],
         }
+
+
+class Products(NamedTuple):
+    """Where a batch of walks writes its matrices, as [prime][walk][entry]."""
+
+    residues: Array
+    stride: int
+    """This is the distance between primes, in words."""
+    pole_masks: Array
+    """These start as zeros. Bits 0, 1 and 2 of a walk's mask say that it divided by zero before its
+    first snapshot, its second snapshot and its end."""
+
+
+class Scores(NamedTuple):
+    """Where a batch of walks writes its scores, as [snapshot][walk]."""
+
+    log_norms: Array
+    ratios: Array
+    stride: int
+    """This is the distance between snapshots, in scores."""
+    pole_masks: Array
+    """These are read, from the batch's `Products`."""
+    inaccurate: Array
+    """These start as zeros. Bit i of a walk's word says that rounding may have spoilt its scores at
+    snapshot i."""
 
 
 class Backend(Protocol):
@@ -92,40 +109,24 @@ class Backend(Protocol):
     sets to 1 if it reads a residue that is not below its prime.
     """
 
-    max_decoded_primes: int
+    max_decoded_primes: int = MAX_PRIMES
     """`decode` takes no more primes than this. Longer bases go to a product tree on the host."""
-    max_product_bits: float
+    max_product_bits: float = math.inf
     """Products of integer matrices whose entries are longer than this are faster by FLINT."""
-    product_bytes: int | None
+    product_bytes: int | None = None
     """A run of such products is fastest with this much memory. None stands for the usual amount."""
-    min_lanes: int
+    min_lanes: int = 0
     """It takes this many pairs of a walk and a prime to keep the device busy."""
 
-    def elementwise(
-        self,
-        task: Elementwise,
-        position: Position,
-        left: Array,
-        right: Array,
-        target: Array | None,
-        fault: Array,
-    ) -> None:
+    def elementwise(self, task: Elementwise, run: Run, target: Array | None) -> None:
         """Apply an operation to flat arrays, or with no target only check them.
 
         An operation with one operand gets it as both `left` and `right`. The target may be an
         operand. A negative power of zero is a fault too.
         """
 
-    def matmul(
-        self,
-        moduli: Moduli,
-        position: Position,
-        left: Array,
-        right: Array,
-        product: Array,
-        fault: Array,
-    ) -> None:
-        """Multiply two stacks of matrices. The items that `position` counts are matrices."""
+    def matmul(self, run: Run, product: Array) -> None:
+        """Multiply two stacks of matrices."""
 
     def encode(self, moduli: Moduli, numbers: Limbs, residues: Columns) -> None:
         """Fill each column with the residues of a number."""
@@ -139,31 +140,18 @@ class Backend(Protocol):
         """Fill each column of `digits` with the mixed-radix digits of a column of residues."""
 
     def estimate(
-        self,
-        moduli: Moduli,
-        quantity: Quantity,
-        operands: Iterable[Columns],
-        results: Array,
-        fault: Array,
+        self, moduli: Moduli, quantity: Quantity, digits: list[Array], results: Array
     ) -> None:
-        """Compute a quantity for each column. A ratio has two operands, and the others one."""
+        """Compute a quantity for each column of `digits`: two tables for a ratio, and else one."""
 
     def walk(
-        self, route: Route, batch: Batch, moduli: Moduli, residues: Columns, alive: Array
-    ) -> Array:
-        """Write each walk's matrix to consecutive columns, and return a pole mask for each walk.
+        self, route: Route, batch: Batch, moduli: Moduli, products: Products, alive: Array
+    ) -> None:
+        """Multiply out each walk. One that divides by zero gets zeros, and is not `alive`."""
 
-        Bits 0, 1 and 2 of a mask say that the walk divided by zero before its first snapshot, its
-        second snapshot and its end. Such a walk gets zeros, and is not `alive`.
-        """
-
-    def score(
-        self, route: Route, batch: Batch, pole_masks: Array, log_norms: Columns, ratios: Columns
-    ) -> Array:
-        """Write a row of each score for each snapshot, and return a word for each walk.
-
-        Bit i of that word is set if rounding may have spoilt the walk's scores in row i.
-        """
+    def score(self, route: Route, batch: Batch, scores: Scores) -> None:
+        """Estimate each walk's scores at both snapshots."""
 
     def wait(self) -> None:
-        """Wait for the work that has been queued."""
+        """Wait for the work that has been queued, if the device has a queue."""
+        return

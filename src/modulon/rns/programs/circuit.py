@@ -111,6 +111,7 @@ class Wire:
         return result
 
     def times(self, factor: int) -> "Wire":
+        """Multiply by a known integer, by doubling and adding."""
         result = self.circuit.zero
         for bit in bin(factor)[2:]:
             result = result + result + self if bit == "1" else result + result

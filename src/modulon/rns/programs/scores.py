@@ -4,27 +4,22 @@ import math
 from collections.abc import Sequence
 
 from modulon.rns import reference
-from modulon.rns.programs.bytecode import Program, interpret
+from modulon.rns.programs.bytecode import interpret
+from modulon.rns.programs.route import Route
 
 
-def exact_scores(
-    program: Program,
-    constants: Sequence[int],
-    shift: Sequence[int],
-    direction: Sequence[int],
-    depth: int,
-) -> tuple[float, float]:
+def exact_scores(route: Route, shift: Sequence[int], depth: int) -> tuple[float, float]:
     """Compute `reference.scores` by a product tree on FLINT, for a walk with steps and no pole."""
     from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 
-    m, values = program.m, [*map(fmpq, constants)]
+    m, values = route.program.m, [*map(fmpq, route.constants)]
 
     def product(first: int, end: int) -> tuple[fmpz_mat, fmpz]:
         """Multiply the steps from `first` to `end`, into an integer matrix and its denominator."""
         if end - first == 1:
-            x = [fmpq(s + first * d) for s, d in zip(shift, direction, strict=True)]
-            step = fmpq_mat(m, m, interpret(program, x, values, lambda value: 1 / value))
-            return tuple(step.numer_denom())
+            x = [*map(fmpq, route.point(shift, first))]
+            entries = interpret(route.program, x, values, lambda value: 1 / value)
+            return fmpq_mat(m, m, entries).numer_denom()
         middle = (first + end) // 2
         (left, under_left), (right, under_right) = product(first, middle), product(middle, end)
         return left * right, under_left * under_right

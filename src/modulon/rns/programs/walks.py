@@ -1,7 +1,7 @@
 """Evaluating and walking bytecode programs, for all primes at once."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,11 +17,12 @@ from modulon.device.streaming import is_ready
 from modulon.errors import InputError
 from modulon.rns import operands
 from modulon.rns.backends import backend_for
-from modulon.rns.backends.protocol import Batch, Route
+from modulon.rns.backends.protocol import Batch, Products, Scores
 from modulon.rns.basis import Basis
 from modulon.rns.moduli import Moduli
 from modulon.rns.programs import bytecode
 from modulon.rns.programs.bytecode import OpCodes, Program
+from modulon.rns.programs.route import Route
 from modulon.rns.programs.scores import exact_scores
 
 MAX_DEPTH = 2**32 - 1
@@ -71,7 +72,7 @@ class Walks:
     alive: ResultArray
     log_norms: ResultArray
     ratios: ResultArray
-    _bound_bits: Callable[[], int] = field(repr=False)
+    _bound: "_EntryBound" = field(repr=False)
 
     def integers(self, *, device: DeviceName = None) -> HostArray:
         """Decode the products.
@@ -96,7 +97,7 @@ class Walks:
         >>> walk(compile_matrix([[1, 1], [1, 0]], []), [[]], [], 10).integers().tolist()
         [[[89, 55], [55, 34]]]
         """
-        bits = self._bound_bits()
+        bits = self._bound.bits
         if self.basis.modulus <= 2 << bits:
             raise InputError(
                 f"the entries may have {bits:,} bits, which this basis cannot hold: "
@@ -142,9 +143,7 @@ def evaluate(
     """
     with Call(points, device) as call:
         starts, basis = _read_points(call, program, points, "points"), Basis(basis)
-        route = Route(
-            program, bytecode.constants(program, basis.primes), [0] * program.dim, 1, (0, 0)
-        )
+        route = Route(program, bytecode.constants(program, basis.primes), [0] * program.dim, 1)
         return Evaluation(*map(call.result, _run(call, route, starts, basis._moduli, scored=False)))
 
 
@@ -201,10 +200,9 @@ def walk(
         steps = arrays.move(limbs.read_integers(call, direction, "direction"), None)
         if steps.shape != (program.dim,):
             raise InputError(f"direction has shape {steps.shape}; it must be ({program.dim},)")
-        step, kept = steps.tolist(), arrays.duplicate(starts)
-        given = None if basis is None else Basis(basis)
-        bound = functools.cache(lambda: _bound_bits(program, given, kept, step, depth))
-        chosen = given or Basis.for_bits(bound())
+        step, given = steps.tolist(), None if basis is None else Basis(basis)
+        bound = _EntryBound(program, given, arrays.duplicate(starts), step, depth)
+        chosen = given or Basis.for_bits(bound.bits)
         route = Route(program, bytecode.constants(program, chosen.primes), step, depth, depths)
         results = _run(call, route, starts, chosen._moduli, scored=True)
         residues, alive, log_norms, ratios = map(call.result, results)
@@ -232,33 +230,43 @@ def _read_points(call: Call, program: Program, data: ArrayLike, name: str) -> Ar
     return staging.on_device_or_host(points, call.device)
 
 
-def _bound_bits(
-    program: Program, basis: Basis | None, shifts: Array, direction: list[int], depth: int
-) -> int:
-    """Bound every entry by 2**bits, from one walk in ball arithmetic that covers all shifts."""
-    from flint import arb, arb_mat
+@dataclass(eq=False)
+class _EntryBound:
+    """The arguments of `walk`, kept so that its entries can be bounded if that is needed."""
 
-    if any(i.op in (OpCodes.INV, OpCodes.MULINV) for i in program.instructions):
-        raise InputError(
-            "the program divides, so its products need not be integers: "
-            "walk it with a basis of your own, and read the residues"
-        )
-    if depth > MAX_BOUNDED_DEPTH:
-        raise InputError(
-            f"the entries are bounded only up to depth {MAX_BOUNDED_DEPTH:,}: "
-            "walk with a basis of your own, and read the residues"
-        )
-    if len(shifts) == 0:
-        return 0
-    m, constants = program.m, bytecode.constants(program, basis.primes if basis else ())
-    values = list(map(arb, constants))
-    spans = [arb(int(x.min())).union(arb(int(x.max()))) for x in arrays.move(shifts, None).T]
-    product = arb_mat([[int(i == j) for j in range(m)] for i in range(m)])
-    for t in range(depth):
-        x = [span + t * d for span, d in zip(spans, direction, strict=True)]
-        product *= arb_mat(m, m, bytecode.interpret(program, x, values, lambda value: 1 / value))
-    largest = (entry.abs_upper().man_exp() for entry in product.entries())
-    return max(0, *(int(mantissa.bit_length() + exponent) for mantissa, exponent in largest))
+    program: Program
+    basis: Basis | None
+    shifts: Array
+    direction: list[int]
+    depth: int
+
+    @functools.cached_property
+    def bits(self) -> int:
+        """No entry is above 2**bits, by one walk in ball arithmetic that covers all shifts."""
+        from flint import arb, arb_mat
+
+        program, m = self.program, self.program.m
+        if any(i.op in (OpCodes.INV, OpCodes.MULINV) for i in program.instructions):
+            raise InputError(
+                "the program divides, so its products need not be integers: "
+                "walk it with a basis of your own, and read the residues"
+            )
+        if self.depth > MAX_BOUNDED_DEPTH:
+            raise InputError(
+                f"the entries are bounded only up to depth {MAX_BOUNDED_DEPTH:,}: "
+                "walk with a basis of your own, and read the residues"
+            )
+        if len(self.shifts) == 0:
+            return 0
+        values = [*map(arb, bytecode.constants(program, self.basis.primes if self.basis else ()))]
+        coordinates = arrays.move(self.shifts, None).T
+        spans = [arb(int(x.min())).union(arb(int(x.max()))) for x in coordinates]
+        product = arb_mat([[int(i == j) for j in range(m)] for i in range(m)])
+        for t in range(self.depth):
+            x = [span + t * d for span, d in zip(spans, self.direction, strict=True)]
+            product *= arb_mat(m, m, bytecode.interpret(program, x, values, lambda y: 1 / y))
+        largest = (entry.abs_upper().man_exp() for entry in product.entries())
+        return max(0, *(int(mantissa.bit_length() + exponent) for mantissa, exponent in largest))
 
 
 def _run(call: Call, route: Route, shifts: Array, moduli: Moduli, *, scored: bool) -> list[Array]:
@@ -271,45 +279,44 @@ def _run(call: Call, route: Route, shifts: Array, moduli: Moduli, *, scored: boo
     table = residues.reshape(len(moduli), count * entries)
     shared = limbs.from_ints([*route.direction, *route.constants]).to(device)
 
-    walk_bytes = 64 * (1 + program.dim) + (
-        0 if is_ready(table, device) else 4 * len(moduli) * entries
-    )
+    staged_bytes = 0 if is_ready(table, device) else 4 * len(moduli) * entries
+    walk_bytes = 64 * (1 + program.dim) + staged_bytes
     operations = len(moduli) * route.depth * (len(program.instructions) + program.m**3)
     for piece in memory.cut(count, max(walk_bytes, operations // _OPERATIONS_PER_BYTE)):
         if piece.start:
             backend.wait()  # Ctrl-C cannot take back what is queued.
-        batch = Batch(
-            device, piece.stop - piece.start, limbs.from_array(shifts[piece]).to(device), shared
-        )
+        n_walks = piece.stop - piece.start
+        batch = Batch(device, n_walks, limbs.from_array(shifts[piece]).to(device), shared)
+        pole_masks = arrays.zeros(device, (n_walks,), np.uint32)
         columns = slice(piece.start * entries, piece.stop * entries)
         with (
             staging.writing_columns(device, table, columns) as target,
             staging.writing_rows(device, alive[piece]) as flags,
         ):
-            pole_masks = backend.walk(route, batch, moduli, target, flags)
+            products = Products(target.flat, target.stride, pole_masks)
+            backend.walk(route, batch, moduli, products, flags)
         if scored:
+            inaccurate = arrays.zeros(device, (n_walks,), np.uint32)
             with (
                 staging.writing_columns(device, scores[0], piece) as log_norms,
                 staging.writing_columns(device, scores[1], piece) as ratios,
             ):
-                inaccurate = backend.score(route, batch, pole_masks, log_norms, ratios)
-            _correct_scores(
-                route, shifts[piece], arrays.move(inaccurate, None), scores, piece.start
-            )
+                outputs = Scores(log_norms.flat, ratios.flat, ratios.stride, pole_masks, inaccurate)
+                backend.score(route, batch, outputs)
+            _correct_scores(route, shifts, piece, arrays.move(inaccurate, None), scores)
     return [residues, alive, *scores]
 
 
 def _correct_scores(
-    route: Route, shifts: Array, inaccurate: HostArray, scores: list[Array], first: int
+    route: Route, shifts: Array, piece: slice, inaccurate: HostArray, scores: list[Array]
 ) -> None:
     """Replace the scores that rounding may have spoilt by those of the exact product."""
     if not inaccurate.any():
         return
-    starts = arrays.move(shifts, None)
+    starts = arrays.move(shifts[piece], None)
     for n in np.flatnonzero(inaccurate).tolist():
-        shift = starts[n].tolist()
         for row, depth in enumerate(route.snapshots):
             if inaccurate[n] >> row & 1:
-                exact = exact_scores(route.program, route.constants, shift, route.direction, depth)
+                exact = exact_scores(route, starts[n].tolist(), depth)
                 for table, score in zip(scores, exact, strict=True):
-                    arrays.assign(table[row][first + n : first + n + 1], np.array([score]))
+                    arrays.assign(table[row][piece][n : n + 1], np.array([score]))
