@@ -25,7 +25,8 @@ def plain(basis, a, b):
 
 @pytest.mark.parametrize("shape", [(m, m, m) for m in range(2, 21)] + OTHER_SHAPES, ids=str)
 def test_every_shape(fast_device, shape):
-    if shape not in [(4, 4, 4), (7, 7, 7), (20, 20, 20), (1, 9, 5), (5, 70, 33)]:
+    # These are the shapes that the self-test and test_integers.py compile too.
+    if shape not in [(1, 1, 1), (3, 7, 2), (4, 4, 4), (7, 7, 7), (16, 16, 16), (5, 70, 33)]:
         skip_on_an_emulated_gpu(fast_device)
     for count in 1, 37:
         left, right = (count, *shape[:2]), (count, *shape[1:])
@@ -37,6 +38,7 @@ def test_every_shape(fast_device, shape):
 
 
 def test_primes_on_both_sides_of_each_scaling(fast_device):
+    skip_on_an_emulated_gpu(fast_device)  # The scalings are those of gemm.cpp.
     basis = Basis([2**22 - 3, 2**22 + 15, 2**26 - 5, 2**26 + 15, 2**31 - 1, 2])
     for a in largest_residues(basis, (32, 20, 20)), edge_residues(basis, (32, 20, 20)):
         assert (basis.matmul(a, a, device=fast_device) == plain(basis, a, a)).all()
@@ -44,7 +46,7 @@ def test_primes_on_both_sides_of_each_scaling(fast_device):
 
 @pytest.mark.parametrize("batch", [(), (0,), (2, 3)])
 def test_batch_shapes(device, batch):
-    a, b = edge_residues(MIXED, (*batch, 3, 3)), edge_residues(MIXED, (*batch, 3, 3), 1)
+    a, b = edge_residues(MIXED, (*batch, 4, 4)), edge_residues(MIXED, (*batch, 4, 4), 1)
     product = MIXED.matmul(a, b, device=device)
     assert product.shape == a.shape
     assert (product == plain(MIXED, a, b)).all()
@@ -62,7 +64,7 @@ def test_many_primes_and_one_matrix(fast_device):
 
 
 def test_a_batch_is_cut_up(fast_device, small_pieces):
-    a, b = edge_residues(MIXED, (45, 3, 3)), edge_residues(MIXED, (45, 3, 3), 1).swapaxes(2, 3)
+    a, b = edge_residues(MIXED, (45, 4, 4)), edge_residues(MIXED, (45, 4, 4), 1).swapaxes(2, 3)
     assert (MIXED.matmul(a, b, device=fast_device) == plain(MIXED, a, b)).all()
 
 

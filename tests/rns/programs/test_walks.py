@@ -9,7 +9,7 @@ import pytest
 import sympy
 from hypothesis import given
 from hypothesis import strategies as st
-from rns_support import MIXED
+from rns_support import MIXED, skip_on_an_emulated_gpu
 from sympy.abc import n, x, y
 
 from modulon import rns, to_device, to_host
@@ -130,11 +130,14 @@ def test_walks_die_at_poles(fast_device, snapshots):
     assert_same(walks, rns.walk(*route, **options, device="python"))
 
 
-def test_compiled_kernels(gpu, compiled):
-    for program, shifts in (APERY, [[1], [-7]]), (RATIONAL, [[1, 2], [50, -30]]):
-        route, basis = (program, shifts, [1] * program.dim, 77), Basis.standard(5)
-        expected = rns.walk(*route, basis=basis, device="python")
-        assert_same(rns.walk(*route, basis=basis, device=gpu), expected)
+@pytest.mark.parametrize("divides", [False, True])
+def test_compiled_kernels(gpu, compiled, divides):
+    if divides:  # The self-test compiles a program that divides.
+        skip_on_an_emulated_gpu(gpu)
+    program, shifts = (RATIONAL, [[1, 2], [50, -30]]) if divides else (APERY, [[1], [-7]])
+    route, basis = (program, shifts, [1] * program.dim, 77), Basis.standard(5)
+    expected = rns.walk(*route, basis=basis, device="python")
+    assert_same(rns.walk(*route, basis=basis, device=gpu), expected)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
@@ -172,7 +175,10 @@ def test_bad_walks(changes, message):
 
 
 @pytest.mark.parametrize("threads", ["1", "2"])
-def test_an_interrupt_stops_a_deep_walk(monkeypatch, threads):
+def test_an_interrupt_stops_a_deep_walk(monkeypatch, request, threads):
+    # A shell's background job begins with the signal ignored, and would walk for hours.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     monkeypatch.setenv("MODULON_THREADS", threads)
     basis, started = Basis.standard(32), time.monotonic()
     with pytest.raises(KeyboardInterrupt):
