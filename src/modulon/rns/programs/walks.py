@@ -72,7 +72,7 @@ class Walks:
     alive: ResultArray
     log_norms: ResultArray
     ratios: ResultArray
-    _bound: "_EntryBound" = field(repr=False)
+    _bound_bits: "_BoundBits" = field(repr=False)
 
     def integers(self, *, device: DeviceName = None) -> HostArray:
         """Decode the products.
@@ -97,7 +97,7 @@ class Walks:
         >>> walk(compile_matrix([[1, 1], [1, 0]], []), [[]], [], 10).integers().tolist()
         [[[89, 55], [55, 34]]]
         """
-        bits = self._bound.bits
+        bits = self._bound_bits.value
         if self.basis.modulus <= 2 << bits:
             raise InputError(
                 f"the entries may have {bits:,} bits, which this basis cannot hold: "
@@ -201,8 +201,8 @@ def walk(
         if steps.shape != (program.dim,):
             raise InputError(f"direction has shape {steps.shape}; it must be ({program.dim},)")
         step, given = steps.tolist(), None if basis is None else Basis(basis)
-        bound = _EntryBound(program, given, arrays.duplicate(starts), step, depth)
-        chosen = given or Basis.for_bits(bound.bits)
+        bound = _BoundBits(program, given, arrays.duplicate(starts), step, depth)
+        chosen = given or Basis.for_bits(bound.value)
         route = Route(program, bytecode.constants(program, chosen.primes), step, depth, depths)
         results = _run(call, route, starts, chosen._moduli, scored=True)
         residues, alive, log_norms, ratios = map(call.result, results)
@@ -231,7 +231,7 @@ def _read_points(call: Call, program: Program, data: ArrayLike, name: str) -> Ar
 
 
 @dataclass(eq=False)
-class _EntryBound:
+class _BoundBits:
     """The arguments of `walk`, kept so that its entries can be bounded if that is needed."""
 
     program: Program
@@ -241,8 +241,8 @@ class _EntryBound:
     depth: int
 
     @functools.cached_property
-    def bits(self) -> int:
-        """No entry is above 2**bits, by one walk in ball arithmetic that covers all shifts."""
+    def value(self) -> int:
+        """No entry is above 2**value, by one walk in ball arithmetic that covers all shifts."""
         from flint import arb, arb_mat
 
         program, m = self.program, self.program.m
