@@ -1,7 +1,6 @@
 """Times reduced p and q of large batches of walks on a GPU, after checking them against FLINT."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +10,8 @@ from numpy.typing import NDArray
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.cmf.walks import matrices, product_tree
-from modulon.cmf.walks.batches import map_batches
-from modulon.device import cores, registry
+from modulon.cmf.walks.batches import map_items
+from modulon.device import cores
 from modulon.device.array_types import DeviceArray
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -63,7 +62,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
 
 
 def _in_gpu_memory(gpu: Gpu, workload: _Workload, small: bool) -> Iterator[Row]:
-    """p and q are the ends of the product's last column."""
+    """Time walks whose inputs and results stay on the GPU. p and q end the last column."""
     count = 8 if small else _WALKS_PER_MULTIPROCESSOR * gpu.multiprocessors
     depth, rng = workload.depth // 25 if small else workload.depth, np.random.default_rng(1)
     steps, starts = workload.steps(rng, count), rng.integers(1, _LAST_START + 1, count)
@@ -71,11 +70,7 @@ def _in_gpu_memory(gpu: Gpu, workload: _Workload, small: bool) -> Iterator[Row]:
     walks = recurrences.Walks.of(gpu, steps, starts, identity[:, [0, -1]], identity[:, :, -1:])
 
     checked = rng.choice(count, min(count, _N_CHECKED), replace=False)
-
-    def by_flint(batch: range) -> list[tuple[int, list[int]]]:
-        return [(k, _by_flint(steps[k], int(starts[k]), depth)) for k in checked[batch].tolist()]
-
-    known = dict(chain(*map_batches(by_flint, len(checked), depth, registry.host())))
+    known = dict(map_items(lambda k: (int(k), _by_flint(steps[k], int(starts[k]), depth)), checked))
 
     def rate(work: str, method: recurrences.Method | None, tensor_gcd: bool | None) -> float:
         def reduce() -> list[tuple[NDArray[np.intp], DeviceArray]]:
@@ -109,9 +104,8 @@ def _by_flint(step: Steps, start: int, depth: int) -> list[int]:
     for shift in (fmpz_poly([1, 1]), fmpz_poly([2, 1])):
         matrix = matrices.multiply(matrix, [[entry(shift) for entry in row] for row in matrix])
     points = range(start, start + depth, 4)
-    product = product_tree.multiply(
-        [fmpz_mat([[e(n) for e in row] for row in matrix]) for n in points]
-    )
+    factors = [fmpz_mat([[entry(n) for entry in row] for row in matrix]) for n in points]
+    product = product_tree.multiply(factors)
     last = len(matrix) - 1
     value = fmpq(product[0, last], product[last, last])
     return [int(value.p), int(value.q)]

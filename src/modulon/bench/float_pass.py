@@ -44,16 +44,14 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     field = cmf.pfq(6, 5, z=1)
     keys: Keys = {"field": field, "start": _shifts(), "trajectory": trajectories}
     work = f"float pass over 6F5, depth {depth}"
-    n_checked = _checked_by_flint(
-        field, keys, 20 if small else min(count, _N_CHECKED * 5 // 2), device
-    )
+    n_tried = 20 if small else min(count, _N_CHECKED * 5 // 2)
+    n_checked = _checked_by_flint(field, keys, n_tried, device)
     rate, decisions = _timed(work, keys | {"depth": depth}, device)
     yield Row(f"{work}, {n_checked:,} checked", str(device), rate, "walks/s")
     whole = rate * float(np.mean(decisions != filters.POLE))
     target = _TARGET if on_gpu and not small else None
-    yield Row(
-        "the same: only walks that reach that depth", str(device), whole, "walks/s", target=target
-    )
+    work = "the same: only walks that reach that depth"
+    yield Row(work, str(device), whole, "walks/s", target=target)
     share = 100 * float(np.mean(decisions != filters.DOUBTFUL))
     yield Row("the same: walks that need no work on the host", str(device), share, "%")
 
@@ -75,7 +73,7 @@ def _shifts() -> Mapping[str, object] | list[list[str]]:
     return [[f"{x}/24" for x in row] for row in 24 * np.array(_ORIGIN) + signs * in_24ths]
 
 
-def _holds(reading: NDArray[np.float64], p: int | fmpq, q: int | fmpq) -> bool:
+def _holds(reading: NDArray[np.float64], p: fmpq, q: fmpq) -> bool:
     """Say whether some multiple of the exact p and q may lie within the radius of a reading."""
     near_p, near_q, radius = (rational.number(Fraction(x)) for x in reading.tolist())
     return bool(abs(near_p * q - near_q * p) <= radius * (abs(p) + abs(q)))
@@ -85,9 +83,9 @@ def _confirm_against_exact(device: Device) -> None:
     field, start, trajectory = cmf.pfq(6, 5, z=1), [2] * 6 + [4] * 5, _ORIGIN
     plan = Plan.of({"field": field, "start": start, "trajectory": trajectory})
     [[reading]] = filters.estimates(plan, range(1), [50], device).readings
-    exact = field.convergent(start, trajectory, 50).as_integer_ratio()
+    exact = rational.number(field.convergent(start, trajectory, 50))
     is_tight = reading[2] < 1e-3 * abs(reading[1])
-    confirm(is_tight and _holds(reading, *exact), "a float walk through 6F5")
+    confirm(is_tight and _holds(reading, exact, fmpq(1)), "a float walk through 6F5")
 
 
 def _checked_by_flint(field: cmf.CMF, keys: Keys, count: int, device: Device) -> int:
@@ -109,9 +107,8 @@ def _checked_by_flint(field: cmf.CMF, keys: Keys, count: int, device: Device) ->
         known = [reading for reading in readings if np.isfinite(reading).all()]
         if not known:  # a step may have a pole that the product of two has not
             return None
-        return all(
-            _holds(reading, *(row[-1][0] for row in product.entries[:2])) for reading in known
-        )
+        p, q = (row[-1][0] for row in product.entries[:2])
+        return all(_holds(reading, p, q) for reading in known)
 
     compared = [found for found in map_items(agrees, range(count)) if found is not None]
     confirm(len(compared) > count // 5 and all(compared), "the float pass over 6F5")

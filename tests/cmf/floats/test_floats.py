@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from rns_support import skip_on_an_emulated_gpu
 from support import shared_data
 
 from modulon import cmf, last_kernel
@@ -153,7 +154,7 @@ def test_rounding_drops_no_formula(a, b, coefficients, depth, source, tmp_path, 
         ("6F5", "1 2/3 5/6 1 1/2 2/3 19/8 2 13/6 15/8 3/2", [-2, -1, 0, 0, 0, 1, 1, 2, -2, 0, 2]),
     ],
 )
-def test_a_walk_in_a_recessive_solution_is_judged_by_its_exact_value(name, start, trajectory):
+def test_a_walk_in_a_recessive_solution_is_decided_by_its_exact_value(name, start, trajectory):
     field, keys = FIELDS[name](), {"start": start.split(), "trajectory": trajectory, "depth": 200}
     value = field.convergent(start.split(), trajectory, 200)
     [known], [row] = cmf.search(field, **keys), cmf.search(field, **keys, filter=around(value))
@@ -163,15 +164,15 @@ def test_a_walk_in_a_recessive_solution_is_judged_by_its_exact_value(name, start
 
 
 @pytest.mark.parametrize(
-    ("value", "near", "verdict"),
+    ("value", "near", "decision"),
     [("7/10", 1, filters.KEPT), ("7/10 - 1/10^15", 1, filters.FAR), ("19/30", "1/3", filters.KEPT)],
 )
-def test_the_tolerance_and_the_target_are_not_rounded_against_a_walk(value, near, verdict):
+def test_the_tolerance_and_the_target_are_not_rounded_against_a_walk(value, near, decision):
     """The fraction is 0 + value/1 from depth 1 on. As doubles, 0.3 and 1/3 are too small."""
     keys = {"family": {"a": "c*n", "b": f"(2 - n)({value})"}, "coefficients": [[1]], "depth": 1}
     plan = Plan.of(keys | {"filter": {"near": near, "tolerance": 0.3, "depth": 8}})
     assert filters.float_decisions(plan, range(1), registry.host()) == [filters.DOUBTFUL]
-    assert filters.decisions(plan, range(1), registry.host()) == [verdict]
+    assert filters.decisions(plan, range(1), registry.host()) == [decision]
 
 
 @pytest.mark.parametrize("table", [{"near": "10^400"}, {"tolerance": 10**400}])
@@ -192,10 +193,10 @@ def test_a_family_is_filtered_as_in_exact_arithmetic(coefficients, depth, tolera
     family = {"a": "a1*n + a0", "b": "(b2*n^2 + b0)/(n + c)"}
     keys = {"family": family, "coefficients": [[*map(str, coefficients)]], "depth": 1}
     plan = Plan.of(keys | {"filter": {"depth": depth, "tolerance": tolerance}})
-    [verdict] = filters.decisions(plan, range(1), registry.host())
+    [decision] = filters.decisions(plan, range(1), registry.host())
     step = pcf.prepare(formula).step
     if step.first_pole > 0:  # otherwise it may be passed on, to be named
-        assert (verdict == filters.KEPT) == passes(formula.convergent, depth, tolerance)
+        assert (decision == filters.KEPT) == passes(formula.convergent, depth, tolerance)
     if step.first_pole >= depth and passes(formula.convergent, depth, 1):
         for words in 1, 2:
             found = filters.estimates(plan, range(1), [depth], registry.host(), words)
@@ -216,13 +217,13 @@ def test_a_field_is_filtered_as_in_exact_arithmetic(name, count):
         each(plan, range(count), host) for each in (filters.float_decisions, filters.decisions)
     )
     assert np.mean(told == filters.DOUBTFUL) < 0.2 and 0 < sum(expected) < count
-    for k, (passed, verdict) in enumerate(zip(expected, found, strict=True)):
-        if passed != (verdict == filters.KEPT):
+    for k, (passed, decision) in enumerate(zip(expected, found, strict=True)):
+        if passed != (decision == filters.KEPT):
             assert not passed and plan.source.candidate(plan.space[k]).walk.step.first_pole == 0
 
 
 @pytest.mark.parametrize("bits", [2, 30, 200])
-def test_balls_of_any_precision_give_the_verdict_of_integers(bits, monkeypatch):
+def test_balls_of_any_precision_give_the_decision_of_integers(bits, monkeypatch):
     keys = {
         "family": {"a": "a1*n - a0", "b": "b0"},
         "depth": 150,
@@ -317,6 +318,17 @@ def test_a_converging_6f5_walk_keeps_its_digits():
 
 
 def test_poles_of_high_order_get_longer_series(fast_device, monkeypatch):
+    pairs = [((2, 1), (-4, -4)), ((1, 1), (-2, -5))]
+    for pair in pairs:
+        with pytest.raises(cmf.WalkError, match="pole"):
+            FIELDS["zeta3"]().convergent(*pair, 2)
+    assert (walk(tape_of("zeta3"), pairs, [2], fast_device).statuses == AT_A_POLE).all()
+    monkeypatch.setattr(engine, "_MANY_TERMS", engine._FEW_TERMS)
+    assert (walk(tape_of("zeta3"), pairs, [2], fast_device).statuses == UNDECIDED).all()
+
+
+def test_poles_of_high_order_may_cancel_in_longer_series(fast_device, monkeypatch):
+    skip_on_an_emulated_gpu(fast_device)
     trajectories = [2, 3, 0, 0, -3, 1, 0, -2, 0, 2, 1], [-2, 3, -2, 0, -2, 2, 3, 0, -3, -2, -1]
     pairs = [([1] * 6 + [2] * 5, trajectory) for trajectory in trajectories]
     found = walk(tape_of("6F5"), pairs, [2], fast_device)
@@ -362,20 +374,28 @@ def test_every_device_gives_the_references_bits(fast_device, count):
 
 @pytest.mark.parametrize("words", [1, 2])
 def test_larger_matrices_give_the_references_bits_in_either_precision(fast_device, words):
+    if words == 1:  # zeta3 has the arithmetic of one word, and two words have the matrices
+        skip_on_an_emulated_gpu(fast_device)
     pairs, expected = reference_walks("1F2", 12, words)
     assert {WALKING, AT_A_POLE} <= {*expected.statuses}
     assert_same(walk(tape_of("1F2"), pairs, [0, 2, 2, 3], fast_device, words), expected, slice(12))
 
 
-def test_deep_6f5_walks_are_the_same_however_they_are_cut(fast_device, monkeypatch):
-    pairs, depths = near_singularities(11, 70), [20, 59, 60]
-    expected = walk(tape_of("6F5"), pairs, depths)
+@pytest.mark.parametrize(("name", "words", "n_terms"), [("1F2", 2, 16), ("6F5", 1, 8)])
+def test_deep_walks_are_the_same_however_they_are_cut(
+    fast_device, name, words, n_terms, monkeypatch
+):
+    if name == "6F5":
+        skip_on_an_emulated_gpu(fast_device)
+    monkeypatch.setattr(engine, "_FEW_TERMS", n_terms)
+    tape, depths = tape_of(name), [20, 59, 60]
+    pairs = near_singularities(tape.layout.n_axes, 70)
+    expected = walk(tape, pairs, depths, words=words)
     monkeypatch.setattr(engine, "_FIRST_STEPS", 1)
     monkeypatch.setattr(time_slices, "SECONDS", 1e-9)
     assert np.isfinite(expected.values[-1]).sum() >= 5
-    assert_same(
-        walk(tape_of("6F5"), pairs[::-1], depths, fast_device), expected, slice(None, None, -1)
-    )
+    found = walk(tape, pairs[::-1], depths, fast_device, words)
+    assert_same(found, expected, slice(None, None, -1))
 
 
 @pytest.mark.parametrize("seconds_a_pass", [1e-6, 1e-3])
@@ -385,13 +405,11 @@ def test_launches_are_short_on_any_device(monkeypatch, seconds_a_pass, n_walks, 
     passes = np.sort(np.random.default_rng(0).integers(1, 20, n_walks).astype(np.uint16))
     times, steps = [], np.zeros(n_walks, int)
 
-    def launch(some, taken, count):
+    monkeypatch.setattr(time_slices, "perf_counter", lambda: math.fsum(times))
+    for some, taken, count in time_slices.TimeSlicer(100, n_walks).cut(passes, n_steps):
         assert (steps[some] == taken).all()
         steps[some] += count
         times.append(seconds_a_pass * count * int(passes[some].max()) * -(-len(steps[some]) // 100))
-
-    monkeypatch.setattr(time_slices, "perf_counter", lambda: math.fsum(times))
-    time_slices.TimeSlicer(100, n_walks).run(launch, passes, n_steps)
     assert (steps == n_steps).all()
     assert max(times) < 1.5 * time_slices.SECONDS
     assert len(times) < 20 + 4 * sum(times) / time_slices.SECONDS
@@ -402,13 +420,13 @@ def test_a_deep_walk_is_cut_by_the_time_that_it_takes(gpu, monkeypatch):
     steps, launch = [], type(registry.get(gpu)).launch
 
     def counted(self, program, name, *arguments, **keywords):
-        steps.append(keywords["n_steps"] if name == "advance" else 0)
+        steps.append(keywords["n_steps"])
         launch(self, program, name, *arguments, **keywords)
 
     monkeypatch.setattr(type(registry.get(gpu)), "launch", counted)
     monkeypatch.setattr(time_slices, "perf_counter", lambda: sum(steps) / 1000)
     assert walk(tape_of("zeta3"), [((1, 1), (1, 1))], [2000], gpu).statuses == [WALKING]
-    assert sum(steps) == 2000 and steps[1] == 1 and 40 <= max(steps) <= 50
+    assert sum(steps) == 2000 and steps[0] == 1 and 40 <= max(steps) <= 50
 
 
 NUMBERS = st.floats(-1e100, 1e100).filter(lambda x: abs(x) > 1e-100)
@@ -454,7 +472,7 @@ def test_a_walk_by_its_own_step(host, formula):
     assert values == pytest.approx(exact, rel=1e-11)
 
 
-def test_a_walk_that_overflows_is_judged_in_integers(device):
+def test_a_walk_that_overflows_is_decided_in_integers(device):
     """Both fractions are within 10^-300 of 0."""
     keys = {"family": {"a": "c^40*n", "b": "c"}, "coefficients": {"c": [0, 10**9]}, "depth": 8}
     for near, kept in (0, [0, 1]), (1, []):
@@ -464,7 +482,7 @@ def test_a_walk_that_overflows_is_judged_in_integers(device):
 
 
 @pytest.mark.parametrize("keys", [ZETA3, FAMILY], ids=["field", "family"])
-def test_verdicts_are_the_same_on_any_device_and_in_any_pieces(device, keys, monkeypatch):
+def test_decisions_are_the_same_on_any_device_and_in_any_pieces(device, keys, monkeypatch):
     plan = Plan.of(keys | {"filter": {"tolerance": 1e-4, "near": ["1/zeta(3) - 1", 1]}})
     batch = range(plan.space.count)
     expected = filters.decisions(plan, batch, registry.get("cpu"))
@@ -498,9 +516,9 @@ def test_bad_rows_pass_the_filter_to_be_named(tmp_path):
 
 @pytest.mark.parametrize("keys", [ZETA3, FAMILY], ids=["field", "family"])
 def test_no_walk_that_settles_is_dropped(keys):
-    exact, screened = cmf.search(**keys), cmf.search(**keys, filter={"tolerance": 1e-3})
+    exact, filtered = cmf.search(**keys), cmf.search(**keys, filter={"tolerance": 1e-3})
     n_settled = 0
-    for known, row in zip(exact, screened, strict=True):
+    for known, row in zip(exact, filtered, strict=True):
         if known["status"] == "ok" and known["convergence_rate"] > 0.7:
             assert row == known
             n_settled += 1
@@ -518,11 +536,11 @@ def test_no_walk_that_settles_is_dropped(keys):
     ],
     ids=["long fractions", "a matrix with no inverse"],
 )
-def test_walks_that_no_tape_takes_are_screened_one_by_one(fast_device, change):
+def test_walks_that_no_tape_takes_are_filtered_one_by_one(fast_device, change):
     keys = {"field": "zeta3", "start": [1, 1], "trajectory": [1, 0], "depth": 40} | change
-    for near, verdict in ([], "ok"), ([100], "filtered"):
+    for near, status in ([], "ok"), ([100], "filtered"):
         [row] = cmf.search(**keys, filter={"near": near, "tolerance": 1e-2}, device=fast_device)
-        assert row["status"] == verdict
+        assert row["status"] == status
 
 
 def test_a_tape_too_long_to_compile_stays_on_the_host(gpu, monkeypatch):

@@ -1,7 +1,5 @@
 """Computes with numbers of one double or two, with the very roundings of double_word.h."""
 
-from __future__ import annotations
-
 import math
 import struct
 from typing import NamedTuple

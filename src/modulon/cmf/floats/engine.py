@@ -1,8 +1,7 @@
 """Runs a batch of walks in doubles on any device."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,30 +9,23 @@ from numpy.typing import NDArray
 
 from modulon.cmf.fields.trajectory import MAX_UNIT_STEPS
 from modulon.cmf.floats.backends import backend_for
-from modulon.cmf.floats.backends.protocol import Batch
+from modulon.cmf.floats.backends.protocol import Batch, Launch
 from modulon.cmf.floats.time_slices import TimeSlicer
-from modulon.cmf.tape.tape import (
-    OUT_OF_RANGE,
-    ROUNDOFF,
-    SECOND_WORD,
-    UNDECIDED,
-    WALKING,
-    Layout,
-    Tape,
-)
+from modulon.cmf.tape.tape import OUT_OF_RANGE, UNDECIDED, WALKING, Layout, Tape
 from modulon.device import arrays
+from modulon.device.array_types import Array
 from modulon.device.base import Device
 
 _EXACT_LIMIT = 2.0**52
 _SORTED_AXES = 39  # 3^39 is below 2^63
 # Most walks that meet a pole do so at once. They are then taken out, so that no lane is idle.
 _FIRST_STEPS = 8
-# Power series have so many terms, in eights. A walk that runs out of them starts again with more.
+# Power series have so many terms. A walk that runs out of them starts again with more.
 _FEW_TERMS, _MANY_TERMS = 8, 32
 
 
 class Starts(NamedTuple):
-    """These are tables, and the row of each that a walk takes. Searches reuse most rows."""
+    """These are tables of points and of trajectories, whose rows many walks may share."""
 
     numerators: NDArray[np.int64]
     denominators: NDArray[np.int64]
@@ -75,21 +67,20 @@ class Estimates(NamedTuple):
 def run(tape: Tape, starts: Starts, depths: Sequence[int], device: Device) -> Estimates:
     """Take the walks to the ascending `depths`."""
     batch, schedule = _prepare(starts, depths[-1], tape.layout)
-    readings, statuses = _walk(tape, batch, schedule, depths, device, _FEW_TERMS)
+    readings, statuses = _walk(tape, batch, schedule, depths, device)
     if len(again := np.flatnonzero(statuses == UNDECIDED)):
-        batch = batch._replace(pairs=batch.pairs[:, again])
-        schedule = _Schedule(
-            schedule.statuses[again], schedule.passes[again], schedule.ranks[again]
-        )
-        readings[:, again], statuses[again] = _walk(
-            tape, batch, schedule, depths, device, _MANY_TERMS
-        )
+        batch = batch._replace(pairs=batch.pairs[:, again], n_terms=_MANY_TERMS)
+        schedule = _Schedule._make(array[again] for array in schedule)
+        readings[:, again], statuses[again] = _walk(tape, batch, schedule, depths, device)
     readings[:, statuses != WALKING] = np.nan
     return Estimates(readings, statuses)
 
 
 def _prepare(starts: Starts, depth: int, at: Layout) -> tuple[Batch, _Schedule]:
-    """A walk is OUT_OF_RANGE if sums of its scaled coordinates would not be exact up to `depth`."""
+    """Put each point over one denominator, weigh each trajectory, and put the walks in order.
+
+    A walk is OUT_OF_RANGE if sums of its scaled coordinates would not be exact up to `depth`.
+    """
     numerators, denominators = starts[:2]
     units = np.ones(len(numerators), np.int64)
     points = np.empty((len(units), numerators.shape[1] + 2))
@@ -107,9 +98,8 @@ def _prepare(starts: Starts, depth: int, at: Layout) -> tuple[Batch, _Schedule]:
 
     lengths = np.abs(starts.trajectories.astype(float))
     n_unit_steps = lengths.sum(axis=1)
-    roundoff = ROUNDOFF * SECOND_WORD ** (at.words - 1)
     trajectories = np.empty((len(lengths), 1 + lengths.shape[1]))
-    trajectories[:, 0] = roundoff * np.sqrt(at.size * (n_unit_steps * depth + 2))
+    trajectories[:, 0] = at.roundoff * np.sqrt(at.size * (n_unit_steps * depth + 2))
     trajectories[:, 1:] = starts.trajectories
     passes = np.where(n_unit_steps <= MAX_UNIT_STEPS, lengths.max(axis=1), np.inf)
     signs = np.sign(starts.trajectories[:, :_SORTED_AXES]) + 1
@@ -121,35 +111,26 @@ def _prepare(starts: Starts, depth: int, at: Layout) -> tuple[Batch, _Schedule]:
     fit = passes < most_passes[starts.pairs[0]]
     statuses = np.where(fit, WALKING, OUT_OF_RANGE).astype(np.uint32)
     passes = np.where(fit, passes, 0).astype("u2")
-    return Batch(points, trajectories, starts.pairs), _Schedule(statuses, passes, ranks)
+    return Batch(points, trajectories, starts.pairs, _FEW_TERMS), _Schedule(statuses, passes, ranks)
 
 
 def _walk(
-    tape: Tape,
-    batch: Batch,
-    schedule: _Schedule,
-    depths: Sequence[int],
-    device: Device,
-    n_terms: int,
+    tape: Tape, batch: Batch, schedule: _Schedule, depths: Sequence[int], device: Device
 ) -> Estimates:
     statuses = arrays.move(schedule.statuses.copy(), device)
-    advance, at_once, most_waves = backend_for(device).start(tape, batch, statuses, n_terms)
+    advance, at_once, most_waves = backend_for(device).start(tape, batch)
     readings = arrays.empty(device, (len(depths), len(statuses), 3), np.float64)
     order = np.argsort(schedule.ranks, kind="stable").astype(np.uint32)
 
-    def take_steps(slicer: TimeSlicer, stop: int, begins: bool, n_steps: int) -> None:
+    def take_steps(slicer: TimeSlicer, target: Array, n_steps: int, begins: bool = False) -> None:
         walks = order[arrays.move(statuses, None)[order] == WALKING]
         there = arrays.move(walks, device)
+        for some, taken, count in slicer.cut(schedule.passes[walks], n_steps):
+            advance(Launch(there[some], int(begins and not taken), count, statuses, target))
 
-        def launch(some: slice, taken: int, count: int) -> None:
-            advance(there[some], readings[stop], begins and not taken, count)
-
-        slicer.run(launch, schedule.passes[walks], n_steps)
-
-    reached = min(_FIRST_STEPS, depths[0])
-    take_steps(TimeSlicer(at_once, most_waves), 0, True, reached)
+    first = min(_FIRST_STEPS, depths[0])
+    take_steps(TimeSlicer(at_once, most_waves), readings[0], first, begins=True)
     slicer = TimeSlicer(at_once, most_waves)
-    for stop, depth in enumerate(depths):
-        take_steps(slicer, stop, False, depth - reached)
-        reached = depth
+    for k, (reached, depth) in enumerate(pairwise([first, *depths])):
+        take_steps(slicer, readings[k], depth - reached)
     return Estimates(arrays.move(readings, None), arrays.move(statuses, None))

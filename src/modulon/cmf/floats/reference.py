@@ -1,29 +1,16 @@
 """Takes a float walk in Python, with the very roundings of walk.h, ellipsoid.h and series.h."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Sequence
 
 from modulon.cmf.floats.double_word import Arithmetic, Real, fused, negated, scaled
-from modulon.cmf.tape.circuit import ADD, ADD_MAGNITUDES, MARGIN, MULTIPLY, SUBTRACT
-from modulon.cmf.tape.tape import (
-    AT_A_POLE,
-    BEGIN,
-    FIRST_MOVE,
-    FLOOR,
-    READ,
-    ROUNDOFF,
-    SECOND_WORD,
-    TINY,
-    UNDECIDED,
-    WALKING,
-    Tape,
-)
+from modulon.cmf.tape.circuit import ADD, ADD_MAGNITUDES, MARGIN, MULTIPLY, SUBTRACT, Line
+from modulon.cmf.tape.tape import AT_A_POLE, BEGIN, FLOOR, READ, TINY, UNDECIDED, WALKING, Tape
 from modulon.device import headers
 
 Series = list[Real]
+Matrix = list[Series]  # row by row
 
 _MAX_SERIES_STEPS = headers.constants("cmf/floats/kernels/series.h")["MAX_SERIES_STEPS"]
 _ZERO = 0.0, 0.0
@@ -65,9 +52,8 @@ class FloatWalk:
         self._slots = slots = [_ZERO] * at.lows
         lows = [0.0] * at.rows + record[at.moves :]
         slots[: at.moves] = itertools.zip_longest(record[: at.moves], lows, fillvalue=0.0)
-        slots[at.constants : at.constants + len(tape.constants)] = zip(
-            *tape.constant_words.tolist(), strict=True
-        )
+        for slot, (high, low) in enumerate(tape.constant_words.T.tolist(), at.constants):
+            slots[slot] = high, low
         inverse, unit = record[at.inverse_unit], record[at.unit]
         slots[at.inverse_unit] = inverse, fused(-inverse, unit, 1) * inverse
         slots[at.tiny] = TINY, 0.0
@@ -81,7 +67,7 @@ class FloatWalk:
     def advance(self, begins: bool, n_steps: int) -> int:
         """Take `n_steps` steps, and return the walk's status."""
         if begins:
-            self._run(BEGIN)
+            self._run(self._tape.sections[BEGIN])
             self._multiply_rows()
         for _ in range(n_steps):
             left = [*map(int, self._highs(self._at.trajectory, self._at.n_axes))]
@@ -94,7 +80,7 @@ class FloatWalk:
     def read(self) -> tuple[float, float, float]:
         """Give p, q and their radius. The walk cannot go on afterwards."""
         at = self._at
-        self._run(READ)
+        self._run(self._tape.sections[READ])
         self._multiply_rows()
         p, q = self._slots[at.rows], self._slots[at.rows + at.size + 1]
         return p[0], q[0], _norm([p[1], q[1], *self._highs(at.errors, 3)])
@@ -102,9 +88,9 @@ class FloatWalk:
     def _highs(self, first: int, count: int) -> list[float]:
         return [high for high, _ in self._slots[first : first + count]]
 
-    def _run(self, section: int) -> None:
+    def _run(self, section: list[Line]) -> None:
         slots = self._slots
-        for target, *operands, kind in self._tape.sections[section]:
+        for target, *operands, kind in section:
             a, b, c = (slots[slot] for slot in operands)
             if kind == MULTIPLY:
                 slots[target] = self._arithmetic.times(a, b)
@@ -116,11 +102,14 @@ class FloatWalk:
                 slots[target] = self._arithmetic.fused(a if kind == ADD else negated(a), b, c)
 
     def _try_move(self, axis: int, left: list[int]) -> bool:
-        """Both moves are made at the lower end of their edge."""
+        """Take a unit step if it is certain to be regular, and say whether it was.
+
+        The matrices of both directions are evaluated at the lower end of their edge.
+        """
         at, slots, up = self._at, self._slots, left[axis] > 0
         here, unit = slots[at.point + axis][0], slots[at.unit][0]
         slots[at.point + axis] = (here if up else here - unit), 0.0
-        self._run(FIRST_MOVE + 2 * axis + (not up))
+        self._run(self._tape.move(axis, up))
         way = (1 if up else -1) * (slots[at.regular][0] > 0)
         slots[at.point + axis] = here + way * unit, 0.0
         if way:
@@ -174,9 +163,8 @@ class FloatWalk:
             for k in range(j + 1, size):
                 slots[starts[k] + j] = arithmetic.times(self._dot(column, moved[k]), inverse)
                 factor = negated(arithmetic.times(slots[starts[k] + j], over))
-                moved[k] = [
-                    arithmetic.fused(factor, *xy) for xy in zip(column, moved[k], strict=True)
-                ]
+                pairs = zip(column, moved[k], strict=True)
+                moved[k] = [arithmetic.fused(factor, x, y) for x, y in pairs]
 
 
 class _SingularSteps:
@@ -185,7 +173,6 @@ class _SingularSteps:
     def __init__(self, tape: Tape, reals: list[Real], n_terms: int) -> None:
         at = tape.layout
         self._tape, self._at, self._n_terms = tape, at, n_terms
-        self._precision = SECOND_WORD ** (at.words - 1)
         self.slots = [[x] + [_ZERO] * (n_terms - 1) for x in reals]
         self.slots[at.tiny] = [(TINY, 0.0)] * n_terms
         for axis in range(at.n_axes):
@@ -208,14 +195,13 @@ class _SingularSteps:
         if any(left) or order >= n_terms:
             return UNDECIDED
 
-        per_radius = 2.0**53 / self._precision / self._tape.n_roundings
+        per_radius = 2.0**53 / at.precision / self._tape.n_roundings
         for i, (entry, radius) in enumerate(zip(matrix, radii, strict=True)):
             if any(abs(entry[k][0]) > radius[k][0] for k in range(order)):
                 return AT_A_POLE
             slots[at.entries + i] = [entry[order]]
-            slots[at.bounds + i] = [
-                (fused(radius[order][0], per_radius, abs(entry[order][0])), 0.0)
-            ]
+            bound = fused(radius[order][0], per_radius, abs(entry[order][0]))
+            slots[at.bounds + i] = [(bound, 0.0)]
         return WALKING
 
     def _line(self, a: Series, b: Series, c: Series, kind: int) -> Series:
@@ -233,7 +219,7 @@ class _SingularSteps:
         x, unit = slots[at.point + axis], slots[at.unit][0][0]
         here = x[0][0]
         x[0] = (here if up else here - unit), 0.0
-        for target, a, b, c, kind in self._tape.sections[FIRST_MOVE + 2 * axis + (not up)]:
+        for target, a, b, c, kind in self._tape.move(axis, up):
             if kind != MARGIN:
                 slots[target] = self._line(slots[a], slots[b], slots[c], kind)
         own, opposite, largest = slots[at.denominators : at.denominators + 3]
@@ -243,18 +229,16 @@ class _SingularSteps:
         left[axis] -= way
         return bool(way)
 
-    def _multiply_series(
-        self, matrix: list[Series], radii: list[Series]
-    ) -> tuple[list[Series], list[Series]]:
+    def _multiply_series(self, matrix: Matrix, radii: Matrix) -> tuple[Matrix, Matrix]:
         at, slots, size = self._at, self.slots, self._at.size
 
-        def add_product(totals: list[Series], left: list[Series], right: int, kind: int) -> None:
+        def add_product(totals: Matrix, left: Matrix, right: int, kind: int) -> None:
             for i, k, j in itertools.product(range(size), repeat=3):
                 if slots[at.bounds + k * size + j][0][0] != 0:
                     a, b = left[i * size + k], slots[right + k * size + j]
                     totals[i * size + j] = self._line(a, b, totals[i * size + j], kind)
 
-        share = ROUNDOFF * self._precision * self._n_terms * (self._tape.n_roundings + size)
+        share = at.roundoff * self._n_terms * (self._tape.n_roundings + size)
         lost = [
             [((r[0] + abs(x[0])) * share, 0.0) for x, r in zip(entry, radius, strict=True)]
             for entry, radius in zip(matrix, radii, strict=True)
@@ -264,7 +248,5 @@ class _SingularSteps:
         add_product(widened, radii, at.entries, ADD_MAGNITUDES)
         add_product(widened, lost, at.bounds, ADD_MAGNITUDES)
         scale = _scale_for(_series_norm(*product))
-        return (
-            [[scaled(x, scale) for x in entry] for entry in product],
-            [[(fused(r, scale, FLOOR), 0.0) for r, _ in radius] for radius in widened],
-        )
+        matrix = [[scaled(x, scale) for x in entry] for entry in product]
+        return matrix, [[(fused(r, scale, FLOOR), 0.0) for r, _ in radius] for radius in widened]

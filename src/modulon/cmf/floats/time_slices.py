@@ -4,9 +4,7 @@ A GPU that drives a display is reset if a launch takes about two seconds, and it
 times slower than a server GPU's. Ctrl-C, too, is heard only between launches.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable
+from collections.abc import Iterator
 from time import perf_counter
 
 import numpy as np
@@ -20,18 +18,16 @@ class TimeSlicer:
     """This learns from the launches so far how much work fits in one. The first is the least.
 
     A wave is as many walks as the device runs `at_once`. A pass is one unit step along each axis
-    that has any left. Work is counted in passes of a wave.
+    that has any left. Work is counted in passes of a wave. No launch takes over `most_waves`.
     """
 
     def __init__(self, at_once: int, most_waves: int) -> None:
-        """No launch takes more than `most_waves` waves."""
         self._at_once, self._most_waves, self._work = at_once, most_waves, 0.0
 
-    def run(
-        self, launch: Callable[[slice, int, int], None], passes: NDArray[np.uint16], n_steps: int
-    ) -> None:
-        """Call launch(some walks, the steps that they have taken, how many more), which waits.
+    def cut(self, passes: NDArray[np.uint16], n_steps: int) -> Iterator[tuple[slice, int, int]]:
+        """Give launches: some walks, the steps that they have taken, and how many more to take.
 
+        The caller runs each to its end before it asks for the next, which is how they are timed.
         `passes` counts those in a step of each walk, in ascending order. A launch takes more walks
         than run at once only if it has the time for all their steps.
         """
@@ -46,7 +42,7 @@ class TimeSlicer:
             while True:
                 count = min(n_steps - taken, max(1, int(self._work / (per_step * n_waves))))
                 started = perf_counter()
-                launch(slice(first, stop), taken, count)
+                yield slice(first, stop), taken, count
                 work = per_step * max(count, 1) * (stop - first) / at_once
                 self._learn(work, perf_counter() - started)
                 if (taken := taken + count) == n_steps:

@@ -7,7 +7,7 @@ A circuit also records what bounds its own rounding errors: see `Circuit.bound`.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
@@ -16,7 +16,8 @@ from flint import fmpq, fmpz
 
 from modulon.device import headers
 
-HEADER = headers.constants("cmf/tape/kernels/tape.h")
+HEADER_PATH = "cmf/tape/kernels/tape.h"
+HEADER = headers.constants(HEADER_PATH)
 """These are the constants of tape.h, which explains them."""
 MULTIPLY, ADD, SUBTRACT = HEADER["MULTIPLY"], HEADER["ADD"], HEADER["SUBTRACT"]
 ADD_MAGNITUDES, MARGIN = HEADER["ADD_MAGNITUDES"], HEADER["MARGIN"]
@@ -30,13 +31,6 @@ class Line(NamedTuple):
     """Slot `target` becomes what the `kind` of line makes of slots a, b and c."""
 
     target: int
-    a: int
-    b: int
-    c: int
-    kind: int
-
-
-class _Gate(NamedTuple):
     a: int
     b: int
     c: int
@@ -73,14 +67,16 @@ class Wire:
 class Circuit:
     """A circuit gathers the arithmetic that is done on its wires.
 
-    Its first `n_fixed` slots belong to the caller; constants and temporaries follow them.
+    Its first `n_fixed` nodes are slots that belong to the caller. Any other node is a constant or
+    a gate, which is a `Line` that has the numbers of nodes until `assemble` gives them slots.
     """
 
     def __init__(self, n_fixed: int, tiny: int, rounded: int) -> None:
         """Slot `tiny` holds TINY. Slot `rounded` was rounded once, and the others are exact."""
-        self._nodes: list[_Gate | Fraction | None] = [None] * n_fixed
+        self._gates: dict[int, Line] = {}
+        self._constants: dict[int, Fraction] = {}
         self._n_roundings = [int(node == rounded) for node in range(n_fixed)]
-        self._numbers: dict[_Gate | Fraction, int] = {}
+        self._node_of: dict[tuple[int, ...] | Fraction, int] = {}
         self._known_sums: dict[tuple[Wire, Wire], Wire] = {}
         self._bounds: dict[int, int] = {}
         self._tiny = tiny
@@ -97,18 +93,21 @@ class Circuit:
         number = Fraction(int(value.numerator), int(value.denominator))
         if abs(float(number)) < _LEAST_CONSTANT and number:
             raise OverflowError("a constant is outside the range of doubles")
-        return self._node(abs(number), number < 0)
+        magnitude = abs(number)
+        if magnitude not in self._node_of:
+            node = self._node_of[magnitude] = len(self._n_roundings)
+            self._constants[node] = magnitude
+            self._n_roundings.append(int(float(magnitude) != magnitude))
+        return Wire(self, self._node_of[magnitude], number < 0)
 
-    def _node(self, content: _Gate | Fraction, negative: bool = False) -> Wire:
-        if content not in self._numbers:
-            self._numbers[content] = len(self._nodes)
-            self._nodes.append(content)
-            if isinstance(content, _Gate):
-                a, b, c = (self._n_roundings[operand] for operand in content[:3])
-                self._n_roundings.append(max(a + b, c) + 1)
-            else:
-                self._n_roundings.append(int(float(content) != content))
-        return Wire(self, self._numbers[content], negative)
+    def _gate(self, a: int, b: int, c: int, kind: int) -> int:
+        """Give the node of a gate, which is new unless an equal one has been recorded."""
+        counts = self._n_roundings
+        node = self._node_of.setdefault((a, b, c, kind), len(counts))
+        if node == len(counts):
+            self._gates[node] = Line(node, a, b, c, kind)
+            counts.append(max(counts[a] + counts[b], counts[c]) + 1)
+        return node
 
     def n_roundings(self, x: Wire) -> int:
         """Count the most roundings that any one term of a wire's expansion has gone through."""
@@ -122,18 +121,9 @@ class Circuit:
         """
         if x.node == self.zero.node:
             return self.zero
-        pending = [x.node]
-        while pending:
-            gate = self._nodes[node := pending.pop()]
-            if node in self._bounds or not isinstance(gate, _Gate):
-                continue
-            gates = [operand for operand in gate[:3] if isinstance(self._nodes[operand], _Gate)]
-            if missing := [operand for operand in gates if operand not in self._bounds]:
-                pending += [node, *missing]
-            else:
-                a, b = (self._bounds.get(factor, factor) for factor in gate[:2])
-                line = _Gate(a, b, self._bound_of_term(gate.c), ADD_MAGNITUDES)
-                self._bounds[node] = self._node(line).node
+        for node, a, b, c, _ in self._needed_gates([x], self._bounds).values():
+            factors = self._bounds.get(a, a), self._bounds.get(b, b)
+            self._bounds[node] = self._gate(*factors, self._bound_of_term(c), ADD_MAGNITUDES)
         return Wire(self, self._bound_of_term(x.node))
 
     def _bound_of_term(self, node: int) -> int:
@@ -141,14 +131,13 @@ class Circuit:
             return self._bounds[node]
         if node == self.zero.node:
             return self._tiny
-        return self._node(_Gate(node, self.one.node, self._tiny, ADD_MAGNITUDES)).node
+        return self._gate(node, self.one.node, self._tiny, ADD_MAGNITUDES)
 
     def margin(self, x: Wire) -> Wire:
         """Record a value that is above 0 only if the exact value of x is not 0."""
-        if not self.n_roundings(x):
-            return self._node(_Gate(self.zero.node, self.zero.node, x.node, MARGIN))
         share = self.wire(Fraction(self.n_roundings(x), 2**52))
-        return self._node(_Gate(share.node, self.bound(x).node, x.node, MARGIN))
+        bound = self.bound(x) if self.n_roundings(x) else self.zero
+        return Wire(self, self._gate(share.node, bound.node, x.node, MARGIN))
 
     def multiply(self, x: Wire, y: Wire) -> Wire:
         low, high = sorted((x.node, y.node))
@@ -157,7 +146,7 @@ class Circuit:
             return self.zero
         if self.one.node in (low, high):
             return Wire(self, low + high - self.one.node, negative)
-        return self._node(_Gate(low, high, self.zero.node, MULTIPLY), negative)
+        return Wire(self, self._gate(low, high, self.zero.node, MULTIPLY), negative)
 
     def add(self, x: Wire, y: Wire) -> Wire:
         if self.zero.node in (x.node, y.node):
@@ -167,55 +156,53 @@ class Circuit:
         term, rest = (y, x) if self._factors(y) else (x, y)
         a, b = self._factors(term) or (term.node, self.one.node)
         kind = ADD if x.negative == y.negative else SUBTRACT
-        total = self._node(_Gate(a, b, rest.node, kind), rest.negative)
-        self._known_sums[total, -y] = x
+        total = Wire(self, self._gate(a, b, rest.node, kind), rest.negative)
+        self._known_sums[total, -y] = x  # so that (x + y) - y is x, with no rounding
         return total
 
     def _factors(self, x: Wire) -> tuple[int, int] | None:
-        gate = self._nodes[x.node]
-        return gate[:2] if isinstance(gate, _Gate) and gate.kind == MULTIPLY else None
+        gate = self._gates.get(x.node)
+        return (gate.a, gate.b) if gate and gate.kind == MULTIPLY else None
 
-    def assemble(
-        self, sections: list[Mapping[int, Wire]]
-    ) -> tuple[list[Fraction], list[list[Line]]]:
+    def assemble(self, sections: list[dict[int, Wire]]) -> tuple[list[Fraction], list[list[Line]]]:
         """Give the constants, and for each section the code that gives some slots their values.
 
         A section may not read a slot that it writes.
         """
-        needed = [self._ancestors(outputs) for outputs in sections]
-        slots = {node: node for node in range(len(self.slots))}
-        constants = []
-        for node in sorted({self.zero.node, self.one.node}.union(*needed)):
-            if isinstance(value := self._nodes[node], Fraction):
-                slots[node] = len(slots)
-                constants.append(value)
-        code = zip(sections, needed, strict=True)
-        return constants, [self._lines(outputs, nodes, dict(slots)) for outputs, nodes in code]
+        needed = [self._needed_gates([*outputs.values()]) for outputs in sections]
+        read = {node for gates in needed for _, *nodes, _ in gates.values() for node in nodes}
+        read.update(wire.node for outputs in sections for wire in outputs.values())
+        constants = sorted({self.zero.node, self.one.node} | (read & self._constants.keys()))
+        slots = {node: slot for slot, node in enumerate([*range(len(self.slots)), *constants])}
+        code = [self._lines(*both, dict(slots)) for both in zip(sections, needed, strict=True)]
+        return [self._constants[node] for node in constants], code
 
-    def _ancestors(self, outputs: Mapping[int, Wire]) -> list[int]:
-        """List the nodes that the outputs need, depth first, to keep few values alive at once."""
-        order: dict[int, None] = {}
-        pending = [wire.node for wire in reversed([*outputs.values()])]
+    def _needed_gates(self, wires: Sequence[Wire], known: Container[int] = ()) -> dict[int, Line]:
+        """List the gates between the `known` nodes and the wires, each after its operands.
+
+        The order is depth first, to keep few values alive at once.
+        """
+        order: dict[int, Line] = {}
+        pending = [(wire.node, False) for wire in reversed(wires)]
         while pending:
-            gate = self._nodes[pending[-1]]
-            operands = gate[:3] if isinstance(gate, _Gate) else ()
-            if missing := [node for node in operands if node not in order]:
-                pending += missing
-            else:
-                order[pending.pop()] = None
-        return [*order]
+            node, is_ready = pending.pop()
+            if is_ready:
+                order[node] = self._gates[node]
+            elif (gate := self._gates.get(node)) and node not in order and node not in known:
+                pending += [(node, True), (gate.a, False), (gate.b, False), (gate.c, False)]
+        return order
 
     def _lines(
-        self, outputs: Mapping[int, Wire], nodes: list[int], slots: dict[int, int]
+        self, outputs: dict[int, Wire], gates: dict[int, Line], slots: dict[int, int]
     ) -> list[Line]:
-        gates = {node: gate for node in nodes if isinstance(gate := self._nodes[node], _Gate)}
+        """Give each gate a slot. A temporary's slot is reused once its last reader has run."""
         output_slots = {wire.node: slot for slot, wire in outputs.items() if not wire.negative}
-        last_reader = {operand: node for node, gate in gates.items() for operand in gate[:3]}
+        last_reader = {read: node for node, *operands, _ in gates.values() for read in operands}
         results = {wire.node for wire in outputs.values()}
         unused = itertools.count(len(slots))
         free: list[int] = []
         lines = []
-        for node, (a, b, c, kind) in gates.items():
+        for node, a, b, c, kind in gates.values():
             for operand in dict.fromkeys((a, b, c)):
                 if operand in gates and operand not in results and last_reader[operand] == node:
                     free.append(slots[operand])

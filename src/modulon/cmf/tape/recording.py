@@ -4,13 +4,10 @@ The first two do the symbolic work of a whole search once. Each gives None where
 its constants, or where its polynomials are too long to be worth it.
 """
 
-from __future__ import annotations
-
-import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import ParamSpec
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from flint import fmpq, fmpq_mpoly, fmpz, fmpz_mat, fmpz_poly
 
@@ -29,28 +26,23 @@ _MAX_ENTRIES = 20_000  # in the matrices of all the axes: pFq up to 21F20
 _MAX_TERMS = 100_000  # in all the polynomials of a tape
 _MAX_TERM_PAIRS = 1_000_000  # in one product, while a matrix is inverted
 
-Arguments = ParamSpec("Arguments")
 Terms = Sequence[tuple[Sequence[int], fmpq]]
 
 
-def _unless_too_large(make: Callable[Arguments, Tape]) -> Callable[Arguments, Tape | None]:
-    @functools.wraps(make)
-    def attempt(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Tape | None:
-        try:
-            return make(*arguments, **keywords)
-        except (OverflowError, ZeroDivisionError):
-            return None
-
-    return attempt
+@contextmanager
+def _none_if_impossible() -> Iterator[None]:
+    """Make a decorated function give None for a tape too large, or a singular matrix."""
+    with suppress(OverflowError, ZeroDivisionError):
+        yield
 
 
-@_unless_too_large
-def field_tape(rule: Rule, reading: Reading) -> Tape:
+@_none_if_impossible()
+def field_tape(rule: Rule, reading: Reading) -> Tape | None:
     """Record a field, in its own coordinates. There is no tape if some matrix has no inverse."""
     n_axes = len(rule.axes)
     if n_axes * rule.size**2 > _MAX_ENTRIES:
         raise OverflowError("the matrices are too large")
-    recorder = _Polynomials(rule.size, n_axes, n_axes)
+    recorder = _PolynomialRecorder(rule.size, n_axes, n_axes)
     edges = []
     for axis in range(n_axes):
         if isinstance(rule, HypergeometricRule):
@@ -65,11 +57,11 @@ def field_tape(rule: Rule, reading: Reading) -> Tape:
     return recorder.finish(rows, columns, edges)
 
 
-@_unless_too_large
-def family_tape(a: RationalFunction, b: RationalFunction) -> Tape:
+@_none_if_impossible()
+def family_tape(a: RationalFunction, b: RationalFunction) -> Tape | None:
     """Record a family, in the variables of a and b. The first, n, starts at 0 and steps by 1."""
     n, *coefficients = a.numerator.context().gens()
-    recorder = _Polynomials(2, 1, 1 + len(coefficients))
+    recorder = _PolynomialRecorder(2, 1, 1 + len(coefficients))
     zero, one = recorder.circuit.zero, recorder.circuit.one
     top, bottom = map(recorder.factored, a)
     a, b = (RationalFunction(*(x.compose(n + 1, *coefficients) for x in term)) for term in (a, b))
@@ -79,10 +71,10 @@ def family_tape(a: RationalFunction, b: RationalFunction) -> Tape:
     return recorder.finish([[bottom, top], [zero, bottom]], columns, [(step, None)])
 
 
-@_unless_too_large
-def walk_tape(walk: Walk) -> Tape:
+@_none_if_impossible()
+def walk_tape(walk: Walk) -> Tape | None:
     """Record one walk, without its poles. The one coordinate starts at 0 and steps by 1."""
-    recorder = _Polynomials(walk.step.size, 1, 1)
+    recorder = _PolynomialRecorder(walk.step.size, 1, 1)
     divisor = _divisor([c for row in walk.step.matrix for entry in row for c in entry.coeffs()])
 
     def value(entry: fmpz_poly) -> Wire:
@@ -115,7 +107,7 @@ def _hypergeometric_edge(
     )
 
 
-class _Polynomials(Recorder):
+class _PolynomialRecorder(Recorder):
     """This recorder also takes FLINT's integers and polynomials."""
 
     _n_terms = 0
@@ -133,7 +125,10 @@ class _Polynomials(Recorder):
         return Move([[*map(self.factored, row)] for row in matrix.entries], factors)
 
     def factored(self, polynomial: fmpq_mpoly) -> Wire:
-        """Entries often share factors, and a product loses fewer digits than its expansion."""
+        """Record a polynomial as the product of its factors.
+
+        Entries often share factors, and a product loses fewer digits than its expansion.
+        """
         self._n_terms += len(polynomial)
         if self._n_terms > _MAX_TERMS:
             raise OverflowError("the polynomials are too long")
@@ -144,7 +139,10 @@ class _Polynomials(Recorder):
         return product
 
     def horner(self, terms: Terms, variables: Sequence[Wire], first: int = 0) -> Wire:
-        """The terms are in descending order, and agree in the variables before the `first`."""
+        """Record a polynomial by Horner's rule.
+
+        The terms are in descending order, and agree in the variables before the `first`.
+        """
         if not terms or first == len(variables):
             return self.circuit.wire(terms[0][1] if terms else 0)
         total, x, above = self.circuit.zero, variables[first], int(terms[0][0][first])
@@ -162,12 +160,8 @@ def _divisor(integers: Sequence[fmpz]) -> int:
 def _inverse(matrix: Quotient[fmpq_mpoly]) -> Quotient[fmpq_mpoly]:
     """Invert by Gauss-Jordan in lowest terms. In many variables Bareiss's minors are too long."""
     size, one = len(matrix.entries), matrix.denominator**0
-    rows = [
-        [RationalFunction(x, one) for x in left + right]
-        for left, right in zip(
-            matrix.entries, matrices.identity(size, matrix.denominator), strict=True
-        )
-    ]
+    sides = zip(matrix.entries, matrices.identity(size, matrix.denominator), strict=True)
+    rows = [[RationalFunction(x, one) for x in left + right] for left, right in sides]
     for k in range(size):
         candidates = [i for i in range(k, size) if rows[i][k].numerator]
         if not candidates:

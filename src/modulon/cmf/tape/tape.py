@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -12,15 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.cmf.tape.circuit import HEADER, Circuit, Line, Wire
+from modulon.cmf.tape.circuit import HEADER, HEADER_PATH, Circuit, Line, Wire
+from modulon.device import headers
 from modulon.parallel.cached import cached_property
 
 BEGIN, READ, FIRST_MOVE = HEADER["BEGIN"], HEADER["READ"], HEADER["FIRST_MOVE"]
 WALKING, AT_A_POLE = HEADER["WALKING"], HEADER["AT_A_POLE"]
 UNDECIDED, OUT_OF_RANGE = HEADER["UNDECIDED"], HEADER["OUT_OF_RANGE"]
-ROUNDOFF = 2.0 ** -HEADER["ROUNDOFF_BITS"] + 2.0 ** -HEADER["EXCESS_BITS"]
-SECOND_WORD = 2.0 ** -HEADER["SECOND_WORD_BITS"]
-TINY, FLOOR = 2.0 ** -HEADER["TINY_BITS"], 2.0 ** -HEADER["FLOOR_BITS"]
+_DOUBLES = dict(re.findall(r"#define (\w+) (0x\S+)", headers.read_source(HEADER_PATH)))
+TINY, FLOOR = float.fromhex(_DOUBLES["TINY"]), float.fromhex(_DOUBLES["FLOOR"])
+ROUNDOFF, SECOND_WORD = float.fromhex(_DOUBLES["ROUNDOFF"]), float.fromhex(_DOUBLES["SECOND_WORD"])
 
 WireMatrix = Sequence[Sequence[Wire]]
 
@@ -62,6 +64,16 @@ class Layout(NamedTuple):
         return Layout(size, n_axes, n_coordinates, *itertools.accumulate(lengths, initial=0))
 
     @property
+    def precision(self) -> float:
+        """This is the `roundoff` over that of one word."""
+        return SECOND_WORD ** (self.words - 1)
+
+    @property
+    def roundoff(self) -> float:
+        """One operation has at most this relative error."""
+        return ROUNDOFF * self.precision
+
+    @property
     def record_length(self) -> int:
         """This many doubles of a walk are kept from one launch to the next."""
         return self.moves + (self.words - 1) * (self.moves - self.rows)
@@ -76,6 +88,10 @@ class Tape:
     sections: list[list[Line]]
     n_roundings: int
     """No entry of a matrix has more roundings than this, as `Circuit.n_roundings` counts them."""
+
+    def move(self, axis: int, up: bool) -> list[Line]:
+        """Give the section of a unit step up or down an axis."""
+        return self.sections[FIRST_MOVE + 2 * axis + (not up)]
 
     @cached_property
     def in_two_words(self) -> Tape:
@@ -102,7 +118,7 @@ class Tape:
 
     @cached_property
     def code(self) -> NDArray[np.uint32]:
-        """This is the `Code` of tape.h: a header, the ends of the sections, and the lines."""
+        """This is the `Code` of tape.h: a header, where each section starts, and the lines."""
         header = *self.layout, len(self.constants), self.n_roundings
         first = len(header) + len(self.sections) + 1
         lengths = (len(Line._fields) * len(lines) for lines in self.sections)
@@ -143,13 +159,12 @@ class Recorder:
         first, last = [*rows, *[zeros] * (size - 2)], [[*row, *zeros[2:]] for row in columns]
         unit_rows = [[circuit.wire(int(i == j)) for j in range(size)] for i in range(2)]
         sections = [self._matrix(first) | _placed(self.layout.rows, unit_rows), self._matrix(last)]
-        matrices: list[WireMatrix] = [first, last]
+        forbidden = Move([zeros] * size, zeros[:1])  # its denominator is 0
         for up, down in edges:
-            forbidden = Move([zeros] * size, zeros[:1])
             sections += [self._move(up, down), self._move(down or forbidden, up)]
-            matrices += [up.matrix, (down or forbidden).matrix]
-        n_roundings = max(circuit.n_roundings(x) for m in matrices for row in m for x in row)
-        constants, code = circuit.assemble([*sections])
+        entries = range(self.layout.entries, self.layout.bounds)
+        n_roundings = max(circuit.n_roundings(wires[k]) for wires in sections for k in entries)
+        constants, code = circuit.assemble(sections)
         targets = (line.target + 1 for lines in code for line in lines)
         layout = self.layout._replace(lows=max(self.layout.constants + len(constants), *targets))
         return Tape(layout, constants, code, max(n_roundings, 1))

@@ -1,5 +1,6 @@
 """A batch of walks in a GPU's memory."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from modulon.bigint import limbs
 from modulon.device import arrays
 from modulon.device.array_types import DeviceArray, HostArray, on_gpu
 from modulon.device.base import Device
+from modulon.device.gpu import Gpu
 from modulon.errors import InputError, InputTypeError
 
 MAX_INDEX = 2**31 - 1
@@ -68,6 +70,10 @@ class Walks:
         return cls(_upload(gpu, steps), there, _upload(gpu, rows), _upload(gpu, columns))
 
     @property
+    def gpu(self) -> Gpu:
+        return self.steps.device
+
+    @property
     def arrays(self) -> tuple[DeviceArray, ...]:
         return self.steps, self.starts, self.rows, self.columns
 
@@ -75,6 +81,15 @@ class Walks:
     def shape(self) -> tuple[int, int, int]:
         """The numbers r, m and c: the rows, the side of a step, and the columns."""
         return self.rows.shape[1], self.steps.shape[1], self.columns.shape[2]
+
+    def arguments_for(self, matrices: DeviceArray) -> dict[str, object]:
+        """Give the arguments by which a kernel evaluates the steps, the rows or the columns.
+
+        It takes the entries of the rows and the columns as polynomials of one coefficient.
+        """
+        n_coefficients, n_words = math.prod(matrices.shape[3:-1]), matrices.shape[-1]
+        lengths = {"n_coefficients": n_coefficients, "coefficient_words": n_words}
+        return {"n_walks": len(self), "starts": self.starts, "polynomials": matrices, **lengths}
 
     def __len__(self) -> int:
         return len(self.steps)

@@ -1,9 +1,8 @@
 """Launches the float walk's CPU kernel, which interprets the tape."""
 
-from modulon.cmf.floats.backends.protocol import Batch, Stepper
+from modulon.cmf.floats.backends.protocol import Batch, Launch, Stepper
 from modulon.cmf.tape.tape import Tape
 from modulon.device import cores, cpu, headers
-from modulon.device.array_types import Array
 from modulon.device.base import Device
 
 _LANES = headers.constants("cmf/floats/kernels/walk.cpp")["LANES"]
@@ -14,24 +13,14 @@ class CpuBackend:
     def __init__(self, device: Device) -> None:
         self.device = device
 
-    def start(self, tape: Tape, batch: Batch, statuses: Array, n_terms: int) -> Stepper:
+    def start(self, tape: Tape, batch: Batch) -> Stepper:
         records = batch.records(tape.layout)
+        code = {"code": tape.code, "constants": tape.constant_words, "n_terms": batch.n_terms}
 
-        def advance(walks: Array, readings: Array, begins: bool, n_steps: int) -> None:
-            if cpu.launch(
-                "cmf_floats.advance",
-                len(walks),
-                grain=_LANES * (1 + _OPERATIONS_PER_GRAIN // (tape.n_operations * (n_steps + 1))),
-                walks=walks,
-                readings=readings,
-                begins=int(begins),
-                n_steps=n_steps,
-                records=records,
-                statuses=statuses,
-                code=tape.code,
-                constants=tape.constant_words,
-                n_terms=n_terms,
-            ):
+        def advance(launch: Launch) -> None:
+            n_vectors = 1 + _OPERATIONS_PER_GRAIN // (tape.n_operations * (launch.n_steps + 1))
+            arguments = {"grain": _LANES * n_vectors, "records": records, **code}
+            if cpu.launch("cmf_floats.advance", len(launch.walks), **arguments, **launch._asdict()):
                 raise MemoryError("there is no memory left for the float pass")
 
         return Stepper(advance, 4 * _LANES * cores.threads(), len(records))

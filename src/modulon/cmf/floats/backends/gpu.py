@@ -8,12 +8,11 @@ import numpy as np
 from modulon.cmf.expressions import rational
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
 from modulon.cmf.fields.reading import Reading
-from modulon.cmf.floats.backends.protocol import Batch, Stepper
+from modulon.cmf.floats.backends.protocol import Batch, Launch, Stepper
 from modulon.cmf.tape import recording
 from modulon.cmf.tape.circuit import Line
 from modulon.cmf.tape.tape import Tape
 from modulon.device import memory
-from modulon.device.array_types import Array
 from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 
@@ -36,12 +35,18 @@ def _n_words(tape: Tape) -> int:
 
 
 def _groups_at_once(tape: Tape) -> int:
-    """A word takes two of a multiprocessor's registers. Two groups have all that a thread may."""
+    """Count the groups whose slots fit a multiprocessor's 65,536 registers, at two to a word.
+
+    It is never under two groups, since their threads already have all the registers that one may.
+    """
     return min(max(65536 // (_THREADS * 2 * _n_words(tape)), 2), 8)
 
 
 def _section(tape: Tape, lines: list[Line]) -> Iterator[str]:
-    """Each value has a variable of its own. As members of one array they compile far slower."""
+    """Write a section of a tape in C.
+
+    Each value has a variable of its own. As members of one array they compile far slower.
+    """
     at, names = tape.layout, {}
     for slot, (high, low) in enumerate(tape.constant_words.T.tolist(), at.constants):
         names[slot] = f"real_of({high.hex()}, {low.hex()})"
@@ -85,14 +90,13 @@ class GpuBackend:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
 
-    def start(self, tape: Tape, batch: Batch, statuses: Array, n_terms: int) -> Stepper:
-        gpu, program, n_walks = self.gpu, _program(tape), len(statuses)
+    def start(self, tape: Tape, batch: Batch) -> Stepper:
+        gpu, program, n_walks = self.gpu, _program(tape), batch.pairs.shape[1]
         records = gpu.empty((n_walks, tape.layout.record_length), np.float64)
-        gpu.launch(
+        gpu.launch_each(
             program,
             "start",
-            groups_for(records.size, _THREADS),
-            _THREADS,
+            records.size,
             record=False,
             records=records,
             n_walks=n_walks,
@@ -100,7 +104,7 @@ class GpuBackend:
             trajectories=gpu.upload(batch.trajectories),
             pairs=gpu.upload(batch.pairs),
         )
-        group_doubles = _THREADS * _n_words(tape) * n_terms
+        group_doubles = _THREADS * _n_words(tape) * batch.n_terms
         room = min(_MAX_SERIES_BYTES, memory.room(gpu, 1 / 4) or 0)
         most_groups = min(
             groups_for(n_walks, _THREADS),
@@ -108,26 +112,13 @@ class GpuBackend:
             max(1, room // (8 * group_doubles)),
         )
         terms = gpu.empty(most_groups * group_doubles, np.float64)
-        code, constants = gpu.upload(tape.code), gpu.upload(tape.constant_words)
+        code = {"code": gpu.upload(tape.code), "constants": gpu.upload(tape.constant_words)}
+        fixed = {"records": records, "terms": terms, "n_terms": batch.n_terms, **code}
 
-        def advance(walks: Array, readings: Array, begins: bool, n_steps: int) -> None:
-            gpu.launch(
-                program,
-                "advance",
-                min(groups_for(len(walks), _THREADS), most_groups),
-                _THREADS,
-                walks=walks,
-                n_walks=len(walks),
-                readings=readings,
-                begins=begins,
-                n_steps=n_steps,
-                records=records,
-                statuses=statuses,
-                code=code,
-                constants=constants,
-                n_terms=n_terms,
-                terms=terms,
-            )
+        def advance(launch: Launch) -> None:
+            n_groups = min(groups_for(len(launch.walks), _THREADS), most_groups)
+            arguments = {"n_walks": len(launch.walks), **launch._asdict(), **fixed}
+            gpu.launch(program, "advance", n_groups, _THREADS, **arguments)
             gpu.wait()
 
         return Stepper(advance, most_groups * _THREADS, _MAX_WAVES)

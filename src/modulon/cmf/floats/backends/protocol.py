@@ -19,6 +19,8 @@ class Batch(NamedTuple):
     """A row has the next slots: the weight and the trajectory."""
     pairs: NDArray[np.uint32]
     """The first row numbers each walk's point, and the second its trajectory."""
+    n_terms: int
+    """Singular steps are taken in power series of this many terms, a multiple of 8."""
 
     def records(self, at: Layout) -> NDArray[np.float64]:
         """Make the walks' first records in host memory."""
@@ -28,14 +30,25 @@ class Batch(NamedTuple):
         return records
 
 
+class Launch(NamedTuple):
+    """A launch takes some walks of a batch further. The fields are the kernels' parameters."""
+
+    walks: Array
+    """These are the numbers of the walks."""
+    begins: int
+    """This is 1 in the walks' first launch, and otherwise 0."""
+    n_steps: int
+    statuses: Array
+    """Each walk of the batch has a status, which the launch updates."""
+    readings: Array
+    """Each walk of the batch has a row, to which the launch writes p, q and a radius."""
+
+
 class Stepper(NamedTuple):
     """A stepper takes the walks of one batch further, and keeps their records between calls."""
 
-    advance: Callable[[Array, Array, bool, int], None]
-    """``advance(walks, readings, begins, n_steps)`` steps the walks with these numbers, and waits.
-
-    It writes p, q and a radius to the row of `readings` for each. `begins` is for their first call.
-    """
+    advance: Callable[[Launch], None]
+    """This runs a launch, and waits for it."""
     at_once: int
     """This many walks keep the device busy."""
     most_waves: int
@@ -43,5 +56,5 @@ class Stepper(NamedTuple):
 
 
 class Backend(Protocol):
-    def start(self, tape: Tape, batch: Batch, statuses: Array, n_terms: int) -> Stepper:
-        """Set up walks that update `statuses`, and take singular steps in series of `n_terms`."""
+    def start(self, tape: Tape, batch: Batch) -> Stepper:
+        """Make the first records of a batch of walks that run this tape."""

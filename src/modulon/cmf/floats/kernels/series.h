@@ -9,15 +9,15 @@
 // all of one half went first.
 FN u32 axis_of(Layout at, u32 place) { return place / 2 + place % 2 * ((at.n_axes + 1) / 2); }
 
-// A power series in e for every slot, in whole blocks of terms. Threads interleave theirs, `pitch`
+// A power series in e for every slot, in whole blocks of terms. Threads interleave theirs, `stride`
 // apart.
 typedef struct {
     GLOBAL double* terms;
-    u64 pitch;
+    u64 stride;
     u32 n_terms;
 } Series;
 
-#define TERM(slot, k) series.terms[((slot) * series.n_terms + (k)) * series.pitch]
+#define TERM(slot, k) series.terms[((slot) * series.n_terms + (k)) * series.stride]
 #define GET_TERM(slot, k) REAL_IN(TERM(slot, k), TERM((slot) + at.lows, k))
 #define PUT_TERM(slot, k, value) STORE(TERM(slot, k), TERM((slot) + at.lows, k), value)
 
@@ -25,26 +25,26 @@ enum { BLOCK = 8 };  // terms
 // A launch cannot end within a step, and radii widen with every unit step.
 enum { MAX_SERIES_STEPS = 64 };
 
-FN Real operand(Layout at, u32 slot, u32 k, bool positive, Series series) {
-    return positive ? real_of(magnitude(TERM(slot, k)), 0) : GET_TERM(slot, k);
+FN Real operand(Layout at, u32 slot, u32 k, bool in_magnitudes, Series series) {
+    return in_magnitudes ? real_of(magnitude(TERM(slot, k)), 0) : GET_TERM(slot, k);
 }
 
 // The block of terms from `first` on, in registers, and computed in so many `words`.
 FN void run_on_block(Layout at, u32 words, Line line, u32 first, Series series) {
-    const bool positive = line.kind == ADD_MAGNITUDES;
+    const bool in_magnitudes = line.kind == ADD_MAGNITUDES;
     Real sum[BLOCK];
     UNROLL
-    for (u32 k = 0; k < BLOCK; ++k) sum[k] = operand(at, line.c, first + k, positive, series);
+    for (u32 k = 0; k < BLOCK; ++k) sum[k] = operand(at, line.c, first + k, in_magnitudes, series);
     for (u32 from = 0; from <= first; from += BLOCK) {
         const u32 rest = first - from;
         Real a[BLOCK], b[2 * BLOCK];  // b[j] is term rest + j - BLOCK, if there is one
         UNROLL
         for (u32 i = 0; i < BLOCK; ++i) {
-            const Real term = operand(at, line.a, from + i, positive, series);
+            const Real term = operand(at, line.a, from + i, in_magnitudes, series);
             a[i] = real_chosen(line.kind == SUBTRACT, real_negated(term), term);
             b[i] = real_of(0, 0);
-            if (rest) b[i] = operand(at, line.b, rest + i - BLOCK, positive, series);
-            b[BLOCK + i] = operand(at, line.b, rest + i, positive, series);
+            if (rest) b[i] = operand(at, line.b, rest + i - BLOCK, in_magnitudes, series);
+            b[BLOCK + i] = operand(at, line.b, rest + i, in_magnitudes, series);
         }
         UNROLL
         for (u32 i = 0; i < BLOCK; ++i) {
@@ -143,9 +143,9 @@ FN bool step_on_series(Tape tape, Layout at, u32 axis, bool up, u32* order, Seri
               opposite = order_of(at.denominators + 1, series);
     const bool is_exact = norm_of(at.denominators + 2, 1, series) < 0x1p53 &&
                           norm_of(at.denominators, 1, series) < 0x1p1023;
-    const bool is_open = is_exact && own < series.n_terms && opposite < series.n_terms;
-    TERM(at.point + axis, 0) = !is_open ? here : up ? here + unit : here - unit;
-    if (!is_open) return false;
+    const bool can_step = is_exact && own < series.n_terms && opposite < series.n_terms;
+    TERM(at.point + axis, 0) = !can_step ? here : up ? here + unit : here - unit;
+    if (!can_step) return false;
     multiply_series(tape, at, series);
     *order += own;
     return true;

@@ -52,7 +52,7 @@ FN void try_move(Tape tape, Layout at, double* slots, u32 axis, bool up, u64* mo
     }
     if (!wanted) return;
 
-    // Both moves are made at the lower end of their edge.
+    // The matrices of both directions are evaluated at the lower end of their edge.
     EACH_LANE {
         here[lane] = get_of_axis(at, slots, lane, at.point, axis);
         set_of_axis(at, slots, lane, at.point, axis, fused(up ? 0 : -1, SLOT(at.unit), here[lane]));

@@ -11,20 +11,14 @@ enum { MULTIPLY, ADD, SUBTRACT, ADD_MAGNITUDES, MARGIN };
 // and OUT_OF_RANGE if doubles cannot hold its coordinates exactly, or its trajectory is too long.
 enum { WALKING, AT_A_POLE, UNDECIDED, OUT_OF_RANGE };
 
-#define HALF_TO_THE(bits) double_from_bits((u64)(1023 - (bits)) << 52)
-// The unit roundoff and a little more, for terms of second order and for the rounding of the bounds
-// themselves.
-#define ROUNDOFF_BITS 53
-#define EXCESS_BITS 59
-#define ROUNDOFF (HALF_TO_THE(ROUNDOFF_BITS) + HALF_TO_THE(EXCESS_BITS))
+// The unit roundoff, 2^-53, and 2^-59 more, for terms of second order and for the rounding of the
+// bounds themselves.
+#define ROUNDOFF 0x1.04p-53
 // The roundoff of numbers of two words is this much smaller.
-#define SECOND_WORD_BITS 49
-#define SECOND_WORD HALF_TO_THE(SECOND_WORD_BITS)
+#define SECOND_WORD 0x1p-49
 // What underflow can lose is far below these: in a line of a tape, and in a product once scaled.
-#define TINY_BITS 900
-#define TINY HALF_TO_THE(TINY_BITS)
-#define FLOOR_BITS 400
-#define FLOOR HALF_TO_THE(FLOOR_BITS)
+#define TINY 0x1p-900
+#define FLOOR 0x1p-400
 
 // Three counts, and then the first slot of each thing. Functions call it `at`.
 typedef struct {

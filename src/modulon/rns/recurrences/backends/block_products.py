@@ -66,11 +66,8 @@ def _block_program(
         "WIDE_COEFFICIENTS": is_wide,
         "POLYNOMIAL_WORDS": polynomial_words,
     }
-    return Program(
-        "rns/recurrences/kernels/block_products.cu",
-        defines,
-        f"#define ENTRY_LIMBS(e) ({choices}0)\n",
-    )
+    generated = f"#define ENTRY_LIMBS(e) ({choices}0)\n"
+    return Program("rns/recurrences/kernels/block_products.cu", defines, generated)
 
 
 def programs(target: Target) -> list[Program]:
@@ -88,9 +85,12 @@ def segments_of(integers: DeviceArray) -> int:
 
 
 def longest_blocks(walks: Walks, steps: StepBounds, depth: int, in_blocks: bool) -> BlockPlan:
-    """Plan the longest blocks that provably fit, from the largest step that any walk can have."""
+    """Plan the longest blocks that provably fit, from the largest step that any walk can have.
+
+    Each step is a block of its own if no two fit in one, or unless `in_blocks`.
+    """
     size, n = walks.shape[1], steps.last_start + depth
-    step = [sum(c * n**k for k, c in enumerate(entry)) for entry in steps.magnitudes]
+    step = [int(entry(n)) for entry in steps.magnitudes]
     single = BlockPlan(size, segments_for(max(step).bit_length()))
     n_segments, most_limbs = _CAPACITIES.get(size, (0, 0))
     needed = [x and groups_for(x.bit_length() + 1, LIMB_BITS) for x in step]
@@ -99,7 +99,7 @@ def longest_blocks(walks: Walks, steps: StepBounds, depth: int, in_blocks: bool)
 
     longest = min(count for count in _ENTRY_LIMBS if count >= max(needed))
     entry_limbs = tuple(longest if longest > 3 and count > 1 else count for count in needed)
-    is_wide = any(c >> 31 for entry in steps.magnitudes for c in entry)
+    is_wide = any(entry.height_bits() > 31 for entry in steps.magnitudes)
     limbs_after: list[int] = []
     matrix = power = np.array(step, object).reshape(size, size)
     while len(limbs_after) < min(depth, _MAX_BLOCK_STEPS):
@@ -119,24 +119,20 @@ def longest_blocks(walks: Walks, steps: StepBounds, depth: int, in_blocks: bool)
 
 def of_steps(walks: Walks, plan: BlockPlan, first: int, stop: int) -> DeviceArray:
     """Multiply steps `first` to before `stop` in blocks, last first: [walk][block][m][m][word]."""
-    gpu, count, size = walks.steps.device, len(walks), plan.size
+    gpu, count, size = walks.gpu, len(walks), plan.size
     n_blocks = groups_for(stop - first, plan.n_steps)
     blocks = gpu.empty((count, n_blocks, size, size, plan.n_segments * SEGMENT_WORDS), np.uint32)
     if plan.program is None:
-        _evaluate(walks, walks.steps, stop - 1, n_blocks, blocks, blocks.shape[4])
+        _evaluate(walks, walks.steps, blocks, blocks.shape[4], last=stop - 1)
         return blocks
     key = "rns", "limbs_after", plan.limbs_after
-    gpu.launch(
+    gpu.launch_each(
         plan.program,
         "multiply_steps",
-        groups_for(count * n_blocks * size, _THREADS),
-        _THREADS,
-        n_walks=count,
-        polynomials=walks.steps,
-        n_coefficients=walks.steps.shape[3],
+        count * n_blocks * size,
+        record=True,
+        **walks.arguments_for(walks.steps),
         degree=plan.degree,
-        coefficient_words=walks.steps.shape[4],
-        starts=walks.starts,
         last=stop - 1,
         n_steps=stop - first,
         block_steps=plan.n_steps,
@@ -149,51 +145,42 @@ def of_steps(walks: Walks, plan: BlockPlan, first: int, stop: int) -> DeviceArra
 def of_rows(walks: Walks) -> DeviceArray:
     """Give each walk's rows in the form of one block product."""
     n_words = segments_of(walks.rows) * SEGMENT_WORDS
-    block = walks.steps.device.empty((len(walks), 1, *walks.shape[:2], n_words), np.uint32)
-    _evaluate(walks, _constants(walks.rows), 0, 1, block, n_words)
+    block = walks.gpu.empty((len(walks), 1, *walks.shape[:2], n_words), np.uint32)
+    _evaluate(walks, walks.rows, block, n_words)
     return block
 
 
 def write_columns(walks: Walks, target: DeviceArray) -> int:
     """Write the columns to [walk][c][row][word], modulo its capacity, and return their length."""
     n_words = min(segments_of(walks.columns) * SEGMENT_WORDS, target.shape[3])
-    _evaluate(walks, _constants(walks.columns), 0, 1, target, n_words, transposed=True)
+    _evaluate(walks, walks.columns, target, n_words)
     return n_words
 
 
-def _constants(matrices: DeviceArray) -> DeviceArray:
-    return matrices.reshape(*matrices.shape[:3], 1, matrices.shape[3])
-
-
 def _evaluate(
-    walks: Walks,
-    polynomials: DeviceArray,
-    last: int,
-    n_blocks: int,
-    target: DeviceArray,
-    n_words: int,
-    transposed: bool = False,
+    walks: Walks, source: DeviceArray, target: DeviceArray, n_words: int, last: int = 0
 ) -> None:
-    count, n_rows, n_columns, n_coefficients, coefficient_words = polynomials.shape
-    outer, inner = math.prod(target.shape[-2:]), target.shape[-1]
-    walks.steps.device.launch(
+    """Evaluate the steps, the rows or the columns at n = start + last, and so on downwards.
+
+    `target` is [walk][matrix][row][column][word], or for the columns [walk][column][row][word].
+    """
+    count, n_rows, n_columns = source.shape[:3]
+    n_matrices = math.prod(target.shape[1:-3])
+    strides = math.prod(target.shape[-2:]), target.shape[-1]
+    row_stride, column_stride = strides[::-1] if target.ndim == 4 else strides
+    walks.gpu.launch_each(
         _EVALUATE,
         "evaluate",
-        groups_for(count * n_blocks * n_rows * n_columns, _THREADS),
-        _THREADS,
+        count * n_matrices * n_rows * n_columns,
         record=False,
-        n_walks=count,
-        polynomials=polynomials,
+        **walks.arguments_for(source),
         n_rows=n_rows,
         n_columns=n_columns,
-        n_coefficients=n_coefficients,
-        coefficient_words=coefficient_words,
-        starts=walks.starts,
         last=last,
-        n_matrices=n_blocks,
+        n_matrices=n_matrices,
         matrices=target,
         n_words=n_words,
         matrix_stride=math.prod(target.shape[-3:]),
-        row_stride=inner if transposed else outer,
-        column_stride=outer if transposed else inner,
+        row_stride=row_stride,
+        column_stride=column_stride,
     )

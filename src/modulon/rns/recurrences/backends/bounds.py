@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from flint import fmpz_poly
 from numpy.typing import NDArray
 
 from modulon.bigint import limbs
@@ -29,25 +30,20 @@ def programs(target: Target) -> list[Program]:
 
 def bound_bits(walks: Walks, depth: int) -> NDArray[np.uint32]:
     """Give each walk a proven number of bits that none of its results exceeds in magnitude."""
-    gpu, (n_rows, size, n_columns) = walks.steps.device, walks.shape
+    gpu, (n_rows, size, n_columns) = walks.gpu, walks.shape
     gpu.require_fp64("bounding the size of a walk")
-    n_kept = 0 if size in _SIZE_BOUNDS else size * (size + 2)
+    n_scratch = 0 if size in _SIZE_BOUNDS else size * (size + 2)
 
     def bound(run: slice) -> NDArray[np.uint32]:
-        some, count = walks[run], run.stop - run.start
-        bits = gpu.empty(count, np.uint32)
-        gpu.launch(
+        some = walks[run]
+        bits = gpu.empty(len(some), np.uint32)
+        gpu.launch_each(
             _SIZE_BOUNDS.get(size, _SIZE_BOUNDS[0]),
             "bound_bits",
-            groups_for(count, _THREADS),
-            _THREADS,
+            len(some),
             record=False,
-            n_walks=count,
+            **some.arguments_for(some.steps),
             size=size,
-            steps=some.steps,
-            n_coefficients=some.steps.shape[3],
-            step_words=some.steps.shape[4],
-            starts=some.starts,
             depth=depth,
             rows=some.rows,
             n_rows=n_rows,
@@ -56,11 +52,11 @@ def bound_bits(walks: Walks, depth: int) -> NDArray[np.uint32]:
             n_columns=n_columns,
             column_words=some.columns.shape[3],
             bits=bits,
-            scratch=gpu.empty((n_kept, count, 2), np.float64),
+            scratch=gpu.empty((n_scratch, len(some), 2), np.float64),
         )
         return gpu.download(bits)
 
-    bits = np.concatenate(list(memory.in_runs(gpu, len(walks), 4 + 16 * n_kept, bound)))
+    bits = np.concatenate(list(memory.in_runs(gpu, len(walks), 4 + 16 * n_scratch, bound)))
     if bits.max() == _NO_BOUND:
         raise InputError(
             f"at depth {depth:,} a walk may have over 4 billion bits, too many for a GPU"
@@ -71,8 +67,8 @@ def bound_bits(walks: Walks, depth: int) -> NDArray[np.uint32]:
 class StepBounds(NamedTuple):
     """These hold for the steps of every walk in a batch. Entries are listed row by row."""
 
-    magnitudes: list[list[int]]
-    """Each entry has bounds on its coefficients, up to the last that is not always zero."""
+    magnitudes: list[fmpz_poly]
+    """For each entry, this polynomial's coefficients bound the magnitudes of the entry's own."""
     ones: list[bool]
     """This says whether each entry is always the constant 1."""
     last_start: int
@@ -80,15 +76,14 @@ class StepBounds(NamedTuple):
 
 def step_bounds(walks: Walks) -> StepBounds:
     """Bound the coefficients of the steps over the whole batch."""
-    gpu, (count, size, _, length, n_words) = walks.steps.device, walks.steps.shape
+    gpu, (count, size, _, length, n_words) = walks.gpu, walks.steps.shape
     n_items = size * size * length
     n_shares = min(groups_for(count, 16), groups_for(_STEP_THREADS, n_items * n_words), 2048)
     there = gpu.zeros((n_items, n_words + 1), np.uint32)
-    gpu.launch(
+    gpu.launch_each(
         _STEP_BOUNDS,
         "bound_coefficients",
-        groups_for(n_shares * n_items * n_words, _THREADS),
-        _THREADS,
+        n_shares * n_items * n_words,
         record=False,
         n_walks=count,
         integers=walks.steps,
@@ -102,13 +97,9 @@ def step_bounds(walks: Walks) -> StepBounds:
         raise InputError(f"starts must be from 0 to {MAX_INDEX:,}")
     bounds = limbs.to_ints(limbs.Limbs(np.ascontiguousarray(found[:, :-1]), signed=False))
     flags, flag = found[:, -1].tolist(), headers.constants(_STEP_BOUNDS.path)
-    magnitudes, ones = [], []
-    for first in range(0, n_items, length):
-        entry = [
-            bounds[k] + bool(flags[k] & flag["ANY_NEGATIVE"]) for k in range(first, first + length)
-        ]
-        while entry and not entry[-1]:
-            entry.pop()
-        magnitudes.append(entry)
-        ones.append(len(entry) == 1 and not flags[first] & flag["ANY_BUT_ONE"])
+    # The kernel bounds -x - 1 in place of a negative x.
+    bounds = [x + bool(own & flag["ANY_NEGATIVE"]) for x, own in zip(bounds, flags, strict=True)]
+    magnitudes = [fmpz_poly(bounds[first : first + length]) for first in range(0, n_items, length)]
+    constant_terms = zip(magnitudes, flags[::length], strict=True)
+    ones = [entry.is_one() and not own & flag["ANY_BUT_ONE"] for entry, own in constant_terms]
     return StepBounds(magnitudes, ones, last_start)

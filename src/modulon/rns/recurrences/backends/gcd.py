@@ -14,9 +14,8 @@ from modulon.rns.backends.gpu_crt import has_tensor_cores
 from modulon.rns.recurrences.backends.block_products import LIMB_BITS, SEGMENT_WORDS, segments_for
 from modulon.rns.recurrences.backends.tensor_cores import TILE_WORDS, shared_bytes
 
-MAX_BITS = 1 << 26
-"""Places within a number are 32-bit. Long before this, FLINT on the host is faster."""
-
+# Places within a number are 32-bit. Long before this, FLINT on the host is faster.
+_MAX_BITS = 1 << 26
 _THREADS = 64
 _MOVE_THREADS = 256
 _MOVE_PAIRS = headers.constants("rns/recurrences/kernels/gcd.cu")["MOVE_PAIRS"]
@@ -34,24 +33,13 @@ _MIN_TENSOR_WORDS = 1024
 # fills 5 or 9 segments.
 _LONG_JUMP_ROUNDS = {0: 88, 2400: 160}
 
+_DEFINES = {"THREADS": _THREADS, "GROUPS": _RESIDENT_PAIRS // _THREADS, "JUMP_LIMBS": _JUMP_LIMBS}
 _PROGRAM = Program(
-    "rns/recurrences/kernels/gcd.cu",
-    {
-        "THREADS": _THREADS,
-        "GROUPS": _RESIDENT_PAIRS // _THREADS,
-        "MOVE_THREADS": _MOVE_THREADS,
-        "JUMP_LIMBS": _JUMP_LIMBS,
-        "BLOCK": _BLOCK,
-    },
+    "rns/recurrences/kernels/gcd.cu", _DEFINES | {"MOVE_THREADS": _MOVE_THREADS, "BLOCK": _BLOCK}
 )
 _TENSOR_PROGRAM = Program(
     "rns/recurrences/kernels/gcd_tensor.cu",
-    {
-        "THREADS": _THREADS,
-        "GROUPS": 8,
-        "BALANCE_WARPS": _BALANCE_WARPS,
-        "JUMP_LIMBS": _TENSOR_JUMP_LIMBS,
-    },
+    _DEFINES | {"GROUPS": 8, "JUMP_LIMBS": _TENSOR_JUMP_LIMBS, "BALANCE_WARPS": _BALANCE_WARPS},
 )
 
 
@@ -64,11 +52,11 @@ def lowest_terms(integers: DeviceArray, on_tensor_cores: bool | None = None) -> 
 
     It takes [item][...][word] and gives [item][2][word], with q >= 0. A zero q leaves p's sign.
     Neither may be the most negative value of its width, whose negation would not fit. Items of
-    like size should be neighbours. Checks say whether to use tensor cores.
+    like size should be neighbours. Tests and benchmarks say whether to use tensor cores.
     """
     gpu, count, n_words = integers.device, len(integers), integers.shape[-1]
-    if 32 * n_words > MAX_BITS:
-        raise InputError(f"a GPU reduces at most {MAX_BITS:,} bits, not {32 * n_words:,}")
+    if 32 * n_words > _MAX_BITS:
+        raise InputError(f"a GPU reduces at most {_MAX_BITS:,} bits, not {32 * n_words:,}")
     if on_tensor_cores is None:
         on_tensor_cores = has_tensor_cores(gpu.target) and n_words >= _MIN_TENSOR_WORDS
     results = gpu.empty((count, 2, n_words), np.uint32)
@@ -133,8 +121,8 @@ class _Reduction:
         scratch = {"scratch": self._pairs(3 * n_limbs), "scratch_limbs": n_limbs}
         working = {"working": self.working, "working_capacity": self.capacity}
 
-        shape = groups_for(count, _BALANCE_WARPS), 32 * _BALANCE_WARPS
-        balance = gpu.launcher(program, "balance_pairs", *shape, count=count, states=self.states)
+        grid = groups_for(count, _BALANCE_WARPS), 32 * _BALANCE_WARPS
+        balance = gpu.launcher(program, "balance_pairs", *grid, count=count, states=self.states)
         room = shared_bytes(2, 2, n_segments)
         apply = gpu.launcher(program, "apply_long_jump", count, 32, shared_bytes=room)
         balance(**self.source, **pairs)
@@ -144,7 +132,10 @@ class _Reduction:
         self._each_pair(program, "store_gcd", **pairs, **working)
 
     def _until_done(self) -> Iterator[DeviceArray]:
-        """Give flags for kernels to raise, until one is left alone. The GPU stays a flag ahead."""
+        """Give a new flag for each launch, until a launch does not raise its flag.
+
+        A flag is read only once the next launch is queued, so that the GPU never waits.
+        """
         earlier = None
         while True:
             unfinished = self.gpu.zeros(1, np.uint32)
@@ -161,12 +152,11 @@ class _Reduction:
 
     def _each_pair(self, program: Program, kernel: str, **arguments: object) -> None:
         """Launch a kernel in which a thread takes each pair."""
-        shape = groups_for(self.count, _THREADS), _THREADS
-        launch = self.gpu.launcher(program, kernel, *shape, count=self.count)
-        launch(states=self.states, **arguments)
+        arguments.update(count=self.count, states=self.states)
+        self.gpu.launch_each(program, kernel, self.count, record=True, **arguments)
 
     def _convert(self, kernel: str, **arguments: object) -> None:
         """Launch a kernel that converts between words and limbs."""
-        shape = groups_for(self.count, _MOVE_PAIRS), _MOVE_THREADS
-        launch = self.gpu.launcher(_PROGRAM, kernel, *shape, record=False, count=self.count)
+        grid = groups_for(self.count, _MOVE_PAIRS), _MOVE_THREADS
+        launch = self.gpu.launcher(_PROGRAM, kernel, *grid, record=False, count=self.count)
         launch(states=self.states, **arguments)

@@ -12,7 +12,6 @@ import numpy as np
 from modulon.bigint import limbs
 from modulon.device import memory
 from modulon.device.array_types import DeviceArray
-from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 from modulon.rns import crt, moduli
 from modulon.rns.backends import gpu_crt, gpu_walks
@@ -22,11 +21,10 @@ from modulon.rns.programs.circuit import Circuit, Recurrence
 from modulon.rns.recurrences.backends.bounds import StepBounds
 from modulon.rns.recurrences.walks import Walks
 
-_THREADS = 128
 _ONE = -1
 _LAUNCH_PRODUCTS = 1 << 39  # Some 0.2 s, after which Ctrl-C is heard.
 
-_PROGRAM = Program("rns/recurrences/kernels/residues.cu", {"THREADS": _THREADS})
+_PROGRAM = Program("rns/recurrences/kernels/residues.cu", {"THREADS": 128})
 
 
 def programs(target: Target) -> list[Program]:
@@ -39,7 +37,7 @@ def basis_for(bits: int) -> Moduli:
 
 def products(walks: Walks, depth: int, steps: StepBounds, bits: int) -> DeviceArray:
     """Give the results, which have at most `bits` bits, as [walk][r][c][word]."""
-    gpu, (n_rows, size, n_columns), basis = walks.steps.device, walks.shape, basis_for(bits)
+    gpu, (n_rows, size, n_columns), basis = walks.gpu, walks.shape, basis_for(bits)
     results = gpu.empty((len(walks), n_rows, n_columns, basis.n_limbs), np.uint32)
 
     def work(run: slice) -> None:
@@ -55,10 +53,10 @@ def products(walks: Walks, depth: int, steps: StepBounds, bits: int) -> DeviceAr
 
 def walked_columns(walks: Walks, depth: int, steps: StepBounds, basis: Moduli) -> DeviceArray:
     """Give the steps times the columns, as [prime][walk][m][c] with the last three axes joined."""
-    gpu, (_, size, n_columns) = walks.steps.device, walks.shape
-    own = _side_by_side(walks.starts.reshape(-1, 1, 1), walks.columns, walks.steps)
+    gpu, (_, size, n_columns) = walks.gpu, walks.shape
+    inputs = _side_by_side(walks.starts.reshape(-1, 1, 1), walks.columns, walks.steps)
     last_step = limbs.from_ints([depth - 1]).to(gpu)
-    batch = Batch(gpu, len(walks), limbs.Limbs(own.reshape(-1, own.shape[2])), last_step)
+    batch = Batch(gpu, len(walks), limbs.Limbs(inputs.reshape(-1, inputs.shape[2])), last_step)
     entries = zip(steps.magnitudes, steps.ones, strict=True)
     lengths = tuple(_ONE if is_one else len(entry) for entry, is_one in entries)
     code = _recurrence(lengths, walks.steps.shape[3], n_columns, depth)
@@ -75,11 +73,10 @@ def _side_by_side(*arrays: DeviceArray) -> DeviceArray:
     joined = gpu.empty((count, sum(lengths), width), np.uint32)
     target = joined.reshape(-1)
     for array, length in zip(arrays, lengths, strict=True):
-        gpu.launch(
+        gpu.launch_each(
             _PROGRAM,
             "sign_extend",
-            groups_for(count * length * width, _THREADS),
-            _THREADS,
+            count * length * width,
             record=False,
             n_walks=count,
             source=array,
@@ -94,16 +91,16 @@ def _side_by_side(*arrays: DeviceArray) -> DeviceArray:
 
 
 def _with_rows(walks: Walks, basis: Moduli, columns: DeviceArray) -> DeviceArray:
-    gpu, count, (n_rows, size, n_columns) = walks.steps.device, len(walks), walks.shape
+    """Multiply the result of `walked_columns` by the rows, in residues."""
+    gpu, count, (n_rows, size, n_columns) = walks.gpu, len(walks), walks.shape
     rows = gpu.empty((len(basis), count * n_rows * size), np.uint32)
     integers = limbs.Limbs(walks.rows.reshape(-1, walks.rows.shape[3]))
     gpu_crt.encode(basis, integers, rows, rows.shape[1])
     results = gpu.empty((len(basis), count * n_rows * n_columns), np.uint32)
-    gpu.launch(
+    gpu.launch_each(
         _PROGRAM,
         "apply_rows",
-        groups_for(results.size, _THREADS),
-        _THREADS,
+        results.size,
         moduli=basis.on(gpu, "montgomery"),
         n_primes=len(basis),
         n_walks=count,
@@ -119,8 +116,9 @@ def _with_rows(walks: Walks, basis: Moduli, columns: DeviceArray) -> DeviceArray
 
 @functools.lru_cache(maxsize=256)
 def _recurrence(lengths: tuple[int, ...], stride: int, n_columns: int, depth: int) -> Recurrence:
-    """The columns meet the last step first, so n runs down from start + depth - 1.
+    """Compile the steps of one shape. The columns meet the last step first, so n runs down.
 
+    A walk's inputs are its start, its columns and its coefficients; the shared one is depth - 1.
     An entry has `stride` inputs, of which `lengths` says how many to read, or that it is `_ONE`.
     """
     size = math.isqrt(len(lengths))

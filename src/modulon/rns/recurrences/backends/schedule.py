@@ -39,17 +39,24 @@ def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator
 
     A group is its members' places in the batch and their results, as [member][r][c][word]. Words
     are counted from a proven bound, so nothing wraps, and no result is the most negative value.
-    Checks pass a `method`; steps that are too large for it still go by an earlier one.
+    Tests and benchmarks name a `method`. Steps that are too large for it take an earlier one.
     """
     depth = whole_number(depth, "depth", 0, MAX_INDEX)
     if not len(walks):
         return
     bits = bounds.bound_bits(walks, depth)
-    gpu, input_bytes = walks.steps.device, sum(array.nbytes for array in walks.arrays) // len(walks)
-    for members in _of_like_size(bits):
-        walk_bytes = input_bytes + _result_bytes(walks, int(bits[members[0]]))
-        work = functools.partial(_group, walks, depth, method, bits, members)
-        yield from memory.in_runs(gpu, len(members), walk_bytes, work, _RESULT_SHARE)
+    input_bytes = sum(array.nbytes for array in walks.arrays) // len(walks)
+
+    def multiply(alike: NDArray[np.intp], run: slice) -> Group:
+        members = alike[run]
+        indices = walks.gpu.upload(members)
+        group = Walks(*(on_gpu(rows.take_rows(array, indices)) for array in walks.arrays))
+        return members, _multiply(group, depth, int(bits[members[0]]), method)
+
+    for alike in _of_like_size(bits):
+        walk_bytes = input_bytes + _result_bytes(walks, int(bits[alike[0]]))
+        work = functools.partial(multiply, alike)
+        yield from memory.in_runs(walks.gpu, len(alike), walk_bytes, work, _RESULT_SHARE)
 
 
 def _result_bytes(walks: Walks, bits: int) -> int:
@@ -58,7 +65,10 @@ def _result_bytes(walks: Walks, bits: int) -> int:
 
 
 def _of_like_size(bits: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
-    """The longest come first, so that a warp's threads end together, and a launch on short work."""
+    """Give the walks' numbers in groups of like size, each from its longest walk to its shortest.
+
+    So the threads of a warp end together, and a launch ends on short work.
+    """
     order = np.argsort(bits)
     ascending, stop = bits[order], len(bits)
     while stop:
@@ -70,32 +80,22 @@ def _of_like_size(bits: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
         stop = start
 
 
-def _group(
-    walks: Walks,
-    depth: int,
-    method: Method | None,
-    bits: NDArray[np.uint32],
-    alike: NDArray[np.intp],
-    run: slice,
-) -> Group:
-    gpu, members = walks.steps.device, alike[run]
-    indices = gpu.upload(members)
-    group = Walks(*(on_gpu(rows.take_rows(array, indices)) for array in walks.arrays))
-    steps, most = bounds.step_bounds(group), int(bits[members[0]])
+def _multiply(walks: Walks, depth: int, bits: int, method: Method | None) -> DeviceArray:
+    steps = bounds.step_bounds(walks)
     # Better to fail here, where the run is halved, than in `lowest_terms`: this finds room for the
     # results, for theirs, and for as much again to work in.
-    room = [gpu.empty(len(group) * _result_bytes(group, most), np.uint8) for _ in range(3)]
+    room = [walks.gpu.empty(len(walks) * _result_bytes(walks, bits), np.uint8) for _ in range(3)]
     del room
-    method = method or _fastest(group, most)
+    method = method or _fastest(walks, bits)
     if method != "residues":
-        plan = block_products.longest_blocks(group, steps, depth, method == "block products")
-        if tensor_cores.fits(group, plan):
-            return members, tensor_cores.products(group, depth, plan, most)
-    return members, residues.products(group, depth, steps, most)
+        plan = block_products.longest_blocks(walks, steps, depth, method == "block products")
+        if tensor_cores.fits(walks, plan):
+            return tensor_cores.products(walks, depth, plan, bits)
+    return residues.products(walks, depth, steps, bits)
 
 
 def _fastest(walks: Walks, bits: int) -> Method:
     n_columns = len(walks) * walks.shape[2]
-    if not has_tensor_cores(walks.steps.device.target) or n_columns < _MIN_TENSOR_COLUMNS:
+    if not has_tensor_cores(walks.gpu.target) or n_columns < _MIN_TENSOR_COLUMNS:
         return "residues"
     return "single steps" if n_columns * bits < _MIN_BLOCK_PRODUCT_BITS else "block products"

@@ -18,13 +18,10 @@ from modulon.rns.recurrences.walks import Walks
 _TOEPLITZ = headers.constants("rns/recurrences/kernels/toeplitz.cuh")
 TILE_WORDS = _TOEPLITZ["TILE"]
 
-_CONVERSION_WARPS = 4
 _LAUNCH_PRODUCTS = 5e13  # This many products of bytes take some 0.2 s, after which Ctrl-C is heard.
 _BLOCK_BYTES = 1 << 17  # A walk's block products take at most this much at a time.
 
-_PROGRAM = Program(
-    "rns/recurrences/kernels/walk_tensor.cu", {"CONVERSION_WARPS": _CONVERSION_WARPS}
-)
+_PROGRAM = Program("rns/recurrences/kernels/walk_tensor.cu", {"THREADS": 128})
 
 
 def programs(target: Target) -> list[Program]:
@@ -33,7 +30,7 @@ def programs(target: Target) -> list[Program]:
 
 def fits(walks: Walks, plan: BlockPlan) -> bool:
     """Say whether the kernel can take these walks' block products, and their rows."""
-    gpu, (n_rows, size, _) = walks.steps.device, walks.shape
+    gpu, (n_rows, size, _) = walks.gpu, walks.shape
     shapes = (size, plan.n_segments), (n_rows, block_products.segments_of(walks.rows))
     return all(
         shared_bytes(height, size, n_segments) <= gpu.max_shared_bytes
@@ -51,7 +48,7 @@ def shared_bytes(n_rows: int, size: int, n_segments: int) -> int:
 
 def products(walks: Walks, depth: int, plan: BlockPlan, bits: int) -> DeviceArray:
     """Give the results, which have at most `bits` bits, as [walk][r][c][word]."""
-    gpu, (n_rows, size, n_columns) = walks.steps.device, walks.shape
+    gpu, (n_rows, size, n_columns) = walks.gpu, walks.shape
     n_words = 4 * groups_for(bits + 2, 128)
     results = gpu.empty((len(walks), n_rows, n_columns, n_words), np.uint32)
     column_bytes = 4 * n_columns * max(n_rows, size) * (n_words + TILE_WORDS)
@@ -65,33 +62,21 @@ def products(walks: Walks, depth: int, plan: BlockPlan, bits: int) -> DeviceArra
 
 
 def _walk(walks: Walks, depth: int, plan: BlockPlan, results: DeviceArray) -> None:
-    gpu, count, (n_rows, size, n_columns) = walks.steps.device, len(walks), walks.shape
+    gpu, count, (n_rows, size, n_columns) = walks.gpu, len(walks), walks.shape
     n_words, height = results.shape[3], max(n_rows, size)
     capacity = groups_for(n_words, TILE_WORDS) * TILE_WORDS
-    columns = gpu.empty((count, n_columns, height, capacity), np.uint32)
-    length = block_products.write_columns(walks, columns)
+    words = gpu.empty((count, n_columns, height, capacity), np.uint32)
+    length = block_products.write_columns(walks, words)
     lengths = gpu.upload(np.full(count * n_columns, length, np.uint32))
+    layout = {"n_columns": n_columns, "height": height, "capacity": capacity}
+    columns = {"columns": words, "lengths": lengths, **layout}
 
     def multiply(matrices: DeviceArray) -> None:
         _, n_matrices, n_new_rows, _, entry_words = matrices.shape
-        n_segments = entry_words // SEGMENT_WORDS
-        gpu.launch(
-            _PROGRAM,
-            "multiply",
-            len(lengths),
-            32,
-            shared_bytes=shared_bytes(n_new_rows, size, n_segments),
-            matrices=matrices,
-            n_matrices=n_matrices,
-            n_rows=n_new_rows,
-            size=size,
-            n_segments=n_segments,
-            columns=columns,
-            n_columns=n_columns,
-            height=height,
-            capacity=capacity,
-            lengths=lengths,
-        )
+        shape = {"n_rows": n_new_rows, "size": size, "n_segments": entry_words // SEGMENT_WORDS}
+        room = shared_bytes(**shape)
+        launch = gpu.launcher(_PROGRAM, "multiply", len(lengths), 32, shared_bytes=room)
+        launch(matrices=matrices, n_matrices=n_matrices, **shape, **columns)
 
     busy_warps = max(len(lengths), _TOEPLITZ["RESIDENT_WARPS"] * gpu.multiprocessors)
     affordable = int(_LAUNCH_PRODUCTS / (busy_warps * 4 * capacity * plan.nbytes))
@@ -102,19 +87,14 @@ def _walk(walks: Walks, depth: int, plan: BlockPlan, results: DeviceArray) -> No
     multiply(block_products.of_rows(walks))
 
     n_numbers = count * n_rows * n_columns
-    gpu.launch(
+    gpu.launch_each(
         _PROGRAM,
         "to_twos_complement",
-        groups_for(n_numbers, _CONVERSION_WARPS),
-        32 * _CONVERSION_WARPS,
+        32 * n_numbers,  # a warp for each
         record=False,
         count=n_numbers,
-        columns=columns,
+        **columns,
         n_rows=n_rows,
-        n_columns=n_columns,
-        height=height,
-        capacity=capacity,
-        lengths=lengths,
         n_words=n_words,
         results=results,
     )

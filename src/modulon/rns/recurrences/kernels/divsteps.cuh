@@ -33,8 +33,8 @@ typedef struct {
 } State;
 #define STATE_WORDS 7
 
-// The transition matrix of n steps is scaled by 2^n. Its entries usually have a few bits over n
-// / 2.
+// The transition matrix of n steps is scaled by 2^n. Its entries usually have a few bits more
+// than half of n.
 #define JUMP_ROUNDS (2 * JUMP_LIMBS - 1)
 
 // A transition matrix, or one limb of each of its entries. `fg` is the share of g in the new f.

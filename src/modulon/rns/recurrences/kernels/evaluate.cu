@@ -7,9 +7,8 @@
 
 // A thread takes each entry of each matrix.
 //   polynomials  [walk][n_rows][n_columns][n_coefficients][coefficient_words]
-//   matrices     [walk][n_matrices], each of `matrix_stride` words, with its entries `row_stride`
-//   and
-//                `column_stride` words apart
+//   matrices     [walk][n_matrices], each of `matrix_stride` words, in which rows are `row_stride`
+//                words apart and columns `column_stride`
 // Matrix k is the value at n = start + last - k. Both start and last are below 2^31, so n fits a
 // word. Horner's rule works in place and modulo 2^(32 n_words), so an entry is exact if it fits
 // `n_words` balanced words. That number and the strides are multiples of 4.

@@ -1,6 +1,6 @@
 // Bounds the bits of a walk's results, by the walk of its inputs' absolute values.
 //
-// That walk runs in wide floats. Nothing in it cancels or underflows, so an operation errs by a
+// That walk runs in extended floats. Nothing in it cancels or underflows, so an operation errs by a
 // relative 2^-53 at most, and one more bit covers 2^50 of them in a row.
 #include "bigint/kernels/extended_float.h"
 #include "bigint/kernels/limbs.cuh"
@@ -36,11 +36,12 @@ FN ExtendedFloat total(GLOBAL const u32* words, u32 n_words, u32 count, u32 stri
     return sum;
 }
 
-// A thread takes each walk, whose arrays are those of `Walks`. It writes 2^32 - 1 where the bound
-// is over 4 billion bits. If SIZE is 0, `scratch` has size (size + 2) floats for each walk.
+// A thread takes each walk, whose arrays are those of `Walks`; `polynomials` are its steps. It
+// writes 2^32 - 1 where the bound is over 4 billion bits. If SIZE is 0, `scratch` has
+// size (size + 2) floats for each walk.
 KERNEL(THREADS, 1)
-void bound_bits(u64 n_walks, u32 size, GLOBAL const u32* RESTRICT steps, u32 n_coefficients,
-                u32 step_words, GLOBAL const u32* RESTRICT starts, u32 depth,
+void bound_bits(u64 n_walks, u32 size, GLOBAL const u32* RESTRICT polynomials, u32 n_coefficients,
+                u32 coefficient_words, GLOBAL const u32* RESTRICT starts, u32 depth,
                 GLOBAL const u32* RESTRICT rows, u32 n_rows, u32 row_words,
                 GLOBAL const u32* RESTRICT columns, u32 n_columns, u32 column_words,
                 GLOBAL u32* RESTRICT bits, GLOBAL ExtendedFloat* RESTRICT scratch) {
@@ -50,7 +51,7 @@ void bound_bits(u64 n_walks, u32 size, GLOBAL const u32* RESTRICT steps, u32 n_c
     ExtendedFloat values[SIZE * (SIZE + 2)];
     size = SIZE;
 #endif
-    steps += walk * size * size * n_coefficients * step_words;
+    polynomials += walk * size * size * n_coefficients * coefficient_words;
     OVER_ENTRIES
     for (u32 j = 0; j < size; ++j) {
         const u64 first = (walk * size + j) * n_columns * column_words;
@@ -65,9 +66,9 @@ void bound_bits(u64 n_walks, u32 size, GLOBAL const u32* RESTRICT steps, u32 n_c
         for (u32 k = n_coefficients; k-- > 0;) {
             OVER_ENTRIES
             for (u32 e = 0; e < size * size; ++e) {
-                const u64 first = ((u64)e * n_coefficients + k) * step_words;
+                const u64 first = ((u64)e * n_coefficients + k) * coefficient_words;
                 STEP(e) = extended_add(extended_mul(STEP(e), extended(n, 0)),
-                                       magnitude(steps + first, step_words));
+                                       magnitude(polynomials + first, coefficient_words));
             }
         }
         for (u32 t = 0; t < repeats; ++t) {

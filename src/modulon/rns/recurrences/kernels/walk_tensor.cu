@@ -31,7 +31,7 @@ void multiply(GLOBAL const u32* RESTRICT matrices, u32 n_matrices, u32 n_rows, u
 // Writes the columns in two's complement, as [walk][n_rows][n_columns][n_words]. A warp takes each
 // of the `count` numbers. A word borrows one if those below it sum to less than zero, which the
 // nearest of them that is not zero decides.
-KERNEL(32 * CONVERSION_WARPS, 1)
+KERNEL(THREADS, 1)
 void to_twos_complement(u64 count, GLOBAL const u32* RESTRICT columns, u32 n_rows, u32 n_columns,
                         u32 height, u32 capacity, GLOBAL const u32* RESTRICT lengths, u32 n_words,
                         GLOBAL u32* RESTRICT results) {
