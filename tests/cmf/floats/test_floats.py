@@ -42,9 +42,10 @@ ZETA3 = {
     "trajectory": {"each": range(-1, 3)},
     "depth": 24,
 }
+# d is there to overflow, so that a GPU compiles one family for all the tests.
 FAMILY = {
-    "family": {"a": "a1*n + a0", "b": "b2*n^2/(n + c)"},
-    "coefficients": {"a0": [1, "1/2"], "a1": range(3), "b2": [-1, 0, 2], "c": [0, 1, -3]},
+    "family": {"a": "(a1 + d^40)*n + a0", "b": "b2*n^2/(n + c)"},
+    "coefficients": {"a0": [1, "1/2"], "a1": range(3), "b2": [-1, 0, 2], "c": [0, 1, -3], "d": [0]},
     "depth": 24,
 }
 
@@ -474,7 +475,8 @@ def test_a_walk_by_its_own_step(host, formula):
 
 def test_a_walk_that_overflows_is_decided_in_integers(device):
     """Both fractions are within 10^-300 of 0."""
-    keys = {"family": {"a": "c^40*n", "b": "c"}, "coefficients": {"c": [0, 10**9]}, "depth": 8}
+    rows = [{"a0": 0, "a1": 0, "b2": x, "c": 1, "d": x} for x in (0, 10**9)]
+    keys = FAMILY | {"coefficients": rows, "depth": 8}
     for near, kept in (0, [0, 1]), (1, []):
         plan, where = Plan.of(keys | {"filter": {"near": near}}), registry.get(device)
         assert filters.float_decisions(plan, range(2), where)[1] == filters.DOUBTFUL
