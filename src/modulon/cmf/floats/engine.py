@@ -107,8 +107,8 @@ def _prepare(starts: Starts, depth: int, at: Layout) -> tuple[Batch, _Schedule]:
     ranks = np.empty(len(passes), np.uint32)
     ranks[np.lexsort([directions, passes])] = np.arange(len(passes))
 
-    passes, ranks = passes[starts.pairs[1]], ranks[starts.pairs[1]]
-    fit = passes < most_passes[starts.pairs[0]]
+    passes, ranks = passes.take(starts.pairs[1]), ranks.take(starts.pairs[1])
+    fit = passes < most_passes.take(starts.pairs[0])
     statuses = np.where(fit, WALKING, OUT_OF_RANGE).astype(np.uint32)
     passes = np.where(fit, passes, 0).astype("u2")
     return Batch(points, trajectories, starts.pairs, _FEW_TERMS), _Schedule(statuses, passes, ranks)
@@ -120,7 +120,7 @@ def _walk(
     statuses = arrays.move(schedule.statuses.copy(), device)
     advance, at_once, most_waves = backend_for(device).start(tape, batch)
     readings = arrays.empty(device, (len(depths), len(statuses), 3), np.float64)
-    order = np.argsort(schedule.ranks, kind="stable").astype(np.uint32)
+    order = schedule.ranks.argsort(kind="stable").astype(np.uint32)
 
     def take_steps(slicer: TimeSlicer, target: Array, n_steps: int, begins: bool = False) -> None:
         walks = order[arrays.move(statuses, None)[order] == WALKING]

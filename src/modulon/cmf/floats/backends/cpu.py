@@ -15,12 +15,23 @@ class CpuBackend:
 
     def start(self, tape: Tape, batch: Batch) -> Stepper:
         records = batch.records(tape.layout)
-        code = {"code": tape.code, "constants": tape.constant_words, "n_terms": batch.n_terms}
 
         def advance(launch: Launch) -> None:
-            n_vectors = 1 + _OPERATIONS_PER_GRAIN // (tape.n_operations * (launch.n_steps + 1))
-            arguments = {"grain": _LANES * n_vectors, "records": records, **code}
-            if cpu.launch("cmf_floats.advance", len(launch.walks), **arguments, **launch._asdict()):
+            walks, begins, n_steps, statuses, readings = launch  # `_asdict` would slow short walks
+            if cpu.launch(
+                "cmf_floats.advance",
+                len(walks),
+                grain=_LANES * (1 + _OPERATIONS_PER_GRAIN // (tape.n_operations * (n_steps + 1))),
+                walks=walks,
+                begins=begins,
+                n_steps=n_steps,
+                statuses=statuses,
+                readings=readings,
+                records=records,
+                code=tape.code,
+                constants=tape.constant_words,
+                n_terms=batch.n_terms,
+            ):
                 raise MemoryError("there is no memory left for the float pass")
 
         return Stepper(advance, 4 * _LANES * cores.threads(), len(records))
