@@ -13,7 +13,6 @@ from modulon.bigint import limbs
 from modulon.device import arrays
 from modulon.device.array_types import DeviceArray, HostArray, on_gpu
 from modulon.device.base import Device
-from modulon.device.gpu import Gpu
 from modulon.errors import InputError, InputTypeError
 
 MAX_INDEX = 2**31 - 1
@@ -68,10 +67,6 @@ class Walks:
             raise InputError(f"starts must be integers from 0 to {MAX_INDEX:,}")
         there = on_gpu(arrays.move(first.astype(np.uint32), gpu))
         return cls(_upload(gpu, steps), there, _upload(gpu, rows), _upload(gpu, columns))
-
-    @property
-    def gpu(self) -> Gpu:
-        return self.steps.device
 
     @property
     def arrays(self) -> tuple[DeviceArray, ...]:

@@ -119,7 +119,7 @@ def longest_blocks(walks: Walks, steps: StepBounds, depth: int, in_blocks: bool)
 
 def of_steps(walks: Walks, plan: BlockPlan, first: int, stop: int) -> DeviceArray:
     """Multiply steps `first` to before `stop` in blocks, last first: [walk][block][m][m][word]."""
-    gpu, count, size = walks.gpu, len(walks), plan.size
+    gpu, count, size = walks.steps.device, len(walks), plan.size
     n_blocks = groups_for(stop - first, plan.n_steps)
     blocks = gpu.empty((count, n_blocks, size, size, plan.n_segments * SEGMENT_WORDS), np.uint32)
     if plan.program is None:
@@ -145,7 +145,7 @@ def of_steps(walks: Walks, plan: BlockPlan, first: int, stop: int) -> DeviceArra
 def of_rows(walks: Walks) -> DeviceArray:
     """Give each walk's rows in the form of one block product."""
     n_words = segments_of(walks.rows) * SEGMENT_WORDS
-    block = walks.gpu.empty((len(walks), 1, *walks.shape[:2], n_words), np.uint32)
+    block = walks.steps.device.empty((len(walks), 1, *walks.shape[:2], n_words), np.uint32)
     _evaluate(walks, walks.rows, block, n_words)
     return block
 
@@ -168,7 +168,7 @@ def _evaluate(
     n_matrices = math.prod(target.shape[1:-3])
     strides = math.prod(target.shape[-2:]), target.shape[-1]
     row_stride, column_stride = strides[::-1] if target.ndim == 4 else strides
-    walks.gpu.launch_each(
+    walks.steps.device.launch_each(
         _EVALUATE,
         "evaluate",
         count * n_matrices * n_rows * n_columns,

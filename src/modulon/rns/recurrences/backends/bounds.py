@@ -30,7 +30,7 @@ def programs(target: Target) -> list[Program]:
 
 def bound_bits(walks: Walks, depth: int) -> NDArray[np.uint32]:
     """Give each walk a proven number of bits that none of its results exceeds in magnitude."""
-    gpu, (n_rows, size, n_columns) = walks.gpu, walks.shape
+    gpu, (n_rows, size, n_columns) = walks.steps.device, walks.shape
     gpu.require_fp64("bounding the size of a walk")
     n_scratch = 0 if size in _SIZE_BOUNDS else size * (size + 2)
 
@@ -76,7 +76,7 @@ class StepBounds(NamedTuple):
 
 def step_bounds(walks: Walks) -> StepBounds:
     """Bound the coefficients of the steps over the whole batch."""
-    gpu, (count, size, _, length, n_words) = walks.gpu, walks.steps.shape
+    gpu, (count, size, _, length, n_words) = walks.steps.device, walks.steps.shape
     n_items = size * size * length
     n_shares = min(groups_for(count, 16), groups_for(_STEP_THREADS, n_items * n_words), 2048)
     there = gpu.zeros((n_items, n_words + 1), np.uint32)

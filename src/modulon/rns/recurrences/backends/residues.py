@@ -37,7 +37,7 @@ def basis_for(bits: int) -> Moduli:
 
 def products(walks: Walks, depth: int, steps: StepBounds, bits: int) -> DeviceArray:
     """Give the results, which have at most `bits` bits, as [walk][r][c][word]."""
-    gpu, (n_rows, size, n_columns), basis = walks.gpu, walks.shape, basis_for(bits)
+    gpu, (n_rows, size, n_columns), basis = walks.steps.device, walks.shape, basis_for(bits)
     results = gpu.empty((len(walks), n_rows, n_columns, basis.n_limbs), np.uint32)
 
     def work(run: slice) -> None:
@@ -53,7 +53,7 @@ def products(walks: Walks, depth: int, steps: StepBounds, bits: int) -> DeviceAr
 
 def walked_columns(walks: Walks, depth: int, steps: StepBounds, basis: Moduli) -> DeviceArray:
     """Give the steps times the columns, as [prime][walk][m][c] with the last three axes joined."""
-    gpu, (_, size, n_columns) = walks.gpu, walks.shape
+    gpu, (_, size, n_columns) = walks.steps.device, walks.shape
     inputs = _side_by_side(walks.starts.reshape(-1, 1, 1), walks.columns, walks.steps)
     last_step = limbs.from_ints([depth - 1]).to(gpu)
     batch = Batch(gpu, len(walks), limbs.Limbs(inputs.reshape(-1, inputs.shape[2])), last_step)
@@ -92,7 +92,7 @@ def _side_by_side(*arrays: DeviceArray) -> DeviceArray:
 
 def _with_rows(walks: Walks, basis: Moduli, columns: DeviceArray) -> DeviceArray:
     """Multiply the result of `walked_columns` by the rows, in residues."""
-    gpu, count, (n_rows, size, n_columns) = walks.gpu, len(walks), walks.shape
+    gpu, count, (n_rows, size, n_columns) = walks.steps.device, len(walks), walks.shape
     rows = gpu.empty((len(basis), count * n_rows * size), np.uint32)
     integers = limbs.Limbs(walks.rows.reshape(-1, walks.rows.shape[3]))
     gpu_crt.encode(basis, integers, rows, rows.shape[1])

@@ -45,18 +45,18 @@ def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator
     if not len(walks):
         return
     bits = bounds.bound_bits(walks, depth)
-    input_bytes = sum(array.nbytes for array in walks.arrays) // len(walks)
+    gpu, input_bytes = walks.steps.device, sum(array.nbytes for array in walks.arrays) // len(walks)
 
     def multiply(alike: NDArray[np.intp], run: slice) -> Group:
         members = alike[run]
-        indices = walks.gpu.upload(members)
+        indices = gpu.upload(members)
         group = Walks(*(on_gpu(rows.take_rows(array, indices)) for array in walks.arrays))
         return members, _multiply(group, depth, int(bits[members[0]]), method)
 
     for alike in _of_like_size(bits):
         walk_bytes = input_bytes + _result_bytes(walks, int(bits[alike[0]]))
         work = functools.partial(multiply, alike)
-        yield from memory.in_runs(walks.gpu, len(alike), walk_bytes, work, _RESULT_SHARE)
+        yield from memory.in_runs(gpu, len(alike), walk_bytes, work, _RESULT_SHARE)
 
 
 def _result_bytes(walks: Walks, bits: int) -> int:
@@ -81,10 +81,10 @@ def _of_like_size(bits: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
 
 
 def _multiply(walks: Walks, depth: int, bits: int, method: Method | None) -> DeviceArray:
-    steps = bounds.step_bounds(walks)
+    gpu, steps = walks.steps.device, bounds.step_bounds(walks)
     # Better to fail here, where the run is halved, than in `lowest_terms`: this finds room for the
     # results, for theirs, and for as much again to work in.
-    room = [walks.gpu.empty(len(walks) * _result_bytes(walks, bits), np.uint8) for _ in range(3)]
+    room = [gpu.empty(len(walks) * _result_bytes(walks, bits), np.uint8) for _ in range(3)]
     del room
     method = method or _fastest(walks, bits)
     if method != "residues":
@@ -96,6 +96,6 @@ def _multiply(walks: Walks, depth: int, bits: int, method: Method | None) -> Dev
 
 def _fastest(walks: Walks, bits: int) -> Method:
     n_columns = len(walks) * walks.shape[2]
-    if not has_tensor_cores(walks.gpu.target) or n_columns < _MIN_TENSOR_COLUMNS:
+    if not has_tensor_cores(walks.steps.device.target) or n_columns < _MIN_TENSOR_COLUMNS:
         return "residues"
     return "single steps" if n_columns * bits < _MIN_BLOCK_PRODUCT_BITS else "block products"

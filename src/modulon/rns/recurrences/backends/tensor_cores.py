@@ -30,7 +30,7 @@ def programs(target: Target) -> list[Program]:
 
 def fits(walks: Walks, plan: BlockPlan) -> bool:
     """Say whether the kernel can take these walks' block products, and their rows."""
-    gpu, (n_rows, size, _) = walks.gpu, walks.shape
+    gpu, (n_rows, size, _) = walks.steps.device, walks.shape
     shapes = (size, plan.n_segments), (n_rows, block_products.segments_of(walks.rows))
     return all(
         shared_bytes(height, size, n_segments) <= gpu.max_shared_bytes
@@ -48,7 +48,7 @@ def shared_bytes(n_rows: int, size: int, n_segments: int) -> int:
 
 def products(walks: Walks, depth: int, plan: BlockPlan, bits: int) -> DeviceArray:
     """Give the results, which have at most `bits` bits, as [walk][r][c][word]."""
-    gpu, (n_rows, size, n_columns) = walks.gpu, walks.shape
+    gpu, (n_rows, size, n_columns) = walks.steps.device, walks.shape
     n_words = 4 * groups_for(bits + 2, 128)
     results = gpu.empty((len(walks), n_rows, n_columns, n_words), np.uint32)
     column_bytes = 4 * n_columns * max(n_rows, size) * (n_words + TILE_WORDS)
@@ -62,7 +62,7 @@ def products(walks: Walks, depth: int, plan: BlockPlan, bits: int) -> DeviceArra
 
 
 def _walk(walks: Walks, depth: int, plan: BlockPlan, results: DeviceArray) -> None:
-    gpu, count, (n_rows, size, n_columns) = walks.gpu, len(walks), walks.shape
+    gpu, count, (n_rows, size, n_columns) = walks.steps.device, len(walks), walks.shape
     n_words, height = results.shape[3], max(n_rows, size)
     capacity = groups_for(n_words, TILE_WORDS) * TILE_WORDS
     words = gpu.empty((count, n_columns, height, capacity), np.uint32)
