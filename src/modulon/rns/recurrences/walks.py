@@ -1,5 +1,6 @@
 """A batch of walks in a GPU's memory."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -75,6 +76,15 @@ class Walks:
     def shape(self) -> tuple[int, int, int]:
         """The numbers r, m and c: the rows, the side of a step, and the columns."""
         return self.rows.shape[1], self.steps.shape[1], self.columns.shape[2]
+
+    def arguments_for(self, matrices: DeviceArray) -> dict[str, object]:
+        """Give the arguments by which a kernel evaluates the steps, the rows or the columns.
+
+        It takes the entries of the rows and the columns as polynomials of one coefficient.
+        """
+        n_coefficients, n_words = math.prod(matrices.shape[3:-1]), matrices.shape[-1]
+        lengths = {"n_coefficients": n_coefficients, "coefficient_words": n_words}
+        return {"n_walks": len(self), "starts": self.starts, "polynomials": matrices, **lengths}
 
     def __len__(self) -> int:
         return len(self.steps)
