@@ -78,6 +78,14 @@ SEARCHES = {
 }
 
 
+@pytest.fixture
+def gpu(gpu, monkeypatch):
+    """Compile only two widths on a processor: one unrolls its products, and one does not."""
+    if registry.get(gpu).target.on_cpu:
+        monkeypatch.setattr(gpu_groups, "LIMB_COUNTS", (4, 32))
+    return gpu
+
+
 def classified(keys, gpu):
     """Classify a search's walks on the GPU, and hold each status to the CPU's row."""
     plan, device = Plan.of({"depth": 24, "sample": 250} | keys), registry.get(gpu)
@@ -172,7 +180,7 @@ def test_the_best_rows_are_those_of_the_cpu(gpu, keys):
 
 
 def test_the_command_prints_the_same_on_a_gpu(gpu, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(gpu_groups, "MAX_ALONE", 2)
+    monkeypatch.setattr(gpu_groups, "MAX_UNSHARED", 2)
     formulas = (
         "a,b,limit,depth\n2*n+1,n^2,,\n2*n+1,n^2,4/pi,\n2,n^2,,\nn+1,n,,9\n1,1/(n-3),,\n(,1,,"
     )

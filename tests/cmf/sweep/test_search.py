@@ -63,16 +63,18 @@ def test_every_device_gives_the_same_rows(device):
 
 
 def test_top_is_the_head_of_the_whole_ranking_for_any_number_of_cores(monkeypatch):
-    rows = search(**FAMILY)
+    keys = FAMILY | {"constants": ["pi"]}
+    rows = search(**keys)
     usable = [row for row in rows if row["status"] == "ok"]
+    assert any("pi" in (row["identified"] or "") for row in usable)
     ranked = sorted(usable, key=lambda row: (row["kind"] == "rational", -row["delta"]))
     assert [row["index"] for row in rows] == list(range(126))
     for n_cores in (1, 5):
         monkeypatch.setattr(cores, "threads", lambda n=n_cores: n)
         monkeypatch.setattr(batches, "_WORTH_FORKING_STEPS", 0)
-        assert search(**FAMILY) == rows
-        assert search(**FAMILY, top=7) == ranked[:7]
-        assert search(**FAMILY, top=1000) == ranked
+        assert search(**keys) == rows
+        assert search(**keys, top=7) == ranked[:7]
+        assert search(**keys, top=1000) == ranked
 
 
 def test_quadratic_limits_get_their_kind_and_rational_ones_ranked_last():
