@@ -19,19 +19,18 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm
-from modulon.cmf.sweep.inputs.keys import Parsed
 from modulon.cmf.sweep.outputs import output
-from modulon.cmf.sweep.outputs.totals import N_SHOWN, Totals
+from modulon.cmf.sweep.outputs.totals import N_SHOWN, BatchResult, Totals
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.run import EncodedBatch
-from modulon.cmf.sweep.strategies.protocol import BatchResult
 from modulon.device import cores, registry
 from modulon.device.base import Device
+from modulon.io.text import Json
 from modulon.parallel.mpi_executor import MpiExecutor
 from modulon.parallel.mpi_pool import wait_for
 from modulon.parallel.workers import Worker
@@ -68,7 +67,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
         raise ChildProcessError(f"the benchmark's ranks failed with status {ranks.returncode}")
 
 
-def _keys(count: int, depth: int) -> dict[str, Parsed]:
+def _keys(count: int, depth: int) -> dict[str, Json]:
     """Describe formulas of Apery's degrees, of which his own is the first and the best."""
     return {
         "family": {"a": "34*n**3 + 51*n**2 + c1*n + c0", "b": "-n**6"},
@@ -129,19 +128,15 @@ def _coordinator_rate(comm: Intracomm, n_batches: int, batch_size: int, top: int
         with output.opened(path, plan, "0", overwrite=False) as file:
             lines = b"" if top else file.encoding.lines([row]) * batch_size
             best = [dict(row) for _ in range(1 if top else N_SHOWN)]
-            stored = EncodedBatch(BatchResult(Counter(ok=batch_size), best, [], []), lines)
+            stored = BatchResult(Counter(ok=batch_size), best, [], [], lines)
             sizes = batch_size, batch_size
-            worker: Worker[float | None, EncodedBatch] = Worker(
-                lambda *_: stored, registry.host(), sizes
-            )
+            worker = Worker[float | None, BatchResult](lambda *_: stored, registry.host(), sizes)
             started = executor.broadcast(time.perf_counter())
             items = range(n_batches * batch_size)
-            with closing(
-                executor.map([worker], items, lambda: totals.ranking.threshold)
-            ) as results:
-                for _, (found, encoded_rows) in results:
-                    totals.add(found.statuses, found.best, found.errors)
-                    file.add(encoded_rows, totals)
+            with closing(executor.map([worker], items, lambda: totals.ranking.threshold)) as found:
+                for _, result in found:
+                    totals.add(result)
+                    file.add(result.encoded_rows, totals)
             file.finish(totals)
             elapsed = time.perf_counter() - started
         confirm(not executor.is_root or totals.n_done == len(items), "the coordinator")
@@ -160,14 +155,10 @@ def _measure(device: str, is_small: bool) -> None:
     from mpi4py import MPI
 
     world = MPI.COMM_WORLD
-    if device == "cpu":
-        parts = [_scaling(world, is_small), _coordinator_limits(world, is_small)]
-    else:
-        parts = [_sharing_a_gpu(world, device, is_small)]
-    for part in parts:
-        for row in part:
-            if world.rank == 0:
-                print(json.dumps(asdict(row)), flush=True)
+    on_cpu = chain(_scaling(world, is_small), _coordinator_limits(world, is_small))
+    for row in on_cpu if device == "cpu" else _sharing_a_gpu(world, device, is_small):
+        if world.rank == 0:
+            print(json.dumps(asdict(row)), flush=True)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import tempfile
 import time
 import tomllib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,15 +44,14 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
         return
     small = settings.small(device)
     family = _command("formulas of Apéry's degrees", _FAMILY, 1000, device, small)
-    yield Row(*family, target=None if small else 400_000)
+    yield replace(family, target=None if small else 400_000)
     field = _command("starts and trajectories of zeta3", _FIELD, 500, device, small)
-    yield Row(*field, target=20 * field[-1] if cores.threads() == 16 and not small else None)
+    sixteen_cores = field.peer_value if cores.threads() == 16 and not small else None
+    yield replace(field, target=sixteen_cores and 20 * sixteen_cores)
     yield _deltas(device, small)
 
 
-def _command(
-    what: str, search: str, depth: int, gpu: Gpu, small: bool
-) -> tuple[str, str, float, str, str, float]:
+def _command(what: str, search: str, depth: int, gpu: Gpu, small: bool) -> Row:
     """The check comes first, so the command finds its kernels in the compiler's cache."""
     search = ("depth = 20\nsample = 200" if small else f"depth = {depth}") + search
     keys = tomllib.loads(search)
@@ -69,7 +69,7 @@ def _command(
         printed, seconds, _ = command_cost("search", path, "--top", 100, "--json", "--device", gpu)
     confirm(json.loads(printed)[0]["delta"] >= best_of_sample["delta"], work)
     peer = f"{cores.threads()} cores, on {sample['sample']:,} of them"
-    return work, str(gpu), plan.space.count / seconds, "walks/s", peer, on_the_cores
+    return Row(work, str(gpu), plan.space.count / seconds, "walks/s", peer, on_the_cores)
 
 
 def _agrees_with_the_cpu(plan: Plan, gpu: Gpu) -> bool:
@@ -102,6 +102,5 @@ def _deltas(gpu: Gpu, small: bool) -> Row:
     work = f"cmf.deltas of {count:,} formulas, depth {depth}, host to host"
     expected, on_the_cores = timed("cpu")
     confirm(timed(str(gpu))[0] == expected, work)
-    return Row(
-        work, str(gpu), timed(str(gpu))[1], "walks/s", f"{cores.threads()} cores", on_the_cores
-    )
+    peer = f"{cores.threads()} cores"
+    return Row(work, str(gpu), timed(str(gpu))[1], "walks/s", peer, on_the_cores)

@@ -6,9 +6,8 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -49,8 +48,7 @@ _TABLE_ROWS = 1000  # a longer listing is printed in parts
 _CELL_WIDTH = 44
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     output: Path | None
     device: str
     as_json: bool
@@ -70,7 +68,7 @@ def run(make_plan: Callable[[], "Plan"], options: Options) -> None:
     from modulon.cmf.sweep.run import Sweep
 
     if str(options.output) == "/dev/stdout":  # it may be a file, but is not one to resume from
-        options = replace(options, output=Path("-"))
+        options = options._replace(output=Path("-"))
     with ranks.launched() as executor:
         if options.as_json and str(options.output) == "-":
             raise InputError("--json and -o - would both write to standard output")
@@ -119,7 +117,7 @@ def _batches(
 
     path, count = options.output, sweep.plan.space.count
     with ExitStack() as stack:
-        target = None
+        target = output.Output()
         if path:
             search = sweep.fingerprint if options.resumes else None
             opened = output.opened(path, sweep.plan, search, overwrite=options.overwrite)
@@ -148,17 +146,17 @@ def refuse_overwriting(output: Path | None, inputs: Iterable[Path]) -> None:
 
 
 def _print_rows(rows: Sequence["ResultRow"], *, ranked: bool) -> None:
-    table = [_cells(row) for row in rows]
-    for rank, cells in enumerate(table, 1):
-        cells.update({"rank": str(rank), "status": ""} if ranked else {})
+    table = [_cells(row, rank if ranked else None) for rank, row in enumerate(rows, 1)]
     headings = [key for key in table[0] if any(cells[key] for cells in table)] if table else []
     if headings:
         print_table(headings, ([cells[key] for key in headings] for cells in table))
 
 
-def _cells(row: "ResultRow") -> dict[str, str]:
+def _cells(row: "ResultRow", rank: int | None) -> dict[str, str]:
+    """Format a row. One that has a rank does not show its status, which is "ok"."""
+
     def short(text: str | None, width: int = _CELL_WIDTH) -> str:
-        return text or "" if len(text or "") <= width else f"{(text or '')[: width - 3]}..."
+        return f"{text[: width - 3]}..." if text and len(text) > width else text or ""
 
     def position(values: dict[str, object] | None) -> str:
         return f"({', '.join(map(str, values.values()))})" if values else ""
@@ -172,14 +170,14 @@ def _cells(row: "ResultRow") -> dict[str, str]:
     if row["initial_values"]:
         notes.append(f"initial values {row['initial_values']}")
     return {
-        "rank": "",
+        "rank": str(rank or ""),
         "line": str(row["line"] or ""),
         "name": short(row.get("name")),
         "start": position(row.get("start")),
         "trajectory": position(row.get("trajectory")),
         "a": short(row.get("a")),
         "b": short(row.get("b")),
-        "status": row["status"],
+        "status": "" if rank else row["status"],
         "delta": number(row["delta"], 6),
         "rate": number(row["convergence_rate"], 3),
         "limit": short(row["limit"] or row["identified"]) or decimal,

@@ -4,8 +4,6 @@ They are forked: they start in a few milliseconds, inherit the job without pickl
 run the user's script again.
 """
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import signal
@@ -32,8 +30,7 @@ def _release_in_child() -> None:
     _starting = threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_release_in_child)
+os.register_at_fork(after_in_child=_release_in_child)
 
 
 @contextmanager
@@ -48,8 +45,7 @@ def forbidden() -> Iterator[None]:
 
 def n_possible() -> int:
     """Count the processes that could be forked to work at once."""
-    may_fork = hasattr(os, "fork") and not multiprocessing.current_process().daemon
-    return cores.threads() if may_fork and not _bans else 0
+    return 0 if _bans or multiprocessing.current_process().daemon else cores.threads()
 
 
 class ProcessPool(Generic[Hint, Value]):

@@ -11,23 +11,15 @@ from modulon.errors import InputError
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-_COUNTS = "counts the ranks"
-_NUMBERS = "numbers this rank"
+# These count the ranks. JSM is IBM's jsrun.
+_LAUNCHER_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "JSM_NAMESPACE_SIZE")
+_SCHEDULER_SIZES = ("SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE")
+# These only number this rank, as PMI_ID does under MPICH's mpiexec -pmi-port. PALS is HPE's
+# mpiexec, and ALPS is Cray's aprun.
+_RANK_NUMBERS = ("PMI_RANK", "PMIX_RANK", "PALS_RANKID", "ALPS_APP_PE")
 # The first of these that is set decides. Schedulers come after the launchers that run inside their
 # jobs, where they count the launcher's own daemons, and before what they set for a lone task too.
-_VARIABLES = {
-    "OMPI_COMM_WORLD_SIZE": _COUNTS,
-    "PMI_SIZE": _COUNTS,
-    "MV2_COMM_WORLD_SIZE": _COUNTS,
-    "JSM_NAMESPACE_SIZE": _COUNTS,  # IBM's jsrun
-    "PMI_ID": _NUMBERS,  # MPICH's mpiexec -pmi-port
-    "SLURM_STEP_NUM_TASKS": _COUNTS,
-    "FLUX_JOB_SIZE": _COUNTS,
-    "PMI_RANK": _NUMBERS,
-    "PMIX_RANK": _NUMBERS,
-    "PALS_RANKID": _NUMBERS,  # HPE's mpiexec
-    "ALPS_APP_PE": _NUMBERS,  # Cray's aprun
-}
+_VARIABLES = (*_LAUNCHER_SIZES, "PMI_ID", *_SCHEDULER_SIZES, *_RANK_NUMBERS)
 _START_SECONDS = 300.0  # thousands of ranks may take minutes to load Python from a shared disk
 
 
@@ -62,9 +54,9 @@ def world() -> Intracomm | None:
 
 def _started() -> tuple[int, bool]:
     """Return a lower bound on the number of processes started, and whether it is exact."""
-    for name, meaning in _VARIABLES.items():
+    for name in _VARIABLES:
         if (number := _number(name)) is not None:
-            if meaning == _COUNTS:
+            if name in _LAUNCHER_SIZES + _SCHEDULER_SIZES:
                 return number, True
             neighbours = _number("MPI_LOCALNRANKS") or _number("PALS_LOCAL_SIZE") or 1
             return max(number + 1, neighbours), False

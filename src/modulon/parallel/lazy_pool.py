@@ -5,8 +5,6 @@ it would hold the GIL that the others need for their launches. Nor can it fork f
 takes some 0.3 s once a GPU's memory is mapped.
 """
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Sequence

@@ -10,7 +10,6 @@ import os
 import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from modulon.device import cgroups, cores
@@ -35,7 +34,7 @@ _RANKS_FOR_A_DEDICATED_ROOT = 16
 class MpiExecutor(Executor):
     """Runs a job on all the ranks of a communicator, with rank 0 as the coordinator.
 
-    `on_error` is wrapped of this rank's error at once, before the other ranks have been reached.
+    `on_error` is told of this rank's error at once, before the other ranks have been reached.
     """
 
     def __init__(
@@ -59,20 +58,12 @@ class MpiExecutor(Executor):
         self._cleanup.enter_context(forks.forbidden())  # many interconnects do not survive a fork
         machine = self._comm.Split_type(MPI.COMM_TYPE_SHARED)
         affinity = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        self._local_rank, self._n_sharing = (
-            machine.rank,
-            machine.allgather(affinity).count(affinity),
-        )
-        self._n_local = machine.size
+        self._local_rank, self._n_local = machine.rank, machine.size
+        self._n_sharing = machine.allgather(affinity).count(affinity)
         machine.Free()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self._cleanup:
             if self._has_failed:
                 return
@@ -101,8 +92,7 @@ class MpiExecutor(Executor):
                 raise InputError(f"ranks 0 and {rank} were given different {what}")
 
     def broadcast(self, value: Value) -> Value:
-        sent = [value] if self.is_root else []
-        return self._exchange(sent)[0][0]
+        return self._exchange([value] if self.is_root else [])[0][0]
 
     def map(
         self,

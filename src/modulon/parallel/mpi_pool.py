@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Generic
 
 from modulon.parallel.pools import ThreadPool
@@ -46,10 +46,7 @@ class RankPool(Generic[Hint, Value]):
     """This is the pool that rank 0 schedules. It has the workers of every rank, its own too."""
 
     def __init__(
-        self,
-        comm: Intracomm,
-        own: ThreadPool[Hint, Value],
-        limits_by_rank: Sequence[Sequence[BatchLimits]],
+        self, comm: Intracomm, own: ThreadPool[Hint, Value], limits_by_rank: list[list[BatchLimits]]
     ) -> None:
         self._comm, self._own = comm, own
         # Every rank's first worker comes before any rank's second, so that a short job is spread.

@@ -1,7 +1,5 @@
 """Reads a ``device=`` argument that may name several devices."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TypeAlias
 

@@ -1,10 +1,7 @@
 """The coordinator, which cuts batches for workers as they become free and orders the results."""
 
-from __future__ import annotations
-
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
-from typing import Generic
+from collections.abc import Callable, Generator, Iterator, Sequence
 
 from modulon.device.base import record_kernel
 from modulon.parallel.pools import Pool
@@ -24,14 +21,19 @@ def in_order(
 
     `limits` has an entry for each of the pool's workers.
     """
-    schedule = _Schedule(pool, limits, items, hint)
+    schedule = _Schedule(limits, items)
+
+    def hand_out() -> None:
+        for worker, batch in schedule.assignments():
+            pool.submit(Task(worker, batch, hint()))
+
     finished: dict[int, Result[Value]] = {}
     while schedule.oldest < items.stop:
-        schedule.hand_out()
+        hand_out()
         for result in pool.collect():
             schedule.record(result)
             finished[result.batch.start] = result
-        schedule.hand_out()
+        hand_out()
         while schedule.oldest in finished:
             result = finished.pop(schedule.oldest)
             schedule.oldest = result.batch.stop
@@ -40,25 +42,20 @@ def in_order(
             yield result.batch, result.value
 
 
-class _Schedule(Generic[Hint, Value]):
+class _Schedule:
     """Each worker has a batch in hand and one queued, so it never waits for the coordinator."""
 
-    def __init__(
-        self,
-        pool: Pool[Hint, Value],
-        limits: Sequence[BatchLimits],
-        items: range,
-        hint: Callable[[], Hint],
-    ) -> None:
+    def __init__(self, limits: Sequence[BatchLimits], items: range) -> None:
         self.oldest = self._next = items.start
-        self._pool, self._limits, self._stop, self._hint = pool, limits, items.stop, hint
+        self._limits, self._stop = limits, items.stop
         self._sizes = [limit.least for limit in limits]
         self._round = sum(self._sizes)  # the items in one batch for every worker
         self._loads = [0] * len(self._sizes)
         self._idle = deque(range(len(self._sizes)))
         self._half_full: dict[int, None] = {}  # an ordered set
 
-    def hand_out(self) -> None:
+    def assignments(self) -> Iterator[tuple[int, range]]:
+        """Yield a worker and its next batch, for as long as any can take one."""
         horizon = min(self._stop, self.oldest + max(_ITEMS_AHEAD, _ROUNDS_AHEAD * self._round))
         while self._next < horizon:
             if self._idle:
@@ -69,7 +66,7 @@ class _Schedule(Generic[Hint, Value]):
             else:
                 return
             self._loads[worker] += 1
-            self._pool.submit(Task(worker, self._cut(worker), self._hint()))
+            yield worker, self._cut(worker)
 
     def record(self, result: Result[Value]) -> None:
         """Free the worker, and fit its next batch to its speed."""

@@ -3,16 +3,16 @@
 from modulon import cmf
 from modulon.cmf import reference
 from modulon.cmf.sweep.backends.gpu_classifier import classify_all
-from modulon.cmf.sweep.inputs.keys import Parsed
 from modulon.cmf.sweep.plan import Plan
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
+from modulon.io.text import Json
 from modulon.selftest import expect
 
 _DEPTH = 8
 
 
-def _statuses(device: Device, **keys: Parsed) -> dict[str, int]:
+def _statuses(device: Device, **keys: Json) -> dict[str, int]:
     """Count a search's statuses. On a GPU, count only those that it decides without the host."""
     if isinstance(device, Gpu):
         found = classify_all(device, Plan.of(keys)).statuses()
@@ -22,7 +22,7 @@ def _statuses(device: Device, **keys: Parsed) -> dict[str, int]:
 
 
 def _family(device: Device) -> None:
-    keys: dict[str, Parsed] = {"family": {"a": "2*n + 1", "b": "c*n**2"}, "depth": _DEPTH}
+    keys: dict[str, Json] = {"family": {"a": "2*n + 1", "b": "c*n**2"}, "depth": _DEPTH}
     keys["coefficients"] = {"c": [1, 0, -2]}
     expect("the statuses", _statuses(device, **keys), {"not_converging": 1, "ok": 1, "rational": 1})
     missed = _statuses(device, limit="5/4", **keys)

@@ -1,7 +1,5 @@
 """A list that moves to temporary files when it is long, so that memory does not grow with it."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import struct

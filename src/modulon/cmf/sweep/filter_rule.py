@@ -1,12 +1,10 @@
 """The rule by which a search's filter keeps or drops a walk, given p and q at three depths."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import SupportsFloat
+from typing import Self, SupportsFloat
 
 import numpy as np
 from flint import fmpz
@@ -35,8 +33,8 @@ class Filter:
     tolerance: float
     near: tuple[float, ...]
 
-    @staticmethod
-    def of(given: object, depth: int) -> Filter | None:
+    @classmethod
+    def of(cls, given: object, depth: int) -> Self | None:
         """Read the value of a search's key `filter`."""
         if given is None or given is False:
             return None
@@ -54,11 +52,8 @@ class Filter:
             found = quote(str(table["tolerance"]))
             raise InputError(f"filter.tolerance must be a number from 1e-14 to 1, not {found}")
         targets = near if isinstance(near, list | tuple) else [near]
-        return Filter(
-            checked_depth(table.get("depth", depth), least=1),
-            tolerance,
-            tuple(map(_nearest_double, targets)),
-        )
+        depth = checked_depth(table.get("depth", depth), least=1)
+        return cls(depth, tolerance, tuple(map(_nearest_double, targets)))
 
     @property
     def depths(self) -> tuple[int, int, int]:
@@ -99,13 +94,13 @@ class Filter:
         *earlier, (p, q) = fractions
         top, bottom = Fraction(repr(self.tolerance)).as_integer_ratio()
 
-        def differs(numerator: int | fmpz, denominator: int | fmpz, leeway: int = 0) -> bool:
+        def differs(numerator: fmpz, denominator: fmpz, leeway: int = 0) -> bool:
             gap = abs(numerator * q - p * denominator) - leeway * abs(q)
             return bool(gap * bottom > top * max(abs(p), abs(q)) * abs(denominator))
 
         def is_far(target: float) -> bool:
             last_place, scale = math.ulp(target).as_integer_ratio()
-            return differs(int(Fraction(target) * scale), scale, last_place)
+            return differs(fmpz(int(Fraction(target) * scale)), fmpz(scale), last_place)
 
         if not all(q for _, q in fractions) or any(differs(*fraction) for fraction in earlier):
             return UNSETTLED

@@ -5,11 +5,8 @@ with a proven bound on its errors, and the rest are put to it in balls or intege
 depends on rounding. docs/developers/float-pass.md describes the stages.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from flint import arb_mat
@@ -21,16 +18,9 @@ from modulon.cmf.floats.engine import Estimates, Starts
 from modulon.cmf.precision import working_precision
 from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.filter_rule import DOUBTFUL, FAR, KEPT, POLE, UNSETTLED, Filter
+from modulon.cmf.sweep.inputs import spaces
 from modulon.cmf.sweep.inputs.sources import FamilySource
-from modulon.cmf.sweep.inputs.spaces import (
-    Coordinates,
-    Grid,
-    Indices,
-    Integers,
-    Sample,
-    Space,
-    coordinates,
-)
+from modulon.cmf.sweep.inputs.spaces import Coordinates, Grid, Indices, Integers, Sample, Space
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape import recording
 from modulon.cmf.tape.tape import FLOOR, OUT_OF_RANGE, WALKING, Tape
@@ -41,21 +31,6 @@ from modulon.cmf.walks.walk import Walk
 from modulon.device import memory, registry
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
-
-__all__ = [
-    "DOUBTFUL",
-    "FAR",
-    "KEPT",
-    "POLE",
-    "REASONS",
-    "UNSETTLED",
-    "core_seconds",
-    "decisions",
-    "estimate",
-    "estimates",
-    "float_decisions",
-    "kept",
-]  # fmt: skip
 
 REASONS = {
     FAR: WalkError("filtered", "the float pass found its value near no target"),
@@ -89,12 +64,11 @@ def decisions(
     """
     found = float_decisions(plan, batch, device)
     positions = np.flatnonzero(found == DOUBTFUL)
-    work = partial(_decide_alone, str(registry.host_for(device)))
     indices = [batch[place] for place in positions.tolist()]
     if pool is None:
-        found[positions] = [work(plan, index) for index in indices]
+        found[positions] = [_decide_alone(plan, registry.host_for(device), k) for k in indices]
     else:
-        found[positions] = backend_for(device).map_on_host(pool, work, indices)
+        found[positions] = backend_for(device).map_on_host(pool, _decide_alone, indices)
     return found
 
 
@@ -127,9 +101,9 @@ def _float_pass(
     return np.concatenate(found), np.concatenate(states)
 
 
-def _decide_alone(host_name: str, plan: Plan, index: int) -> int:
+def _decide_alone(plan: Plan, host: Device, index: int) -> int:
     """Decide one walk from its own symbolic step: in doubles, then in balls, then in integers."""
-    rule, host = plan.filter, registry.get(host_name)
+    rule = plan.filter
     assert rule
     walk = plan.source.candidate(plan.space[index]).walk
     if not isinstance(walk, Walk) or walk.step.first_pole < min(rule.depth, plan.depth):
@@ -150,29 +124,29 @@ def _decide_alone(host_name: str, plan: Plan, index: int) -> int:
 
 
 def _decide_by_products(rule: Filter, walk: Walk, host: Device) -> int:
-    """Decide one walk in balls while they are far shorter than its integers, then in those."""
+    """Decide one walk in balls while they are far shorter than its integers, then exactly."""
     last = walk.freezing_depth if walk.is_fraction else math.inf
     cuts = [0, *(int(min(depth, last)) for depth in rule.depths)]
-    [stretches] = products.factor_lists([ProductRequest(walk.step, cuts)], host)
+    [segments] = products.factor_lists([ProductRequest(walk.step, cuts)], host)
     bits, exact_bits = _FIRST_BALL_BITS, cuts[-1] * walk.step.bound_bits(cuts[-1])
     while 16 * bits < exact_bits:
-        if (decision := int(rule.decide(_in_balls(walk, stretches, bits))[0])) != DOUBTFUL:
+        if (decision := int(rule.decide(_in_balls(walk, segments, bits))[0])) != DOUBTFUL:
             return decision
         bits *= 4
     rows, fractions = walk.rows, []
-    for factors in stretches:
+    for factors in segments:
         rows = product_tree.multiply_primitive([rows * factors[0], *factors[1:]])
         corner = rows * walk.columns
         fractions.append((corner[0, 0], corner[1, 1]))
     return rule.decide_exactly(fractions)
 
 
-def _in_balls(walk: Walk, stretches: list[Factors], bits: int) -> Estimates:
+def _in_balls(walk: Walk, segments: list[Factors], bits: int) -> Estimates:
     """Estimate p and q in balls. `Filter.decide` allows for their rounding to doubles."""
     readings = []
     with working_precision(bits):
         rows = arb_mat(walk.rows)
-        for factors in stretches:
+        for factors in segments:
             for first in range(0, len(factors), stride := 1 + len(factors) // _BALL_STEPS):
                 rows *= product_tree.multiply([*map(arb_mat, factors[first : first + stride])])
             corner = rows * arb_mat(walk.columns)
@@ -207,7 +181,7 @@ def _starts(plan: Plan, indices: Integers) -> Starts:
     assert source.tape
     n_axes, each = source.tape.layout.n_axes, np.arange(len(indices))
     if isinstance(source, FamilySource):
-        tops, bottoms = coordinates(space, indices, len(source.names))
+        tops, bottoms = spaces.coordinates(space, indices, len(source.names))
         ones = np.ones((len(indices), 1), np.int64)
         points = Coordinates(np.hstack([ones - 1, tops]), np.hstack([ones, bottoms]))
         along, pairs = Coordinates(ones[:1], ones[:1]), [each, 0 * each]
@@ -219,7 +193,7 @@ def _starts(plan: Plan, indices: Integers) -> Starts:
             (points, first), (along, second) = map(_table_of, space.spaces, digits, [n_axes] * 2)
             pairs = [first, second]
         else:
-            both = [np.hsplit(part, 2) for part in coordinates(space, indices, 2 * n_axes)]
+            both = [np.hsplit(part, 2) for part in spaces.coordinates(space, indices, 2 * n_axes)]
             (points, along), pairs = map(Coordinates, *both), [each, each]
     # A trajectory's denominators are 1, or 0 if it cannot be used.
     trajectories = np.where(along.denominators, along.numerators, MAX_UNIT_STEPS + 1)
@@ -233,4 +207,4 @@ def _table_of(space: Space, indices: Integers, width: int) -> tuple[Coordinates,
         distinct, rows = np.arange(first, last + 1), indices - first
     else:
         distinct, rows = np.unique(indices, return_inverse=True)
-    return coordinates(space, distinct, width), rows
+    return spaces.coordinates(space, distinct, width), rows

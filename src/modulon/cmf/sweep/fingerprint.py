@@ -1,7 +1,5 @@
 """Hashes all that decides a search's rows. Result files store the hash, so it must not change."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterator

@@ -1,13 +1,11 @@
 """Checks the keys of a search, and makes a plan: numbered walks, and what to do with each."""
 
-from __future__ import annotations
-
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from modulon.arguments import whole_number
 from modulon.cmf.expressions.constants import Limit
@@ -19,7 +17,7 @@ from modulon.cmf.sweep.disk_list import DiskList
 from modulon.cmf.sweep.filter_rule import Filter
 from modulon.cmf.sweep.inputs.field_files import field_of
 from modulon.cmf.sweep.inputs.formula_files import read_formulas
-from modulon.cmf.sweep.inputs.keys import Keys, Parsed, check_keys
+from modulon.cmf.sweep.inputs.keys import Keys, check_keys
 from modulon.cmf.sweep.inputs.positions import Positions, pairs_space, sampled
 from modulon.cmf.sweep.inputs.records import pasted_lines
 from modulon.cmf.sweep.inputs.sources import FamilySource, FieldSource, FormulaSource, Source
@@ -27,7 +25,8 @@ from modulon.cmf.sweep.inputs.spaces import Grid, Space
 from modulon.cmf.sweep.outputs.rows import RESULT_COLUMNS
 from modulon.cmf.walks.walk import checked_depth
 from modulon.errors import InputError
-from modulon.io.files import FilePath
+from modulon.io import files
+from modulon.io.text import Json
 
 DEFAULT_DEPTH = 1000
 MAX_WALKS = 1 << 62
@@ -61,8 +60,8 @@ class Plan:
         """The keys of each row, in their order."""
         return tuple(dict.fromkeys(["index", *self.source.columns, *RESULT_COLUMNS]))
 
-    @staticmethod
-    def of(given: Keys, folder: Path = Path()) -> Plan:
+    @classmethod
+    def of(cls, given: Keys, folder: Path = Path()) -> Self:
         """Check the keys of a search. Files that they name are looked for in `folder`."""
         check_keys(given, _KEYS, "the search")
         keys = {key: value for key, value in given.items() if value is not None}
@@ -83,12 +82,13 @@ class Plan:
         space = sampled(space, keys)
         if space.count > MAX_WALKS:
             raise InputError("the search has more than 2^62 walks; draw some with the key sample")
-        return Plan(source, space, depth, top, rule, target, named, subject)
+        return cls(source, space, depth, top, rule, target, named, subject)
 
 
-def read_search(path: FilePath) -> dict[str, Parsed]:
+def read_search(path: files.FilePath) -> dict[str, Json]:
     """Read the keys of a search file. Decimals keep all their digits."""
-    text = "".join(pasted_lines(path))
+    with files.reading(path) as file:
+        text = "".join(pasted_lines(file.read(), path))
     try:
         return tomllib.loads(text, parse_float=Decimal)
     except (ValueError, InvalidOperation) as error:  # also for an integer of too many digits
@@ -117,7 +117,7 @@ def _field(keys: Keys, limit: Limit | None, folder: Path) -> _Parts:
         raise InputError("parameters must be a table, such as { z = -1 }")
     field = CMF(field, keys.get("parameters"))
     require_values(field)
-    options: Parsed = {key: keys[key] for key in _READING_KEYS if key in keys}
+    options: Json = {key: keys[key] for key in _READING_KEYS if key in keys}
     reading = Reading.of(field.size, options)
     if "target" in keys and "initial_values" in keys:
         raise InputError("give initial_values, or a target for which to find them, not both")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from modulon.cmf.sweep import strategies
 from modulon.cmf.sweep.backends import backend_for
@@ -17,9 +17,8 @@ from modulon.cmf.sweep.outputs.limit_columns import LimitColumns, MeasuredWalk
 from modulon.cmf.sweep.outputs.output import Output
 from modulon.cmf.sweep.outputs.row_formats import Encoding
 from modulon.cmf.sweep.outputs.rows import ResultRow
-from modulon.cmf.sweep.outputs.totals import Totals
+from modulon.cmf.sweep.outputs.totals import BatchResult, Totals
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.strategies.protocol import BatchResult
 from modulon.cmf.walks.batches import forking
 from modulon.device import registry
 from modulon.device.base import Device
@@ -31,6 +30,8 @@ from modulon.parallel.workers import Worker
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
+
+_NO_OUTPUT = Output()
 
 
 def search(
@@ -88,13 +89,6 @@ def search(
     return map(rows.__getitem__, range(rows.count))
 
 
-class EncodedBatch(NamedTuple):
-    """What a worker sends back. It encodes the rows, so that the coordinator only copies bytes."""
-
-    result: BatchResult
-    encoded_rows: bytes
-
-
 class Sweep:
     """One run of a plan. Under MPI, every rank makes one and reads its `batches`."""
 
@@ -110,7 +104,7 @@ class Sweep:
 
     def batches(
         self,
-        output: Output | None = None,
+        output: Output = _NO_OUTPUT,
         begin: Callable[[int], None] = lambda n_done: None,
         advance: Callable[[int], None] = lambda n_more: None,
         *,
@@ -122,26 +116,24 @@ class Sweep:
         caller `wants_rows`, they may go to the output alone.
         """
         plan, executor, totals = self.plan, self._executor, self.totals
-        if output:
-            yield from output.restore(totals)
+        yield from output.restore(totals)
         begin(totals.n_done)
-        encoding = output.encoding if output else None
-        first, encoding, wants_rows = executor.broadcast((totals.n_done, encoding, wants_rows))
+        first, encoding, wants_rows = executor.broadcast(
+            (totals.n_done, output.encoding, wants_rows)
+        )
         if rest := range(first, plan.space.count):
             pool = LazyPool(plan)
             workers = [_worker(pool, device, encoding, wants_rows) for device in self._per_worker()]
             results = executor.map(workers, rest, lambda: totals.ranking.threshold)
             with closing(pool), closing(results):
-                for batch, (result, encoded_rows) in results:
-                    totals.add(result.statuses, result.best, result.errors)
-                    if output:
-                        output.add(encoded_rows, totals)
+                for batch, result in results:
+                    totals.add(result)
+                    output.add(result.encoded_rows, totals)
                     advance(len(batch))
                     yield result.rows
             if plan.top is not None:
                 self._name_limits(totals.ranking.best())
-        if output:
-            output.finish(totals)
+        output.finish(totals)
         if plan.top is not None:
             yield executor.broadcast(totals.ranking.best())
 
@@ -167,12 +159,12 @@ class Sweep:
 
 def _worker(
     pool: LazyPool[Plan], device: Device, encoding: Encoding | None, wants_rows: bool
-) -> Worker[float | None, EncodedBatch]:
+) -> Worker[float | None, BatchResult]:
     plan, strategy = pool.context, strategies.strategy_for(pool, device)
 
-    def work(batch: range, threshold: float | None) -> EncodedBatch:
+    def work(batch: range, threshold: float | None) -> BatchResult:
         result = strategies.evaluate(strategy, batch, -math.inf if threshold is None else threshold)
         encoded_rows = encoding.lines(result.rows) if encoding else b""
-        return EncodedBatch(result if wants_rows else result._replace(rows=[]), encoded_rows)
+        return result._replace(rows=result.rows if wants_rows else [], encoded_rows=encoded_rows)
 
     return Worker(work, device, strategy.batch_sizes, forking(plan.space.count, plan.depth))

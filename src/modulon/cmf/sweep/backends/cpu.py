@@ -1,7 +1,6 @@
 """A search on the host, by the CPU's kernels or the Python reference."""
 
-from collections.abc import Callable
-
+from modulon.cmf.sweep.backends.protocol import HostWork
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape.tape import Tape
 from modulon.cmf.walks.batches import MAX_BATCH
@@ -32,6 +31,6 @@ class CpuBackend:
         return _FLOAT_PASS_BYTES
 
     def map_on_host(
-        self, pool: LazyPool[Plan], work: Callable[[Plan, Item], Value], items: list[Item]
+        self, pool: LazyPool[Plan], work: HostWork[Item, Value], items: list[Item]
     ) -> list[Value]:
-        return [work(pool.context, item) for item in items]
+        return [work(pool.context, self._device, item) for item in items]

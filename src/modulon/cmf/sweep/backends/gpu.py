@@ -1,9 +1,10 @@
 """A search on a GPU, which leaves the work that needs FLINT to a pool of processes."""
 
-from collections.abc import Callable
+from functools import partial
 
 from modulon.cmf.floats.backends.gpu import compiles
 from modulon.cmf.sweep.backends.gpu_classifier import GpuClassifier
+from modulon.cmf.sweep.backends.protocol import HostWork
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape.tape import Tape
 from modulon.cmf.walks import products
@@ -40,7 +41,11 @@ class GpuBackend:
         return min(_FLOAT_PASS_BYTES, memory.room(self._gpu, 1 / 16) or _FLOAT_PASS_BYTES)
 
     def map_on_host(
-        self, pool: LazyPool[Plan], work: Callable[[Plan, Item], Value], items: list[Item]
+        self, pool: LazyPool[Plan], work: HostWork[Item, Value], items: list[Item]
     ) -> list[Value]:
         with products.kernel_unchanged():  # `last_kernel` goes on naming the GPU's
-            return pool.map(work, items)
+            return pool.map(partial(_on_host, work), items)
+
+
+def _on_host(work: HostWork[Item, Value], plan: Plan, item: Item) -> Value:
+    return work(plan, registry.host(), item)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable
 from contextlib import closing
 from enum import IntEnum
 from typing import NamedTuple
@@ -19,17 +18,16 @@ from numpy.typing import NDArray
 from modulon.bigint import limbs
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.precision import working_precision
-from modulon.cmf.sweep.backends.gpu_groups import LIMB_COUNTS, MAX_VARIABLES, Group, Grouper
-from modulon.cmf.sweep.inputs.sources import FieldSource
+from modulon.cmf.sweep.backends import gpu_groups
+from modulon.cmf.sweep.backends.gpu_groups import Group, Grouper, Shape
 from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks.batches import MAX_BATCH, gpu_batch_size
 from modulon.cmf.walks.limits.convergence import GAP_FACTOR
 from modulon.cmf.walks.limits.enclosures import SLOWEST
-from modulon.cmf.walks.walk import reads_one_column
 from modulon.device import headers, memory, top_k
-from modulon.device.array_types import DeviceArray, on_gpu
-from modulon.device.gpu import Gpu, groups_for
+from modulon.device.array_types import DeviceArray, on_gpu, on_host
+from modulon.device.gpu import Gpu
 from modulon.device.program import Program, Target
 from modulon.device.rows import take_rows
 from modulon.parallel.lazy_pool import LazyPool
@@ -54,30 +52,31 @@ _THREADS = 128
 _DEFINES = {"THREADS": _THREADS} | {state.name: state.value for state in State}
 _LIMITS: dict[str, int | str] = {"GAP_FACTOR": GAP_FACTOR, "SLOWEST": repr(SLOWEST)}
 _STATUS = Program("cmf/sweep/kernels/status.cu", _DEFINES | _LIMITS)
-_BALL, _WIDE = 3, 2  # the number of doubles in the kernels' structs Ball and ExtendedFloat
+_BALL, _EXTENDED = 3, 2  # the doubles in the kernels' structs Ball and ExtendedFloat
 _HALFWAY, _GAP = 0, 1  # which of a walk's two `moves` ends at 3/2 of the depth, and at twice it
-_CRITERIA = np.dtype([("limit_radius", "f8", _WIDE), ("flags", "u4", 2)])
+_CRITERIA = np.dtype([("limit_radius", "f8", _EXTENDED), ("flags", "u4", 2)])
 _MAX_SCRATCH_BYTES = 2 << 30
 
 
 @functools.cache
 def _bounds_program(n_limbs: int) -> Program:
-    sizes = {"LIMBS": n_limbs, "MAX_VARIABLES": MAX_VARIABLES}
+    sizes = {"LIMBS": n_limbs, "MAX_VARIABLES": gpu_groups.MAX_VARIABLES}
     return Program("cmf/sweep/kernels/bounds.cu", sizes | _DEFINES)
 
 
 def programs(target: Target) -> list[Program]:
-    return [_STATUS, *map(_bounds_program, LIMB_COUNTS)]
+    return [_STATUS, *map(_bounds_program, gpu_groups.LIMB_COUNTS)]
 
 
 class GpuClassifier:
-    """Meets the `Classifier` protocol. It keeps its parametric steps from batch to batch."""
+    """Classifies the walks of the pool's plan, with no work on the host for each walk."""
 
     def __init__(self, gpu: Gpu, pool: LazyPool[Plan]) -> None:
         self._gpu, self._plan, self._grouper = gpu, pool.context, Grouper(pool)
 
     @property
     def batch_sizes(self) -> tuple[int, int]:
+        """The number of walks to begin with, and the most that a batch should grow to."""
         least = gpu_batch_size(self._plan.depth)
         if self._gpu.target.on_cpu:
             return least, MAX_BATCH
@@ -90,7 +89,7 @@ class GpuClassifier:
     def classify(self, indices: Indices) -> GpuClassification:
         found = GpuClassification(self._gpu, len(indices))
         for group in self._grouper.groups(indices):
-            found.add(group, _Shape.of(self._plan))
+            found.add(group, self._grouper.shape)
         return found
 
 
@@ -100,37 +99,8 @@ def classify_all(gpu: Gpu, plan: Plan) -> GpuClassification:
         return GpuClassifier(gpu, pool).classify(np.arange(plan.space.count))
 
 
-class _Shape(NamedTuple):
-    """What all the walks of a plan have in common."""
-
-    depth: int
-    size: int
-    n_columns: int
-    is_fraction: bool
-    limit: Limit | None
-    zero_is_pole: bool
-    """Whether a zero of the step's denominator is enough for the status "pole"."""
-
-    @staticmethod
-    def of(plan: Plan) -> _Shape:
-        source, depth = plan.source, plan.depth
-        if not isinstance(source, FieldSource):
-            return _Shape(depth, 2, 1, True, source.limit, True)
-        n_columns = 1 if reads_one_column(source.reading.columns) else 2
-        zero_is_pole = not source.reading.inverse_transpose
-        return _Shape(depth, source.field.size, n_columns, False, source.limit, zero_is_pole)
-
-    @property
-    def is_second_order(self) -> bool:
-        return (self.size, self.n_columns) == (2, 1)
-
-    def slot_counts(self, terms: int) -> tuple[int, int, int, int]:
-        """Count a walk's integers in the step, its denominator, the rows and the columns."""
-        return self.size**2 * terms, terms, 2 * self.size, self.size * self.n_columns
-
-
 class GpuClassification:
-    """Meets the `Classification` protocol. The bounds on the deltas stay on the GPU."""
+    """Holds the statuses of a batch of walks, and bounds on their deltas that stay on the GPU."""
 
     def __init__(self, gpu: Gpu, count: int) -> None:
         self.gpu = gpu
@@ -138,7 +108,7 @@ class GpuClassification:
         self.lower_bounds = gpu.empty(count, np.float64)
         self.upper_bounds = gpu.empty(count, np.float64)
 
-    def add(self, group: Group, shape: _Shape) -> None:
+    def add(self, group: Group, shape: Shape) -> None:
         """Classify a group. Its arrays take an eighth of the free memory; p and q need the rest."""
 
         def classify(run: slice) -> None:
@@ -151,13 +121,19 @@ class GpuClassification:
             pass
 
     def statuses(self) -> Counter[str]:
+        """Count the walks that have each status, of those that are decided."""
         counts = enumerate(np.bincount(self.states).tolist())
         return Counter({State(k).name.lower(): n for k, n in counts if n and k != State.UNDECIDED})
 
     def undecided(self) -> Indices:
+        """List the positions in the batch of the walks that have no status yet."""
         return np.flatnonzero(self.states == State.UNDECIDED)
 
     def best(self, count: int) -> tuple[Indices, NDArray[np.float64], NDArray[np.float64]]:
+        """Return the positions, lower bounds and upper bounds of the `count` best walks.
+
+        They are in descending order of their upper bounds.
+        """
         has_delta = self.states == State.OK
         if not (count := min(count, int(has_delta.sum()))):
             return np.empty(0, np.int64), np.empty(0), np.empty(0)
@@ -172,17 +148,18 @@ class _Fractions(NamedTuple):
 
     walks: DeviceArray
     """The number of each in the group."""
-    integers: DeviceArray
+    fractions: DeviceArray
+    """The integers, as [walk][p and q][limb]."""
     floats: DeviceArray
 
 
 class _GroupOnGpu:
     """Holds the arrays of one group of walks, and launches the kernels on them."""
 
-    def __init__(self, result: GpuClassification, group: Group, shape: _Shape) -> None:
+    def __init__(self, result: GpuClassification, group: Group, shape: Shape) -> None:
         gpu, count = result.gpu, len(group)
         self._result, self._gpu, self._shape, self._group = result, gpu, shape, group
-        self._bounds = _bounds_program(group.n_limbs)
+        self._launch = functools.partial(gpu.launch_each, _bounds_program(group.n_limbs))
         self._coefficients = self._substitute()
         self._positions = self._upload_indices(group.positions)
         self._states = gpu.empty(count, np.uint8)
@@ -196,16 +173,11 @@ class _GroupOnGpu:
         if len(chosen := np.flatnonzero(states >= State.HAS_TAIL)):
             for members, product in recurrences.products(self._gather(chosen), self._shape.depth):
                 walks = chosen[members]
-                fractions = self._reduce(walks, product)
+                reduced = self._reduce(walks, product)
                 if len(unbounded := np.flatnonzero(states[walks] == State.NEEDS_EXACT_TAIL)):
-                    self._exact_tail(fractions, unbounded, self._gather(walks[unbounded]))
-                self._classify(fractions)
+                    self._exact_tail(reduced, unbounded, self._gather(walks[unbounded]))
+                self._classify(reduced)
         return self._gpu.download(self._states)
-
-    def _kernel(self, program: Program, name: str, n_threads: int) -> Callable[..., None]:
-        """Return a function that launches the kernel, given its arguments."""
-        n_groups = groups_for(n_threads, _THREADS)
-        return functools.partial(self._gpu.launch, program, name, n_groups, _THREADS)
 
     def _upload_indices(self, indices: Indices) -> DeviceArray:
         return self._gpu.upload(indices.astype(np.uint32))
@@ -217,7 +189,9 @@ class _GroupOnGpu:
         factors = [factor for step in group.steps for factor in step.factors]
         n_slots = sum(self._shape.slot_counts(group.terms))
         coefficients = gpu.empty((n_slots, group.n_limbs, count), np.uint32)
-        self._kernel(self._bounds, "substitute", count)(
+        self._launch(
+            "substitute",
+            count,
             count=count,
             n_variables=group.n_variables,
             terms=group.terms,
@@ -227,7 +201,7 @@ class _GroupOnGpu:
             substitutions=gpu.upload(group.substitutions),
             offsets=self._upload_indices(np.cumsum([0, *lengths])),
             exponents=gpu.upload(np.concatenate([step.exponents for step in group.steps])),
-            factors=gpu.upload(limbs.from_ints(factors, 32 * group.n_limbs - 1).words),
+            factors=gpu.upload(on_host(limbs.from_ints(factors, 32 * group.n_limbs - 1).words)),
             scratch=gpu.empty((group.n_variables, group.terms, group.n_limbs, count), np.uint32),
             coefficients=coefficients,
         )
@@ -235,45 +209,37 @@ class _GroupOnGpu:
 
     def _bounds_pass(self) -> NDArray[np.uint8]:
         shape, count, terms = self._shape, len(self._group), self._group.terms
-        common = {
-            "count": count,
-            "terms": terms,
-            "depth": shape.depth,
-            "coefficients": self._coefficients,
-        }
-        self._kernel(self._bounds, "find_poles", count)(
-            **common, n_entries=shape.size**2, zero_is_pole=shape.zero_is_pole, states=self._states
-        )
+        states, moves = self._states, self._moves
+        common = {"terms": terms, "depth": shape.depth, "coefficients": self._coefficients}
+        launch = functools.partial(self._launch, count=count, **common)
+        poles = {"n_entries": shape.size**2, "zero_is_pole": shape.zero_is_pole}
+        launch("find_poles", count, states=states, **poles)
         if shape.is_second_order:
-            self._kernel(self._bounds, "find_far_column", count)(**common, moves=self._moves)
-            self._kernel(self._bounds, "bound_tail", count)(
-                **common, is_fraction=shape.is_fraction, states=self._states, moves=self._moves
-            )
+            launch("find_far_column", count, moves=moves)
+            launch("bound_tail", count, is_fraction=shape.is_fraction, states=states, moves=moves)
             slots_per_term = headers.constants("cmf/sweep/kernels/recurrence.cuh")["SCRATCH_SLOTS"]
             n_words = slots_per_term * terms * self._group.n_limbs
             room = min(_MAX_SCRATCH_BYTES, memory.room(self._gpu, 1 / 32) or 0)
             n_threads = min(count, max(1, room // (4 * n_words)))
-            self._kernel(self._bounds, "find_oscillation", n_threads)(
-                **common,
-                n_threads=n_threads,
-                scratch=self._gpu.empty((n_words, n_threads), np.uint32),
-                states=self._states,
-                oscillates=self._oscillates,
-            )
-        return self._gpu.download(self._states)
+            scratch = self._gpu.empty((n_words, n_threads), np.uint32)
+            arrays = {"scratch": scratch, "states": states, "oscillates": self._oscillates}
+            launch("find_oscillation", n_threads, n_threads=n_threads, **arrays)
+        return self._gpu.download(states)
 
     def _gather(self, chosen: Indices) -> recurrences.Walks:
         """Copy the chosen walks into the layout that the exact products take."""
-        shape, group, chosen_there = self._shape, self._group, self._upload_indices(chosen)
+        shape, group, chosen_on_gpu = self._shape, self._group, self._upload_indices(chosen)
 
         def gather(first_slot: int, *sizes: int) -> DeviceArray:
             gathered = self._gpu.empty((len(chosen), *sizes, group.n_limbs), np.uint32)
-            self._kernel(self._bounds, "gather", len(chosen) * math.prod(sizes))(
+            self._launch(
+                "gather",
+                len(chosen) * math.prod(sizes),
                 n_chosen=len(chosen),
                 count=len(group),
                 first_slot=first_slot,
                 n_slots=math.prod(sizes),
-                chosen=chosen_there,
+                chosen=chosen_on_gpu,
                 coefficients=self._coefficients,
                 gathered=gathered,
             )
@@ -289,22 +255,28 @@ class _GroupOnGpu:
 
     def _reduce(self, walks: Indices, product: DeviceArray) -> _Fractions:
         integers, count = recurrences.lowest_terms(product), len(walks)
-        floats = self._gpu.empty((count, 2, _WIDE), np.float64)
-        self._kernel(_STATUS, "round_fractions", 2 * count)(
-            count=count, width=integers.shape[-1], fractions=integers, floats=floats
+        floats = self._gpu.empty((count, 2, _EXTENDED), np.float64)
+        self._gpu.launch_each(
+            _STATUS,
+            "round_fractions",
+            2 * count,
+            count=count,
+            width=integers.shape[-1],
+            fractions=integers,
+            floats=floats,
         )
         return _Fractions(self._upload_indices(walks), integers, floats)
 
-    def _exact_tail(self, fractions: _Fractions, chosen: Indices, walks: recurrences.Walks) -> None:
+    def _exact_tail(self, reduced: _Fractions, chosen: Indices, walks: recurrences.Walks) -> None:
         """Find the moves of walks of higher order from their exact p and q at the later depths."""
         depth = self._shape.depth
         for move, later_depth in ((_GAP, 2 * depth), (_HALFWAY, (3 * depth + 1) // 2)):
             for members, later in recurrences.products(walks, later_depth):
-                self._subtract(fractions, chosen[members], later, self._moves, move)
+                self._subtract(reduced, chosen[members], later, self._moves, move)
 
     def _subtract(
         self,
-        fractions: _Fractions,
+        reduced: _Fractions,
         members: Indices,
         later: DeviceArray,
         moves: DeviceArray,
@@ -318,32 +290,33 @@ class _GroupOnGpu:
             "subtract",
             len(members),
             threads,
-            width=fractions.integers.shape[-1],
+            width=reduced.fractions.shape[-1],
             later_width=later_width,
             later_stride=item_words * (len(later) > 1),
             later_q=item_words - later_width,
             which_move=which_move,
             members=self._upload_indices(members),
-            walks=fractions.walks,
-            fractions=fractions.integers,
-            floats=fractions.floats,
+            **reduced._asdict(),
             later=later,
             moves=moves,
         )
 
-    def _classify(self, fractions: _Fractions) -> None:
-        shape, count, criteria = self._shape, len(fractions.walks), np.zeros(1, _CRITERIA)
+    def _classify(self, reduced: _Fractions) -> None:
+        shape, count, criteria = self._shape, len(reduced.walks), np.zeros(1, _CRITERIA)
         criteria["flags"] = shape.is_second_order, shape.limit is not None
         if shape.limit and self._to_limit is not None:
-            q_bits = int(self._gpu.download(fractions.floats)[:, 1, 1].max(initial=0))
+            q_bits = int(self._gpu.download(reduced.floats)[:, 1, 1].max(initial=0))
             limit, criteria["limit_radius"] = _as_a_fraction(shape.limit, (3 * q_bits).bit_length())
-            self._subtract(fractions, np.arange(count), self._gpu.upload(limit), self._to_limit, 0)
-        self._kernel(_STATUS, "classify", count)(
+            self._subtract(reduced, np.arange(count), self._gpu.upload(limit), self._to_limit, 0)
+        self._gpu.launch_each(
+            _STATUS,
+            "classify",
+            count,
             count=count,
             criteria=criteria,
-            walks=fractions.walks,
+            walks=reduced.walks,
             positions=self._positions,
-            floats=fractions.floats,
+            floats=reduced.floats,
             oscillates=self._oscillates,
             moves=self._moves,
             to_limit=self._to_limit,
@@ -369,4 +342,4 @@ def _as_a_fraction(limit: Limit, log_bits: int) -> tuple[NDArray[np.uint32], tup
     shift = exponent + bits
     top = mantissa << shift if shift >= 0 else mantissa >> -shift
     log_error = max(radius.bit_length() + radius_exponent if radius else -bits, -bits) + 1
-    return limbs.from_ints([top, 1 << bits]).words[None], (1.0, float(log_error))
+    return on_host(limbs.from_ints([top, 1 << bits]).words)[None], (1.0, float(log_error))

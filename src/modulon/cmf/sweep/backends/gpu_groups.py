@@ -1,20 +1,20 @@
 """Describes walks to the GPU by parametric steps and substitutions, in groups of like size."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from modulon.cmf.expressions import rational
+from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.fields.field import rule_of
 from modulon.cmf.sweep.backends import gpu_steps
 from modulon.cmf.sweep.backends.gpu_steps import ParametricStep
 from modulon.cmf.sweep.inputs import spaces
-from modulon.cmf.sweep.inputs.sources import FamilySource, FieldSource
+from modulon.cmf.sweep.inputs.sources import FamilySource, FieldSource, FormulaSource
 from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks.limits.convergence import Convergence
@@ -30,7 +30,7 @@ MAX_PRODUCT_BITS = 1 << 20
 """The most bits of an entry at the depth. The GPU's work, unlike the host's, is quadratic in it."""
 MAX_DEPTH = 1 << 15
 """The depth is limited because one thread bounds a whole walk, in one launch."""
-MAX_ALONE = 1 << 14
+MAX_UNSHARED = 1 << 14
 """At most this many walks that share no step are held at once."""
 
 _SPARE_BITS = 3
@@ -63,50 +63,66 @@ class Group:
         """The most coefficients that a polynomial in n has."""
         return 1 + max(step.degree for step in self.steps)
 
-    def part(self, run: slice) -> Group:
-        return replace(
-            self,
-            positions=self.positions[run],
-            step_numbers=self.step_numbers[run],
-            substitutions=self.substitutions[run],
-        )
+    def part(self, run: slice) -> Self:
+        each = self.positions[run], self.step_numbers[run], self.substitutions[run]
+        return type(self)(*each, self.steps, self.n_limbs)
+
+
+class Shape(NamedTuple):
+    """What all the walks of a plan have in common."""
+
+    depth: int
+    size: int
+    n_columns: int
+    is_fraction: bool
+    limit: Limit | None
+    zero_is_pole: bool
+    """Whether a zero of the step's denominator is enough for the status "pole"."""
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        source, depth = plan.source, plan.depth
+        if not isinstance(source, FieldSource):
+            return cls(depth, 2, 1, True, source.limit, True)
+        n_columns = 1 if reads_one_column(source.reading.columns) else 2
+        zero_is_pole = not source.reading.inverse_transpose
+        return cls(depth, source.field.size, n_columns, False, source.limit, zero_is_pole)
+
+    @property
+    def is_second_order(self) -> bool:
+        return (self.size, self.n_columns) == (2, 1)
+
+    def slot_counts(self, terms: int) -> tuple[int, int, int, int]:
+        """Count a walk's integers in the step, its denominator, the rows and the columns."""
+        return self.size**2 * terms, terms, 2 * self.size, self.size * self.n_columns
 
 
 class Grouper:
     """Sorts a plan's walks into groups. It keeps the parametric steps from batch to batch."""
 
     def __init__(self, pool: LazyPool[Plan]) -> None:
-        self._plan, self._pool = pool.context, pool
+        self._plan, self._pool, source = pool.context, pool, pool.context.source
+        self.shape = Shape.of(self._plan)
         self._by_trajectory: dict[tuple[int, ...], ParametricStep] = {}
-
-    @property
-    def shares_steps(self) -> bool:
+        # Walks of higher order may not share: the host needs each step to tell if it is steady.
+        self._may_share = self.shape.is_second_order and not isinstance(source, FormulaSource)
+        is_large = isinstance(source, FieldSource) and len(source.field.axes) > 3
+        self.shares_steps = self._may_share and not is_large
         """Whether most walks will share a step. One grows fast with the number of axes."""
-        source = self._plan.source
-        is_small = isinstance(source, FieldSource) and len(source.field.axes) <= 3
-        return self._may_share and (is_small or isinstance(source, FamilySource))
-
-    @property
-    def _may_share(self) -> bool:
-        """Walks of higher order may not: the host needs each one's step to tell if it is steady."""
-        source = self._plan.source
-        if isinstance(source, FieldSource):
-            return source.field.size == 2 and reads_one_column(source.reading.columns)
-        return isinstance(source, FamilySource)
 
     def groups(self, indices: Indices) -> Iterator[Group]:
         """Yield the groups. A bad row, or a walk that is too large, is in none of them."""
         if self._plan.depth > MAX_DEPTH:
             return
-        source, alone = self._plan.source, np.ones(len(indices), bool)
+        source, is_unshared = self._plan.source, np.ones(len(indices), bool)
         if len(indices) and self._may_share:
             describe = self._family if isinstance(source, FamilySource) else self._field
             for group in describe(indices):
-                alone[group.positions] = False
+                is_unshared[group.positions] = False
                 yield group
-        rest = np.flatnonzero(alone)
-        for first in range(0, len(rest), MAX_ALONE):
-            yield from self._one_by_one(indices, rest[first : first + MAX_ALONE])
+        rest = np.flatnonzero(is_unshared)
+        for first in range(0, len(rest), MAX_UNSHARED):
+            yield from self._one_by_one(indices, rest[first : first + MAX_UNSHARED])
 
     @cached_property
     def _family_step(self) -> ParametricStep:
@@ -119,9 +135,9 @@ class Grouper:
         starts, scales, fit = _scaled(*spaces.coordinates(self._plan.space, indices, width))
         substitutions = np.zeros((len(indices), width + 2, 2), np.int32)
         substitutions[:, 0], substitutions[:, 1:-1, 0], substitutions[:, -1, 0] = 1, starts, scales
-        fixed_reach = np.maximum(np.abs(starts).max(axis=1, initial=1), scales)
-        reaches = np.full(len(indices), 2 * self._plan.depth + 2), fixed_reach
-        return self._by_size([self._family_step], np.where(fit, 0, -1), substitutions, *reaches)
+        fixed_bound = np.maximum(np.abs(starts).max(axis=1, initial=1), scales)
+        bounds = np.full(len(indices), 2 * self._plan.depth + 2), fixed_bound
+        return self._by_size([self._family_step], np.where(fit, 0, -1), substitutions, *bounds)
 
     def _field(self, indices: Indices) -> Iterator[Group]:
         assert isinstance(self._plan.source, FieldSource)
@@ -135,15 +151,16 @@ class Grouper:
         substitutions[:, :-1, 0], substitutions[:, :-1, 1] = starts, slopes
         substitutions[:, -1, 0] = scales
 
-        kinds, firsts, counts = _distinct_rows(directions)
-        found = self._of_trajectories([*map(tuple, directions[firsts].tolist())], counts.tolist())
-        numbers = np.cumsum([step is not None for step in found]) - 1
-        numbers[[step is None for step in found]] = -1
+        trajectories, examples, counts = _distinct_rows(directions)
+        distinct = [*map(tuple, directions[examples].tolist())]
+        found = self._of_trajectories(distinct, counts.tolist())
+        has_step = [step is not None for step in found]
+        numbers = np.where(has_step, np.cumsum(has_step) - 1, -1)
         ends = np.abs(starts) + np.abs(slopes) * (2.0 * self._plan.depth + 1)
-        reach = np.where(slopes != 0, ends, 1).max(axis=1)
-        fixed_reach = np.maximum(np.where(slopes != 0, 1, ends).max(axis=1), scales)
-        steps, step_numbers = [*filter(None, found)], np.where(fit, numbers[kinds], -1)
-        return self._by_size(steps, step_numbers, substitutions, reach, fixed_reach)
+        moving_bound = np.where(slopes != 0, ends, 1).max(axis=1)
+        fixed_bound = np.maximum(np.where(slopes != 0, 1, ends).max(axis=1), scales)
+        steps, step_numbers = [*filter(None, found)], np.where(fit, numbers[trajectories], -1)
+        return self._by_size(steps, step_numbers, substitutions, moving_bound, fixed_bound)
 
     def _of_trajectories(
         self, directions: list[tuple[int, ...]], counts: list[int]
@@ -163,8 +180,8 @@ class Grouper:
         positions = positions[np.array([step is not None for step in found], bool)]
         steps, count = [*filter(None, found)], len(positions)
         substitutions = np.broadcast_to(np.array([[0, 1], [1, 0]], np.int32), (count, 2, 2))
-        reaches = np.full(count, 2 * self._plan.depth + 1), np.ones(count)
-        for group in self._by_size(steps, np.arange(count), substitutions, *reaches):
+        bounds = np.full(count, 2 * self._plan.depth + 1), np.ones(count)
+        for group in self._by_size(steps, np.arange(count), substitutions, *bounds):
             yield replace(group, positions=positions[group.positions])
 
     def _by_size(
@@ -172,19 +189,19 @@ class Grouper:
         shared: Sequence[ParametricStep],
         step_numbers: Indices,
         substitutions: NDArray[np.int32],
-        reach: NDArray[np.number],
-        fixed_reach: NDArray[np.number],
+        moving_bound: NDArray[np.number],
+        fixed_bound: NDArray[np.number],
     ) -> Iterator[Group]:
         """Group the walks, except those whose step number is -1 and those that are too large.
 
-        `reach` bounds the variables that move with n, up to twice the depth, and `fixed_reach`
-        bounds the others.
+        No variable that moves with n exceeds `moving_bound` up to twice the depth, and no other
+        exceeds `fixed_bound`.
         """
         if not shared:
             return
         degrees, fixed_degrees, norm_bits = np.array([step[3:] for step in shared]).T
-        bits = norm_bits[step_numbers] + degrees[step_numbers] * np.log2(reach) + 1e-6
-        bits += fixed_degrees[step_numbers] * np.log2(fixed_reach)
+        bits = norm_bits[step_numbers] + degrees[step_numbers] * np.log2(moving_bound) + 1e-6
+        bits += fixed_degrees[step_numbers] * np.log2(fixed_bound)
         widths = np.searchsorted(LIMB_COUNTS, (bits + _SPARE_BITS) / 32)
         fit = (step_numbers >= 0) & (widths < len(LIMB_COUNTS))
         fit &= bits * self._plan.depth <= MAX_PRODUCT_BITS
@@ -242,14 +259,14 @@ def _scaled(tops: Indices, bottoms: Indices) -> tuple[Indices, Indices, NDArray[
 
 def _distinct_rows(rows: Indices) -> tuple[Indices, Indices, Indices]:
     """Number the distinct rows. Return each row's number, and each number's example and count."""
-    kinds = np.zeros(len(rows), np.int64)
+    numbers = np.zeros(len(rows), np.int64)
     for column in rows.T:
-        codes = kinds * (int(np.ptp(column)) + 1) + (column - column.min())
+        codes = numbers * (int(np.ptp(column)) + 1) + (column - column.min())
         if codes.max() < 4 * len(rows):  # counting is several times faster than sorting
-            kinds = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+            numbers = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
         else:
-            kinds = np.unique(codes, return_inverse=True)[1]
-    counts = np.bincount(kinds)
+            numbers = np.unique(codes, return_inverse=True)[1]
+    counts = np.bincount(numbers)
     examples = np.empty(len(counts), np.int64)
-    examples[kinds] = np.arange(len(rows))
-    return kinds, examples, counts
+    examples[numbers] = np.arange(len(rows))
+    return numbers, examples, counts

@@ -5,10 +5,9 @@ walk substitutes start + slope * n for each variable. A family has one parametri
 has one for each trajectory. A walk that shares nothing has its own, in n alone.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,6 @@ from modulon.cmf.fields import trajectory
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import Quotient, Rule
 from modulon.cmf.walks import matrices
-from modulon.cmf.walks.matrices import Matrix
 from modulon.cmf.walks.walk import Walk, reads_one_column
 
 _MAX_TERMS = 50_000
@@ -56,13 +54,9 @@ def of_family(a: RationalFunction, b: RationalFunction) -> ParametricStep:
     entries = [[zero, b.numerator * a.denominator], [common, a.numerator * b.denominator]]
     top, bottom = (part.subs({"n": 0}) for part in a)
     is_n = [name == "n" for name in context.names()]
-    return _parametric_step(
-        Quotient(entries, common).reduced(),
-        [[bottom, top], [zero, bottom]],
-        fmpz_mat([[0, 0], [1, 1]]),
-        moving=is_n,
-        scaled=[not x for x in is_n],
-    )
+    step: Quotient[fmpq_mpoly] = Quotient(entries, common).reduced()
+    rows, columns = [[bottom, top], [zero, bottom]], fmpz_mat([[0, 0], [1, 1]])
+    return _parametric_step(step, rows, columns, moving=is_n, scaled=[not x for x in is_n])
 
 
 def of_trajectory(
@@ -93,14 +87,12 @@ def of_walk(walk: Walk) -> ParametricStep:
         return rational.LINE.from_dict({(k,): c for k, c in enumerate(x.coeffs()) if c})
 
     pole = walk.step.first_pole
-    step = Quotient(
-        [[*map(polynomial, row)] for row in walk.step.matrix],
-        polynomial(fmpz_poly([-int(pole), 1] if pole < 1 << 32 else [1])),
-    )
+    denominator = polynomial(fmpz_poly([-int(pole), 1] if pole < 1 << 32 else [1]))
+    step = Quotient([[*map(polynomial, row)] for row in walk.step.matrix], denominator)
     return _parametric_step(step, walk.rows.tolist(), walk.columns, moving=[True], scaled=[False])
 
 
-def _inverse_transpose(step: Quotient) -> Quotient | None:
+def _inverse_transpose(step: Quotient[fmpq_mpoly]) -> Quotient[fmpq_mpoly] | None:
     """The result's denominator vanishes wherever the step may have a pole or no inverse."""
     adjugate, determinant = matrices.inverse(step.entries)
     if not determinant:
@@ -110,25 +102,36 @@ def _inverse_transpose(step: Quotient) -> Quotient | None:
 
 
 def _parametric_step(
-    step: Quotient, rows: Matrix, projection: fmpz_mat, moving: list[bool], scaled: list[bool]
+    step: Quotient[fmpq_mpoly],
+    initial_rows: Sequence[Sequence[fmpz | fmpq_mpoly]],
+    projection: fmpz_mat,
+    moving: list[bool],
+    scaled: list[bool],
 ) -> ParametricStep:
+    """`moving` marks the variables that move with n, and `scaled` those that have a denominator."""
     entries, one = step.entries, step.denominator**0
-    columns = projection.tolist()
-    if reads_one_column(projection):
-        columns = [row[:1] for row in columns]
-    if len(columns) == 2 and len(columns[0]) == 1:
-        entries, rows = _reading_the_last_column(entries, rows, columns[0][0], columns[1][0])
-        columns = [[0], [1]]
+    width = 1 if reads_one_column(projection) else 2
+    rows = [[one * x for x in row] for row in initial_rows]
+    columns = [[one * x for x in row[:width]] for row in projection.tolist()]
+    if len(columns) == 2 and width == 1:  # change to a basis whose last vector is that column
+        [x], [y], zero = *columns, one * 0
+        columns = [[zero], [one]]
+        if x:
+            basis, adjugate = [[zero, x], [one, y]], [[-y, x], [one, zero]]
+            entries = matrices.multiply(adjugate, matrices.multiply(entries, basis))
+            rows = matrices.multiply(rows, basis)
+        else:
+            rows = [[entry * y for entry in row] for row in rows]
     roots = [factor for factor, _ in step.denominator.factor_squarefree()[1]]
 
     exponents: list[list[int]] = []
     factors, lengths, norm = [], [], 0
     for matrix in (entries, [[math.prod(roots, start=one)]], rows, columns):
-        polynomials = [[*(one * x).terms()] for row in matrix for x in row]
+        polynomials = [[*x.terms()] for row in matrix for x in row]
         terms = [term for polynomial in polynomials for term in polynomial]
         scale = rational.common_denominator([factor for _, factor in terms])
         powers = [[*map(int, monomial)] for monomial, _ in terms]
-        degrees = [_degree(monomial, scaled) for monomial in powers]
+        degrees = [sum(compress(monomial, scaled)) for monomial in powers]
         top = max(degrees, default=0)
         exponents += [[*own, top - degree] for own, degree in zip(powers, degrees, strict=True)]
         for polynomial in polynomials:
@@ -139,16 +142,3 @@ def _parametric_step(
     table, moves = np.array(exponents, np.uint16), np.array([*moving, False])
     degree, fixed_degree = (int(table[:, chosen].sum(axis=1).max()) for chosen in (moves, ~moves))
     return ParametricStep(table, factors, lengths, degree, fixed_degree, norm.bit_length())
-
-
-def _degree(monomial: list[int], counted: list[bool]) -> int:
-    return sum(power for power, counts in zip(monomial, counted, strict=True) if counts)
-
-
-def _reading_the_last_column(step: Matrix, rows: Matrix, x: fmpz, y: fmpz) -> tuple[Matrix, Matrix]:
-    """Write a 2 x 2 step and its rows in a basis whose last vector is the column (x, y)."""
-    if not x:
-        return step, [[entry * y for entry in row] for row in rows]
-    basis = [[0, x], [1, y]]
-    step = matrices.multiply([[-y, x], [1, 0]], matrices.multiply(step, basis))
-    return step, matrices.multiply(rows, basis)

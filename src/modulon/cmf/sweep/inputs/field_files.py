@@ -1,7 +1,5 @@
 """Reads the field of a search, which is given by name, as a table or as a file."""
 
-from __future__ import annotations
-
 import random
 import re
 from collections.abc import Mapping
@@ -10,13 +8,14 @@ from pathlib import Path
 from modulon.cmf.expressions.grammar import quote
 from modulon.cmf.fields.explicit import MAX_SIZE
 from modulon.cmf.fields.field import CMF, from_description, known, pfq
-from modulon.cmf.sweep.inputs.keys import Keys, Parsed, check_keys
+from modulon.cmf.sweep.inputs.keys import Keys, check_keys
 from modulon.cmf.sweep.inputs.records import Layout, Record, read_records
 from modulon.cmf.walks.matrices import identity
 from modulon.errors import InputError, InputTypeError
+from modulon.io.text import Json
 
 
-def field_of(given: Parsed, folder: Path) -> tuple[CMF, str]:
+def field_of(given: Json, folder: Path) -> tuple[CMF, str]:
     """Return the field, and a name for it."""
     if isinstance(given, Path) or (isinstance(given, str) and re.search(r"[./]", given)):
         return _read_field(folder / given, None)
@@ -36,7 +35,7 @@ def _read_field(path: Path, wanted: object) -> tuple[CMF, str]:
             f"{path} is not a field in JSON: run a search file with modulon search, "
             "or give its keys as keywords"
         )
-    layout = Layout("a field in JSON", _is_field, lambda cells: False)
+    layout = Layout("a field in JSON", _is_field)
     named = [(_name(record, path), record) for record in read_records(path, layout)]
     records = dict(named)
     if not records:

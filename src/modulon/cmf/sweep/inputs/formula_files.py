@@ -1,7 +1,5 @@
 """Reads files of continued fractions."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,15 +7,9 @@ from typing import NamedTuple
 from modulon.cmf.expressions import grammar, rational
 from modulon.cmf.expressions.grammar import quote
 from modulon.cmf.formulas.pcf import PCF
-from modulon.cmf.sweep.inputs.records import (
-    Layout,
-    Record,
-    column_name,
-    is_own_header,
-    read_records,
-)
+from modulon.cmf.sweep.inputs.records import Layout, Record, column_name, read_each
 from modulon.cmf.walks.walk import checked_depth
-from modulon.errors import InputError, InputTypeError
+from modulon.errors import InputError
 from modulon.io.files import FilePath
 
 _HEADINGS = {
@@ -53,13 +45,8 @@ class Formula(NamedTuple):
 
 def read_formulas(path: FilePath) -> Iterator[Formula]:
     """Read a table with columns a, b and perhaps limit, depth and name, or JSON with those keys."""
-    layout = Layout("a header with the columns a and b", _is_header, _is_data)
-    for record in read_records(path, layout):
-        if not is_own_header(record.data):
-            try:
-                yield _formula(record)
-            except (InputError, InputTypeError) as error:
-                yield Formula(record.line, problem=str(error))
+    layout = Layout("a header with the columns a and b", _is_header, _parse_row)
+    return read_each(path, layout, _formula, lambda line, problem: Formula(line, problem=problem))
 
 
 def _is_header(names: list[str]) -> bool:
@@ -67,18 +54,12 @@ def _is_header(names: list[str]) -> bool:
     return {"a", "b"} <= has or "both" in has
 
 
-def _is_data(cells: list[str]) -> bool:
-    try:
-        PCF(*(_split(cells[0]) if len(cells) == 1 else cells[:2]))
-    except (InputError, InputTypeError):
-        return False
-    return True
+def _parse_row(cells: list[str]) -> PCF:
+    return PCF(*(_split(cells[0]) if len(cells) == 1 else cells[:2]))
 
 
 def _formula(record: Record) -> Formula:
     data = record.data
-    if isinstance(data, InputError):
-        raise data
     if isinstance(data, list) and 1 <= len(data) <= 3:
         data = dict(zip(("ab",) if len(data) == 1 else ("a", "b", "limit"), data, strict=False))
     if not isinstance(data, dict):
@@ -93,13 +74,9 @@ def _formula(record: Record) -> Formula:
         given["a"], given["b"] = _split(both)
     texts = {role: None if x is None else grammar.as_text(x) for role, x in given.items()}
     missing = [term for term in "ab" if texts[term] is None]
-    doubt = record.doubt(texts[role] for role in ("a", "b", "depth"))
-    return Formula(
-        record.line,
-        *(texts["a"], texts["b"], texts["limit"], texts["depth"]),
-        name=None if name is None else str(name),
-        problem=f"the row has no {missing[0]}" if missing else doubt,
-    )
+    ambiguity = record.ambiguity(texts[role] for role in ("a", "b", "depth"))
+    problem = f"the row has no {missing[0]}" if missing else ambiguity
+    return Formula(record.line, **texts, name=None if name is None else str(name), problem=problem)
 
 
 def _is_blank(value: object) -> bool:

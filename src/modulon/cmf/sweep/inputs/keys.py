@@ -2,14 +2,14 @@
 
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from modulon.cmf.expressions.grammar import quote
 from modulon.errors import InputError
+from modulon.io.text import Json
 
-Parsed: TypeAlias = Any
-"""A value from TOML or JSON, or from the keyword that stands for it."""
-Keys: TypeAlias = Mapping[str, Parsed]
+Keys: TypeAlias = Mapping[str, Json]
+"""A table from TOML or JSON, or the keywords that stand for it."""
 
 
 def check_keys(

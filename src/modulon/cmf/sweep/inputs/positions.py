@@ -1,7 +1,6 @@
 """Reads the starts, trajectories and coefficients of a search, in each form that they may take."""
 
-from __future__ import annotations
-
+import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,16 +15,11 @@ from modulon.cmf.expressions import rational
 from modulon.cmf.expressions.grammar import quote
 from modulon.cmf.fields.field import coordinates, whole
 from modulon.cmf.sweep.disk_list import DiskList
-from modulon.cmf.sweep.inputs.keys import Keys, Parsed, check_keys
-from modulon.cmf.sweep.inputs.records import (
-    Layout,
-    Record,
-    column_name,
-    is_own_header,
-    read_records,
-)
+from modulon.cmf.sweep.inputs.keys import Keys, check_keys
+from modulon.cmf.sweep.inputs.records import Layout, Record, column_name, read_each
 from modulon.cmf.sweep.inputs.spaces import Grid, Member, Progression, Sample, Space
 from modulon.errors import InputError, InputTypeError
+from modulon.io.text import Json
 
 _OPTIONS = ("each", "file", "offset", "sample", "seed")
 
@@ -58,7 +52,7 @@ class Positions:
             raise InputError(f"{self.key} is empty")
         return space
 
-    def point(self, given: object) -> list[fmpq]:
+    def point(self, given: Json) -> list[fmpq]:
         if isinstance(given, str) and "=" in given:  # as a cell of a result table has it
             given = dict(re.findall(r"(\w+)=(\S+)", given))
         return [self._checked(x) for x in coordinates(self.axes, given, self.key)]
@@ -68,7 +62,7 @@ class Positions:
             whole(value)
         return value
 
-    def _table(self, given: dict[str, Parsed]) -> Space:
+    def _table(self, given: dict[str, Json]) -> Space:
         options = {k: given.pop(k) for k in _OPTIONS if k in given and k not in self.axes}
         noun = "coefficient" if self.key == "coefficients" else "axis"
         check_keys(given, (*self.axes, *_OPTIONS), self.key, noun)
@@ -85,7 +79,7 @@ class Positions:
         columns = [self._values(axis, given.get(axis, options.get("each"))) for axis in self.axes]
         return sampled(Grid(columns), options)
 
-    def _values(self, axis: str, given: Parsed) -> Space:
+    def _values(self, axis: str, given: Json) -> Space:
         try:
             if isinstance(given, Mapping):
                 values: Space = _progression(given)
@@ -112,25 +106,20 @@ class Positions:
     def _file(self, name: object, offset: list[fmpq] | None) -> Space:
         def read(record: Record) -> list[list[fmpq]]:
             given = self._coordinates(record.data)
-            if doubt := record.doubt(given.values() if isinstance(given, dict) else given):
-                raise InputError(doubt)
+            if ambiguity := record.ambiguity(given.values() if isinstance(given, dict) else given):
+                raise InputError(ambiguity)
             point = self.point(given)
-            return [point if offset is None else [*map(sum, zip(point, offset, strict=True))]]
+            return [point if offset is None else [*map(operator.add, point, offset)]]
 
         def is_header(names: list[str]) -> bool:
             keyed = {column_name(axis) for axis in self.axes} <= {*names}
             return keyed or self.key in names or "nums" in names
 
-        def is_data(cells: list[str]) -> bool:
-            try:
-                return bool(coordinates(self.axes, cells, self.key))
-            except InputError:
-                return False
-
-        layout = Layout(f"a header with the columns {', '.join(self.axes)}", is_header, is_data)
+        description = f"a header with the columns {', '.join(self.axes)}"
+        layout = Layout(description, is_header, lambda row: coordinates(self.axes, row, self.key))
         return _file_space(self.folder, name, layout, read)
 
-    def _coordinates(self, data: Parsed) -> Parsed:
+    def _coordinates(self, data: Json) -> Json:
         if not isinstance(data, dict):
             return data
         if self.key in data:
@@ -151,18 +140,17 @@ def pairs_space(given: object, starts: Positions, trajectories: Positions) -> Sp
 
     def read(data: object) -> list[Member]:
         if isinstance(data, Mapping) and isinstance(data.get("sources"), list):  # as in euler2ai
-            pairs = [(start, trajectory) for trajectory, start in map(_two, data["sources"])]
+            pairs = [(start, trajectory) for trajectory, start in map(_as_pair, data["sources"])]
         elif isinstance(data, Mapping):
-            pairs = [_two([data[key] for key in ("start", "trajectory") if key in data])]
+            pairs = [_as_pair([data[key] for key in ("start", "trajectory") if key in data])]
         else:
-            pairs = [_two(data)]
+            pairs = [_as_pair(data)]
         return [[starts.point(start), trajectories.point(along)] for start, along in pairs]
 
     if isinstance(given, str | Path):
         layout = Layout(
             "a header with the columns start and trajectory",
             lambda names: {"start", "trajectory"} <= {*names} or "sources" in names,
-            lambda cells: False,
         )
         return _file_space(starts.folder, given, layout, lambda record: read(record.data))
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
@@ -186,15 +174,10 @@ def _file_space(
     if not isinstance(name, str | Path):
         raise InputError(f"file must be the name of a file, not {quote(str(name))}")
 
-    def members(record: Record) -> list[Member]:
-        try:
-            if isinstance(record.data, InputError):
-                raise record.data
-            return [] if is_own_header(record.data) else read(record)
-        except (InputError, InputTypeError) as error:
-            return [BadRow(record.line, f"{name}, line {record.line}: {error}")]
+    def bad(line: int, problem: str) -> list[Member]:
+        return [BadRow(line, f"{name}, line {line}: {problem}")]
 
-    return DiskList(chain.from_iterable(map(members, read_records(folder / name, layout))))
+    return DiskList(chain.from_iterable(read_each(folder / name, layout, read, bad)))
 
 
 def _progression(given: Keys) -> Progression:
@@ -207,7 +190,7 @@ def _progression(given: Keys) -> Progression:
     return Progression(first, step, int(((last - first) / step).floor()) + 1)
 
 
-def _two(data: object) -> tuple[object, object]:
+def _as_pair(data: object) -> tuple[object, object]:
     if not isinstance(data, list | tuple) or len(data) != 2:
         raise InputError(f"expected a start and a trajectory, not {quote(str(data))}")
     return data[0], data[1]

@@ -1,20 +1,20 @@
 """The records of a table, a workbook, JSON or JSON Lines. The content decides which it is."""
 
-from __future__ import annotations
-
 import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from modulon.cmf.expressions.grammar import FUNCTIONS, quote
-from modulon.errors import InputError
+from modulon.errors import InputError, InputTypeError
 from modulon.io import files, tables, titles, workbooks
 from modulon.io.files import FilePath
 from modulon.io.tables import TableRow
 from modulon.io.text import Json
+
+Item = TypeVar("Item")
 
 _HEADER_ROWS = 200  # a header is looked for this far down
 _SPACE = re.compile(r"\s*")
@@ -43,8 +43,8 @@ class Record(NamedTuple):
     points_may_group: bool = False
     """Whether it is from a table with semicolons, as saved where 1.200 is twelve hundred."""
 
-    def doubt(self, values: Iterable[object]) -> str:
-        """Why one of its `values` cannot be taken for an exact number, if that is so."""
+    def ambiguity(self, values: Iterable[object]) -> str:
+        """Say why one of its `values` cannot be taken for an exact number, or return no text."""
         for value in values if self.points_may_group else ():
             if isinstance(value, str) and _GROUPING_POINT.fullmatch(value):
                 return f"{value} may be in ones or in thousands; write an integer or a fraction"
@@ -57,21 +57,23 @@ class Layout(NamedTuple):
     description: str
     is_header: Callable[[list[str]], bool]
     """Whether a header has these names: the `column_name` of each cell, or of each JSON key."""
-    is_data: Callable[[list[str]], bool]
-    """Whether a table with no header may begin with this row."""
+    parse_row: Callable[[list[str]], object] = lambda cells: None
+    """Reads a row of a table that has no header. By default a header is needed."""
+
+    def is_data(self, cells: list[str]) -> bool:
+        """Tell whether a table with no header may begin with this row."""
+        try:
+            return bool(self.parse_row(cells))
+        except (InputError, InputTypeError):
+            return False
 
 
 def column_name(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.strip().lower())
 
 
-def pasted_lines(path: FilePath) -> Iterator[str]:
-    """The lines of a file, less what a web page adds: Markdown's fences and no-break spaces."""
-    with files.reading(path) as file:
-        return _pasted(file.read(), path)
-
-
-def _pasted(data: bytes, path: FilePath) -> Iterator[str]:
+def pasted_lines(data: bytes, path: FilePath) -> Iterator[str]:
+    """Split a file into lines, less what a web page adds: Markdown's fences and no-break spaces."""
     return (line.replace("\N{NO-BREAK SPACE}", " ") for line in tables.text_lines(data, path))
 
 
@@ -95,7 +97,21 @@ def read_records(path: FilePath, layout: Layout) -> Iterator[Record]:
         rows = tables.sheet_rows(data, path, lambda rows: _is_table(rows, layout))
         yield from _table(rows, path, layout)
     else:
-        yield from _text_records(_pasted(data, path), path, layout)
+        yield from _text_records(pasted_lines(data, path), path, layout)
+
+
+def read_each(
+    path: FilePath, layout: Layout, read: Callable[[Record], Item], bad: Callable[[int, str], Item]
+) -> Iterator[Item]:
+    """Yield ``read(record)`` for each record, or ``bad(line, problem)`` if it cannot be read."""
+    for record in read_records(path, layout):
+        try:
+            if isinstance(record.data, InputError):
+                raise record.data
+            if not is_own_header(record.data):
+                yield read(record)
+        except (InputError, InputTypeError) as error:
+            yield bad(record.line, str(error))
 
 
 def _text_records(lines: Iterator[str], path: FilePath, layout: Layout) -> Iterator[Record]:
@@ -175,9 +191,8 @@ def _misplaced_rows(rows: list[TableRow], names: list[str], layout: Layout) -> I
     for row in rows:
         cells = _cells(row)
         placed = [cells[k] for k in needed if k < len(cells) and cells[k]]
-        fills_them = len(placed) == len(needed) and _could_be_data(
-            placed, None if placed[1:] else 1
-        )
+        width = None if placed[1:] else 1
+        fills_them = len(placed) == len(needed) and _could_be_data(placed, width)
         if fills_them or _could_be_data(cells, sum(map(bool, names)), above_header=True):
             yield TableRow(row.line, cells)
 
@@ -236,7 +251,7 @@ def _document(text: str, path: FilePath, layout: Layout) -> Iterator[Record]:
         raise InputError(f"{path}, line {error.lineno}: it is not JSON: {error.msg}") from None
     except RecursionError:
         raise InputError(f"{path}: its JSON is nested too deeply") from None
-    start = _skip(text, 0)
+    start = _after_space(text, 0)
     line = text.count("\n", 0, start) + 1
     values = whole.values() if isinstance(whole, dict) else whole
     if isinstance(whole, dict) and layout.is_header([column_name(key) for key in whole]):
@@ -245,24 +260,24 @@ def _document(text: str, path: FilePath, layout: Layout) -> Iterator[Record]:
         return iter([Record(line, whole)] if whole else [])
     has_one_key = isinstance(whole, dict) and len(whole) == 1 == len([*_members(text, start)])
     if has_one_key and isinstance(next(iter(values)), list):
-        start = text.index("[", _DECODER.raw_decode(text, _skip(text, start + 1))[1])
+        start = text.index("[", _DECODER.raw_decode(text, _after_space(text, start + 1))[1])
     return _members(text, start)
 
 
 def _members(text: str, at: int) -> Iterator[Record]:
     """The members of the valid JSON array or object that opens at `at`, each with its line."""
     is_object, line, counted = text[at] == "{", 1, 0
-    while text[at] not in "]}" and text[at := _skip(text, at + 1)] not in "]}":
+    while text[at] not in "]}" and text[at := _after_space(text, at + 1)] not in "]}":
         line, counted, key = line + text.count("\n", counted, at), at, None
         if is_object:
             key, at = _DECODER.raw_decode(text, at)
-            at = _skip(text, _skip(text, at) + 1)
+            at = _after_space(text, _after_space(text, at) + 1)
         value, at = _DECODER.raw_decode(text, at)
         yield Record(line, value, key)
-        at = _skip(text, at)
+        at = _after_space(text, at)
 
 
-def _skip(text: str, at: int) -> int:
+def _after_space(text: str, at: int) -> int:
     space = _SPACE.match(text, at)
     return space.end() if space else at
 

@@ -1,12 +1,8 @@
 """The three things that can be swept: a field, a family of formulas, and a file of formulas."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
-
-from flint import fmpq
+from typing import NamedTuple, TypeAlias
 
 from modulon.cmf.expressions import grammar, rational
 from modulon.cmf.expressions.constants import Limit
@@ -40,26 +36,6 @@ class Candidate(NamedTuple):
     """The walk's own depth, if it has one."""
 
 
-class Source(Protocol):
-    """Makes the walk for each member of a search's space."""
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The keys of a candidate's labels."""
-
-    @property
-    def tape(self) -> Tape | None:
-        """The float pass's code for any member. Without it, that pass takes them one by one."""
-
-    def labels(self, member: Member) -> ResultRow:
-        """Return the labels of the member's candidate, without making its walk."""
-
-    @property
-    def limit(self) -> Limit | None: ...
-
-    def candidate(self, member: Member) -> Candidate: ...
-
-
 @dataclass(frozen=True)
 class FieldSource:
     """Makes the walk through a field for each [start, trajectory]."""
@@ -76,7 +52,7 @@ class FieldSource:
     def labels(self, member: Member) -> ResultRow:
         parts = [member] * 2 if isinstance(member, BadRow) else member
         return {
-            name: _by_name(self.field.axes, part, kind) if _can_be_written(part, kind) else None
+            name: _by_name(self.field.axes, part, kind)
             for name, part, kind in zip(self.columns, parts, (str, int), strict=True)
         }
 
@@ -150,16 +126,14 @@ class FamilySource:
         labels, terms = self._labels_and_terms(member)
         if terms is None:
             return Candidate(labels, pole(0))
-        walk = pcf.fraction_walk(*terms)
-        return Candidate(
-            labels, replace(walk, limit=self.limit) if isinstance(walk, Walk) else walk
-        )
+        walk = pcf.fraction_walk(terms[0], terms[1])
+        if isinstance(walk, Walk):
+            walk = replace(walk, limit=self.limit)
+        return Candidate(labels, walk)
 
-    def _labels_and_terms(
-        self, point: Sequence[fmpq]
-    ) -> tuple[ResultRow, list[RationalFunction] | None]:
+    def _labels_and_terms(self, point: Member) -> tuple[ResultRow, list[RationalFunction] | None]:
         """Return the labels of a member, and its a and b unless they divide by zero."""
-        labels = {"coefficients": _by_name(self.names, point, str)}
+        labels: ResultRow = {"coefficients": _by_name(self.names, point, str)}
         values = dict(zip(self.names, point, strict=True))
         try:
             terms = [term.substitute(values) for term in self.terms]
@@ -168,12 +142,23 @@ class FamilySource:
         return labels | {"a": str(terms[0]), "b": str(terms[1])}, terms
 
 
-def _can_be_written(point: list[fmpq] | BadRow, kind: type) -> bool:
-    """Python neither prints nor parses a long integer. So long a trajectory is an error anyway."""
+Source: TypeAlias = FieldSource | FormulaSource | FamilySource
+"""A source makes the walk for each member of a search's space. All three have these attributes:
+
+- ``candidate(member)`` makes the walk, with its labels. `columns` are the keys of those.
+- ``labels(member)`` returns the labels alone, for a walk that the filter has dropped.
+- `tape` is the float pass's code for any member. Without it, that pass takes them one by one.
+- `limit` is the limit that the search gives, if any.
+"""
+
+
+def _by_name(names: Sequence[str], point: Member, kind: type) -> dict[str, str | int] | None:
+    """Write each coordinate as `kind`, or return None if the point cannot be written.
+
+    Python neither prints nor parses a long integer. So long a trajectory is an error anyway.
+    """
     if isinstance(point, BadRow):
-        return False
-    return kind is str or all(x.height_bits() <= _MAX_INTEGER_BITS for x in point)
-
-
-def _by_name(names: Sequence[str], point: Sequence[fmpq], kind: type) -> dict[str, str | int]:
+        return None
+    if kind is int and any(x.height_bits() > _MAX_INTEGER_BITS for x in point):
+        return None
     return dict(zip(names, map(kind, point), strict=True))

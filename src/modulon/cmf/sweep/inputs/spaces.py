@@ -1,7 +1,5 @@
 """Sets of points, numbered so that any member can be had without listing the others."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Sequence
@@ -12,13 +10,13 @@ import numpy as np
 from flint import fmpq
 from numpy.typing import NDArray
 
-from modulon.cmf.sweep.inputs.keys import Parsed
 from modulon.device.array_types import HostArray
+from modulon.io.text import Json
 
 Indices: TypeAlias = NDArray[np.int64]
 Integers: TypeAlias = HostArray
 """An array of int64, or of Python integers where those are too small."""
-Member: TypeAlias = Parsed
+Member: TypeAlias = Json
 """What a search's keys put in a space: a number, a list of members, a formula or a bad row."""
 OneOrMany = TypeVar("OneOrMany", int, Integers)
 
@@ -144,12 +142,12 @@ def coordinates(space: Space, indices: Integers, width: int) -> Coordinates:
         ]
         return Coordinates(*(np.hstack(columns) for columns in zip(*parts, strict=True)))
     if isinstance(space, Progression):
-        common = space.first.q.lcm(space.step.q)
+        common = int(space.first.q.lcm(space.step.q))
         first, step = int(space.first * common), int(space.step * common)
         if max(abs(first) + abs(step) * space.count, common) < _LARGEST:
             tops = (first + step * indices.astype(np.int64))[:, None]
-            shared = np.gcd(tops, int(common)) if common > 1 else np.ones_like(tops)
-            return Coordinates(tops // shared, int(common) // shared)
+            shared = np.gcd(tops, common) if common > 1 else np.ones_like(tops)
+            return Coordinates(tops // shared, common // shared)
     if space.count <= len(indices):
         distinct, places = np.arange(space.count), indices.astype(np.int64)
     else:

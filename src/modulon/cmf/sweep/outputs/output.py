@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import os
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
-from modulon.cmf.sweep.outputs.row_formats import STATUSES, Encoding, encoding_for, read_stamp
+from modulon.cmf.sweep.outputs.row_formats import STATUSES, Encoding, JsonLines, Table, read_stamp
 from modulon.cmf.sweep.outputs.rows import VERSION, ResultRow
-from modulon.cmf.sweep.outputs.totals import Totals
+from modulon.cmf.sweep.outputs.totals import BatchResult, Totals
 from modulon.cmf.sweep.plan import Plan
 from modulon.errors import InputError
 from modulon.io import files
@@ -29,18 +30,20 @@ _HEADER_BYTES = 4096  # the stamp is within these
 _ADVICE = "name another output, or start again with --overwrite"
 
 
-class Output(Protocol):
-    """Takes the batches of a sweep, in order."""
+class Output:
+    """Takes the batches of a sweep, in order. This base class writes nothing."""
 
-    encoding: Encoding
+    encoding: Encoding | None = None
 
     def restore(self, totals: Totals) -> Iterator[list[ResultRow]]:
         """Add the work of earlier runs to the totals, and yield the rows that will not change."""
+        return iter(())
 
     def add(self, encoded_rows: bytes, totals: Totals) -> None:
         """Write the next batch, which the totals already count."""
 
-    def finish(self, totals: Totals) -> None: ...
+    def finish(self, totals: Totals) -> None:
+        """Write what is left, once every walk is done."""
 
 
 def _can_resume(path: Path) -> bool:
@@ -49,10 +52,17 @@ def _can_resume(path: Path) -> bool:
 
 
 @contextmanager
-def opened(path: Path, plan: Plan, search: str | None, *, overwrite: bool) -> Iterator[Output]:
-    """Open an output. It can be resumed if `search`, a fingerprint, is given and it is a file."""
+def opened(
+    path: Path, plan: Plan, search: str | None, *, overwrite: bool
+) -> Iterator[_Stream | ResumableFile]:
+    """Open an output, which is CSV or TSV if its name ends so, and otherwise JSON Lines.
+
+    It can be resumed if `search`, a fingerprint, is given and it is a file.
+    """
     subject = {"count": plan.space.count, "top": plan.top, **plan.subject}
-    encoding = encoding_for(path, plan.columns, subject, search)
+    encoding: Encoding = JsonLines(plan.columns, search, subject)
+    if delimiter := {".csv": ",", ".tsv": "\t"}.get(path.suffix.lower()):
+        encoding = Table(plan.columns, search, delimiter)
     if search and _can_resume(path):
         with closing(LockedFile(path)) as locked:
             if overwrite:
@@ -77,16 +87,15 @@ def _ranked(totals: Totals, encoding: Encoding) -> bytes:
     return encoding.header(dict(sorted(totals.statuses.items()))) + encoding.lines(best)
 
 
-class _Stream:
+class _Stream(Output):
     """An output that is written once, from start to end."""
+
+    encoding: Encoding
 
     def __init__(self, file: BinaryIO, plan: Plan, encoding: Encoding) -> None:
         self._file, self._top, self.encoding = file, plan.top, encoding
         if plan.top is None:
             file.write(encoding.header({}))
-
-    def restore(self, totals: Totals) -> Iterator[list[ResultRow]]:
-        return iter(())
 
     def add(self, encoded_rows: bytes, totals: Totals) -> None:
         self._file.write(encoded_rows)
@@ -97,11 +106,13 @@ class _Stream:
             self._file.write(_ranked(totals, self.encoding))
 
 
-class ResumableFile:
+class ResumableFile(Output):
     """An output that takes up where an earlier run of the same search stopped.
 
     Nothing in the file changes until all of it has been read and found to be this search's.
     """
+
+    encoding: Encoding
 
     def __init__(self, file: LockedFile, path: Path, plan: Plan, encoding: Encoding) -> None:
         self._file, self._path, self.encoding = file, path, encoding
@@ -121,7 +132,7 @@ class ResumableFile:
         rows = self._rows(lines)
         if self._top is None:
             while some := [*islice(rows, _ROWS_AT_ONCE)]:
-                totals.add_rows(some)
+                totals.add(BatchResult.of(some, some))
                 yield some
             self._file.cut(self._n_valid_bytes)
         else:
@@ -185,16 +196,16 @@ class ResumableFile:
     ) -> None:
         """A ranking that has lost its end is of no use, since the rows that it beat are gone."""
         try:
-            counts = self.encoding.read_counts(header)
+            counts = Counter(self.encoding.read_counts(header))
         except InputError as error:
             raise self._damaged(1, str(error)) from None
-        n_done, n_ranked = sum(counts.values()), min(top, counts.get("ok", 0))
+        n_done, n_ranked = counts.total(), min(top, counts["ok"])
         are_known = counts.keys() <= {*STATUSES} and min(counts.values(), default=0) >= 0
         walks = {row["index"] for row in rows if row["status"] == "ok" and row["index"] < n_done}
         if not (are_known and n_done <= self._count and len(walks) == len(rows) <= n_ranked):
             raise self._damaged(1, "its counts do not fit the rows")
         if len(rows) == n_ranked:
-            totals.add(counts, rows, [])
+            totals.add(BatchResult(counts, rows, [], []))
             self._file.cut(self._n_valid_bytes)
 
     def _damaged(self, line: int, problem: str) -> InputError:

@@ -7,14 +7,12 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import get_args
 
 from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, ResultRow, position_text
 from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
 from modulon.io import table_writer
-from modulon.io.files import FilePath
 from modulon.io.text import Json
 
 STATUSES = get_args(Status)
@@ -31,16 +29,8 @@ _STAMP = re.compile(
 )
 
 
-def encoding_for(
-    path: FilePath, columns: Sequence[str], subject: Mapping[str, object], search: str | None
-) -> Encoding:
-    """Choose CSV or TSV if the name ends so, or else JSON Lines. `search` is the fingerprint."""
-    delimiter = {".csv": ",", ".tsv": "\t"}.get(Path(path).suffix.lower())
-    return Table(columns, search, delimiter) if delimiter else JsonLines(columns, search, subject)
-
-
 def read_stamp(first_line: bytes) -> tuple[int, str | None] | None:
-    """The version and the fingerprint in a header of either encoding."""
+    """Read the stamp in a header of either encoding: the format's version, and the fingerprint."""
     found = _STAMP.search(first_line)
     return found and (int(found[1]), found[2].decode() if found[2] else None)
 
@@ -48,19 +38,20 @@ def read_stamp(first_line: bytes) -> tuple[int, str | None] | None:
 class Encoding(ABC):
     """How rows are written as lines, and read back.
 
-    The reading methods raise InputError for anything that the writing ones would not write.
+    `search` is the search's fingerprint, if the file can be resumed. The reading methods raise
+    InputError for anything that the writing ones would not write.
     """
 
     def __init__(self, columns: Sequence[str], search: str | None) -> None:
         self.columns, self.search = tuple(columns), search
         self._types = [_TYPES.get(column, str) for column in columns]
-        self._stamp = {"format": FORMAT, "version": VERSION} | (
-            {"search": search} if search else {}
-        )
+        self._stamp: ResultRow = {"format": FORMAT, "version": VERSION}
+        if search:
+            self._stamp["search"] = search
 
     @abstractmethod
     def header(self, counts: Mapping[str, int]) -> bytes:
-        """The first line. `counts` come at its end."""
+        """Write the first line, with the `counts` of the statuses at its end."""
 
     @abstractmethod
     def lines(self, rows: Sequence[ResultRow]) -> bytes: ...
@@ -123,14 +114,14 @@ class Table(Encoding):
     def __init__(self, columns: Sequence[str], search: str | None, delimiter: str) -> None:
         super().__init__(columns, search)
         self._delimiter = delimiter
-        self._spare = [None] if search else []
+        self._last_cell = [None] if search else []
 
     def header(self, counts: Mapping[str, int]) -> bytes:
         stamp = [position_text(self._stamp | dict(counts))] if self.search else []
         return self._written([[*self.columns, *stamp]])
 
     def lines(self, rows: Sequence[ResultRow]) -> bytes:
-        return self._written([[*map(_cell, row.values()), *self._spare] for row in rows])
+        return self._written([[*map(_cell, row.values()), *self._last_cell] for row in rows])
 
     def _written(self, table: list[list[object]]) -> bytes:
         return table_writer.lines(table, self._delimiter).encode()
@@ -193,7 +184,7 @@ def _cell(value: object) -> object:
 
 
 def _value(column: str, cell: str) -> Json:
-    """A value for which `_cell` gives this cell again."""
+    """Return a value for which `_cell` gives this cell again."""
     kind, text = _TYPES.get(column, str), cell.removeprefix("'")
     if not text:
         return None

@@ -1,15 +1,13 @@
 """The rows of a sweep: their columns and their order of merit."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from modulon.cmf.sweep.inputs.keys import Parsed
+from modulon.io.text import Json
 
-ResultRow: TypeAlias = dict[str, Parsed]
+ResultRow: TypeAlias = dict[str, Json]
 """The result of one walk, as a line of a result file holds it."""
 
 FORMAT, VERSION = "modulon-walks", 1

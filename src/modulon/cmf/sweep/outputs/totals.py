@@ -1,14 +1,44 @@
-"""What a sweep has found so far."""
-
-from __future__ import annotations
+"""What a batch has found, and what a whole sweep has found so far."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 from modulon.cmf.sweep.outputs.rows import Ranking, ResultRow
 
-MAX_ERRORS_KEPT = 20
 N_SHOWN = 20  # the length of the ranking when all rows are wanted
+_MAX_ERRORS_KEPT = 20
+
+
+class BatchResult(NamedTuple):
+    """What a batch adds to a search."""
+
+    statuses: Counter[str]
+    best: list[ResultRow]
+    """The rows that may reach the ranking."""
+    errors: list[ResultRow]
+    """The first few rows whose status is "error"."""
+    rows: list[ResultRow]
+    """Every row, in a search without `top`."""
+    encoded_rows: bytes = b""
+    """Those rows for the output. The worker encodes them, so the coordinator only copies bytes."""
+
+    @classmethod
+    def of(cls, rows: list[ResultRow], best: list[ResultRow]) -> Self:
+        """Count the statuses and pick out the errors of `rows`, which are not kept."""
+        errors = [row for row in rows if row["status"] == "error"][:_MAX_ERRORS_KEPT]
+        return cls(Counter(row["status"] for row in rows), best, errors, [])
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        """Join results whose rows are not yet encoded."""
+        whole = cls.of([], [])
+        for part in parts:
+            whole.statuses.update(part.statuses)
+            whole.best.extend(part.best)
+            whole.errors.extend(part.errors[: _MAX_ERRORS_KEPT - len(whole.errors)])
+            whole.rows.extend(part.rows)
+        return whole
 
 
 class Totals:
@@ -20,14 +50,8 @@ class Totals:
         self.errors: list[ResultRow] = []
         self.ranking = Ranking(top or N_SHOWN)
 
-    def add(
-        self, statuses: Mapping[str, int], best: Iterable[ResultRow], errors: list[ResultRow]
-    ) -> None:
-        self.n_done += sum(statuses.values())
-        self.statuses += Counter(statuses)
-        self.errors += errors[: MAX_ERRORS_KEPT - len(self.errors)]
-        self.ranking.add(best)
-
-    def add_rows(self, rows: list[ResultRow]) -> None:
-        errors = [row for row in rows if row["status"] == "error"]
-        self.add(Counter(row["status"] for row in rows), rows, errors)
+    def add(self, result: BatchResult) -> None:
+        self.n_done += result.statuses.total()
+        self.statuses += result.statuses
+        self.errors += result.errors[: _MAX_ERRORS_KEPT - len(self.errors)]
+        self.ranking.add(result.best)

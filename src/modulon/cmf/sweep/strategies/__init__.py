@@ -1,16 +1,16 @@
 """The ways to evaluate a batch of walks. One is chosen for each plan and device.
 
-All give the same rows. every_row.py serves a search without `top`. With `top`, bounded_ranking.py
-serves a device that can classify walks by itself, and exact_ranking.py serves any other.
+All give the same rows. `EveryRow` serves a search without `top`. With `top`, `BoundedRanking`
+serves a device that can classify walks by itself, and `ExactRanking` serves any other.
 """
 
 from modulon.cmf.sweep import filters
 from modulon.cmf.sweep.backends import backend_for
+from modulon.cmf.sweep.outputs.totals import BatchResult
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.strategies.bounded_ranking import BoundedRanking
+from modulon.cmf.sweep.strategies.base import Strategy
 from modulon.cmf.sweep.strategies.every_row import EveryRow
-from modulon.cmf.sweep.strategies.exact_ranking import ExactRanking
-from modulon.cmf.sweep.strategies.protocol import BatchResult, Strategy
+from modulon.cmf.sweep.strategies.ranking import BoundedRanking, ExactRanking
 from modulon.device import cores, memory
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
@@ -26,8 +26,8 @@ def strategy_for(pool: LazyPool[Plan], device: Device) -> Strategy:
     if plan.top is None:
         return EveryRow(pool, device)
     if _bounds_suffice(plan) and (classifier := backend_for(device).classifier(pool)):
-        return BoundedRanking(pool, device, plan.top, classifier)
-    return ExactRanking(pool, device, plan.top)
+        return BoundedRanking(pool, device, classifier)
+    return ExactRanking(pool, device)
 
 
 def evaluate(strategy: Strategy, batch: range, threshold: float) -> BatchResult:

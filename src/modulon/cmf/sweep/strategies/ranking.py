@@ -1,19 +1,16 @@
-"""A strategy for `top`: the device bounds every delta, and the host measures the few best walks.
+"""The two strategies of a search with `top`, which return only the rows that may be ranked."""
 
-So each row that is reported comes from the host, as does each status that the device cannot give.
-"""
-
+from collections.abc import Iterable
 from functools import partial
 
 from modulon.cmf.sweep import exact_pass, filters
-from modulon.cmf.sweep.backends import backend_for
-from modulon.cmf.sweep.backends.protocol import Classification, Classifier
-from modulon.cmf.sweep.exact_pass import DeltaBounds
+from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, GpuClassifier
 from modulon.cmf.sweep.inputs.spaces import Indices
+from modulon.cmf.sweep.outputs.limit_columns import LimitColumns
 from modulon.cmf.sweep.outputs.rows import ResultRow
+from modulon.cmf.sweep.outputs.totals import BatchResult
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.strategies.exact_ranking import leading_rows, rank_exactly
-from modulon.cmf.sweep.strategies.protocol import BatchResult
+from modulon.cmf.sweep.strategies.base import DeltaBounds, Strategy
 from modulon.device import cores, registry
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
@@ -24,15 +21,30 @@ _HOST_PIECES = 512
 _FEW_WALKS_PER_CORE = 64
 
 
-class BoundedRanking:
-    def __init__(
-        self, pool: LazyPool[Plan], device: Device, top: int, classifier: Classifier
-    ) -> None:
-        self._pool, self._device, self._top, self._classifier = pool, device, top, classifier
-        self.batch_sizes = classifier.batch_sizes
+class ExactRanking(Strategy):
+    """Measures every walk that the filter keeps."""
 
     def evaluate(self, batch: range, threshold: float) -> BatchResult:
-        kept = filters.kept(self._pool.context, batch, self._device, self._pool)
+        kept = filters.kept(self._plan, batch, self._device, self._pool).tolist()
+        result = _rank_exactly(self._top, threshold, self._plan, self._device, kept)
+        result.statuses["filtered"] += len(batch) - len(kept)
+        self._recheck(result.best)
+        return result
+
+
+class BoundedRanking(Strategy):
+    """Has the device bound every delta, and the host measure the few best walks.
+
+    So each row that is reported comes from the host, as does each status that the device cannot
+    give.
+    """
+
+    def __init__(self, pool: LazyPool[Plan], device: Device, classifier: GpuClassifier) -> None:
+        super().__init__(pool, device)
+        self._classifier, self.batch_sizes = classifier, classifier.batch_sizes
+
+    def evaluate(self, batch: range, threshold: float) -> BatchResult:
+        kept = filters.kept(self._plan, batch, self._device, self._pool)
         parts, for_the_host = [], kept
         if len(kept) >= min(len(batch) // 100, _FEW_WALKS_PER_CORE * cores.threads()):
             found = self._classifier.classify(kept)
@@ -42,20 +54,16 @@ class BoundedRanking:
         result.statuses["filtered"] += len(batch) - len(kept)
         usable = [row for row in result.best if row["delta"] >= threshold]
         usable.sort(key=lambda row: (-row["delta"], row["index"]))
-        return result._replace(best=leading_rows(usable, self._top))
+        return result._replace(best=_leading_rows(usable, self._top))
 
-    def _best(self, found: Classification, indices: Indices, threshold: float) -> list[ResultRow]:
+    def _best(self, found: GpuClassification, walks: Indices, threshold: float) -> list[ResultRow]:
         """Have the host measure each walk whose bounds leave it a chance of being ranked."""
         rows: list[ResultRow] = []
-        top = count = self._top
-        n_seen = 0
+        top, count, n_seen = self._top, self._top, 0
         while True:
             positions, lower, upper = found.best(count)
-            bounds = [
-                *map(DeltaBounds, indices[positions].tolist(), lower.tolist(), upper.tolist())
-            ]
-            fresh = [each for each in bounds[n_seen:] if each.upper >= threshold]
-            rows += exact_pass.rows_from_host(self._pool, self._device, fresh)
+            bounds = [*map(DeltaBounds, walks[positions].tolist(), lower.tolist(), upper.tolist())]
+            rows += self._rows_from_host([x for x in bounds[n_seen:] if x.upper >= threshold])
             deltas = sorted(row["delta"] for row in rows if row["kind"] != "rational")
             threshold = max(threshold, deltas[-top]) if len(deltas) >= top else threshold
             if len(bounds) < count or upper[-1] < threshold:
@@ -65,9 +73,27 @@ class BoundedRanking:
     def _on_host(self, indices: list[int], threshold: float) -> list[BatchResult]:
         size = 1 + len(indices) // _HOST_PIECES
         pieces = [indices[k : k + size] for k in range(0, len(indices), size)]
-        rank = partial(_rank_on_host, self._top, threshold)
-        return backend_for(self._device).map_on_host(self._pool, rank, pieces)
+        rank = partial(_rank_exactly, self._top, threshold)
+        return self._backend.map_on_host(self._pool, rank, pieces)
 
 
-def _rank_on_host(top: int, threshold: float, plan: Plan, indices: list[int]) -> BatchResult:
-    return rank_exactly(plan, indices, registry.host(), top, threshold)
+def _rank_exactly(
+    top: int, threshold: float, plan: Plan, device: Device, indices: list[int]
+) -> BatchResult:
+    """Measure these walks, and find the `kind` of only those that may reach the ranking."""
+    measured, host = exact_pass.measure_walks(plan, indices, device), registry.host_for(device)
+    usable = [x for x in measured if x.row["status"] == "ok" and x.row["delta"] >= threshold]
+    usable.sort(key=lambda x: -x.row["delta"])
+    best = _leading_rows((LimitColumns(plan, x, host).with_kind() for x in usable), top)
+    return BatchResult.of([x.row for x in measured], best)
+
+
+def _leading_rows(rows: Iterable[ResultRow], top: int) -> list[ResultRow]:
+    """Take rows in order until `top` of them have a limit that is not rational."""
+    taken = []
+    for row in rows:
+        taken.append(row)
+        top -= row["kind"] != "rational"
+        if not top:
+            break
+    return taken
