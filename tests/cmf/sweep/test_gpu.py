@@ -307,4 +307,5 @@ def test_ctrl_c_ends_a_search_in_the_middle_of_a_batch(gpu, tmp_path):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
         status, _, errors = ended(process)
+    errors = errors.removeprefix("1 error generated.\n")  # PoCL's compiler, if it was interrupted
     assert (status, errors.count("\n")) == (130, 1)
