@@ -15,7 +15,7 @@ from modulon.bench.measure import Row, Settings, confirm
 from modulon.cmf.expressions import rational
 from modulon.cmf.fields.field import rule_of
 from modulon.cmf.fields.trajectory import product_from
-from modulon.cmf.sweep import filters
+from modulon.cmf.sweep import filter_rule, filters
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks.batches import map_items
 from modulon.device import cores, registry
@@ -49,12 +49,12 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     )
     rate, decisions = _timed(work, keys | {"depth": depth}, device)
     yield Row(f"{work}, {n_checked:,} checked", str(device), rate, "walks/s")
-    whole = rate * float(np.mean(decisions != filters.POLE))
+    whole = rate * float(np.mean(decisions != filter_rule.POLE))
     target = _TARGET if on_gpu and not small else None
     yield Row(
         "the same: only walks that reach that depth", str(device), whole, "walks/s", target=target
     )
-    share = 100 * float(np.mean(decisions != filters.DOUBTFUL))
+    share = 100 * float(np.mean(decisions != filter_rule.DOUBTFUL))
     yield Row("the same: walks that need no work on the host", str(device), share, "%")
 
     depth = 20 if small else 1000

@@ -10,11 +10,12 @@ from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.fields.field import from_description, step_of
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.formulas import pcf
-from modulon.cmf.sweep.inputs.keys import Keys, Parsed
+from modulon.cmf.sweep.inputs.keys import Keys
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.walks import measure, products
 from modulon.cmf.walks.walk import Walk, checked_depth
 from modulon.errors import InputError, InputTypeError
+from modulon.io.text import Json
 
 MAX_PLOTTED_DEPTH = 4000
 _N_POINTS = 24
@@ -46,7 +47,7 @@ class Rebuilder:
                 and row["trajectory"]
             ):
                 own = {"initial_values": row["initial_values"]} if row["initial_values"] else {}
-                options: Parsed = self._reading | own
+                options: Json = self._reading | own
                 reading = Reading.of(self._field.size, options)
                 walk = reading.walk(step_of(self._field, row["start"], row["trajectory"]))
             else:

@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 from typing import TypeVar, get_args
 
 from modulon.cmf.expressions.grammar import abbreviated, quote
-from modulon.cmf.sweep.inputs.keys import Keys, Parsed
+from modulon.cmf.sweep.inputs.keys import Keys
 from modulon.cmf.sweep.inputs.records import Layout, is_own_header, read_records
 from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, Ranking, ResultRow
 from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
 from modulon.io.files import FilePath
+from modulon.io.text import Json
 
 Value = TypeVar("Value")
 
@@ -71,7 +72,7 @@ class Summary:
 def read_summary(path: FilePath, top: int) -> Summary:
     """Read a result file. A line that cannot be read, such as a torn last one, is only noted."""
     summary = Summary(Ranking(top))
-    layout = Layout("the output of modulon delta or search", _is_header, lambda cells: False)
+    layout = Layout("the output of modulon delta or search", _is_header)
     for record in read_records(path, layout):
         if is_own_header(record.data):
             found = record.data["format"], record.data.get("version")
@@ -98,7 +99,7 @@ def _is_header(names: list[str]) -> bool:
     return "format" in names or {"status", "delta"} <= {*names}
 
 
-def _row(data: Parsed, line: int) -> ResultRow:
+def _row(data: Json, line: int) -> ResultRow:
     """Return a row with every column that the page uses, each of its proper type or None."""
     if isinstance(data, InputError):
         raise data
@@ -145,7 +146,7 @@ def _position(given: object, kind: Callable[[object], Value]) -> dict[str, Value
     return {axis: kind(value) for axis, value in pairs}
 
 
-def _matrix(given: Parsed) -> list[list[int]]:
+def _matrix(given: Json) -> list[list[int]]:
     try:
         rows = json.loads(given) if isinstance(given, str) else given
         return [[*map(int, row)] for row in rows]
