@@ -9,11 +9,12 @@ from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.fields.field import from_description, step_of
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.formulas import pcf
-from modulon.cmf.sweep.inputs.keys import Keys, Parsed
+from modulon.cmf.sweep.inputs.keys import Keys
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.walks import measure, products
 from modulon.cmf.walks.walk import Walk, checked_depth
 from modulon.errors import InputError, InputTypeError
+from modulon.io.text import Json
 
 MAX_PLOTTED_DEPTH = 4000
 _N_POINTS = 24
@@ -37,7 +38,7 @@ def walks_of(rows: Sequence[ResultRow], header: Keys) -> list[Walk | None]:
                 return walk if isinstance(walk, Walk) else None
             if field and isinstance(options, dict) and row["start"] and row["trajectory"]:
                 own = {"initial_values": row["initial_values"]} if row["initial_values"] else {}
-                chosen: Parsed = options | own
+                chosen: Json = options | own
                 step = step_of(field, row["start"], row["trajectory"])
                 return Reading.of(field.size, chosen).walk(step, Limit.optional(row["limit"]))
         return None
