@@ -87,7 +87,8 @@ def _is_transform(coefficients: HostArray, values: HostArray, p: int) -> bool:
 
     polynomial, size = nmod_poly(coefficients.tolist(), p), len(values)
     root = prime_fields.get(p).root(size)
-    return all(polynomial(pow(root, i, p)) == int(values[i]) for i in range(1, size, size // 7))
+    places = range(1, size, size // 7)
+    return all(int(polynomial(pow(root, i, p))) == int(values[i]) for i in places)
 
 
 def _cpu_transforms(size: int, small: bool) -> Iterator[Row]:
@@ -125,7 +126,5 @@ def _cpu_products(terms: int, small: bool) -> Iterator[Row]:
         with cores.limits(threads=1):
             confirm(nmod_poly(run().tolist(), modulus) == by_flint(), work)
             time, peer = (seconds(side, None, **repeats) * 1e3 for side in (run, by_flint))
-        has_target = (length, label) == cases[0] and not small
-        yield Row(
-            work, "cpu", time, "ms", "python-flint", peer, target=peer if has_target else None
-        )
+        target = peer if (length, label) == cases[0] and not small else None
+        yield Row(work, "cpu", time, "ms", "python-flint", peer, target=target)

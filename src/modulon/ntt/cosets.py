@@ -11,6 +11,7 @@ from modulon.device.rows import take_rows
 from modulon.errors import InputError
 from modulon.field.prime_fields import Field
 from modulon.ntt.backends import backend_for
+from modulon.ntt.plan import Transform
 
 
 class Cosets:
@@ -26,16 +27,16 @@ class Cosets:
     ) -> None:
         self._backend, self._field = backend_for(device), field
         self._blowup, self._offset, self._n_rows = blowup, offset, len(trace) * blowup
-        shape = 1, *trace.shape
+        shape, interpolation = (1, *trace.shape), Transform(field, inverse=True)
         self._coefficients = arrays.empty(device, shape, field.dtype)
-        self._backend.transform(field, trace.reshape(shape), self._coefficients, inverse=True)
+        self._backend.transform(interpolation, trace.reshape(shape), self._coefficients)
         self._values = arrays.empty(device, shape, field.dtype)
 
     def evaluate(self, k: int) -> Array:
         """Return the extended rows k, k + blowup, ..., in an array that the next call reuses."""
         field = self._field
         offset = pow(field.root(self._n_rows), k, field.p) * self._offset % field.p
-        self._backend.transform(field, self._coefficients, self._values, offset=offset)
+        self._backend.transform(Transform(field, offset), self._coefficients, self._values)
         return self._values[0]
 
     def rows(self, indices: Sequence[int]) -> HostArray:

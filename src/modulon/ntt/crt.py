@@ -22,6 +22,7 @@ MAX_SIZE = 1 << 25
 _MAX_DIGITS = headers.constants("ntt/kernels/crt.h")["MAX_DIGITS"]
 
 
+@lru_cache(maxsize=64)
 def primes_for(modulus: int, terms: int) -> tuple[int, ...]:
     """Return enough primes to hold a sum of `terms` products of residues."""
     largest = terms * (modulus - 1) ** 2

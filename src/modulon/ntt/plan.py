@@ -13,13 +13,21 @@ from typing import NamedTuple
 from modulon.field.prime_fields import Field
 
 
+class Transform(NamedTuple):
+    """Evaluation on the coset of `offset`, or with `inverse` interpolation there."""
+
+    field: Field
+    offset: int = 1
+    inverse: bool = False
+
+
 class Twiddles(NamedTuple):
-    """Row k of block b is multiplied by ``first * per_block**b * (per_row * cross**b)**k``."""
+    """Row k of block b has the factor ``first * per_block**b * (per_row * cross_ratio**b)**k``."""
 
     first: int = 1
     per_block: int = 1
     per_row: int = 1
-    cross: int = 1
+    cross_ratio: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +52,9 @@ def even_split(log_size: int, count: int) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=512)
-def passes(
-    field: Field, log_lengths: tuple[int, ...], inverse: bool, offset: int
-) -> tuple[Pass, ...]:
-    """Plan passes of these lengths that evaluate on the coset of `offset`, or interpolate there."""
+def passes(transform: Transform, log_lengths: tuple[int, ...]) -> tuple[Pass, ...]:
+    """Plan a transform as passes of these lengths."""
+    field, offset, inverse = transform
     p, log_blocks = field.p, sum(log_lengths)
     root = field.root(1 << log_blocks)
     if inverse:
@@ -58,21 +65,14 @@ def passes(
     planned, stride = [], 1
     for log_length in log_lengths:
         log_blocks -= log_length
-        if log_blocks:
-            twiddles = Twiddles(scale, input_ratio, output_ratio, root)
+        blocks = 1 << log_blocks
+        if blocks > 1:
+            factors = Twiddles(scale, input_ratio, output_ratio, root)
         else:
-            twiddles = Twiddles(scale, per_row=output_ratio)
-        planned.append(
-            Pass(
-                field,
-                log_length,
-                log_blocks,
-                stride,
-                root=pow(root, 1 << log_blocks, p),
-                twist=pow(input_ratio, 1 << log_blocks, p),
-                twiddles=None if twiddles == Twiddles() else twiddles,
-            )
-        )
+            factors = Twiddles(scale, per_row=output_ratio)
+        twiddles = None if factors == Twiddles() else factors
+        pass_root, twist = pow(root, blocks, p), pow(input_ratio, blocks, p)
+        planned.append(Pass(field, log_length, log_blocks, stride, pass_root, twist, twiddles))
         # What remains is a plain transform of the blocks.
         stride <<= log_length
         root, output_ratio = pow(root, 1 << log_length, p), pow(output_ratio, 1 << log_length, p)

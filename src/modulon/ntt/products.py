@@ -1,12 +1,10 @@
 """Products of polynomials modulo any word."""
 
-import itertools
-
-import numpy as np
+from functools import partial
 
 from modulon.arguments import shown, whole_number
-from modulon.device import arrays, memory
-from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray, on_host
+from modulon.device import arrays
+from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device, DeviceName
 from modulon.device.streaming import is_ready
@@ -15,6 +13,7 @@ from modulon.field import elements
 from modulon.field.prime_fields import GOLDILOCKS
 from modulon.ntt import operands
 from modulon.ntt.backends import backend_for
+from modulon.ntt.operands import in_pieces
 
 # A product's transforms are up to twice its length, and five primes' worth are held at once.
 _WORKING_BYTES_PER_TERM = 80
@@ -77,37 +76,22 @@ def multiply(
             )
         lengths = first.shape[axis], second.shape[axis]
         shape = operands.with_length(first.shape, axis, sum(lengths) - 1 if all(lengths) else 0)
-        result = call.output(out, shape, operands.result_type(modulus, first, second))
+        dtype = operands.result_type(modulus, max(first.dtype.itemsize, second.dtype.itemsize))
+        result = call.output(out, shape, dtype)
         if check:
             elements.require_below(first, modulus, "f")
             elements.require_below(second, modulus, "g")
         left = operands.as_words(first, axis, "f")
         right = left if g is f else operands.as_words(second, axis, "g")
         if result.size:
-            _in_pieces(call.device, left, right, operands.as_words(result, axis, "out"), modulus)
+            target = operands.as_words(result, axis, "out")
+            work, (batch, length, width) = partial(_on_device, call.device, modulus), target.shape
+            column_bytes = _WORKING_BYTES_PER_TERM * length
+            in_pieces(call.device, work, (left, right), target, batch * width, column_bytes)
         return call.result(result, out)
 
 
-def _in_pieces(device: Device, f: Array, g: Array, target: Array, modulus: int) -> None:
-    """Multiply host data in as many pieces as the device's memory demands."""
-    batch, length, width = target.shape
-    column_bytes = _WORKING_BYTES_PER_TERM * length
-    budget = operands.budget_to_cut_to(device, target, batch * width * column_bytes)
-    if budget is None:
-        _on_device(device, f, g, target, modulus)
-        return
-    left, right = (arrays.move(factor, None) for factor in (f, g))
-    left, right = (x.copy() if arrays.overlap(x, target) else x for x in (left, right))
-    for matrices, columns in itertools.product(
-        memory.cut(batch, width * column_bytes, budget), memory.cut(width, column_bytes, budget)
-    ):
-        piece = matrices, slice(None), columns
-        part = np.empty_like(on_host(target)[piece], order="C")
-        _on_device(device, left[piece], right[piece], part, modulus)
-        on_host(target)[piece] = part
-
-
-def _on_device(device: Device, f: Array, g: Array, target: Array, modulus: int) -> None:
+def _on_device(device: Device, modulus: int, f: Array, g: Array, target: Array) -> None:
     """Bring the factors to the device, multiply them there, and bring the product back."""
     left = arrays.move(f, device)
     right = left if g is f else arrays.move(g, device)

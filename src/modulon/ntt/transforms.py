@@ -1,32 +1,25 @@
 """The forward and inverse transforms, and low-degree extension."""
 
-from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Literal
 
 import numpy as np
 
 from modulon.arguments import whole_number
-from modulon.device import arrays, memory, small_calls
-from modulon.device.array_types import (
-    Array,
-    ArrayLike,
-    DeviceArray,
-    HostArray,
-    OutArray,
-    ResultArray,
-    on_host,
-)
+from modulon.device import arrays, small_calls
+from modulon.device.array_types import Array, ArrayLike, DeviceArray, OutArray, ResultArray
 from modulon.device.arrays import Call
-from modulon.device.base import Device, DeviceName
-from modulon.device.streaming import Compute, map_rows
+from modulon.device.base import DeviceName
+from modulon.device.streaming import map_rows
 from modulon.field import elements
 from modulon.field.prime_fields import GOLDILOCKS, Field
 from modulon.ntt import domains, operands
 from modulon.ntt.backends import backend_for
-from modulon.ntt.backends.cpu import prepare_small_call
+from modulon.ntt.backends.cpu import SmallCall, prepare_small_call
+from modulon.ntt.plan import Transform
 
 _Operation = Literal["forward", "inverse", "extend"]
+_INPUT_NAMES = {"forward": "coefficients", "inverse": "values", "extend": "values"}
 
 
 def forward(
@@ -183,15 +176,14 @@ def _apply(
     out: OutArray | None,
     check: bool,
 ) -> ResultArray:
-    name = "coefficients" if operation == "forward" else "values"
-    offset = domains.read_offset(field, offset)
+    name, offset = _INPUT_NAMES[operation], domains.read_offset(field, offset)
     axis, blowup = whole_number(axis, "axis"), whole_number(blowup, "blowup")
     if (
         out is None
         and type(data) is np.ndarray
         and small_calls.size_of(data, device)
         and data.dtype is field.dtype
-        and (run := _small_call(operation, field, data.shape, axis, offset, blowup, name))
+        and (run := _small_call(operation, field, data.shape, axis, offset, blowup))
     ):
         if check:
             elements.require_below(data, field.p, name)
@@ -200,7 +192,7 @@ def _apply(
     with Call(data, device) as call:
         array, backend = elements.integers(call, data, name, field.p), backend_for(call.device)
         axis, shape = _result_shape(field, array.shape, axis, blowup, name)
-        result = call.output(out, shape, operands.result_type(field.p, array))
+        result = call.output(out, shape, operands.result_type(field.p, array.dtype.itemsize))
         source, target = operands.as_words(array, axis, name), operands.as_words(result, axis, name)
 
         check_range = partial(elements.require_below, array, field.p, name) if check else None
@@ -210,38 +202,33 @@ def _apply(
             check_range()
             check_range = None
 
+        last = Transform(field, offset, operation == "inverse")
+
         def compute(given: Array, wanted: Array, first: int) -> None:
             if operation == "extend":
                 coefficients = arrays.empty(call.device, given.shape, field.dtype)
-                backend.transform(field, given, coefficients, inverse=True, check_range=check_range)
-                backend.transform(field, coefficients, wanted, offset=offset)
+                backend.transform(Transform(field, inverse=True), given, coefficients, check_range)
+                backend.transform(last, coefficients, wanted)
             else:
-                back = operation == "inverse"
-                backend.transform(
-                    field, given, wanted, inverse=back, offset=offset, check_range=check_range
-                )
+                backend.transform(last, given, wanted, check_range)
 
         if target.size:
-            _in_pieces(call.device, compute, source, target)
+            # `map_rows` can pass the matrices through a GPU one at a time.
+            work, (_, size, width) = partial(map_rows, call.device, compute), target.shape
+            column_bytes = 4 * size * target.dtype.itemsize
+            operands.in_pieces(call.device, work, [source], target, width, column_bytes)
         return call.result(result) if out is None else out
 
 
 @lru_cache(maxsize=256)
 def _small_call(
-    operation: _Operation,
-    field: Field,
-    shape: tuple[int, ...],
-    axis: int,
-    offset: int,
-    blowup: int,
-    name: str,
-) -> Callable[[HostArray], HostArray] | None:
+    operation: _Operation, field: Field, shape: tuple[int, ...], axis: int, offset: int, blowup: int
+) -> SmallCall | None:
     """Check a small call's shape once, and prepare its launches if the CPU's back end can."""
-    axis, result_shape = _result_shape(field, shape, axis, blowup, name)
-    source, target = operands.three_axes(shape, axis), operands.three_axes(result_shape, axis)
-    transforms = [(source, True, 1)] if operation == "extend" else []
-    transforms.append((target, operation == "inverse", offset))
-    return prepare_small_call(field, shape[axis], transforms, result_shape)
+    axis, result_shape = _result_shape(field, shape, axis, blowup, _INPUT_NAMES[operation])
+    steps = [(Transform(field, inverse=True), shape[axis])] if operation == "extend" else []
+    steps.append((Transform(field, offset, operation == "inverse"), result_shape[axis]))
+    return prepare_small_call(operands.three_axes(shape, axis), steps, result_shape)
 
 
 @lru_cache(maxsize=256)
@@ -253,19 +240,3 @@ def _result_shape(
     size = shape[axis]
     domains.require_size(field, size, f"the length of {name} along axis {axis}")
     return axis, operands.with_length(shape, axis, size * domains.read_blowup(field, size, blowup))
-
-
-def _in_pieces(device: Device, compute: Compute, source: Array, target: Array) -> None:
-    """Call `map_rows`, on a few columns at a time if one matrix of host data overfills a GPU."""
-    _, size, width = target.shape
-    column_bytes = 4 * size * target.dtype.itemsize
-    budget = operands.budget_to_cut_to(device, target, width * column_bytes) if width > 1 else None
-    if budget is None:
-        map_rows(device, compute, source, target)
-        return
-    if arrays.overlap(source, target) and not arrays.same_memory(source, target):
-        source = arrays.duplicate(source)
-    for columns in memory.cut(width, column_bytes, budget):
-        part = np.empty_like(on_host(target)[:, :, columns], order="C")
-        map_rows(device, compute, on_host(source)[:, :, columns], part)
-        on_host(target)[:, :, columns] = part

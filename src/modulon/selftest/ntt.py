@@ -45,24 +45,20 @@ def _expect_digest(what: str, result: ArrayLike, known: str) -> None:
 
 
 def _transforms(p: int, device: Device) -> None:
-    known = _KNOWN_TRANSFORMS[p].split()
-    _expect_digest(
-        "a transform", ntt.forward(_sample(p, 3, 1024), axis=1, modulus=p, device=device), known[0]
-    )
-    inverse = ntt.inverse(
-        _sample(p, 128, 35), convention="plonky3", offset=5, modulus=p, device=device
-    )
-    _expect_digest("an inverse", inverse, known[1])
-    _expect_digest(
-        "an extension", ntt.extend(_sample(p, 8), 512, modulus=p, device=device), known[2]
-    )
+    forward = partial(ntt.forward, modulus=p, device=device)
+    inverse = partial(ntt.inverse, modulus=p, device=device)
+    results = {
+        "a transform": forward(_sample(p, 3, 1024), axis=1),
+        "an inverse": inverse(_sample(p, 128, 35), convention="plonky3", offset=5),
+        "an extension": ntt.extend(_sample(p, 8), 512, modulus=p, device=device),
+    }
     # The longest passes, and then three passes with twiddles by a running product. An emulated
     # GPU would take minutes.
     if device.kind == "cpu" or (isinstance(device, Gpu) and not device.target.on_cpu):
-        forward = ntt.forward(_sample(p, 1 << 20), modulus=p, device=device)
-        _expect_digest("a transform of 2**20", forward, known[3])
-        inverse = ntt.inverse(_sample(p, 1 << 21), modulus=p, offset=3, device=device)
-        _expect_digest("an inverse of 2**21", inverse, known[4])
+        results["a transform of 2**20"] = forward(_sample(p, 1 << 20))
+        results["an inverse of 2**21"] = inverse(_sample(p, 1 << 21), offset=3)
+    for (what, result), known in zip(results.items(), _KNOWN_TRANSFORMS[p].split(), strict=False):
+        _expect_digest(what, result, known)
 
 
 def _products(device: Device) -> None:

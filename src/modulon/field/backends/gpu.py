@@ -10,12 +10,11 @@ from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 from modulon.field.backends.python import PythonBackend
 
-_THREADS = 256
 _WORDS_PER_THREAD = 8
 _PROGRAMS = {
     size: Program(
         "field/kernels/range.cu",
-        {"WORD": f"u{8 * size}", "THREADS": _THREADS, "WORDS_PER_THREAD": _WORDS_PER_THREAD},
+        {"WORD": f"u{8 * size}", "THREADS": 256, "WORDS_PER_THREAD": _WORDS_PER_THREAD},
     )
     for size in (4, 8)
 }
@@ -36,11 +35,10 @@ class GpuBackend:
         if program is None:
             return PythonBackend(gpu).check_range(gpu.download(on_gpu(array)), bound)
         found = gpu.zeros(1, np.uint32)
-        gpu.launch(
+        gpu.launch_each(
             program,
             "any_above",
-            groups_for(array.size, _THREADS * _WORDS_PER_THREAD),
-            _THREADS,
+            groups_for(array.size, _WORDS_PER_THREAD),
             record=False,
             words=array,
             count=array.size,

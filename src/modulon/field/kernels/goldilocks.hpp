@@ -2,7 +2,8 @@
 //
 // `Packed` holds LANES elements. Sums and small multiples are not reduced, so each value has a
 // size, in units of phi, that its user must keep in range:
-//   load_packed, constant, reduce, tighten   give size 0.501
+//   load_packed, Constant, reduce, tighten   give size 0.501
+//   load_unreduced                           gives size 1
 //   x + y, x - y, scale_add                  add and scale sizes, which must stay below 2^20
 //   x * y, square                            need size(x) size(y) < 2^17, and give 1 + 3 times that
 // So from size 0.501, four products in a row are safe (1.8, 10.3, 315, 297,000). A sum must pass
@@ -38,7 +39,15 @@ struct Packed {
     i128 value;
 };
 
-INLINE Packed constant(u64 x) { return {x}; }
+// Any u64, converted once and broadcast at each use.
+struct Constant {
+    u64 word;
+
+    Constant() = default;
+    INLINE explicit Constant(u64 word) : word(word) {}
+    INLINE Packed packed() const { return {word}; }
+};
+
 INLINE Packed load_packed(const u64* words) { return {*words}; }
 INLINE void store_packed(u64* words, Packed x) { *words = canonical(u64(x.value)); }
 INLINE Packed operator+(Packed x, Packed y) { return {x.value + y.value}; }
@@ -78,18 +87,26 @@ INLINE Packed reduce(Packed x) {
 
 INLINE Packed tighten(Packed x) { return reduce(x); }
 
-// Any u64 in every lane. The representative between -p/2 and p/2 has halves of at most phi/2.
-INLINE Packed constant(u64 x) {
-    const i64 centred = i64(x > GOLDILOCKS_P / 2 ? x - GOLDILOCKS_P : x), low = i32(centred);
-    return {splat<F64s>(double(low)), splat<F64s>(double((centred >> 32) + (low < 0)))};
-}
+// The representative between -p/2 and p/2 has halves of at most phi/2.
+struct Constant {
+    double low, high;
+
+    Constant() = default;
+    INLINE explicit Constant(u64 word) {
+        const i64 centred = i64(word > GOLDILOCKS_P / 2 ? word - GOLDILOCKS_P : word);
+        low = i32(centred);
+        high = (centred >> 32) + (i32(centred) < 0);
+    }
+    INLINE Packed packed() const { return {splat<F64s>(low), splat<F64s>(high)}; }
+};
 
 // LANES words, each any u64.
-INLINE Packed load_packed(const u64* words) {
+INLINE Packed load_unreduced(const u64* words) {
     const U64s x = load<U64s>(words), exponent = (U64s)splat<F64s>(0x1p52);
-    return reduce(
-        {(F64s)((x & 0xffffffff) | exponent) - 0x1p52, (F64s)(x >> 32 | exponent) - 0x1p52});
+    return {(F64s)((x & 0xffffffff) | exponent) - 0x1p52, (F64s)(x >> 32 | exponent) - 0x1p52};
 }
+
+INLINE Packed load_packed(const u64* words) { return reduce(load_unreduced(words)); }
 
 // Writes LANES canonical words. x is reduced or a product.
 INLINE void store_packed(u64* words, Packed x) {
@@ -118,12 +135,17 @@ INLINE Split split_product(F64s x, F64s y) {
     return {negated, fused(x, y, negated)};
 }
 
+// unit + phi_part phi
+INLINE Packed join(Split unit, Split phi_part) {
+    return {fused(phi_part.negated, INVERSE_PHI, unit.rest),
+            fused(unit.negated + phi_part.negated, -INVERSE_PHI, phi_part.rest)};
+}
+
 // (a + b phi)^2 = (a - b)(a + b) + b (2a + b) phi
 INLINE Packed square(Packed x) {
     const F64s sum = x.low + x.high;
-    const Split unit = split_product(x.low - x.high, sum), phi = split_product(x.high, sum + x.low);
-    return {fused(phi.negated, INVERSE_PHI, unit.rest),
-            fused(unit.negated + phi.negated, -INVERSE_PHI, phi.rest)};
+    const Split unit = split_product(x.low - x.high, sum);
+    return join(unit, split_product(x.high, sum + x.low));
 }
 
 // (a + b phi)(c + d phi) = (ac - bd) + ((a + b)(c + d) - ac) phi

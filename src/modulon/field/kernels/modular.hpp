@@ -90,10 +90,7 @@ INLINE U32s montgomery_mul(U32s a, U32s b, U32s p, U32s negative_inverse) {
     return montgomery_reduce(multiply_wide(a, b), p, negative_inverse);
 }
 
-// What shoup_mul needs beside a fixed factor below p.
-INLINE u32 shoup_quotient(u32 factor, u32 p) { return ((u64)factor << 32) / p; }
-
-// a factor mod p, in [0, 2p), for any word a.
+// a factor mod p, in [0, 2p), for any word a; `quotient` is floor(factor R / p).
 INLINE U32s shoup_mul_lazy(U32s a, U32s factor, U32s quotient, U32s p) {
     return a * factor - high_words(multiply_wide(a, quotient)) * p;
 }

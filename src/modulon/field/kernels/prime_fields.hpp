@@ -1,5 +1,6 @@
 // Arithmetic in either kind of prime field on a CPU's SIMD lanes, behind one interface. A kernel
-// takes the field as a template argument. prime_fields.cuh is the GPU's twin.
+// takes the field as a template argument, and makes it from a Modulus, which Goldilocks ignores.
+// prime_fields.cuh is the GPU's twin.
 //
 //   Word     an element in memory. `encode` puts a constant in the form that `product` keeps.
 //   Lanes    WIDTH elements in registers, from `unpack` until `pack`. Sums and products may grow,
@@ -24,6 +25,7 @@ struct SmallPrime {
 
     Modulus modulus;
 
+    INLINE explicit SmallPrime(const Modulus* modulus) : modulus(*modulus) {}
     INLINE Word product(Word a, Word b) const {
         const u64 wide = u64(a) * b, multiple = u32(wide) * modulus.negative_inverse;
         const u32 lazy = (wide + multiple * modulus.p) >> 32;
@@ -53,6 +55,7 @@ struct Goldilocks {
     using Word = u64;
     static constexpr u32 WIDTH = LANES;
 
+    INLINE explicit Goldilocks(const Modulus*) {}
     INLINE Word product(Word a, Word b) const { return canonical(reduce_wide(u128(a) * b)); }
     INLINE Word encode(Word x) const { return x; }
 
@@ -71,26 +74,16 @@ struct Goldilocks {
 #else
     // Lanes have the sizes of goldilocks.hpp, which their user keeps in range. `unpack` gives 1.
     using Lanes = Packed;
-    struct Factor {
-        double low, high;
-    };
+    using Factor = Constant;
 
-    INLINE Factor factor(Word x) const {
-        const Packed centred = constant(x);
-        return {centred.low[0], centred.high[0]};
-    }
-    INLINE Lanes unpack(const Word* words) const {
-        const U64s x = load<U64s>(words), exponent = (U64s)splat<F64s>(0x1p52);
-        return {(F64s)((x & 0xffffffff) | exponent) - 0x1p52, (F64s)(x >> 32 | exponent) - 0x1p52};
-    }
+    INLINE Factor factor(Word x) const { return Constant(x); }
+    INLINE Lanes unpack(const Word* words) const { return load_unreduced(words); }
     INLINE void pack(Word* words, Lanes x) const { store_packed(words, x); }
     INLINE Lanes add(Lanes x, Lanes y) const { return x + y; }
     INLINE Lanes subtract(Lanes x, Lanes y) const { return x - y; }
     INLINE Lanes reduced(Lanes x) const { return reduce(x); }
     INLINE Lanes multiply(Lanes x, Lanes y) const { return x * y; }
-    INLINE Lanes multiply(Lanes x, Factor y) const {
-        return x * Packed{splat<F64s>(y.low), splat<F64s>(y.high)};
-    }
+    INLINE Lanes multiply(Lanes x, Factor y) const { return x * y.packed(); }
 #endif
 };
 

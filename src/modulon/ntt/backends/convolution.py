@@ -10,8 +10,9 @@ from modulon.device.array_types import Array
 from modulon.field import prime_fields
 from modulon.field.prime_fields import Field
 from modulon.ntt import crt
-from modulon.ntt.backends.protocol import Kernels, Lines
+from modulon.ntt.backends.protocol import Kernels
 from modulon.ntt.backends.stockham import copy_rows, resized, transform
+from modulon.ntt.plan import Transform
 
 # On a CPU, a product by transforms over one prime costs as much as this many term-by-term products
 # for each coefficient, and this many to start.
@@ -37,11 +38,7 @@ def multiply(kernels: Kernels, f: Array, g: Array, target: Array, modulus: int) 
     transforms_cost = n_words * (_PRODUCTS_PER_TERM * target.size + _PRODUCTS_PER_CALL)
 
     if shorter * max(f.size, g.size) <= transforms_cost:
-        f, g = (
-            x if x.dtype == target.dtype else resized(kernels, x, x.shape[1], target.dtype)
-            for x in (f, g)
-        )
-        kernels.schoolbook(f, g, target, crt.word_weights(modulus))
+        _schoolbook(kernels, f, g, target, modulus)
     elif field is not None:
         product = arrays.empty(kernels.device, (batch, size, width), field.dtype)
         factors = _Terms(f, range(f.shape[1])), _Terms(g, range(g.shape[1]))
@@ -51,8 +48,24 @@ def multiply(kernels: Kernels, f: Array, g: Array, target: Array, modulus: int) 
         _multiply_by_crt(kernels, f, g, target, modulus)
 
 
+def _schoolbook(kernels: Kernels, f: Array, g: Array, target: Array, modulus: int) -> None:
+    dtype, f_rows, g_rows = target.dtype, f.shape[1], g.shape[1]
+    kernels.launch(
+        "schoolbook",
+        target.size,
+        f=f if f.dtype == dtype else resized(kernels, f, f_rows, dtype),
+        g=g if g.dtype == dtype else resized(kernels, g, g_rows, dtype),
+        target=target,
+        word_bytes=dtype.itemsize,
+        f_rows=f_rows,
+        g_rows=g_rows,
+        width=target.shape[2],
+        weights=kernels.constant(crt.word_weights(modulus)),
+    )
+
+
 def _multiply_by_crt(kernels: Kernels, f: Array, g: Array, target: Array, modulus: int) -> None:
-    """A product too long for the primes' roots is a sum of products of runs of the factors."""
+    """Multiply over several primes, a run of each factor at a time if their roots are too few."""
     kernels.clear(target)
     f, g = (f, g) if f.shape[1] <= g.shape[1] else (g, f)
     f_rows, g_rows = range(f.shape[1]), range(g.shape[1])
@@ -72,30 +85,41 @@ def _add_product(kernels: Kernels, f: _Terms, g: _Terms, target: Array, modulus:
     residues = arrays.empty(kernels.device, (len(primes), batch, size, width), np.uint32)
     for k, prime in enumerate(primes):
         _cyclic_product(kernels, prime_fields.get(prime), f, g, residues[k], reduce=modulus > prime)
-    place = target.reshape(-1)[(f.rows.start + g.rows.start) * width :]
-    lines = Lines(batch, length * width, size * width, target_rows * width)
-    kernels.combine(residues, place, lines, crt.constants(modulus, len(primes)))
+    kernels.launch(
+        "combine",
+        batch * length * width,
+        record=False,
+        residues=residues,
+        prime_pitch=batch * size * width,
+        source_pitch=size * width,
+        target=target.reshape(-1)[(f.rows.start + g.rows.start) * width :],
+        target_bytes=target.dtype.itemsize,
+        target_pitch=target_rows * width,
+        length=length * width,
+        crt=kernels.constant(crt.constants(modulus, len(primes))),
+    )
 
 
 def _cyclic_product(
     kernels: Kernels, field: Field, f: _Terms, g: _Terms, target: Array, *, reduce: bool
 ) -> None:
     """Multiply two runs of terms over `field`, modulo x**n - 1 for the target's n rows."""
+    forward, dtype = Transform(field), field.dtype
 
     def evaluate(array: Array, rows: range) -> Array:
         shape = len(array), _power_of_two(len(rows)), array.shape[2]
         if reduce or len(rows) < array.shape[1] or array.shape != shape:
-            padded = arrays.empty(kernels.device, shape, field.dtype)
-            copy_rows(kernels, array, padded, rows, field.p if reduce else None)
+            padded = arrays.empty(kernels.device, shape, dtype)
+            copy_rows(kernels, array, padded, rows, field.p if reduce else 0)
             array = padded
-        values = arrays.empty(kernels.device, target.shape, field.dtype)
-        transform(kernels, field, array, values)
+        values = arrays.empty(kernels.device, target.shape, dtype)
+        transform(kernels, forward, array, values)
         return values
 
     values = evaluate(*f)
     is_square = f.array is g.array and f.rows == g.rows
     kernels.pointwise(field, values, values if is_square else evaluate(*g))
-    transform(kernels, field, values, target, inverse=True)
+    transform(kernels, Transform(field, inverse=True), values, target)
 
 
 def _power_of_two(least: int) -> int:

@@ -1,12 +1,11 @@
 """Transforms and products on the CPU."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modulon.device import cores, cpu, headers
 from modulon.device.array_types import Array, DeviceArray, HostArray, on_host
@@ -15,47 +14,38 @@ from modulon.field.modular import montgomery_constants
 from modulon.field.prime_fields import GOLDILOCKS, Field
 from modulon.ntt import plan
 from modulon.ntt.backends import convolution, stockham
-from modulon.ntt.backends.protocol import Lines
-from modulon.ntt.plan import Pass, Twiddles
+from modulon.ntt.plan import Pass, Transform, Twiddles
 
 _LIMITS = headers.constants("ntt/kernels/butterflies.hpp")
 _TILE_BYTES = headers.constants("ntt/kernels/tile.hpp")["TILE_BYTES"]
 # A grain starts by making its own table of roots, so it should not be small.
 _GRAIN_BYTES = (1 << 17, 1 << 20)
-_ELEMENTWISE_GRAIN = 1 << 16
+_ELEMENTWISE_GRAIN, _SCHOOLBOOK_GRAIN = 1 << 16, 1 << 13
 _MAX_ONE_THREAD_ELEMENTS = 1 << 14
+
+SmallCall = Callable[[HostArray], HostArray]
+
+
+@lru_cache(maxsize=512)
+def _pass_lengths(field: Field, log_size: int, n_columns: int) -> tuple[int, ...]:
+    count = -(-log_size // _LIMITS[f"{_kind_of(field).upper()}_MAX_LOG_LENGTH"])
+    # One pass over a few columns would leave most lanes idle.
+    few_columns = n_columns < 8 and log_size >= 8
+    return plan.even_split(log_size, max(count, 2 if few_columns else 1))
 
 
 @dataclass
 class CpuBackend:
-    """It meets `Kernels`, and through them `Backend`."""
+    """It provides the `Kernels`, from which the shared functions make its `Backend` methods."""
 
     device: Device
 
     transform = stockham.transform
     multiply = convolution.multiply
-
-    def pass_lengths(self, field: Field, log_size: int, n_columns: int) -> tuple[int, ...]:
-        return _pass_lengths(field, log_size, n_columns)
+    pass_lengths = staticmethod(_pass_lengths)
 
     def run_pass(self, step: Pass, source: Array, target: Array, fault: DeviceArray | None) -> None:
         _launcher(step, target.shape, source.shape[1], cores.threads())(source, target)
-
-    def resize(self, source: Array, target: Array, lines: Lines, prime: int | None) -> None:
-        cpu.launch(
-            "ntt_products.resize",
-            target.size,
-            grain=_ELEMENTWISE_GRAIN,
-            record=False,
-            source=source,
-            source_bytes=source.dtype.itemsize,
-            target=target,
-            target_bytes=target.dtype.itemsize,
-            source_pitch=lines.source_pitch,
-            target_pitch=lines.target_pitch,
-            length=lines.length,
-            modulus=None if prime is None else _modulus(prime),
-        )
 
     def pointwise(self, field: Field, target: Array, factors: Array) -> None:
         cpu.launch(
@@ -71,61 +61,32 @@ class CpuBackend:
     def clear(self, target: Array) -> None:
         on_host(target).fill(0)
 
-    def combine(
-        self, residues: Array, target: Array, lines: Lines, crt: NDArray[np.uint32]
-    ) -> None:
-        cpu.launch(
-            "ntt_products.combine",
-            lines.n_lines * lines.length,
-            grain=_ELEMENTWISE_GRAIN,
-            record=False,
-            residues=residues,
-            target=target,
-            target_bytes=target.dtype.itemsize,
-            prime_pitch=residues[0].size,
-            source_pitch=lines.source_pitch,
-            target_pitch=lines.target_pitch,
-            length=lines.length,
-            crt=crt,
-        )
+    def launch(self, name: str, count: int, /, record: bool = True, **arguments: object) -> None:
+        grain = _SCHOOLBOOK_GRAIN if name == "schoolbook" else _ELEMENTWISE_GRAIN
+        cpu.launch(f"ntt_products.{name}", count, grain=grain, record=record, **arguments)
 
-    def schoolbook(self, f: Array, g: Array, target: Array, weights: NDArray[np.uint32]) -> None:
-        cpu.launch(
-            "ntt_products.schoolbook",
-            target.size,
-            grain=_ELEMENTWISE_GRAIN // 8,
-            f=f,
-            g=g,
-            target=target,
-            word_bytes=target.dtype.itemsize,
-            f_rows=f.shape[1],
-            g_rows=g.shape[1],
-            width=target.shape[2],
-            weights=weights,
-        )
+    def constant(self, table: HostArray) -> Array:
+        return table
 
 
 def prepare_small_call(
-    field: Field,
-    source_rows: int,
-    transforms: Sequence[tuple[tuple[int, int, int], bool, int]],
-    result_shape: tuple[int, ...],
-) -> Callable[[HostArray], HostArray] | None:
-    """Plan `transforms`, one after another on one thread, for data that passes `size_of`.
+    shape: tuple[int, int, int], steps: list[tuple[Transform, int]], result_shape: tuple[int, ...]
+) -> SmallCall | None:
+    """Plan transforms, one after another on one thread, for data that passes `size_of`.
 
-    Each is its target's shape, whether it is an inverse, and its offset. Returns None if the work
-    is worth more threads, a source would have to be padded, or a third pass would need scratch.
+    Each step is a transform and the rows of its target. Returns None if the work is worth more
+    threads, a source would have to be padded, or a third pass would need scratch.
     """
     if math.prod(result_shape) > _MAX_ONE_THREAD_ELEMENTS:
         return None
-    prepared, dtype = [], field.dtype
-    for shape, inverse, offset in transforms:
-        batch, size, width = shape
-        lengths = _pass_lengths(field, size.bit_length() - 1, batch * width)
+    prepared, (batch, source_rows, width) = [], shape
+    for transform, size in steps:
+        lengths = _pass_lengths(transform.field, size.bit_length() - 1, batch * width)
+        shape, dtype = (batch, size, width), transform.field.dtype
         if len(lengths) > 2 or source_rows < size >> lengths[0]:
             return None
-        steps = zip(plan.passes(field, lengths, inverse, offset), (source_rows, size), strict=False)
-        prepared.append((shape, [_launcher(step, shape, rows, 1) for step, rows in steps]))
+        passes = zip(plan.passes(transform, lengths), (source_rows, size), strict=False)
+        prepared.append((shape, [_launcher(step, shape, rows, 1) for step, rows in passes]))
 
     def run(data: HostArray) -> HostArray:
         for shape, launches in prepared:
@@ -143,16 +104,8 @@ def _kind_of(field: Field) -> str:
 
 
 @lru_cache(maxsize=256)
-def _modulus(p: int) -> NDArray[np.uint32] | None:
-    return None if p == GOLDILOCKS else montgomery_constants([p])
-
-
-@lru_cache(maxsize=512)
-def _pass_lengths(field: Field, log_size: int, n_columns: int) -> tuple[int, ...]:
-    count = -(-log_size // _LIMITS[f"{_kind_of(field).upper()}_MAX_LOG_LENGTH"])
-    # One pass over a few columns would leave most lanes idle.
-    few_columns = n_columns < 8 and log_size >= 8
-    return plan.even_split(log_size, max(count, 2 if few_columns else 1))
+def _modulus(p: int) -> bytes | None:
+    return None if p == GOLDILOCKS else montgomery_constants([p]).tobytes()
 
 
 @lru_cache(maxsize=512)

@@ -148,11 +148,8 @@ def _fresh_table(
         length=length,
         log_line_threads=log_line_threads,
         order=order,
-        first=twiddles.first,
-        per_block=twiddles.per_block,
-        per_row=twiddles.per_row,
-        cross_ratio=twiddles.cross,
         constants=field_struct(field.p),
+        **twiddles._asdict(),
     )
 
     def fill() -> DeviceArray:
@@ -187,14 +184,14 @@ def launcher(
         powers = Twiddles(per_block=pow(step.twist, threads, p), per_row=step.twist)
         twist = _fresh_table(gpu, field, powers, radix, threads, order)
     if threads > 1:
-        inner = _table(gpu, field, Twiddles(cross=step.root), radix, threads)()
+        inner = _table(gpu, field, Twiddles(cross_ratio=step.root), radix, threads)()
     if (twiddles := step.twiddles) is not None:
         blocks = 1 << step.log_blocks
         if step.log_blocks + step.log_length <= _MAX_LOG_FULL_TABLE:
             outer = _table(gpu, field, twiddles, blocks, radix * threads)
         else:
             outer = _table(gpu, field, twiddles, blocks, threads)
-            strides = pow(twiddles.per_row, threads, p), pow(twiddles.cross, threads, p)
+            strides = pow(twiddles.per_row, threads, p), pow(twiddles.cross_ratio, threads, p)
             steps = _table(gpu, field, Twiddles(*strides), blocks, 1)
 
     n_columns = math.prod(target_shape) >> step.log_length

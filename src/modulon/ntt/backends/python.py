@@ -7,8 +7,9 @@ import numpy as np
 
 from modulon.device.array_types import Array, on_host
 from modulon.device.base import Device, record_reference
-from modulon.field.prime_fields import Field
 from modulon.ntt import reference
+from modulon.ntt.backends.protocol import RangeCheck
+from modulon.ntt.plan import Transform
 
 
 @dataclass
@@ -16,17 +17,11 @@ class PythonBackend:
     device: Device
 
     def transform(
-        self,
-        field: Field,
-        source: Array,
-        target: Array,
-        *,
-        inverse: bool = False,
-        offset: int = 1,
-        check_range: Callable[[], None] | None = None,
+        self, transform: Transform, source: Array, target: Array, check: RangeCheck = None
     ) -> None:
-        if check_range:
-            check_range()
+        if check:
+            check()
+        field, offset, inverse = transform
         operation = reference.inverse if inverse else reference.forward
         zeros = [0] * (target.shape[1] - source.shape[1])
         _map_columns(lambda column: operation(column + zeros, field, offset), target, source)

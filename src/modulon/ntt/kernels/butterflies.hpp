@@ -40,9 +40,7 @@ struct FourthRoot<Goldilocks> {
     INLINE Packed times(const Goldilocks&, Packed x) const {
         const F64s scales = splat<F64s>(scale);
         const Split unit = split_product(x.high, -scales);
-        const Split phi = split_product(x.low + x.high, scales);
-        return {fused(phi.negated, INVERSE_PHI, unit.rest),
-                fused(unit.negated + phi.negated, -INVERSE_PHI, phi.rest)};
+        return join(unit, split_product(x.low + x.high, scales));
     }
 };
 #endif

@@ -4,8 +4,9 @@
 namespace modulon {
 namespace {
 
-template <class Field, class Word>
-INLINE void pointwise(const Field field, u64 begin, u64 end, Word* target, const Word* factors) {
+template <class Field, class Word = typename Field::Word>
+void pointwise(u64 begin, u64 end, Word* target, const Word* factors, const Modulus* modulus) {
+    const Field field(modulus);
     const auto radix = field.factor(field.encode(field.encode(1)));
     u64 i = begin;
     for (; i + Field::WIDTH <= end; i += Field::WIDTH) {
@@ -16,18 +17,9 @@ INLINE void pointwise(const Field field, u64 begin, u64 end, Word* target, const
     for (; i < end; ++i) target[i] = field.product(target[i], field.encode(factors[i]));
 }
 
-void goldilocks_pointwise(u64 begin, u64 end, u64* target, const u64* factors,
-                          [[maybe_unused]] const Modulus* modulus) {
-    pointwise(Goldilocks{}, begin, end, target, factors);
-}
-
-void small_prime_pointwise(u64 begin, u64 end, u32* target, const u32* factors,
-                           const Modulus* modulus) {
-    pointwise(SmallPrime{*modulus}, begin, end, target, factors);
-}
-
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(goldilocks_pointwise), KERNEL(small_prime_pointwise));
+EXPORT_KERNELS(KERNEL_INSTANCE(goldilocks_pointwise, pointwise, Goldilocks),
+               KERNEL_INSTANCE(small_prime_pointwise, pointwise, SmallPrime));
 
 }  // namespace modulon

@@ -27,18 +27,19 @@ INLINE void copy_lines(u64 begin, u64 end, const void* source, void* target, u64
     });
 }
 
-// With a modulus, the target is of u32 and takes the residues.
+// Unless p is 0, the target is of u32 and takes the residues.
 void resize(u64 begin, u64 end, const void* source, u32 source_bytes, void* target,
-            u32 target_bytes, u64 source_pitch, u64 target_pitch, u64 length,
-            const Modulus* modulus) {
+            u32 target_bytes, u64 source_pitch, u64 target_pitch, u64 length, u32 p,
+            u32 negative_inverse, u32 one, u32 r_squared) {
+    const Modulus modulus = {p, negative_inverse, one, r_squared};
     const auto from_words = [=](auto word) {
         using From = decltype(word);
         const auto copy = [=](auto to, auto convert) {
             copy_lines<From, decltype(to)>(begin, end, source, target, source_pitch, target_pitch,
                                            length, convert);
         };
-        if (modulus) {
-            copy(u32{}, [field = SmallPrime{*modulus}](u64 x) {
+        if (p) {
+            copy(u32{}, [field = SmallPrime(&modulus)](u64 x) {
                 const u32 sum = field.product(x, field.modulus.one) + field.encode(x >> 32);
                 return min(sum, sum - field.modulus.p);
             });
@@ -70,7 +71,7 @@ INLINE void add_combined(const Crt& crt, const u32* residues, u64 prime_pitch, W
         const u64 size = min(RUN, count - start);
         u32 digits[MAX_DIGITS][RUN];
         for (u32 k = 0; k < crt.weights.n_digits; ++k) {
-            const SmallPrime field{crt.primes[k]};
+            const SmallPrime field(crt.primes + k);
             memcpy(digits[k], residues + k * prime_pitch + start, size * sizeof(u32));
             for (u32 j = 0; j < k; ++j) {
                 const u32 inverse = crt.inverses[k][j], p = field.modulus.p;

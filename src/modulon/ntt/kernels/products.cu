@@ -1,5 +1,6 @@
 // The steps of a polynomial product on a GPU that take one coefficient in each thread: padding and
-// reducing the factors, Chinese remaindering (see crt.py), and the schoolbook product.
+// reducing the factors, Chinese remaindering (see crt.py), and the schoolbook product. Each takes
+// the arguments of its twin in products.cpp, and the `count` of its items.
 #include "field/kernels/modular.cuh"
 #include "ntt/kernels/crt.h"
 
@@ -18,10 +19,10 @@ FN void write_word(GLOBAL u8* words, u32 bytes, u64 i, u64 value) {
 // Copies the first `length` words of each line and fills up with zeros. Reduces them unless p is 0.
 KERNEL(THREADS, 1)
 void resize(GLOBAL const u8* source, u32 source_bytes, GLOBAL u8* target, u32 target_bytes,
-            u64 n_lines, u64 source_pitch, u64 target_pitch, u64 length, u32 p,
-            u32 negative_inverse, u32 one, u32 r_squared) {
+            u64 count, u64 source_pitch, u64 target_pitch, u64 length, u32 p, u32 negative_inverse,
+            u32 one, u32 r_squared) {
     const u64 line = global_index() / target_pitch, i = global_index() - line * target_pitch;
-    if (line >= n_lines) return;
+    if (global_index() >= count) return;
     u64 x = i < length ? read_word(source, source_bytes, line * source_pitch + i) : 0;
     if (p) {
         const u32 low = montgomery_mul(x, one, p, negative_inverse);
@@ -49,10 +50,10 @@ FN u64 residue(GLOBAL const Weights* weights, const u32* digits) {
 // residues are `prime_pitch` apart.
 KERNEL(THREADS, 1)
 void combine(GLOBAL const u32* RESTRICT residues, GLOBAL u8* target, u32 target_bytes,
-             u64 prime_pitch, u64 n_lines, u64 source_pitch, u64 target_pitch, u64 length,
+             u64 prime_pitch, u64 count, u64 source_pitch, u64 target_pitch, u64 length,
              GLOBAL const Crt* RESTRICT crt) {
     const u64 line = global_index() / length, i = global_index() - line * length;
-    if (line >= n_lines) return;
+    if (global_index() >= count) return;
     u32 digits[MAX_DIGITS] = {0};
     UNROLL
     for (u32 k = 0; k < MAX_DIGITS; ++k) {

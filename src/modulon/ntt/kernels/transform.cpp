@@ -166,8 +166,10 @@ NOINLINE void pack_twiddled(const Field field, Word* rows, const Lanes* values, 
 // has `width` words. Only the first `n_rows` rows are in the source; the rest are zeros.
 // Returns true if there is no memory to work in.
 template <class Field, class Word = typename Field::Word>
-INLINE bool run_pass(const Field field, u64 begin, u64 end, const Word* source, Word* target,
-                     u64 width, u32 n_rows, const Pass& pass) {
+bool run_pass(u64 begin, u64 end, const Word* source, Word* target, u64 width, u32 n_rows,
+              const Pass* step, const Modulus* modulus) {
+    const Field field(modulus);
+    const Pass& pass = *step;
     using Buffer = Tile<Word, Field::WIDTH, MAX_LENGTH<Field>>;
     constexpr u32 COLUMNS = Buffer::COLUMNS;
     const u32 length = 1 << pass.log_length;
@@ -224,19 +226,9 @@ INLINE bool run_pass(const Field field, u64 begin, u64 end, const Word* source, 
     return false;
 }
 
-// Goldilocks reads no modulus, and takes one so that both kinds of field are launched alike.
-bool goldilocks_pass(u64 begin, u64 end, const u64* source, u64* target, u64 width, u32 n_rows,
-                     const Pass* step, [[maybe_unused]] const Modulus* modulus) {
-    return run_pass(Goldilocks{}, begin, end, source, target, width, n_rows, *step);
-}
-
-bool small_prime_pass(u64 begin, u64 end, const u32* source, u32* target, u64 width, u32 n_rows,
-                      const Pass* step, const Modulus* modulus) {
-    return run_pass(SmallPrime{*modulus}, begin, end, source, target, width, n_rows, *step);
-}
-
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(goldilocks_pass), KERNEL(small_prime_pass));
+EXPORT_KERNELS(KERNEL_INSTANCE(goldilocks_pass, run_pass, Goldilocks),
+               KERNEL_INSTANCE(small_prime_pass, run_pass, SmallPrime));
 
 }  // namespace modulon
