@@ -5,22 +5,21 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from modulon.arguments import whole_number
 from modulon.device import arrays
-from modulon.device.array_types import Array, ArrayLike, DeviceArray, OutArray, ResultArray
+from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import DeviceName
 from modulon.device.small_calls import size_of
 from modulon.device.streaming import map_rows
 from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
-from modulon.field.elements import read_rows
+from modulon.field.elements import quickly_below_p, read_rows
 from modulon.field.goldilocks import P
 from modulon.hashes import sponges, variable_length
 from modulon.hashes.backends import backend_for
-from modulon.hashes.backends.cpu import hash_small_rows
+from modulon.hashes.backends.cpu import prepare_small_call
 from modulon.hashes.backends.protocol import Batch
 from modulon.hashes.constants import DIGEST, WIDTH
 from modulon.hashes.sponges import SPONGES, Sponge
@@ -129,10 +128,9 @@ class Hasher:
         >>> get("rpo").hash_elements([0]).tolist()[0]
         8563248028282119176
         """
-        if out is None and type(domain) is int and not domain and size_of(rows, device):
-            digests = hash_small_rows(self._sponge, rows, None)
-            if digests is not None:
-                return digests
+        is_small = out is None and type(domain) is int and not domain and size_of(rows, device)
+        if is_small and quickly_below_p(rows) and rows.ndim:
+            return prepare_small_call(self._sponge, rows.shape)(rows)
         with Call(rows, device) as call:
             source = read_rows(call, rows, "rows", None, check=check, defer=out is None)
             return self._hash_last_axes(call, source, 1, domain, out)
@@ -162,10 +160,9 @@ class Hasher:
         >>> get("rpo").merge([0, 1, 2, 3, 4, 5, 6, 7]).tolist()[0]
         5421234586123900205
         """
-        if out is None and type(domain) is int and not domain and size_of(pairs, device):
-            digests = hash_small_rows(self._sponge, pairs, _PAIR)
-            if digests is not None:
-                return digests
+        is_small = out is None and type(domain) is int and not domain and size_of(pairs, device)
+        if is_small and quickly_below_p(pairs) and (shape := pairs.shape) and shape[-1] == _PAIR:
+            return prepare_small_call(self._sponge, shape)(pairs)
         with Call(pairs, device) as call:
             source = read_rows(call, pairs, "pairs", _PAIR, check=check, defer=out is None)
             return self._hash_last_axes(call, source, 1, domain, out)
@@ -302,7 +299,9 @@ class Hasher:
         """
         with Call(messages, device) as call:
             read = partial(elements.read, call, check=check)
-            return self._hash_many(call, read, np.uint64, messages, lengths, domain, out)
+            data, sizes = variable_length.read_messages(call, read, messages, lengths)
+            domain = self._read_domain(domain)
+            return variable_length.hash_messages(call, self._sponge, data, sizes, domain, out)
 
     def hash_bytes_many(
         self,
@@ -332,7 +331,8 @@ class Hasher:
         """
         with Call(messages, device) as call:
             read = partial(_read_bytes, call)
-            return self._hash_many(call, read, np.uint8, messages, lengths, 0, out)
+            data, sizes = variable_length.read_messages(call, read, messages, lengths)
+            return variable_length.hash_messages(call, self._sponge, data, sizes, 0, out)
 
     def _hash_last_axes(
         self, call: Call, source: Array, n_axes: int, domain: int, out: OutArray | None
@@ -348,26 +348,6 @@ class Hasher:
         )
         return call.result(target, out)
 
-    def _hash_many(
-        self,
-        call: Call,
-        read: Callable[[object, str], Array],
-        dtype: DTypeLike,
-        messages: object,
-        lengths: ArrayLike | None,
-        domain: int,
-        out: OutArray | None,
-    ) -> ResultArray:
-        if lengths is None:
-            data, lengths = variable_length.join(messages, read, dtype)
-        elif (data := read(messages, "messages")).ndim != 1:
-            raise InputError(f"messages has shape {data.shape}; with lengths it must be flat")
-        domain = self._read_domain(domain)
-        sizes = variable_length.read_lengths(call, lengths, data.size)
-        target = call.output(out, (len(sizes), DIGEST), np.uint64)
-        variable_length.hash_messages(call.device, self._sponge, data, sizes, target, domain)
-        return call.result(target, out)
-
     def _read_domain(self, domain: int) -> int:
         domain = whole_number(domain, "domain", 0, P - 1)
         if domain and not self._sponge.has_domains:
@@ -377,7 +357,7 @@ class Hasher:
 
 
 def _read_bytes(call: Call, data: object, name: str) -> Array:
-    if not (isinstance(data, DeviceArray) or hasattr(data, "__dlpack__")):
+    if not (isinstance(data, np.ndarray) or arrays.is_foreign(data)):
         return call.bytes(data, name)
     array = call.array(data)
     if array.dtype != np.uint8 or array.ndim == 0:

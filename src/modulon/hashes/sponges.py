@@ -88,20 +88,22 @@ def _is_partial(length: Length) -> Length:
     return (length % RATE + RATE - 1) // RATE
 
 
+def _capacity_first(sponge: Sponge) -> Sponge:
+    return replace(sponge, rate_start=4, tag_slot=0, digest_start=4)
+
+
 def _older_miden(sponge: Sponge, name: str) -> Sponge:
     """Before 0.21, Miden had the capacity at the front of the state."""
-    return replace(sponge, name=name, rate_start=4, tag_slot=0, digest_start=4, superseded=True)
+    return replace(_capacity_first(sponge), name=name, superseded=True)
 
 
 _RPO = Sponge("rpo", permutations.rpo)
 _RPX = Sponge("rpx", permutations.rpx)
 _RPO_PAPER = replace(_older_miden(_RPO, "rpo-paper"), tagging="flag", marker_limit=0)
-_RP64 = Sponge(
-    "rp64",
-    permutations.rp64,
-    rate_start=4,
-    tag_slot=0,
-    digest_start=4,
+_RP64_2021 = Sponge(
+    "rp64-2021",
+    permutations.rp64_2021,
+    tag_slot=11,
     adds=True,
     has_domains=False,
     tagging="length",
@@ -115,15 +117,8 @@ SPONGES = {
         _RPO,
         _RPX,
         Sponge("poseidon2", permutations.poseidon2),
-        _RP64,
-        replace(
-            _RP64,
-            name="rp64-2021",
-            permutation=permutations.rp64_2021,
-            rate_start=0,
-            tag_slot=11,
-            digest_start=0,
-        ),
+        replace(_capacity_first(_RP64_2021), name="rp64", permutation=permutations.rp64),
+        _RP64_2021,
         _older_miden(_RPO, "rpo-0.19"),
         _older_miden(_RPX, "rpx-0.19"),
         _RPO_PAPER,

@@ -28,20 +28,13 @@ class Columns(NamedTuple):
 class TreeHasher(Protocol):
     """A hasher as trees see it. Its arrays are checked, contiguous and in the device's memory."""
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def digest(self) -> DigestFormat:
-        """The length and the field of a digest. Rows hold elements of that field too."""
-
-    @property
-    def block_length(self) -> int:
-        """How many elements of a row are absorbed at a time."""
-
-    @property
-    def state_length(self) -> int:
-        """How many elements `hash_rows` keeps for each row from one piece to the next."""
+    name: str
+    digest: DigestFormat
+    """The length and the field of a digest. Rows hold elements of that field too."""
+    block_length: int
+    """How many elements of a row are absorbed at a time."""
+    state_length: int
+    """How many elements `hash_rows` keeps for each row from one piece to the next."""
 
     @property
     def operations_per_block(self) -> int:
@@ -63,7 +56,7 @@ class TreeHasher(Protocol):
 HasherLike: TypeAlias = str | Hasher | TreeHasher
 
 
-@dataclass(frozen=True)
+@dataclass
 class _SpongeTreeHasher:
     """A sponge compresses two digests by hashing them as one row."""
 
@@ -83,22 +76,15 @@ class _SpongeTreeHasher:
     def hash_rows(
         self, device: Device, pieces: Iterable[Columns], width: int, target: Array, stride: int
     ) -> None:
-        remaining, states = width, None
+        remaining, states, tag = width, None, self.sponge.element_tag(width)
         for matrix, run in pieces:
-            count, remaining = len(matrix), remaining - len(run)
-            batch = Batch(
-                matrix.reshape(-1)[run.start :],
-                count,
-                len(run),
-                row_stride=matrix.shape[1],
-                tag=self.sponge.element_tag(width),
-                states=states,
-                target_stride=WIDTH if remaining else stride,
-                keeps_states=remaining > 0,
-            )
-            if remaining and states is None:
-                states = arrays.empty(device, (count, WIDTH), np.uint64)
-            written = states if remaining and states is not None else target
+            count, row_stride = matrix.shape
+            batch = Batch(matrix.reshape(-1)[run.start :], count, len(run), row_stride, tag=tag)
+            batch.states, batch.target_stride, written = states, stride, target
+            if remaining := remaining - len(run):
+                if states is None:
+                    states = arrays.empty(device, (count, WIDTH), np.uint64)
+                batch.keeps_states, batch.target_stride, written = True, WIDTH, states
             backend_for(device).absorb(self.sponge, batch, written)
             del matrix, batch  # the next piece needs their memory
 

@@ -1,16 +1,16 @@
 """The hashers on the CPU."""
 
 import math
+import struct
+from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modulon.device import cpu
 from modulon.device.array_types import Array, HostArray
-from modulon.field import elements
 from modulon.hashes.backends.protocol import Batch
 from modulon.hashes.backends.python import PythonBackend
 from modulon.hashes.constants import DIGEST
@@ -21,13 +21,13 @@ _MAX_LANES = 8
 
 
 class _Kernels(NamedTuple):
-    """The kernels of one sponge, and their constant arguments."""
+    """The kernels of one sponge, and their constants. A launch reads bytes faster than arrays."""
 
     permute: str
     absorb: str
-    table: NDArray[np.uint64]
+    table: bytes
     """What the constructors in rescue.hpp and poseidon2.hpp read."""
-    slots: NDArray[np.uint64]
+    slots: bytes
     """The struct Slots of sponge.cpp."""
     grain: int
     """How many permutations take about 100 microseconds."""
@@ -47,8 +47,8 @@ def _kernels(sponge: Sponge) -> _Kernels:
     else:
         family, grain = "poseidon2", 512
         rows = [*permutation.initial, *permutation.terminal, permutation.internal]
-    table = np.array([int(word) for word in chain(*rows)], np.uint64)
-    slots = np.array([sponge.rate_start, sponge.tag_slot, sponge.digest_start, sponge.adds], "u8")
+    table = np.array([int(word) for word in chain(*rows)], np.uint64).tobytes()
+    slots = struct.pack("=4Q", sponge.rate_start, sponge.tag_slot, sponge.digest_start, sponge.adds)
     return _Kernels(f"hashes.permute_{family}", f"hashes.absorb_{family}", table, slots, grain)
 
 
@@ -75,38 +75,28 @@ class CpuBackend(PythonBackend):
         )
 
 
-def hash_small_rows(sponge: Sponge, rows: object, width: int | None) -> HostArray | None:
-    """Hash rows that have passed `small_calls.size_of`, and have this `width` if one is given.
-
-    Returns None unless they are plainly valid: the general path then takes or refuses them.
-    """
-    if not (elements.quickly_below_p(rows) and (plan := _small_plan(sponge, rows.shape, width))):
-        return None
-    kernel, count, grain, table, slots, layout, shape = plan
-    target = np.empty(shape, np.uint64)
-    cpu.launch(
-        kernel,
-        count,
-        grain=grain,
-        table=table,
-        slots=slots,
-        layout=layout,
-        data=rows,
-        spans=None,
-        states=None,
-        target=target,
-    )
-    return target
-
-
 @lru_cache(maxsize=256)
-def _small_plan(
-    sponge: Sponge, shape: tuple[int, ...], width: int | None
-) -> tuple[str, int, int, HostArray, HostArray, bytes, tuple[int, ...]] | None:
-    """Work out all of a small launch that does not depend on the data."""
-    if not shape or width not in (None, shape[-1]):
-        return None
-    kernels, count = _kernels(sponge), math.prod(shape[:-1])
-    batch = Batch.of_rows(sponge, np.empty((count, shape[-1]), np.uint64))
+def prepare_small_call(sponge: Sponge, shape: tuple[int, ...]) -> Callable[[HostArray], HostArray]:
+    """Return what hashes checked rows of this shape that have passed `small_calls.size_of`."""
+    _, kernel, table, slots, _ = kernels = _kernels(sponge)
+    count, result_shape, dtype = math.prod(shape[:-1]), (*shape[:-1], DIGEST), np.dtype(np.uint64)
+    batch = Batch.of_rows(sponge, np.empty((count, shape[-1]), dtype))
     grain, layout = kernels.grain_for(batch), batch.layout(sponge)
-    return kernels.absorb, count, grain, kernels.table, kernels.slots, layout, (*shape[:-1], DIGEST)
+
+    def run(rows: HostArray) -> HostArray:
+        target = np.empty(result_shape, dtype)
+        cpu.launch(
+            kernel,
+            count,
+            grain=grain,
+            table=table,
+            slots=slots,
+            layout=layout,
+            data=rows,
+            spans=None,
+            states=None,
+            target=target,
+        )
+        return target
+
+    return run

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device.array_types import Array
-from modulon.device.gpu import Gpu, groups_for
+from modulon.device.gpu import Gpu
 from modulon.device.program import Program, Target, constant_array
 from modulon.field.goldilocks import MONTGOMERY_R, P
 from modulon.hashes.backends.protocol import Batch
@@ -24,8 +24,7 @@ _GROUP_STATES = 8
 # Up to this many messages a multiprocessor, a thread for each element is the faster (H100).
 _PER_ELEMENT_LIMIT = 128
 _PHI = 2**32
-_WITH_INT_THREADS = 256
-_WITH_INT = Program("hashes/kernels/merge_with_int.cu", {"THREADS": _WITH_INT_THREADS})
+_WITH_INT = Program("hashes/kernels/merge_with_int.cu", {"THREADS": 256})
 
 
 def programs(target: Target) -> list[Program]:
@@ -110,40 +109,31 @@ class GpuBackend:
 
     def permute(self, sponge: Sponge, source: Array, target: Array) -> None:
         gpu, count = self.device, len(source)
-        program, groups = _program(sponge, False, gpu.target.fast_fp64), groups_for(count, _THREADS)
-        gpu.launch(program, "permute", groups, _THREADS, source=source, target=target, count=count)
+        program = _program(sponge, False, gpu.target.fast_fp64)
+        gpu.launch_each(program, "permute", count, source=source, target=target, count=count)
 
     def absorb(self, sponge: Sponge, batch: Batch, target: Array) -> None:
         gpu, permutation = self.device, sponge.permutation()
-        program, threads = _program(sponge, False, gpu.target.fast_fp64), _THREADS
-        group_states, tables = _THREADS, {}
+        inputs = {"data": batch.data, "spans": batch.spans, "states": batch.states}
+        program, n_threads = _program(sponge, False, gpu.target.fast_fp64), batch.count
         if isinstance(permutation, Rescue) and batch.count <= per_element_limit(gpu):
             per_element = _program(sponge, True, gpu.target.fast_fp64)
             if gpu.group_limit(per_element, "absorb") >= _GROUP_STATES * WIDTH:
-                program, threads, group_states = per_element, _GROUP_STATES * WIDTH, _GROUP_STATES
-                tables["table"] = gpu.table(permutation, lambda: _per_element_table(permutation))
-        launch = gpu.launcher(
-            program,
-            "absorb",
-            groups_for(batch.count, group_states),
-            threads,
-            layout=batch.layout(sponge),
-            data=batch.data,
-            spans=batch.spans,
-            states=batch.states,
-            target=target,
+                program, n_threads = per_element, batch.count * WIDTH
+                inputs["table"] = gpu.table(permutation, lambda: _per_element_table(permutation))
+        layout = batch.layout(sponge)
+        gpu.launch_each(
+            program, "absorb", n_threads, record=True, layout=layout, target=target, **inputs
         )
-        launch(**tables)
 
     def messages_with_int(self, sponge: Sponge, digests: Array, values: Array, count: int) -> Batch:
         gpu = self.device
         messages = gpu.empty((count, DIGEST + 2), np.uint64)
         spans = gpu.empty((count, 4), np.uint64)
-        gpu.launch(
+        gpu.launch_each(
             _WITH_INT,
             "lay_out",
-            groups_for(count, _WITH_INT_THREADS),
-            _WITH_INT_THREADS,
+            count,
             digests=digests,
             digest_stride=DIGEST * (len(digests) > 1),
             values=values,
