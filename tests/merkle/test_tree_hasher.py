@@ -1,5 +1,7 @@
 """Trees over a hasher of another field and digest length, against trees of Python lists."""
 
+import pickle
+
 import numpy as np
 import pytest
 from ntt_data import elements
@@ -109,3 +111,10 @@ def test_the_hashers_field_and_length_are_enforced():
     ]:
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+def test_a_proof_keeps_its_kind_of_digest_through_a_pickle():
+    tree = merkle.build(LEAVES, TOY)
+    proof = pickle.loads(pickle.dumps(tree.prove([6, 2])))
+    assert proof == tree.prove([2, 6])
+    assert merkle.verify(tree.root, proof, [2, 6], hasher=TOY, depth=3).shape == (2, LENGTH)

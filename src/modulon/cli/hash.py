@@ -11,15 +11,8 @@ from typing import Annotated
 
 import typer
 
-from modulon.cli.common import (
-    DeviceOption,
-    JsonOption,
-    VerboseOption,
-    complain,
-    describe,
-    name_kernel,
-    progress,
-)
+from modulon.cli import common
+from modulon.cli.common import DeviceOption, JsonOption, VerboseOption, complain, describe
 from modulon.hashes.sponges import names_for_files
 
 _VERBOSITIES = ("quiet", "status", "warn")
@@ -68,7 +61,8 @@ def command(
     chosen = registry.fastest(device, worth_a_gpu=False)
 
     def root_of(name: str) -> str:
-        with progress(name, None if name == "-" else Path(name).stat().st_size or None) as bar:
+        size = None if name == "-" else Path(name).stat().st_size
+        with common.progress(name, size or None) as bar:
             return hashes.to_hex(merkle.hash_file(name, chosen_hasher, device=chosen, progress=bar))
 
     run = _Run(root_of, as_json, verbosity, ignore_missing, strict)
@@ -77,7 +71,7 @@ def command(
         all_well &= run.check(name) if check else run.hash(name)
     if as_json and verbosity != "status":
         print(json.dumps([{**record, "hasher": hasher} for record in run.records], indent=2))
-    name_kernel(verbose)
+    common.name_kernel(verbose)
     if not all_well:
         raise typer.Exit(1)
 

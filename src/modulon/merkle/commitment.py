@@ -14,12 +14,12 @@ from modulon.arguments import whole_number
 from modulon.device import arrays, memory
 from modulon.device.array_types import Array, ArrayLike, HostArray, on_host
 from modulon.device.arrays import Call
-from modulon.device.base import Device, DeviceName
+from modulon.device.base import DeviceName
 from modulon.device.rows import take_columns
 from modulon.errors import InputError
 from modulon.field import elements
 from modulon.field.prime_fields import Field
-from modulon.hashes.tree_hasher import Columns, HasherLike, TreeHasher, tree_hasher_of
+from modulon.hashes.tree_hasher import Columns, HasherLike, tree_hasher_of
 from modulon.merkle import leaves
 from modulon.merkle.leaves import LeafHasher
 from modulon.merkle.tree import Tree, fill_nodes
@@ -91,21 +91,18 @@ def commit(
         if len(table) * blowup < 2:
             raise InputError("one row at blowup 1 gives one leaf; a tree needs at least 2")
         table = elements.read(call, table, "trace", field, check=check, defer=True)
-        scheme = _Scheme(call.device, tree_hasher, field, blowup, offset, partitions)
+        scheme = _Scheme(call.device, tree_hasher, partitions, field, blowup, offset)
         read_rows = partial(scheme.rows, trace if hasattr(trace, "shape") else table)
         return Tree(call, scheme.heap(call, table), hasher, read_rows)
 
 
 @dataclass(frozen=True)
-class _Scheme:
-    """The checked parameters of one commitment."""
+class _Scheme(LeafHasher):
+    """The checked parameters of one commitment: how rows are hashed, and on which coset."""
 
-    device: Device
-    hasher: TreeHasher
     field: Field
     blowup: int
     offset: int
-    partitions: int
 
     def heap(self, call: Call, trace: Array) -> Array:
         """Compute the nodes: on the device, or on the host if the trace is and they are many."""
@@ -120,18 +117,16 @@ class _Scheme:
 
         size, columns = self.columns_at_once(trace), range(trace.shape[1])
         cosets = self._cosets(trace, columns) if size >= len(columns) else None
-        leaf_hasher = LeafHasher(device, self.hasher, self.partitions)
         for k in range(self.blowup):
-            read = (
-                leaves.in_one_piece(cosets.evaluate(k))
-                if cosets
-                else partial(self._coset_in_pieces, trace, k, size)
-            )
+            if cosets:
+                read = leaves.in_one_piece(cosets.evaluate(k))
+            else:
+                read = partial(self._coset_in_pieces, trace, k, size)
             if on_device:
-                leaf_hasher.fill(read, trace.shape, heap[count + k :], digest.length * self.blowup)
+                self.fill_leaves(read, trace.shape, heap[count + k :], digest.length * self.blowup)
             else:
                 digests = arrays.empty(device, (len(trace), digest.length), dtype)
-                leaf_hasher.fill(read, trace.shape, digests, digest.length)
+                self.fill_leaves(read, trace.shape, digests, digest.length)
                 on_host(heap)[count + k :: self.blowup] = arrays.move(digests, None)
         fill_nodes(device, self.hasher, heap)
         return heap
@@ -142,7 +137,7 @@ class _Scheme:
             table = elements.read(call, trace, "trace", self.field)
             pieces = leaves.cut(range(table.shape[1]), self.columns_at_once(table))
             rows = np.hstack([self._cosets(table, piece).rows(indices) for piece in pieces])
-        found = LeafHasher(self.device, self.hasher, self.partitions).of_rows(rows)
+        found = self.leaves_of(rows)
         if (wrong := np.flatnonzero((found != committed).any(axis=1))).size:
             raise InputError(
                 f"row {indices[wrong[0]]} no longer hashes to its leaf: "

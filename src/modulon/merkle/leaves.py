@@ -1,6 +1,6 @@
 """How the rows of a trace become leaves, whole or in Winterfell's partitions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from modulon.device.base import Device
 from modulon.device.streaming import map_rows
 from modulon.hashes.tree_hasher import Columns, TreeHasher
 
-ColumnReader = Callable[[range], Iterable[Columns]]
+Reader = Callable[[range], Iterable[Columns]]
 """It takes a run of columns, and gives them in pieces as `TreeHasher.hash_rows` wants them."""
 
 
@@ -20,7 +20,7 @@ def cut(columns: range, size: int) -> list[range]:
     return [columns[start : start + size] for start in range(0, len(columns), size)]
 
 
-def in_one_piece(matrix: Array) -> ColumnReader:
+def in_one_piece(matrix: Array) -> Reader:
     return lambda run: [Columns(matrix, run)]
 
 
@@ -32,7 +32,7 @@ class LeafHasher:
     hasher: TreeHasher
     partitions: int
 
-    def fill(self, read: ColumnReader, shape: tuple[int, ...], target: Array, stride: int) -> None:
+    def fill_leaves(self, read: Reader, shape: Sequence[int], target: Array, stride: int) -> None:
         """Hash a matrix of this shape. Leaf i goes to element ``i * stride`` of `target`."""
         device, hasher, (count, width) = self.device, self.hasher, shape
         size = max(-(-width // self.partitions), hasher.block_length)
@@ -46,14 +46,13 @@ class LeafHasher:
             read = in_one_piece(digests)
         hasher.hash_rows(device, read(range(width)), width, target, stride)
 
-    def of_rows(self, rows: HostArray) -> HostArray:
+    def leaves_of(self, rows: HostArray) -> HostArray:
         """Return the leaf of each of these checked rows."""
         field, length = self.hasher.digest
         leaves = np.empty((len(rows), length), field.dtype)
-        map_rows(
-            self.device,
-            lambda part, into, _: self.fill(in_one_piece(part), part.shape, into, length),
-            rows,
-            leaves,
-        )
+
+        def compute(part: Array, into: Array, first: int) -> None:
+            self.fill_leaves(in_one_piece(part), part.shape, into, length)
+
+        map_rows(self.device, compute, rows, leaves)
         return leaves

@@ -5,12 +5,14 @@ from itertools import pairwise
 
 from modulon.arguments import shown, whole_number
 from modulon.device import arrays
-from modulon.device.array_types import ArrayLike
+from modulon.device.array_types import ArrayLike, HostArray
 from modulon.errors import InputError, InputTypeError, VerificationError
 
 MAX_DEPTH = 64
 
 Node = tuple[int, int]
+ProofParts = tuple[int, tuple[int, ...], HostArray, HostArray, HostArray | None]
+"""The fields of a `Proof`: its depth, indices, leaves, siblings and rows."""
 
 
 class MalformedProofError(VerificationError, InputError):

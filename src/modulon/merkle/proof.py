@@ -1,7 +1,6 @@
 """A proof that some leaves are in a tree."""
 
-import dataclasses
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,11 +10,11 @@ from modulon.device.arrays import Call
 from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
 from modulon.field.prime_fields import Field
-from modulon.hashes.digests import DigestFormat
+from modulon.hashes.digests import GOLDILOCKS_DIGEST, DigestFormat
 from modulon.hashes.tree_hasher import HasherLike, tree_hasher_of
 from modulon.merkle import paths
 from modulon.merkle.formats import proof_bytes, proof_json
-from modulon.merkle.paths import MalformedProofError
+from modulon.merkle.paths import MalformedProofError, ProofParts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,20 +46,22 @@ class Proof:
     """The digests beside the leaves' paths, bottom up and from left to right in each level."""
     rows: HostArray | None = None
     """For each index, the row of the extended trace that hashes to its leaf."""
-    _digest: DigestFormat = dataclasses.field(default=tree_hasher_of("rpo").digest, kw_only=True)
+
+    # A tree or a reader that has other digests overrides this for one proof, in `new_proof`.
+    _digest = GOLDILOCKS_DIGEST
 
     def __post_init__(self) -> None:
         depth = paths.read_depth(self.depth)
         indices = tuple(paths.read_indices(self.indices, depth, MalformedProofError))
         count, n_siblings = len(indices), paths.count_siblings(indices, depth)
+        field, length = self._digest
         vars(self).update(
             depth=depth,
             indices=indices,
-            leaves=_matrix(self.leaves, "leaves", count, *self._digest),
-            siblings=_matrix(self.siblings, "siblings", n_siblings, *self._digest),
+            leaves=_matrix(self.leaves, "leaves", count, field, length),
+            siblings=_matrix(self.siblings, "siblings", n_siblings, field, length),
+            rows=None if self.rows is None else _matrix(self.rows, "rows", count, field, None),
         )
-        if self.rows is not None:
-            vars(self).update(rows=_matrix(self.rows, "rows", count, self._digest.field, None))
 
     def __repr__(self) -> str:
         return f"<proof of {len(self.indices)} of the 2^{self.depth} leaves of a tree>"
@@ -84,11 +85,10 @@ class Proof:
         >>> Proof.from_json(proof.to_json()) == proof
         True
         """
-        parts = self.depth, self.indices, self.leaves, self.siblings, self.rows
-        return proof_json.write(self._digest, *parts)
+        return proof_json.write(self._digest, _parts(self))
 
-    @classmethod
-    def from_json(cls, text: str | bytes, *, hasher: HasherLike = "rpo") -> "Proof":
+    @staticmethod
+    def from_json(text: str | bytes, *, hasher: HasherLike = "rpo") -> "Proof":
         """Read what `to_json` wrote.
 
         Parameters
@@ -108,7 +108,7 @@ class Proof:
             If the text is not a well-formed proof.
         """
         digest = tree_hasher_of(hasher).digest
-        return cls(*proof_json.read(digest, text), _digest=digest)
+        return new_proof(digest, proof_json.read(digest, text))
 
     def to_bytes(self, format: str) -> bytes:
         """Write the proof as Winterfell or Miden serialises it. No such format holds rows.
@@ -133,12 +133,10 @@ class Proof:
         >>> len(Proof(1, [0], [[0, 1, 2, 3]], [[4, 5, 6, 7]]).to_bytes("miden-path"))
         33
         """
-        parts = self.depth, self.indices, self.leaves, self.siblings
-        return proof_bytes.write(format, self._digest, *parts)
+        return proof_bytes.write(format, self._digest, _parts(self))
 
-    @classmethod
+    @staticmethod
     def from_bytes(
-        cls,
         data: bytes,
         format: str,
         indices: ArrayLike,
@@ -189,7 +187,19 @@ class Proof:
             raise InputError(f"a {format} proof does not hold its leaves: pass them too")
         if held is not None and not np.array_equal(held, opened):
             raise MalformedProofError("the proof holds other leaves than those given")
-        return cls(depth, numbers, opened, siblings, _digest=digest)
+        return new_proof(digest, (depth, numbers, opened, siblings, None))
+
+
+def new_proof(digest: DigestFormat, parts: ProofParts) -> Proof:
+    """Make a proof as its constructor does, for digests of any length and field."""
+    proof = Proof.__new__(Proof)
+    vars(proof)["_digest"] = digest
+    Proof.__init__(proof, *parts)
+    return proof
+
+
+def _parts(proof: Proof) -> ProofParts:
+    return proof.depth, proof.indices, proof.leaves, proof.siblings, proof.rows
 
 
 def require_digests(proof: Proof, digest: DigestFormat) -> None:
@@ -211,7 +221,8 @@ def _in_order(proof: Proof, indices: tuple[int, ...]) -> Proof:
     places = {index: place for place, index in enumerate(proof.indices)}
     order = [places[index] for index in indices]
     rows = None if proof.rows is None else proof.rows[order]
-    return replace(proof, indices=indices, leaves=proof.leaves[order], rows=rows)
+    parts = proof.depth, indices, proof.leaves[order], proof.siblings, rows
+    return new_proof(proof._digest, parts)
 
 
 def _matrix(data: object, name: str, count: int, field: Field, width: int | None) -> HostArray:

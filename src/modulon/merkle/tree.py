@@ -15,7 +15,7 @@ from modulon.errors import InputError
 from modulon.hashes.hasher import Hasher
 from modulon.hashes.tree_hasher import HasherLike, TreeHasher, tree_hasher_of
 from modulon.merkle import paths
-from modulon.merkle.proof import Proof
+from modulon.merkle.proof import Proof, new_proof
 
 RowReader = Callable[[list[int], HostArray], HostArray]
 """It takes indices and the leaves there, and returns the extended rows that hash to them."""
@@ -97,7 +97,7 @@ class Tree:
         found = self._fetch([(len(self) >> height) + position for height, position in nodes])
         leaves, siblings = found[: len(numbers)], found[len(numbers) :]
         opened = self._rows(numbers, leaves) if rows else None
-        return Proof(self.depth, tuple(numbers), leaves, siblings, opened, _digest=self._digest)
+        return new_proof(self._digest, (self.depth, tuple(numbers), leaves, siblings, opened))
 
     def rows(self, indices: ArrayLike) -> HostArray:
         """Return rows of the extended trace, worked out again from the trace given to `commit`.

@@ -185,18 +185,17 @@ def _check_row_shape(proof: Proof, columns: int | None) -> None:
 
     A leaf does not fix its row's width: the digests of its partitions would pass for a row.
     """
+    width = None if proof.rows is None else proof.rows.shape[1]
+    if width == columns:
+        return
     if columns is None:
-        if proof.rows is not None:
-            raise MalformedProofError(
-                "the proof has rows, which prove nothing unless the verifier names the columns: "
-                "give the trace's width as columns= (--columns), and its partitions"
-            )
-    elif proof.rows is None:
-        raise MalformedProofError("the proof has no rows")
-    elif proof.rows.shape[1] != columns:
         raise MalformedProofError(
-            f"the proof's rows have {proof.rows.shape[1]} columns, not {columns}"
+            "the proof has rows, which prove nothing unless the verifier names the columns: "
+            "give the trace's width as columns= (--columns), and its partitions"
         )
+    if width is None:
+        raise MalformedProofError("the proof has no rows")
+    raise MalformedProofError(f"the proof's rows have {width} columns, not {columns}")
 
 
 def _put_in_order(proofs: Sequence[Proof], orders: list[tuple[int, ...]]) -> None:
@@ -233,9 +232,8 @@ def _roots_of(proofs: Sequence[Proof], depth: int, hasher: TreeHasher, device: D
 
         pairs = np.empty((pair_of[-1] + 1, 2, nodes.shape[1]), nodes.dtype)
         pairs[pair_of, sides] = nodes
-        pairs[pair_of[alone], 1 - sides[alone]] = siblings[
-            next_sibling[lone_owners] + rank_in_proof
-        ]
+        taken = next_sibling[lone_owners] + rank_in_proof
+        pairs[pair_of[alone], 1 - sides[alone]] = siblings[taken]
         next_sibling += np.bincount(lone_owners, minlength=len(proofs))
         nodes = np.empty_like(nodes[: len(pairs)])
         compress(device, hasher, pairs.reshape(len(pairs), -1), nodes)
@@ -248,7 +246,7 @@ def _check_rows(proofs: Sequence[Proof], leaf_hasher: LeafHasher) -> None:
     rows = [proof.rows for proof in proofs if proof.rows is not None]
     if not rows:
         return
-    found = leaf_hasher.of_rows(np.concatenate(rows))
+    found = leaf_hasher.leaves_of(np.concatenate(rows))
     wrong = (found != np.concatenate([proof.leaves for proof in proofs])).any(axis=1)
     if wrong.any():
         opened = [(number, index) for number, proof in enumerate(proofs) for index in proof.indices]

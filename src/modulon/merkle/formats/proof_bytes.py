@@ -13,7 +13,7 @@ from modulon.device.array_types import HostArray
 from modulon.errors import InputError
 from modulon.hashes.digests import DigestFormat
 from modulon.merkle import paths
-from modulon.merkle.paths import MalformedProofError, Node
+from modulon.merkle.paths import MalformedProofError, Node, ProofParts
 
 
 class _Fixed(NamedTuple):
@@ -95,14 +95,8 @@ def _layout(format: str, indices: Sequence[int], depth: int) -> _Layout:
     return _LAYOUTS[format](indices, depth)
 
 
-def write(
-    format: str,
-    digest: DigestFormat,
-    depth: int,
-    indices: Sequence[int],
-    leaves: HostArray,
-    siblings: HostArray,
-) -> bytes:
+def write(format: str, digest: DigestFormat, parts: ProofParts) -> bytes:
+    depth, indices, leaves, siblings, _ = parts
     nodes = {(0, index): leaf for index, leaf in zip(indices, leaves, strict=True)}
     nodes.update(zip(paths.siblings(indices, depth), siblings, strict=True))
     return b"".join(
@@ -134,7 +128,6 @@ def read(
         offset += size
     if offset < len(data):
         raise MalformedProofError(f"trailing data: {len(data) - offset} bytes follow the proof")
-    siblings = np.array(
-        [nodes[node] for node in paths.siblings(indices, depth)], digest.field.dtype
-    )
-    return (np.array([nodes[0, i] for i in indices]) if format == "miden" else None), siblings
+    leaves = np.array([nodes[0, index] for index in indices]) if format == "miden" else None
+    siblings = [nodes[node] for node in paths.siblings(indices, depth)]
+    return leaves, np.array(siblings, digest.field.dtype)

@@ -2,29 +2,21 @@
 
 import json
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
-from modulon.device.array_types import HostArray
 from modulon.device.arrays import objects
 from modulon.errors import InputError, InputTypeError
 from modulon.hashes.digests import DigestFormat
-from modulon.merkle.paths import MalformedProofError
+from modulon.merkle.paths import MalformedProofError, ProofParts
 
 FORMAT = "modulon-proof"
 VERSION = 1
 _REQUIRED = {"format", "version", "depth", "indices", "leaves", "siblings"}
 
 
-def write(
-    digest: DigestFormat,
-    depth: int,
-    indices: Sequence[int],
-    leaves: HostArray,
-    siblings: HostArray,
-    rows: HostArray | None,
-) -> str:
+def write(digest: DigestFormat, parts: ProofParts) -> str:
+    depth, indices, leaves, siblings, rows = parts
     document: dict[str, object] = {
         "format": FORMAT,
         "version": VERSION,
@@ -38,9 +30,7 @@ def write(
     return json.dumps(document, indent=1)
 
 
-def read(
-    digest: DigestFormat, text: str | bytes
-) -> tuple[int, tuple[int, ...], HostArray, HostArray, HostArray | None]:
+def read(digest: DigestFormat, text: str | bytes) -> ProofParts:
     """Return the parts that `write` takes, for `Proof` to check against each other."""
     if not isinstance(text, str | bytes | bytearray):
         raise InputTypeError(f"a proof in JSON must be text or bytes, not {type(text).__name__}")
