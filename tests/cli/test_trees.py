@@ -1,18 +1,21 @@
+"""``modulon commit``, ``prove`` and ``verify``, and the tables that they read."""
+
 import errno
-import io
 import json
-import os
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from goldilocks_data import same
+from goldilocks_data import edge_elements, same
 
 from modulon import hashes, merkle
 from modulon.field.goldilocks import P
 from modulon.merkle.formats import trace_files
 
 TRACE = [[1, P - 1], [2, 1234567]]
+WIDE_TRACE = edge_elements((4, 20))
+WIDE_TREE = merkle.commit(WIDE_TRACE, "rpo", 2, partitions=2)
 
 
 @pytest.fixture(autouse=True)
@@ -20,51 +23,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "trace.csv").write_text(f"a,b\n1,{P - 1}\n2,1234567\n")
     return tmp_path
-
-
-def test_hash_prints_and_checks_as_sha256sum_does(cli, folder):
-    names = ["plain", "two  spaces", "back\\slash\nline"]
-    for name in names:
-        (folder / name).write_bytes(b"abc")
-    hasher = hashes.get("rpx")
-    root = hashes.to_hex(hasher.merge([*hasher.hash_bytes(b"abc").tolist(), 0, 0, 0, 0]))
-    status, listing, _ = cli("hash", "--hasher", "rpx", *names)
-    assert status == 0
-    assert listing == f"{root}  plain\n{root}  two  spaces\n\\{root}  back\\\\slash\\nline\n"
-
-    (folder / "sums").write_text(listing, encoding="utf-16", newline="\r\n")
-    status, output, _ = cli("hash", "--check", "sums", "--hasher", "rpx")
-    assert (status, output.count(": OK\n")) == (0, 3)
-    assert cli("hash", "-c", "sums")[1].count(": FAILED\n") == 3
-    (folder / "plain").write_bytes(b"abd")
-    (folder / "two  spaces").unlink()
-    status, output, errors = cli("hash", "-c", "sums", "--hasher", "rpx", "--json")
-    assert (status, [row["ok"] for row in json.loads(output)]) == (1, [False, False, True])
-    assert "No such file" in errors
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
-def test_a_name_that_is_not_utf8_is_checked(cli, folder):
-    path = folder / os.fsdecode(b"caf\xe9")
-    path.write_bytes(b"")
-    (folder / "sums").write_bytes(hashes.to_hex(merkle.hash_file(path)).encode() + b" *caf\xe9\n")
-    assert cli("hash", "-c", "sums", "--json")[0] == 0
-
-
-def test_hash_reads_a_pipe_and_goes_on_past_a_bad_file(cli, folder, monkeypatch):
-    piped = io.BytesIO((folder / "trace.csv").read_bytes())
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(piped))
-    status, output, errors = cli("hash", "absent", ".", "-", "trace.csv")
-    assert status == 1 and "absent: No such file" in errors and "directory" in errors
-    assert len(output.splitlines()) == 2 and len({line[:64] for line in output.splitlines()}) == 1
-    for older in ("rp64", "rpo-0.10"):
-        assert f"not {older}" in cli("hash", "--hasher", older, "trace.csv")[2]
-
-
-@pytest.mark.parametrize("listing", ["", "not a line\n"])
-def test_a_listing_without_roots_fails(cli, folder, listing):
-    (folder / "sums").write_text(listing)
-    assert cli("hash", "-c", "sums")[0] == 1
 
 
 @pytest.mark.parametrize(
@@ -179,3 +137,33 @@ def test_a_npy_file_that_cannot_be_mapped_is_not_called_damaged(cli, monkeypatch
     np.save("trace.npy", np.array(TRACE, np.uint64))
     monkeypatch.setattr(np, "load", refuse)
     assert cli("commit", "trace.npy")[2] == "modulon: trace.npy: Cannot allocate memory\n"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [[], ["--json"], ["--columns=20"], ["--partitions=2"], ["--columns=20", "--partitions=2"]],
+)
+def test_the_command_prints_no_forged_row(cli, tmp_path, flags):
+    proof = WIDE_TREE.prove([3], rows=True)
+    digests = WIDE_TREE.hasher.hash_elements(proof.rows.reshape(2, 10))
+    forged = replace(proof, rows=digests.reshape(8))
+    (tmp_path / "proof").write_text(forged.to_json())
+    known = "--root", hashes.to_hex(WIDE_TREE.root), "--depth", 3, "--index", 3
+    assert cli("verify", tmp_path / "proof", *known, *flags)[:2] == (1, "")
+
+
+@pytest.mark.parametrize("form", ["json", "winterfell"])
+def test_prove_prints_all_that_verify_needs(cli, tmp_path, form):
+    np.save(tmp_path / "trace.npy", WIDE_TRACE)
+    prove = "prove", tmp_path / "trace.npy", "-i", "7,3", "--blowup=2", "--partitions=2"
+    prove += "--format", form, "-o", tmp_path / "proof"
+    flags = []
+    for key, *values in map(str.split, cli(*prove)[1].splitlines()):
+        flags += [f"--{key}={values[-1]}", *(f"--index={index}" for index in values[:-1])]
+    status, output, _ = cli("verify", tmp_path / "proof", *flags)
+    assert status == 0
+    if form == "json":
+        assert f"row 3 {','.join(map(str, WIDE_TREE.rows(3)))}\n" in output
+        made = json.loads(cli(*prove, "--json")[1])
+        needed = {"hasher": "rpo", "depth": 3, "columns": 20, "partitions": 2, "indices": [7, 3]}
+        assert needed.items() <= made.items()

@@ -1,6 +1,12 @@
 import pytest
+from ntt_data import take_short_passes
 
 from modulon.device import cpu, registry
+
+
+@pytest.fixture(autouse=True)
+def short_passes(monkeypatch):
+    take_short_passes(monkeypatch)
 
 
 @pytest.fixture

@@ -1,15 +1,13 @@
 """A row counts as checked only at the width, and in the order, that the verifier names."""
 
-import json
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from goldilocks_data import edge_elements, same
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modulon import VerificationError, hashes, merkle
+from modulon import VerificationError, merkle
 
 TRACE = edge_elements((4, 20))
 TREE = merkle.commit(TRACE, "rpo", 2, partitions=2)
@@ -27,32 +25,6 @@ def test_digests_of_partitions_do_not_pass_for_a_row(forged):
         merkle.verify(TREE.root, forged, [3], hasher="rpo", depth=3)
     with pytest.raises(VerificationError, match=r"proofs\[1\].*names the columns"):
         merkle.verify_many(TREE.root, [TREE.prove(1), forged], [1, 3], hasher="rpo", depth=3)
-
-
-@pytest.mark.parametrize(
-    "flags",
-    [[], ["--json"], ["--columns=20"], ["--partitions=2"], ["--columns=20", "--partitions=2"]],
-)
-def test_the_command_prints_no_forged_row(cli, tmp_path, forged, flags):
-    (tmp_path / "proof").write_text(forged.to_json())
-    known = "--root", hashes.to_hex(TREE.root), "--depth", 3, "--index", 3
-    assert cli("verify", tmp_path / "proof", *known, *flags)[:2] == (1, "")
-
-
-@pytest.mark.parametrize("form", ["json", "winterfell"])
-def test_prove_prints_all_that_verify_needs(cli, tmp_path, form):
-    np.save(tmp_path / "trace.npy", TRACE)
-    prove = "prove", tmp_path / "trace.npy", "-i", "7,3", "--blowup=2", "--partitions=2"
-    prove += "--format", form, "-o", tmp_path / "proof"
-    flags = []
-    for key, *values in map(str.split, cli(*prove)[1].splitlines()):
-        flags += [f"--{key}={values[-1]}", *(f"--index={index}" for index in values[:-1])]
-    status, output, _ = cli("verify", tmp_path / "proof", *flags)
-    assert status == 0
-    if form == "json":
-        assert f"row 3 {','.join(map(str, TREE.rows(3)))}\n" in output
-        made = json.loads(cli(*prove, "--json")[1])
-        assert (OPTIONS | {"indices": [7, 3]}).items() <= made.items()
 
 
 @given(st.permutations([0, 3, 6, 7]), st.permutations([0, 3, 6, 7]))

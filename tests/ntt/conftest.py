@@ -1,24 +1,14 @@
 import pytest
+from ntt_data import take_short_passes
 
 from modulon.device import registry, small_calls
 from modulon.device.gpu import Gpu
-from modulon.ntt.backends.gpu import GpuBackend
-from modulon.ntt.plan import even_split
 
 
 @pytest.fixture(autouse=True)
 def short_passes(request, monkeypatch):
-    """OpenCL on a processor takes a second to compile each length and layout of pass."""
-    if "long_passes" in request.fixturenames:
-        return
-    usual = GpuBackend.pass_lengths
-
-    def pass_lengths(backend, field, log_size, n_columns):
-        if backend.device.target.on_cpu:
-            return even_split(log_size, max(-(-log_size // 4), 1))
-        return usual(backend, field, log_size, n_columns)
-
-    monkeypatch.setattr(GpuBackend, "pass_lengths", pass_lengths)
+    if "long_passes" not in request.fixturenames:
+        take_short_passes(monkeypatch)
 
 
 @pytest.fixture(autouse=True)

@@ -69,7 +69,7 @@ def test_blowups(fast_device, p, size, blowup):
 
 
 @pytest.mark.parametrize("p", FIELDS)
-@pytest.mark.parametrize("lengths", [(3, 3), (3, 3, 3), (3, 2, 2, 2), (2, 2, 2, 2, 2)])
+@pytest.mark.parametrize("lengths", [(4, 4), (4, 1, 4), (1, 4, 1, 1), (4, 1, 1, 1, 1)])
 def test_many_passes(fast_device, p, lengths, monkeypatch):
     """The route of the largest transforms, with twiddles by a running product, at a small size."""
     for backend in (cpu.CpuBackend, gpu.GpuBackend):
