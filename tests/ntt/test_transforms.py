@@ -200,6 +200,11 @@ def test_host_data_larger_than_the_gpu(gpu, monkeypatch):
     assert_as_reference(ntt.multiply, gpu, data[:5], data[5:9])
     expected = ntt.forward(data, device="python")
     assert np.array_equal(ntt.forward(data, out=data, device=gpu), expected)
+    # Several matrices, with a result that overlaps the input and starts elsewhere.
+    words = elements(3 * 64 * 21)
+    given, out = words[: 2 * 64 * 21].reshape(2, 64, 21), words[64 * 21 :].reshape(2, 64, 21)
+    expected = ntt.forward(given, axis=1, device="python")
+    assert np.array_equal(ntt.forward(given, axis=1, out=out, device=gpu), expected)
 
 
 def test_long_host_batches_stream(gpu):
