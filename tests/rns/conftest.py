@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from modulon.device import memory, streaming
@@ -18,11 +16,3 @@ def small_pieces(monkeypatch):
 def compiled():
     with gpu_walks.always_compiling():
         yield
-
-
-def pytest_collection_modifyitems(items):
-    """The level "aesni" would run the portable residue kernels a second time."""
-    here = Path(__file__).parent
-    items[:] = [
-        item for item in items if here not in item.path.parents or "cpu-aesni" not in item.name
-    ]

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple, Protocol
 from modulon.bigint.limbs import Limbs
 from modulon.device import headers
 from modulon.device.array_types import Array
-from modulon.device.base import Device
 from modulon.device.staging import Columns
 from modulon.rns.moduli import Moduli
 from modulon.rns.primes import MAX_PRIMES
@@ -59,7 +58,6 @@ class Run(NamedTuple):
 class Batch(NamedTuple):
     """The inputs of some walks, on the device that will run them."""
 
-    device: Device
     n_walks: int
     per_walk: Limbs
     shared: Limbs

@@ -286,7 +286,7 @@ def _run(call: Call, route: Route, shifts: Array, moduli: Moduli, *, scored: boo
         if piece.start:
             backend.wait()  # Ctrl-C cannot take back what is queued.
         n_walks = piece.stop - piece.start
-        batch = Batch(device, n_walks, limbs.from_array(shifts[piece]).to(device), shared)
+        batch = Batch(n_walks, limbs.from_array(shifts[piece]).to(device), shared)
         pole_masks = arrays.zeros(device, (n_walks,), np.uint32)
         columns = slice(piece.start * entries, piece.stop * entries)
         with (

@@ -56,7 +56,7 @@ def walked_columns(walks: Walks, depth: int, steps: StepBounds, basis: Moduli) -
     gpu, (_, size, n_columns) = walks.steps.device, walks.shape
     inputs = _side_by_side(walks.starts.reshape(-1, 1, 1), walks.columns, walks.steps)
     last_step = limbs.from_ints([depth - 1]).to(gpu)
-    batch = Batch(gpu, len(walks), limbs.Limbs(inputs.reshape(-1, inputs.shape[2])), last_step)
+    batch = Batch(len(walks), limbs.Limbs(inputs.reshape(-1, inputs.shape[2])), last_step)
     entries = zip(steps.magnitudes, steps.ones, strict=True)
     lengths = tuple(_ONE if is_one else len(entry) for entry, is_one in entries)
     code = _recurrence(lengths, walks.steps.shape[3], n_columns, depth)
