@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from modulon import aes
 from modulon.aes.backends import gpu_variants
+from modulon.aes.modes.xts import MAX_UNIT_BYTES
 from modulon.bench import aes_files
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.device import cores, cpu
@@ -67,7 +68,7 @@ def _jobs(
     ecb, cbc = aes.ECB(key, bitsliced=bitsliced), aes.CBC(key, bitsliced=bitsliced)
     ctr, gcm = aes.CTR(key, bitsliced=bitsliced), aes.GCM(key, bitsliced=bitsliced)
     tag = gcm.encrypt(ctr.encrypt(data, GCM_IV + (2).to_bytes(4)), GCM_IV)[1]  # of `data` itself
-    jobs: dict[str, Callable[..., object]] = {
+    jobs: dict[str, Job] = {
         "CTR": partial(ctr.encrypt, iv=IV),
         "ECB encrypt": ecb.encrypt,
         "ECB decrypt": ecb.decrypt,
@@ -77,11 +78,7 @@ def _jobs(
         "XTS decrypt": partial(xts.decrypt, iv=0, sector_size=SECTOR_BYTES),
         "CBC decrypt": partial(cbc.decrypt, iv=IV),
     }
-    return {name: partial(_into, job, device) for name, job in jobs.items()}
-
-
-def _into(job: Callable[..., object], device: str | Device, data: object, out: object) -> object:
-    return job(data, out=out, device=device)
+    return {name: partial(job, device=device) for name, job in jobs.items()}
 
 
 def _agree(found: ArrayLike, known: NDArray[np.uint8]) -> bool:
@@ -106,10 +103,10 @@ def _gpu_rows(gpu: Gpu, settings: Settings) -> Iterator[Row]:
         targets = GPU_TARGETS if bitsliced else TABLE_TARGETS
         for name, job in _jobs(bits, data, gpu, bitsliced).items():
             work = f"AES-{bits} {name}, {size_name(size)}{_design_name(bitsliced)}"
-            results = job(source, target), on_cpu[name](data, known)
+            results = job(source, out=target), on_cpu[name](data, out=known)
             tags = [result[1] for result in results if isinstance(result, tuple)]
             confirm(_agree(target, known) and len(set(tags)) <= 1, work)
-            speeds[name] = size / seconds(partial(job, source, target), gpu, calls=5) / 1e9
+            speeds[name] = size / seconds(partial(job, source, out=target), gpu, calls=5) / 1e9
             row = Row(work, str(gpu), speeds[name], "GB/s")
             if name.startswith("XTS"):
                 ecb = speeds[name.replace("XTS", "ECB")]
@@ -171,19 +168,15 @@ def _host_to_host_rows(gpu: Gpu, data: NDArray[np.uint8]) -> Iterator[Row]:
     source[:] = data
     link = data.size / _two_way_copy(gpu, source, target) / 1e9
     jobs, on_cpu, known = _jobs(256, data, gpu), _jobs(256, data, "cpu"), np.empty_like(data)
-    pageable = data, np.empty_like(data)
-    for name, buffers in [
-        ("CTR", (source, target)),
-        ("GCM encrypt", (source, target)),
-        ("CTR", pageable),
-    ]:
-        pinned = buffers is not pageable
-        work = f"AES-256 {name}, host to host, {'pinned' if pinned else 'pageable'}"
-        jobs[name](*buffers)
-        on_cpu[name](data, known)
-        confirm(np.array_equal(buffers[1], known), work)
-        speed = data.size / seconds(partial(jobs[name], *buffers), gpu) / 1e9
-        goal = 0.85 * link if pinned else None
+    buffers = {"pinned": (source, target), "pageable": (data, np.empty_like(data))}
+    for name, memory in ("CTR", "pinned"), ("GCM encrypt", "pinned"), ("CTR", "pageable"):
+        work, (source, target) = f"AES-256 {name}, host to host, {memory}", buffers[memory]
+        job = partial(jobs[name], source, out=target)
+        job()
+        on_cpu[name](data, out=known)
+        confirm(np.array_equal(target, known), work)
+        speed = data.size / seconds(job, gpu) / 1e9
+        goal = 0.85 * link if memory == "pinned" else None
         yield Row(work, str(gpu), speed, "GB/s", "two-way copy", link, target=goal)
 
 
@@ -244,9 +237,8 @@ def _one_thread_row(name: str, bits: int, size: int) -> Row:
         confirm(np.array_equal(target, theirs[:size]), work)
         turns = [[seconds(w, samples=3, calls=calls) for w in (job, peer)] for _ in range(5)]
     speed, peer_speed = (size / min(times) / 1e9 for times in zip(*turns, strict=True))
-    return Row(
-        work, "cpu", speed, "GB/s", "cryptography", peer_speed, target=_goal(mode, peer_speed)
-    )
+    goal = _goal(mode, peer_speed)
+    return Row(work, "cpu", speed, "GB/s", "cryptography", peer_speed, target=goal)
 
 
 def _goal(mode: str, peer_speed: float) -> float | None:
@@ -264,22 +256,18 @@ def _aligned(size: int) -> NDArray[np.uint8]:
 
 def _cpu_rows(settings: Settings) -> Iterator[Row]:
     large = 1 << (22 if settings.quick else 28)
-    for bits in BITS:
-        for name in ("CTR", "GCM encrypt", "GCM decrypt", "XTS encrypt", "XTS decrypt"):
-            yield _one_thread_row(name, bits, 1 << 20)
-            if name.startswith("XTS"):
-                yield _one_thread_row(name, bits, min(large, 16 << 20))
-            else:
-                row = _one_thread_row(name, bits, large)
-                yield replace(row, target=None) if name == "CTR" else row
-    data, out = noise(large), np.empty(large, np.uint8)
+    names = "CTR", "GCM encrypt", "GCM decrypt", "XTS encrypt", "XTS decrypt"
+    for bits, name in product(BITS, names):
+        yield _one_thread_row(name, bits, 1 << 20)
+        row = _one_thread_row(name, bits, min(large, MAX_UNIT_BYTES) if "XTS" in name else large)
+        yield replace(row, target=None) if name == "CTR" else row
+    data, out, known = noise(large), np.empty(large, np.uint8), np.empty(large, np.uint8)
     jobs = _jobs(256, data, "cpu")
     for name in ("CTR", "GCM encrypt", "XTS encrypt"):
-        jobs[name](data, out)
-        shared = out.copy()
-        with cores.limits(threads=1):
-            jobs[name](data, out)
         work = f"AES-256 {name}, {size_name(large)}, {cores.threads()} threads"
-        confirm(np.array_equal(out, shared), work)
-        yield Row(work, "cpu", large / seconds(partial(jobs[name], data, out)) / 1e9, "GB/s")
+        jobs[name](data, out=out)
+        with cores.limits(threads=1):
+            jobs[name](data, out=known)
+        confirm(np.array_equal(out, known), work)
+        yield Row(work, "cpu", large / seconds(partial(jobs[name], data, out=out)) / 1e9, "GB/s")
     yield from aes_files.rows(settings)

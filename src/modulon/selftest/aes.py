@@ -9,7 +9,7 @@ import numpy as np
 from modulon import aes
 from modulon.aes.backends.gpu import GpuBackend
 from modulon.aes.backends.key import Key
-from modulon.aes.backends.protocol import as_row
+from modulon.aes.backends.protocol import Job, as_row
 from modulon.device.arrays import to_device, to_host
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -87,7 +87,7 @@ def _cached_counter(device: Device) -> None:
     if not isinstance(device, Gpu):
         return
     row = device.upload(as_row(message("CTR", SHORT_BYTES)))
-    GpuBackend(device).cached_ctr(Key(key_for("CTR")), row, row, as_row(IV), 0)
+    GpuBackend(device).cached_ctr(Job(device, Key(key_for("CTR")), row, row), as_row(IV), 0)
     digest = hashlib.sha256(device.download(row).data).hexdigest()
     expect("the digest", digest[:32], DIGESTS["CTR", SHORT_BYTES])
 
@@ -117,9 +117,8 @@ def _integers_and_padding(device: Device) -> None:
     expect("the keystream's integers", tuple(drawn.tolist()), INTEGERS)
     cipher = aes.ECB(KEY[:16])
     padded = cipher.encrypt(to_device(b"abc", device), padding=True, device=device)
-    expect(
-        "a padded block", bytes(to_host(cipher.decrypt(padded, device=device))), b"abc" + b"\r" * 13
-    )
+    block = bytes(to_host(cipher.decrypt(padded, device=device)))
+    expect("a padded block", block, b"abc" + b"\r" * 13)
 
 
 CHECKS: dict[str, Callable[[Device], None]] = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from modulon.aes.backends.gpu_variants import COLUMNS, launch_each
+from modulon.aes.backends.gpu_variants import COLUMNS
 from modulon.aes.backends.protocol import blocks_in
 from modulon.device import arrays
 from modulon.device.array_types import Array, DeviceArray, on_host
@@ -23,11 +23,11 @@ def put(rows: Array, start: int, part: Array, n_padding: int = 0) -> None:
 def _copy(target: Array, to: int, source: Array, start: int, count: int, n_padding: int) -> None:
     rows, length = len(target), count + n_padding
     if isinstance(target, DeviceArray):
-        launch_each(
-            target.device,
+        target.device.launch_each(
             COLUMNS,
             "copy_columns",
             rows * blocks_in(length),
+            record=False,
             target=target.reshape(-1)[to:],
             target_stride=target.shape[1],
             source=source.reshape(-1)[start:],

@@ -4,7 +4,7 @@ import numpy as np
 
 from modulon.aes.backends.host import HostBackend
 from modulon.aes.backends.key import Bytes, Key
-from modulon.aes.backends.protocol import Absorb, Action, Chain, Counters, blocks_in
+from modulon.aes.backends.protocol import Absorb, Action, Counters, Job, Mode, blocks_in
 from modulon.aes.reference import BLOCK
 from modulon.device import cores, cpu
 from modulon.device.array_types import Array, DeviceArray, on_host
@@ -24,10 +24,13 @@ def _rows_per_grain(length: int) -> int:
     return GRAIN_BYTES // (length + 256) + 1  # setting up a row costs as much as 256 bytes do
 
 
-def _pieces(message: Array) -> tuple[Bytes, Bytes]:
-    """Cut a lone row into rows of one grain, and a last row of at least one byte."""
-    row, cut = on_host(message), (message.size - 1) // GRAIN_BYTES * GRAIN_BYTES
-    return row[0, :cut].reshape(-1, GRAIN_BYTES), row[:, cut:]
+def _pieces(job: Job) -> list[Job]:
+    """Cut a lone, long message into rows of one grain, and a last row of at least one byte."""
+    if len(job.source) > 1 or job.source.size <= GRAIN_BYTES:
+        return [job]
+    count = (job.source.size - 1) // GRAIN_BYTES
+    body = job.from_byte(0).select(slice(count * GRAIN_BYTES))
+    return [body.in_rows(count), job.from_byte(count * GRAIN_BYTES).in_rows()]
 
 
 def _with_gaps(rows: Bytes) -> Bytes:
@@ -38,108 +41,93 @@ def _with_gaps(rows: Bytes) -> Bytes:
     return np.lib.stride_tricks.as_strided(rows, (span,), (1,))
 
 
-def _by_rows(
-    kernel: str, key: Key, target: Array | None, source: Array, record: bool = True, **more: object
-) -> None:
-    rows, length = source.shape
-    streaming = source.size + GRAIN_BYTES >= STREAMING_BYTES  # `_pieces` may have cut one off
+def _by_rows(kernel: str, job: Job, **more: object) -> None:
+    """Launch a kernel whose items are the job's messages. `more` may replace the target."""
+    rows, length = job.source.shape
+    more.setdefault("target", job.target)
     cpu.launch(
         kernel,
         rows,
         grain=_rows_per_grain(length),
-        record=record,
-        key=key.schedule(),
-        target=target,
-        source=source,
-        streaming=streaming,
+        key=job.key.schedule(),
+        source=job.source,
+        streaming=job.source.size + GRAIN_BYTES >= STREAMING_BYTES,  # `_pieces` may cut one off
         length=length,
         **more,
     )
 
 
+def _hash_step(kernel: str, key: Key, source: Bytes, **more: object) -> None:
+    """Launch a step of GHASH that reads each row of `source`. `last_kernel` leaves these out."""
+    rows, length = source.shape
+    grain, schedule = _rows_per_grain(length), key.schedule()
+    cpu.launch(
+        kernel, rows, grain=grain, record=False, key=schedule, source=source, length=length, **more
+    )
+
+
 class CpuBackend(HostBackend):
-    def ecb(self, key: Key, target: Array, source: Array, inverse: bool) -> None:
+    def ecb(self, job: Job, inverse: bool) -> None:
         cpu.launch(
             "aes.ecb",
-            source.size,
+            job.source.size,
             grain=GRAIN_BYTES,
-            key=key.schedule(),
-            target=target,
-            source=source,
-            streaming=source.size >= STREAMING_BYTES,
+            key=job.key.schedule(),
+            target=job.target,
+            source=job.source,
+            streaming=job.source.size >= STREAMING_BYTES,
             inverse=inverse,
         )
 
-    def ctr(
-        self, key: Key, target: Array, source: Array | None, counters: Counters, offset: int
-    ) -> None:
+    def ctr(self, job: Job, counters: Counters, offset: int, xor: bool = True) -> None:
         cpu.launch(
             "aes.ctr",
-            target.size,
+            job.target.size,
             grain=GRAIN_BYTES,
-            key=key.schedule(),
-            target=target,
-            source=source,
-            streaming=target.size >= STREAMING_BYTES,
-            length=target.shape[1],
+            key=job.key.schedule(),
+            target=job.target,
+            source=job.source if xor else None,
+            streaming=job.target.size >= STREAMING_BYTES,
+            length=job.target.shape[1],
             counters=move(counters.after(offset // BLOCK).blocks, None),
             skip=offset % BLOCK,
             inc32=counters.inc32,
             secret_counters=counters.secret,
         )
 
-    def encrypt_chains(
-        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
-    ) -> None:
-        rows, length = source.shape
+    def encrypt_chains(self, job: Job, ivs: Array, mode: Mode) -> None:
+        rows, length = job.source.shape
         together = min(_CHAINS, -(-rows // cores.threads()))
         grain = -(-_rows_per_grain(length) // together) * together
-        schedule, states = key.schedule(), move(ivs, None).copy()
+        schedule, states = job.key.schedule(), move(ivs, None).copy()
         for first in range(0, length, GRAIN_BYTES):  # a long chain must not hold off Ctrl-C
             cpu.launch(
                 "aes.encrypt_chains",
                 rows,
                 grain=grain,
                 key=schedule,
-                target=target,
-                source=source,
+                target=job.target,
+                source=job.source,
                 length=length,
                 first=first,
                 last=min(first + GRAIN_BYTES, length),
                 ivs=states,
-                mode=chain,
+                mode=mode,
             )
         states.fill(0)  # OFB's are keystream
 
-    def decrypt_chains(
-        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
-    ) -> None:
-        ivs, cbc = move(ivs, None), chain is Chain.CBC
-        if len(source) == 1 and source.size > GRAIN_BYTES:
-            (body, source), (body_target, target) = _pieces(source), _pieces(target)
-            ivs = np.concatenate([ivs, body[:, -BLOCK:]])
-            _by_rows("aes.decrypt_chains", key, body_target, body, ivs=ivs, cbc=cbc)
-            ivs = ivs[-1:]
-        _by_rows("aes.decrypt_chains", key, target, source, ivs=ivs, cbc=cbc)
+    def decrypt_chains(self, job: Job, ivs: Array, mode: Mode) -> None:
+        ivs, pieces = move(ivs, None), _pieces(job)
+        if len(pieces) > 1:
+            ivs = np.concatenate([ivs, on_host(pieces[0].source)[:, -BLOCK:]])
+        for piece, own_ivs in zip(pieces, (ivs, ivs[-1:]), strict=False):
+            _by_rows("aes.decrypt_chains", piece, ivs=own_ivs, cbc=mode is Mode.CBC)
 
-    def xts(
-        self,
-        keys: tuple[Key, Key],
-        target: Array,
-        source: Array,
-        tweaks: Array | int,
-        inverse: bool,
-    ) -> None:
+    def xts(self, job: Job, tweak_key: Key, tweaks: Array | int, inverse: bool) -> None:
         blocks = tweaks.to_bytes(BLOCK, "little") if isinstance(tweaks, int) else move(tweaks, None)
+        schedule, numbered = tweak_key.schedule(), isinstance(tweaks, int)
         _by_rows(
-            "aes.xts",
-            keys[0],
-            target,
-            source,
-            tweak_key=keys[1].schedule(),
-            tweaks=blocks,
-            numbered=isinstance(tweaks, int),
-            inverse=inverse,
+            "aes.xts", job, tweak_key=schedule, tweaks=blocks, numbered=numbered, inverse=inverse
         )
 
     def integers(self, key: Key, target: Array, counter: Counters, modulus: int) -> None:
@@ -153,16 +141,9 @@ class CpuBackend(HostBackend):
             largest=modulus - 1,
         )
 
-    def gcm(
-        self,
-        key: Key,
-        target: Array | None,
-        source: Array,
-        j0s: Counters,
-        aad: Array,
-        action: Action,
-    ) -> Array | None:
+    def gcm(self, job: Job, j0s: Counters, aad: Array, action: Action) -> Array | None:
         """Give each message to one thread, in one launch, if that keeps the threads busy."""
+        target, source = job.target, job.source
         if isinstance(source, DeviceArray) or isinstance(target, DeviceArray):
             return None
         (rows, length), (aad_rows, aad_length) = source.shape, aad.shape
@@ -177,9 +158,9 @@ class CpuBackend(HostBackend):
             "aes.gcm",
             rows,
             grain=_rows_per_grain(length + aad_length),
-            key=key.schedule(),
-            target=None if target is None else _with_gaps(target),
-            target_stride=0 if target is None else target.strides[0],
+            key=job.key.schedule(),
+            target=None if action is Action.HASH else _with_gaps(target),
+            target_stride=target.strides[0],
             source=_with_gaps(source),
             source_stride=source.strides[0],
             streaming=source.size >= STREAMING_BYTES,
@@ -194,79 +175,40 @@ class CpuBackend(HostBackend):
         )
         return tags
 
-    def gcm_pieces(
-        self, key: Key, target: Array, source: Array, counters: Counters, action: Action
-    ) -> Absorb:
-        hashing, starts = action is Action.HASH, on_host(counters.blocks)
-        jobs: list[tuple[Array, Array, Bytes]] = [(target, source, starts)]
-        if len(source) == 1 and source.size > GRAIN_BYTES:
-            sources = _pieces(source)
-            starts = np.repeat(starts, len(sources[0]) + 1, axis=0)
+    def gcm_pieces(self, job: Job, counters: Counters, action: Action) -> Absorb:
+        hashing, starts, runs = action is Action.HASH, on_host(counters.blocks), []
+        pieces = _pieces(job.on(job.source, job.source) if hashing else job)
+        if len(pieces) > 1:
+            starts = np.repeat(starts, len(pieces[0].source) + 1, axis=0)
             steps = np.arange(len(starts), dtype=np.uint32) * np.uint32(GRAIN_BYTES // BLOCK)
             starts.view(">u4")[:, 3] += steps
-            targets = sources if hashing else _pieces(target)
-            jobs = list(zip(targets, sources, (starts, starts[-1:]), strict=True))
-        runs = []
-        for result, rows, firsts in jobs:
-            hashes = np.empty((len(rows), BLOCK), np.uint8)
+        for piece, own_starts in zip(pieces, (starts, starts[-1:]), strict=False):
+            hashes = np.empty((len(piece.source), BLOCK), np.uint8)
             _by_rows(
                 "aes.gcm_pieces",
-                key,
-                None if hashing else result,
-                rows,
-                counters=firsts,
+                piece,
+                target=None if hashing else piece.target,
+                counters=own_starts,
                 secret_counters=counters.secret,
                 hashes=hashes,
                 action=action,
             )
-            runs.append((hashes.reshape(len(source), -1), blocks_in(rows.shape[1])))
+            runs.append((hashes.reshape(len(job.source), -1), blocks_in(piece.source.shape[1])))
 
         def absorb(states: Bytes) -> None:
             for hashes, n_blocks in runs:
-                self.extend_hashes(key, states, hashes, n_blocks)
+                self.extend_hashes(job.key, states, hashes, n_blocks)
                 hashes.fill(0)
 
         return absorb
 
     def hash_rows(self, key: Key, source: Bytes) -> Bytes:
         hashes = np.empty((len(source), BLOCK), np.uint8)
-        _by_rows(
-            "aes.gcm_pieces",
-            key,
-            None,
-            source,
-            record=False,
-            counters=None,
-            secret_counters=False,
-            hashes=hashes,
-            action=Action.HASH,
-        )
+        _hash_step("aes.hash_rows", key, source, hashes=hashes)
         return hashes
 
     def extend_hashes(self, key: Key, states: Bytes, hashes: Bytes, n_blocks: int) -> None:
-        cpu.launch(
-            "aes.extend_hashes",
-            len(states),
-            grain=_rows_per_grain(hashes.shape[1]),
-            record=False,
-            key=key.schedule(),
-            states=states,
-            hashes=hashes,
-            n_pieces=hashes.shape[1] // BLOCK,
-            n_blocks=n_blocks,
-        )
+        _hash_step("aes.extend_hashes", key, hashes, states=states, n_blocks=n_blocks)
 
-    def finish_tags(
-        self, key: Key, states: Bytes, j0s: Bytes, aad_length: int, length: int
-    ) -> None:
-        cpu.launch(
-            "aes.finish_tags",
-            len(states),
-            grain=_rows_per_grain(BLOCK),
-            record=False,
-            key=key.schedule(),
-            states=states,
-            j0s=j0s,
-            aad_length=aad_length,
-            length=length,
-        )
+    def finish_tags(self, key: Key, states: Bytes, j0s: Bytes, lengths: bytes) -> None:
+        _hash_step("aes.finish_tags", key, j0s, states=states, lengths=lengths)

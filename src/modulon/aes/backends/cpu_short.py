@@ -10,7 +10,13 @@ import numpy as np
 
 from modulon.aes.backends.cpu import GRAIN_BYTES
 from modulon.aes.backends.key import Key
-from modulon.aes.backends.protocol import FIRST_COUNT, USUAL_IV_BYTES, Action, Chain
+from modulon.aes.backends.protocol import (
+    FIRST_COUNT,
+    USUAL_IV_BYTES,
+    WHOLE_BLOCK_MODES,
+    Action,
+    Mode,
+)
 from modulon.aes.reference import BLOCK
 from modulon.device import cpu, small_calls
 from modulon.device.array_types import ResultArray
@@ -18,7 +24,8 @@ from modulon.device.array_types import ResultArray
 # A smaller result is cheaper to copy into a bytes object than to write in place.
 IN_PLACE_BYTES = 1 << 15
 # An enum's members are slow to look up.
-_ENCRYPT, _DECRYPT, _CBC, _OFB = Action.ENCRYPT, Action.DECRYPT, Chain.CBC, Chain.OFB
+_ENCRYPT, _DECRYPT = Action.ENCRYPT, Action.DECRYPT
+_IN_GRAINS = frozenset({Mode.ECB, Mode.CTR})  # threads can share one message
 
 
 def _target(data: object, out: object, device: object) -> tuple[ResultArray, int]:
@@ -35,73 +42,20 @@ def _result(target: ResultArray, out: object) -> ResultArray:
     return bytes(target) if out is None and type(target) is bytearray else target
 
 
-def ecb(key: Key, data: object, out: object, device: object, inverse: bool) -> ResultArray:
-    target, size = _target(data, out, device)
-    if not size or size % BLOCK:
-        return None
-    cpu.launch(
-        "aes.ecb",
-        size,
-        grain=GRAIN_BYTES,
-        key=key.schedule(),
-        target=target,
-        source=data,
-        streaming=False,
-        inverse=inverse,
-    )
-    return _result(target, out)
-
-
-def ctr(key: Key, data: object, iv: object, out: object, device: object) -> ResultArray:
+def crypt(
+    key: Key, mode: Mode, data: object, iv: object, out: object, device: object, decrypt: bool
+) -> ResultArray:
+    """Run a mode of SP 800-38A. ECB ignores its IV, and CTR must be asked to encrypt."""
     target, size = _target(data, out, device)
     if not (size and type(iv) is bytes and len(iv) == BLOCK):
         return None
-    cpu.launch(
-        "aes.short_ctr",
-        size,
-        grain=GRAIN_BYTES,
-        key=key.schedule(),
-        target=target,
-        source=data,
-        counter=iv,
-    )
-    return _result(target, out)
-
-
-def chained(
-    key: Key, data: object, iv: object, out: object, device: object, chain: Chain, decrypt: bool
-) -> ResultArray:
-    target, size = _target(data, out, device)
-    cbc = chain is _CBC
-    if not (size and type(iv) is bytes and len(iv) == BLOCK) or (cbc and size % BLOCK):
+    if size % BLOCK and mode in WHOLE_BLOCK_MODES:
         return None
-    if decrypt and chain is not _OFB:
-        cpu.launch(
-            "aes.decrypt_chains",
-            1,
-            grain=1,
-            key=key.schedule(),
-            target=target,
-            source=data,
-            streaming=False,
-            length=size,
-            ivs=iv,
-            cbc=cbc,
-        )
-    else:
-        cpu.launch(
-            "aes.encrypt_chains",
-            1,
-            grain=1,
-            key=key.schedule(),
-            target=target,
-            source=data,
-            length=size,
-            first=0,
-            last=size,
-            ivs=bytearray(iv),
-            mode=chain,
-        )
+    kernel = "aes.short_decrypt" if decrypt else "aes.short_encrypt"
+    grain, schedule = GRAIN_BYTES if mode in _IN_GRAINS else size, key.schedule()
+    cpu.launch(
+        kernel, size, grain=grain, key=schedule, target=target, source=data, iv=iv, mode=mode
+    )
     return _result(target, out)
 
 
@@ -114,17 +68,14 @@ def xts(
     if not (size >= BLOCK and type(iv) is bytes and len(iv) == BLOCK):
         return None
     cpu.launch(
-        "aes.xts",
-        1,
-        grain=1,
+        "aes.short_xts",
+        size,
+        grain=size,
         key=keys[0].schedule(),
         target=target,
         source=data,
-        streaming=False,
-        length=size,
         tweak_key=keys[1].schedule(),
-        tweaks=iv,
-        numbered=False,
+        tweak=iv,
         inverse=inverse,
     )
     return _result(target, out)

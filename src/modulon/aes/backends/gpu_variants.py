@@ -1,11 +1,11 @@
 """The variants of the GPU kernels, and which of them a GPU gets."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 from modulon.aes.backends.key import CONSTANTS, Key
-from modulon.device.gpu import Gpu, groups_for
+from modulon.aes.backends.protocol import Mode
+from modulon.device.gpu import Gpu
 from modulon.device.program import Program, Target
 
 WARP = CONSTANTS["WARP"]
@@ -17,15 +17,13 @@ _TABLE_WORDS, _CACHE_WORDS = CONSTANTS["TABLE_WORDS"], CONSTANTS["CTR_CACHE_WORD
 _CIPHER_WORDS = CONSTANTS["KEY_MASK_WORDS"] + CONSTANTS["NEXT_TILE_WORDS"]
 
 # The programs whose kernels give each item a thread of its own.
-_THREADS = 128
 COLUMNS, COUNTERS_AND_TAGS, UNIFORM_INTEGERS, XTS_STEPS = _ITEM_PROGRAMS = [
-    Program(f"aes/kernels/{name}.cu", {"THREADS": _THREADS})
+    Program(f"aes/kernels/{name}.cu", {"THREADS": 128})
     for name in ("columns", "counters_and_tags", "uniform_integers", "xts_steps")
 ]
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     """How many warps of a group use tables, and how many do not."""
 
     table_warps: int
@@ -89,9 +87,8 @@ class Kernel:
         self.group = group
         self.shared_bytes = 4 * shared_words
         sizes = {"THREADS": group.threads, "RESIDENT_GROUPS": group.resident}
-        self.program = Program(
-            f"aes/kernels/{file}", {**sizes, "SHARED_WORDS": shared_words, **defines}
-        )
+        sizes["SHARED_WORDS"] = shared_words
+        self.program = Program(f"aes/kernels/{file}", sizes | defines)
         self.program.label = f"aes.{label}"
 
     def resident_warps(self, gpu: Gpu) -> int:
@@ -111,12 +108,12 @@ class Kernel:
 
 
 def _cipher_kernel(
-    file: str, name: str, mode: str, group: Group, tables: int, cache_words: int, **defines: int
+    file: str, name: str, label: str, tables: int, group: Group, cache_words: int = 0, **more: int
 ) -> Kernel:
     design = "bitsliced" if not tables else "hybrid" if group.sliced_warps else "tables"
     words = tables * _TABLE_WORDS + _CIPHER_WORDS + cache_words
-    warps = {"TABLE_WARPS": group.table_warps, "TABLES": max(tables, 1)}
-    return Kernel(file, name, f"{mode}.{design}", group, words, **warps, **defines)
+    defines = {"TABLE_WARPS": group.table_warps, "TABLES": max(tables, 1), **more}
+    return Kernel(file, name, f"{label}.{design}", group, words, **defines)
 
 
 def _parallel_group(tables: int, cuda: bool) -> Group:
@@ -124,22 +121,22 @@ def _parallel_group(tables: int, cuda: bool) -> Group:
 
 
 @cache
-def parallel(mode: str, inverse: bool, tables: int, cuda: bool) -> Kernel:
-    defines = {"MODE": CONSTANTS[f"MODE_{mode.upper()}"], "INVERSE": inverse}
-    group = _parallel_group(tables, cuda)
-    return _cipher_kernel("modes_parallel.cu", "crypt_blocks", mode, group, tables, 0, **defines)
+def parallel(mode: Mode, inverse: bool, tables: int, cuda: bool) -> Kernel:
+    group, label = _parallel_group(tables, cuda), mode.name.lower()
+    defines = {"MODE": int(mode), "INVERSE": inverse}
+    return _cipher_kernel("modes_parallel.cu", "crypt_blocks", label, tables, group, **defines)
 
 
 @cache
 def cached_ctr(tables: int, cuda: bool) -> Kernel:
     group = _parallel_group(tables, cuda)
-    return _cipher_kernel("modes_cached_ctr.cu", "cached_ctr", "ctr", group, tables, _CACHE_WORDS)
+    return _cipher_kernel("modes_cached_ctr.cu", "cached_ctr", "ctr", tables, group, _CACHE_WORDS)
 
 
 @cache
 def serial(tables: int) -> Kernel:
     group, blocks = (SERIAL_TABLES, 1) if tables else (BITSLICED, CONSTANTS["SLICED_BLOCKS"])
-    options = "modes_serial.cu", "encrypt_chains", "serial", group, tables, 0
+    options = "modes_serial.cu", "encrypt_chains", "serial", tables, group
     return _cipher_kernel(*options, BLOCKS=blocks)
 
 
@@ -169,23 +166,15 @@ def finish_tags() -> Kernel:
     return Kernel("ghash.cu", "finish_tags", *_HASH_BY_PRODUCTS, HASH_TABLE=False)
 
 
-def launch_each(
-    gpu: Gpu, program: Program, name: str, n_items: int, /, **arguments: object
-) -> None:
-    """Launch a kernel that gives each item a thread of its own."""
-    groups = groups_for(n_items, _THREADS)
-    gpu.launch(program, name, groups, _THREADS, shared_bytes=0, record=False, **arguments)
-
-
 def programs(target: Target) -> list[Program]:
     shared_bytes = 64 << 10 if target.capability < 80 else 227 << 10
     kernels, cuda = [fold(False).kernel], target.backend == "cuda"
     if cuda:
-        kernels.append(
-            (tensor_fold(True) if has_binary_tensor_cores(target) else fold(True)).kernel
-        )
+        long_fold = tensor_fold(True) if has_binary_tensor_cores(target) else fold(True)
+        kernels.append(long_fold.kernel)
+    forward, inverse = (Mode.ECB, Mode.CTR, Mode.CFB, Mode.XTS), (Mode.ECB, Mode.CBC, Mode.XTS)
     for tables in (0, _tables_in(shared_bytes)) if cuda else (0,):
-        kernels += [parallel(mode, False, tables, cuda) for mode in ("ecb", "ctr", "cfb", "xts")]
-        kernels += [parallel(mode, True, tables, cuda) for mode in ("ecb", "cbc", "xts")]
+        kernels += [parallel(mode, False, tables, cuda) for mode in forward]
+        kernels += [parallel(mode, True, tables, cuda) for mode in inverse]
         kernels += [cached_ctr(tables, cuda), serial(tables)]
     return [*_ITEM_PROGRAMS, *(kernel.program for kernel in kernels)]

@@ -15,7 +15,7 @@ from modulon.device.base import Device
 
 class HostBackend(Backend):
     def __init__(self, device: Device) -> None:
-        self.device = device
+        """Keep nothing, since each job names its device."""
 
     def j0s(self, key: Key, ivs: Array) -> Counters:
         ivs, (rows, size) = move(ivs, None), ivs.shape

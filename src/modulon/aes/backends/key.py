@@ -86,8 +86,7 @@ class Key:
         if schedule is not None:
             schedule.fill(0)
 
-    def __del__(self) -> None:
-        self.wipe()
+    __del__ = wipe
 
     def __reduce__(self) -> NoReturn:
         raise InputTypeError("a key cannot be pickled or copied: make a new cipher from its bytes")

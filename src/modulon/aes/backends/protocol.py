@@ -1,6 +1,7 @@
 """What every back end computes for the modes, and the records that it is given."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -10,6 +11,7 @@ from modulon.aes.backends.key import CONSTANTS, Bytes, Key
 from modulon.aes.reference import BLOCK, add_to_counter
 from modulon.device.array_types import Array
 from modulon.device.arrays import move
+from modulon.device.base import Device
 
 # GCM's first counter block, J0, is an IV of the usual size and then this count.
 USUAL_IV_BYTES, FIRST_COUNT = 12, (1).to_bytes(4)
@@ -18,12 +20,18 @@ Absorb: TypeAlias = Callable[[Bytes], None]
 """A function that extends GHASH states, one a message, by ciphertext that a back end has seen."""
 
 
-class Chain(IntEnum):
-    """The modes that feed each block from the one before it."""
+class Mode(IntEnum):
+    """The modes that kernels know. GCM is built on CTR."""
 
-    CBC = CONSTANTS["CHAIN_CBC"]
-    CFB = CONSTANTS["CHAIN_CFB"]
-    OFB = CONSTANTS["CHAIN_OFB"]
+    ECB = CONSTANTS["MODE_ECB"]
+    CTR = CONSTANTS["MODE_CTR"]
+    CBC = CONSTANTS["MODE_CBC"]
+    CFB = CONSTANTS["MODE_CFB"]
+    XTS = CONSTANTS["MODE_XTS"]
+    OFB = CONSTANTS["MODE_OFB"]
+
+
+WHOLE_BLOCK_MODES = frozenset({Mode.ECB, Mode.CBC})
 
 
 class Action(IntEnum):
@@ -32,6 +40,33 @@ class Action(IntEnum):
     ENCRYPT = CONSTANTS["GCM_ENCRYPT"]
     DECRYPT = CONSTANTS["GCM_DECRYPT"]
     HASH = CONSTANTS["GCM_HASH"]
+    """The source is only hashed. No target is written, and no counter is used."""
+
+
+@dataclass(slots=True)
+class Job:
+    """Bytes to take from `source` to `target` under one key, on one device."""
+
+    device: Device
+    key: Key
+    target: Array
+    source: Array
+
+    def on(self, target: Array, source: Array) -> "Job":
+        """Return the same work on other arrays."""
+        return Job(self.device, self.key, target, source)
+
+    def select(self, part: slice) -> "Job":
+        return Job(self.device, self.key, self.target[part], self.source[part])
+
+    def from_byte(self, start: int) -> "Job":
+        """View the bytes from `start` on, flat."""
+        return self.on(self.target.reshape(-1)[start:], self.source.reshape(-1)[start:])
+
+    def in_rows(self, count: int = 1) -> "Job":
+        """View the bytes as `count` messages of one length."""
+        shape = count, self.source.size // (count or 1)
+        return Job(self.device, self.key, self.target.reshape(shape), self.source.reshape(shape))
 
 
 class Counters(NamedTuple):
@@ -70,41 +105,28 @@ class Counters(NamedTuple):
 class Backend(Protocol):
     """AES on one device. All keys and threads share a back end, so it never keeps a key.
 
-    Messages are the rows of a 2-D uint8 array that is contiguous and on the back end's device. A
-    target is its source or does not overlap it. IVs, counters and tweaks are rows of 16 bytes, and
-    may live anywhere. Arguments of type `Bytes` are in host memory.
+    A job's messages are the rows of a 2-D uint8 array that is contiguous and on the back end's
+    device. Its target is its source or does not overlap it. IVs, counters and tweaks are rows of 16
+    bytes, and may live anywhere. Arguments of type `Bytes` are in host memory.
     """
 
-    def ecb(self, key: Key, target: Array, source: Array, inverse: bool) -> None:
+    def ecb(self, job: Job, inverse: bool) -> None:
         """Apply the cipher, or its inverse, to each block."""
 
-    def ctr(
-        self, key: Key, target: Array, source: Array | None, counters: Counters, offset: int
-    ) -> None:
-        """XOR each message with its keystream from byte `offset` on. No source stands for zeros."""
+    def ctr(self, job: Job, counters: Counters, offset: int, xor: bool = True) -> None:
+        """XOR each message with its keystream from byte `offset` on.
 
-    def encrypt_chains(
-        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
-    ) -> None:
+        Without `xor` the source is not read, and the target gets the keystream itself.
+        """
+
+    def encrypt_chains(self, job: Job, ivs: Array, mode: Mode) -> None:
         """Run OFB, or CBC or CFB encryption, in which each block waits for the one before it."""
 
-    def decrypt_chains(
-        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
-    ) -> None:
+    def decrypt_chains(self, job: Job, ivs: Array, mode: Mode) -> None:
         """Run CBC or CFB decryption."""
 
-    def xts(
-        self,
-        keys: tuple[Key, Key],
-        target: Array,
-        source: Array,
-        tweaks: Array | int,
-        inverse: bool,
-    ) -> None:
-        """Run XTS on each row, given the data key and the tweak key.
-
-        An integer for `tweaks` is the sector number of the first row.
-        """
+    def xts(self, job: Job, tweak_key: Key, tweaks: Array | int, inverse: bool) -> None:
+        """Run XTS on each row. An integer for `tweaks` is the sector number of the first row."""
 
     def integers(self, key: Key, target: Array, counter: Counters, modulus: int) -> None:
         """Fill a flat uint64 array with integers below `modulus`, one from each keystream block."""
@@ -112,26 +134,16 @@ class Backend(Protocol):
     def j0s(self, key: Key, ivs: Array) -> Counters:
         """Return GCM's first counter block for each IV. The IVs may have any one length."""
 
-    def gcm(
-        self,
-        key: Key,
-        target: Array | None,
-        source: Array,
-        j0s: Counters,
-        aad: Array,
-        action: Action,
-    ) -> Array | None:
+    def gcm(self, job: Job, j0s: Counters, aad: Array, action: Action) -> Array | None:
         """Run all of GCM at once and return the tags; or if that does not suit, only return None.
 
         These arrays may live anywhere, and rows on the host may have gaps between them.
         """
 
-    def gcm_pieces(
-        self, key: Key, target: Array, source: Array, counters: Counters, action: Action
-    ) -> Absorb:
+    def gcm_pieces(self, job: Job, counters: Counters, action: Action) -> Absorb:
         """Run CTR on a piece of each message, and hash its ciphertext.
 
-        `Action.HASH` uses neither target nor counters. Only encryption may be in place.
+        Only encryption may be in place.
         """
 
     def hash_rows(self, key: Key, source: Bytes) -> Bytes:
@@ -140,10 +152,8 @@ class Backend(Protocol):
     def extend_hashes(self, key: Key, states: Bytes, hashes: Bytes, n_blocks: int) -> None:
         """Extend each GHASH state by runs of `n_blocks` blocks, given its row of their hashes."""
 
-    def finish_tags(
-        self, key: Key, states: Bytes, j0s: Bytes, aad_length: int, length: int
-    ) -> None:
-        """Turn GHASH states into tags."""
+    def finish_tags(self, key: Key, states: Bytes, j0s: Bytes, lengths: bytes) -> None:
+        """Turn GHASH states into tags, given the block with the two lengths."""
 
     def first_wrong_tag(self, computed: Array, given: Array) -> int | None:
         """Find a given tag that is not the start of its computed one.

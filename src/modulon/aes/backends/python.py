@@ -7,18 +7,18 @@ import numpy as np
 from modulon.aes import reference
 from modulon.aes.backends.host import HostBackend
 from modulon.aes.backends.key import Bytes, Key
-from modulon.aes.backends.protocol import Absorb, Action, Chain, Counters, blocks_in
+from modulon.aes.backends.protocol import Absorb, Action, Counters, Job, Mode, as_row, blocks_in
 from modulon.aes.reference import BLOCK, RoundKeys
 from modulon.device.array_types import Array, on_host
 from modulon.device.arrays import move
 from modulon.device.base import record_reference
 
 _ENCRYPT = {
-    Chain.CBC: reference.cbc_encrypt,
-    Chain.CFB: reference.cfb_encrypt,
-    Chain.OFB: reference.ofb,
+    Mode.CBC: reference.cbc_encrypt,
+    Mode.CFB: reference.cfb_encrypt,
+    Mode.OFB: reference.ofb,
 }
-_DECRYPT = {Chain.CBC: reference.cbc_decrypt, Chain.CFB: reference.cfb_decrypt}
+_DECRYPT = {Mode.CBC: reference.cbc_decrypt, Mode.CFB: reference.cfb_decrypt}
 
 
 def _rows(array: Array) -> list[bytes]:
@@ -30,13 +30,10 @@ def _fill(target: Array, rows: Iterable[bytes]) -> None:
 
 
 def _map_rows(
-    crypt: Callable[[RoundKeys, bytes, bytes], bytes],
-    keys: RoundKeys,
-    target: Array,
-    source: Array,
-    ivs: Array,
+    crypt: Callable[[RoundKeys, bytes, bytes], bytes], job: Job, ivs: Array, mode: Mode
 ) -> None:
-    _fill(target, [crypt(keys, *pair) for pair in zip(_rows(source), _rows(ivs), strict=True)])
+    keys, pairs = _round_keys(job.key, mode.name), zip(_rows(job.source), _rows(ivs), strict=True)
+    _fill(job.target, [crypt(keys, message, iv) for message, iv in pairs])
 
 
 def _round_keys(key: Key, mode: str) -> RoundKeys:
@@ -49,70 +46,49 @@ def _hash_key(key: Key) -> bytes:
 
 
 class PythonBackend(HostBackend):
-    def ecb(self, key: Key, target: Array, source: Array, inverse: bool) -> None:
+    def ecb(self, job: Job, inverse: bool) -> None:
         crypt = reference.ecb_decrypt if inverse else reference.ecb_encrypt
-        _fill(target, [crypt(_round_keys(key, "ecb"), on_host(source).tobytes())])
+        _fill(job.target, [crypt(_round_keys(job.key, "ecb"), on_host(job.source).tobytes())])
 
-    def ctr(
-        self, key: Key, target: Array, source: Array | None, counters: Counters, offset: int
-    ) -> None:
+    def ctr(self, job: Job, counters: Counters, offset: int, xor: bool = True) -> None:
         (n_blocks, skip), bits = divmod(offset, BLOCK), 32 if counters.inc32 else 128
 
         def crypt(keys: RoundKeys, message: bytes, counter: bytes) -> bytes:
-            return reference.ctr(keys, bytes(skip) + message, counter, bits)[skip:]
+            text = message if xor else bytes(len(message))
+            return reference.ctr(keys, bytes(skip) + text, counter, bits)[skip:]
 
-        source = np.zeros(target.shape, np.uint8) if source is None else source
-        _map_rows(crypt, _round_keys(key, "ctr"), target, source, counters.after(n_blocks).blocks)
+        _map_rows(crypt, job, counters.after(n_blocks).blocks, Mode.CTR)
 
-    def encrypt_chains(
-        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
-    ) -> None:
-        _map_rows(_ENCRYPT[chain], _round_keys(key, chain.name), target, source, ivs)
+    def encrypt_chains(self, job: Job, ivs: Array, mode: Mode) -> None:
+        _map_rows(_ENCRYPT[mode], job, ivs, mode)
 
-    def decrypt_chains(
-        self, key: Key, target: Array, source: Array, ivs: Array, chain: Chain
-    ) -> None:
-        _map_rows(_DECRYPT[chain], _round_keys(key, chain.name), target, source, ivs)
+    def decrypt_chains(self, job: Job, ivs: Array, mode: Mode) -> None:
+        _map_rows(_DECRYPT[mode], job, ivs, mode)
 
-    def xts(
-        self,
-        keys: tuple[Key, Key],
-        target: Array,
-        source: Array,
-        tweaks: Array | int,
-        inverse: bool,
-    ) -> None:
-        both = _round_keys(keys[0], "xts"), keys[1].for_reference()
+    def xts(self, job: Job, tweak_key: Key, tweaks: Array | int, inverse: bool) -> None:
+        def crypt(keys: RoundKeys, unit: bytes, tweak: bytes) -> bytes:
+            return reference.xts(keys, tweak_keys, unit, tweak, decrypt=inverse)
+
+        tweak_keys = tweak_key.for_reference()
         if isinstance(tweaks, int):
-            blocks = [(tweaks + row).to_bytes(BLOCK, "little") for row in range(len(source))]
-        else:
-            blocks = _rows(tweaks)
-        pairs = zip(_rows(source), blocks, strict=True)
-        _fill(target, [reference.xts(*both, unit, tweak, decrypt=inverse) for unit, tweak in pairs])
+            numbers = range(tweaks, tweaks + len(job.source))
+            tweaks = np.vstack([as_row(number.to_bytes(BLOCK, "little")) for number in numbers])
+        _map_rows(crypt, job, tweaks, Mode.XTS)
 
     def integers(self, key: Key, target: Array, counter: Counters, modulus: int) -> None:
         keys, (first,) = _round_keys(key, "integers"), _rows(counter.blocks)
         on_host(target)[...] = reference.integers(keys, len(target), first, modulus)
 
-    def gcm(
-        self,
-        key: Key,
-        target: Array | None,
-        source: Array,
-        j0s: Counters,
-        aad: Array,
-        action: Action,
-    ) -> None:
+    def gcm(self, job: Job, j0s: Counters, aad: Array, action: Action) -> None:
         return None
 
-    def gcm_pieces(
-        self, key: Key, target: Array, source: Array, counters: Counters, action: Action
-    ) -> Absorb:
+    def gcm_pieces(self, job: Job, counters: Counters, action: Action) -> Absorb:
         if action is not Action.HASH:
-            self.ctr(key, target, source, counters, 0)
-        hashes = self.hash_rows(key, on_host(target if action is Action.ENCRYPT else source))
+            self.ctr(job, counters, 0)
+        text = on_host(job.target if action is Action.ENCRYPT else job.source)
+        hashes = self.hash_rows(job.key, text)
         record_reference("aes.reference.gcm")
-        return lambda states: self.extend_hashes(key, states, hashes, blocks_in(source.shape[1]))
+        return lambda states: self.extend_hashes(job.key, states, hashes, blocks_in(text.shape[1]))
 
     def hash_rows(self, key: Key, source: Bytes) -> Bytes:
         hash_key, hashes = _hash_key(key), np.empty((len(source), BLOCK), np.uint8)
@@ -128,10 +104,7 @@ class PythonBackend(HostBackend):
             extended.append(state)
         _fill(states, extended)
 
-    def finish_tags(
-        self, key: Key, states: Bytes, j0s: Bytes, aad_length: int, length: int
-    ) -> None:
+    def finish_tags(self, key: Key, states: Bytes, j0s: Bytes, lengths: bytes) -> None:
         keys, hash_key = key.for_reference(), _hash_key(key)
-        lengths = reference.length_block(aad_length, length)
         hashes = b"".join(reference.ghash(hash_key, lengths, state) for state in _rows(states))
         _fill(states, [reference.xor(hashes, reference.ecb_encrypt(keys, j0s.tobytes()))])

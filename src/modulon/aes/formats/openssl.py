@@ -26,13 +26,7 @@ DEFAULT_CIPHER = "aes-256-cbc"
 DEFAULT_ITERATIONS = 10_000
 _MAGIC = b"Salted__"
 _SALT_BYTES, _MAX_SALT_BYTES = 8, 16
-_MODES: dict[str, type[ECB | CBC | CFB | OFB | CTR]] = {
-    "ecb": ECB,
-    "cbc": CBC,
-    "cfb": CFB,
-    "ofb": OFB,
-    "ctr": CTR,
-}
+_MODES = {mode.__name__.lower(): mode for mode in (ECB, CBC, CFB, OFB, CTR)}
 # hashlib's name of each digest, and the other names that ``openssl enc -md`` takes for it.
 _DIGESTS = {
     "md5": ("ssl3-md5",),

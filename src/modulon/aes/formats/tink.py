@@ -8,16 +8,17 @@ number and whether it is the last, so none can be moved, dropped or added.
 import hmac
 import secrets
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from modulon.aes.backends import backend_for, columns
-from modulon.aes.backends.key import Bytes, Key
-from modulon.aes.backends.protocol import FIRST_COUNT, Counters, as_row
+from modulon.aes.backends.key import Bytes
+from modulon.aes.backends.protocol import FIRST_COUNT, Counters, Job, as_row
 from modulon.aes.formats import streams
 from modulon.aes.formats.keyset import Keyset, StreamingKey
 from modulon.aes.formats.streams import Reader, Writer
+from modulon.aes.modes.cipher import Cipher
 from modulon.aes.modes.gcm_rows import BadTagError, GcmRows
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays, registry
@@ -100,7 +101,7 @@ class SegmentLayout:
         return Counters(blocks, inc32=True)
 
 
-class FileCipher:
+class FileCipher(Cipher):
     """GCM under the key and the nonce prefix that one file's header gives.
 
     On the host the kernels skip over the tags between segments. A GPU's kernels need rows without
@@ -110,35 +111,31 @@ class FileCipher:
     def __init__(self, key: StreamingKey, header: bytes, aad: bytes, device: Device) -> None:
         salt, self._prefix = header[1:-_PREFIX_BYTES], header[-_PREFIX_BYTES:]
         self.layout, self.device = SegmentLayout(key), device
-        self._key = Key(hkdf(key.hash_name, key.material, salt, aad, key.derived_size))
+        super().__init__(hkdf(key.hash_name, key.material, salt, aad, key.derived_size))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._key.wipe()
-
-    def _gcm(self, segments: Segments) -> GcmRows:
-        return GcmRows(self.device, self._key, self.layout.j0s(self._prefix, segments), _NO_AAD)
+    def _gcm(self, target: Array, source: Array, segments: Segments) -> GcmRows:
+        job = Job(self.device, self._key, target, source)
+        return GcmRows(job, self.layout.j0s(self._prefix, segments), _NO_AAD)
 
     def encrypt(self, target: Bytes, segments: Segments) -> None:
         """Write each segment's ciphertext and then its tag."""
-        gcm, source = self._gcm(segments), arrays.move(segments.rows, self.device)
+        source = arrays.move(segments.rows, self.device)
         rows = target.reshape(len(source), -1)
         if not isinstance(source, DeviceArray):
-            rows[:, -TAG_BYTES:] = gcm.encrypt(rows[:, :-TAG_BYTES], source)
+            rows[:, -TAG_BYTES:] = self._gcm(rows[:, :-TAG_BYTES], source, segments).encrypt()
             return
         gpu = source.device
         texts, tagged = gpu.empty(source.shape, np.uint8), gpu.empty(rows.shape, np.uint8)
-        tags = gcm.encrypt(texts, source)
+        tags = self._gcm(texts, source, segments).encrypt()
         columns.put(tagged, 0, texts)
         columns.put(tagged, texts.shape[1], arrays.move(tags, gpu))
         gpu.copy(rows, tagged)
 
     def accepts(self, segments: Segments) -> bool:
         """Whether the tags are good."""
+        texts, tags = self._texts_and_tags(segments)
         try:
-            self._gcm(segments).verify(*self._texts_and_tags(segments))
+            self._gcm(texts, texts, segments).verify(tags)
         except BadTagError:
             return False
         return True
@@ -146,7 +143,7 @@ class FileCipher:
     def decrypt(self, target: Array, segments: Segments) -> None:
         texts, tags = self._texts_and_tags(segments)
         try:
-            self._gcm(segments).decrypt(target.reshape(texts.shape), texts, tags, in_place=False)
+            self._gcm(target.reshape(texts.shape), texts, segments).decrypt(tags, in_place=False)
         except BadTagError as error:
             raise VerificationError(
                 f"segment {segments.first + error.index} fails its check: "
@@ -163,11 +160,10 @@ class FileCipher:
 def hkdf(hash_name: str, material: bytes, salt: bytes, info: bytes, size: int) -> bytes:
     """Derive a key as RFC 5869 does."""
     pseudorandom_key, block, output = hmac.digest(salt, material, hash_name), b"", b""
-    for counter in range(1, 256):
-        block = hmac.digest(pseudorandom_key, block + info + bytes([counter]), hash_name)
+    while len(output) < size:
+        counter = bytes([len(output) // len(pseudorandom_key) + 1])
+        block = hmac.digest(pseudorandom_key, block + info + counter, hash_name)
         output += block
-        if len(output) >= size:
-            break
     return output[:size]
 
 
@@ -178,10 +174,8 @@ def chunks_of(reader: Reader, device: Device) -> Read:
     def read(size: int) -> tuple[Array, bool]:
         nonlocal buffer
         if len(buffer) < size:
-            if size <= streams.CHUNK_BYTES:
-                buffer = backend_for(device).input_buffer(size)
-            else:
-                buffer = np.empty(size, np.uint8)
+            is_long = size > streams.CHUNK_BYTES
+            buffer = np.empty(size, np.uint8) if is_long else backend_for(device).input_buffer(size)
         return reader.read_into(buffer[:size]), reader.at_end()
 
     return read

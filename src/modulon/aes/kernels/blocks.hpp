@@ -184,25 +184,17 @@ INLINE V carryless(V a, V b) {
 }
 
 #ifdef X86_AES
-template <bool INVERSE, class V>
-INLINE V aes_round(V v, V key) {
-    if constexpr (INVERSE) {
-        BY_WIDTH(V, _mm_aesdec_si128, _mm256_aesdec_epi128, _mm512_aesdec_epi128, raw(v), raw(key));
-    } else {
-        BY_WIDTH(V, _mm_aesenc_si128, _mm256_aesenc_epi128, _mm512_aesenc_epi128, raw(v), raw(key));
+// Defines `name(v, key)` as the AES instruction of that name, for vectors of any width.
+#define AES_INSTRUCTION(name)                                                                   \
+    template <class V>                                                                          \
+    INLINE V name(V v, V key) {                                                                 \
+        BY_WIDTH(V, _mm_##name##_si128, _mm256_##name##_epi128, _mm512_##name##_epi128, raw(v), \
+                 raw(key));                                                                     \
     }
-}
-
-template <bool INVERSE, class V>
-INLINE V aes_last_round(V v, V key) {
-    if constexpr (INVERSE) {
-        BY_WIDTH(V, _mm_aesdeclast_si128, _mm256_aesdeclast_epi128, _mm512_aesdeclast_epi128,
-                 raw(v), raw(key));
-    } else {
-        BY_WIDTH(V, _mm_aesenclast_si128, _mm256_aesenclast_epi128, _mm512_aesenclast_epi128,
-                 raw(v), raw(key));
-    }
-}
+AES_INSTRUCTION(aesenc)
+AES_INSTRUCTION(aesdec)
+AES_INSTRUCTION(aesenclast)
+AES_INSTRUCTION(aesdeclast)
 #endif
 
 }  // namespace

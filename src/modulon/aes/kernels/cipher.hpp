@@ -122,12 +122,13 @@ class Cipher {
 
     template <class V, int N>
     INLINE void middle_round(V (&state)[N], u32 round) const {
-        each(state, round, [](V v, V k) INLINED { return aes_round<INVERSE>(v, k); });
+        each(state, round, [](V v, V k) INLINED { return INVERSE ? aesdec(v, k) : aesenc(v, k); });
     }
 
     template <class V, int N>
     INLINE void last_round(V (&state)[N]) const {
-        each(state, rounds, [](V v, V k) INLINED { return aes_last_round<INVERSE>(v, k); });
+        each(state, rounds,
+             [](V v, V k) INLINED { return INVERSE ? aesdeclast(v, k) : aesenclast(v, k); });
     }
 #else
     // Arm's instruction adds a key first, so each round takes the key of the round before.

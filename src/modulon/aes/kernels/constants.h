@@ -5,11 +5,7 @@
 #define ROUND_KEYS_BYTES 244  // MAX_ROUNDS + 1 keys, and the count of rounds
 #define SCHEDULE_BYTES 1000   // the round keys of both directions, then 32 powers of GHASH's H
 
-// The modes whose blocks are independent. CBC and CFB are so when they decrypt.
-enum ParallelMode { MODE_ECB, MODE_CTR, MODE_CBC, MODE_CFB, MODE_XTS };
-
-// The modes that feed each block from the one before it.
-enum Chain { CHAIN_CBC, CHAIN_CFB, CHAIN_OFB };
+enum Mode { MODE_ECB, MODE_CTR, MODE_CBC, MODE_CFB, MODE_XTS, MODE_OFB };
 
 enum GcmAction { GCM_ENCRYPT, GCM_DECRYPT, GCM_HASH };
 

@@ -114,10 +114,5 @@ Block ghash(const HashKey& key, Block state, const u8* data, u64 length) {
     return products.reduce();
 }
 
-INLINE Block absorb_lengths(const HashKey& key, Block state, u64 first_bytes, u64 second_bytes) {
-    return multiply(state ^ Block{8 * second_bytes, 8 * first_bytes},
-                    load<Block>(key.from_power(1)));
-}
-
 }  // namespace
 }  // namespace modulon

@@ -54,12 +54,6 @@ void ctr(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, 
     }
 }
 
-// `ctr` for one short message. A launch costs Python time for each argument, and this has few.
-void short_ctr(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source,
-               const u8* counter) {
-    ctr(begin, end, key, target, source, false, end, counter, 0, false, false);
-}
-
 // Items are rows, here and below.
 void decrypt_chains(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source,
                     bool streaming, u64 length, const u8* ivs, bool cbc) {
@@ -71,7 +65,7 @@ void decrypt_chains(u64 begin, u64 end, const Schedule* key, u8* target, const u
     });
 }
 
-template <Chain MODE, int N>
+template <Mode MODE, int N>
 void encrypt_rows(const Cipher<false>& cipher, u64 begin, u64 end, u8* target, const u8* source,
                   u64 stride, u64 length, u8* ivs) {
     for (; end - begin >= N; begin += N) {
@@ -86,9 +80,9 @@ void encrypt_rows(const Cipher<false>& cipher, u64 begin, u64 end, u8* target, c
 // Bytes first .. last - 1 of each row. The IVs are left ready for the next bytes.
 void encrypt_chains(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source,
                     u64 length, u64 first, u64 last, u8* ivs, int mode) {
-    const auto run = mode == CHAIN_CBC   ? encrypt_rows<CHAIN_CBC, IN_FLIGHT>
-                     : mode == CHAIN_CFB ? encrypt_rows<CHAIN_CFB, IN_FLIGHT>
-                                         : encrypt_rows<CHAIN_OFB, IN_FLIGHT>;
+    const auto run = mode == MODE_CBC   ? encrypt_rows<MODE_CBC, IN_FLIGHT>
+                     : mode == MODE_CFB ? encrypt_rows<MODE_CFB, IN_FLIGHT>
+                                        : encrypt_rows<MODE_OFB, IN_FLIGHT>;
     run(Cipher<false>(key->forward), begin, end, target + first, source + first, length,
         last - first, ivs);
 }
@@ -129,15 +123,10 @@ void gcm_pieces(u64 begin, u64 end, const Schedule* key, u8* target, const u8* s
     for (u64 row = begin; row < end; row++) {
         const Span span = {source + row * length, target ? target + row * length : target, length,
                            streaming, secret_counters};
-        const Block counter = counters ? load<Block>(counters + 16 * row) : Block{};
+        const Block counter = load<Block>(counters + 16 * row);
         store(hashes + 16 * row,
               reverse_bytes(gcm_row(cipher, key->hash, action, span, counter, Block{})));
     }
-}
-
-INLINE Block tag_of(const Cipher<false>& cipher, const HashKey& key, Block state, Block j0,
-                    u64 aad_length, u64 length) {
-    return reverse_bytes(absorb_lengths(key, state, aad_length, length)) ^ crypt_block(cipher, j0);
 }
 
 // Whole messages, from associated data to tags. These rows may have gaps, such as a file's tags.
@@ -152,39 +141,72 @@ void gcm(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, 
         const Block j0 = load<Block>(j0s + 16 * row);
         Block state = ghash(key->hash, Block{}, aad + row * aad_stride, aad_length);
         state = gcm_row(cipher, key->hash, action, span, add_to_counter(j0, 1, true), state);
-        store(tags + 16 * row, tag_of(cipher, key->hash, state, j0, aad_length, length));
+        state = multiply(state ^ Block{8 * length, 8 * aad_length},
+                         load<Block>(key->hash.from_power(1)));
+        store(tags + 16 * row, reverse_bytes(state) ^ crypt_block(cipher, j0));
     }
 }
 
-// `gcm` for one short message, with few arguments. Items are its bytes, which must all be in one
-// grain. `tag` holds J0 on entry.
+// The `short_` kernels take one short message. A launch costs Python time for each argument, and
+// these have few. Items are the message's bytes, and only ECB and CTR may have several grains.
+void short_encrypt(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source,
+                   const u8* iv, int mode) {
+    if (mode == MODE_ECB) return ecb(begin, end, key, target, source, false, false);
+    if (mode == MODE_CTR)
+        return ctr(begin, end, key, target, source, false, end, iv, 0, false, false);
+    Block chain = load<Block>(iv);
+    encrypt_chains(0, 1, key, target, source, end, 0, end, (u8*)&chain, mode);
+    wipe(chain);  // OFB's is keystream
+}
+
+void short_decrypt(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source,
+                   const u8* iv, int mode) {
+    if (mode == MODE_ECB) return ecb(begin, end, key, target, source, false, true);
+    if (mode == MODE_OFB) return short_encrypt(begin, end, key, target, source, iv, mode);
+    decrypt_chains(0, 1, key, target, source, false, end, iv, mode == MODE_CBC);
+}
+
+void short_xts(u64, u64 length, const Schedule* key, u8* target, const u8* source,
+               const Schedule* tweak_key, const u8* tweak, bool inverse) {
+    xts(0, 1, key, target, source, false, length, tweak_key, tweak, false, inverse);
+}
+
+// `tag` holds J0 on entry.
 void short_gcm(u64, u64 length, const Schedule* key, u8* target, const u8* source, const u8* aad,
                u64 aad_length, u8* tag, int action) {
     gcm(0, 1, key, target, source, false, length, 0, 0, tag, aad, aad_length, 0, tag, action,
         false);
 }
 
-// Turns each state, which has absorbed associated data and ciphertext, into a tag.
-void finish_tags(u64 begin, u64 end, const Schedule* key, u8* states, const u8* j0s, u64 aad_length,
-                 u64 length) {
-    const Cipher<false> cipher(key->forward);
-    for (u64 at = 16 * begin; at < 16 * end; at += 16) {
-        const Block state = reverse_bytes(load<Block>(states + at));
-        store(states + at,
-              tag_of(cipher, key->hash, state, load<Block>(j0s + at), aad_length, length));
+// The steps of GHASH that serve GPUs too. Items are the rows of `source`, of `length` bytes.
+void hash_rows(u64 begin, u64 end, const Schedule* key, const u8* source, u64 length, u8* hashes) {
+    for (u64 row = begin; row < end; row++) {
+        const Block state = ghash(key->hash, Block{}, source + row * length, length);
+        store(hashes + 16 * row, reverse_bytes(state));
     }
 }
 
-// Extends each state by `n_pieces` runs of `n_blocks` blocks, given their own hashes.
-void extend_hashes(u64 begin, u64 end, const Schedule* key, u8* states, const u8* hashes,
-                   u64 n_pieces, u64 n_blocks) {
+// Extends each state by runs of `n_blocks` blocks, whose own hashes are in its row.
+void extend_hashes(u64 begin, u64 end, const Schedule* key, const u8* source, u64 length,
+                   u8* states, u64 n_blocks) {
     const Block shift = power_of(key->hash, n_blocks);
     for (u64 row = begin; row < end; row++) {
         Block state = reverse_bytes(load<Block>(states + 16 * row));
-        for (u64 i = row * n_pieces; i < (row + 1) * n_pieces; i++) {
-            state = multiply(state, shift) ^ reverse_bytes(load<Block>(hashes + 16 * i));
+        for (u64 at = row * length; at < (row + 1) * length; at += 16) {
+            state = multiply(state, shift) ^ reverse_bytes(load<Block>(source + at));
         }
         store(states + 16 * row, reverse_bytes(state));
+    }
+}
+
+// Turns each state, which has absorbed associated data and ciphertext, into a tag. Its row is J0.
+void finish_tags(u64 begin, u64 end, const Schedule* key, const u8* source, u64 length, u8* states,
+                 const u8* lengths) {
+    const Cipher<false> cipher(key->forward);
+    for (u64 row = begin; row < end; row++) {
+        const Block state = reverse_bytes(load<Block>(states + 16 * row));
+        const Block mask = crypt_block(cipher, load<Block>(source + row * length));
+        store(states + 16 * row, reverse_bytes(ghash(key->hash, state, lengths, 16)) ^ mask);
     }
 }
 
@@ -208,8 +230,9 @@ void integers(u64 begin, u64 end, const Schedule* key, u8* target, const u8* cou
 
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(set_key), KERNEL(ecb), KERNEL(ctr), KERNEL(short_ctr), KERNEL(decrypt_chains),
+EXPORT_KERNELS(KERNEL(set_key), KERNEL(ecb), KERNEL(ctr), KERNEL(decrypt_chains),
                KERNEL(encrypt_chains), KERNEL(xts), KERNEL(gcm_pieces), KERNEL(gcm),
-               KERNEL(short_gcm), KERNEL(finish_tags), KERNEL(extend_hashes), KERNEL(integers));
+               KERNEL(short_encrypt), KERNEL(short_decrypt), KERNEL(short_xts), KERNEL(short_gcm),
+               KERNEL(hash_rows), KERNEL(finish_tags), KERNEL(extend_hashes), KERNEL(integers));
 
 }  // namespace modulon

@@ -221,7 +221,7 @@ void decrypt_chain(const Cipher<INVERSE>& cipher, Span span, Block iv) {
 
 // Each block waits for the one before it, so N messages, `stride` bytes apart, advance side by
 // side. `ivs` is left ready for the blocks that follow.
-template <Chain MODE, int N>
+template <Mode MODE, int N>
 void encrypt_interleaved(const Cipher<false>& cipher, const u8* source, u8* target, u64 stride,
                          u64 length, u8* ivs) {
     Block chain[N];
@@ -231,21 +231,20 @@ void encrypt_interleaved(const Cipher<false>& cipher, const u8* source, u8* targ
     for (; start + 16 <= length; start += 16) {
         UNROLL
         for (int i = 0; i < N; i++) {
-            if (MODE == CHAIN_CBC) chain[i] ^= load<Block>(source + i * stride + start);
+            if (MODE == MODE_CBC) chain[i] ^= load<Block>(source + i * stride + start);
         }
         crypt(cipher, chain);
         UNROLL
         for (int i = 0; i < N; i++) {
             const u64 place = i * stride + start;
-            const Block text =
-                MODE == CHAIN_CBC ? chain[i] : chain[i] ^ load<Block>(source + place);
+            const Block text = MODE == MODE_CBC ? chain[i] : chain[i] ^ load<Block>(source + place);
             store(target + place, text);
-            if (MODE == CHAIN_CFB) chain[i] = text;
+            if (MODE == MODE_CFB) chain[i] = text;
         }
     }
     UNROLL
     for (int i = 0; i < N; i++) store(ivs + 16 * i, chain[i]);
-    if (MODE == CHAIN_CBC || start == length) return;
+    if (MODE == MODE_CBC || start == length) return;
     crypt(cipher, chain);
     UNROLL
     for (int i = 0; i < N; i++) {

@@ -36,16 +36,16 @@ void encrypt_chains(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL Block* iv
                 }
                 data[k] = load_block(source + row * length, limit, start);
                 const Block chain = xor_blocks(get_block(state, k), first_key);
-                set_block(state, k, mode == CHAIN_CBC ? xor_blocks(chain, data[k]) : chain);
+                set_block(state, k, mode == MODE_CBC ? xor_blocks(chain, data[k]) : chain);
             }
             crypt(shared, &keys, state);
             UNROLL
             for (int k = 0; k < BLOCKS; k++) {
                 const u64 row = first_row + WARP * k;
                 const Block output = xor_blocks(get_block(state, k), last_key);
-                const Block text = mode == CHAIN_CBC ? output : xor_blocks(output, data[k]);
+                const Block text = mode == MODE_CBC ? output : xor_blocks(output, data[k]);
                 store_block(target + row * length, row < rows ? length : 0, start, text);
-                set_block(state, k, mode == CHAIN_OFB ? output : text);
+                set_block(state, k, mode == MODE_OFB ? output : text);
             }
         }
         UNROLL

@@ -6,126 +6,94 @@ from typing import TypeAlias
 
 from modulon.aes.backends import backend_for
 from modulon.aes.backends.key import Bytes, Key
-from modulon.aes.backends.protocol import Absorb, Action, Chain, Counters
+from modulon.aes.backends.protocol import Absorb, Action, Counters, Job, Mode
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays
 from modulon.device.array_types import Array
-from modulon.device.base import Device
 from modulon.device.streaming import CHUNK_BYTES, QUEUES, is_ready, map_rows
 
-Work: TypeAlias = Callable[[Array, Array, slice, int], None]
-"""A function of target rows, source rows, which messages they are, and the byte they begin at."""
+Work: TypeAlias = Callable[[Job, slice, int], None]
+"""A function of a chunk on its device, which messages it has, and the byte they begin at."""
 
 
-def _stays(device: Device, target: Array, source: Array) -> bool:
-    return is_ready(source, device) and is_ready(target, device)
+def _stays(job: Job) -> bool:
+    return is_ready(job.source, job.device) and is_ready(job.target, job.device)
 
 
-def _by_messages(device: Device, target: Array, source: Array, work: Work) -> None:
+def _by_messages(job: Job, work: Work) -> None:
     """Run `work` on whole messages."""
 
     def compute(rows: Array, result: Array, first: int) -> None:
-        work(result, rows, slice(first, first + len(rows)), 0)
+        work(job.on(result, rows), slice(first, first + len(rows)), 0)
 
-    if source.size == 0:
+    if job.source.size == 0:
         return
-    if _stays(device, target, source):
-        compute(source, target, 0)
+    if _stays(job):
+        work(job, slice(0, len(job.source)), 0)
     else:
-        map_rows(device, compute, source, target)
+        map_rows(job.device, compute, job.source, job.target)
 
 
-def _by_pieces(device: Device, target: Array, source: Array, work: Work) -> None:
+def _by_pieces(job: Job, work: Work) -> None:
     """Run `work` on whole messages, or on each long one alone, cut at multiples of CHUNK_BYTES.
 
     A target with no columns stands for work that has no output.
     """
-    rows, length = source.shape
-    if length <= CHUNK_BYTES or (rows == 1 and _stays(device, target, source)):
-        _by_messages(device, target, source, work)
+    rows, length = job.source.shape
+    if length <= CHUNK_BYTES or (rows == 1 and _stays(job)):
+        _by_messages(job, work)
         return
     for row in range(rows):
 
         def compute(piece: Array, result: Array, start: int, row: int = row) -> None:
-            work(result.reshape(1, -1), piece.reshape(1, -1), slice(row, row + 1), start)
+            work(job.on(result.reshape(1, -1), piece.reshape(1, -1)), slice(row, row + 1), start)
 
-        column = target[row].reshape(length, target.shape[1] // length)
-        map_rows(device, compute, source[row].reshape(length, 1), column, multiple=CHUNK_BYTES)
-
-
-def one_row(flat: Array) -> Array:
-    return flat.reshape(1, flat.size)
+        source = job.source[row].reshape(length, 1)
+        target = job.target[row].reshape(length, job.target.shape[1] // length)
+        map_rows(job.device, compute, source, target, multiple=CHUNK_BYTES)
 
 
-def ecb(device: Device, key: Key, target: Array, source: Array, inverse: bool) -> None:
-    def work(result: Array, piece: Array, rows: slice, start: int) -> None:
-        backend_for(device).ecb(key, result, piece, inverse)
-
-    _by_pieces(device, one_row(target), one_row(source), work)
-
-
-def ctr(
-    device: Device, key: Key, target: Array, source: Array, counters: Counters, offset: int
-) -> None:
+def ctr(job: Job, counters: Counters, offset: int) -> None:
     """XOR each message with the keystream of its counter, from byte `offset` on."""
 
-    def work(result: Array, piece: Array, rows: slice, start: int) -> None:
-        backend_for(device).ctr(key, result, piece, counters.select(rows), offset + start)
+    def work(chunk: Job, rows: slice, start: int) -> None:
+        backend_for(job.device).ctr(chunk, counters.select(rows), offset + start)
 
-    _by_pieces(device, target, source, work)
+    _by_pieces(job, work)
 
 
-def chained(
-    device: Device, key: Key, target: Array, source: Array, ivs: Array, chain: Chain, decrypt: bool
-) -> None:
-    backend = backend_for(device)
-    if chain is Chain.OFB or not decrypt:
-
-        def serial(result: Array, messages: Array, rows: slice, start: int) -> None:
-            backend.encrypt_chains(key, result, messages, ivs[rows], chain)
-
-        _by_messages(device, target, source, serial)
+def blocks(job: Job, ivs: Array, mode: Mode, decrypt: bool) -> None:
+    """Run ECB, which ignores `ivs`, or CBC, CFB or OFB."""
+    backend, source = backend_for(job.device), job.source
+    if mode is Mode.ECB:
+        _by_pieces(job, lambda chunk, rows, start: backend.ecb(chunk, decrypt))
+        return
+    if mode is Mode.OFB or not decrypt:
+        _by_messages(job, lambda chunk, rows, start: backend.encrypt_chains(chunk, ivs[rows], mode))
         return
     # Work in place overwrites the block before each cut, so those are read first.
-    stays = _stays(device, target, source)
     before_cut = {
         (row, cut): arrays.move(source[row][cut - BLOCK : cut], None).reshape(1, BLOCK).copy()
-        for cut in (() if stays else range(CHUNK_BYTES, source.shape[1], CHUNK_BYTES))
+        for cut in (() if _stays(job) else range(CHUNK_BYTES, source.shape[1], CHUNK_BYTES))
         for row in range(len(source))
     }
 
-    def work(result: Array, piece: Array, rows: slice, start: int) -> None:
-        own_ivs = before_cut[rows.start, start] if start else ivs[rows]
-        backend.decrypt_chains(key, result, piece, own_ivs, chain)
+    def work(chunk: Job, rows: slice, start: int) -> None:
+        backend.decrypt_chains(chunk, before_cut[rows.start, start] if start else ivs[rows], mode)
 
-    _by_pieces(device, target, source, work)
+    _by_pieces(job, work)
 
 
-def xts(
-    device: Device,
-    keys: tuple[Key, Key],
-    target: Array,
-    source: Array,
-    tweaks: Array | int,
-    inverse: bool,
-) -> None:
-    def work(result: Array, units: Array, rows: slice, start: int) -> None:
+def xts(job: Job, tweak_key: Key, tweaks: Array | int, inverse: bool) -> None:
+    def work(chunk: Job, rows: slice, start: int) -> None:
         own = tweaks + rows.start if isinstance(tweaks, int) else tweaks[rows]
-        backend_for(device).xts(keys, result, units, own, inverse)
+        backend_for(job.device).xts(chunk, tweak_key, own, inverse)
 
-    _by_messages(device, target, source, work)
+    _by_messages(job, work)
 
 
-def gcm(
-    device: Device,
-    key: Key,
-    target: Array | None,
-    source: Array,
-    counters: Counters,
-    action: Action,
-    states: Bytes,
-) -> None:
-    """Run CTR from `counters` unless there is no target, and extend `states` by the ciphertext."""
+def gcm(job: Job, counters: Counters, action: Action, states: Bytes) -> None:
+    """Run CTR from `counters` unless the action is to hash, and extend `states` by ciphertext."""
     pending: deque[tuple[Absorb, slice]] = deque()
 
     def absorb_down_to(count: int) -> None:
@@ -133,12 +101,13 @@ def gcm(
             absorb, rows = pending.popleft()
             absorb(states[rows])
 
-    def work(result: Array, piece: Array, rows: slice, start: int) -> None:
+    def work(chunk: Job, rows: slice, start: int) -> None:
         first = counters.select(rows).after(start // BLOCK)
-        pending.append((backend_for(device).gcm_pieces(key, result, piece, first, action), rows))
+        pending.append((backend_for(job.device).gcm_pieces(chunk, first, action), rows))
         absorb_down_to(QUEUES)  # a later chunk may still be on the GPU, and would be waited for
 
-    if target is None:
-        target = arrays.empty(arrays.home_of(source), (len(source), 0), source.dtype)
-    _by_pieces(device, target, source, work)
+    if action is Action.HASH:
+        nothing = arrays.empty(arrays.home_of(job.source), (len(job.source), 0), job.source.dtype)
+        job = job.on(nothing, job.source)
+    _by_pieces(job, work)
     absorb_down_to(0)

@@ -3,18 +3,11 @@
 from typing import Self
 
 from modulon.aes.backends.key import Key, Secret
-from modulon.aes.modes.operands import Operands
-from modulon.device.array_types import OutArray
-from modulon.device.base import DeviceName
 
 
 class Cipher:
     def __init__(self, key: Secret, *, bitsliced: bool = True) -> None:
         self._key = Key(key, bitsliced)
-
-    def _operands(self, data: object, out: OutArray | None, device: DeviceName) -> Operands:
-        self._key.schedule()  # a wiped key is refused even when there is no data
-        return Operands(data, out, device)
 
     def wipe(self) -> None:
         """Zero the round keys now. The end of a ``with`` block, or of the object, does so too."""

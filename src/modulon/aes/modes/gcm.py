@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from modulon.aes.backends import backend_for, columns, cpu_short
 from modulon.aes.backends.key import Key, Secret
-from modulon.aes.backends.protocol import USUAL_IV_BYTES, Action, Counters, as_row, blocks_in
+from modulon.aes.backends.protocol import USUAL_IV_BYTES, Action, Counters, Job, as_row, blocks_in
 from modulon.aes.modes import chunks, lists
-from modulon.aes.modes.chunks import one_row
 from modulon.aes.modes.cipher import Cipher
 from modulon.aes.modes.gcm_rows import BadTagError, GcmRows, hash_aad
 from modulon.aes.modes.incremental import Incremental
@@ -18,7 +17,7 @@ from modulon.aes.modes.operands import (
     is_matrix,
     stack,
 )
-from modulon.aes.reference import BLOCK
+from modulon.aes.reference import BLOCK, length_block
 from modulon.arguments import whole_number
 from modulon.device import arrays, registry
 from modulon.device.array_types import Array, OutArray, ResultArray, on_host
@@ -100,18 +99,17 @@ class GCM(Cipher):
         """
         if (done := cpu_short.gcm_encrypt(self._key, data, iv, aad, out, device)) is not None:
             return done if self._tag_size == BLOCK else (done[0], done[1][: self._tag_size])
-        if is_list_of_messages(data):
-            lists.refuse_out(out)
+        if lists.is_list(data, out):
             pairs = self._crypt_list(data, iv, None, aad, device)
             return [text for text, _ in pairs], [tag for _, tag in pairs]
         with Operands(data, out, device) as call:
-            batch, target = self._prepare(call, iv, aad)
-            tags = batch.encrypt(call.rows(target), call.rows(call.source))
+            batch = self._prepare(call, iv, aad)
+            tags, text = batch.encrypt(), batch.job.target
             if self._tag_size < BLOCK:
                 tags = columns.take(tags, 0, self._tag_size)
             if not call.batch:
-                return call.finish(target), arrays.move(tags, None).tobytes()
-            return call.finish(target), call.result(tags.reshape(*call.batch, self._tag_size))
+                return call.finish(text), arrays.move(tags, None).tobytes()
+            return call.finish(text), call.result(tags.reshape(*call.batch, self._tag_size))
 
     def decrypt(
         self,
@@ -154,15 +152,13 @@ class GCM(Cipher):
             done = cpu_short.gcm_decrypt(self._key, data, iv, tag, aad, out, device)
             if done is not None:
                 return done
-        if is_list_of_messages(data):
-            lists.refuse_out(out)
+        if lists.is_list(data, out):
             return self._crypt_list(data, iv, lists.one_each(tag, len(data), "tag"), aad, device)
         with Operands(data, out, device) as call:
-            batch, target = self._prepare(call, iv, aad)
+            batch = self._prepare(call, iv, aad)
             tags = arrays.duplicate(call.per_message(tag, "tag"))
-            rows = call.rows(target), call.rows(call.source)
-            batch.decrypt(*rows, tags, self._tag_size, in_place=call.in_place)
-            return call.finish(target)
+            batch.decrypt(tags, self._tag_size, in_place=call.in_place)
+            return call.finish(batch.job.target)
 
     def encryptor(self, iv: Data, aad: Data = b"", *, device: DeviceName = None) -> "GcmEncryptor":
         """Start to encrypt a message that comes in parts. The arguments are those of `encrypt`.
@@ -194,15 +190,15 @@ class GCM(Cipher):
         """
         return GcmDecryptor(self, device, host_bytes(iv, "iv"), tag, host_bytes(aad, "aad"))
 
-    def _prepare(self, call: Operands, iv: object, aad: object) -> tuple[GcmRows, Array]:
+    def _prepare(self, call: Operands, iv: object, aad: object) -> GcmRows:
         ivs, aad_rows = call.ivs(iv, size=None), call.per_message(aad, "aad", shared=True)
         _check_lengths(call.length, aad_rows.shape[1])
         if len(ivs) > 1 and ivs.shape[1] == USUAL_IV_BYTES and call.home is call.device:
             ivs = arrays.move(ivs, call.device)
-        j0s, target = _j0s(call.device, self._key, ivs), call.target(call.source.size)
-        if aad_rows.size and arrays.overlap(aad_rows, target):
+        j0s, job = _j0s(call.device, self._key, ivs), call.job(self._key)
+        if aad_rows.size and arrays.overlap(aad_rows, job.target):
             aad_rows = arrays.duplicate(aad_rows)
-        return GcmRows(call.device, self._key, j0s, aad_rows), target
+        return GcmRows(job, j0s, aad_rows)
 
     def _crypt_list(
         self,
@@ -278,37 +274,36 @@ class GcmEncryptor(Incremental):
         _check_lengths(self._length + available, self._aad_length)
         return available
 
-    def _crypt(self, device: Device, target: Array, source: Array) -> None:
-        head = min(-self._length % BLOCK, source.size)
-        tail = source.size - (source.size - head) % BLOCK
-        self._within_block(device, target[:head], source[:head])
-        rows = one_row(target[head:tail]), one_row(source[head:tail])
+    def _crypt(self, job: Job) -> None:
+        size = job.source.size
+        head = min(-self._length % BLOCK, size)
+        tail = size - (size - head) % BLOCK
+        self._within_block(job.select(slice(head)))
         counter = self._j0.after(1 + blocks_in(self._length))
-        chunks.gcm(device, self._key, *rows, counter, Action.ENCRYPT, self._state)
+        chunks.gcm(job.select(slice(head, tail)).in_rows(), counter, Action.ENCRYPT, self._state)
         self._length += tail - head
-        self._within_block(device, target[tail:], source[tail:])
+        self._within_block(job.select(slice(tail, size)))
 
-    def _within_block(self, device: Device, target: Array, source: Array) -> None:
-        if source.size:
-            rows = one_row(target), one_row(source)
-            chunks.ctr(device, self._key, *rows, self._j0, BLOCK + self._length)
-            self._length += source.size
-            self._unhashed += arrays.move(target, None).tobytes()
+    def _within_block(self, job: Job) -> None:
+        if job.source.size:
+            chunks.ctr(job.in_rows(), self._j0, BLOCK + self._length)
+            self._length += job.source.size
+            self._unhashed += arrays.move(job.target, None).tobytes()
             if len(self._unhashed) == BLOCK:
-                self._hash_block(device)
+                self._hash_block(job.device)
 
     def _hash_block(self, device: Device) -> None:
         backend, key = backend_for(device), self._key
         backend.extend_hashes(key, self._state, backend.hash_rows(key, as_row(self._unhashed)), 1)
         self._unhashed = b""
 
-    def _finish(self, device: Device, rest: Array) -> Array:
+    def _finish(self, rest: Job) -> Array:
         if self._unhashed:
-            self._hash_block(device)
-        j0, lengths = on_host(self._j0.blocks), (self._aad_length, self._length)
-        backend_for(device).finish_tags(self._key, self._state, j0, *lengths)
+            self._hash_block(rest.device)
+        j0, lengths = on_host(self._j0.blocks), length_block(self._aad_length, self._length)
+        backend_for(rest.device).finish_tags(self._key, self._state, j0, lengths)
         self._tag = self._state.tobytes()[: self._tag_size]
-        return rest
+        return rest.target
 
 
 class GcmDecryptor(Incremental):
@@ -332,12 +327,11 @@ class GcmDecryptor(Incremental):
         _check_lengths(available, len(self._aad))
         return 0
 
-    def _crypt(self, device: Device, target: Array, source: Array) -> None:
+    def _crypt(self, job: Job) -> None:
         assert self._tag is not None
-        rows = one_row(target), one_row(source), as_row(self._tag)
-        message = GcmRows(device, self._key, self._j0, as_row(self._aad))
-        message.decrypt(*rows, self._tag_size, in_place=True)
+        message = GcmRows(job.in_rows(), self._j0, as_row(self._aad))
+        message.decrypt(as_row(self._tag), self._tag_size, in_place=True)
 
-    def _finish(self, device: Device, rest: Array) -> Array:
-        self._crypt(device, rest, rest)  # an empty message has a tag too
-        return rest
+    def _finish(self, rest: Job) -> Array:
+        self._crypt(rest)  # an empty message has a tag too
+        return rest.target

@@ -1,12 +1,14 @@
 """GCM on the rows of an array, for the `GCM` class and for Tink's segments."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from modulon.aes.backends import backend_for
 from modulon.aes.backends.key import Bytes, Key, wipe
-from modulon.aes.backends.protocol import Action, Counters
+from modulon.aes.backends.protocol import Action, Counters, Job
 from modulon.aes.modes import chunks
-from modulon.aes.reference import BLOCK
+from modulon.aes.reference import BLOCK, length_block
 from modulon.device import arrays, registry
 from modulon.device.array_types import Array, DeviceArray
 from modulon.device.base import Device
@@ -30,53 +32,55 @@ def hash_aad(device: Device, key: Key, aad: Array, n_messages: int) -> Bytes:
         return np.zeros((n_messages, BLOCK), np.uint8)
     states = np.zeros((len(aad), BLOCK), np.uint8)
     where = device if isinstance(aad, DeviceArray) else registry.host_for(device)
-    chunks.gcm(where, key, None, aad, Counters(states, True), Action.HASH, states)
+    chunks.gcm(Job(where, key, aad, aad), Counters(states, True), Action.HASH, states)
     return states if len(aad) == n_messages else np.repeat(states, n_messages, axis=0)
 
 
+@dataclass(slots=True)
 class GcmRows:
     """GCM for one batch of messages, given their J0 blocks and their associated data.
 
     Messages are rows, which on the host may have gaps between them.
     """
 
-    def __init__(self, device: Device, key: Key, j0s: Counters, aad: Array) -> None:
-        self._device, self._key, self._j0s, self._aad = device, key, j0s, aad
+    job: Job
+    j0s: Counters
+    aad: Array
 
-    def encrypt(self, target: Array, source: Array) -> Array:
+    def encrypt(self) -> Array:
         """Encrypt the rows, and return their full tags."""
-        return self._run(target, source, Action.ENCRYPT)
+        return self._run(Action.ENCRYPT)
 
-    def verify(self, source: Array, tags: Array, tag_size: int = BLOCK) -> None:
+    def verify(self, tags: Array, tag_size: int = BLOCK) -> None:
         """Check the tags of the rows without decrypting them."""
-        self._compare(self._run(None, source, Action.HASH), tags, tag_size)
+        self._compare(self._run(Action.HASH), tags, tag_size)
 
-    def decrypt(
-        self, target: Array, source: Array, tags: Array, tag_size: int = BLOCK, *, in_place: bool
-    ) -> None:
+    def decrypt(self, tags: Array, tag_size: int = BLOCK, *, in_place: bool) -> None:
         """Decrypt the rows. In place that takes two passes, so that nothing is written too soon."""
         if in_place:
-            self.verify(source, tags, tag_size)
-            chunks.ctr(self._device, self._key, target, source, self._j0s, BLOCK)
+            self.verify(tags, tag_size)
+            chunks.ctr(self.job, self.j0s, BLOCK)
             return
         try:
-            self._compare(self._run(target, source, Action.DECRYPT), tags, tag_size)
+            self._compare(self._run(Action.DECRYPT), tags, tag_size)
         except BaseException:
-            wipe(target)
+            wipe(self.job.target)
             raise
 
-    def _run(self, target: Array | None, source: Array, action: Action) -> Array:
+    def _run(self, action: Action) -> Array:
         """Make one pass over the messages, and return their tags."""
-        device, key, aad, backend = self._device, self._key, self._aad, backend_for(self._device)
-        if (tags := backend.gcm(key, target, source, self._j0s, aad, action)) is not None:
+        job, aad, backend = self.job, self.aad, backend_for(self.job.device)
+        if (tags := backend.gcm(job, self.j0s, aad, action)) is not None:
             return tags
-        j0s, states = arrays.move(self._j0s.blocks, None), hash_aad(device, key, aad, len(source))
-        has_gaps = isinstance(target, np.ndarray) and not target.flags.c_contiguous
-        packed = np.empty(source.shape, np.uint8) if has_gaps else target
-        chunks.gcm(device, key, packed, source, self._j0s.after(1), action, states)
-        if has_gaps and isinstance(target, np.ndarray):
+        target, (rows, length) = job.target, job.source.shape
+        j0s, states = arrays.move(self.j0s.blocks, None), hash_aad(job.device, job.key, aad, rows)
+        if action is Action.HASH or isinstance(target, DeviceArray) or target.flags.c_contiguous:
+            chunks.gcm(job, self.j0s.after(1), action, states)
+        else:
+            packed = np.empty((rows, length), np.uint8)
+            chunks.gcm(job.on(packed, job.source), self.j0s.after(1), action, states)
             target[...] = packed
-        backend.finish_tags(key, states, j0s, aad.shape[1], source.shape[1])
+        backend.finish_tags(job.key, states, j0s, length_block(aad.shape[1], length))
         return states
 
     def _compare(self, computed: Array, given: Array, tag_size: int) -> None:
@@ -86,7 +90,7 @@ class GcmRows:
                 return
             if given.shape[1] != tag_size:
                 raise BadTagError(0, f"has {given.shape[1]} bytes, but tag_size is {tag_size}")
-            if (index := backend_for(self._device).first_wrong_tag(computed, given)) is not None:
+            if (index := backend_for(self.job.device).first_wrong_tag(computed, given)) is not None:
                 reason = "is wrong: the key, IV or aad differs, or the data has been changed"
                 raise BadTagError(index, reason)
         finally:

@@ -1,20 +1,21 @@
 """Messages that come in parts. The output does not depend on where they were cut."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from modulon.aes.backends.key import Bytes, Key
-from modulon.aes.backends.protocol import Chain, Counters, as_row
+from modulon.aes.backends.protocol import Counters, Job, Mode, as_row
 from modulon.aes.modes import chunks, pkcs7
-from modulon.aes.modes.chunks import one_row
 from modulon.aes.modes.operands import Data, Operands
 from modulon.aes.reference import BLOCK, xor
 from modulon.device import arrays, registry
 from modulon.device.array_types import Array, ResultArray
 from modulon.device.base import Device, DeviceName
 from modulon.errors import InputError
+
+RFC3686_MAX_BYTES = BLOCK * (2**32 - 1)
 
 
 def join(parts: Sequence[Array], home: Device | None) -> Array:
@@ -27,8 +28,15 @@ def join(parts: Sequence[Array], home: Device | None) -> Array:
     return joined
 
 
-def _last_block(flat: Array) -> bytes:
-    return arrays.move(flat[flat.size - BLOCK :], None).tobytes()
+def _block_before(end: int, flat: Array) -> bytes:
+    return arrays.move(flat[end - BLOCK : end], None).tobytes()
+
+
+def check_rfc3686_length(end: int) -> None:
+    if end > RFC3686_MAX_BYTES:
+        raise InputError(
+            f"the message would reach byte {end:,}; RFC 3686 allows {RFC3686_MAX_BYTES:,}"
+        )
 
 
 class Incremental(ABC):
@@ -64,7 +72,7 @@ class Incremental(ABC):
             if usable:
                 source = join([*self._held, call.source], call.home) if self._held else call.source
                 target = call.target(usable)
-                self._crypt(call.device, target, source[:usable])
+                self._crypt(Job(call.device, self._key, target, source[:usable]))
                 self._held, self._n_held, rest = [], 0, source[usable:]
             else:
                 target, rest = call.target(0), call.source
@@ -81,8 +89,8 @@ class Incremental(ABC):
         self._check_end(self._n_held)
         self._key.schedule()  # refuses a wiped key
         with Operands(self._like, None, self._device) as call:
-            source, self._held = join(self._held, call.home), []
-            return call.as_bytes(self._finish(call.device, source))
+            rest, self._held = join(self._held, call.home), []
+            return call.as_bytes(self._finish(Job(call.device, self._key, rest, rest)))
 
     def _check_open(self) -> None:
         if not self._open:
@@ -93,118 +101,101 @@ class Incremental(ABC):
         return available
 
     @abstractmethod
-    def _crypt(self, device: Device, target: Array, source: Array) -> None:
+    def _crypt(self, job: Job) -> None:
         """Process the next bytes. The arrays are flat and apart, except at the end."""
 
     def _check_end(self, available: int) -> None:  # noqa: B027
         """Raise if the message cannot end with this many bytes still held."""
 
-    def _finish(self, device: Device, rest: Array) -> Array:
-        if rest.size:
-            self._crypt(device, rest, rest)
-        return rest
+    def _finish(self, rest: Job) -> Array:
+        """Process the bytes still held, in place, and return the last of the output."""
+        if rest.source.size:
+            self._crypt(rest)
+        return rest.target
 
 
 class Counter(Incremental):
-    """A message in CTR mode. `check_limit` raises if the keystream may not reach a byte."""
+    """A message in CTR mode. With `rfc3686` it may not pass that standard's limit."""
 
     def __init__(
-        self,
-        key: Key,
-        device: DeviceName,
-        counter: Bytes,
-        offset: int,
-        check_limit: Callable[[int], None] | None,
+        self, key: Key, device: DeviceName, counter: Bytes, offset: int, rfc3686: bool
     ) -> None:
         super().__init__(key, device)
-        self._counter, self._offset, self._check_limit = Counters(counter), offset, check_limit
+        self._counter, self._offset, self._rfc3686 = Counters(counter), offset, rfc3686
 
     def _usable(self, available: int) -> int:
-        if self._check_limit is not None:
-            self._check_limit(self._offset + available)
+        if self._rfc3686:
+            check_rfc3686_length(self._offset + available)
         return available
 
-    def _crypt(self, device: Device, target: Array, source: Array) -> None:
-        chunks.ctr(device, self._key, one_row(target), one_row(source), self._counter, self._offset)
-        self._offset += source.size
+    def _crypt(self, job: Job) -> None:
+        chunks.ctr(job.in_rows(), self._counter, self._offset)
+        self._offset += job.source.size
 
 
-class Blocks(Incremental):
-    """A message in CBC mode, or with no chain in ECB mode."""
+class _Chained(Incremental):
+    """A message whose only state is the IV of its next block, which ECB ignores."""
 
     def __init__(
-        self,
-        key: Key,
-        device: DeviceName,
-        chain: Chain | None,
-        iv: bytes,
-        decrypt: bool,
-        padding: bool,
+        self, key: Key, device: DeviceName, mode: Mode, iv: bytes, decrypt: bool, padding: bool
     ) -> None:
         super().__init__(key, device)
-        self._chain, self._iv, self._decrypt, self._padding = chain, iv, decrypt, padding
-        self._done = 0
+        self._mode, self._iv, self._decrypt, self._padding = mode, iv, decrypt, padding
+
+    def _from_block_start(self, job: Job) -> None:
+        """Process bytes that begin a block, and move the IV past the whole blocks among them."""
+        chunks.blocks(job.in_rows(), as_row(self._iv), self._mode, self._decrypt)
+        end = job.source.size - job.source.size % BLOCK
+        if end and self._mode is not Mode.ECB:
+            self._iv = _block_before(end, job.source if self._decrypt else job.target)
+            if self._mode is Mode.OFB:  # its IV is keystream, which is ciphertext XOR plaintext
+                self._iv = xor(
+                    self._iv, _block_before(end, job.target if self._decrypt else job.source)
+                )
+
+
+class Blocks(_Chained):
+    """A message in ECB or CBC mode."""
+
+    _done = 0
 
     def _usable(self, available: int) -> int:
         if self._padding and self._decrypt:  # the last block may turn out to hold the padding
             available = max(available - 1, 0)
         return available - available % BLOCK
 
-    def _crypt(self, device: Device, target: Array, source: Array) -> None:
-        self._done += source.size
-        if self._chain is None:
-            chunks.ecb(device, self._key, target, source, self._decrypt)
-            return
-        iv = as_row(self._iv)
-        chunks.chained(
-            device, self._key, one_row(target), one_row(source), iv, self._chain, self._decrypt
-        )
-        self._iv = _last_block(source if self._decrypt else target)
+    def _crypt(self, job: Job) -> None:
+        self._done += job.source.size
+        self._from_block_start(job)
 
     def _check_end(self, available: int) -> None:
         if self._decrypt or not self._padding:
             pkcs7.check_whole_blocks(self._done + available, self._decrypt)
 
-    def _finish(self, device: Device, rest: Array) -> Array:
+    def _finish(self, rest: Job) -> Array:
         if not self._padding:
-            return rest
+            return rest.target
         if self._decrypt:
-            text = super()._finish(device, rest)
-            return text[: text.size - int(pkcs7.padding_lengths(one_row(text))[0])]
-        block = arrays.empty(arrays.home_of(rest), (BLOCK,), np.uint8)
-        pkcs7.pad_rows(one_row(block), one_row(rest))
-        return super()._finish(device, block)
+            text = super()._finish(rest)
+            return text[: text.size - int(pkcs7.padding_lengths(text.reshape(1, text.size))[0])]
+        block = arrays.empty(arrays.home_of(rest.source), (BLOCK,), np.uint8)
+        pkcs7.pad_rows(block.reshape(1, BLOCK), rest.in_rows().source)
+        return super()._finish(rest.on(block, block))
 
 
-class Feedback(Incremental):
+class Feedback(_Chained):
     """A message in CFB or OFB mode. A block that a cut divides is done again as more comes."""
 
-    def __init__(
-        self, key: Key, device: DeviceName, chain: Chain, iv: bytes, decrypt: bool
-    ) -> None:
-        super().__init__(key, device)
-        self._chain, self._iv, self._decrypt = chain, iv, decrypt
-        self._begun = b""  # the input so far of the current block
+    _begun = b""  # the input so far of the current block
 
-    def _crypt(self, device: Device, target: Array, source: Array) -> None:
+    def _crypt(self, job: Job) -> None:
         if self._begun:
-            count = min(BLOCK - len(self._begun), source.size)
-            block = as_row(self._begun + arrays.move(source[:count], None).tobytes())[0]
-            result = np.empty_like(block)
-            self._from_block_start(device, result, block)
-            arrays.assign(target[:count], result[-count:])
-            target, source = target[count:], source[count:]
-        if source.size:
-            self._from_block_start(device, target, source)
-
-    def _from_block_start(self, device: Device, target: Array, source: Array) -> None:
-        iv = as_row(self._iv)
-        chunks.chained(
-            device, self._key, one_row(target), one_row(source), iv, self._chain, self._decrypt
-        )
-        whole = source.size - source.size % BLOCK
-        self._begun = arrays.move(source[whole:], None).tobytes()
-        if whole:
-            before, after = _last_block(source[:whole]), _last_block(target[:whole])
-            ciphertext = before if self._decrypt else after
-            self._iv = xor(before, after) if self._chain is Chain.OFB else ciphertext
+            count = min(BLOCK - len(self._begun), job.source.size)
+            block = self._begun + arrays.move(job.source[:count], None).tobytes()
+            result = np.empty(len(block), np.uint8)
+            self._from_block_start(job.on(result, as_row(block)[0]))
+            arrays.assign(job.target[:count], result[-count:])
+            job, self._begun = job.select(slice(count, None)), block if len(block) < BLOCK else b""
+        if size := job.source.size:
+            self._from_block_start(job)
+            self._begun = arrays.move(job.source[size - size % BLOCK :], None).tobytes()

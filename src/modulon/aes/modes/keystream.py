@@ -7,7 +7,7 @@ import numpy as np
 
 from modulon.aes.backends import backend_for
 from modulon.aes.backends.key import Secret
-from modulon.aes.backends.protocol import Backend, Counters, as_row, blocks_in
+from modulon.aes.backends.protocol import Counters, Job, as_row, blocks_in
 from modulon.aes.modes.cipher import Cipher
 from modulon.aes.modes.operands import Data, shape_of, sized_bytes
 from modulon.aes.reference import BLOCK
@@ -15,7 +15,7 @@ from modulon.arguments import whole_number
 from modulon.device import arrays, registry
 from modulon.device.array_types import Array, OutArray, ResultArray
 from modulon.device.arrays import Call
-from modulon.device.base import DeviceName
+from modulon.device.base import Device, DeviceName
 from modulon.device.streaming import CHUNK_BYTES, is_ready
 from modulon.errors import InputTypeError
 
@@ -23,8 +23,8 @@ MAX_MODULUS = 2**64
 _ZERO_BLOCK = bytes(BLOCK)
 
 Shape: TypeAlias = int | Sequence[int]
-Fill: TypeAlias = Callable[[Backend, Array, int], None]
-"""A function of a back end, a flat array on its device, and the index of the first item."""
+Fill: TypeAlias = Callable[[Device, Array, int], None]
+"""A function of a device, a flat array on it, and the index of the first item."""
 
 
 class Keystream(Cipher):
@@ -77,8 +77,10 @@ class Keystream(Cipher):
         """
         start = self._position
 
-        def fill(backend: Backend, part: Array, first: int) -> None:
-            backend.ctr(self._key, part.reshape(1, part.size), None, self._counter, start + first)
+        def fill(where: Device, part: Array, first: int) -> None:
+            row = part.reshape(1, part.size)
+            job = Job(where, self._key, row, row)
+            backend_for(where).ctr(job, self._counter, start + first, xor=False)
 
         result, count = self._draw(fill, np.uint8, shape, out, device)
         self._position = start + count
@@ -111,8 +113,9 @@ class Keystream(Cipher):
         modulus = whole_number(modulus, "modulus", least=1, most=MAX_MODULUS)
         start = blocks_in(self._position)
 
-        def fill(backend: Backend, part: Array, first: int) -> None:
-            backend.integers(self._key, part, self._counter.after(start + first), modulus)
+        def fill(where: Device, part: Array, first: int) -> None:
+            counter = self._counter.after(start + first)
+            backend_for(where).integers(self._key, part, counter, modulus)
 
         result, count = self._draw(fill, np.uint64, shape, out, device)
         self._position = BLOCK * (start + count)
@@ -136,19 +139,21 @@ class Keystream(Cipher):
             checked = [whole_number(size, "a size", 0) for size in sizes]
             out = new = arrays.empty(registry.get_or_host(device), checked, dtype)
         with Call(out, device) as call:
-            if dtype is np.uint8:
+            if new is not None:
+                target = new.reshape(new.size)
+            elif dtype is np.uint8:
                 target = call.output_bytes(out)
             else:
                 target = call.output(out, shape_of(out), dtype)
                 target = target.reshape(target.size)
-            backend = backend_for(call.device)
-            if not is_ready(target, call.device):
+            where = call.device
+            if not is_ready(target, where):
                 step = CHUNK_BYTES // target.dtype.itemsize
                 for first in range(0, target.size, step):
                     part = target[first : first + step]
-                    made = arrays.empty(call.device, part.shape, dtype)
-                    fill(backend, made, first)
+                    made = arrays.empty(where, part.shape, dtype)
+                    fill(where, made, first)
                     arrays.assign(part, made)
             elif target.size:
-                fill(backend, target, 0)
+                fill(where, target, 0)
             return out if new is None else call.result(new), target.size

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeGuard
 
 from modulon.aes.modes.operands import host_bytes, is_list_of_messages, is_matrix, stack
 from modulon.device import arrays
@@ -9,9 +10,11 @@ from modulon.device.array_types import ResultArray
 from modulon.errors import InputError
 
 
-def refuse_out(out: object) -> None:
-    if out is not None:
+def is_list(data: object, out: object) -> TypeGuard[Sequence[object]]:
+    """Whether `data` is a list of messages. If so, an `out` is refused."""
+    if (found := is_list_of_messages(data)) and out is not None:
         raise InputError("a list of messages takes no out: pass the batch as one 2-D array")
+    return found
 
 
 def as_bytes(messages: Sequence[object]) -> list[bytes] | None:
@@ -46,11 +49,7 @@ def in_groups(
 
 
 def map_messages(
-    crypt: Callable[..., ResultArray],
-    messages: Sequence[object],
-    ivs: Sequence[bytes],
-    *,
-    extend: bool,
+    crypt: Callable[..., ResultArray], messages: Sequence[object], ivs: list[bytes], *, extend: bool
 ) -> list[ResultArray]:
     """Run ``crypt(data, iv)`` on batches of messages of like length.
 

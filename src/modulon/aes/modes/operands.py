@@ -1,14 +1,14 @@
 """A caller's data, IVs and output as rows of bytes, and results in the caller's own kind."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Self, TypeAlias, TypeGuard
 
 import numpy as np
 
 from modulon.aes.backends.cpu_short import IN_PLACE_BYTES
-from modulon.aes.backends.key import Bytes
-from modulon.aes.backends.protocol import as_row
+from modulon.aes.backends.key import Bytes, Key
+from modulon.aes.backends.protocol import Job, as_row
 from modulon.aes.reference import BLOCK
 from modulon.arguments import is_integer
 from modulon.device import arrays, tensors
@@ -162,24 +162,24 @@ class Operands(Call):
         self._new_bytes = _NewBytes(size)
         return np.asarray(self._new_bytes)
 
+    def job(self, key: Key) -> Job:
+        """Make the target of a mode that keeps lengths, and return the work, a row a message."""
+        key.schedule()  # a wiped key is refused even when there is no data
+        target, shape = self.target(self.source.size), (self.n_messages, self.length)
+        return Job(self.device, key, target.reshape(shape), self.source.reshape(shape))
+
     def finish(self, target: Array) -> ResultArray:
         """Return `out`, or a result of the data's type and shape, for a mode that keeps lengths."""
         if self.out is not None:
             return self.out
         if (dtype := self._dtype) is None:
             return self.as_bytes(target)
-        flat, shape = self.result(target), shape_of(self.data)
+        flat, shape = self.result(target.reshape(target.size)), shape_of(self.data)
         of_numpy = isinstance(dtype, np.dtype)
         if dtype.char not in _BIT_EXACT_TYPES if of_numpy else "bool" in str(dtype):
             return flat.reshape((*shape[:-1], math.prod(shape[-1:]) * dtype.itemsize))
         empty_tensor = self._tensor and not target.size  # which PyTorch cannot view as a wider type
         return (flat.to(dtype) if empty_tensor else flat.view(dtype)).reshape(shape)
-
-    def map_rows(self, crypt: Callable[[Array, Array], None]) -> ResultArray:
-        """Run ``crypt(target, source)`` on the messages, and `finish`."""
-        target = self.target(self.source.size)
-        crypt(self.rows(target), self.rows(self.source))
-        return self.finish(target)
 
     def start_of_out(self, target: Array, size: int) -> ResultArray:
         """Return the first bytes of `out`. A tensor's are a view, so autograd sees changes."""
@@ -191,7 +191,7 @@ class Operands(Call):
     def as_bytes(self, target: Array) -> ResultArray:
         """Return a result of its own length: bytes, or for arrays a uint8 row a message."""
         if self._dtype is not None:
-            return self.result(self.rows(target).reshape((*self.batch, self.rows(target).shape[1])))
+            return self.result(target.reshape((*self.batch, target.size // (self.n_messages or 1))))
         if self._new_bytes is not None and len(self._new_bytes.value) == target.size:
             return self._new_bytes.value
         return on_host(target).tobytes()

@@ -8,11 +8,18 @@ import numpy as np
 
 from modulon.aes.backends import columns, cpu_short
 from modulon.aes.backends.key import Bytes
-from modulon.aes.backends.protocol import FIRST_COUNT, Chain, Counters, as_row
+from modulon.aes.backends.protocol import (
+    FIRST_COUNT,
+    WHOLE_BLOCK_MODES,
+    Counters,
+    Job,
+    Mode,
+    as_row,
+)
 from modulon.aes.modes import chunks, incremental, lists, pkcs7
 from modulon.aes.modes.cipher import Cipher
-from modulon.aes.modes.incremental import Incremental
-from modulon.aes.modes.operands import Data, Operands, is_list_of_messages, sized_bytes
+from modulon.aes.modes.incremental import Incremental, check_rfc3686_length
+from modulon.aes.modes.operands import Data, Operands, sized_bytes
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
 from modulon.device import arrays
@@ -20,10 +27,60 @@ from modulon.device.array_types import Array, OutArray, ResultArray
 from modulon.device.base import DeviceName
 from modulon.errors import InputError
 
-RFC3686_MAX_BYTES = BLOCK * (2**32 - 1)
+_NO_IV = bytes(BLOCK)  # for ECB
 
 
-class ECB(Cipher):
+class _BlockMode(Cipher):
+    """ECB, or a mode that feeds each block from the one before it."""
+
+    _MODE: ClassVar[Mode]
+
+    def _crypt(
+        self,
+        data: object,
+        iv: object,
+        out: OutArray | None,
+        device: DeviceName,
+        decrypt: bool,
+        padding: bool = False,
+    ) -> ResultArray:
+        key, mode = self._key, self._MODE
+        done = None if padding else cpu_short.crypt(key, mode, data, iv, out, device, decrypt)
+        if done is not None:
+            return done
+        if lists.is_list(data, out):
+            again = partial(self._crypt, out=None, device=device, decrypt=decrypt)
+            if mode is Mode.ECB:
+                return [again(message, iv, padding=padding) for message in data]
+            ivs = lists.one_each(iv, len(data), "iv")
+            if mode is Mode.CBC:
+                return _list_in_blocks(again, data, ivs, decrypt, padding)
+            return lists.map_messages(again, data, ivs, extend=True)
+        with Operands(data, out, device) as call:
+            own_ivs = call.ivs(iv)
+            if padding and not decrypt:
+                key.schedule()  # refuses a wiped key
+                target = call.target(call.n_messages * pkcs7.padded_length(call.length))
+                rows = call.rows(target)
+                pkcs7.pad_rows(rows, call.rows(call.source))
+                chunks.blocks(Job(call.device, key, rows, rows), own_ivs, mode, decrypt)
+                return call.as_bytes(target) if out is None else out
+            if mode in WHOLE_BLOCK_MODES:
+                pkcs7.check_whole_blocks(call.length, decrypt)
+            job = call.job(key)
+            chunks.blocks(job, own_ivs, mode, decrypt)
+            if padding and call.n_messages:
+                return _unpadded(call, job.target)
+            return call.finish(job.target)
+
+    def _start(
+        self, iv: object, device: DeviceName, decrypt: bool, padding: bool = False
+    ) -> Incremental:
+        kind = incremental.Blocks if self._MODE in WHOLE_BLOCK_MODES else incremental.Feedback
+        return kind(self._key, device, self._MODE, sized_bytes(iv), decrypt, padding)
+
+
+class ECB(_BlockMode):
     """Electronic codebook: each block is encrypted by itself, so equal blocks stay equal.
 
     It hides no pattern and authenticates nothing. The arguments that all modes share (`data`, `out`
@@ -41,6 +98,8 @@ class ECB(Cipher):
     >>> ECB(bytes(16)).encrypt(bytes(16)).hex()
     '66e94bd4ef8a2c3b884cfa59ca342b2e'
     """
+
+    _MODE = Mode.ECB
 
     def encrypt(
         self,
@@ -68,7 +127,7 @@ class ECB(Cipher):
         ValueError
             If a message without padding is not a multiple of 16 bytes.
         """
-        return self._crypt(data, padding, out, device, False)
+        return self._crypt(data, _NO_IV, out, device, False, padding)
 
     def decrypt(
         self,
@@ -96,64 +155,18 @@ class ECB(Cipher):
         ValueError
             If a message is not a multiple of 16 bytes, or its padding is not valid.
         """
-        return self._crypt(data, padding, out, device, True)
+        return self._crypt(data, _NO_IV, out, device, True, padding)
 
     def encryptor(self, *, padding: bool = False, device: DeviceName = None) -> Incremental:
         """Start to `encrypt` a message in parts, with ``update`` and ``finalize``."""
-        return incremental.Blocks(self._key, device, None, bytes(BLOCK), False, padding)
+        return self._start(_NO_IV, device, False, padding)
 
     def decryptor(self, *, padding: bool = False, device: DeviceName = None) -> Incremental:
         """Start to `decrypt` a message in parts, with ``update`` and ``finalize``."""
-        return incremental.Blocks(self._key, device, None, bytes(BLOCK), True, padding)
-
-    def _crypt(
-        self, data: object, padding: bool, out: OutArray | None, device: DeviceName, decrypt: bool
-    ) -> ResultArray:
-        done = None if padding else cpu_short.ecb(self._key, data, out, device, decrypt)
-        if done is not None:
-            return done
-        if is_list_of_messages(data):
-            lists.refuse_out(out)
-            return [self._crypt(message, padding, None, device, decrypt) for message in data]
-        with self._operands(data, out, device) as call:
-            crypt = partial(chunks.ecb, call.device, self._key, inverse=decrypt)
-            return _in_blocks(call, crypt, decrypt, padding)
+        return self._start(_NO_IV, device, True, padding)
 
 
-class _Chained(Cipher):
-    """A mode that feeds each block from the one before it."""
-
-    _CHAIN: ClassVar[Chain]
-
-    def _crypt(
-        self,
-        data: object,
-        iv: object,
-        out: OutArray | None,
-        device: DeviceName,
-        decrypt: bool,
-        padding: bool = False,
-    ) -> ResultArray:
-        key, chain = self._key, self._CHAIN
-        done = None if padding else cpu_short.chained(key, data, iv, out, device, chain, decrypt)
-        if done is not None:
-            return done
-        if is_list_of_messages(data):
-            lists.refuse_out(out)
-            again = partial(self._crypt, out=None, device=device, decrypt=decrypt)
-            ivs = lists.one_each(iv, len(data), "iv")
-            if chain is Chain.CBC:
-                return _list_in_blocks(again, data, ivs, decrypt, padding)
-            return lists.map_messages(again, data, ivs, extend=True)
-        with self._operands(data, out, device) as call:
-            own = call.ivs(iv)
-            crypt = partial(chunks.chained, call.device, key, ivs=own, chain=chain, decrypt=decrypt)
-            if chain is Chain.CBC:
-                return _in_blocks(call, crypt, decrypt, padding)
-            return call.map_rows(crypt)
-
-
-class CBC(_Chained):
+class CBC(_BlockMode):
     """Cipher block chaining. It authenticates nothing, and its IV must be unpredictable.
 
     Encryption is serial within a message, and parallel across a batch. The arguments that all modes
@@ -173,7 +186,7 @@ class CBC(_Chained):
     b'text'
     """
 
-    _CHAIN = Chain.CBC
+    _MODE = Mode.CBC
 
     def encrypt(
         self,
@@ -241,16 +254,16 @@ class CBC(_Chained):
         self, iv: Data, *, padding: bool = False, device: DeviceName = None
     ) -> Incremental:
         """Start to `encrypt` a message in parts, with ``update`` and ``finalize``."""
-        return incremental.Blocks(self._key, device, Chain.CBC, sized_bytes(iv), False, padding)
+        return self._start(iv, device, False, padding)
 
     def decryptor(
         self, iv: Data, *, padding: bool = False, device: DeviceName = None
     ) -> Incremental:
         """Start to `decrypt` a message in parts, with ``update`` and ``finalize``."""
-        return incremental.Blocks(self._key, device, Chain.CBC, sized_bytes(iv), True, padding)
+        return self._start(iv, device, True, padding)
 
 
-class _Feedback(_Chained):
+class _Feedback(_BlockMode):
     def encrypt(
         self, data: Data, iv: Data, *, out: OutArray | None = None, device: DeviceName = None
     ) -> ResultArray:
@@ -276,11 +289,11 @@ class _Feedback(_Chained):
 
     def encryptor(self, iv: Data, *, device: DeviceName = None) -> Incremental:
         """Start to `encrypt` a message in parts, with ``update`` and ``finalize``."""
-        return incremental.Feedback(self._key, device, self._CHAIN, sized_bytes(iv), False)
+        return self._start(iv, device, False)
 
     def decryptor(self, iv: Data, *, device: DeviceName = None) -> Incremental:
         """Start to `decrypt` a message in parts, with ``update`` and ``finalize``."""
-        return incremental.Feedback(self._key, device, self._CHAIN, sized_bytes(iv), True)
+        return self._start(iv, device, True)
 
 
 class CFB(_Feedback):
@@ -302,7 +315,7 @@ class CFB(_Feedback):
     '66e94bd4'
     """
 
-    _CHAIN = Chain.CFB
+    _MODE = Mode.CFB
 
 
 class OFB(_Feedback):
@@ -324,7 +337,7 @@ class OFB(_Feedback):
     '66e94bd4'
     """
 
-    _CHAIN = Chain.OFB
+    _MODE = Mode.OFB
 
 
 class CTR(Cipher):
@@ -344,6 +357,8 @@ class CTR(Cipher):
     >>> CTR(bytes(range(16))).encrypt(bytes(4), b"\\xff" * 16, offset=16).hex()
     'c6a13b37'
     """
+
+    _MODE = Mode.CTR
 
     def encrypt(
         self,
@@ -376,24 +391,23 @@ class CTR(Cipher):
         ValueError
             If a message with a `nonce` would pass the ``2**32 - 1`` blocks that RFC 3686 allows.
         """
+        if nonce is None and type(offset) is int and not offset:
+            done = cpu_short.crypt(self._key, self._MODE, data, iv, out, device, False)
+            if done is not None:
+                return done
         offset = whole_number(offset, "offset", 0)
-        plain = nonce is None and not offset
-        if plain and (done := cpu_short.ctr(self._key, data, iv, out, device)) is not None:
-            return done
-        if is_list_of_messages(data):
-            lists.refuse_out(out)
+        if lists.is_list(data, out):
             again = partial(self.encrypt, offset=offset, nonce=nonce, device=device)
             return lists.map_messages(again, data, lists.one_each(iv, len(data), "iv"), extend=True)
-        with self._operands(data, out, device) as call:
+        with Operands(data, out, device) as call:
             if nonce is None:
                 counters = Counters(call.ivs(iv))
             else:
                 counters = Counters(_rfc3686_counters(nonce, call.ivs(iv, size=8)))
-                _check_rfc3686_length(offset + call.length)
-            target = call.target(call.source.size)
-            rows = call.rows(target), call.rows(call.source)
-            chunks.ctr(call.device, self._key, *rows, counters, offset)
-            return call.finish(target)
+                check_rfc3686_length(offset + call.length)
+            job = call.job(self._key)
+            chunks.ctr(job, counters, offset)
+            return call.finish(job.target)
 
     decrypt = encrypt
 
@@ -403,29 +417,15 @@ class CTR(Cipher):
         """Start to `encrypt`, or decrypt, a message in parts, with ``update`` and ``finalize``."""
         offset = whole_number(offset, "offset", 0)
         if nonce is None:
-            return incremental.Counter(self._key, device, as_row(sized_bytes(iv)), offset, None)
+            return incremental.Counter(self._key, device, as_row(sized_bytes(iv)), offset, False)
         counter = _rfc3686_counters(nonce, as_row(sized_bytes(iv, 8)))
-        return incremental.Counter(self._key, device, counter, offset, _check_rfc3686_length)
+        return incremental.Counter(self._key, device, counter, offset, True)
 
     decryptor = encryptor
 
 
-def _in_blocks(
-    call: Operands, crypt: Callable[[Array, Array], None], decrypt: bool, padding: bool
-) -> ResultArray:
-    """Run ``crypt(target, source)`` for a mode that takes whole blocks."""
-    if padding and not decrypt:
-        target = call.target(call.n_messages * pkcs7.padded_length(call.length))
-        rows = call.rows(target)
-        pkcs7.pad_rows(rows, call.rows(call.source))
-        crypt(rows, rows)
-        return call.as_bytes(target) if call.out is None else call.out
-    pkcs7.check_whole_blocks(call.length, decrypt)
-    if not padding or call.n_messages == 0:
-        return call.map_rows(crypt)
-    target = call.target(call.source.size)
-    rows = call.rows(target)
-    crypt(rows, call.rows(call.source))
+def _unpadded(call: Operands, rows: Array) -> ResultArray:
+    """Return the result of a call whose plaintext, still padded, is in `rows`."""
     counts = pkcs7.padding_lengths(rows)
     if (counts != counts[0]).any():
         raise InputError("the messages differ in length once unpadded: pass them as a list")
@@ -433,8 +433,8 @@ def _in_blocks(
     if call.batch:
         return call.as_bytes(columns.take(rows, 0, length).reshape(-1))
     if call.out is None:
-        return call.as_bytes(target[:length])
-    return call.start_of_out(target, length)
+        return call.as_bytes(rows[0][:length])
+    return call.start_of_out(rows[0], length)
 
 
 def _list_in_blocks(
@@ -460,10 +460,3 @@ def _rfc3686_counters(nonce: object, ivs: Array) -> Bytes:
     counters[:, 4:12] = arrays.move(ivs, None).reshape(len(ivs), 8)
     counters[:, 12:] = as_row(FIRST_COUNT)
     return counters
-
-
-def _check_rfc3686_length(end: int) -> None:
-    if end > RFC3686_MAX_BYTES:
-        raise InputError(
-            f"the message would reach byte {end:,}; RFC 3686 allows {RFC3686_MAX_BYTES:,}"
-        )

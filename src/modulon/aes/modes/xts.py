@@ -9,14 +9,15 @@ import numpy as np
 
 from modulon.aes.backends import cpu_short
 from modulon.aes.backends.key import Key, Secret, secret_bytes
+from modulon.aes.backends.protocol import Job
 from modulon.aes.modes import chunks, lists
 from modulon.aes.modes.cipher import Cipher
 from modulon.aes.modes.incremental import Incremental
-from modulon.aes.modes.operands import Data, host_bytes, is_list_of_messages, shape_of
+from modulon.aes.modes.operands import Data, Operands, host_bytes, is_list_of_messages, shape_of
 from modulon.aes.reference import BLOCK
 from modulon.arguments import whole_number
-from modulon.device.array_types import Array, OutArray, ResultArray
-from modulon.device.base import Device, DeviceName
+from modulon.device.array_types import OutArray, ResultArray
+from modulon.device.base import DeviceName
 from modulon.errors import InputError
 
 MAX_UNIT_BYTES = BLOCK << 20
@@ -132,45 +133,38 @@ class XTS(Cipher):
         is_batch = is_list_of_messages(iv) or len(shape_of(iv)) > 1
         if is_batch and sector_size is not None:
             raise InputError("sector_size numbers the sectors from one tweak, not from a batch")
-        if is_list_of_messages(data):
-            lists.refuse_out(out)
+        if lists.is_list(data, out):
             again = partial(self._crypt, sector_size=None, out=None, device=device, decrypt=decrypt)
             tweaks = lists.one_each(iv, len(data), "iv")
             return lists.map_messages(again, data, tweaks, extend=False)
-        with self._operands(data, out, device) as call:
+        with Operands(data, out, device) as call:
             if is_batch:
                 rows = call.ivs(iv)
                 if call.n_messages:
                     _check_unit(call.length, "a data unit")
-                return call.map_rows(
-                    partial(chunks.xts, call.device, self._keys, tweaks=rows, inverse=decrypt)
+                job = call.job(self._key)
+                chunks.xts(job, self._keys[1], rows, decrypt)
+            else:
+                first, size, job = (
+                    _sector_number(iv),
+                    _sector_size(sector_size),
+                    call.job(self._key),
                 )
-            first, size = _sector_number(iv), _sector_size(sector_size)
-            target = call.target(call.source.size)
-            self._sectors(call.device, target, call.source, first, size, decrypt)
-            return call.finish(target)
+                self._sectors(job.on(job.target[0], job.source[0]), first, size, decrypt)
+            return call.finish(job.target)
 
-    def _sectors(
-        self,
-        device: Device,
-        target: Array,
-        source: Array,
-        first: int,
-        size: int | None,
-        decrypt: bool,
-    ) -> None:
-        size = size or _check_unit(source.size, "a data unit")
-        count, rest = divmod(source.size, size)
+    def _sectors(self, job: Job, first: int, size: int | None, decrypt: bool) -> None:
+        """Run XTS on flat bytes, which are sectors numbered from `first`, or else one unit."""
+        size = size or _check_unit(job.source.size, "a data unit")
+        count, rest = divmod(job.source.size, size)
         if rest:
             _check_unit(rest, "the last sector")
         if first + count + (rest > 0) > 2**128:
             raise InputError("the sector numbers would pass 2**128 - 1")
-        cut = count * size
-        whole = target[:cut].reshape(count, size), source[:cut].reshape(count, size)
-        chunks.xts(device, self._keys, *whole, first, decrypt)
+        whole = job.select(slice(count * size)) if rest else job
+        chunks.xts(whole.in_rows(count), self._keys[1], first, decrypt)
         if rest:
-            last = target[cut:].reshape(1, rest), source[cut:].reshape(1, rest)
-            chunks.xts(device, self._keys, *last, first + count, decrypt)
+            chunks.xts(job.from_byte(count * size).in_rows(), self._keys[1], first + count, decrypt)
 
 
 class _Sectors(Incremental):
@@ -189,9 +183,9 @@ class _Sectors(Incremental):
             return 0
         return available - available % self._size
 
-    def _crypt(self, device: Device, target: Array, source: Array) -> None:
-        self._cipher._sectors(device, target, source, self._next, self._size, self._decrypt)
-        self._next += source.size // (self._size or source.size)
+    def _crypt(self, job: Job) -> None:
+        self._cipher._sectors(job, self._next, self._size, self._decrypt)
+        self._next += job.source.size // (self._size or job.source.size)
 
     def _check_end(self, available: int) -> None:
         if self._size is None:

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 
-from modulon import aes
 from modulon.bench.aes import noise, size_name
 from modulon.bench.aes_study import designs
 from modulon.bench.aes_study.designs import Case, Record, Run
@@ -38,10 +37,8 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
         _save(own, device, sizes, settings.folder)
     for design in dict.fromkeys(record["design"] for record in own):
         found = designs.where(own, design=design, bits=128, mode="CTR", bytes=sizes[-1])
-        speed = designs.best_speed(found)
-        yield Row(
-            f"study: AES-128 CTR, {size_name(sizes[-1])}, {design}", str(device), speed, "GB/s"
-        )
+        work = f"study: AES-128 CTR, {size_name(sizes[-1])}, {design}"
+        yield Row(work, str(device), designs.best_speed(found), "GB/s")
 
 
 def _timings(
@@ -66,9 +63,8 @@ def _cpu_records(sizes: tuple[int, ...]) -> list[Record]:
             run = designs.library(case)
             with cores.limits(threads=threads):
                 records += list(_timings(case, run, target, data, sizes, None))
-            known = getattr(aes, case.mode)(designs.KEY[: bits // 8])
-            arguments = (designs.IV,) if case.mode == "CTR" else ()
-            head = getattr(known, case.direction)(data[:256], *arguments, device="python")
+            head = np.empty(256, np.uint8)
+            designs.library(case, "python")(head, data[:256])
             confirm(np.array_equal(target[:256], head), str(case))
     return records
 

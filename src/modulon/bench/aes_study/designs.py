@@ -10,7 +10,7 @@ import numpy as np
 from modulon import aes
 from modulon.aes import reference
 from modulon.device.array_types import Array
-from modulon.device.gpu import Gpu, groups_for
+from modulon.device.gpu import Gpu
 from modulon.device.program import Program, Target
 
 KEY, IV = bytes(range(32)), bytes(range(100, 116))
@@ -19,12 +19,8 @@ OPERATIONS = tuple(product(("ECB", "CTR"), ("encrypt", "decrypt")))
 GROUP_THREADS = (32, 64, 128, 256)
 TEXTBOOK = {"thread per byte": 16, "thread per block": 1}
 """The threads that each design gives an AES block."""
-TABLES, BITSLICED, CPU_ONE, CPU_ALL = (
-    "modulon tables",
-    "modulon bitsliced",
-    "CPU, one thread",
-    "CPU, all threads",
-)
+TABLES, BITSLICED = "modulon tables", "modulon bitsliced"
+CPU_ONE, CPU_ALL = "CPU, one thread", "CPU, all threads"
 
 Run: TypeAlias = Callable[[Array, Array], object]
 """A function of a target and a source."""
@@ -71,11 +67,11 @@ def programs(target: Target) -> list[Program]:
     return [_program(GROUP_THREADS[-1], mode, inverse) for mode, inverse in variants]
 
 
-def library(case: Case) -> Run:
-    """Run a case through the public interface, which works where its data is."""
+def library(case: Case, device: str | None = None) -> Run:
+    """Run a case through the public interface, which by default works where its data is."""
     cipher = getattr(aes, case.mode)(KEY[: case.bits // 8], bitsliced=case.design != TABLES)
     crypt, arguments = getattr(cipher, case.direction), (IV,) if case.mode == "CTR" else ()
-    return lambda target, source: crypt(source, *arguments, out=target)
+    return lambda target, source: crypt(source, *arguments, out=target, device=device)
 
 
 def on_gpu(case: Case, gpu: Gpu) -> Run:
@@ -91,12 +87,10 @@ def on_gpu(case: Case, gpu: Gpu) -> Run:
 
     def run(target: Array, source: Array) -> None:
         n_blocks = source.size // reference.BLOCK
-        groups = groups_for(n_blocks * TEXTBOOK[case.design], threads)
-        gpu.launch(
+        gpu.launch_each(
             program,
             name,
-            groups,
-            threads,
+            n_blocks * TEXTBOOK[case.design],
             target=target,
             source=source,
             n_blocks=n_blocks,
