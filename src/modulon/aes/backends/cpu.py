@@ -117,11 +117,12 @@ class CpuBackend(HostBackend):
         states.fill(0)  # OFB's are keystream
 
     def decrypt_chains(self, job: Job, ivs: Array, mode: Mode) -> None:
-        ivs, pieces = move(ivs, None), _pieces(job)
-        if len(pieces) > 1:
-            ivs = np.concatenate([ivs, on_host(pieces[0].source)[:, -BLOCK:]])
-        for piece, own_ivs in zip(pieces, (ivs, ivs[-1:]), strict=False):
-            _by_rows("aes.decrypt_chains", piece, ivs=own_ivs, cbc=mode is Mode.CBC)
+        ivs, (*body, last), cbc = move(ivs, None), _pieces(job), mode is Mode.CBC
+        if body:
+            ivs = np.concatenate([ivs, on_host(body[0].source)[:, -BLOCK:]])
+            _by_rows("aes.decrypt_chains", body[0], ivs=ivs, cbc=cbc)
+            ivs = ivs[-1:]
+        _by_rows("aes.decrypt_chains", last, ivs=ivs, cbc=cbc)
 
     def xts(self, job: Job, tweak_key: Key, tweaks: Array | int, inverse: bool) -> None:
         blocks = tweaks.to_bytes(BLOCK, "little") if isinstance(tweaks, int) else move(tweaks, None)

@@ -45,18 +45,24 @@ def _result(target: ResultArray, out: object) -> ResultArray:
 def crypt(
     key: Key, mode: Mode, data: object, iv: object, out: object, device: object, decrypt: bool
 ) -> ResultArray:
-    """Run a mode of SP 800-38A. ECB ignores its IV, and CTR must be asked to encrypt."""
-    target, size = _target(data, out, device)
+    """Run a mode of SP 800-38A. ECB ignores its IV, and CTR must be asked to encrypt.
+
+    One block takes so little time that calling `_target` and `_result` would add a twentieth.
+    """
+    size = small_calls.size_of(data, device, out)
     if not (size and type(iv) is bytes and len(iv) == BLOCK):
         return None
-    if size % BLOCK and mode in WHOLE_BLOCK_MODES:
+    if out is None and type(data) is np.ndarray:
+        out = np.empty(data.shape, data.dtype)
+    if (size % BLOCK and mode in WHOLE_BLOCK_MODES) or (out is None and size >= IN_PLACE_BYTES):
         return None
+    target: ResultArray = bytearray(size) if out is None else out
     kernel = "aes.short_decrypt" if decrypt else "aes.short_encrypt"
     grain, schedule = GRAIN_BYTES if mode in _IN_GRAINS else size, key.schedule()
     cpu.launch(
         kernel, size, grain=grain, key=schedule, target=target, source=data, iv=iv, mode=mode
     )
-    return _result(target, out)
+    return bytes(target) if out is None else out
 
 
 def xts(

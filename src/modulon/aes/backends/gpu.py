@@ -53,12 +53,12 @@ class GpuBackend(CpuBackend):
         self._crypt_blocks(job, Mode.ECB, inverse)
 
     def ctr(self, job: Job, counters: Counters, offset: int, xor: bool = True) -> None:
-        (n_blocks, skip), (blocks, inc32, secret) = divmod(offset, BLOCK), counters
+        (n_blocks, skip), blocks, inc32 = divmod(offset, BLOCK), counters.blocks, counters.inc32
         if isinstance(blocks, DeviceArray) and 0 < n_blocks < 2**64:
             blocks = self._advance(blocks, n_blocks, inc32)
         else:
             blocks = counters.after(n_blocks).blocks
-        if len(job.target) > 1 or job.target.size < CACHING_BYTES or secret:
+        if len(job.target) > 1 or job.target.size < CACHING_BYTES or counters.secret:
             self._crypt_blocks(job, Mode.CTR, False, blocks, skip=skip, inc32=inc32, xor=xor)
         else:
             self.cached_ctr(job, arrays.move(blocks, None), skip, xor)
@@ -166,7 +166,7 @@ class GpuBackend(CpuBackend):
         if len(source) < 2 or source.size == 0 or aad.size > max(source.size, SCRATCH_BYTES):
             return None
         firsts, aads = self._aligned_here(j0s.blocks), arrays.move(aad, gpu)
-        tags, j0s = gpu.empty(firsts.shape, np.uint8), j0s._replace(blocks=firsts)
+        tags, j0s = gpu.empty(firsts.shape, np.uint8), Counters(firsts, j0s.inc32, j0s.secret)
         self.ecb(job.on(tags, firsts).in_rows(), False)
         for part in _runs(len(source), BLOCK * LINE_BLOCKS):
             own = job.select(part)

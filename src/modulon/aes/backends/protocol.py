@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -69,7 +69,8 @@ class Job:
         return Job(self.device, self.key, self.target.reshape(shape), self.source.reshape(shape))
 
 
-class Counters(NamedTuple):
+@dataclass(slots=True)
+class Counters:
     """A 16-byte counter block for each message, and the rules for counting on from it."""
 
     blocks: Array
@@ -166,7 +167,7 @@ class Backend(Protocol):
 
 
 def as_row(data: bytes) -> Bytes:
-    return np.frombuffer(data, np.uint8).reshape(1, len(data))
+    return np.ndarray((1, len(data)), np.uint8, data)
 
 
 def blocks_in(n_bytes: int) -> int:

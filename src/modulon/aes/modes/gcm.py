@@ -278,19 +278,21 @@ class GcmEncryptor(Incremental):
         size = job.source.size
         head = min(-self._length % BLOCK, size)
         tail = size - (size - head) % BLOCK
-        self._within_block(job.select(slice(head)))
+        if head:
+            self._within_block(job.select(slice(head)))
         counter = self._j0.after(1 + blocks_in(self._length))
-        chunks.gcm(job.select(slice(head, tail)).in_rows(), counter, Action.ENCRYPT, self._state)
+        whole = job.select(slice(head, tail)) if tail - head < size else job
+        chunks.gcm(whole.in_rows(), counter, Action.ENCRYPT, self._state)
         self._length += tail - head
-        self._within_block(job.select(slice(tail, size)))
+        if tail < size:
+            self._within_block(job.select(slice(tail, size)))
 
     def _within_block(self, job: Job) -> None:
-        if job.source.size:
-            chunks.ctr(job.in_rows(), self._j0, BLOCK + self._length)
-            self._length += job.source.size
-            self._unhashed += arrays.move(job.target, None).tobytes()
-            if len(self._unhashed) == BLOCK:
-                self._hash_block(job.device)
+        chunks.ctr(job.in_rows(), self._j0, BLOCK + self._length)
+        self._length += job.source.size
+        self._unhashed += arrays.move(job.target, None).tobytes()
+        if len(self._unhashed) == BLOCK:
+            self._hash_block(job.device)
 
     def _hash_block(self, device: Device) -> None:
         backend, key = backend_for(device), self._key

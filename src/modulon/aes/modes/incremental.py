@@ -67,7 +67,8 @@ class Incremental(ABC):
         self._check_open()
         with Operands(data, None, self._device) as call:
             usable = self._usable(self._n_held + call.source.size)
-            self._like = call.as_bytes(arrays.empty(call.home, (0,), np.uint8))
+            is_bytes = type(data) is bytes
+            self._like = b"" if is_bytes else call.as_bytes(arrays.empty(call.home, (0,), np.uint8))
             self._open = False  # a failure from here on leaves the state unknown
             if usable:
                 source = join([*self._held, call.source], call.home) if self._held else call.source

@@ -26,7 +26,7 @@ _BIT_EXACT_TYPES = "bBhHiIlLqQnNpPefdFDmM"
 
 def is_list_of_messages(data: object) -> TypeGuard[Sequence[object]]:
     """Whether `data` is several buffers, and not the byte values of one."""
-    return isinstance(data, list | tuple) and not (data and isinstance(data[0], int | np.integer))
+    return isinstance(data, (list, tuple)) and not (data and isinstance(data[0], int | np.integer))
 
 
 def shape_of(value: object) -> tuple[int, ...]:
@@ -56,7 +56,7 @@ def host_bytes(value: object, name: str) -> bytes:
 def _flat(call: Call, data: object, name: str) -> Array:
     if type(data) is bytes or type(data) is bytearray:
         return np.frombuffer(data, np.uint8)
-    if isinstance(data, list | tuple) and not is_list_of_messages(data):
+    if isinstance(data, (list, tuple)) and not is_list_of_messages(data):
         if not all(is_integer(item) and 0 <= int(item) < 256 for item in data):
             raise InputError(
                 f"{name} is a list of numbers, so each must be from 0 to 255, and no bool"

@@ -51,7 +51,7 @@ class _BlockMode(Cipher):
         if lists.is_list(data, out):
             again = partial(self._crypt, out=None, device=device, decrypt=decrypt)
             if mode is Mode.ECB:
-                return [again(message, iv, padding=padding) for message in data]
+                return list(map(partial(again, iv=iv, padding=padding), data))
             ivs = lists.one_each(iv, len(data), "iv")
             if mode is Mode.CBC:
                 return _list_in_blocks(again, data, ivs, decrypt, padding)

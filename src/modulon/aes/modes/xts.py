@@ -145,12 +145,10 @@ class XTS(Cipher):
                 job = call.job(self._key)
                 chunks.xts(job, self._keys[1], rows, decrypt)
             else:
-                first, size, job = (
-                    _sector_number(iv),
-                    _sector_size(sector_size),
-                    call.job(self._key),
-                )
-                self._sectors(job.on(job.target[0], job.source[0]), first, size, decrypt)
+                self._key.schedule()  # a wiped key is refused even when there is no data
+                first, size = _sector_number(iv), _sector_size(sector_size)
+                job = Job(call.device, self._key, call.target(call.source.size), call.source)
+                self._sectors(job, first, size, decrypt)
             return call.finish(job.target)
 
     def _sectors(self, job: Job, first: int, size: int | None, decrypt: bool) -> None:
