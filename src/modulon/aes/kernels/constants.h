@@ -5,7 +5,8 @@
 #define ROUND_KEYS_BYTES 244  // MAX_ROUNDS + 1 keys, and the count of rounds
 #define SCHEDULE_BYTES 1000   // the round keys of both directions, then 32 powers of GHASH's H
 
-enum Mode { MODE_ECB, MODE_CTR, MODE_CBC, MODE_CFB, MODE_XTS, MODE_OFB };
+// In this order the serial table kernel takes 46 registers on sm_90, and with ECB first 48.
+enum Mode { MODE_CBC, MODE_CFB, MODE_OFB, MODE_ECB, MODE_CTR, MODE_XTS };
 
 enum GcmAction { GCM_ENCRYPT, GCM_DECRYPT, GCM_HASH };
 
