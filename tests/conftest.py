@@ -6,6 +6,7 @@ that it names, such as "cuda,cpu-avx2".
 """
 
 import os
+import signal
 from collections import Counter
 from functools import cache
 
@@ -41,6 +42,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job begins with SIGINT ignored, and the tests of Ctrl-C would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if command := config.getoption("--emulate"):
         emulate(command)
         os.environ["MODULON_TEST_DEVICES"] = "cpu-neon"

@@ -74,6 +74,15 @@ def check_examples(markdown):
             exec(text, names)
 
 
+def test_the_map_of_the_algorithms_names_real_files():
+    page = (ROOT / "docs/developers/architecture.md").read_text()
+    rows = re.findall(r"^\| [^|]+ \| `([\w/]+/)` \|(.*)", page, re.MULTILINE)
+    assert rows
+    for folder, kernels in rows:
+        for name in ["../reference.py", *re.findall("`(.*?)`", kernels)]:
+            assert (ROOT / "src/modulon" / folder / "kernels" / name).exists()
+
+
 def test_docstring_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = [module.name for module in pkgutil.walk_packages(modulon.__path__, "modulon.")]

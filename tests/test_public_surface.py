@@ -9,9 +9,12 @@ import dataclasses
 import enum
 import importlib
 import inspect
+import re
+from functools import reduce
 from pathlib import Path
 
 import typer
+from support import ROOT
 
 import modulon
 from modulon import cli
@@ -68,6 +71,23 @@ def test_the_public_surface_is_the_pinned_one():
     found = set(surface())
     assert not pinned - found, "a promise was broken"
     assert not found - pinned, "pin what is new, or make it private"
+
+
+def test_all_that_is_public_is_documented():
+    """A name has a docstring for the reference, and a written page of the manual mentions it."""
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    manual = " ".join(page.read_text() for page in pages if "developers" not in page.parts)
+    words = set(re.findall(r"\w+", manual))
+    names = [line.split(".") for line in surface() if re.fullmatch(r"[\w.]+", line)]
+    assert not [name for name in names if name[-1] not in words]
+    things = {".".join(name): reduce(member_of, name, modulon) for name in names}
+    assert not [
+        name for name, thing in things.items() if callable(thing) and not inspect.getdoc(thing)
+    ]
+
+
+def member_of(owner, name):
+    return getattr(owner, name, None)
 
 
 if __name__ == "__main__":

@@ -11,21 +11,6 @@ Each mode is a class that holds a key. All their methods read these arguments al
   `data` itself. A list of messages takes none.
 - `device` is where the work runs. By default that is where `data` is.
 
-Notes
------
-``reference.py`` has every algorithm in plain Python. The kernels are in ``kernels/``:
-
-| Algorithm | CPU | GPU |
-| --- | --- | --- |
-| the block cipher | ``cipher.hpp`` | ``cipher.cuh`` |
-| its bitsliced rounds | ``bitsliced.h``, ``sbox.h`` | the same files |
-| the modes | ``modes.hpp``, ``modes.cpp`` | ``modes_*.cu``, ``xts_steps.cu`` |
-| GHASH | ``ghash.hpp`` | ``ghash.cu``, ``ghash_tensor.cu`` |
-| uniform integers | ``modes.cpp`` | ``uniform_integers.cu`` |
-
-``modes/`` checks the arguments, ``backends/`` launches the kernels, and ``formats/`` has the files
-of Tink and OpenSSL.
-
 Examples
 --------
 >>> from modulon import aes
@@ -34,6 +19,19 @@ Examples
 >>> aes.GCM(key).decrypt(ciphertext, iv, tag)
 b'attack at dawn'
 """
+
+# reference.py has every algorithm in plain Python. The kernels are in kernels/:
+#
+# | Algorithm | CPU | GPU |
+# | --- | --- | --- |
+# | the block cipher | cipher.hpp | cipher.cuh |
+# | its bitsliced rounds | bitsliced.h, sbox.h | the same files |
+# | the modes | modes.hpp, modes.cpp | modes_*.cu, xts_steps.cu |
+# | GHASH | ghash.hpp | ghash.cu, ghash_tensor.cu |
+# | uniform integers | modes.cpp | uniform_integers.cu |
+#
+# modes/ checks the arguments, backends/ launches the kernels, and formats/ has the files of Tink
+# and OpenSSL.
 
 from modulon.aes.formats.encrypted_files import (
     decrypt_array,

@@ -17,7 +17,7 @@ from modulon import aes
 from modulon.aes.backends import gpu_variants
 from modulon.aes.modes.xts import MAX_UNIT_BYTES
 from modulon.bench import aes_files
-from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.bench.measure import Row, Settings, best, confirm, seconds
 from modulon.device import cores, cpu
 from modulon.device.array_types import ArrayLike, DeviceArray, ResultArray
 from modulon.device.arrays import to_host
@@ -236,7 +236,7 @@ def _one_thread_row(name: str, bits: int, size: int) -> Row:
         peer()
         confirm(np.array_equal(target, theirs[:size]), work)
         turns = [[seconds(w, samples=3, calls=calls) for w in (job, peer)] for _ in range(5)]
-    speed, peer_speed = (size / min(times) / 1e9 for times in zip(*turns, strict=True))
+    speed, peer_speed = (size / best(times) / 1e9 for times in zip(*turns, strict=True))
     goal = _goal(mode, peer_speed)
     return Row(work, "cpu", speed, "GB/s", "cryptography", peer_speed, target=goal)
 

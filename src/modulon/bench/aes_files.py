@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from modulon import aes
-from modulon.bench.measure import Row, Settings, confirm
+from modulon.bench.measure import Row, Settings, best, confirm
 from modulon.bench.memory import python_cost
 
 MEMORY_LIMIT_MIB = 256
@@ -49,19 +49,19 @@ def rows(settings: Settings) -> Iterator[Row]:
         confirm(filecmp.cmp(source, back, shallow=False), "modulon encrypt")
         back.unlink()
 
-        def best(*arguments: object) -> tuple[float, float]:
+        def cost(*arguments: object) -> tuple[float, float]:
             runs = []
             for _ in range(1 if settings.quick else 2):
                 sealed.unlink(missing_ok=True)
                 runs.append(python_cost(*arguments))
-            return size / min(run[1] for run in runs) / 1e9, max(run[2] for run in runs) / 2**20
+            return size / best([run[1] for run in runs]) / 1e9, max(run[2] for run in runs) / 2**20
 
         for target, label in ((os.devnull, "the null device"), (sealed, "a flushed file")):
-            speed, peak = best("-m", "modulon", "encrypt", source, "--key", key, "-o", target)
+            speed, peak = cost("-m", "modulon", "encrypt", source, "--key", key, "-o", target)
             work = f"modulon encrypt, {size_name} to {label}"
             if find_spec("tink") is None:
                 yield Row(work, "cpu", speed, "GB/s")
             else:
-                peer = best("-c", _TINK, source, key, target)[0]
+                peer = cost("-c", _TINK, source, key, target)[0]
                 yield Row(work, "cpu", speed, "GB/s", "tink", peer, target=3 * peer)
         yield Row("modulon encrypt, peak memory", "cpu", peak, "MiB", target=MEMORY_LIMIT_MIB)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from modulon import cmf
-from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.bench.measure import Row, Settings, best, confirm, seconds
 from modulon.cmf.expressions import rational
 from modulon.cmf.sweep.inputs.formula_files import read_formulas
 from modulon.device import cores
@@ -73,7 +73,7 @@ def _compare(work: str, ours: Deltas, peer: Callable[[], Deltas], goal: int | No
     # The peer rounds its blind limit, which moves the delta of a slow formula by up to 2e-5.
     pairs = zip(found, expected, strict=True)
     confirm(all(math.isclose(x or 0, y or 0, abs_tol=1e-4) for x, y in pairs), work)
-    ms = 1e3 * min(before, seconds(ours, samples=3))
+    ms = 1e3 * best([before, seconds(ours, samples=3)])
     return Row(work, "cpu", ms, "ms", PEER, peer_ms, target=peer_ms / goal if goal else None)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from flint import fmpz_mat, nmod_mat
 
 from modulon import rns
-from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.bench.measure import Row, Settings, best, confirm, seconds
 from modulon.bench.memory import peak_device_bytes
 from modulon.bigint import limbs
 from modulon.device import arrays, cores
@@ -184,7 +184,7 @@ def _cpu_gemm(m: int, small: bool) -> Row:
             times.append(seconds(lambda: basis.matmul(a, b, out=product), samples=5))
             peer_times += [(seconds(way, samples=2), name) for name, way in ways.items()]
     peer_time, peer = min(peer_times)
-    ours, theirs = (t / len(lefts) * 1e9 for t in (min(times), peer_time))
+    ours, theirs = (t / len(lefts) * 1e9 for t in (best(times), peer_time))
     return Row(work, "cpu", ours, "ns", peer, theirs, target=None if small else theirs / 10)
 
 

@@ -3,13 +3,12 @@
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
 from unittest import mock
 
 import numpy as np
 
 from modulon import aes, hashes, ntt, rns
-from modulon.bench.measure import Row, Settings, seconds
+from modulon.bench.measure import Row, Settings, best, seconds
 from modulon.device import cpu
 from modulon.device.arrays import to_device
 from modulon.device.base import Device
@@ -31,7 +30,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
         return
     samples = 1 if settings.quick else 7
     for module in ("modulon", "modulon.merkle", "modulon.aes", "modulon.rns", "modulon.cmf"):
-        time = min(float(_python("-c", _IMPORT.format(module))) for _ in range(samples))
+        time = best([float(_python("-c", _IMPORT.format(module))) for _ in range(samples)])
         target = 50 if module == "modulon" else None
         yield Row(f"import {module}, after NumPy", str(device), time * 1e3, "ms", target=target)
     time = seconds(lambda: _python("-m", "modulon", "--help"), samples=samples)
@@ -62,7 +61,7 @@ def _small_calls() -> dict[str, Callable[[], object]]:
 def _overhead(call: Callable[[], object], samples: int) -> float:
     """The time of a call, less that of the same launches made directly."""
     extension = cpu.native()
-    launch: Callable[..., Any] = extension.launch
+    launch = extension.launch
     call()  # tables are built once
     with mock.patch.object(extension, "launch", wraps=launch) as spy:
         call()

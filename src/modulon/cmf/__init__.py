@@ -1,22 +1,23 @@
 """Continued fractions and conservative matrix fields: exact walks, delta, and searches.
 
-A walk is a product of step matrices T(0) ... T(N - 1), from which a fraction p/q is read. Each
-part below imports only those that stand above it::
-
-    precision.py    FLINT's working precision
-    reference.py    walks and delta in Python integers
-    expressions/    the grammar of expressions; rational functions and real constants
-    walks/          exact products, limits, statuses and delta
-    naming/         the integer relations that name a limit
-    formulas/       polynomial continued fractions: `PCF`
-    fields/         conservative matrix fields: `CMF`
-    tape/           a step recorded as a list of operations, for kernels to run
-    floats/         walks in floating point, with which a search filters
-    sweep/          searches: `search`
-    report/         the HTML report of a search
-
-`walks/`, `floats/` and `sweep/` have kernels, and each says where they are.
+A walk is a product of step matrices T(0) ... T(N - 1), from which a fraction p/q is read.
 """
+
+# Each part below imports only those that stand above it:
+#
+#   precision.py    FLINT's working precision
+#   reference.py    walks and delta in Python integers
+#   expressions/    the grammar of expressions; rational functions and real constants
+#   walks/          exact products, limits, statuses and delta
+#   naming/         the integer relations that name a limit
+#   formulas/       polynomial continued fractions: `PCF`
+#   fields/         conservative matrix fields: `CMF`
+#   tape/           a step recorded as a list of operations, for kernels to run
+#   floats/         walks in floating point, with which a search filters
+#   sweep/          searches: `search`
+#   report/         the HTML report of a search
+#
+# `walks/`, `floats/` and `sweep/` have kernels, and each says where they are.
 
 from modulon.cmf.fields.field import CMF, known, pfq
 from modulon.cmf.formulas.pcf import PCF, convergents, deltas

@@ -1,20 +1,19 @@
-"""Residue number systems: exact big-integer arithmetic in word-size lanes.
+"""Residue number systems: exact big-integer arithmetic in word-size lanes."""
 
-reference.py defines each algorithm in Python integers, backends/ runs it on each kind of device,
-and kernels/ holds the sources:
-
-    algorithm                  arguments checked in   CPU kernel         GPU kernel
-    elementwise arithmetic     arithmetic.py          elementwise.cpp    elementwise.cu
-    matrix products            arithmetic.py          gemm.cpp           gemm_{small,large}.cu
-    encoding and decoding      conversions.py         crt.cpp            crt.cu, crt_tensor.cu
-    mixed-radix digits         conversions.py         garner.cpp         garner.cu
-    signs, logarithms, ratios  conversions.py         estimate.cpp       estimate.cu
-    walks                      programs/walks.py      residue_walk.cpp   residue_walk.cu
-    scores of walks            programs/walks.py      float_walk.cpp     float_walk.cu
-
-integers.py multiplies matrices of Python integers with these. Top-k is in device/top_k.py.
-recurrences/ multiplies out long recurrences exactly on a GPU.
-"""
+# reference.py defines each algorithm in Python integers, backends/ runs it on each kind of device,
+# and kernels/ holds the sources:
+#
+#   algorithm                  arguments checked in   CPU kernel         GPU kernel
+#   elementwise arithmetic     arithmetic.py          elementwise.cpp    elementwise.cu
+#   matrix products            arithmetic.py          gemm.cpp           gemm_{small,large}.cu
+#   encoding and decoding      conversions.py         crt.cpp            crt.cu, crt_tensor.cu
+#   mixed-radix digits         conversions.py         garner.cpp         garner.cu
+#   signs, logarithms, ratios  conversions.py         estimate.cpp       estimate.cu
+#   walks                      programs/walks.py      residue_walk.cpp   residue_walk.cu
+#   scores of walks            programs/walks.py      float_walk.cpp     float_walk.cu
+#
+# integers.py multiplies matrices of Python integers with these. Top-k is in device/top_k.py.
+# recurrences/ multiplies out long recurrences exactly on a GPU.
 
 from modulon.rns.basis import Basis
 from modulon.rns.compat import (

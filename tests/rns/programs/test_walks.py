@@ -175,10 +175,7 @@ def test_bad_walks(changes, message):
 
 
 @pytest.mark.parametrize("threads", ["1", "2"])
-def test_an_interrupt_stops_a_deep_walk(monkeypatch, request, threads):
-    # A shell's background job begins with the signal ignored, and would walk for hours.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+def test_an_interrupt_stops_a_deep_walk(monkeypatch, threads):
     monkeypatch.setenv("MODULON_THREADS", threads)
     basis, started = Basis.standard(32), time.monotonic()
     with pytest.raises(KeyboardInterrupt):
