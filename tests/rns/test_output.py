@@ -37,6 +37,14 @@ def test_csv(tmp_path):
     assert [row[2] for row in rows] == ["-0.1", "", "inf"] * 2
 
 
+def test_a_float_is_written_as_its_own_type_prints(tmp_path):
+    scores = [np.float32(1e10), np.longdouble(1) / 3]
+    rns.write_csv(tmp_path / "a.csv", {"x": scores})
+    rns.write_jsonl(tmp_path / "a.jsonl", {"x": [scores]})
+    assert (tmp_path / "a.csv").read_text().split() == ["x", *map(str, scores)]
+    assert (tmp_path / "a.jsonl").read_text() == f'{{"x": [{scores[0]!s}, {scores[1]!s}]}}\n'
+
+
 def test_columns_on_a_gpu(gpu, tmp_path):
     rns.write_csv(tmp_path / "a.csv", {"index": to_device(np.array([4, 2]), gpu)})
     assert (tmp_path / "a.csv").read_text().split() == ["index", "4", "2"]

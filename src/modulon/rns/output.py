@@ -43,9 +43,8 @@ def write_jsonl(path: FilePath, columns: Mapping[str, object], *, append: bool =
     {"field": "zeta3", "score": 0.5}
     {"field": "zeta3", "score": 2.0}
     """
-    lines = (
-        table_writer.json_lines([dict(zip(columns, row, strict=True))]) for row in _rows(columns)
-    )
+    rows, keys = _rows(columns), [f"{_json(name)}: " for name in columns]
+    lines = ("{" + ", ".join(map(str.__add__, keys, map(_json, row))) + "}\n" for row in rows)
     _write(path, lines, append and _has_text(path))
 
 
@@ -115,24 +114,29 @@ def _rows(columns: Mapping[str, object]) -> Iterator[list[object]]:
 
 
 def _plain(value: object) -> object:
-    """Turn NumPy's values into Python's. A float keeps the fewest digits for its own type."""
-    if isinstance(value, np.ndarray) and not value.ndim:
-        value = value[()]
+    """Turn a NumPy scalar into Python's. A NumPy float stays, as it prints by its own precision."""
+    value = value[()] if isinstance(value, np.ndarray) else value
+    if isinstance(value, np.generic) and not isinstance(value, np.floating):
+        return value.item()
+    return value
+
+
+def _json(value: object) -> str:
+    if isinstance(value, float | np.floating):
+        return str(value) if math.isfinite(value) else "null"
     if isinstance(value, np.ndarray | list | tuple | range):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.floating):
-        return float(str(value))
+        return f"[{', '.join(_json(_plain(item)) for item in value)}]"
     if isinstance(value, Mapping):
         raise InputTypeError("cannot write a dict: columns hold numbers and text")
-    return value.item() if isinstance(value, np.generic) else value
+    return table_writer.json_text(value)
 
 
 def _cell(value: object) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    if isinstance(value, float):
+    if isinstance(value, float | np.floating):
         return "" if math.isnan(value) else str(value)
-    return table_writer.json_text(value)
+    return _json(value)
 
 
 def _has_text(path: FilePath) -> bool:
