@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import os
 
 import numpy as np
 import pytest
@@ -60,6 +61,20 @@ def test_a_refused_write_leaves_the_file(tmp_path, write, append):
         write(path, {"a": [1, 2], "b": [3, object()]}, append=append)
     with pytest.raises(ValueError, match="one length"):
         write(path, {"a": [1, 2], "b": [3]}, append=append)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("write", [rns.write_csv, rns.write_jsonl])
+def test_rows_that_do_not_reach_the_disk_are_taken_back(tmp_path, monkeypatch, write):
+    def fail(descriptor):
+        raise OSError("the disk is full")
+
+    path = tmp_path / "hits"
+    write(path, {"a": [1]})
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="is full"):
+        write(path, {"a": [2]}, append=True)
     assert path.read_bytes() == before
 
 
