@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -333,3 +334,10 @@ def test_a_gpu_launch_must_name_exactly_the_kernels_parameters(gpu):
         with pytest.raises(AssertionError, match=r"takes \['word', 'count'\]"):
             device.launch(SLOW, "slow", 1, 1, word=word, **wrong)
     assert device.download(word).tolist() == [2 * 3**4]
+
+
+def test_a_copy_of_the_python_device_still_runs_the_reference():
+    copied = pickle.loads(pickle.dumps(registry.get("python")))
+    modulon.ntt.forward([1, 2], device=copied)
+    assert modulon.last_kernel() == "ntt.reference on python"
+    assert registry.host_for(copied).kind == "python"

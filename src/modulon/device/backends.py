@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
-from modulon.device.base import PYTHON, Device
+from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 
 Backend = TypeVar("Backend")
@@ -25,6 +25,6 @@ def picker(
     def backend_for(device: Device) -> Backend:
         if isinstance(device, Gpu):
             return gpu(device)
-        return python(device) if device is PYTHON else cpu(device)
+        return python(device) if device.kind == "python" else cpu(device)
 
     return backend_for

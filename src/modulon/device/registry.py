@@ -143,7 +143,7 @@ def host() -> Device:
 
 def host_for(device: Device) -> Device:
     """Where a job on `device` does the parts that stay on the host."""
-    return device if device is PYTHON else host()
+    return device if device.kind == "python" else host()
 
 
 def fastest(name: str | Device, *, worth_a_gpu: bool, needs_fp64: bool = False) -> Device:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from modulon.device import arrays, memory
 from modulon.device.array_types import Array, DeviceArray, HostArray, on_host
-from modulon.device.base import PYTHON, Device, KernelRun, record_kernel, record_reference
+from modulon.device.base import Device, KernelRun, record_kernel, record_reference
 from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
 
@@ -36,7 +36,7 @@ def top_k(device: Device, scores: Array, alive: Array | None, k: int, largest: b
     if isinstance(device, Gpu):
         return _by_merge_sort(device, scores, alive, k, largest)
     flags = np.broadcast_to(True, scores.shape) if alive is None else on_host(alive)
-    select = _by_reference if device is PYTHON else _by_partition
+    select = _by_reference if device.kind == "python" else _by_partition
     return select(on_host(scores), flags, k, largest)
 
 
