@@ -1,7 +1,5 @@
 """A file that one process at a time may extend or replace."""
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import os
@@ -73,9 +71,12 @@ class LockedFile:
             ):
                 self._lock(spare)
                 atomic.append(spare, data)
-            spare, self._descriptor = self._descriptor, spare
         finally:
             if spare is not None:
+                # An error may come before or after the new file takes the name.
+                with suppress(OSError):
+                    if self._has_the_name(spare):
+                        spare, self._descriptor = self._descriptor, spare
                 os.close(spare)
 
     def sync(self) -> None:
@@ -88,12 +89,13 @@ class LockedFile:
     def _open(self) -> bool:
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         # Between our opening and our locking, the holder may have put a new file in its place.
-        if self._lock(self._descriptor) and os.path.samestat(
-            os.fstat(self._descriptor), self._path.stat()
-        ):
+        if self._lock(self._descriptor) and self._has_the_name(self._descriptor):
             return True
         self.close()
         return False
+
+    def _has_the_name(self, descriptor: int) -> bool:
+        return os.path.samestat(os.fstat(descriptor), self._path.stat())
 
     def _lock(self, descriptor: int) -> bool:
         try:
