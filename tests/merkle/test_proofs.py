@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -197,3 +198,24 @@ def test_a_path_of_the_greatest_depth():
     data = bytes([64]) + path.tobytes()
     proof = Proof.from_bytes(data, "miden-path", index, depth=64, leaves=LEAVES[0])
     assert same(merkle.verify(node, proof, index, hasher=hasher, depth=64), LEAVES[0])
+
+
+@pytest.mark.parametrize("part", ["leaves", "siblings", "rows"])
+def test_a_word_past_p_in_a_changed_copy_of_a_proof_is_refused(part):
+    if part == "rows":
+        tree, columns = merkle.commit([[5], [5]], blowup=1), 1
+    else:
+        tree, columns = merkle.build([[0, 1, 2, 3], [4, 5, 6, 7]]), None
+    proof = deepcopy(tree.prove(0, rows=part == "rows"))  # NumPy makes a copy writable
+    getattr(proof, part)[0, 0] += np.uint64(P)
+    with pytest.raises(ValueError, match="below p"):
+        merkle.verify(tree.root, proof, 0, hasher="rpo", depth=1, columns=columns)
+
+
+def test_the_readers_of_a_subclass_give_that_subclass():
+    class Opening(Proof):
+        pass
+
+    proof = Opening.from_json(STORED)
+    assert type(proof) is Opening
+    assert type(Opening.from_bytes(proof.to_bytes("miden"), "miden", 0, depth=1)) is Opening

@@ -87,8 +87,8 @@ class Proof:
         """
         return proof_json.write(self._digest, _parts(self))
 
-    @staticmethod
-    def from_json(text: str | bytes, *, hasher: HasherLike = "rpo") -> "Proof":
+    @classmethod
+    def from_json(cls, text: str | bytes, *, hasher: HasherLike = "rpo") -> "Proof":
         """Read what `to_json` wrote.
 
         Parameters
@@ -108,7 +108,7 @@ class Proof:
             If the text is not a well-formed proof.
         """
         digest = tree_hasher_of(hasher).digest
-        return new_proof(digest, proof_json.read(digest, text))
+        return new_proof(digest, proof_json.read(digest, text), cls)
 
     def to_bytes(self, format: str) -> bytes:
         """Write the proof as Winterfell or Miden serialises it. No such format holds rows.
@@ -135,8 +135,9 @@ class Proof:
         """
         return proof_bytes.write(format, self._digest, _parts(self))
 
-    @staticmethod
+    @classmethod
     def from_bytes(
+        cls,
         data: bytes,
         format: str,
         indices: ArrayLike,
@@ -187,14 +188,14 @@ class Proof:
             raise InputError(f"a {format} proof does not hold its leaves: pass them too")
         if held is not None and not np.array_equal(held, opened):
             raise MalformedProofError("the proof holds other leaves than those given")
-        return new_proof(digest, (depth, numbers, opened, siblings, None))
+        return new_proof(digest, (depth, numbers, opened, siblings, None), cls)
 
 
-def new_proof(digest: DigestFormat, parts: ProofParts) -> Proof:
+def new_proof(digest: DigestFormat, parts: ProofParts, kind: type[Proof] = Proof) -> Proof:
     """Make a proof as its constructor does, for digests of any length and field."""
-    proof = Proof.__new__(Proof)
+    proof = kind.__new__(kind)
     vars(proof)["_digest"] = digest
-    Proof.__init__(proof, *parts)
+    kind.__init__(proof, *parts)
     return proof
 
 

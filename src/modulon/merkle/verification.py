@@ -12,6 +12,7 @@ from modulon.device.arrays import Call
 from modulon.device.base import Device, DeviceName
 from modulon.device.registry import get_or_host
 from modulon.errors import InputError, InputTypeError, VerificationError
+from modulon.field.elements import require_below
 from modulon.hashes.tree_hasher import HasherLike, TreeHasher, tree_hasher_of
 from modulon.merkle import paths
 from modulon.merkle.leaves import LeafHasher
@@ -221,6 +222,9 @@ def _roots_of(proofs: Sequence[Proof], depth: int, hasher: TreeHasher, device: D
     owners, positions = owners[order], positions[order]
     nodes: HostArray = np.concatenate([proof.leaves for proof in proofs])[order]
     siblings = np.concatenate([proof.siblings for proof in proofs])
+    # A proof was checked when it was made, but the arrays of a copy of it can be changed.
+    require_below(nodes, hasher.digest.field.p, "leaves")
+    require_below(siblings, hasher.digest.field.p, "siblings")
     next_sibling = np.cumsum([0, *(len(proof.siblings) for proof in proofs[:-1])])
     for _ in range(depth):
         parents, sides = positions >> 1, (positions & 1).astype(np.intp)
@@ -246,8 +250,9 @@ def _check_rows(proofs: Sequence[Proof], leaf_hasher: LeafHasher) -> None:
     rows = [proof.rows for proof in proofs if proof.rows is not None]
     if not rows:
         return
-    found = leaf_hasher.leaves_of(np.concatenate(rows))
-    wrong = (found != np.concatenate([proof.leaves for proof in proofs])).any(axis=1)
+    table, leaves = np.concatenate(rows), np.concatenate([proof.leaves for proof in proofs])
+    require_below(table, leaf_hasher.hasher.digest.field.p, "rows")
+    wrong = (leaf_hasher.leaves_of(table) != leaves).any(axis=1)
     if wrong.any():
         opened = [(number, index) for number, proof in enumerate(proofs) for index in proof.indices]
         number, index = opened[wrong.argmax()]
