@@ -10,9 +10,6 @@
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#define HAS_FP64 1
-#else
-#define HAS_FP64 0
 #endif
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -28,7 +25,6 @@ typedef long i64;
 #define FN static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define CONSTANT __constant
-#define CONSTANT_POINTER __constant
 #define RESTRICT restrict
 #define SHARED __local
 #define SHARED_POINTER __local
@@ -42,7 +38,6 @@ typedef long i64;
 
 #define atomic_add_u32(address, value) atomic_add(address, value)
 #define atomic_or_u32(address, value) atomic_or(address, value)
-#define atomic_xor_u32(address, value) atomic_xor(address, value)
 #define mul_high_u32(a, b) mul_hi((u32)(a), (u32)(b))
 #define mul_high_u64(a, b) mul_hi((u64)(a), (u64)(b))
 #define double_from_bits(bits) as_double((u64)(bits))
@@ -50,8 +45,6 @@ typedef long i64;
 #define fused(a, b, c) fma((double)(a), (double)(b), (double)(c))
 
 #else
-
-#define HAS_FP64 1
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -62,7 +55,6 @@ typedef long long i64;
 #define U64(digits) digits##ULL
 
 #define GLOBAL
-#define CONSTANT_POINTER const
 #define RESTRICT __restrict__
 #define SHARED_POINTER
 // Shared memory past 48 KiB: the launch must pass its size as shared_bytes. One to a kernel.
@@ -85,7 +77,6 @@ typedef long long i64;
 
 #define atomic_add_u32(address, value) atomicAdd(address, value)
 #define atomic_or_u32(address, value) atomicOr(address, value)
-#define atomic_xor_u32(address, value) atomicXor(address, value)
 #define mul_high_u32(a, b) __umulhi(a, b)
 #define mul_high_u64(a, b) __umul64hi(a, b)
 #define double_from_bits(bits) __longlong_as_double((i64)(bits))
@@ -113,7 +104,6 @@ FN void sync_group() {
 
 #define atomic_add_u32(address, value) __atomic_fetch_add(address, value, __ATOMIC_RELAXED)
 #define atomic_or_u32(address, value) __atomic_fetch_or(address, value, __ATOMIC_RELAXED)
-#define atomic_xor_u32(address, value) __atomic_fetch_xor(address, value, __ATOMIC_RELAXED)
 #define mul_high_u32(a, b) ((u32)((u64)(u32)(a) * (u32)(b) >> 32))
 #define mul_high_u64(a, b) ((u64)((unsigned __int128)(u64)(a) * (u64)(b) >> 64))
 #define double_from_bits(bits) __builtin_bit_cast(double, (u64)(bits))

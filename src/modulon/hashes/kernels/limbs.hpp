@@ -2,13 +2,12 @@
 // sizes in comments are those of field/kernels/goldilocks.hpp.
 #pragma once
 
+#include "device/kernels/host_prelude.hpp"
 #include "field/kernels/goldilocks.hpp"
 
 namespace modulon {
 namespace {
 
-#define FN INLINE
-#define GLOBAL
 #define CONSTANT constexpr
 using Limb = Packed;
 #include "hashes/kernels/batch.h"
