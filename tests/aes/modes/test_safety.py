@@ -11,7 +11,7 @@ from aes_support import MODES, as_array, encrypt, iv_for, key_for, noise
 import modulon
 from modulon import VerificationError, aes
 from modulon.aes import reference
-from modulon.aes.backends import cpu, gpu_variants
+from modulon.aes.backends import backend_for, cpu, gpu_variants
 from modulon.device import registry
 
 KEY, IV = key_for("GCM"), iv_for("GCM")
@@ -58,6 +58,16 @@ def test_a_bad_tag_leaves_no_plaintext_of_a_short_message():
         with pytest.raises(VerificationError):
             aes.GCM(KEY).decrypt(own, IV, flipped(tag), out=out)
         assert bytes(out) == (text if out is own else bytes(96))
+
+
+def test_comparing_tags_leaves_no_copy_of_the_right_ones():
+    """NumPy reuses small freed arrays as they are. Right tags XOR zeros are the right tags."""
+    right = bytes(range(100, 180))  # made without NumPy, which would leave a copy of its own
+    computed = np.frombuffer(bytearray(right), np.uint8).reshape(5, 16)
+    backend = backend_for(registry.host())
+    assert backend.first_wrong_tag(computed, np.zeros((5, 16), np.uint8)) == 0
+    reused = [np.empty((5, 16), np.uint8) for _ in range(8)]
+    assert not any(array.tobytes() == right for array in reused)
 
 
 def test_an_interrupt_leaves_no_plaintext(monkeypatch):

@@ -32,7 +32,8 @@ class HostBackend(Backend):
         expected, claimed = move(cut, None), move(given, None)
         if hmac.compare_digest(expected.data.cast("B"), claimed.tobytes()):
             return None
-        wrong = np.bitwise_or.reduce(expected ^ claimed, axis=1) != 0
+        expected ^= claimed  # in place, since a new array would give the right tags away too
+        wrong = np.bitwise_or.reduce(expected, axis=1) != 0
         wipe(expected)
         wipe(cut)
         return int(wrong.argmax())
