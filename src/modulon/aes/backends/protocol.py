@@ -136,10 +136,11 @@ class Backend(Protocol):
         """Return GCM's first counter block for each IV. The IVs may have any one length."""
 
     def gcm(self, job: Job, j0s: Counters, aad: Array, action: Action) -> Array | None:
-        """Run all of GCM at once and return the tags; or if that does not suit, only return None.
+        """Run all of GCM at once and return the tags, or else do nothing and return None.
 
         These arrays may live anywhere, and rows on the host may have gaps between them.
         """
+        return None
 
     def gcm_pieces(self, job: Job, counters: Counters, action: Action) -> Absorb:
         """Run CTR on a piece of each message, and hash its ciphertext.

@@ -79,9 +79,6 @@ class PythonBackend(HostBackend):
         keys, (first,) = _round_keys(key, "integers"), _rows(counter.blocks)
         on_host(target)[...] = reference.integers(keys, len(target), first, modulus)
 
-    def gcm(self, job: Job, j0s: Counters, aad: Array, action: Action) -> None:
-        return None
-
     def gcm_pieces(self, job: Job, counters: Counters, action: Action) -> Absorb:
         if action is not Action.HASH:
             self.ctr(job, counters, 0)

@@ -107,31 +107,31 @@ class Operands(Call):
     def rows(self, flat: Array) -> Array:
         return flat.reshape(self.n_messages, flat.size // max(self.n_messages, 1))
 
-    def ivs(self, iv: object, name: str = "iv", size: int | None = BLOCK) -> Array:
+    def ivs(self, iv: object, size: int | None = BLOCK) -> Array:
         """Return a row for each message. A list, or an array of several rows, makes a batch."""
         if type(iv) is bytes:
             rows: Array = as_row(iv)
         else:
             if is_list_of_messages(iv):
-                iv = _stack_equal(iv, name, size)
+                iv = _stack_equal(iv, "iv", size)
             if len(shape := shape_of(iv)) > 1:
-                self._make_batch(shape[:-1], name)
-            rows = self.rows(self._private(iv, name))
+                self._make_batch(shape[:-1])
+            rows = self.rows(self._copy_of_ivs(iv))
         if size is not None and rows.shape[1] != size and self.n_messages:
-            raise InputError(f"{name} has {rows.shape[1]} bytes; it must have {size}")
+            raise InputError(f"iv has {rows.shape[1]} bytes; it must have {size}")
         return rows
 
-    def _make_batch(self, batch: tuple[int, ...], name: str) -> None:
+    def _make_batch(self, batch: tuple[int, ...]) -> None:
         shape = shape_of(self.data)
         if shape[: len(batch)] != batch:
             found = f"has shape {shape}" if shape else "is one message"
-            raise InputError(f"{name} is a batch of shape {batch}, but data {found}")
+            raise InputError(f"iv is a batch of shape {batch}, but data {found}")
         self.batch, self.n_messages = batch, math.prod(batch)
 
-    def _private(self, value: object, name: str) -> Array:
+    def _copy_of_ivs(self, iv: object) -> Array:
         """Make a copy that writing the output cannot change."""
-        with Call(value, None) as call:
-            flat = _flat(call, value, name)
+        with Call(iv, None) as call:
+            flat = _flat(call, iv, "iv")
             stays = self.batch and call.home is self.device and call.home is self.home
             return arrays.duplicate(flat if stays else arrays.move(flat, None))
 

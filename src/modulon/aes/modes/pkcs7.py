@@ -17,10 +17,6 @@ def check_whole_blocks(length: int, decrypt: bool) -> None:
         raise InputError(f"a message has {length} bytes, which is not a multiple of 16{hint}")
 
 
-def padded_length(length: int) -> int:
-    return length + BLOCK - length % BLOCK
-
-
 def pad(message: bytes) -> bytes:
     count = BLOCK - len(message) % BLOCK
     return message + bytes([count]) * count

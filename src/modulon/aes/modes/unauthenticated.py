@@ -60,7 +60,7 @@ class _BlockMode(Cipher):
             own_ivs = call.ivs(iv)
             if padding and not decrypt:
                 key.schedule()  # refuses a wiped key
-                target = call.target(call.n_messages * pkcs7.padded_length(call.length))
+                target = call.target(call.n_messages * BLOCK * (call.length // BLOCK + 1))
                 rows = call.rows(target)
                 pkcs7.pad_rows(rows, call.rows(call.source))
                 chunks.blocks(Job(call.device, key, rows, rows), own_ivs, mode, decrypt)

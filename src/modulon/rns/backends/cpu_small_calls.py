@@ -54,7 +54,9 @@ def matmul(moduli: Moduli, a: object, b: object, out: object, device: object) ->
     shape, launch = plan
     if out is None:
         out = np.empty(shape, _WORD)
-    elif not (_is_plain(out, device, out) and out.shape == shape and _is_apart(out, a, b)):
+    elif not (_is_plain(out, device, out) and out.shape == shape) or (
+        np.may_share_memory(out, a) or np.may_share_memory(out, b)
+    ):
         return None
     return None if launch(first=0, moduli=moduli.montgomery, left=a, right=b, product=out) else out
 
@@ -71,7 +73,3 @@ def _matmul_plan(
 
 def _is_plain(array: object, device: object, out: object = None) -> TypeGuard[Words]:
     return type(array) is np.ndarray and array.dtype is _WORD and size_of(array, device, out) > 0
-
-
-def _is_apart(out: Words, a: Words, b: Words) -> bool:
-    return not (np.may_share_memory(out, a) or np.may_share_memory(out, b))
