@@ -7,8 +7,8 @@ Each mode is a class that holds a key. All their methods read these arguments al
   cannot hold every bit pattern.
 - A batch is a list of messages with a list of IVs, or one array with an array of IVs whose leading
   dimensions are the same as its own.
-- `out` is a contiguous buffer or array of the result's size in bytes, beside `data`. It may be
-  `data` itself. A list of messages takes none.
+- `out` is a contiguous buffer or array of the result's size in bytes, on the same device as
+  `data`. It may be `data` itself. A list of messages takes none.
 - `device` is where the work runs. By default that is where `data` is.
 
 Examples

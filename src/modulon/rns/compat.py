@@ -13,7 +13,7 @@ from modulon.device.base import DeviceName
 from modulon.errors import InputError
 from modulon.rns.backends.gpu import saturate
 from modulon.rns.basis import Basis
-from modulon.rns.operands import ZeroInverseError, require_beside
+from modulon.rns.operands import ZeroInverseError, require_same_place
 from modulon.rns.primes import require_prime
 from modulon.rns.programs.bytecode import Program
 from modulon.rns.programs.walks import walk
@@ -317,7 +317,7 @@ def select_topk(
     indices = top_k(scores, k, largest=not ascending, device=device)
     with Call(indices, None) as call:
         chosen, values, estimates = call.array(indices), call.array(scores), call.array(est)
-        require_beside(call, estimates, "est")
+        require_same_place(call, estimates, "est")
         if estimates.shape != values.shape:
             raise InputError(f"est has shape {estimates.shape}; it must be {values.shape}")
         best, carried = (call.result(_take(array, chosen)) for array in (values, estimates))
@@ -325,7 +325,8 @@ def select_topk(
 
 
 def _take(items: Array, indices: Array) -> Array:
-    if isinstance(items, DeviceArray) and items.dtype.itemsize > 8:  # A GPU moves shorter words.
+    """Give ``items[indices]``. On a GPU, an item of over 8 bytes is moved as a row of words."""
+    if isinstance(items, DeviceArray) and items.dtype.itemsize > 8:
         words = rows.take_rows(items.reshape(len(items), 1).view(np.uint64), indices)
         return words.view(items.dtype).reshape(len(indices))
     return rows.take_rows(items, indices)

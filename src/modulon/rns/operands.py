@@ -95,7 +95,7 @@ def _read_words(
         array: Array = data
     else:
         array = limbs.read_integers(call, data, name)
-    require_beside(call, array, name)
+    require_same_place(call, array, name)
     if array.shape[:1] != (len(call.moduli),):
         raise InputError(
             f"{name} has shape {array.shape}, but its first axis must match the basis, which has "
@@ -116,7 +116,7 @@ def _read_words(
     return array.astype(wanted)
 
 
-def require_beside(call: Call, array: Array, name: str) -> None:
+def require_same_place(call: Call, array: Array, name: str) -> None:
     home = arrays.home_of(array)
     if home is not call.home:
         raise InputError(

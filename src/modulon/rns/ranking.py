@@ -83,7 +83,7 @@ def _read_scores(call: Call, data: ArrayLike) -> Array:
 
 def _read_alive(call: Call, data: ArrayLike, shape: tuple[int, ...]) -> Array:
     alive = call.array(data)
-    operands.require_beside(call, alive, "alive")
+    operands.require_same_place(call, alive, "alive")
     if alive.shape != shape:
         raise InputError(f"alive has shape {alive.shape}, but scores has shape {shape}")
     if isinstance(alive, np.ndarray) and (alive.dtype.kind in "biu" or not alive.size):

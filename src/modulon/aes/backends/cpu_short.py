@@ -29,7 +29,7 @@ _IN_GRAINS = frozenset({Mode.ECB, Mode.CTR})  # threads can share one message
 
 
 def _target(data: object, out: object, device: object) -> tuple[ResultArray, int]:
-    """Return the memory to fill and its size, which is 0 if the call does not suit."""
+    """Return the memory to fill and its size, which is 0 unless the call is short and plain."""
     size = small_calls.size_of(data, device, out)
     if out is not None or not size:
         return out, size
@@ -118,7 +118,7 @@ def gcm_decrypt(
 def _gcm(
     key: Key, target: object, data: object, size: int, iv: object, aad: object, action: Action
 ) -> bytearray:
-    """Return the tag, or with nothing done no bytes, if the call does not suit."""
+    """Return the tag. For a call that the kernel cannot take, do nothing and return no bytes."""
     if not (size and type(iv) is bytes and len(iv) == USUAL_IV_BYTES):
         return bytearray()
     if type(aad) is not bytes or len(aad) > small_calls.MAX_BYTES:

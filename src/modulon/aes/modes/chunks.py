@@ -16,7 +16,7 @@ Work: TypeAlias = Callable[[Job, slice, int], None]
 """A function of a chunk on its device, which messages it has, and the byte they begin at."""
 
 
-def _stays(job: Job) -> bool:
+def _needs_no_copy(job: Job) -> bool:
     return is_ready(job.source, job.device) and is_ready(job.target, job.device)
 
 
@@ -28,7 +28,7 @@ def _by_messages(job: Job, work: Work) -> None:
 
     if job.source.size == 0:
         return
-    if _stays(job):
+    if _needs_no_copy(job):
         work(job, slice(0, len(job.source)), 0)
     else:
         map_rows(job.device, compute, job.source, job.target)
@@ -40,7 +40,7 @@ def _by_pieces(job: Job, work: Work) -> None:
     A target with no columns stands for work that has no output.
     """
     rows, length = job.source.shape
-    if length <= CHUNK_BYTES or (rows == 1 and _stays(job)):
+    if length <= CHUNK_BYTES or (rows == 1 and _needs_no_copy(job)):
         _by_messages(job, work)
         return
     for row in range(rows):
@@ -74,7 +74,7 @@ def blocks(job: Job, ivs: Array, mode: Mode, decrypt: bool) -> None:
     # Work in place overwrites the block before each cut, so those are read first.
     before_cut = {
         (row, cut): arrays.move(source[row][cut - BLOCK : cut], None).reshape(1, BLOCK).copy()
-        for cut in (() if _stays(job) else range(CHUNK_BYTES, source.shape[1], CHUNK_BYTES))
+        for cut in (() if _needs_no_copy(job) else range(CHUNK_BYTES, source.shape[1], CHUNK_BYTES))
         for row in range(len(source))
     }
 

@@ -1,4 +1,4 @@
-"""Residue arithmetic by the GPU's kernels. The files beside this one launch the larger topics."""
+"""Residue arithmetic by the GPU's kernels. The gpu_*.py files launch the rest of them."""
 
 import numpy as np
 

@@ -34,7 +34,10 @@ _COST = {Op.ADD: 2, Op.SUB: 2, Op.MUL: 4, Op.DOT: 5}  # GPU instructions.
 
 @dataclass(frozen=True, eq=False)
 class Recurrence:
-    """Slots 0 and 1 hold zero and one; a walk's own inputs follow, then those all walks share."""
+    """The code of a walk, and the slots that it uses.
+
+    Slots 0 and 1 hold zero and one. A walk's own inputs follow, then those that all walks share.
+    """
 
     n_per_walk: int
     n_shared: int

@@ -72,7 +72,7 @@ def lowest_terms(integers: DeviceArray, on_tensor_cores: bool | None = None) -> 
 class _Reduction:
     """This holds the arrays of gcd.cu for some fractions, and launches the kernels on them.
 
-    The cost is quadratic, so long numbers take several launches, and Ctrl-C is heard between them.
+    The cost is quadratic, so long numbers take several launches, and Ctrl-C can act between them.
     """
 
     def __init__(self, integers: DeviceArray) -> None:

@@ -22,7 +22,7 @@ from modulon.rns.recurrences.backends.bounds import StepBounds
 from modulon.rns.recurrences.walks import Walks
 
 _ONE = -1
-_LAUNCH_PRODUCTS = 1 << 39  # Some 0.2 s, after which Ctrl-C is heard.
+_LAUNCH_PRODUCTS = 1 << 39  # These take some 0.2 s. Ctrl-C acts only between launches.
 
 _PROGRAM = Program("rns/recurrences/kernels/residues.cu", {"THREADS": 128})
 

@@ -39,7 +39,7 @@ def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator
 
     A group is its members' places in the batch and their results, as [member][r][c][word]. Words
     are counted from a proven bound, so nothing wraps, and no result is the most negative value.
-    Tests and benchmarks name a `method`. Steps that are too large for it take an earlier one.
+    Tests and benchmarks name a `method`. Steps too large for it take one earlier in `methods`.
     """
     depth = whole_number(depth, "depth", 0, MAX_INDEX)
     if not len(walks):
@@ -82,8 +82,8 @@ def _of_like_size(bits: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
 
 def _multiply(walks: Walks, depth: int, bits: int, method: Method | None) -> DeviceArray:
     gpu, steps = walks.steps.device, bounds.step_bounds(walks)
-    # Better to fail here, where the run is halved, than in `lowest_terms`: this finds room for the
-    # results, for theirs, and for as much again to work in.
+    # A MemoryError here halves the run, and one in the caller's `lowest_terms` would not. So check
+    # that there is room for the results, for their lowest terms, and for as much again to work in.
     room = [gpu.empty(len(walks) * _result_bytes(walks, bits), np.uint8) for _ in range(3)]
     del room
     method = method or _fastest(walks, bits)

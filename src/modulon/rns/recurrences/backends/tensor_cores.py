@@ -18,7 +18,8 @@ from modulon.rns.recurrences.walks import Walks
 _TOEPLITZ = headers.constants("rns/recurrences/kernels/toeplitz.cuh")
 TILE_WORDS = _TOEPLITZ["TILE"]
 
-_LAUNCH_PRODUCTS = 5e13  # This many products of bytes take some 0.2 s, after which Ctrl-C is heard.
+# This many products of bytes take some 0.2 s. Ctrl-C acts only between launches.
+_LAUNCH_PRODUCTS = 5e13
 _BLOCK_BYTES = 1 << 17  # A walk's block products take at most this much at a time.
 
 _PROGRAM = Program("rns/recurrences/kernels/walk_tensor.cu", {"THREADS": 128})
