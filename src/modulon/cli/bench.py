@@ -1,4 +1,4 @@
-"""``modulon bench`` times each job and prints a table."""
+"""The command ``modulon bench``."""
 
 import json
 from pathlib import Path

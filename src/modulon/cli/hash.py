@@ -38,7 +38,7 @@ def command(
         bool, _check_option("--ignore-missing", help="pass over files that do not exist")
     ] = False,
     quiet: Annotated[bool, _check_option("--quiet", help="print no OK lines")] = False,
-    status: Annotated[bool, _check_option("--status", help="let the exit status tell")] = False,
+    status: Annotated[bool, _check_option("--status", help="report only by exit status")] = False,
     strict: Annotated[bool, _check_option("--strict", help="fail on a malformed line")] = False,
     warn: Annotated[bool, _check_option("--warn", "-w", help="name each malformed line")] = False,
     device: DeviceOption = "auto",

@@ -27,7 +27,7 @@ class DeviceArray:
 
     device: "Gpu"
     memory: Untyped
-    """The back end's object that owns the bytes."""
+    """The object of CuPy or pyopencl that owns the bytes."""
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]

@@ -73,6 +73,7 @@ class Call:
     def __init__(self, data: object, device: DeviceName) -> None:
         plain = type(data) is np.ndarray or type(data) is bytes
         self.home = None if plain else home_of(data)
+        """The GPU that holds the data and will hold the results, or None for the host."""
         self._device = self.home if device is None else registry.get(device)
         self._tensor = not plain and is_tensor(data)
         self._new_tensors: tuple[tuple[Tensor, DeviceArray], ...] = ()
@@ -353,7 +354,7 @@ def to_device(array: ArrayLike, device: str | Device) -> ResultArray:
     """
     target = registry.get(device)
     with Call(array, target) as call:
-        moved = move(_plain(call, array), target)
+        moved = move(_numbers(call, array), target)
     return target.export(on_gpu(moved)) if isinstance(target, CupyGpu) else moved
 
 
@@ -376,11 +377,12 @@ def to_host(array: ArrayLike) -> HostArray:
     array([97, 98], dtype=uint8)
     """
     with Call(array, None) as call:
-        plain = _plain(call, array)
-        return plain.device.download(plain) if isinstance(plain, DeviceArray) else plain
+        found = _numbers(call, array)
+        return found.device.download(found) if isinstance(found, DeviceArray) else found
 
 
-def _plain(call: Call, data: object) -> Array:
+def _numbers(call: Call, data: object) -> Array:
+    """Read what `to_device` takes as an array of numbers, in the native byte order."""
     if isinstance(data, bytes | bytearray | memoryview):
         return call.bytes(data, "array")
     if isinstance(data, list | tuple):

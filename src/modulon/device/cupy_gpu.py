@@ -124,7 +124,7 @@ class CupyGpu(Gpu):
             torch.cuda.empty_cache()
 
     def _with_memory(self, call: Callable[..., Value], *arguments: object) -> Value:
-        """Make a call that takes memory from the driver. It is tried again if pools held that."""
+        """Make a call that allocates. If memory runs out, empty the pools and try once more."""
         is_last = False
         while True:
             try:

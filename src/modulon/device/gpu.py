@@ -218,7 +218,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
             parts = self._parts(program, name, groups, threads)
         parameters = signatures[name]
         ready: list[object] = []
-        gaps: list[tuple[int, Parameter]] = []
+        gaps: list[tuple[int, Parameter]] = []  # where in `ready` each of the rest goes, last first
         for parameter in parameters:
             if parameter.name in fixed:
                 ready += self._values(kernel, parameter, fixed[parameter.name])
@@ -298,7 +298,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         self._finish()
 
     def _poll(self, done: Callable[[], bool]) -> None:
-        """Poll in the main thread, which would not hear Ctrl-C inside a driver's own wait."""
+        """Poll in the main thread, because Ctrl-C cannot interrupt a driver's own wait."""
         if threading.current_thread() is not threading.main_thread():
             return
         # Spinning answers soonest, but holds the GIL and a core.

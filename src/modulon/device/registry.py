@@ -54,8 +54,8 @@ def devices() -> list[Device]:
     Returns
     -------
     list of Device
-        Each has a ``kind``, an ``index`` and a ``description``. A device, or its ``str``, is a
-        valid ``device=`` argument.
+        Each has a ``kind`` and a ``description``. A device, or its ``str``, is a valid
+        ``device=`` argument.
 
     Examples
     --------
@@ -136,7 +136,7 @@ def has_extension() -> bool:
 def host() -> Device:
     """The ``cpu`` device, where work on host data runs by default.
 
-    The reference never stands in for it unasked: it is slow, and its timing betrays keys.
+    The reference never stands in for it unasked: it is slow, and its timing leaks keys.
     """
     return get("cpu")
 

@@ -18,9 +18,9 @@ class Columns(NamedTuple):
     """A run of `width` columns of a matrix, as kernels take it."""
 
     flat: Array
-    """This begins at the run's first entry, and ends in its last row."""
+    """The matrix's entries as a vector, from the run's first entry on."""
     stride: int
-    """This is the distance between rows, in entries."""
+    """The distance between rows, in entries."""
     width: int
 
     def column(self, index: int) -> HostArray:

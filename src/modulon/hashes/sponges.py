@@ -37,13 +37,15 @@ class Sponge:
     adds: bool = False
     """Input is added to the rate. Otherwise it overwrites the rate."""
     has_domains: bool = True
+    """The hasher takes a ``domain=`` other than 0."""
     tagging: Literal["length", "remainder", "flag"] = "remainder"
-    """The tag is the message's length, that modulo the rate, or whether its last block is partial.
-    With "flag", the element 1 also follows a message whose last block is partial."""
+    """How the tag, a number that the state starts with, follows from the message. It is the length,
+    the length modulo the rate, or whether the last block is partial. With "flag", the element 1
+    also follows a message whose last block is partial."""
     marker_limit: int = _UNLIMITED
-    """The byte 1 ends a message, except a longer one than this that fills its last chunk."""
+    """The byte 1 is appended to bytes, unless they are more than this and fill their last chunk."""
     whole_chunks_past: int = _UNLIMITED
-    """Upstream panics on more bytes than this, unless they fill their last chunk."""
+    """The original library panics on more bytes than this, unless they fill their last chunk."""
     superseded: bool = False
     """A later release of the same library gives other digests under the same name."""
 

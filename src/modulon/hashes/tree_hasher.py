@@ -49,7 +49,7 @@ class TreeHasher(Protocol):
         """Hash rows of `width` elements. Digest i goes to element ``i * stride`` of `target`.
 
         The rows come in `pieces`, from left to right. Each but the last is whole blocks, and each
-        may need the memory of the one before it.
+        must be released before the next is taken, since that may need its memory.
         """
 
 

@@ -39,25 +39,25 @@ def replacing(
     with naming_errors(path):
         earlier = target.stat() if not private and target.exists() else None
         descriptor, named = _create(temporary, 0o600 if private or earlier else new_mode)
-    given = False
+    caller_closes = False
     try:
         if earlier:
             _copy_permissions(earlier, descriptor)
         elif private:
             os.fchmod(descriptor, 0o600)
-        given = keep_open
+        caller_closes = keep_open
         yield descriptor
         with naming_errors(path):
             os.fsync(descriptor)
             if not named:
-                _name(descriptor, temporary)
+                _link(descriptor, temporary)
             if keep_data:
                 _rename_without_loss(temporary, target)
             else:
                 temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
-        if not given:
+        if not caller_closes:
             os.close(descriptor)
     with naming_errors(path):
         sync_folder(target)
@@ -129,7 +129,10 @@ def sync_folder(path: str | os.PathLike[str]) -> None:
 
 
 def _create(temporary: Path, mode: int) -> tuple[int, bool]:
-    """Open a new file. Where Linux allows it has no name yet, so even a kill leaves nothing."""
+    """Open a new file, and say whether it has a name.
+
+    Where Linux allows, it has none yet, so that even a kill leaves nothing behind.
+    """
     if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
         try:
             return os.open(temporary.parent, os.O_TMPFILE | os.O_RDWR, mode), False
@@ -138,7 +141,8 @@ def _create(temporary: Path, mode: int) -> tuple[int, bool]:
     return os.open(temporary, os.O_CREAT | os.O_EXCL | os.O_RDWR, mode), True
 
 
-def _name(descriptor: int, temporary: Path) -> None:
+def _link(descriptor: int, temporary: Path) -> None:
+    """Give a name to a file that `_create` opened without one."""
     descriptors = os.open("/proc/self/fd", os.O_RDONLY)
     try:
         os.link(str(descriptor), temporary, src_dir_fd=descriptors, follow_symlinks=True)

@@ -146,9 +146,8 @@ def _open_stream(path: FilePath) -> Iterator[BinaryIO]:
         with Path(name).open("wb") as stream:
             yield stream
         return
-    with atomic.naming_errors(
-        path
-    ):  # opened by its name, a file that the shell appends to is emptied
+    # Opening it again by name would empty a file that the shell has opened for appending.
+    with atomic.naming_errors(path):
         descriptor = os.dup(descriptor)
     with os.fdopen(descriptor, "wb") as stream:
         yield stream

@@ -52,6 +52,7 @@ class LockedFile:
             yield from file
 
     def cut(self, size: int) -> None:
+        """Keep only the first `size` bytes."""
         with atomic.naming_errors(self._name):
             if os.fstat(self._descriptor).st_size != size:
                 os.ftruncate(self._descriptor, size)

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Mapping
 
 from modulon.errors import InputTypeError
 
-_MARK = "[-+=@\uff0d\uff0b\uff1d\uff20]"  # a formula begins with one of these, of either width
+# A formula begins with one of these, in ASCII or in its full-width form.
+_FORMULA_SIGN = "[-+=@\uff0d\uff0b\uff1d\uff20]"
 _NUMBER = r"-?(?:[0-9]+\.?[0-9]*(?:e[-+]?[0-9]+)?|inf)"
-_FORMULA = re.compile(rf'(?!{_NUMBER}\Z)(?:[\t\r]|[\s"]*{_MARK})')
-_FORMULA_AHEAD = rf"""(?='*\s*(?:"|{_MARK}))"""
+_FORMULA = re.compile(rf'(?!{_NUMBER}\Z)(?:[\t\r]|[\s"]*{_FORMULA_SIGN})')
+_FORMULA_AHEAD = rf"""(?='*\s*(?:"|{_FORMULA_SIGN}))"""
 # Quotes keep a cell whole for a spreadsheet that splits at the table's own delimiter. One that
 # splits at another does not see them, and ends a cell at a line's end too. A list of numbers holds
 # nothing to run, and stays as JSON has it.
@@ -73,5 +74,8 @@ def _marked(cell: str, inner: re.Pattern[str]) -> str:
 
 
 def _continues_a_formula(first: str, second: str) -> bool:
-    """Where a comma is the decimal mark, the line ``-5,1+f(x)`` is one cell, and a formula."""
+    """Whether a line's first two cells would read as one formula.
+
+    Where a comma is the decimal mark, the line ``-5,1+f(x)`` does.
+    """
     return first.startswith("-") and bool(re.match(rf"(?!{_NUMBER}\Z)[0-9 &*/^<>%]", second))

@@ -71,7 +71,7 @@ def text_lines(data: bytes, path: FilePath) -> Iterator[str]:
 
 
 def find_delimiter(lines: Iterator[str]) -> tuple[Iterator[str], str]:
-    """The lines again, and whether commas, semicolons, tabs or bars part their cells."""
+    """The lines again, and whether commas, semicolons, tabs or bars separate their cells."""
     head = list(islice(lines, _SNIFFED_LINES))
     if declared := head and re.fullmatch(r'"?sep=([^"\n])"?\n?', head[0], re.IGNORECASE):
         return chain(["\n"], head[1:], lines), declared[1]
@@ -81,7 +81,7 @@ def find_delimiter(lines: Iterator[str]) -> tuple[Iterator[str], str]:
 
 def parse_rows(lines: Iterator[str], delimiter: str, path: FilePath) -> Iterator[TableRow]:
     """Cut lines of text into rows, without blank rows and comments."""
-    taken: list[str] = []  # the lines of the row in hand
+    taken: list[str] = []  # the lines of the current row
 
     def feed() -> Iterator[str]:
         for line in lines:

@@ -12,7 +12,7 @@ IsValue = Callable[[str], object]
 """Whether a cell is written as a value of this kind of table."""
 
 # What programs write for a value that they lack, and numbers with a letter typed for a digit.
-_STAND_IN = re.compile(
+_DAMAGED_VALUE = re.compile(
     r"(?i:[-+]?(nan|inf|infinity)|n/?a|<na>|null|none|nil|missing|undefined|true|false"
     r"|err|error|overflow|unknown|tbd)|#[^\s!?]+[!?]|#N/?[AV]|Err:[0-9]+|-|[#?*.\u2026]+"
     r"|(?=.*\d)([\dOoIl]+|[\da-fA-F]{8,}|\w?\d{5,}\w?\d*)"
@@ -20,7 +20,7 @@ _STAND_IN = re.compile(
 _DATE = re.compile(r"<(date|time) .*>|\d{1,4}([-./])\d\d?\2\d{1,4}([ T][-+\d:.Z]+)?")
 _NAME = re.compile(r"\$?[^\W\d][\w.^+{}]*'*( ?\[\w+\]| ?\(\w+\))?\$?|\d(st|nd|rd|th)")
 _WORD = re.compile(r"(?<!\w)[^\W\d_]{2}")
-_GAPS = re.compile(r"[\s,;|]+")
+_SEPARATORS = re.compile(r"[\s,;|]+")
 
 
 def find_start(
@@ -76,7 +76,7 @@ def _is_capitalised(cell: str, is_value: IsValue) -> bool:
 
 def _is_label(cell: str, is_value: IsValue) -> bool:
     """Whether a cell is a name or has words, as against a value or the remains of one."""
-    parts = [part for part in _GAPS.split(cell) if not _STAND_IN.fullmatch(part)]
+    parts = [part for part in _SEPARATORS.split(cell) if not _DAMAGED_VALUE.fullmatch(part)]
     if not parts or is_value(cell) or _DATE.fullmatch(cell):
         return False
     if _NAME.fullmatch(cell) or not any(map(str.isdigit, cell)):

@@ -27,7 +27,7 @@ from modulon.ntt import domains
 from modulon.ntt.cosets import Cosets
 
 MAX_ROWS = 1 << 28
-# The columns in hand exist this many times: as values, coefficients, a coset, and scratch.
+# The columns being extended are held this many times: as values, coefficients, a coset and scratch.
 _COPIES = 4
 
 
@@ -105,7 +105,10 @@ class _Scheme(LeafHasher):
     offset: int
 
     def heap(self, call: Call, trace: Array) -> Array:
-        """Compute the nodes: on the device, or on the host if the trace is and they are many."""
+        """Compute the tree's nodes, laid out as in tree.py.
+
+        They are kept on the device, unless the trace is elsewhere and they would not fit there.
+        """
         device, digest, count = self.device, self.hasher.digest, len(trace) * self.blowup
         shape, dtype = (2 * count, digest.length), self.field.dtype
         room = None if call.home is device else memory.room(device, 1 / 2)
@@ -151,7 +154,7 @@ class _Scheme(LeafHasher):
         copy_bytes = memory.room(self.device, 7 / 8 / _COPIES)
         if copy_bytes is None:
             return width
-        # With the trace itself, stay within 1.5 times the extension, unless that is negligible.
+        # The copies and the trace take at most 1.5 times the extension's size, unless it is small.
         allowed = max(trace.nbytes * (3 * self.blowup - 2) // 2, memory.PIECE_BYTES)
         most = min(copy_bytes, allowed // _COPIES) // (trace.nbytes // width)
         if width <= most:

@@ -21,12 +21,13 @@ def cut(columns: range, size: int) -> list[range]:
 
 
 def in_one_piece(matrix: Array) -> Reader:
+    """Make the `Reader` of a matrix that is all in memory."""
     return lambda run: [Columns(matrix, run)]
 
 
 @dataclass(frozen=True)
 class LeafHasher:
-    """It hashes each partition of a row apart, and then their digests, as Winterfell does."""
+    """Turns rows into leaves. Like Winterfell, it hashes each partition and then their digests."""
 
     device: Device
     hasher: TreeHasher

@@ -7,7 +7,7 @@
 #define FN INLINE
 #define GLOBAL
 #define U64(digits) digits##ULL
-// Whether to leave a loop that may take seconds. It asks rarely, and never in the first turns.
+// Whether Ctrl-C should end a long loop at this iteration. Only one iteration in 1,024 checks.
 #define INTERRUPTED_AT(turn) ((turn) % 1024 == 1020 && abandoned())
 
 namespace modulon {

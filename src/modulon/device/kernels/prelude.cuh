@@ -1,4 +1,4 @@
-// The words in which GPU kernels are written, for CUDA, HIP and OpenCL C 1.2.
+// The types and macros in which GPU kernels are written, for CUDA, HIP and OpenCL C 1.2.
 //
 // Kernels are C, not C++. Python puts this file in front of each, after the macros of its Target,
 // and includes each header at its first mention, even under a false #if.

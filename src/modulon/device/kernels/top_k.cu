@@ -9,8 +9,8 @@ FN bool precedes(Entry a, Entry b) {
     return a.key < b.key || (a.key == b.key && a.index < b.index);
 }
 
-// Gives each score an integer key that sorts as it does, with NaN and dead entries last.
-// Scores are floats of `size` bytes, and `alive` is null or has a byte for each.
+// Gives each score an integer key that sorts as it does, with NaN last. Scores are floats of
+// `size` bytes. `alive` is null or has a byte for each, and a zero there also puts the score last.
 KERNEL(THREADS, 1)
 void make_entries(u64 count, u64 first_index, GLOBAL const u8* scores, u32 size,
                   GLOBAL const u8* alive, u32 largest, GLOBAL Entry* entries) {

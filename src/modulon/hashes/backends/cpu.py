@@ -53,7 +53,7 @@ def _kernels(sponge: Sponge) -> _Kernels:
 
 
 class CpuBackend(PythonBackend):
-    """It lays out the messages of `merge_with_int` in NumPy, as its base class does."""
+    """The sponge's native kernels. `messages_with_int`, which is in NumPy, is inherited."""
 
     def permute(self, sponge: Sponge, source: Array, target: Array) -> None:
         kernel, _, table, _, grain = _kernels(sponge)
@@ -77,7 +77,7 @@ class CpuBackend(PythonBackend):
 
 @lru_cache(maxsize=256)
 def prepare_small_call(sponge: Sponge, shape: tuple[int, ...]) -> Callable[[HostArray], HostArray]:
-    """Return what hashes checked rows of this shape that have passed `small_calls.size_of`."""
+    """Return a function that hashes checked rows of this shape that pass `small_calls.size_of`."""
     _, kernel, table, slots, _ = kernels = _kernels(sponge)
     count, result_shape, dtype = math.prod(shape[:-1]), (*shape[:-1], DIGEST), np.dtype(np.uint64)
     batch = Batch.of_rows(sponge, np.empty((count, shape[-1]), dtype))

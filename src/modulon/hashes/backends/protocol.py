@@ -59,7 +59,7 @@ class Batch:
 
 
 class Backend(Protocol):
-    """Its arrays are checked, contiguous and in the device's memory."""
+    """The hashing of one device, on arrays that are checked, contiguous and in its memory."""
 
     def permute(self, sponge: Sponge, source: Array, target: Array) -> None:
         """Permute each row of `source` into `target`, which may be the same array."""

@@ -19,6 +19,7 @@
 CONSTANT int SQUARINGS[6] = {30, 3, 6, 12, 6, 4};
 
 FN void inverse_sbox(u64* x) {
+    // `factor` multiplies at the end of this stage, and `waiting` is kept for stage 4, and then 5.
     u64 factor[CHAINS], waiting[CHAINS], seventh[CHAINS];
     EACH_CHAIN(i) {
         const u64 squared = montgomery_square(x[i]);

@@ -148,13 +148,16 @@ def _skip_headings(
 def _names(row: TableRow) -> list[str]:
     """The names in a header.
 
-    Words that only spaces part are a title, unless they are quoted as R quotes names.
+    Words with only spaces between them are a title, unless they are quoted as R quotes names.
     """
     return _split(row).cells if len(row.cells) > 1 or row.cells[0].endswith('"') else []
 
 
 def _damaged_rows(above: list[TableRow], first: TableRow) -> Iterator[TableRow]:
-    """The rows above the first that may be data. Spaces part their cells if they part its."""
+    """Give those of the rows above the table's `first` row that may be data.
+
+    If spaces separate the cells of the first row, these rows are cut at spaces too.
+    """
     width, is_spaced = sum(map(bool, _split(first).cells)), len(first.cells) == 1
     has_header = bool(above) and len(_split(above[-1]).cells) == len(_split(first).cells)
     for row in above:
@@ -183,7 +186,7 @@ def _elements(cells: list[str], where: str, margin: int) -> list[int]:
 
 def _element(cell: str) -> int:
     """Read one cell. An error's text is the end of a sentence that begins with the cell."""
-    text = re.sub(r"""^'|^="(.*)"$""", r"\1", cell).removeprefix("+")  # spreadsheets' marks of text
+    text = re.sub(r"""^'|^="(.*)"$""", r"\1", cell).removeprefix("+")  # these mark a cell as text
     if not text:
         raise InputError("is empty")
     if text[0] in "-\u2212":
@@ -215,7 +218,7 @@ def _from_float(number: Decimal) -> int:
 def _refuse_rounded(table: NDArray[np.uint64], path: FilePath) -> None:
     """Refuse a table whose large numbers a spreadsheet has cut to 15 digits and padded with zeros.
 
-    A true element ends so once in 10^4.
+    Only one in 10^4 of the field's large elements ends in so many zeros by chance.
     """
     example = None
     for start in range(0, table.size, 1 << 16):

@@ -36,7 +36,7 @@ def _pass_lengths(field: Field, log_size: int, n_columns: int) -> tuple[int, ...
 
 @dataclass
 class CpuBackend:
-    """It provides the `Kernels`, from which the shared functions make its `Backend` methods."""
+    """The CPU's `Kernels`. Its `Backend` methods are the shared ones, which call those."""
 
     device: Device
 

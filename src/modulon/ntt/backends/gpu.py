@@ -20,7 +20,7 @@ def programs(target: Target) -> list[Program]:
 
 @dataclass
 class GpuBackend:
-    """It provides the `Kernels`, from which the shared functions make its `Backend` methods."""
+    """A GPU's `Kernels`. Its `Backend` methods are the shared ones, which call those."""
 
     device: Gpu
 

@@ -136,7 +136,7 @@ def _roots_struct(p: int, root: int, radix: int) -> tuple[bytes, int]:
 def _fresh_table(
     gpu: Gpu, field: Field, twiddles: Twiddles, blocks: int, length: int, order: int = 1
 ) -> _TableGetter:
-    """Return what fills a new table of twiddles at each call."""
+    """Return a function that fills a new table of twiddles at each call."""
     log_line_threads = min(length.bit_length() - 1, 5 if length > 32 else 2)
     launch = gpu.launcher(
         _TWIDDLES[field.dtype.itemsize],
@@ -161,7 +161,11 @@ def _fresh_table(
 
 
 def _table(gpu: Gpu, field: Field, twiddles: Twiddles, blocks: int, length: int) -> _TableGetter:
-    """Return what gets a table that stays on the GPU, unless it belongs to one coset among many."""
+    """Return a function that gives a table of twiddles.
+
+    The table is cached on the GPU, unless it depends on a coset's offset and has several
+    twiddles for each block.
+    """
     fill = _fresh_table(gpu, field, twiddles, blocks, length)
     if length > 1 and (twiddles.per_block, twiddles.per_row) != (1, 1):
         return fill

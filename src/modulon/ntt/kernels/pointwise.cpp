@@ -7,6 +7,7 @@ namespace {
 template <class Field, class Word = typename Field::Word>
 void pointwise(u64 begin, u64 end, Word* target, const Word* factors, const Modulus* modulus) {
     const Field field(modulus);
+    // Montgomery's product of two plain elements is short of a factor R, which this restores.
     const auto radix = field.factor(field.encode(field.encode(1)));
     u64 i = begin;
     for (; i + Field::WIDTH <= end; i += Field::WIDTH) {

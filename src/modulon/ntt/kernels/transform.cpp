@@ -11,7 +11,7 @@ namespace {
 // A Pass of plan.py, as backends/cpu.py packs it.
 struct Pass {
     u64 log_length, log_blocks, root, twist;
-    u64 has_twiddles, first, per_block, per_row, cross;
+    u64 has_twiddles, first, per_block, per_row, cross_ratio;
 };
 
 template <class Field>
@@ -185,7 +185,7 @@ bool run_pass(u64 begin, u64 end, const Word* source, Word* target, u64 width, u
     const uintptr_t aligned = (uintptr_t(memory) | (alignof(Workspace) - 1)) + 1;
     auto& [tile, values] = *reinterpret_cast<Workspace*>(aligned);
 
-    const Word per_block = field.encode(pass.per_block), cross = field.encode(pass.cross);
+    const Word per_block = field.encode(pass.per_block), cross = field.encode(pass.cross_ratio);
     const Word origin = field.encode(pass.first), per_row = field.encode(pass.per_row);
     u64 batch = begin / source_pitch, block = begin / width % blocks, place = begin % width;
     Word first = field.product(origin, power(field, per_block, block));
