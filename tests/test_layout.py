@@ -11,11 +11,12 @@ from support import ROOT
 
 SOURCE = ROOT / "src" / "modulon"
 
-# Each part may import only those on later lines.
+# Each part may import only those on later lines. `modulon` itself hands out every part below it.
 LAYERS = """
     __main__
     cli
     bench selftest
+    modulon
     merkle cmf
     hashes ntt aes rns
     field bigint parallel
@@ -34,7 +35,8 @@ RUNTIMES = {
     f"modulon.device.{name}" for name in ("cpu", "gpu", "cupy_gpu", "opencl_gpu", "program")
 }
 DEVICE_KINDS = {"cpu", "cuda", "hip", "opencl", "python"}
-DEVICE_MEMBERS = {"launch", "launcher", "on_cpu", "has_fp64", "multiprocessors"}
+DEVICE_MEMBERS = {"launch", "launch_each", "launcher", "PYTHON"}
+DEVICE_MEMBERS |= {"on_cpu", "capability", "has_fp64", "fast_fp64", "multiprocessors"}
 
 
 @cache
@@ -68,8 +70,20 @@ def imports(tree, *, run_time_only=False):
     return found & modules().keys()
 
 
+def part_of(module):
+    return module.split(".")[:2][-1]
+
+
 def points_down(part, other):
     return part == other or DEPTH[other] > DEPTH[part]
+
+
+def upward_imports(name, tree):
+    return [other for other in imports(tree) if not points_down(part_of(name), part_of(other))]
+
+
+def is_call_of(node, method):
+    return isinstance(node, ast.Call) and getattr(node.func, "attr", None) == method
 
 
 def questions_about_the_device(tree):
@@ -80,22 +94,30 @@ def questions_about_the_device(tree):
             yield "PYTHON"
         elif isinstance(node, ast.Attribute):
             text = ast.unparse(node)
-            if node.attr in DEVICE_MEMBERS or re.search(r"(device|gpu|home)\w*\.kind$", text):
+            if node.attr in DEVICE_MEMBERS or re.search(r"(?<!dtype)(?<!gate)\.kind$", text):
                 yield text
-        elif isinstance(node, ast.Compare):
+        elif isinstance(node, ast.Compare | ast.MatchValue) or is_call_of(node, "startswith"):
             constants = {x.value for x in ast.walk(node) if isinstance(x, ast.Constant)}
             if constants & DEVICE_KINDS:
                 yield ast.unparse(node)
 
 
 def test_imports_point_down():
-    upward = [
-        (name, other)
-        for name, tree in modules().items()
-        for other in imports(tree)
-        if "." in name and "." in other and not points_down(name.split(".")[1], other.split(".")[1])
-    ]
-    assert not upward
+    assert not [(name, x) for name, tree in modules().items() for x in upward_imports(name, tree)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "import modulon.merkle.tree",
+        "from modulon import ntt",
+        "def later(): from modulon.ntt import forward",
+        "import modulon",
+        "from modulon import to_device",
+    ],
+)
+def test_each_way_of_importing_upward_is_noticed(text):
+    assert upward_imports("modulon.rns.basis", ast.parse(text))
 
 
 def test_includes_point_down():
@@ -103,7 +125,7 @@ def test_includes_point_down():
         (path.relative_to(SOURCE), PurePosixPath(header))
         for path in SOURCE.rglob("*")
         if path.suffix in (".cu", ".cuh", ".cpp", ".hpp", ".h")
-        for header in re.findall(r'#include "(\w+/.*)"', path.read_text())
+        for header in re.findall(r'#include "(.*/.*)"', path.read_text())
     ]
     assert includes
     assert not [pair for pair in includes if not points_down(*(path.parts[0] for path in pair))]
@@ -119,7 +141,7 @@ def test_only_back_ends_ask_what_the_device_is(part):
     asked = [
         (name, question)
         for name, tree in modules().items()
-        if name.split(".")[1:2] == [part] and "backends" not in name.split(".")
+        if part_of(name) == part and "backends" not in name.split(".")
         for question in questions_about_the_device(tree)
     ]
     assert not asked
@@ -131,9 +153,15 @@ def test_only_back_ends_ask_what_the_device_is(part):
         "from modulon.device.gpu import Gpu",
         "from modulon.device import cpu",
         "from modulon.device.base import PYTHON",
+        "slow = device is base.PYTHON",
         "slow = call.device.kind",
+        "speed = SPEEDS[where.kind]",
+        "fast = str(where).startswith('cuda')",
+        "match str(where):\n case 'cuda': pass",
         "if str(where) in ('cuda', 'hip'): pass",
         "array.device.launch(program, 'name', 1, 1)",
+        "array.device.launch_each(program, 'name', 1)",
+        "new = array.device.target.capability >= 80",
     ],
 )
 def test_each_way_of_asking_is_noticed(text):
