@@ -25,8 +25,8 @@ class Basis:
     `TypeError` for anything but integers.
 
     The methods share three keywords. `device` is where to work, by default where the data is.
-    `out` is an array to fill and return, and may be an operand. On a GPU, ``check=False`` skips the
-    wait for the check that residues are reduced.
+    `out` is an array to fill and return, and may be an operand. With ``check=False`` an unreduced
+    residue gives a meaningless result and no error, and a call need not wait for a GPU.
 
     Parameters
     ----------
