@@ -25,7 +25,7 @@ TOPICS = (
     "convergents",
     "float_pass",
     "cluster",
-)  # fmt: skip
+)
 
 
 def default_devices() -> list[Device]:

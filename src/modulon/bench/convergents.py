@@ -39,6 +39,7 @@ def _dense(rng: np.random.Generator, count: int) -> Steps:
 
 class _Workload(NamedTuple):
     name: str
+    """This is W for steps near Apery's or D for dense ones, and then the depth."""
     steps: Callable[[np.random.Generator, int], Steps]
     depth: int
     gmp: int

@@ -1,4 +1,4 @@
-"""Measuring peak memory, of a command on the host and of a call on a card."""
+"""Measures peak memory, of a command on the host and of a call on a GPU."""
 
 import subprocess
 import sys
@@ -18,12 +18,12 @@ _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def command_cost(*arguments: object) -> tuple[str, float, int]:
-    """Run ``modulon`` afresh. Returns its output, its seconds and its peak resident bytes."""
+    """Run ``modulon`` afresh, and return its output, its seconds and its peak resident bytes."""
     return python_cost("-m", "modulon", *arguments)
 
 
 def python_cost(*arguments: object) -> tuple[str, float, int]:
-    """`command_cost` for any arguments to Python."""
+    """Do as `command_cost` does, with any arguments to Python."""
     command = [sys.executable, "-S", "-c", _MEASURE, *map(str, arguments)]
     start = time.perf_counter()
     done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
@@ -32,7 +32,7 @@ def python_cost(*arguments: object) -> tuple[str, float, int]:
 
 
 def peak_device_bytes(device: Device, work: Callable[[], object]) -> int | None:
-    """How far `work` grows a new CuPy pool, which bounds its peak. OpenCL cannot say."""
+    """Measure how far `work` grows a new CuPy pool, which bounds its peak. OpenCL cannot say."""
     if not isinstance(device, CupyGpu):
         return None
     pool = device.cupy.cuda.MemoryPool()

@@ -18,13 +18,14 @@ from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.rns import Basis, crt, moduli, operands, recurrences
 from modulon.rns.recurrences.backends import bounds
-from modulon.rns.recurrences.backends import residues as residues_gpu
+from modulon.rns.recurrences.backends.residues import basis_for, walked_columns
 
+# A row's name calls a walk of 1,000 of these steps W1000.
 _APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
 # RNS-ROCm's kernels built as CUDA, and a Garner kernel, as measured on an H200.
-_ROCM_WALK = 9.7
-_ROCM_SHARE_OF_COPY = {4: 39, 6: 29, 8: 24, 10: 19, 16: 11, 20: 9}
-_GARNER_PAIR = 1.31
+_ROCM_WALK = 9.7  # billions of steps a second, counting each walk once for each prime
+_ROCM_SHARE_OF_COPY = {4: 39, 6: 29, 8: 24, 10: 19, 16: 11, 20: 9}  # percent, by a matrix's side
+_GARNER_PAIR = 1.31  # microseconds
 
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
@@ -59,11 +60,11 @@ def _last_column(gpu: Gpu, small: bool) -> Row:
     count, depth = (16, 100) if small else (4096, 1000)
     rows, columns = [[[1, 0], [0, 1]]] * count, [[[0], [1]]] * count
     walks = recurrences.Walks.of(gpu, [_APERY] * count, range(1, count + 1), rows, columns)
-    basis = residues_gpu.basis_for(int(bounds.bound_bits(walks, depth).max()))
+    basis = basis_for(int(bounds.bound_bits(walks, depth).max()))
     steps = bounds.step_bounds(walks)
 
     def walk() -> DeviceArray:
-        return residues_gpu.walked_columns(walks, depth, steps, basis)
+        return walked_columns(walks, depth, steps, basis)
 
     work = f"RNS walk of {count:,} W{depth}, last column"
     found = crt.decode(gpu, basis, walk(), True, operands.new_fault(gpu)).reshape(count, 2)

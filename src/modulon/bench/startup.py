@@ -46,20 +46,20 @@ def _python(*arguments: str) -> str:
 
 def _small_calls() -> dict[str, Callable[[], object]]:
     words, hasher = np.arange(8, dtype=np.uint64), hashes.get("poseidon2")
-    block, nonce, counter, sealer = bytes(16), bytes(12), aes.CTR(bytes(16)), aes.GCM(bytes(16))
+    block, nonce, ctr, gcm = bytes(16), bytes(12), aes.CTR(bytes(16)), aes.GCM(bytes(16))
     basis = rns.Basis.for_bits(60)
     matrices = basis.encode(np.arange(4).reshape(1, 2, 2))
     return {
         "merge of one pair": lambda: hasher.merge(words),
         "NTT of 8 elements": lambda: ntt.forward(words),
-        "CTR of one block": lambda: counter.encrypt(block, block),
-        "GCM of one block": lambda: sealer.encrypt(block, nonce),
+        "CTR of one block": lambda: ctr.encrypt(block, block),
+        "GCM of one block": lambda: gcm.encrypt(block, nonce),
         "RNS product of one matrix": lambda: basis.matmul(matrices, matrices),
     }
 
 
 def _overhead(call: Callable[[], object], samples: int) -> float:
-    """The time of a call, less that of the same launches made directly."""
+    """Measure the time of a call, less that of the same launches made directly."""
     extension = cpu.native()
     launch = extension.launch
     call()  # tables are built once

@@ -1,8 +1,8 @@
 // Arithmetic on the pieces of long integers, which a GPU kernel holds in one of two forms.
 //
-// In memory an integer is little-endian 32-bit words in two's complement: a row of bigint/limbs.py.
-// To be multiplied it is cut into limbs of 28 bits, so that a hundred products can be summed in 64
-// bits without a carry. Limbs are signed, and the integer is their sum, each at its place.
+// In memory an integer is little-endian 32-bit words in two's complement. bigint/limbs.py calls
+// those limbs, but here a limb has 28 bits, so that a hundred products can be summed in 64 bits
+// without a carry. Limbs are signed, and the integer is their sum, each at its place.
 
 #define LIMB_BITS 28
 #define LIMB_MASK ((1 << LIMB_BITS) - 1)

@@ -36,7 +36,7 @@ class GpuBackend(Backend):
     min_lanes = 1 << 18
 
     decode = staticmethod(gpu_crt.decode)
-    walk = staticmethod(gpu_walks.multiply_out)
+    walk = staticmethod(gpu_walks.walk)
     score = staticmethod(gpu_walks.score)
 
     def __init__(self, gpu: Gpu) -> None:

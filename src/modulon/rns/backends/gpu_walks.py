@@ -21,9 +21,10 @@ _SCRATCH_BYTES = 128 << 20
 _RESIDENT_GROUPS = 16  # On each multiprocessor.
 _UNROLLED_LINES = 128
 
+# These two sources run the same code, on residues and on floats. Each is a `path` below.
 _RESIDUES, _FLOATS = "rns/kernels/residue_walk.cu", "rns/kernels/float_walk.cu"
 _SLOT_BYTES = {_RESIDUES: 4, _FLOATS: 32}
-_LINE_COST = {_RESIDUES: 1, _FLOATS: 8}
+_LINE_COST = {_RESIDUES: 1, _FLOATS: 8}  # The relative time of an interpreted line.
 # Past these, compilers take many seconds. On a processor they take ten times as long.
 _MAX_COMPILED_LINES = {_RESIDUES: 6000, _FLOATS: 500}
 
@@ -95,7 +96,7 @@ def _launch(
     gpu.launch(program, "walk", groups, _THREADS, shared_bytes=0, record=record, **arguments)
 
 
-def walk(
+def run_code(
     batch: Batch,
     code: Recurrence,
     moduli: Moduli,
@@ -127,12 +128,10 @@ def walk(
     )
 
 
-def multiply_out(
-    route: Route, batch: Batch, moduli: Moduli, products: Products, alive: Array
-) -> None:
-    """Run `walk` on a route's code, and then clear the walks that divided by zero."""
+def walk(route: Route, batch: Batch, moduli: Moduli, products: Products, alive: Array) -> None:
+    """Run a route's code, and then clear the walks that divided by zero."""
     gpu, code = on_gpu(alive).device, route.code(exact=True)
-    walk(batch, code, moduli, route.depth, route.snapshots, *products)
+    run_code(batch, code, moduli, route.depth, route.snapshots, *products)
     gpu.launch_each(
         _program(_RESIDUES, None, gpu.target.on_cpu),
         "clear_dead_walks",

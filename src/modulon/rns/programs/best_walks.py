@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -98,25 +99,24 @@ def walk_top_k(
         # This checks the arguments, and sizes one basis for all: its bound covers a box of shifts.
         is_table = starts.shape[1:] == (getattr(program, "dim", None),) and len(starts)
         corners = np.stack([starts.min(axis=0), starts.max(axis=0)]) if is_table else starts
-        route = step, depth
+        walk_from = partial(walk, program, direction=step, depth=depth, snapshots=snapshots)
         host = registry.host_for(devices[0])
-        primes = walk(program, corners, *route, basis=basis, snapshots=snapshots, device=host).basis
+        common = walk_from(corners, basis=basis, device=host).basis
         job = bytecode.disassemble(program), depth, k, largest, str(snapshots)
         executor.require_same(
-            lambda: _fingerprint(job, starts, step, np.array(primes.primes)), "walks"
+            lambda: _fingerprint(job, starts, step, np.array(common.primes)), "walks"
         )
 
         def worker(where: Device) -> Worker[None, Ranked]:
             def work(batch: range, _: None) -> Ranked:
                 some = starts[batch.start : batch.stop]
                 some = some if some.dtype == object else arrays.to_device(some, where)
-                walks = walk(program, some, *route, basis=primes, snapshots=snapshots, device=where)
-                scores = _scores(walks, score)
+                scores = _scores(walk_from(some, basis=common, device=where), score)
                 chosen = top_k(scores, k, largest=largest, device=host)
                 return batch.start + chosen, scores[chosen]
 
-            most = max(1, _BATCH_BYTES // (4 * len(primes) * program.m**2 + 64))
-            least = min(most, 1 + backend_for(where).min_lanes // len(primes))
+            most = max(1, _BATCH_BYTES // (4 * len(common) * program.m**2 + 64))
+            least = min(most, 1 + backend_for(where).min_lanes // len(common))
             return Worker(work, where, (least, most))
 
         best: Ranked = np.empty(0, np.int64), np.empty(0)

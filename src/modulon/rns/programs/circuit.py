@@ -49,7 +49,7 @@ class Recurrence:
     first_output: int
     n_outputs: int
     scale: int
-    """The outputs are divided by this slot, or by slot 1. A zero there marks a pole."""
+    """The outputs are divided by this slot, where a zero marks a pole. With no divisor it is 1."""
 
     @property
     def phases(self) -> dict[str, tuple[Line, ...]]:

@@ -26,7 +26,7 @@ from modulon.rns.programs.route import Route
 from modulon.rns.programs.scores import exact_scores
 
 MAX_DEPTH = 2**32 - 1
-MAX_BOUNDED_DEPTH = 1 << 22
+MAX_BOUNDED_DEPTH = 1 << 22  # Bounding the entries takes a step in Python for each of these.
 
 # This many operations count as one byte of a piece, so that a piece takes an H100 about 0.3 s.
 _OPERATIONS_PER_BYTE = 1 << 14

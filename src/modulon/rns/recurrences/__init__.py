@@ -1,7 +1,7 @@
 """Exact products of polynomial matrices, and fractions in lowest terms, that stay on a GPU.
 
 An integer is a row of little-endian 32-bit words in two's complement: an array's last axis.
-`products` takes the steps by one of two methods, which `backends/schedule.py` chooses.
+`products` takes the steps in residues or on tensor cores, as `backends/schedule.py` chooses.
 
 | work                          | launcher in `backends/` | kernels in `kernels/`          |
 | ----------------------------- | ----------------------- | ------------------------------ |
@@ -11,7 +11,7 @@ An integer is a row of little-endian 32-bit words in two's complement: an array'
 | the matrices that those take  | block_products.py       | block_products.cu, evaluate.cu |
 | lowest terms                  | gcd.py                  | gcd.cu, gcd_tensor.cu          |
 
-Nothing here runs on a CPU, where `cmf/walks/products.py` is faster with a product tree on FLINT.
+Nothing here runs on a CPU, where `cmf/walks/product_tree.py` is faster on FLINT's integers.
 The tests compare every method with plain Python integers.
 """
 

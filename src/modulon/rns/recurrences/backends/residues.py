@@ -21,7 +21,7 @@ from modulon.rns.programs.circuit import Circuit, Recurrence
 from modulon.rns.recurrences.backends.bounds import StepBounds
 from modulon.rns.recurrences.walks import Walks
 
-_ONE = -1
+_ONE = -1  # In place of a polynomial's length, this marks the constant 1.
 _LAUNCH_PRODUCTS = 1 << 39  # These take some 0.2 s. Ctrl-C acts only between launches.
 
 _PROGRAM = Program("rns/recurrences/kernels/residues.cu", {"THREADS": 128})
@@ -61,7 +61,7 @@ def walked_columns(walks: Walks, depth: int, steps: StepBounds, basis: Moduli) -
     lengths = tuple(_ONE if is_one else len(entry) for entry, is_one in entries)
     code = _recurrence(lengths, walks.steps.shape[3], n_columns, depth)
     residues = gpu.empty((len(basis), len(walks) * size * n_columns), np.uint32)
-    gpu_walks.walk(batch, code, basis, depth, (0, 0), residues, residues.shape[1], None)
+    gpu_walks.run_code(batch, code, basis, depth, (0, 0), residues, residues.shape[1], None)
     return residues
 
 

@@ -1,5 +1,5 @@
 // Prepares the inputs of walks in residues, and multiplies by their rows at the end. The steps
-// between are taken by the kernels of rns/programs.
+// between are taken by rns/kernels/residue_walk.cu.
 #include "bigint/kernels/limbs.cuh"
 #include "field/kernels/modular.cuh"
 
