@@ -276,6 +276,14 @@ def zeros(device: Device | None, shape: Sequence[int], dtype: DTypeLike) -> Arra
     return device.zeros(shape, dtype) if isinstance(device, Gpu) else np.zeros(shape, dtype)
 
 
+def clear(array: Array) -> None:
+    """Fill an array with zeros, wherever it lives."""
+    if isinstance(array, DeviceArray):
+        array.device.clear(array)
+    else:
+        array.fill(0)
+
+
 def assign(target: Array, source: Array) -> None:
     """Copy `source` into a contiguous `target` of its shape and type, wherever each lives."""
     if isinstance(target, DeviceArray):

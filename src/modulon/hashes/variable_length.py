@@ -9,6 +9,7 @@ from modulon.device import arrays, memory
 from modulon.device.array_types import Array, DeviceArray, OutArray, ResultArray, on_host
 from modulon.device.arrays import Call
 from modulon.device.base import Device
+from modulon.device.staging import writing_rows
 from modulon.device.streaming import is_ready
 from modulon.errors import InputError, InputTypeError
 from modulon.field import elements
@@ -90,7 +91,8 @@ def hash_messages(
         run = arrays.move(data[start : int(ends[last - 1])], device)
         table = arrays.move(spans.astype(np.uint64), device)
         batch = Batch(run, len(rows), int(sizes[0]), domain=domain, spans=table)
-        _absorb_into(device, sponge, batch, target[first:last])
+        with writing_rows(device, target[first:last]) as results:
+            backend_for(device).absorb(sponge, batch, results)
         first = last
     return call.result(target, out)
 
@@ -104,14 +106,9 @@ def merge_with_int(
         run = slice(first, first + _RUN_MESSAGES)
         seeds, numbers = (arrays.move(x[run] if len(x) > 1 else x, device) for x in inputs)
         batch = backend_for(device).messages_with_int(sponge, seeds, numbers, len(target[run]))
-        _absorb_into(device, sponge, batch, target[run])
+        with writing_rows(device, target[run]) as results:
+            backend_for(device).absorb(sponge, batch, results)
 
 
 def _apart_from(target: Array, source: Array) -> Array:
     return arrays.duplicate(source) if arrays.overlap(source, target) else source
-
-
-def _absorb_into(device: Device, sponge: Sponge, batch: Batch, target: Array) -> None:
-    digests = arrays.empty(device, target.shape, np.uint64)
-    backend_for(device).absorb(sponge, batch, digests)
-    arrays.assign(target, digests)

@@ -6,7 +6,7 @@ import numpy as np
 
 from modulon import hashes
 from modulon.device import arrays, tensors
-from modulon.device.array_types import Array, ArrayLike, DeviceArray, HostArray, ResultArray
+from modulon.device.array_types import Array, ArrayLike, HostArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device, DeviceName
 from modulon.device.rows import put_rows, take_rows
@@ -235,10 +235,7 @@ def fill_nodes(device: Device, hasher: TreeHasher, heap: Array) -> None:
     while count:
         compress(device, hasher, pairs[count : 2 * count], heap[count : 2 * count])
         count //= 2
-    if isinstance(heap, DeviceArray):
-        heap.device.clear(heap[0])
-    else:
-        heap[0] = 0
+    arrays.clear(heap[0])
 
 
 def compress(device: Device, hasher: TreeHasher, pairs: Array, parents: Array) -> None:

@@ -66,7 +66,7 @@ def _schoolbook(kernels: Kernels, f: Array, g: Array, target: Array, modulus: in
 
 def _multiply_by_crt(kernels: Kernels, f: Array, g: Array, target: Array, modulus: int) -> None:
     """Multiply over several primes, a run of each factor at a time if their roots are too few."""
-    kernels.clear(target)
+    arrays.clear(target)
     f, g = (f, g) if f.shape[1] <= g.shape[1] else (g, f)
     f_rows, g_rows = range(f.shape[1]), range(g.shape[1])
     f_step = min(len(f_rows), crt.MAX_SIZE // 2)

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from modulon.device import cores, cpu, headers
-from modulon.device.array_types import Array, DeviceArray, HostArray, on_host
+from modulon.device.array_types import Array, DeviceArray, HostArray
 from modulon.device.base import Device
 from modulon.field.modular import montgomery_constants
 from modulon.field.prime_fields import GOLDILOCKS, Field
@@ -57,9 +57,6 @@ class CpuBackend:
             factors=factors,
             modulus=_modulus(field.p),
         )
-
-    def clear(self, target: Array) -> None:
-        on_host(target).fill(0)
 
     def launch(self, name: str, count: int, /, record: bool = True, **arguments: object) -> None:
         grain = _SCHOOLBOOK_GRAIN if name == "schoolbook" else _ELEMENTWISE_GRAIN

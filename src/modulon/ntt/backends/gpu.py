@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from modulon.device.array_types import Array, DeviceArray, HostArray, on_gpu
+from modulon.device.array_types import Array, DeviceArray, HostArray
 from modulon.device.gpu import Gpu
 from modulon.device.program import Program, Target
 from modulon.field.prime_fields import Field
@@ -46,9 +46,6 @@ class GpuBackend:
             count=target.size,
             field=gpu_passes.field_struct(field.p),
         )
-
-    def clear(self, target: Array) -> None:
-        self.device.clear(on_gpu(target))
 
     def launch(self, name: str, count: int, /, record: bool = True, **arguments: object) -> None:
         self.device.launch_each(_PRODUCTS, name, count, record=record, count=count, **arguments)

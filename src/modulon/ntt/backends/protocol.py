@@ -50,9 +50,6 @@ class Kernels(Protocol):
     def pointwise(self, field: Field, target: Array, factors: Array) -> None:
         """Multiply each element of `target` by its factor."""
 
-    def clear(self, target: Array) -> None:
-        """Fill an array with zeros."""
-
     def launch(self, name: str, count: int, /, record: bool = True, **arguments: object) -> None:
         """Run a kernel of products.cpp or products.cu on `count` items."""
 
