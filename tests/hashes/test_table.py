@@ -78,6 +78,8 @@ RPO, POSEIDON2 = permutations.rpo(), permutations.poseidon2()
     [
         (lambda: replace(RPO, steps=RPO.steps * 3), "42 steps"),
         (lambda: replace(RPO, mds=RPO.mds[1:]), "12 x 12"),
+        (lambda: replace(RPO, mds=((-1,) * 12,) * 12), "from 0 to p - 1"),
+        (lambda: replace(POSEIDON2, internal=(ntt.GOLDILOCKS,) * 22), "from 0 to p - 1"),
         (lambda: replace(RPO, steps=(Step(True, (1,) * 8, Power.SBOX),)), "1 x 12"),
         (lambda: replace(RPO, steps=(Step(True, (1,) * 12, Power.CUBIC),)), "cubic"),
         (lambda: Poseidon2(POSEIDON2.initial, (1,) * 21, POSEIDON2.terminal), "1 x 22"),

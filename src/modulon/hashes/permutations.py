@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from modulon.device import headers
 from modulon.errors import InputError
+from modulon.field.goldilocks import P
 from modulon.hashes import constants
 from modulon.hashes.constants import CIRCULANT_MDS, FULL_ROUNDS, PARTIAL_ROUNDS, WIDTH, Vector
 
@@ -46,8 +47,8 @@ class Rescue:
             raise InputError(f"there are {len(self.steps)} steps; the kernels take 1 to {most}")
         if any(step.mixes and step.power is Power.CUBIC for step in self.steps):
             raise InputError("the kernels take no step that both mixes and has the cubic S-box")
-        _require_shape("the MDS matrix", self.mds, WIDTH)
-        _require_shape("the constants", [step.constants for step in self.steps], len(self.steps))
+        _require_matrix("the MDS matrix", self.mds, WIDTH)
+        _require_matrix("the constants", [step.constants for step in self.steps], len(self.steps))
 
     @property
     def dense(self) -> bool:
@@ -74,17 +75,19 @@ class Poseidon2:
     """The products of the 118 S-boxes, their constants, and the sums of the linear layers."""
 
     def __post_init__(self) -> None:
-        _require_shape("initial", self.initial, FULL_ROUNDS // 2)
-        _require_shape("internal", [self.internal], 1, PARTIAL_ROUNDS)
-        _require_shape("terminal", self.terminal, FULL_ROUNDS // 2)
+        _require_matrix("initial", self.initial, FULL_ROUNDS // 2)
+        _require_matrix("internal", [self.internal], 1, PARTIAL_ROUNDS)
+        _require_matrix("terminal", self.terminal, FULL_ROUNDS // 2)
 
 
 Permutation: TypeAlias = Rescue | Poseidon2
 
 
-def _require_shape(name: str, rows: Sequence[Vector], count: int, width: int = WIDTH) -> None:
+def _require_matrix(name: str, rows: Sequence[Vector], count: int, width: int = WIDTH) -> None:
     if [*map(len, rows)] != [width] * count:
         raise InputError(f"{name} must have {count} x {width} elements")
+    if not all(0 <= entry < P for row in rows for entry in row):
+        raise InputError(f"{name} must hold elements from 0 to p - 1: reduce them modulo p")
 
 
 def _rescue_prime(mds: tuple[Vector, ...]) -> Rescue:
