@@ -54,7 +54,7 @@ def test_the_commands_take_a_new_hasher(cli, toy, tmp_path):
 SCRIPT = f"""
 import contextlib, sys
 from modulon.hashes import permutations, sponges
-sponges.SPONGES["{NAME}"] = sponges.Sponge("{NAME}", permutations.rpo, adds=True)
+sponges.SPONGES["{NAME}"] = sponges.Sponge("{NAME}", permutations.rpo, digest_start=4)
 from modulon.cli import main
 for command in ("hash", "commit"):
     with contextlib.suppress(SystemExit):

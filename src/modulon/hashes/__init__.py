@@ -9,7 +9,7 @@
 #
 # To add a hasher, add a `Sponge` to the table `SPONGES` in sponges.py:
 #
-#   Sponge("toy", permutations.rpo, adds=True)
+#   Sponge("toy", permutations.rpo, digest_start=4)
 #
 # For a new variant of Rescue or Poseidon2, first add a function that describes its rounds to
 # permutations.py. Nothing else changes: the kernels, `get`, trees, proofs, the command line and the
