@@ -131,5 +131,5 @@ def test_a_tensor_is_exported_while_its_gpu_is_pytorchs_current_one(install, mon
 
     monkeypatch.setattr(torch.cuda, "device", selecting)
     cupy.from_dlpack = from_dlpack
-    assert tensors.on_gpu(torch.ones(3), registry.get("cuda:1")).shape == (3,)
+    assert tensors.device_array(torch.ones(3), registry.get("cuda:1")).shape == (3,)
     assert current == [0]

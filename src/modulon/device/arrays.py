@@ -117,15 +117,17 @@ class Call:
         if isinstance(data, DeviceArray):
             return data
         gpu = home_of(data)
-        if is_tensor(data):
-            return tensors.on_gpu(data, gpu) if isinstance(gpu, CupyGpu) else tensors.on_host(data)
         if not isinstance(gpu, CupyGpu):
+            if is_tensor(data):
+                return tensors.host_array(data)
             try:
                 return np.asarray(data)
             except ValueError:
                 raise InputError("the rows of an array differ in length") from None
             except (TypeError, RuntimeError) as error:
                 raise InputTypeError(f"an argument cannot be read as an array: {error}") from None
+        if is_tensor(data):
+            return tensors.device_array(data, gpu)
         if not isinstance(data, gpu.cupy.ndarray):
             with gpu.selected():
                 data = gpu.cupy.from_dlpack(data)

@@ -39,14 +39,14 @@ def device_name(tensor: Tensor) -> str | None:
     return f"{'hip' if torch.version.hip else 'cuda'}:{tensor.device.index}"
 
 
-def on_host(tensor: Tensor) -> HostArray:
+def host_array(tensor: Tensor) -> HostArray:
     """A host tensor's values, in its own memory unless it is a conjugated or negated view."""
     words, dtype = _in_numpy_type(tensor)
     array: HostArray = words.numpy()
     return array if dtype is None else array.view(dtype)
 
 
-def on_gpu(tensor: Tensor, gpu: CupyGpu) -> DeviceArray:
+def device_array(tensor: Tensor, gpu: CupyGpu) -> DeviceArray:
     """A GPU tensor's values, in its own memory unless it is strided, conjugated or negated."""
     words, dtype = _in_numpy_type(tensor)
     # PyTorch keeps a current GPU of its own, and exports tensors from no other.

@@ -36,7 +36,7 @@ class Field(NamedTuple):
 
 
 def get(p: int) -> Field:
-    """Return the field of `p` elements, which the caller knows that the kernels support."""
+    """Return the field of `p` elements, for a prime that the kernels are known to support."""
     field = find(p)
     assert field is not None
     return field

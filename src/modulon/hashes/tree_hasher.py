@@ -17,8 +17,8 @@ from modulon.hashes.hasher import Hasher, sponge_of
 from modulon.hashes.sponges import Sponge
 
 
-class Columns(NamedTuple):
-    """A run of the columns of a matrix."""
+class Piece(NamedTuple):
+    """A piece of each of some rows: a run of the columns of a matrix."""
 
     matrix: Array
     run: range
@@ -44,7 +44,7 @@ class TreeHasher(Protocol):
         """Fill each row of `parents` from a row of `pairs`, which is two digests side by side."""
 
     def hash_rows(
-        self, device: Device, pieces: Iterable[Columns], width: int, target: Array, stride: int
+        self, device: Device, pieces: Iterable[Piece], width: int, target: Array, stride: int
     ) -> None:
         """Hash rows of `width` elements. Digest i goes to element ``i * stride`` of `target`.
 
@@ -74,7 +74,7 @@ class _SpongeTreeHasher:
         backend_for(device).absorb(self.sponge, Batch.of_rows(self.sponge, pairs), parents)
 
     def hash_rows(
-        self, device: Device, pieces: Iterable[Columns], width: int, target: Array, stride: int
+        self, device: Device, pieces: Iterable[Piece], width: int, target: Array, stride: int
     ) -> None:
         remaining, states, tag = width, None, self.sponge.element_tag(width)
         for matrix, run in pieces:

@@ -19,7 +19,7 @@ from modulon.device.rows import take_columns
 from modulon.errors import InputError
 from modulon.field import elements
 from modulon.field.prime_fields import Field
-from modulon.hashes.tree_hasher import Columns, HasherLike, tree_hasher_of
+from modulon.hashes.tree_hasher import HasherLike, Piece, tree_hasher_of
 from modulon.merkle import leaves
 from modulon.merkle.leaves import LeafHasher
 from modulon.merkle.tree import Tree, fill_nodes
@@ -166,6 +166,6 @@ class _Scheme(LeafHasher):
         part = arrays.move(take_columns(trace, columns), self.device)
         return Cosets(self.device, self.field, part, self.blowup, self.offset)
 
-    def _coset_in_pieces(self, trace: Array, k: int, size: int, run: range) -> Iterator[Columns]:
+    def _coset_in_pieces(self, trace: Array, k: int, size: int, run: range) -> Iterator[Piece]:
         for piece in leaves.cut(run, size):
-            yield Columns(self._cosets(trace, piece).evaluate(k), range(len(piece)))
+            yield Piece(self._cosets(trace, piece).evaluate(k), range(len(piece)))

@@ -9,9 +9,9 @@ from modulon.device import arrays
 from modulon.device.array_types import Array, HostArray
 from modulon.device.base import Device
 from modulon.device.streaming import map_rows
-from modulon.hashes.tree_hasher import Columns, TreeHasher
+from modulon.hashes.tree_hasher import Piece, TreeHasher
 
-Reader = Callable[[range], Iterable[Columns]]
+Reader = Callable[[range], Iterable[Piece]]
 """It takes a run of columns, and gives them in pieces as `TreeHasher.hash_rows` wants them."""
 
 
@@ -22,7 +22,7 @@ def cut(columns: range, size: int) -> list[range]:
 
 def in_one_piece(matrix: Array) -> Reader:
     """Make the `Reader` of a matrix that is all in memory."""
-    return lambda run: [Columns(matrix, run)]
+    return lambda run: [Piece(matrix, run)]
 
 
 @dataclass(frozen=True)

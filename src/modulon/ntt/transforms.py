@@ -215,6 +215,7 @@ def _apply(
         if target.size:
             # `map_rows` can pass the matrices through a GPU one at a time.
             work, (_, size, width) = partial(map_rows, call.device, compute), target.shape
+            # A column is held as the input, the coefficients, the result and scratch.
             column_bytes = 4 * size * target.dtype.itemsize
             operands.in_pieces(call.device, work, [source], target, width, column_bytes)
         return call.result(result) if out is None else out

@@ -7,7 +7,8 @@
 #define FN INLINE
 #define GLOBAL
 #define U64(digits) digits##ULL
-// Whether Ctrl-C should end a long loop at this iteration. Only one iteration in 1,024 checks.
+// Whether Ctrl-C should end a long loop at this iteration. Only one iteration in 1,024 checks: a
+// late one, so that short loops never do, and a multiple of 4, so that loops in steps of 4 meet it.
 #define INTERRUPTED_AT(turn) ((turn) % 1024 == 1020 && abandoned())
 
 namespace modulon {

@@ -23,7 +23,7 @@ _MIN_GROUPS = 5  # 96 registers a thread: the fastest of 4 to 8 groups on Hopper
 _GROUP_STATES = 8
 # Up to this many messages a multiprocessor, a thread for each element is the faster (H100).
 _PER_ELEMENT_LIMIT = 128
-_PHI = 2**32
+_PHI = 2**32  # phi, as in goldilocks.cuh: p = phi^2 - phi + 1
 _WITH_INT = Program("hashes/kernels/merge_with_int.cu", {"THREADS": 256})
 
 

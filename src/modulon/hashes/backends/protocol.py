@@ -21,7 +21,9 @@ class Batch:
     length: int
     """The length of every message, or with `spans` that of the longest."""
     row_stride: int = 0
+    """The distance between the starts of two messages."""
     element_stride: int = 1
+    """The distance between two elements of a message."""
     tag: int = 0
     domain: int = 0
     spans: Array | None = None
