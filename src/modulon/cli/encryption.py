@@ -108,9 +108,9 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
         _check_secret_files(file, output, key, password_file)
         # A file may take its own place without --force, since its content is kept in a new form.
         overwrite = None if files.are_same(file, output) and not force else force
-        unchecked = decrypt and file_format is Format.openssl
-        with offering_force():
-            check_files(file, output, overwrite, unchecked=unchecked)  # before a password is typed
+        from_openssl = decrypt and file_format is Format.openssl
+        with offering_force():  # checked here too, before a password is typed
+            check_files(file, output, overwrite, from_openssl=from_openssl)
         if output == "-" and sys.stdout and sys.stdout.isatty() and not (decrypt or base64):
             raise InputError("ciphertext is not written to a terminal: give -o FILE, or a pipe")
         where = registry.fastest(device, worth_a_gpu=False)

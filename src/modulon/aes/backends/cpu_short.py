@@ -25,7 +25,7 @@ from modulon.device.array_types import ResultArray
 IN_PLACE_BYTES = 1 << 15
 # An enum's members are slow to look up.
 _ENCRYPT, _DECRYPT = Action.ENCRYPT, Action.DECRYPT
-_IN_GRAINS = frozenset({Mode.ECB, Mode.CTR})  # threads can share one message
+_THREADED_MODES = frozenset({Mode.ECB, Mode.CTR})  # threads can share one message
 
 
 def _target(data: object, out: object, device: object) -> tuple[ResultArray, int]:
@@ -58,7 +58,7 @@ def crypt(
         return None
     target: ResultArray = bytearray(size) if out is None else out
     kernel = "aes.short_decrypt" if decrypt else "aes.short_encrypt"
-    grain, schedule = GRAIN_BYTES if mode in _IN_GRAINS else size, key.schedule()
+    grain, schedule = GRAIN_BYTES if mode in _THREADED_MODES else size, key.schedule()
     cpu.launch(
         kernel, size, grain=grain, key=schedule, target=target, source=data, iv=iv, mode=mode
     )

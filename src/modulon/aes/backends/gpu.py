@@ -42,7 +42,7 @@ def _runs(count: int, item_bytes: int) -> list[slice]:
 
 
 class GpuBackend(CpuBackend):
-    """The steps that take host memory, a few blocks around a lone GCM message, stay the CPU's."""
+    """AES on one GPU. It inherits the steps of GCM that work on a few blocks in host memory."""
 
     def __init__(self, gpu: Gpu) -> None:
         super().__init__(registry.host())  # which fails if keys cannot be expanded
@@ -155,7 +155,7 @@ class GpuBackend(CpuBackend):
 
     def j0s(self, key: Key, ivs: Array) -> Counters:
         if isinstance(ivs, DeviceArray) and len(ivs) > 1 and ivs.shape[1] == USUAL_IV_BYTES:
-            return Counters(self._advance(ivs, 1, True), True)
+            return Counters(self._advance(ivs, 1, inc32=True), inc32=True)
         return super().j0s(key, ivs)
 
     def gcm(self, job: Job, j0s: Counters, aad: Array, action: Action) -> Array | None:
@@ -220,9 +220,9 @@ class GpuBackend(CpuBackend):
         """Launch a step around the cipher that gives each row a thread."""
         self._gpu.launch_each(program, name, rows, record=False, rows=rows, **arguments)
 
-    def _fold_ciphertext(self, job: Job, action: Action, enough: int) -> DeviceArray:
+    def _fold_ciphertext(self, job: Job, action: Action, enough_bytes: int) -> DeviceArray:
         text = on_gpu(job.target if action is Action.ENCRYPT else job.source)
-        return self._ghash.fold(job.key, text, enough, record=action is Action.HASH)
+        return self._ghash.fold(job.key, text, enough_bytes, record=action is Action.HASH)
 
     def _aligned_here(self, blocks: Array) -> Array:
         here = arrays.move(blocks, self._gpu)

@@ -26,8 +26,11 @@ class GpuGhash:
     def __init__(self, gpu: Gpu, host: Backend) -> None:
         self._gpu, self._host = gpu, host
 
-    def fold(self, key: Key, messages: DeviceArray, enough: int, record: bool) -> DeviceArray:
-        """Return secret rows with the same GHASH, of one block each or `enough` bytes in all."""
+    def fold(self, key: Key, messages: DeviceArray, enough_bytes: int, record: bool) -> DeviceArray:
+        """Shorten messages to one block each, or to `enough_bytes` in all, and keep their GHASH.
+
+        The result gives away the hash key, so the caller must clear it.
+        """
         gpu, longer = self._gpu, messages
         while True:
             rows, length = longer.shape
@@ -35,8 +38,8 @@ class GpuGhash:
             capacity = kernel.resident_warps(gpu) * lanes_per_warp
             wanted = max(capacity // rows // LINE_BLOCKS, 1) * LINE_BLOCKS
             lanes = max(min(wanted, blocks_in(length) // _FOLD_STEPS), 1)
-            if longer.size <= enough * _LAST_FOLD_STEPS:
-                lanes = max(min(lanes, enough // (rows * BLOCK)), 1)
+            if longer.size <= enough_bytes * _LAST_FOLD_STEPS:
+                lanes = max(min(lanes, enough_bytes // (rows * BLOCK)), 1)
             shorter = gpu.empty((rows, lanes * BLOCK), np.uint8)
             with self._power(key, lanes) as power:
                 kernel.launch(
@@ -52,7 +55,7 @@ class GpuGhash:
                 )
             if longer is not messages:
                 gpu.clear(longer)
-            if lanes == 1 or shorter.size <= enough:
+            if lanes == 1 or shorter.size <= enough_bytes:
                 return shorter
             longer = shorter
 

@@ -33,11 +33,11 @@ def _keyset(key: object, target: File | None = None) -> Keyset:
     return key
 
 
-def check_files(source: File, target: File, overwrite: bool | None, *, unchecked: bool) -> None:
-    """Refuse a target that would lose data. `unchecked` says that a wrong key goes unnoticed."""
+def check_files(source: File, target: File, overwrite: bool | None, *, from_openssl: bool) -> None:
+    """Refuse a target that would lose data."""
     if files.is_stream(target):  # it would be written while it is read
         files.refuse_same(source, target)
-    elif unchecked and files.are_same(source, target):
+    elif from_openssl and files.are_same(source, target):
         raise InputError(
             "the output is the input file, which a wrong password or key would destroy "
             "unnoticed in the openssl format: name another"
@@ -102,7 +102,7 @@ def encrypt_file(
     >>> decrypted.getvalue()
     b'text'
     """
-    check_files(source, target, overwrite, unchecked=False)
+    check_files(source, target, overwrite, from_openssl=False)
     secret, aad, where = _read_arguments(key, target, aad, device)
     with streams.reading(source, progress) as reader, streams.writing(target, overwrite) as writer:
         if isinstance(secret, OpenSSL):
@@ -126,13 +126,14 @@ def decrypt_file(
     Raises
     ------
     VerificationError
-        If the key or `aad` is wrong, or a Tink file is not exactly as it was written. A pipe or an
+        If a Tink file is not exactly as it was written, or its key or `aad` is wrong. A pipe or an
         open file may by then have received an authentic start of the plaintext, and the error says
         how much.
     ValueError
-        If an ``openssl enc`` file's header, length or padding does not fit the settings.
+        If an ``openssl enc`` file's header, length or padding does not fit the settings. In that
+        format a wrong key or a changed file may raise nothing.
     """
-    check_files(source, target, overwrite, unchecked=isinstance(key, OpenSSL))
+    check_files(source, target, overwrite, from_openssl=isinstance(key, OpenSSL))
     secret, aad, where = _read_arguments(key, target, aad, device)
     with (
         streams.reading(source, progress) as reader,
@@ -207,7 +208,8 @@ def decrypt_array(
     source, key, aad
         These are as in `decrypt_file`, but for Tink's format only.
     out : buffer or array, optional
-        Contiguous memory of exactly the plaintext's size. After any failure it holds zeros.
+        Contiguous memory of exactly the plaintext's size. It holds zeros after any failure that
+        comes once the keyset has been read and the file opened.
     device : str, optional
         Where the work runs and a new array is made. By default that is where `out` is, or the CPU.
 
@@ -248,7 +250,7 @@ def _decrypt_into(
             target = arrays.empty(device, (size,), np.uint8)
         filled = 0
 
-        def room(size: int) -> Array:
+        def buffer_for(size: int) -> Array:
             """Give spare memory past the target's end, since the fault may be the file's."""
             nonlocal filled
             filled += size
@@ -256,7 +258,7 @@ def _decrypt_into(
                 return target[filled - size : filled]
             return arrays.empty(device, (size,), np.uint8)
 
-        parts = tink.decrypt(reader, cipher, room)
+        parts = tink.decrypt(reader, cipher, buffer_for)
         if target is None:
             return join(list(parts), device)
         size = sum(part.size for part in parts)

@@ -212,14 +212,16 @@ def open_file(reader: Reader, keyset: Keyset, aad: bytes, device: Device) -> Fil
     )
 
 
-def decrypt(reader: Reader, cipher: FileCipher, room: Callable[[int], Array]) -> Iterator[Array]:
-    """Yield authenticated plaintext, each part in the flat array that ``room(size)`` gave."""
+def decrypt(
+    reader: Reader, cipher: FileCipher, buffer_for: Callable[[int], Array]
+) -> Iterator[Array]:
+    """Yield authenticated plaintext, each part in the flat array that ``buffer_for(size)`` gave."""
     for segments in cipher.layout.cut(chunks_of(reader, cipher.device), with_tags=True):
         if segments.rows.shape[1] < TAG_BYTES:
             raise VerificationError(
                 f"segment {segments.first} has no whole tag: "
                 "the file has been cut short or added to"
             )
-        target = room(segments.rows.size - TAG_BYTES * len(segments.rows))
+        target = buffer_for(segments.rows.size - TAG_BYTES * len(segments.rows))
         cipher.decrypt(target, segments)
         yield target

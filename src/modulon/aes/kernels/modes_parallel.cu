@@ -156,6 +156,7 @@ void crypt_blocks(GLOBAL u8* target, GLOBAL const u8* source, GLOBAL const Block
 
         u32 state[4 * BLOCKS];
         if (whole) {
+            // Lane l is 16 l bytes into the tile, so this asks for the tile's 128-byte line l.
             if (MODE == MODE_CTR && source) {
                 prefetch_line(source + place.row * layout.stride + first_byte(&job, place.block) +
                               112 * lane_id());

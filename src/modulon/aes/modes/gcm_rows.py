@@ -32,7 +32,8 @@ def hash_aad(device: Device, key: Key, aad: Array, n_messages: int) -> Bytes:
         return np.zeros((n_messages, BLOCK), np.uint8)
     states = np.zeros((len(aad), BLOCK), np.uint8)
     where = device if isinstance(aad, DeviceArray) else registry.host_for(device)
-    chunks.gcm(Job(where, key, aad, aad), Counters(states, True), Action.HASH, states)
+    unused_counters = Counters(states, inc32=True)
+    chunks.gcm(Job(where, key, aad, aad), unused_counters, Action.HASH, states)
     return states if len(aad) == n_messages else np.repeat(states, n_messages, axis=0)
 
 
