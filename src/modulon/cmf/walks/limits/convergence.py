@@ -1,7 +1,8 @@
 """Where a walk tends. It is walked further than was asked when its own depth cannot tell.
 
-For a 2 x 2 walk that reads one column the enclosures are proven, by its `Recurrence`. Any other
-is estimated from its values, and only once a trial walk has shown that they can be trusted.
+For a 2 x 2 walk that reads one column the enclosures are proven by its `Recurrence`, except for the
+narrower ones that a `TailSeries` estimates. Any other walk's are estimated from its values, and
+only once a trial walk has shown that they can be trusted.
 """
 
 from __future__ import annotations
