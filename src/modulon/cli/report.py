@@ -23,7 +23,7 @@ def command(
     ] = None,
     top: Annotated[int, typer.Option(metavar="K", min=1, help="The length of the ranking.")] = 100,
 ) -> None:
-    """Write one HTML page with the ranking, the formulas and plots of a sweep."""
+    """Write one HTML page with the ranking, the formulas and plots of a search."""
     from modulon.cmf.report.page import render
     from modulon.cmf.report.summary import read_summary
     from modulon.cmf.sweep.outputs.output import refuse_if_a_search

@@ -25,7 +25,7 @@ def command(
     as_json: JsonOption = False,
     verbose: VerboseOption = False,
 ) -> None:
-    """Sweep a matrix field or a family of formulas, and rank the walks by exact delta.
+    """Search a matrix field or a family of formulas, and rank the walks by exact delta.
 
     The same command resumes from its output file. Under mpiexec or srun the ranks share the work.
     """

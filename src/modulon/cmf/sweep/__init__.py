@@ -1,4 +1,4 @@
-"""Searches: many walks at once, ranked by delta.
+"""Searches: many walks at once, ranked by delta. A sweep is one run of a search.
 
 plan.py checks a search's keys, with inputs/. run.py shares its batches among devices, and outputs/
 writes the rows. A strategy (strategies/) takes each batch through the filter (filters.py) and the
