@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import closing
 from fractions import Fraction
 from functools import cache, partial
 
@@ -24,6 +25,7 @@ from modulon.cmf.tape import recording
 from modulon.cmf.tape.tape import AT_A_POLE, OUT_OF_RANGE, UNDECIDED, WALKING
 from modulon.device import registry
 from modulon.errors import InputError
+from modulon.parallel.lazy_pool import LazyPool
 
 FIELDS = {
     "zeta3": lambda: cmf.known("zeta3"),
@@ -48,6 +50,14 @@ FAMILY = {
     "coefficients": {"a0": [1, "1/2"], "a1": range(3), "b2": [-1, 0, 2], "c": [0, 1, -3], "d": [0]},
     "depth": 24,
 }
+
+
+def with_a_pool(function, plan, batch, device):
+    with closing(LazyPool(plan)) as pool:
+        return function(pool, batch, device)
+
+
+decisions_of, kept_by = partial(with_a_pool, filters.decisions), partial(with_a_pool, filters.kept)
 
 
 @cache
@@ -139,7 +149,7 @@ def test_rounding_drops_no_formula(a, b, coefficients, depth, source, tmp_path, 
         keys = {"formulas": tmp_path / "formulas.json", "depth": depth}
     value = cmf.PCF(known["a"], known["b"]).convergent(depth)
     plans = [Plan.of(keys | {"filter": around(target)}) for target in (value, value + 1)]
-    found = [filters.kept(plan, range(1), registry.host()).tolist() for plan in plans]
+    found = [kept_by(plan, range(1), registry.host()).tolist() for plan in plans]
     assert found == [[0], []]
 
 
@@ -173,7 +183,7 @@ def test_the_tolerance_and_the_target_are_not_rounded_against_a_walk(value, near
     keys = {"family": {"a": "c*n", "b": f"(2 - n)({value})"}, "coefficients": [[1]], "depth": 1}
     plan = Plan.of(keys | {"filter": {"near": near, "tolerance": 0.3, "depth": 8}})
     assert filters.float_decisions(plan, range(1), registry.host()) == [filters.DOUBTFUL]
-    assert filters.decisions(plan, range(1), registry.host()) == [decision]
+    assert decisions_of(plan, range(1), registry.host()) == [decision]
 
 
 @pytest.mark.parametrize("table", [{"near": "10^400"}, {"tolerance": 10**400}])
@@ -194,7 +204,7 @@ def test_a_family_is_filtered_as_in_exact_arithmetic(coefficients, depth, tolera
     family = {"a": "a1*n + a0", "b": "(b2*n^2 + b0)/(n + c)"}
     keys = {"family": family, "coefficients": [[*map(str, coefficients)]], "depth": 1}
     plan = Plan.of(keys | {"filter": {"depth": depth, "tolerance": tolerance}})
-    [decision] = filters.decisions(plan, range(1), registry.host())
+    [decision] = decisions_of(plan, range(1), registry.host())
     step = pcf.prepare(formula).step
     if step.first_pole > 0:  # otherwise it may be passed on, to be named
         assert (decision == filters.KEPT) == passes(formula.convergent, depth, tolerance)
@@ -215,7 +225,7 @@ def test_a_field_is_filtered_as_in_exact_arithmetic(name, count):
         pair = [[*map(str, plan.space[k][0])], [*map(int, plan.space[k][1])]]
         expected.append(passes(partial(field.convergent, *pair), 40, 1e-3))
     told, found = (
-        each(plan, range(count), host) for each in (filters.float_decisions, filters.decisions)
+        each(plan, range(count), host) for each in (filters.float_decisions, decisions_of)
     )
     assert np.mean(told == filters.DOUBTFUL) < 0.2 and 0 < sum(expected) < count
     for k, (passed, decision) in enumerate(zip(expected, found, strict=True)):
@@ -252,7 +262,7 @@ def test_a_second_word_tells_what_one_cannot():
 
 def test_a_radius_grows_with_the_depth_and_not_exponentially():
     """The walk of absolute values gains over a bit on this one at every step."""
-    found = filters.estimate(pcf.prepare(("2n + 1", "-n^2 + n/2")), [10**5], registry.host())
+    found = filters.estimate_alone(pcf.prepare(("2n + 1", "-n^2 + n/2")), [10**5], registry.host())
     apery = walk(tape_of("zeta3"), [((1, 1), (1, 1))], [10**5])
     for [[(_, q, radius)]] in found.readings, apery.readings:
         assert radius < 1e-5 * abs(q)
@@ -468,7 +478,7 @@ def test_inverse_roots_are_as_accurate_as_the_bound_assumes(x, precision):
 @pytest.mark.parametrize("host", ["cpu", "python"])
 def test_a_walk_by_its_own_step(host, formula):
     depths = [0, 5, 5, 100]
-    values = filters.estimate(pcf.prepare(formula), depths, registry.get(host)).values[:, 0]
+    values = filters.estimate_alone(pcf.prepare(formula), depths, registry.get(host)).values[:, 0]
     exact = [float(cmf.PCF(*formula).convergent(depth)) for depth in depths]
     assert values == pytest.approx(exact, rel=1e-11)
 
@@ -480,19 +490,19 @@ def test_a_walk_that_overflows_is_decided_in_integers(device):
     for near, kept in (0, [0, 1]), (1, []):
         plan, where = Plan.of(keys | {"filter": {"near": near}}), registry.get(device)
         assert filters.float_decisions(plan, range(2), where)[1] == filters.DOUBTFUL
-        assert filters.kept(plan, range(2), where).tolist() == kept
+        assert kept_by(plan, range(2), where).tolist() == kept
 
 
 @pytest.mark.parametrize("keys", [ZETA3, FAMILY], ids=["field", "family"])
 def test_decisions_are_the_same_on_any_device_and_in_any_pieces(device, keys, monkeypatch):
     plan = Plan.of(keys | {"filter": {"tolerance": 1e-4, "near": ["1/zeta(3) - 1", 1]}})
     batch = range(plan.space.count)
-    expected = filters.decisions(plan, batch, registry.get("cpu"))
+    expected = decisions_of(plan, batch, registry.get("cpu"))
     assert {filters.KEPT, *filters.REASONS} >= {*expected} and len({*expected}) >= 3
     for name in ("cpu", "gpu"):
         monkeypatch.setattr(f"modulon.cmf.sweep.backends.{name}._FLOAT_PASS_BYTES", 2000)
-    assert np.array_equal(filters.decisions(plan, batch[5:], registry.get(device)), expected[5:])
-    kept = filters.kept(plan, batch[5:], registry.get(device))
+    assert np.array_equal(decisions_of(plan, batch[5:], registry.get(device)), expected[5:])
+    kept = kept_by(plan, batch[5:], registry.get(device))
     assert kept.tolist() == [k for k in batch[5:] if expected[k] == filters.KEPT]
 
 

@@ -28,7 +28,7 @@ from modulon.cmf.walks import product_tree, products
 from modulon.cmf.walks.backends.protocol import Factors, ProductRequest
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
-from modulon.device import memory, registry
+from modulon.device import memory
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
 
@@ -50,25 +50,17 @@ def core_seconds(plan: Plan) -> float:
     return _OPERATION_SECONDS * tape.n_operations * plan.filter.depth if plan.filter and tape else 0
 
 
-def kept(plan: Plan, batch: range, device: Device, pool: LazyPool[Plan] | None = None) -> Indices:
+def kept(pool: LazyPool[Plan], batch: range, device: Device) -> Indices:
     """List the numbers of the walks that go on to the exact pass."""
-    return batch.start + np.flatnonzero(decisions(plan, batch, device, pool) == KEPT)
+    return batch.start + np.flatnonzero(decisions(pool, batch, device) == KEPT)
 
 
-def decisions(
-    plan: Plan, batch: range, device: Device, pool: LazyPool[Plan] | None = None
-) -> NDArray[np.uint8]:
-    """Return KEPT or a key of REASONS for each walk. They are the same on every device.
-
-    A GPU gives the `pool` the walks that it leaves to the host.
-    """
-    found = float_decisions(plan, batch, device)
+def decisions(pool: LazyPool[Plan], batch: range, device: Device) -> NDArray[np.uint8]:
+    """Return KEPT or a key of REASONS for these walks of the pool's plan, alike on every device."""
+    found = float_decisions(pool.context, batch, device)
     positions = np.flatnonzero(found == DOUBTFUL)
     indices = [batch[place] for place in positions.tolist()]
-    if pool is None:
-        found[positions] = [_decide_alone(plan, registry.host_for(device), k) for k in indices]
-    else:
-        found[positions] = backend_for(device).map_on_host(pool, _decide_alone, indices)
+    found[positions] = backend_for(device).map_on_host(pool, _decide_alone, indices)
     return found
 
 
@@ -81,8 +73,8 @@ def float_decisions(plan: Plan, batch: range, device: Device) -> NDArray[np.uint
     if tape is None:
         return np.full(len(batch), DOUBTFUL, np.uint8)
     indices = np.arange(batch.start, batch.stop)
-    found, states = _float_pass(plan, tape, indices, device)
-    if len(again := np.flatnonzero((found == DOUBTFUL) & (states == WALKING))):
+    found, statuses = _float_pass(plan, tape, indices, device)
+    if len(again := np.flatnonzero((found == DOUBTFUL) & (statuses == WALKING))):
         found[again], _ = _float_pass(plan, tape.in_two_words, indices[again], device)
     return found
 
@@ -90,15 +82,15 @@ def float_decisions(plan: Plan, batch: range, device: Device) -> NDArray[np.uint
 def _float_pass(
     plan: Plan, tape: Tape, indices: Integers, device: Device
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
-    """Return the filter's decision on each of these walks, and the state that it ended in."""
+    """Return the filter's decision on each of these walks, and the status that it ended in."""
     assert plan.filter
     device = backend_for(device).float_pass_device(tape, len(indices) * plan.filter.depth)
-    found, states, budget = [], [], backend_for(device).float_pass_bytes()
+    found, statuses, budget = [], [], backend_for(device).float_pass_bytes()
     for piece in memory.cut(len(indices), 8 * tape.layout.record_length, budget):
         walked = engine.run(tape, _starts(plan, indices[piece]), plan.filter.depths, device)
         found.append(plan.filter.decide(walked))
-        states.append(walked.statuses)
-    return np.concatenate(found), np.concatenate(states)
+        statuses.append(walked.statuses)
+    return np.concatenate(found), np.concatenate(statuses)
 
 
 def _decide_alone(plan: Plan, host: Device, index: int) -> int:
@@ -113,7 +105,7 @@ def _decide_alone(plan: Plan, host: Device, index: int) -> int:
     if walk.step.first_zero < rule.depth:  # q is 0
         return UNSETTLED
     if rule.depth > _SHORT_DEPTH:
-        decision = int(rule.decide(estimate(walk, rule.depths, host))[0])
+        decision = int(rule.decide(estimate_alone(walk, rule.depths, host))[0])
         if decision != DOUBTFUL:
             return decision
     try:
@@ -156,7 +148,7 @@ def _in_balls(walk: Walk, segments: list[Factors], bits: int) -> Estimates:
     return Estimates(np.array(readings), np.array([WALKING], np.uint32))
 
 
-def estimate(walk: Walk, depths: Sequence[int], host: Device) -> Estimates:
+def estimate_alone(walk: Walk, depths: Sequence[int], host: Device) -> Estimates:
     """Estimate one walk's p and q from its own symbolic step."""
     tape = recording.walk_tape(walk)
     if tape is None:

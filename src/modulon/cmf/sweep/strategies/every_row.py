@@ -22,7 +22,7 @@ class EveryRow(Strategy):
     def _candidates(self, batch: range) -> dict[int, Candidate]:
         """Make the batch's candidates. One that the filter drops holds the reason, and no walk."""
         plan, candidates = self._plan, {}
-        decisions = filters.decisions(plan, batch, self._device, self._pool).tolist()
+        decisions = filters.decisions(self._pool, batch, self._device).tolist()
         for index, decision in zip(batch, decisions, strict=True):
             member = plan.space[index]
             if decision in filters.REASONS:

@@ -25,7 +25,7 @@ class ExactRanking(Strategy):
     """Measures every walk that the filter keeps."""
 
     def evaluate(self, batch: range, threshold: float) -> BatchResult:
-        kept = filters.kept(self._plan, batch, self._device, self._pool).tolist()
+        kept = filters.kept(self._pool, batch, self._device).tolist()
         result = _rank_exactly(self._top, threshold, self._plan, self._device, kept)
         result.statuses["filtered"] += len(batch) - len(kept)
         self._recheck(result.best)
@@ -44,7 +44,7 @@ class BoundedRanking(Strategy):
         self._classifier, self.batch_sizes = classifier, classifier.batch_sizes
 
     def evaluate(self, batch: range, threshold: float) -> BatchResult:
-        kept = filters.kept(self._plan, batch, self._device, self._pool)
+        kept = filters.kept(self._pool, batch, self._device)
         parts, for_the_host = [], kept
         if len(kept) >= min(len(batch) // 100, _FEW_WALKS_PER_CORE * cores.threads()):
             found = self._classifier.classify(kept)
