@@ -19,7 +19,7 @@ from modulon.parallel.workers import Hint, Result, Task, Value, perform
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
-_bans: list[None] = []
+_bans: list[None] = []  # an item for each `forbidden` block that a thread is in
 # A worker that another thread forked in the middle of a start would inherit both ends of the new
 # pipe, and so hide the death of the process at either end.
 _starting = threading.Lock()

@@ -181,7 +181,6 @@ class PCF:
         return f"PCF({self.a!r}, {self.b!r}{first})"
 
     def _repr_latex_(self) -> str:
-
         first = typeset.latex(self.first) if self.first else "a_0"
         return (
             rf"$\displaystyle {first}"

@@ -67,13 +67,13 @@ def deltas(walks: Sequence[Prepared], depth: int, device: Device) -> list[Delta]
 
 def measurements(walks: Sequence[Prepared], depth: int, device: Device) -> list[Measurement]:
     host = registry.host_for(device)
-    limits: dict[int, Convergence] = {}  # by the identity of a walk that does not freeze
+    convergences: dict[int, Convergence] = {}  # by the identity of a walk that does not freeze
 
     def request(walk: Walk) -> ValueRequest:
         walk.check(2 * depth)
         if walk.freezing_depth <= 2 * depth:
             return ValueRequest(walk, int(walk.freezing_depth))
-        limits[id(walk)] = convergence = Convergence.of(walk, depth, host)
+        convergences[id(walk)] = convergence = Convergence.of(walk, depth, host)
         return ValueRequest(walk, depth, convergence.samples)
 
     def has_value(walk: Walk, found: Evaluation | WalkError) -> bool:
@@ -88,7 +88,7 @@ def measurements(walks: Sequence[Prepared], depth: int, device: Device) -> list[
             return _failure(walk.frozen())
         if isinstance(found, WalkError):
             return _failure(found)
-        convergence, value = limits[id(walk)], Value(fmpz(found.p), fmpz(found.q))
+        convergence, value = convergences[id(walk)], Value(fmpz(found.p), fmpz(found.q))
         try:
             with working_precision(WORKING_BITS):
                 delta = status.classify(convergence, value, partial(found.differences, value))

@@ -21,7 +21,7 @@ from modulon.cmf.walks.walk import Walk
 from modulon.device.base import Device
 from modulon.parallel.cached import cached_property
 
-_DEEPER = 4
+_DEPTH_FACTOR = 4  # q is measured again at this many times the depth, to see how it grows
 
 
 @dataclass(slots=True)
@@ -87,7 +87,7 @@ class LimitColumns:
         """
         if self._convergence is None:
             return False
-        depth = _DEEPER * max(self._row["depth"], 64)
+        depth = _DEPTH_FACTOR * max(self._row["depth"], 64)
         [deeper] = measure.convergents([self._convergence.walk], depth, self._host)
         most_bits = 2 * self._row["q_bits"] + 8
         return deeper.value is not None and deeper.value.denominator.bit_length() < most_bits

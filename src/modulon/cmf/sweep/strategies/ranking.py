@@ -17,7 +17,8 @@ from modulon.parallel.lazy_pool import LazyPool
 
 # The walks that are left to the host are cut into this many pieces. Each returns only its best.
 _HOST_PIECES = 512
-# A GPU needs thousands of exact walks to be busy, and the filter may keep only a few long ones.
+# A GPU needs thousands of exact walks to be busy. If the filter keeps under 1% of a batch, and
+# fewer walks than this for each core, the host takes them all.
 _FEW_WALKS_PER_CORE = 64
 
 

@@ -30,12 +30,12 @@ from modulon.parallel.cached import cached_property
 GAP_FACTOR = 64
 """The value at depth 2N stands for the limit if p/q is as far from both, to within this factor."""
 
-_CHEAP_BITS = 1 << 24  # of a product that takes a fraction of a second
-_CHEAP_MULTIPLE = 8  # of the depth that was asked for
+_CHEAP_BITS = 1 << 24  # a product of this size takes a fraction of a second
+_CHEAP_MULTIPLE = 8  # a walk may be taken to this many times the depth that was asked for
 _SPARE_BITS = 64
 _SCALES = 4  # a limit is told from a simple number only at a depth of so many times `_scale`
 _AMPLE = 500  # a number is compared with the limit to at least so many bits or steps
-_SERIES_DEPTH = 256
+_SERIES_DEPTH = 256  # from this depth on, a `TailSeries` is tried
 _SLOW_BITS = 64  # a walk that gains fewer when its depth is doubled is slow
 _SLOW_DEPTH = 2048  # and is not taken beyond this
 

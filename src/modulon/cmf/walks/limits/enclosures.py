@@ -12,8 +12,8 @@ from modulon.cmf.walks.values import WIDTH_BITS, WORKING_BITS, Difference, Value
 SLOWEST = 0.68
 """Differences that shrink by this leave 30 times the last one to go, as an error n^-0.12 does."""
 
-_MARGIN = 256
-_ESTIMATE_MARGIN = 16
+# An estimated radius is this many times the last differences, of p/q and of Wynn's estimates.
+_MARGIN, _WYNN_MARGIN = 256, 16
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def accelerated(values: Sequence[Value]) -> arb | None:
         for _ in range(2):
             steps = zip(earlier[1:], pairwise(column), strict=False)
             earlier, column = column, [x + 1 / (after - before) for x, (before, after) in steps]
-        radius = _ESTIMATE_MARGIN * (abs(column[-1] - column[-2]) + abs(column[-2] - column[-3]))
+        radius = _WYNN_MARGIN * (abs(column[-1] - column[-2]) + abs(column[-2] - column[-3]))
         estimates.append(column[-1] + arb(0, radius.abs_upper()))
     return min(filter(arb.is_finite, estimates), key=arb.rad, default=None)
 

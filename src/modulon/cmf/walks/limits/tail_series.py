@@ -15,7 +15,7 @@ from modulon.cmf.walks.limits import roots
 from modulon.cmf.walks.limits.recurrence import Recurrence
 
 _N_LAST = 8  # terms that stand for the error; several, since some may be 0
-_SAFETY = 1 << 16
+_MARGIN = 1 << 16  # the error is taken to be this many times their sum
 
 
 class TailSeries:
@@ -46,7 +46,7 @@ class TailSeries:
         with working_precision(self.bits):
             x = 1 / arb(n).root(self._spacing)
             terms = [term * x ** (self._first + k) for k, term in enumerate(self._terms)]
-            error = _SAFETY * sum(map(abs, terms[-_N_LAST:]), arb(0))
+            error = _MARGIN * sum(map(abs, terms[-_N_LAST:]), arb(0))
             # What the series of s leaves out need not show in the terms that were kept.
             error += (1 + abs(terms[0])) * (arb(self._radius) / n) ** self._n_orders
             return sum(terms, arb(fmpq(1, 2))) + arb(0, error.abs_upper())

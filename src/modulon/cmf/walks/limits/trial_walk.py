@@ -20,8 +20,8 @@ from modulon.cmf.walks.values import WORKING_BITS, Value
 from modulon.cmf.walks.walk import Walk
 
 _FIRST_DEPTH = 64
-_LONG = 16  # times its first depth: the trial of a walk with several dominant eigenvalues
-_FADING_STEPS = 128  # over the spectral gap: by then a subdominant q shows that it is one
+_LONG = 16  # with several dominant eigenvalues, a trial goes to this many times its first depth
+_FADING_STEPS = 128  # a subdominant q shows itself within this many steps over the spectral gap
 _SLOWEST = 0.92  # what a doubling leaves of an error of n^-0.12
 _SPEEDING = 1.25  # an error of exp(-sqrt(n)) gains 1.41 times as much with each doubling
 _BASIS_BITS = 12  # the basis alone may make q this much smaller, beyond a factor of the depth
