@@ -316,8 +316,8 @@ def overlap(first: Array, second: Array) -> bool:
         return False
     if first.device.kind == "opencl" and first.memory is not second.memory:
         return False
-    start = max(first.address, second.address)
-    return start < min(first.address + first.nbytes, second.address + second.nbytes)
+    one, other = first.address, second.address
+    return max(one, other) < min(one + first.nbytes, other + second.nbytes)
 
 
 def same_memory(first: Array, second: Array) -> bool:

@@ -7,8 +7,7 @@ from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -37,6 +36,18 @@ _SCALARS: dict[str, Callable[[Any], object]] = {
 }
 
 
+class _Signature(NamedTuple):
+    """Where a kernel's arguments go in the list of values that the runtime takes."""
+
+    kernel: KernelRun
+    places: dict[str, tuple[int, Callable[[Any], object] | None]]
+    """Each parameter's first index in the list, and its scalar type or, for a pointer, None."""
+    n_values: int
+
+    def refuse(self, *names: str) -> NoReturn:
+        raise AssertionError(f"{self.kernel.name} takes {[*self.places]}, not {[*names]}")
+
+
 class Gpu(Device):  # not an ABC: that would make every isinstance test five times as slow
     """A device that runs `Program`s. Work is queued in order, and `wait` or a download ends it."""
 
@@ -58,10 +69,9 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
 
     def __init__(self, kind: str, description: str, index: int) -> None:
         super().__init__(kind, description, index)
-        self._programs: dict[Hashable, tuple[Untyped, dict[str, list[Parameter]]]] = {}
+        self._programs: dict[Hashable, tuple[Untyped, dict[str, _Signature]]] = {}
         self._tables: OrderedDict[Hashable, DeviceArray] = OrderedDict()
         self._lock = threading.RLock()
-        self._name = str(self)
 
     def require_fp64(self, work: str) -> None:
         """Refuse `work`, which needs doubles, unless this device has them."""
@@ -209,34 +219,26 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         record: bool,
         fixed: Mapping[str, object],
     ) -> Callable[..., None]:
-        kernel = KernelRun(f"{program.label}.{name}", self._name)
         if groups == 0:
+            kernel = self._kernel_run(program, name)
             return lambda **varying: record_kernel(kernel) if record else None
         module, signatures = self._compiled(program)
         parts = [(module, groups, threads)]
         if threads > self.group_limit(program, name) or groups > self.max_groups(threads):
             parts = self._parts(program, name, groups, threads)
-        parameters = signatures[name]
-        ready: list[object] = []
-        gaps: list[tuple[int, Parameter]] = []  # where in `ready` each of the rest goes, last first
-        for parameter in parameters:
-            if parameter.name in fixed:
-                ready += self._values(kernel, parameter, fixed[parameter.name])
-            else:
-                gaps.insert(0, (len(ready), parameter))
-        missing = {parameter.name for _, parameter in gaps}
+        signature = signatures[name]
+        missing = signature.places.keys() - fixed
+        if len(fixed) + len(missing) != len(signature.places):
+            signature.refuse(*fixed)
+        ready = self._with_arguments([None] * signature.n_values, signature, fixed)
 
         def run(**varying: object) -> None:
             self._require_driver()
-            # Reading `fixed` here also keeps its arrays alive for as long as the launcher.
-            if varying.keys() != missing or len(fixed) + len(gaps) != len(parameters):
-                names = [parameter.name for parameter in parameters]
-                raise AssertionError(f"{kernel.name} takes {names}, not {[*fixed, *varying]}")
+            if varying.keys() != missing:
+                signature.refuse(*fixed, *varying)  # Naming `fixed` also keeps its arrays alive.
             if record:
-                record_kernel(kernel)
-            values = ready.copy()
-            for place, parameter in gaps:
-                values[place:place] = self._values(kernel, parameter, varying[parameter.name])
+                record_kernel(signature.kernel)
+            values = self._with_arguments(ready.copy(), signature, varying) if varying else ready
             for module, n_groups, n_threads in parts:
                 self._launch(module, name, n_groups, n_threads, values, shared_bytes)
 
@@ -273,23 +275,44 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
                 )
             width = max(size for size in range(1, limit + 1) if threads % size == 0)
 
-    def _values(
-        self, kernel: KernelRun, parameter: Parameter, argument: object
-    ) -> Sequence[object]:
-        """What the runtime takes for one argument."""
-        if not parameter.is_pointer:
-            return (_scalar_type(parameter.c_type)(argument),)
-        if argument is None or (type(argument) is DeviceArray and argument.device is self):
-            return self._pointer(argument)
-        raise InputTypeError(f"argument {parameter.name} of {kernel.name} is not on {self}")
+    def _with_arguments(
+        self, values: list[object], signature: _Signature, arguments: Mapping[str, object]
+    ) -> list[object]:
+        """Put `arguments` in their places in `values`, in the form that the runtime takes."""
+        kernel, places, _ = signature
+        for name, argument in arguments.items():
+            place, scalar_type = places[name]
+            if scalar_type:
+                values[place] = scalar_type(argument)
+            elif argument is None or (type(argument) is DeviceArray and argument.device is self):
+                pointer = self._pointer(argument)
+                values[place : place + len(pointer)] = pointer
+            else:
+                raise InputTypeError(f"argument {name} of {kernel.name} is not on {self}")
+        return values
 
-    def _compiled(self, program: Program) -> tuple[Untyped, dict[str, list[Parameter]]]:
+    def _compiled(self, program: Program) -> tuple[Untyped, dict[str, _Signature]]:
         compiled = self._programs.get(program.key)
         if compiled is None:
             self._require_driver()
-            compiled = self._compile(program.source(self.target)), program.signatures(self.target)
+            signatures = {
+                name: self._signature(self._kernel_run(program, name), parameters)
+                for name, parameters in program.signatures(self.target).items()
+            }
+            compiled = self._compile(program.source(self.target)), signatures
             self._programs[program.key] = compiled
         return compiled
+
+    def _signature(self, kernel: KernelRun, parameters: list[Parameter]) -> _Signature:
+        places, n_values = {}, 0
+        for parameter in parameters:
+            scalar_type = _SCALARS.get(parameter.c_type.removeprefix("const "), _struct)
+            places[parameter.name] = n_values, None if parameter.is_pointer else scalar_type
+            n_values += len(self._pointer(None)) if parameter.is_pointer else 1
+        return _Signature(kernel, places, n_values)
+
+    def _kernel_run(self, program: Program, name: str) -> KernelRun:
+        return KernelRun(f"{program.label}.{name}", str(self))
 
     def wait(self) -> None:
         """Wait for the current queue."""
@@ -372,11 +395,6 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         values: list[object],
         shared_bytes: int,
     ) -> None: ...
-
-
-@cache
-def _scalar_type(c_type: str) -> Callable[[Any], object]:
-    return _SCALARS.get(c_type.removeprefix("const "), _struct)
 
 
 def _struct(argument: bytes | HostArray) -> NDArray[np.void]:

@@ -339,12 +339,12 @@ class Hasher:
     ) -> ResultArray:
         sponge, backend, domain = self._sponge, backend_for(call.device), self._read_domain(domain)
         batch_shape, length = source.shape[:-n_axes], math.prod(source.shape[-n_axes:])
-        target = call.output(out, (*batch_shape, DIGEST), np.uint64)
+        count, target = math.prod(batch_shape), call.output(out, (*batch_shape, DIGEST), np.uint64)
         map_rows(
             call.device,
             lambda rows, into, _: backend.absorb(sponge, Batch.of_rows(sponge, rows, domain), into),
-            source.reshape(math.prod(batch_shape), length),
-            target.reshape(-1, DIGEST),
+            source.reshape(count, length),
+            target.reshape(count, DIGEST),
         )
         return call.result(target, out)
 
