@@ -7,6 +7,7 @@ from flint import fmpz
 
 import modulon
 from modulon import aes, hashes, ntt, rns
+from modulon.arguments import whole_number
 from modulon.errors import InputError, InputTypeError
 
 HUGE = 10**5000
@@ -70,3 +71,18 @@ def test_long_integers_print_whole_and_compute_as_usual():
         assert str(fmpz(HUGE)) in repr(result) and str(fmpz(HUGE)) in str(result[0] + 0)
         assert result.tolist() == [[HUGE, -1]]
         assert (type(result.sum()), type((result == 0).any())) == (int, np.bool_)
+
+
+@pytest.mark.parametrize(
+    ("most", "text"),
+    [
+        (2**128 - 1, "2**128 - 1"),
+        (2**64, "2**64"),
+        (2**20, "1,048,576"),
+        (10**10, "10,000,000,000"),
+    ],
+)
+def test_a_large_limit_is_written_as_a_power_of_two(most, text):
+    with pytest.raises(InputError) as raised:
+        whole_number(most + 1, "n", 0, most)
+    assert str(raised.value).endswith(f"at most {text}")

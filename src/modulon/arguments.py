@@ -33,10 +33,17 @@ def whole_number(
     else:
         raise InputTypeError(f"{name} must be an integer, not {type(value).__name__}")
     if most is not None and number > most:
-        raise InputError(f"{name} is {shown(number)}; it must be at most {most:,}")
+        raise InputError(f"{name} is {shown(number)}; it must be at most {_limit(most)}")
     if least is not None and number < least:
         raise InputError(f"{name} is {shown(number)}; it must be at least {least}")
     return number
+
+
+def _limit(most: int) -> str:
+    """Write a limit, as a power of two or one less if that is shorter."""
+    exponent = (most + 1).bit_length() - 1
+    powers = {2**exponent: f"2**{exponent}", 2**exponent - 1: f"2**{exponent} - 1"}
+    return powers[most] if exponent > 32 and most in powers else f"{most:,}"
 
 
 def sequence(items: object, name: str) -> tuple[object, ...]:
