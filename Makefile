@@ -4,7 +4,7 @@ PYTHON ?= python3
 EXTRAS ?=
 PYTEST_ARGS ?=
 BIN := $(CURDIR)/.venv/bin
-SOURCES := $(shell find src cmake -type f -not -name '*.pyc') CMakeLists.txt pyproject.toml
+SOURCES := $(shell find src cmake -name __pycache__ -prune -o -print) CMakeLists.txt pyproject.toml
 READY := .venv/built $(if $(EXTRAS),.venv/extras-$(EXTRAS))
 
 .PHONY: demo test coverage lint docs wheel
