@@ -1,7 +1,8 @@
-"""Compile every GPU program for sm_90 (NVRTC) and gfx942 (Clang). Neither needs a GPU.
+"""Compile every GPU program for sm_90 and sm_75 (NVRTC) and gfx942 (Clang), without a GPU.
 
 A module that launches programs lists them in a function ``programs(target)``.
-Prints each kernel's registers and spills, and fails if a kernel source belongs to no program.
+This prints each kernel's registers and its bytes of stack, where spilled registers go. It fails if
+a kernel source belongs to no program.
 """
 
 import argparse

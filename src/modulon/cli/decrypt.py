@@ -1,4 +1,4 @@
-"""``modulon decrypt``"""
+"""The command ``modulon decrypt``."""
 
 from modulon.cli.encryption import make_command
 

@@ -1,4 +1,4 @@
-"""``modulon delta``"""
+"""The command ``modulon delta``."""
 
 from pathlib import Path
 from typing import Annotated

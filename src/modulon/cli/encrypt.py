@@ -1,4 +1,4 @@
-"""``modulon encrypt``"""
+"""The command ``modulon encrypt``."""
 
 from modulon.cli.encryption import make_command
 

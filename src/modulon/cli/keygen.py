@@ -1,4 +1,4 @@
-"""``modulon keygen``"""
+"""The command ``modulon keygen``."""
 
 import secrets
 from typing import Annotated

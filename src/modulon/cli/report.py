@@ -1,4 +1,4 @@
-"""``modulon report``"""
+"""The command ``modulon report``."""
 
 from pathlib import Path
 from typing import Annotated

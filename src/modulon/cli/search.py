@@ -1,4 +1,4 @@
-"""``modulon search``"""
+"""The command ``modulon search``."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
