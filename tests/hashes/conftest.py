@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from modulon.device import registry
@@ -18,6 +16,6 @@ def per_message_gpu(request, gpu, name, monkeypatch):
     device, fast_fp64 = registry.get(gpu), request.param == "doubles"
     if device.target.on_cpu and name not in ON_A_PROCESSOR[request.param]:
         pytest.skip("too slow where a processor stands in for the GPU")
-    monkeypatch.setattr(device, "target", replace(device.target, fast_fp64=fast_fp64))
+    monkeypatch.setattr(device, "target", device.target._replace(fast_fp64=fast_fp64))
     monkeypatch.setattr("modulon.hashes.backends.gpu._PER_ELEMENT_LIMIT", 0)
     return gpu

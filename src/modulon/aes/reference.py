@@ -5,6 +5,7 @@ it is not constant-time.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 BLOCK = 16
 RoundKeys = Sequence[bytes]
@@ -33,7 +34,11 @@ def _make_sbox() -> bytes:
 SBOX = _make_sbox()
 INVERSE_SBOX = bytes(SBOX.index(value) for value in range(256))
 MIX, INVERSE_MIX = (2, 3, 1, 1), (14, 11, 13, 9)
-MULTIPLES = {c: bytes(_times(x, c) for x in range(256)) for c in MIX + INVERSE_MIX}
+
+
+@cache
+def _multiples(coefficient: int) -> bytes:
+    return bytes(_times(x, coefficient) for x in range(256))
 
 
 def xor(a: bytes, b: bytes) -> bytes:
@@ -51,7 +56,7 @@ def shift_rows(state: bytes, direction: int = 1) -> bytes:
 
 
 def mix_columns(state: bytes, coefficients: Sequence[int] = MIX) -> bytes:
-    a, b, c, d = (state.translate(MULTIPLES[coefficient]) for coefficient in coefficients)
+    a, b, c, d = (state.translate(_multiples(coefficient)) for coefficient in coefficients)
     return bytes(
         a[column + row]
         ^ b[column + (row + 1) % 4]

@@ -58,7 +58,8 @@ def _options(
     context.obj["traceback"] = show_traceback
 
 
-def _application() -> typer.Typer:
+def _application(words: Sequence[str] = COMMANDS) -> typer.Typer:
+    """Make the program. To start sooner, it only lists the commands that are not among `words`."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -70,7 +71,8 @@ def _application() -> typer.Typer:
     for name in COMMANDS:
         command = import_module(f"modulon.cli.{name}").command
         # Left to itself, the list of commands cuts each summary at the end of a line.
-        app.command(name, short_help=(command.__doc__ or "").partition(".")[0] + ".")(command)
+        summary = (command.__doc__ or "").partition(".")[0] + "."
+        app.command(name, short_help=summary)(command if name in words else lambda: None)
     return app
 
 
@@ -91,7 +93,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 def _run(arguments: Sequence[str] | None) -> NoReturn:
     options = {"traceback": False}
     try:
-        _application()(args=arguments, prog_name="modulon", obj=options)
+        words = sys.argv[1:] if arguments is None else arguments
+        _application(words)(args=words, prog_name="modulon", obj=options)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:

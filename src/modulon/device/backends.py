@@ -16,9 +16,10 @@ def picker(
     gpu: Callable[[Gpu], Backend],
     python: Callable[[Device], Backend],
 ) -> Callable[[Device], Backend]:
-    """Make a folder's `backend_for`, given the class of its back end for each kind of device.
+    """Make a folder's `backend_for`, given what makes its back end for each kind of device.
 
-    A back end is made once for each device, and shared by all threads.
+    A back end is made once for each device, and shared by all threads. Each folder imports its GPU
+    code inside `gpu`, so that a program without a GPU starts sooner.
     """
 
     @cache

@@ -3,24 +3,23 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from modulon.device.headers import read_source
 
-_INCLUDE = re.compile(r'^#include "([\w/.]+)"$', re.MULTILINE)
-_KERNEL = re.compile(r"^(KERNEL\([^{;]*?\)\s+void\s+(\w+)\s*)\(([^(){};]*)\)\s*\{", re.MULTILINE)
-_PARAMETER = re.compile(r"(.*?)\s*(\w+)$", re.DOTALL)
+# `re` compiles these at their first use, which a program without a GPU never reaches.
+_INCLUDE = r'(?m)^#include "([\w/.]+)"$'
+_KERNEL = r"(?m)^(KERNEL\([^{;]*?\)\s+void\s+(\w+)\s*)\(([^(){};]*)\)\s*\{"
+_PARAMETER = r"(?s)(.*?)\s*(\w+)$"
 # A kernel or function as clang-format leaves it: on one line, or down to a brace in column 0.
-_DEFINITION = re.compile(
-    r"^(?:KERNEL\([^{;]*?\)\s+void|FN\b[^({;]*?)\s*\b(\w+)\([^{;]*\{(?:.*\}$|(?s:.*?)^\})",
-    re.MULTILINE,
+_DEFINITION = (
+    r"(?m)^(?:KERNEL\([^{;]*?\)\s+void|FN\b[^({;]*?)\s*\b(\w+)\([^{;]*\{(?:.*\}$|(?s:.*?)^\})"
 )
 _COOPERATION = {"sync_group", "SHARED", "LARGE_SHARED", "SHARED_POINTER"}
 _GENERATED = "generated.cuh"
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """What a program may assume of the device that it is compiled for."""
 
     backend: str
@@ -33,8 +32,7 @@ class Target:
     """An OpenCL device that is a processor: no warps, and memory behind caches (ON_CPU)."""
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     """A kernel parameter: its C type as written, and its name."""
 
     c_type: str
@@ -70,11 +68,11 @@ class Program:
     def source(self, target: Target) -> str:
         """The whole text to compile, with no includes left."""
         text = self._portable_source(target)
-        return _KERNEL.sub(_with_offsets, text) if target.backend == "opencl" else text
+        return re.sub(_KERNEL, _with_offsets, text) if target.backend == "opencl" else text
 
     def signatures(self, target: Target) -> dict[str, list[Parameter]]:
         """The parameters of each kernel."""
-        kernels = _KERNEL.finditer(self._portable_source(target))
+        kernels = re.finditer(_KERNEL, self._portable_source(target))
         return {kernel[2]: _parameters(kernel[3]) for kernel in kernels}
 
     def in_groups_of(self, threads: int, first: int = 0, total: int | None = None) -> "Program":
@@ -91,10 +89,10 @@ class Program:
         """Whether a kernel, or any function that it could call, has a barrier or shared memory."""
         text = self._expanded(self.path, set())
         mentions: dict[str, set[str]] = defaultdict(set)
-        for definition in _DEFINITION.finditer(text):
+        for definition in re.finditer(_DEFINITION, text):
             mentions[definition[1]] |= set(re.findall(r"\w+", definition[0]))
         # Any kernel may use the macros, and whatever else is outside the functions.
-        reached = {name, *re.findall(r"\w+", _DEFINITION.sub("", text))}
+        reached = {name, *re.findall(r"\w+", re.sub(_DEFINITION, "", text))}
         while called := reached & mentions.keys():
             reached.update(*map(mentions.pop, called))
         return not reached.isdisjoint(_COOPERATION)
@@ -104,7 +102,7 @@ class Program:
             return ""
         included.add(path)
         text = self.generated if path == _GENERATED else read_source(path)
-        return _INCLUDE.sub(lambda include: self._expanded(include[1], included), text)
+        return re.sub(_INCLUDE, lambda include: self._expanded(include[1], included), text)
 
     def _portable_source(self, target: Target) -> str:
         defines = {
@@ -122,7 +120,7 @@ _BACKENDS = ("cuda", "hip", "opencl")
 
 
 def _parameters(text: str) -> list[Parameter]:
-    declarations = (_PARAMETER.match(part.strip()) for part in text.split(","))
+    declarations = (re.match(_PARAMETER, part.strip()) for part in text.split(","))
     return [Parameter(" ".join(found[1].split()), found[2]) for found in declarations if found]
 
 

@@ -5,7 +5,7 @@ import re
 import threading
 from functools import cache
 
-from modulon.device import cores, cpu, cupy_gpu, opencl_gpu
+from modulon.device import cores, cpu, cupy_gpu
 from modulon.device.base import PYTHON, Device, DeviceName
 from modulon.device.gpu import AFTER_FORK, Gpu
 from modulon.errors import DeviceError, InputError, InputTypeError
@@ -23,6 +23,8 @@ def _discover(kind: str) -> list[Device]:
         return [PYTHON]
     if kind == "cpu":
         return [cpu.device()]
+    from modulon.device import opencl_gpu
+
     found = opencl_gpu.discover() if kind == "opencl" else cupy_gpu.discover(kind)
     reasons = {gpu.index: gpu.why_unusable for gpu in found if gpu.why_unusable}
     if reasons and len(reasons) == len(found):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from modulon.device import headers
 from modulon.errors import InputError
@@ -25,8 +25,7 @@ class Power(IntEnum):
     """The S-box on each triple, read as an element of F_p[x] / (x^3 - x - 1)."""
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """Half a round: multiply by the MDS matrix if `mixes`, add constants, raise to a power."""
 
     mixes: bool

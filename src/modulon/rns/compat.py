@@ -11,7 +11,6 @@ from modulon.device.array_types import Array, ArrayLike, DeviceArray, ResultArra
 from modulon.device.arrays import Call
 from modulon.device.base import DeviceName
 from modulon.errors import InputError
-from modulon.rns.backends.gpu import saturate
 from modulon.rns.basis import Basis
 from modulon.rns.operands import ZeroInverseError, require_same_place
 from modulon.rns.primes import require_prime
@@ -337,5 +336,7 @@ def _as_float32(scores: ArrayLike) -> ResultArray:
     with Call(scores, None) as call:
         doubles = call.array(scores)
         if isinstance(doubles, DeviceArray):
+            from modulon.rns.backends.gpu import saturate
+
             return call.result(saturate(doubles, _LARGEST_SCORE))
         return call.result(np.clip(doubles, -_LARGEST_SCORE, _LARGEST_SCORE).astype(np.float32))

@@ -4,11 +4,16 @@ from collections.abc import Callable
 
 from modulon.device.backends import picker
 from modulon.device.base import Device
+from modulon.device.gpu import Gpu
 from modulon.hashes.backends.cpu import CpuBackend
-from modulon.hashes.backends.gpu import GpuBackend
 from modulon.hashes.backends.protocol import Backend
 from modulon.hashes.backends.python import PythonBackend
 
-backend_for: Callable[[Device], Backend] = picker(
-    cpu=CpuBackend, gpu=GpuBackend, python=PythonBackend
-)
+
+def _gpu(gpu: Gpu) -> Backend:
+    from modulon.hashes.backends.gpu import GpuBackend
+
+    return GpuBackend(gpu)
+
+
+backend_for: Callable[[Device], Backend] = picker(cpu=CpuBackend, gpu=_gpu, python=PythonBackend)

@@ -3,12 +3,17 @@
 from collections.abc import Callable
 
 from modulon.cmf.floats.backends.cpu import CpuBackend
-from modulon.cmf.floats.backends.gpu import GpuBackend
 from modulon.cmf.floats.backends.protocol import Backend
 from modulon.cmf.floats.backends.python import PythonBackend
 from modulon.device.backends import picker
 from modulon.device.base import Device
+from modulon.device.gpu import Gpu
 
-backend_for: Callable[[Device], Backend] = picker(
-    cpu=CpuBackend, gpu=GpuBackend, python=PythonBackend
-)
+
+def _gpu(gpu: Gpu) -> Backend:
+    from modulon.cmf.floats.backends.gpu import GpuBackend
+
+    return GpuBackend(gpu)
+
+
+backend_for: Callable[[Device], Backend] = picker(cpu=CpuBackend, gpu=_gpu, python=PythonBackend)

@@ -1,14 +1,16 @@
 """The interface between a search and its device."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
-from modulon.cmf.sweep.backends.gpu_classifier import GpuClassifier
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape.tape import Tape
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import Item, LazyPool
 from modulon.parallel.workers import Value
+
+if TYPE_CHECKING:
+    from modulon.cmf.sweep.backends.gpu_classifier import GpuClassifier
 
 HostWork: TypeAlias = Callable[[Plan, Device, Item], Value]
 """A function of the plan, the host's device and one item. It must be fit to be pickled."""
@@ -23,7 +25,7 @@ class Backend(Protocol):
     def exact_batch_sizes(self, depth: int) -> tuple[int, int]:
         """Return the first and the largest size of a batch for the exact pass."""
 
-    def classifier(self, pool: LazyPool[Plan]) -> GpuClassifier | None:
+    def classifier(self, pool: LazyPool[Plan]) -> "GpuClassifier | None":
         """Make a classifier for the pool's plan, if the device has kernels for that."""
 
     def float_pass_device(self, tape: Tape, n_steps: int) -> Device:

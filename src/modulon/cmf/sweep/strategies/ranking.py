@@ -1,10 +1,12 @@
 """The two strategies of a search with `top`, which return only the rows that may be ranked."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from modulon.cmf.sweep import exact_pass, filters
-from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, GpuClassifier
 from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.outputs.limit_columns import LimitColumns
 from modulon.cmf.sweep.outputs.rows import ResultRow
@@ -14,6 +16,9 @@ from modulon.cmf.sweep.strategies.base import DeltaBounds, Strategy
 from modulon.device import cores, registry
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
+
+if TYPE_CHECKING:
+    from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, GpuClassifier
 
 # The walks that are left to the host are cut into this many pieces. Each returns only its best.
 _HOST_PIECES = 512
