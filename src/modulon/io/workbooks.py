@@ -56,7 +56,7 @@ def read_sheets(data: bytes, path: FilePath) -> dict[str, Sheet]:
     try:
         with CalamineWorkbook.from_filelike(_with_errors_as_text(data, path)) as book:
             names = [x.name for x in book.sheets_metadata if x.typ == SheetTypeEnum.WorkSheet]
-            sheets = [book.get_sheet_by_name(name) for name in names]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError as error:
         raise _unreadable(path, error) from None
     return {sheet.name: partial(_rows, sheet, path) for sheet in sheets if sheet.start}
