@@ -341,3 +341,10 @@ def test_a_copy_of_the_python_device_still_runs_the_reference():
     modulon.ntt.forward([1, 2], device=copied)
     assert modulon.last_kernel() == "ntt.reference on python"
     assert registry.host_for(copied).kind == "python"
+
+
+def test_importing_the_jobs_loads_no_gpu_back_end():
+    code = "import sys; from modulon import aes, cmf, hashes, merkle, ntt, rns; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "modulon.aes.backends.cpu" in loaded
+    assert [name for name in loaded if ".backends.gpu" in name] == []

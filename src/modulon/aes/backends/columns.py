@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from modulon.aes.backends.gpu_variants import COLUMNS
 from modulon.aes.backends.protocol import blocks_in
 from modulon.device import arrays
 from modulon.device.array_types import Array, DeviceArray, on_host
@@ -23,6 +22,8 @@ def put(rows: Array, start: int, part: Array, n_padding: int = 0) -> None:
 def _copy(target: Array, to: int, source: Array, start: int, count: int, n_padding: int) -> None:
     rows, length = len(target), count + n_padding
     if isinstance(target, DeviceArray):
+        from modulon.aes.backends.gpu_variants import COLUMNS
+
         target.device.launch_each(
             COLUMNS,
             "copy_columns",
