@@ -63,12 +63,17 @@ def replacing(
         sync_folder(target)
 
 
-def append(descriptor: int, data: bytes) -> None:
-    """Add all of `data` to a file. After any failure, such as a full disk, it is as it was."""
+def append(descriptor: int, data: bytes, *, sync: bool = False) -> None:
+    """Add all of `data` to a file. After any failure, such as a full disk, it is as it was.
+
+    With `sync` the file is also flushed, which may be when a network disk reports that it is full.
+    """
     size, rest = os.lseek(descriptor, 0, os.SEEK_END), memoryview(data)
     try:
         while rest:
             rest = rest[os.write(descriptor, rest) :]
+        if sync:
+            os.fsync(descriptor)
     except BaseException:
         with suppress(OSError):
             os.ftruncate(descriptor, size)

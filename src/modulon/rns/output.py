@@ -11,7 +11,7 @@ import numpy as np
 
 from modulon.device import arrays
 from modulon.errors import InputError, InputTypeError
-from modulon.io import files, table_writer
+from modulon.io import atomic, files, table_writer
 from modulon.io.files import FilePath
 
 
@@ -151,10 +151,5 @@ def _write(path: FilePath, lines: Iterable[str], append: bool) -> None:
         return
     added = "".join(lines).encode()
     with Path(path).open("r+b", buffering=0) as file:
-        size = file.seek(-1, os.SEEK_END) + 1
-        try:
-            files.write_all(file, memoryview(added if file.read(1) == b"\n" else b"\n" + added))
-            os.fsync(file.fileno())  # A network disk may report only now that it is full.
-        except BaseException:
-            file.truncate(size)
-            raise
+        file.seek(-1, os.SEEK_END)
+        atomic.append(file.fileno(), added if file.read(1) == b"\n" else b"\n" + added, sync=True)
