@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.aes import reference
-from modulon.device import cpu, headers, registry
+from modulon.device import arrays, cpu, headers, registry
 from modulon.device.array_types import Array, DeviceArray
 from modulon.errors import InputError, InputTypeError
 
@@ -31,11 +31,9 @@ def secret_bytes(key: Secret, name: str = "key") -> memoryview:
 
 def wipe(array: Array) -> None:
     """Zero an array wherever it lives, and wait until that is done."""
+    arrays.clear(array)
     if isinstance(array, DeviceArray):
-        array.device.clear(array)
         array.device.wait()
-    else:
-        array.fill(0)
 
 
 class Key:
