@@ -59,7 +59,7 @@ def _options(
 
 
 def _application(words: Sequence[str] = COMMANDS) -> typer.Typer:
-    """Make the program. To start sooner, it only lists the commands that are not among `words`."""
+    """Make the program. To start sooner, only the commands among `words` get their options."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
