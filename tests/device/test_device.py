@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import modulon
-from modulon.device import arrays, cpu, registry, streaming
+from modulon.device import arrays, cpu, host_copies, pipeline, registry, streaming
 from modulon.device.array_types import DeviceArray
 from modulon.device.arrays import Call
 from modulon.device.gpu import groups_for
@@ -94,7 +94,7 @@ def test_a_missing_device_says_what_to_install():
 def test_a_bad_cap_is_named(monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)
     with pytest.raises(ValueError, match=variable):
-        streaming.copy_host(np.empty(1 << 20, np.uint8), np.zeros(1 << 20, np.uint8))
+        host_copies.copy(np.empty(1 << 21, np.uint8), np.zeros(1 << 21, np.uint8))
 
 
 @pytest.mark.parametrize(
@@ -136,8 +136,7 @@ def test_views_share_memory(gpu):
 @pytest.mark.parametrize("count", [0, 1, 1000, 300_001])
 @pytest.mark.parametrize("layout", ["plain", "strided", "in place", "shifted", "pinned"])
 def test_host_rows_stream_through_any_device(device, monkeypatch, count, layout):
-    monkeypatch.setattr(streaming, "CHUNK_BYTES", 1 << 18)
-    monkeypatch.setattr(streaming, "_pipeline", streaming._Pipeline)
+    monkeypatch.setattr(pipeline, "CHUNK_BYTES", 1 << 18)
     where = registry.get(device)
     memory = np.empty(2 * count + 1, np.uint64)
     if layout == "pinned" and hasattr(where, "pinned"):

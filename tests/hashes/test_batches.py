@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import modulon
 from modulon import hashes
-from modulon.device import memory, registry, streaming
+from modulon.device import memory, pipeline, registry
 from modulon.field.goldilocks import P
 from modulon.hashes import constants, reference, variable_length
 from modulon.hashes.backends import backend_for
@@ -139,12 +139,10 @@ def test_rows_of_bytes(device):
 
 
 def test_host_rows_stream_through_a_gpu(gpu, monkeypatch):
-    monkeypatch.setattr(streaming, "CHUNK_BYTES", streaming.CHUNK_BYTES // 64)
-    streaming._pipeline.cache_clear()
+    monkeypatch.setattr(pipeline, "CHUNK_BYTES", pipeline.CHUNK_BYTES // 64)
     pairs = edge_elements((20_001, 8))
     hasher = hashes.get("poseidon2")
     found = hasher.merge(pairs, device=gpu)
-    streaming._pipeline.cache_clear()
     assert isinstance(found, np.ndarray)
     assert np.array_equal(found, hasher.merge(pairs, device="cpu"))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from modulon.device import memory, streaming
+from modulon.device import memory, pipeline
 from modulon.rns.backends import gpu_crt, gpu_walks
 
 
@@ -8,7 +8,7 @@ from modulon.rns.backends import gpu_crt, gpu_walks
 def small_pieces(monkeypatch):
     """Makes even small batches go through the code that cuts large ones up."""
     monkeypatch.setattr(memory, "PIECE_BYTES", 3000)
-    monkeypatch.setattr(streaming, "CHUNK_BYTES", 2500)
+    monkeypatch.setattr(pipeline, "CHUNK_BYTES", 2500)
     monkeypatch.setattr(gpu_crt, "_WORKSPACE_BYTES", 20000)
 
 

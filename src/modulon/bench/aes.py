@@ -23,7 +23,7 @@ from modulon.device.array_types import ArrayLike, DeviceArray, ResultArray
 from modulon.device.arrays import to_host
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
-from modulon.device.streaming import CHUNK_BYTES
+from modulon.device.pipeline import CHUNK_BYTES
 
 KEY, IV, GCM_IV = bytes(range(64)), bytes(range(100, 116)), bytes(range(12))
 SECTOR_BYTES = 4096

@@ -12,7 +12,7 @@ from typing import TypeGuard, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from modulon.device import registry, tensors
+from modulon.device import registry, tensors, transfers
 from modulon.device.array_types import (
     Array,
     ArrayLike,
@@ -251,9 +251,12 @@ def move(array: Array, device: Device | None) -> Array:
     if isinstance(array, DeviceArray):
         if array.device is device:
             return array
-        array = array.device.download(array)
+        source, array = array, np.empty(array.shape, array.dtype)
+        transfers.download(array, source)
     if isinstance(device, Gpu):
-        return device.upload(array)
+        target = device.empty(array.shape, array.dtype)
+        transfers.upload(target, array)
+        return target
     flags = array.flags
     return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
 
@@ -286,13 +289,23 @@ def clear(array: Array) -> None:
         array.fill(0)
 
 
+def wait_for(array: Array) -> None:
+    """Wait for the current queue of the GPU that holds an array, if one does."""
+    if isinstance(array, DeviceArray):
+        array.device.wait()
+
+
 def assign(target: Array, source: Array) -> None:
     """Copy `source` into a contiguous `target` of its shape and type, wherever each lives."""
     if isinstance(target, DeviceArray):
-        local = isinstance(source, DeviceArray) and source.device is target.device
-        target.device.copy(target, source if local else move(source, None))
+        if isinstance(source, np.ndarray):
+            transfers.upload(target, source)
+        elif source.device is target.device:
+            target.device.copy(target, source)
+        else:
+            transfers.upload(target, move(source, None))
     elif isinstance(source, DeviceArray):
-        source.device.copy(target, source)
+        transfers.download(target, source)
     else:
         target[...] = source
 
@@ -388,7 +401,7 @@ def to_host(array: ArrayLike) -> HostArray:
     """
     with Call(array, None) as call:
         found = _numbers(call, array)
-        return found.device.download(found) if isinstance(found, DeviceArray) else found
+        return move(found, None) if isinstance(found, DeviceArray) else found
 
 
 def _numbers(call: Call, data: object) -> Array:

@@ -55,6 +55,24 @@ def read_into(file: BinaryIO, buffer: memoryview) -> int:
     return filled
 
 
+def plain_descriptor(file: object) -> int | None:
+    """The descriptor of a regular file that is open only to read, and reads as it is stored."""
+    raw = getattr(file, "raw", file)
+    if type(raw) is not io.FileIO or raw.writable():  # a buffer may hold what is not yet written
+        return None
+    return raw.fileno() if stat.S_ISREG(os.fstat(raw.fileno()).st_mode) else None
+
+
+def read_at(descriptor: int, offset: int, buffer: memoryview) -> int:
+    """Do as `read_into` does, from a place in a file. Threads may share the descriptor."""
+    filled = 0
+    while filled < len(buffer) and (
+        count := os.preadv(descriptor, [buffer[filled:]], offset + filled)
+    ):
+        filled += count
+    return filled
+
+
 def write_all(file: BinaryIO, data: memoryview) -> None:
     """Write every byte, even to an unbuffered file or a non-blocking pipe."""
     while data:

@@ -6,6 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from modulon import hashes
+from modulon.device import host_copies
 from modulon.device.array_types import HostArray
 from modulon.device.base import DeviceName
 from modulon.errors import InputError
@@ -100,7 +101,7 @@ def _leaves(
     buffer = np.empty(_LEAVES_PER_READ * LEAF_BYTES, np.uint8)
     filled = len(buffer)
     while filled == len(buffer):
-        filled = files.read_into(file, buffer.data)
+        filled = host_copies.read_next(file, buffer)
         whole = filled - filled % LEAF_BYTES
         if whole:
             yield hasher.hash_bytes(buffer[:whole].reshape(-1, LEAF_BYTES), device=device)

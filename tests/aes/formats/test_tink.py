@@ -21,7 +21,7 @@ import modulon
 from modulon import VerificationError, aes
 from modulon.aes.formats import streams
 from modulon.aes.formats.keyset import TYPE_URL
-from modulon.aes.formats.tink import SegmentLayout, hkdf
+from modulon.aes.formats.tink import hkdf
 from modulon.errors import InputError
 
 
@@ -86,13 +86,6 @@ def test_a_known_file(device):
     )
     aad = bytes.fromhex("38bf40")
     assert opened(file, aes.Keyset.from_json(key), aad, device=device) == plaintext
-
-
-def test_the_layout_finds_the_size_of_the_plaintext():
-    key = aes.Keyset.generate(128, 64)
-    layout = SegmentLayout(key._primary())
-    for size in range(130):
-        assert layout.plaintext_size(len(sealed(bytes(size), key)) - layout.header_size) == size
 
 
 def test_files_that_tink_wrote(device):

@@ -6,7 +6,7 @@ from aes_support import as_array, decrypt, encrypt, fit, iv_for, key_for, noise,
 
 import modulon
 from modulon import VerificationError, aes
-from modulon.device.streaming import CHUNK_BYTES
+from modulon.device.pipeline import CHUNK_BYTES
 
 with_ivs = pytest.mark.parametrize("mode", ["CBC", "CFB", "OFB", "CTR", "XTS", "GCM"])
 

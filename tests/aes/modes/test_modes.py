@@ -22,7 +22,7 @@ from modulon import aes
 from modulon.aes import reference
 from modulon.aes.backends import cpu
 from modulon.device import small_calls
-from modulon.device.streaming import CHUNK_BYTES
+from modulon.device.pipeline import CHUNK_BYTES
 
 every_mode = pytest.mark.parametrize("mode", MODES)
 SHORT = (0, 1, 15, 16, 17, 31, 33, 127, 128, 129, 255, 257, 511, 512, 513, 1040)

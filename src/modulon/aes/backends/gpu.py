@@ -1,6 +1,7 @@
 """AES on a GPU. Work is queued, and only long serial chains wait for it."""
 
 import struct
+from collections.abc import Callable
 
 import numpy as np
 
@@ -196,25 +197,23 @@ class GpuBackend(CpuBackend):
 
         return absorb
 
-    def first_wrong_tag(self, computed: Array, given: Array) -> int | None:
-        if isinstance(computed, DeviceArray):
-            gpu, (rows, size) = self._gpu, given.shape
-            wrong = gpu.zeros(1, np.uint32)
-            self._each_row(
-                COUNTERS_AND_TAGS,
-                "compare_tags",
-                rows,
-                wrong=wrong,
-                computed=computed,
-                given=arrays.move(given, gpu),
-                tag_bytes=size,
-            )
-            if not gpu.download(wrong)[0]:
-                return None
-        return super().first_wrong_tag(computed, given)
-
-    def input_buffer(self, size: int) -> Bytes:
-        return self._gpu.pinned(size)
+    def compare_tags(self, computed: Array, given: Array) -> Callable[[], int | None]:
+        on_host_later = super().compare_tags(computed, given)
+        if not isinstance(computed, DeviceArray):
+            return on_host_later
+        gpu, (rows, size) = self._gpu, given.shape
+        wrong = gpu.zeros(1, np.uint32)
+        self._each_row(
+            COUNTERS_AND_TAGS,
+            "compare_tags",
+            rows,
+            wrong=wrong,
+            computed=computed,
+            given=arrays.move(given, gpu),
+            tag_bytes=size,
+        )
+        fetch = gpu.download_later(wrong)
+        return lambda: on_host_later() if fetch()[0] else None
 
     def _each_row(self, program: Program, name: str, rows: int, **arguments: object) -> None:
         """Launch a step around the cipher that gives each row a thread."""

@@ -1,11 +1,13 @@
 """The steps that the CPU's back end and the reference's share."""
 
 import hmac
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from modulon.aes.backends import columns
-from modulon.aes.backends.key import Bytes, Key, wipe
+from modulon.aes.backends.key import Key, wipe
 from modulon.aes.backends.protocol import FIRST_COUNT, USUAL_IV_BYTES, Backend, Counters, as_row
 from modulon.aes.reference import BLOCK, length_block
 from modulon.device.array_types import Array
@@ -27,6 +29,9 @@ class HostBackend(Backend):
         blocks[:, :size], blocks[:, size:] = ivs, as_row(ending)
         return Counters(blocks if usual else self.hash_rows(key, blocks), True, secret=not usual)
 
+    def compare_tags(self, computed: Array, given: Array) -> Callable[[], int | None]:
+        return partial(self.first_wrong_tag, computed, given)
+
     def first_wrong_tag(self, computed: Array, given: Array) -> int | None:
         cut = computed if given.shape[1] == BLOCK else columns.take(computed, 0, given.shape[1])
         expected, claimed = move(cut, None), move(given, None)
@@ -37,6 +42,3 @@ class HostBackend(Backend):
         wipe(expected)
         wipe(cut)
         return int(wrong.argmax())
-
-    def input_buffer(self, size: int) -> Bytes:
-        return np.empty(size, np.uint8)

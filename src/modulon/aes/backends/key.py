@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from modulon.aes import reference
 from modulon.device import arrays, cpu, headers, registry
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device.array_types import Array
 from modulon.errors import InputError, InputTypeError
 
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -32,8 +32,7 @@ def secret_bytes(key: Secret, name: str = "key") -> memoryview:
 def wipe(array: Array) -> None:
     """Zero an array wherever it lives, and wait until that is done."""
     arrays.clear(array)
-    if isinstance(array, DeviceArray):
-        array.device.wait()
+    arrays.wait_for(array)
 
 
 class Key:

@@ -157,14 +157,11 @@ class Backend(Protocol):
     def finish_tags(self, key: Key, states: Bytes, j0s: Bytes, lengths: bytes) -> None:
         """Turn GHASH states into tags, given the block with the two lengths."""
 
-    def first_wrong_tag(self, computed: Array, given: Array) -> int | None:
-        """Find a given tag that is not the start of its computed one.
+    def compare_tags(self, computed: Array, given: Array) -> Callable[[], int | None]:
+        """Return what waits for the index of a given tag that is not the start of its computed one.
 
         The comparison takes constant time, and leaves no copy of a forged message's right tag.
         """
-
-    def input_buffer(self, size: int) -> Bytes:
-        """Return host memory from which this device reads at its best speed."""
 
 
 def as_row(data: bytes) -> Bytes:

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Iterable
+from contextlib import closing
 
 import numpy as np
 
@@ -9,12 +11,14 @@ from modulon.aes.backends.key import wipe
 from modulon.aes.formats import openssl, streams, tink
 from modulon.aes.formats.keyset import Keyset
 from modulon.aes.formats.openssl import OpenSSL
+from modulon.aes.formats.seekable import SeekableFile
 from modulon.aes.formats.streams import File, Progress, Reader
 from modulon.aes.modes.incremental import join
 from modulon.aes.modes.operands import Data, Operands, host_bytes
 from modulon.device import arrays, registry
-from modulon.device.array_types import Array, OutArray, ResultArray, on_host
+from modulon.device.array_types import Array, OutArray, ResultArray
 from modulon.device.base import Device, DeviceName
+from modulon.device.staging import on_device_or_host
 from modulon.errors import InputError, InputTypeError, VerificationError
 from modulon.io import files
 from modulon.io.files import FilePath
@@ -22,7 +26,8 @@ from modulon.io.files import FilePath
 _PLAINTEXT_MODE = 0o600
 
 
-def _keyset(key: object, target: File | None = None) -> Keyset:
+def read_keyset(key: object, target: File | None = None) -> Keyset:
+    """Read a `key` argument, and refuse a `target` that would replace the key's file."""
     if isinstance(key, str | os.PathLike):
         files.refuse_same(key, target, "the file of the key")
         return Keyset.load(key)
@@ -51,7 +56,7 @@ def _read_arguments(
 ) -> tuple[Keyset | OpenSSL, bytes, Device]:
     where, data = registry.get_or_host(device), host_bytes(aad, "aad")
     if not isinstance(key, OpenSSL):
-        return _keyset(key, target), data, where
+        return read_keyset(key, target), data, where
     if data:
         raise InputError("the openssl format cannot authenticate associated data")
     warnings.warn(openssl.WARNING, stacklevel=3)
@@ -108,7 +113,7 @@ def encrypt_file(
         if isinstance(secret, OpenSSL):
             openssl.encrypt(reader, writer, secret, where)
         else:
-            tink.encrypt(tink.chunks_of(reader, where), writer, secret, aad, where)
+            tink.encrypt(tink.chunks_of(reader), writer, secret, aad, where)
 
 
 def decrypt_file(
@@ -143,14 +148,12 @@ def decrypt_file(
             openssl.decrypt(reader, writer, secret, where)
             return
         try:
-            with tink.open_file(reader, secret, aad, where) as cipher:
-                for part in tink.decrypt(reader, cipher, writer.buffer):
-                    writer.write(on_host(part))
+            tink.decrypt(reader, writer, secret, aad, where)
         except VerificationError as error:
             outcome = "nothing was written"
             if writer.n_bytes and not writer.is_atomic:
                 outcome = f"the {writer.n_bytes:,} bytes already sent are authentic but incomplete"
-            raise VerificationError(f"cannot decrypt {reader.name}: {error}; {outcome}") from None
+            raise VerificationError(f"{error}; {outcome}") from None
 
 
 def encrypt_array(
@@ -181,16 +184,44 @@ def encrypt_array(
     >>> decrypt_array(BytesIO(file.getvalue()), keyset).view(np.float32).tolist()
     [0.0, 1.0, 2.0]
     """
-    keyset, aad = _keyset(key, target), host_bytes(aad, "aad")
-    with Operands(data, None, device) as call, streams.writing(target, overwrite) as writer:
-        rest = call.source
+    keyset, aad = read_keyset(key, target), host_bytes(aad, "aad")
+    with Operands(data, None, device) as call:
+        encrypt_parts([call.source], target, keyset, aad, call.device, overwrite)
 
-        def read(size: int) -> tuple[Array, bool]:
-            nonlocal rest
-            part, rest = rest[:size], rest[size:]
-            return part, rest.size == 0
 
-        tink.encrypt(read, writer, keyset, aad, call.device)
+def encrypt_parts(
+    parts: Iterable[Array],
+    target: File,
+    keyset: Keyset,
+    aad: bytes,
+    device: Device,
+    overwrite: bool | None,
+) -> None:
+    """Write flat arrays of bytes, one after another, as one Tink file.
+
+    Each may live anywhere, and must be complete on the caller's queue. It is asked for only when it
+    is needed, and must not change afterwards.
+    """
+    with streams.writing(target, overwrite) as writer:
+        tink.encrypt(_chunks_of_parts(parts, device), writer, keyset, aad, device)
+
+
+def _chunks_of_parts(parts: Iterable[Array], device: Device) -> tink.Read:
+    remaining = (part for part in parts if part.size)
+    rest = next(remaining, None)
+
+    def read(size: int) -> tuple[Array, bool]:
+        nonlocal rest
+        pieces = []
+        while size and rest is not None:
+            pieces.append(rest[:size])
+            size -= pieces[-1].size
+            rest = rest[pieces[-1].size :] if pieces[-1].size < rest.size else next(remaining, None)
+        chunk = on_device_or_host(pieces[0], device) if len(pieces) == 1 else join(pieces, device)
+        arrays.wait_for(chunk)  # another queue will read it
+        return chunk, rest is None
+
+    return read
 
 
 def decrypt_array(
@@ -225,43 +256,57 @@ def decrypt_array(
     ValueError
         If `out` has the wrong size.
     """
-    keyset, aad = _keyset(key), host_bytes(aad, "aad")
+    keyset, aad = read_keyset(key), host_bytes(aad, "aad")
     like = arrays.to_device(b"", registry.get_or_host(device)) if out is None else out
     with arrays.Call(like, device) as call, streams.reading(source) as reader:
         target = None if out is None else call.output_bytes(out)
+        decrypt = _decrypt_file if reader.is_plain_file() else _decrypt_stream
         try:
-            plaintext = _decrypt_into(target, reader, keyset, aad, call.device)
-        except BaseException as error:
+            plaintext = decrypt(target, reader, keyset, aad, call.device)
+        except BaseException:
             if target is not None:
                 wipe(target)
-            if isinstance(error, VerificationError):
-                raise VerificationError(f"cannot decrypt {reader.name}: {error}") from None
             raise
         return call.result(plaintext) if out is None else out
 
 
-def _decrypt_into(
+def _decrypt_file(
     target: Array | None, reader: Reader, keyset: Keyset, aad: bytes, device: Device
 ) -> Array:
-    with tink.open_file(reader, keyset, aad, device) as cipher:
-        remaining = reader.remaining()
-        if target is None and remaining is not None:
-            size = cipher.layout.plaintext_size(remaining)
-            target = arrays.empty(device, (size,), np.uint8)
-        filled = 0
+    """Read many parts of the file at once."""
+    with closing(SeekableFile(reader.file, reader.name, keyset, aad, device)) as file:
+        target = arrays.empty(device, (file.size,), np.uint8) if target is None else target
+        _require_size(target, file.size, reader.name)
+        file.read_into([(0, target)], device)
+    return target
 
-        def buffer_for(size: int) -> Array:
-            """Give spare memory past the target's end, since the fault may be the file's."""
-            nonlocal filled
-            filled += size
-            if target is not None and filled <= target.size:
-                return target[filled - size : filled]
-            return arrays.empty(device, (size,), np.uint8)
 
-        parts = tink.decrypt(reader, cipher, buffer_for)
+def _decrypt_stream(
+    target: Array | None, reader: Reader, keyset: Keyset, aad: bytes, device: Device
+) -> Array:
+    """Read in order. Only the end tells the size, so an `out` that is too short is no error yet."""
+    if target is not None:
+        arrays.wait_for(target)  # other queues will write it
+    parts: list[Array] = []
+    size = 0
+
+    def deliver(part: Array) -> None:
+        nonlocal size
+        size += part.size
         if target is None:
-            return join(list(parts), device)
-        size = sum(part.size for part in parts)
-        if size != target.size:
-            raise InputError(f"{reader.name} holds {size:,} bytes, but out has {target.size:,}")
-        return target
+            parts.append(arrays.duplicate(part))
+        elif size <= target.size:
+            arrays.assign(target[size - part.size : size], part)
+        arrays.wait_for(part)
+
+    tink.decrypt(reader, deliver, keyset, aad, device)
+    if target is None:
+        target = join(parts, device)
+        arrays.wait_for(target)  # the parts' memory goes back to other queues
+    _require_size(target, size, reader.name)
+    return target
+
+
+def _require_size(out: Array, size: int, name: str) -> None:
+    if size != out.size:
+        raise InputError(f"{name} holds {size:,} bytes, but out has {out.size:,}")

@@ -2,7 +2,6 @@
 
 import io
 import os
-import stat
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
@@ -11,6 +10,7 @@ from typing import BinaryIO, TypeAlias
 import numpy as np
 
 from modulon.aes.backends.key import Bytes
+from modulon.device import host_copies
 from modulon.errors import InputTypeError
 from modulon.io import files
 from modulon.io.files import FilePath
@@ -33,13 +33,13 @@ class Reader:
 
     def __init__(self, file: BinaryIO, name: str, progress: Progress) -> None:
         self.name = name
-        self._file = file
+        self.file = file
         self._ahead = memoryview(b"")
         self._ended = False
         self._progress = progress
 
-    def _fill(self, buffer: memoryview) -> int:
-        count = 0 if self._ended else files.read_into(self._file, buffer)
+    def _fill(self, buffer: Bytes) -> int:
+        count = 0 if self._ended else host_copies.read_next(self.file, buffer)
         self._ended = self._ended or count < len(buffer)
         if self._progress is not None:
             self._progress(count)
@@ -49,16 +49,16 @@ class Reader:
         """Return up to `size` bytes, which will be read again."""
         have = len(self._ahead)
         if have < size and not self._ended:
-            buffer = np.empty(size, np.uint8).data
-            buffer[:have] = self._ahead
-            self._ahead = buffer[: have + self._fill(buffer[have:])]
+            buffer = np.empty(size, np.uint8)
+            buffer.data[:have] = self._ahead
+            self._ahead = buffer.data[: have + self._fill(buffer[have:])]
         return self._ahead[:size]
 
     def read_into(self, buffer: Bytes) -> Bytes:
         """Fill `buffer` as far as the file goes, and return that part of it."""
         have = min(len(self._ahead), len(buffer))
         buffer.data[:have], self._ahead = self._ahead[:have], self._ahead[have:]
-        return buffer[: have + self._fill(buffer.data[have:])]
+        return buffer[: have + self._fill(buffer[have:])]
 
     def read(self, size: int) -> bytes:
         return self.read_into(np.empty(size, np.uint8)).tobytes()
@@ -66,14 +66,8 @@ class Reader:
     def at_end(self) -> bool:
         return not self.peek(1)
 
-    def remaining(self) -> int | None:
-        """Count the bytes still to come, if this is a plain file."""
-        with suppress(OSError, AttributeError):
-            if isinstance(getattr(self._file, "raw", self._file), io.FileIO):
-                status = os.fstat(self._file.fileno())
-                if stat.S_ISREG(status.st_mode):
-                    return status.st_size - self._file.tell() + len(self._ahead)
-        return None
+    def is_plain_file(self) -> bool:
+        return files.plain_descriptor(self.file) is not None
 
 
 @contextmanager

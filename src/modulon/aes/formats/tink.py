@@ -8,11 +8,13 @@ number and whether it is the last, so none can be moved, dropped or added.
 import hmac
 import secrets
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from modulon.aes.backends import backend_for, columns
+from modulon.aes.backends import columns
 from modulon.aes.backends.key import Bytes
 from modulon.aes.backends.protocol import FIRST_COUNT, Counters, Job, as_row
 from modulon.aes.formats import streams
@@ -21,9 +23,10 @@ from modulon.aes.formats.streams import Reader, Writer
 from modulon.aes.modes.cipher import Cipher
 from modulon.aes.modes.gcm_rows import BadTagError, GcmRows
 from modulon.aes.reference import BLOCK
-from modulon.device import arrays, registry
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device import arrays, pipeline, registry
+from modulon.device.array_types import Array, DeviceArray, HostArray, on_host
 from modulon.device.base import Device
+from modulon.device.pipeline import Stage, Steps
 from modulon.errors import InputError, VerificationError
 
 TAG_BYTES = 16
@@ -43,6 +46,10 @@ class Segments(NamedTuple):
     rows: Array
     ends_file: bool
 
+    def plaintext_size(self) -> int:
+        """Count the plaintext in rows that end in their tags."""
+        return max(self.rows.size - TAG_BYTES * len(self.rows), 0)
+
 
 class SegmentLayout:
     """Where the header and the segments lie, in the files of one key."""
@@ -51,19 +58,13 @@ class SegmentLayout:
         self.header_size = 1 + key.derived_size + _PREFIX_BYTES
         self.segment_size = key.segment_size
 
-    def plaintext_size(self, bytes_after_header: int) -> int:
-        """Count a good file's plaintext. For a bad one, count at least up to its fault."""
-        whole, rest = divmod(self.header_size + bytes_after_header, self.segment_size)
-        return bytes_after_header - TAG_BYTES * whole - min(rest, TAG_BYTES)
+    def segment_of(self, offset: int) -> int:
+        """Return the number of the segment that holds a byte of the plaintext."""
+        return (offset + self.header_size) // (self.segment_size - TAG_BYTES)
 
-    def peek_first(self, reader: Reader) -> tuple[bytes, Segments]:
-        """Return a file's header and first segment, which the reader will give again."""
-        start = np.frombuffer(reader.peek(self.segment_size + 1), np.uint8)
-        segment = start[self.header_size : self.segment_size]
-        if len(segment) < TAG_BYTES:
-            raise VerificationError("the file has been cut short, inside its first segment")
-        first = Segments(0, segment.reshape(1, -1), len(start) <= self.segment_size)
-        return start[: self.header_size].tobytes(), first
+    def plaintext_start(self, number: int) -> int:
+        """Count the plaintext before a segment."""
+        return max(number * (self.segment_size - TAG_BYTES) - self.header_size, 0)
 
     def cut(self, read: Read, *, with_tags: bool) -> Iterator[Segments]:
         """Cut a plaintext, or `with_tags` the bytes after a header, into segments.
@@ -86,19 +87,18 @@ class SegmentLayout:
                 return
             first, length, count = first + whole, size, max(streams.CHUNK_BYTES // size, 1)
 
-    @staticmethod
-    def j0s(prefix: bytes, segments: Segments) -> Counters:
-        """Return GCM's first counter block for each segment: its 12-byte IV, and then 1."""
-        count = len(segments.rows)
-        if segments.first + count > MAX_SEGMENTS:
-            raise InputError("a file has at most 2**32 segments: use a key with larger segments")
-        numbers = np.arange(segments.first, segments.first + count).astype(">u4")
-        blocks = np.zeros((count, BLOCK), np.uint8)
-        blocks[:, :7] = as_row(prefix)
-        blocks[:, 7:11] = numbers.view(np.uint8).reshape(count, 4)
-        blocks[-1, 11] = segments.ends_file
-        blocks[:, 12:] = as_row(FIRST_COUNT)
-        return Counters(blocks, inc32=True)
+
+class BadFileError(VerificationError):
+    """A reason why a file cannot be decrypted, which does not yet name the file."""
+
+
+@contextmanager
+def naming_errors(name: str) -> Iterator[None]:
+    """Make the reason why a file cannot be decrypted begin with its name."""
+    try:
+        yield
+    except BadFileError as error:
+        raise VerificationError(f"cannot decrypt {name}: {error}") from None
 
 
 class FileCipher(Cipher):
@@ -110,51 +110,95 @@ class FileCipher(Cipher):
 
     def __init__(self, key: StreamingKey, header: bytes, aad: bytes, device: Device) -> None:
         salt, self._prefix = header[1:-_PREFIX_BYTES], header[-_PREFIX_BYTES:]
-        self.layout, self.device = SegmentLayout(key), device
+        self.key, self.header, self.layout = key, header, SegmentLayout(key)
+        self.host = registry.host_for(device)
+        """Where the methods that take no device run."""
         super().__init__(hkdf(key.hash_name, key.material, salt, aad, key.derived_size))
 
-    def _gcm(self, target: Array, source: Array, segments: Segments) -> GcmRows:
-        job = Job(self.device, self._key, target, source)
-        return GcmRows(job, self.layout.j0s(self._prefix, segments), _NO_AAD)
+    @classmethod
+    def for_new_file(cls, keyset: Keyset, aad: bytes, device: Device) -> Self:
+        """Make a cipher with a new header, under the primary key."""
+        key = keyset._primary()
+        size = SegmentLayout(key).header_size
+        return cls(key, bytes([size]) + secrets.token_bytes(size - 1), aad, device)
+
+    def counters(self, segments: Segments) -> Bytes:
+        """Return GCM's first counter block for each segment: its 12-byte IV, and then 1."""
+        count = len(segments.rows)
+        if segments.first + count > MAX_SEGMENTS:
+            raise InputError("a file has at most 2**32 segments: use a key with larger segments")
+        numbers = np.arange(segments.first, segments.first + count).astype(">u4")
+        blocks = np.zeros((count, BLOCK), np.uint8)
+        blocks[:, :7] = as_row(self._prefix)
+        blocks[:, 7:11] = numbers.view(np.uint8).reshape(count, 4)
+        blocks[-1, 11] = segments.ends_file
+        blocks[:, 12:] = as_row(FIRST_COUNT)
+        return blocks
 
     def encrypt(self, target: Bytes, segments: Segments) -> None:
-        """Write each segment's ciphertext and then its tag."""
-        source = arrays.move(segments.rows, self.device)
-        rows = target.reshape(len(source), -1)
-        if not isinstance(source, DeviceArray):
-            rows[:, -TAG_BYTES:] = self._gcm(rows[:, :-TAG_BYTES], source, segments).encrypt()
-            return
-        gpu = source.device
-        texts, tagged = gpu.empty(source.shape, np.uint8), gpu.empty(rows.shape, np.uint8)
-        tags = self._gcm(texts, source, segments).encrypt()
-        columns.put(tagged, 0, texts)
-        columns.put(tagged, texts.shape[1], arrays.move(tags, gpu))
-        gpu.copy(rows, tagged)
+        """Write each segment's ciphertext and then its tag, on the host."""
+        self.encrypt_rows(target, segments.rows, self.counters(segments), self.host)
 
-    def accepts(self, segments: Segments) -> bool:
-        """Whether the tags are good."""
-        texts, tags = self._texts_and_tags(segments)
-        try:
-            self._gcm(texts, texts, segments).verify(tags)
-        except BadTagError:
-            return False
-        return True
+    def encrypt_rows(self, target: Array, rows: Array, counters: Array, device: Device) -> None:
+        """Do as `encrypt` does, with arrays that are on `device`."""
+        tagged, length = target.reshape(len(rows), rows.shape[1] + TAG_BYTES), rows.shape[1]
+        if isinstance(tagged, DeviceArray):
+            texts = tagged.device.empty(rows.shape, np.uint8)
+            tags = self._gcm(texts, rows, counters, device).encrypt()
+            columns.put(tagged, 0, texts)
+            columns.put(tagged, length, arrays.move(tags, device))
+        else:
+            tagged[:, length:] = self._gcm(tagged[:, :length], rows, counters, device).encrypt()
 
-    def decrypt(self, target: Array, segments: Segments) -> None:
-        texts, tags = self._texts_and_tags(segments)
-        try:
-            self._gcm(target.reshape(texts.shape), texts, segments).decrypt(tags, in_place=False)
-        except BadTagError as error:
-            raise VerificationError(
-                f"segment {segments.first + error.index} fails its check: "
-                "the file has been changed, cut short or added to"
-            ) from None
+    def verify(self, segments: Segments) -> None:
+        """Check the tags on the host, without decrypting."""
+        with _naming_segments(segments):
+            texts, tags = _texts_and_tags(segments.rows)
+            self._gcm(texts, texts, self.counters(segments), self.host).verify(tags)
 
-    def _texts_and_tags(self, segments: Segments) -> tuple[Array, Array]:
-        rows, length = arrays.move(segments.rows, self.device), segments.rows.shape[1] - TAG_BYTES
-        if isinstance(rows, DeviceArray):
-            return columns.take(rows, 0, length), columns.take(rows, length, length + TAG_BYTES)
-        return rows[:, :length], rows[:, length:]
+    def decrypt(self, segments: Segments) -> Bytes:
+        """Return the authentic plaintext, decrypted on the host."""
+        target = np.empty(segments.plaintext_size(), np.uint8)
+        with self.decrypting(target, segments, self.counters(segments), self.host, Stage()):
+            return target
+
+    @contextmanager
+    def decrypting(
+        self, target: Array, segments: Segments, counters: HostArray, device: Device, stage: Stage
+    ) -> Iterator[None]:
+        """Queue the decryption of what a stage holds. The end of the block checks the tags."""
+        with _naming_segments(segments):
+            texts, tags = _texts_and_tags(stage.send(on_host(segments.rows)))
+            gcm = self._gcm(target.reshape(texts.shape), texts, stage.send(counters), device)
+            with gcm.decrypting(tags):
+                yield
+
+    def _gcm(self, target: Array, source: Array, counters: Array, device: Device) -> GcmRows:
+        job = Job(device, self._key, target, source)
+        return GcmRows(job, Counters(counters, inc32=True), _NO_AAD)
+
+
+def _texts_and_tags(rows: Array) -> tuple[Array, Array]:
+    length = rows.shape[1] - TAG_BYTES
+    if isinstance(rows, DeviceArray):
+        return columns.take(rows, 0, length), columns.take(rows, length, length + TAG_BYTES)
+    return rows[:, :length], rows[:, length:]
+
+
+@contextmanager
+def _naming_segments(segments: Segments) -> Iterator[None]:
+    """Refuse segments that have no room for a tag, and name the one whose tag is wrong."""
+    if segments.rows.shape[1] < TAG_BYTES:
+        raise BadFileError(
+            f"segment {segments.first} has no whole tag: the file has been cut short or added to"
+        )
+    try:
+        yield
+    except BadTagError as error:
+        raise BadFileError(
+            f"segment {segments.first + error.index} fails its check: "
+            "the file has been changed, cut short or added to"
+        ) from None
 
 
 def hkdf(hash_name: str, material: bytes, salt: bytes, info: bytes, size: int) -> bytes:
@@ -167,61 +211,100 @@ def hkdf(hash_name: str, material: bytes, salt: bytes, info: bytes, size: int) -
     return output[:size]
 
 
-def chunks_of(reader: Reader, device: Device) -> Read:
-    """Read a file into the kind of memory that suits `device`, unless a segment is very long."""
+def chunks_of(reader: Reader) -> Read:
+    """Read a file or a pipe into one buffer."""
     buffer: Bytes = np.empty(0, np.uint8)
 
     def read(size: int) -> tuple[Array, bool]:
         nonlocal buffer
         if len(buffer) < size:
-            is_long = size > streams.CHUNK_BYTES
-            buffer = np.empty(size, np.uint8) if is_long else backend_for(device).input_buffer(size)
+            buffer = np.empty(size, np.uint8)
         return reader.read_into(buffer[:size]), reader.at_end()
 
     return read
 
 
 def encrypt(read: Read, writer: Writer, keyset: Keyset, aad: bytes, device: Device) -> None:
-    key = keyset._primary()
-    layout = SegmentLayout(key)
-    header = bytes([layout.header_size]) + secrets.token_bytes(layout.header_size - 1)
-    with FileCipher(key, header, aad, device) as cipher:
-        writer.write(header)
-        for segments in layout.cut(read, with_tags=False):
-            target = writer.buffer(segments.rows.size + TAG_BYTES * len(segments.rows))
-            cipher.encrypt(target, segments)
-            writer.write(target)
+    """Write a file. What `read` gives is on the host, or complete on `device`."""
+
+    def task(segments: Segments, stage: Stage) -> Steps:
+        rows = (
+            segments.rows if isinstance(segments.rows, DeviceArray) else stage.hold(segments.rows)
+        )
+        counters = stage.hold(cipher.counters(segments), "counters")
+        yield
+        rows = rows if isinstance(rows, DeviceArray) else stage.send(rows)
+        target = stage.scratch(rows.size + TAG_BYTES * len(rows))
+        cipher.encrypt_rows(target, rows, stage.send(counters), device)
+        fetched = stage.fetch(target)
+        yield
+        _write(writer, fetched, segments)
+
+    with FileCipher.for_new_file(keyset, aad, device) as cipher:
+        writer.write(cipher.header)
+        pieces = cipher.layout.cut(read, with_tags=False)
+        pipeline.run(device, (partial(task, piece) for piece in pieces), in_order=True)
 
 
-def open_file(reader: Reader, keyset: Keyset, aad: bytes, device: Device) -> FileCipher:
-    """Read the header, and find the key under which the first segment is good."""
+def _write(writer: Writer, fetched: Bytes, segments: Segments) -> None:
+    """Write from a stage's buffer. The last write must end before the pipeline gives that back."""
+    writer.write(fetched)
+    if segments.ends_file:
+        writer.wait()
+
+
+def find_cipher(
+    first_bytes: Callable[[int], memoryview], keyset: Keyset, aad: bytes, device: Device
+) -> FileCipher:
+    """Find the key under which a file's first segment is good. The file itself names no key."""
     for key in keyset._keys:
         layout = SegmentLayout(key)
-        if reader.peek(1) != bytes([layout.header_size]):
+        if first_bytes(1) != bytes([layout.header_size]):
             continue
-        header, first = layout.peek_first(reader)
-        with FileCipher(key, header, aad, registry.host_for(device)) as trial:
-            if trial.accepts(first):
-                return FileCipher(key, reader.read(len(header)), aad, device)
-    if bytes(reader.peek(8)) in (b"Salted__", b"U2FsdGVk"):
-        raise VerificationError("the file is in the openssl format, not in Tink's")
-    if reader.at_end():
-        raise VerificationError("the file is empty")
-    raise VerificationError(
+        start = np.frombuffer(first_bytes(layout.segment_size + 1), np.uint8)
+        segment = start[layout.header_size : layout.segment_size].reshape(1, -1)
+        if segment.size < TAG_BYTES:
+            raise BadFileError("the file has been cut short, inside its first segment")
+        cipher = FileCipher(key, start[: layout.header_size].tobytes(), aad, device)
+        with suppress(BadFileError):
+            cipher.verify(Segments(0, segment, len(start) <= layout.segment_size))
+            return cipher
+        cipher.wipe()
+    if bytes(first_bytes(8)) in (b"Salted__", b"U2FsdGVk"):
+        raise BadFileError("the file is in the openssl format, not in Tink's")
+    if not first_bytes(1):
+        raise BadFileError("the file is empty")
+    raise BadFileError(
         "the key or the associated data is wrong, or the file is damaged or not in Tink's format"
     )
 
 
 def decrypt(
-    reader: Reader, cipher: FileCipher, buffer_for: Callable[[int], Array]
-) -> Iterator[Array]:
-    """Yield authenticated plaintext, each part in the flat array that ``buffer_for(size)`` gave."""
-    for segments in cipher.layout.cut(chunks_of(reader, cipher.device), with_tags=True):
-        if segments.rows.shape[1] < TAG_BYTES:
-            raise VerificationError(
-                f"segment {segments.first} has no whole tag: "
-                "the file has been cut short or added to"
-            )
-        target = buffer_for(segments.rows.size - TAG_BYTES * len(segments.rows))
-        cipher.decrypt(target, segments)
-        yield target
+    reader: Reader,
+    sink: Writer | Callable[[Array], None],
+    keyset: Keyset,
+    aad: bytes,
+    device: Device,
+) -> None:
+    """Read a file or a pipe in order, and pass on each part of the plaintext once it is checked.
+
+    A function gets the part in the memory of `device`, and must have copied it when it returns.
+    """
+
+    def task(segments: Segments, stage: Stage) -> Steps:
+        segments = segments._replace(rows=stage.hold(on_host(segments.rows)))
+        counters = stage.hold(cipher.counters(segments), "counters")
+        yield
+        target = stage.scratch(segments.plaintext_size())
+        with cipher.decrypting(target, segments, counters, device, stage):
+            part = stage.fetch(target) if isinstance(sink, Writer) else target
+            yield
+        if isinstance(sink, Writer):
+            _write(sink, on_host(part), segments)
+        else:
+            sink(part)
+
+    with naming_errors(reader.name), find_cipher(reader.peek, keyset, aad, device) as cipher:
+        reader.read(len(cipher.header))
+        pieces = cipher.layout.cut(chunks_of(reader), with_tags=True)
+        pipeline.run(device, (partial(task, piece) for piece in pieces), in_order=True)

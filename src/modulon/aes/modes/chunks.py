@@ -10,7 +10,8 @@ from modulon.aes.backends.protocol import Absorb, Action, Counters, Job, Mode
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays
 from modulon.device.array_types import Array
-from modulon.device.streaming import CHUNK_BYTES, QUEUES, is_ready, map_rows
+from modulon.device.pipeline import CHUNK_BYTES, QUEUES
+from modulon.device.streaming import is_ready, map_rows
 
 Work: TypeAlias = Callable[[Job, slice, int], None]
 """A function of a chunk on its device, which messages it has, and the byte they begin at."""

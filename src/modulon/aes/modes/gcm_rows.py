@@ -1,5 +1,7 @@
 """GCM on the rows of an array, for the `GCM` class and for Tink's segments."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,16 +56,24 @@ class GcmRows:
 
     def verify(self, tags: Array, tag_size: int = BLOCK) -> None:
         """Check the tags of the rows without decrypting them."""
-        self._compare(self._run(Action.HASH), tags, tag_size)
+        with self._comparing(self._run(Action.HASH), tags, tag_size):
+            pass
 
     def decrypt(self, tags: Array, tag_size: int = BLOCK, *, in_place: bool) -> None:
         """Decrypt the rows. In place that takes two passes, so that nothing is written too soon."""
         if in_place:
             self.verify(tags, tag_size)
             chunks.ctr(self.job, self.j0s, BLOCK)
-            return
+        else:
+            with self.decrypting(tags, tag_size):
+                pass
+
+    @contextmanager
+    def decrypting(self, tags: Array, tag_size: int = BLOCK) -> Iterator[None]:
+        """Queue decryption into another array. The end of the block waits, and checks the tags."""
         try:
-            self._compare(self._run(Action.DECRYPT), tags, tag_size)
+            with self._comparing(self._run(Action.DECRYPT), tags, tag_size):
+                yield
         except BaseException:
             wipe(self.job.target)
             raise
@@ -84,14 +94,16 @@ class GcmRows:
         backend.finish_tags(job.key, states, j0s, length_block(aad.shape[1], length))
         return states
 
-    def _compare(self, computed: Array, given: Array, tag_size: int) -> None:
-        """Raise `BadTagError` for a wrong tag. A forgery's right tag is secret, and is wiped."""
+    @contextmanager
+    def _comparing(self, computed: Array, given: Array, tag_size: int) -> Iterator[None]:
+        """End in `BadTagError` if a tag is wrong. A forgery's right tag is secret, and is wiped."""
         try:
-            if not len(given):
-                return
-            if given.shape[1] != tag_size:
+            if len(given) and given.shape[1] != tag_size:
                 raise BadTagError(0, f"has {given.shape[1]} bytes, but tag_size is {tag_size}")
-            if (index := backend_for(self.job.device).first_wrong_tag(computed, given)) is not None:
+            backend = backend_for(self.job.device)
+            first_wrong = backend.compare_tags(computed, given) if len(given) else lambda: None
+            yield
+            if (index := first_wrong()) is not None:
                 reason = "is wrong: the key, IV or aad differs, or the data has been changed"
                 raise BadTagError(index, reason)
         finally:

@@ -16,7 +16,8 @@ from modulon.device import arrays, registry
 from modulon.device.array_types import Array, OutArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device, DeviceName
-from modulon.device.streaming import CHUNK_BYTES, is_ready
+from modulon.device.pipeline import CHUNK_BYTES
+from modulon.device.streaming import is_ready
 from modulon.errors import InputTypeError
 
 MAX_MODULUS = 2**64

@@ -1,0 +1,110 @@
+"""Copies of whole arrays between the host and a GPU, at close to the speed of their link."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from modulon.device import host_copies, pipeline
+from modulon.device.array_types import DeviceArray, HostArray
+from modulon.device.pipeline import Stage, Steps, Task
+from modulon.device.program import Program, Target
+from modulon.errors import InputError
+
+# Up to here, the driver's own copy from pageable memory is as quick.
+DIRECT_BYTES = 4 << 20
+_TRANSPOSE = {
+    size: Program("device/kernels/transpose.cu", {"WORD": f"u{8 * size}", "THREADS": 256})
+    for size in (4, 8)
+}
+
+
+def programs(target: Target) -> list[Program]:
+    return list(_TRANSPOSE.values())
+
+
+def upload(target: DeviceArray, source: HostArray) -> None:
+    """Copy a host array with any strides into an array of its size, and wait for that."""
+    gpu, flags = target.device, source.flags
+    if source.nbytes <= DIRECT_BYTES or (flags.c_contiguous and gpu.is_pinned(source)):
+        gpu.copy(target, np.ascontiguousarray(source))
+        return
+    _require_same_size(target, source)
+    if flags.c_contiguous:
+        source = host_copies.as_bytes(source)
+    target = DeviceArray(gpu, target.memory, target.offset, source.shape, source.dtype)
+    if source.ndim == 2 and flags.f_contiguous and source.itemsize in _TRANSPOSE:
+        words = source.T.reshape(-1)  # a GPU transposes far sooner than the host
+        _run(target, (partial(_transpose, target, words[run], run.start) for run in _runs(words)))
+    else:
+        _run(target, _uploads(target, source))
+
+
+def download(target: HostArray, source: DeviceArray) -> None:
+    """Copy into a contiguous host array of the same size, and wait for that."""
+    gpu = source.device
+    if source.nbytes <= DIRECT_BYTES or not target.flags.c_contiguous or gpu.is_pinned(target):
+        gpu.copy(target, source)
+        return
+    _require_same_size(target, source)
+    to, origin = host_copies.as_bytes(target), source.reshape(-1).view(np.uint8)
+    _run(source, (partial(_download, to[run], origin[run]) for run in _runs(to)))
+
+
+def _require_same_size(target: HostArray | DeviceArray, source: HostArray | DeviceArray) -> None:
+    if target.nbytes != source.nbytes:
+        raise InputError(f"cannot copy {source.nbytes} bytes into {target.nbytes}")
+
+
+def _run(array: DeviceArray, tasks: Iterator[Task]) -> None:
+    """Run a copy's tasks. A short one does not repay starting threads."""
+    pipeline.run(array.device, tasks, in_order=array.nbytes <= pipeline.CHUNK_BYTES)
+
+
+def _runs(array: HostArray) -> Iterator[slice]:
+    """Cut rows into runs that fit a stage, and into enough of them to overlap."""
+    chunk_bytes = min(
+        max(array.nbytes // (2 * pipeline.QUEUES), DIRECT_BYTES), pipeline.CHUNK_BYTES
+    )
+    step = max(chunk_bytes // (array.nbytes // len(array)), 1)
+    return (slice(first, first + step) for first in range(0, len(array), step))
+
+
+def _uploads(target: DeviceArray, source: HostArray) -> Iterator[Task]:
+    if source.ndim > 1 and source[0].nbytes > pipeline.CHUNK_BYTES:
+        for row in range(len(source)):
+            yield from _uploads(target[row], source[row])
+    else:
+        yield from (partial(_upload, target[run], source[run]) for run in _runs(source))
+
+
+def _upload(target: DeviceArray, source: HostArray, stage: Stage) -> Steps:
+    held = stage.hold(source)
+    yield
+    target.device.copy(target, held, wait=False)
+    yield
+
+
+def _transpose(matrix: DeviceArray, words: HostArray, first: int, stage: Stage) -> Steps:
+    held = stage.hold(words)
+    yield
+    matrix.device.launch_each(
+        _TRANSPOSE[words.itemsize],
+        "transpose",
+        len(words),
+        record=False,
+        matrix=matrix,
+        n_rows=len(matrix),
+        width=matrix.shape[1],
+        words=stage.send(held),
+        first=first,
+        count=len(words),
+    )
+    yield
+
+
+def _download(target: HostArray, source: DeviceArray, stage: Stage) -> Steps:
+    yield
+    fetched = stage.fetch(source)
+    yield
+    host_copies.copy(target, fetched)
