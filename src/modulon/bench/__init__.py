@@ -19,6 +19,7 @@ TOPICS = (
     "merkle",
     "aes",
     "aes_study",
+    "transfers",
     "rns",
     "cmf",
     "search",

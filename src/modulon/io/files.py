@@ -55,12 +55,12 @@ def read_into(file: BinaryIO, buffer: memoryview) -> int:
     return filled
 
 
-def plain_descriptor(file: object) -> int | None:
-    """The descriptor of a regular file that is open only to read, and reads as it is stored."""
-    raw = getattr(file, "raw", file)
-    if type(raw) is not io.FileIO or raw.writable():  # a buffer may hold what is not yet written
+def plain_descriptor(file: BinaryIO) -> int | None:
+    """The descriptor of an open file, if it is a regular one that reads as it is stored."""
+    if type(getattr(file, "raw", file)) is not io.FileIO:
         return None
-    return raw.fileno() if stat.S_ISREG(os.fstat(raw.fileno()).st_mode) else None
+    file.flush()  # the descriptor must see what has been written to the file object
+    return file.fileno() if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
 
 
 def read_at(descriptor: int, offset: int, buffer: memoryview) -> int:

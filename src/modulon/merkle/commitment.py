@@ -90,10 +90,10 @@ def commit(
         offset = field.generator if offset is None else domains.read_offset(field, offset)
         if len(table) * blowup < 2:
             raise InputError("one row at blowup 1 gives one leaf; a tree needs at least 2")
-        table = elements.read(call, table, "trace", field, check=check, defer=True)
         scheme = _Scheme(call.device, tree_hasher, partitions, field, blowup, offset)
         read_rows = partial(scheme.rows, trace if hasattr(trace, "shape") else table)
-        return Tree(call, scheme.heap(call, table), hasher, read_rows)
+        heap = scheme.heap(call, scheme.read(call, table, check))
+        return Tree(call, heap, hasher, read_rows)
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,14 @@ class _Scheme(LeafHasher):
     field: Field
     blowup: int
     offset: int
+
+    def read(self, call: Call, table: Array, check: bool = True) -> Array:
+        """Check a trace. One that fits half of a GPU's memory is first sent there, as it lies."""
+        if table.dtype != self.field.dtype:
+            table, check = elements.read(call, table, "trace", self.field, check=check), False
+        if call.home is not self.device and table.nbytes <= (memory.room(self.device, 1 / 2) or 0):
+            table = arrays.move(table, self.device)
+        return elements.read(call, table, "trace", self.field, check=check, defer=True)
 
     def heap(self, call: Call, trace: Array) -> Array:
         """Compute the tree's nodes, laid out as in tree.py.
@@ -137,7 +145,7 @@ class _Scheme(LeafHasher):
     def rows(self, trace: ArrayLike, indices: list[int], committed: HostArray) -> HostArray:
         """Work out extended rows again, and make sure that they hash to the `committed` leaves."""
         with Call(trace, self.device) as call:
-            table = elements.read(call, trace, "trace", self.field)
+            table = self.read(call, elements.integers(call, trace, "trace", self.field.p))
             pieces = leaves.cut(range(table.shape[1]), self.columns_at_once(table))
             rows = np.hstack([self._cosets(table, piece).rows(indices) for piece in pieces])
         found = self.leaves_of(rows)

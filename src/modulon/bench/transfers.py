@@ -1,0 +1,62 @@
+"""Benchmarks of work whose data starts and ends on the host, beside the link and the CPU."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from modulon import merkle, ntt, to_device, to_host
+from modulon.bench.aes import size_name
+from modulon.bench.hashes import random_elements
+from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.device.array_types import HostArray
+from modulon.device.base import Device
+from modulon.device.gpu import Gpu
+
+_LINK = "a pinned copy"
+
+
+def rows(device: Device, settings: Settings) -> Iterator[Row]:
+    if not isinstance(device, Gpu):
+        return
+    small = settings.small(device)
+    trace = random_elements(1 << (8 if small else 20), 64)
+    for row in (*_copy_rows(device, trace), *_job_rows(device, trace)):
+        yield replace(row, target=None) if small else row
+
+
+def _copy_rows(gpu: Gpu, trace: HostArray) -> Iterator[Row]:
+    def speed(work: Callable[[], object]) -> float:
+        return trace.nbytes / seconds(work, gpu) / 1e9
+
+    pinned, buffer = gpu.pinned(trace.nbytes), gpu.empty(trace.nbytes, np.uint8)
+    up, down = speed(partial(gpu.copy, buffer, pinned)), speed(partial(gpu.copy, pinned, buffer))
+    size = size_name(trace.nbytes)
+    for work, data, target in (
+        (f"to_device, {size}", trace, 0.7 * up),
+        (f"to_device, {size}, column-major", np.asfortranarray(trace), None),
+    ):
+        there = to_device(data, gpu)
+        confirm(np.array_equal(to_host(there), trace), work)
+        found = speed(partial(to_device, data, gpu))
+        yield Row(work, str(gpu), found, "GB/s", _LINK, up, target=target)
+    found = speed(partial(to_host, there))
+    yield Row(f"to_host, {size}", str(gpu), found, "GB/s", _LINK, down, target=0.45 * down)
+
+
+def _job_rows(gpu: Gpu, trace: HostArray) -> Iterator[Row]:
+    def commit(device: Device | str) -> HostArray:
+        return np.asarray(merkle.commit(trace, "poseidon2", 2, device=device).root)
+
+    def transform(device: Device | str) -> HostArray:
+        return np.asarray(ntt.forward(trace, device=device))
+
+    shape = f"2^{len(trace).bit_length() - 1} x {trace.shape[1]}"
+    for work, job, target in (
+        (f"poseidon2 commit, {shape}, blowup 2, from NumPy", commit, 45),
+        (f"NTT {shape}, NumPy to NumPy", transform, 60),
+    ):
+        confirm(np.array_equal(job(gpu), job("cpu")), work)
+        time, on_cpu = seconds(partial(job, gpu), gpu), seconds(partial(job, "cpu"), samples=2)
+        yield Row(work, str(gpu), time * 1e3, "ms", "the cores", on_cpu * 1e3, target=target)
