@@ -17,7 +17,7 @@ LAYERS = """
     cli
     bench selftest
     modulon
-    merkle cmf
+    merkle cmf checkpoints
     hashes ntt aes rns
     field bigint parallel
     device

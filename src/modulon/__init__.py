@@ -19,7 +19,7 @@ _MODULES = {
     "to_device": "modulon.device.arrays",
     "to_host": "modulon.device.arrays",
 }
-_SUBPACKAGES = ("aes", "cmf", "hashes", "merkle", "ntt", "rns")
+_SUBPACKAGES = ("aes", "checkpoints", "cmf", "hashes", "merkle", "ntt", "rns")
 
 if not TYPE_CHECKING:
 

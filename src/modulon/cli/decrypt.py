@@ -3,6 +3,6 @@
 from modulon.cli.encryption import make_command
 
 command = make_command(
-    "Decrypt a file or a pipe. If a Tink file fails its check, no output file is left.",
+    "Decrypt a file, a folder or a pipe. If a Tink file fails its check, no output is left.",
     decrypt=True,
 )

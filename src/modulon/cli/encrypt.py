@@ -3,5 +3,6 @@
 from modulon.cli.encryption import make_command
 
 command = make_command(
-    "Encrypt a file or a pipe, in Tink's streaming format or as openssl enc does.", decrypt=False
+    "Encrypt a file, a folder or a pipe, in Tink's streaming format or as openssl enc does.",
+    decrypt=False,
 )

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ from modulon.cli.common import (
     describe,
     name_kernel,
     progress,
+    unwinding_on_sigterm,
 )
 from modulon.errors import InputError
 from modulon.io import files
@@ -58,9 +60,9 @@ def _openssl(name: str, text: str, metavar: str | None = None) -> object:
 
 def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
     def command(
-        file: Annotated[str, typer.Argument(help="The input; - is standard input.")] = "-",
+        file: Annotated[str, typer.Argument(help="A file or a folder; - is standard input.")] = "-",
         output: Annotated[
-            str, typer.Option("--output", "-o", metavar="FILE", help="- is standard output.")
+            str, typer.Option("--output", "-o", metavar="PATH", help="- is standard output.")
         ] = "-",
         force: ForceOption = False,
         key: Annotated[
@@ -106,11 +108,17 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
         from modulon.device import registry
 
         _check_secret_files(file, output, key, password_file)
+        is_folder = file != "-" and Path(file).is_dir()
+        if is_folder and file_format is Format.openssl:
+            raise InputError(f"{file} is a folder, and the openssl format is for single files")
+        if is_folder and output == "-":
+            raise InputError(f"{file} is a folder: name the new one with -o FOLDER")
         # A file may take its own place without --force, since its content is kept in a new form.
         overwrite = None if files.are_same(file, output) and not force else force
         from_openssl = decrypt and file_format is Format.openssl
-        with offering_force():  # checked here too, before a password is typed
-            check_files(file, output, overwrite, from_openssl=from_openssl)
+        if not is_folder:
+            with offering_force():  # checked here too, before a password is typed
+                check_files(file, output, overwrite, from_openssl=from_openssl)
         if output == "-" and sys.stdout and sys.stdout.isatty() and not (decrypt or base64):
             raise InputError("ciphertext is not written to a terminal: give -o FILE, or a pipe")
         where = registry.fastest(device, worth_a_gpu=False)
@@ -143,15 +151,34 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
         else:
             secret = aes.Keyset.load(key)
 
-        crypt = aes.decrypt_file if decrypt else aes.encrypt_file
-        size = Path(file).stat().st_size if file != "-" and Path(file).is_file() else None
+        crypt: Callable[..., None]
+        size: int | None
+        if is_folder:
+            crypt, size = _folder_job(file, output, force, decrypt=decrypt)
+        else:
+            crypt = partial(aes.decrypt_file if decrypt else aes.encrypt_file, overwrite=overwrite)
+            size = Path(file).stat().st_size if file != "-" and Path(file).is_file() else None
         with offering_force(), _printing_warnings(), progress(file, size) as advance:
-            data = os.fsencode(aad)
-            crypt(file, output, secret, data, device=where, progress=advance, overwrite=overwrite)
+            crypt(file, output, secret, os.fsencode(aad), device=where, progress=advance)
         name_kernel(verbose)
 
     command.__doc__ = summary
     return command
+
+
+def _folder_job(
+    folder: str, output: str, force: bool, *, decrypt: bool
+) -> tuple[Callable[..., None], int]:
+    """Return the function that encrypts or decrypts a folder, and the bytes that it will read."""
+    from modulon.checkpoints import folders
+
+    if decrypt:
+        crypt, paths = partial(folders.decrypt_folder), [*Path(folder).glob("*.enc")]
+    else:
+        crypt = partial(folders.encrypt_folder, overwrite=force)
+        paths = [*folders.source_files(folder, output).values()]
+    # Unlike a file, a folder has a name while it is written, and SIGTERM would leave it behind.
+    return unwinding_on_sigterm()(crypt), sum(x.stat().st_size for x in paths if x.is_file())
 
 
 def _check_secret_files(file: str, output: str, key: str | None, password_file: str | None) -> None:

@@ -7,11 +7,11 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 import typer
 
-from modulon.cli.common import complain, describe
+from modulon.cli.common import complain, describe, unwinding_on_sigterm
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -44,7 +44,7 @@ def launched() -> Iterator["Executor"]:
         sys.stdout = _NotATerminal(sys.stdout.buffer, sys.stdout.encoding, line_buffering=True)
     executor = Executor() if world is None else MpiExecutor(world, watch)
     try:
-        with _unwinding_on_sigterm(), executor:
+        with unwinding_on_sigterm(), executor:
             yield executor
     except Exception:
         if executor.is_root:
@@ -61,19 +61,3 @@ def _abort_later(world: "Intracomm", error: BaseException) -> None:
     time.sleep(0.2)  # the launcher drops what it has not forwarded by the abort
     signal.alarm(2)  # under srun, Abort may wait half a minute for a rank that is dead
     world.Abort(1)
-
-
-@contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    def leave(number: int, frame: object) -> NoReturn:
-        signal.signal(number, signal.SIG_DFL)
-        sys.exit(128 + number)
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, leave)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,1 @@
+"""The arrays of PyTorch, CuPy and NumPy, and the devices on which each library has them."""

@@ -1,0 +1,134 @@
+"""Replacing a folder whole or not at all."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import shutil
+import stat
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from modulon.errors import InputError
+from modulon.io import atomic
+from modulon.io.files import FilePath
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK)
+
+
+def work_folder(path: FilePath) -> Path:
+    """The hidden folder beside `path` in which its replacement is made."""
+    target = Path(os.path.realpath(path))
+    return atomic.temporary_path(target, f"{zlib.crc32(os.fsencode(target.name)):08x}")
+
+
+def current(path: FilePath) -> Path:
+    """Find a folder, even if `replacing` was killed between its two renames."""
+    if not os.path.lexists(Path(path).resolve()) and (work_folder(path) / "old").is_dir():
+        return work_folder(path) / "old"
+    return Path(path)
+
+
+@contextmanager
+def replacing(
+    path: FilePath, check_earlier: Callable[[Path], None], *, private: bool = False
+) -> Iterator[Path]:
+    """Give a new folder, which takes the name `path` if the block ends well.
+
+    An earlier folder that is not empty is deleted, unless `check_earlier` raises: it is asked
+    before the block and again after it. The new folder keeps the earlier one's permissions; a
+    `private` one has mode 0700. The next call removes what a kill left in the `work_folder`.
+    """
+    target = Path(os.path.realpath(path))
+    if os.path.ismount(target) or (target.exists() and target.samefile(".")):
+        raise InputError(
+            f"{path} is a mount point or the current folder, which cannot be replaced: "
+            "name a new folder inside it"
+        )
+
+    def check() -> None:
+        with atomic.naming_errors(path):
+            is_taken = target.exists() and any(target.iterdir())
+        if is_taken:
+            check_earlier(Path(path))
+
+    work = work_folder(target)
+    new = work / "new"
+    with _locked(work, path):
+        try:
+            _tidy(work, target)
+            check()
+            new.mkdir(0o700 if private else 0o777)
+            if target.exists() and not private:
+                with suppress(OSError):
+                    os.chown(new, -1, target.stat().st_gid)
+                shutil.copymode(target, new)
+                if not os.access(target, os.W_OK) or not target.stat().st_mode & 0o222:
+                    raise PermissionError(errno.EACCES, "the folder is read-only", os.fspath(path))
+            yield new
+            check()
+            with atomic.naming_errors(path):
+                if not target.exists():
+                    new.rename(target)
+                elif not _exchange(new, target):
+                    target.rename(work / "old")
+                    new.rename(target)
+                atomic.sync_folder(target)
+        finally:
+            _tidy(work, target)
+
+
+def _tidy(work: Path, target: Path) -> None:
+    """Put back an earlier folder that nothing has replaced, and delete what else is there."""
+    if (work / "old").exists() and not target.exists():
+        (work / "old").rename(target)
+    if (work / "old").exists():
+        shutil.rmtree(work / "new", ignore_errors=True)
+        (work / "old").rename(work / "new")  # so that "old" is never half deleted
+    shutil.rmtree(work / "new", ignore_errors=True)
+
+
+@contextmanager
+def _locked(work: Path, path: FilePath) -> Iterator[None]:
+    """Make the work folder and keep other writers out of it, then remove it."""
+    lock = work / "lock"
+    with atomic.naming_errors(path):
+        try:
+            work.mkdir(0o700)
+        except FileExistsError:
+            status = work.lstat()
+            if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+                raise InputError(f"{work} is in the way, and is not this user's folder") from None
+        file = lock.open("ab")
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not os.path.samestat(os.fstat(file.fileno()), lock.stat()):
+                raise FileNotFoundError  # its holder has finished, and a third writer has begun
+        except (BlockingIOError, FileNotFoundError):
+            raise InputError(f"another process or thread is writing {path}") from None
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:  # some clusters' file systems have no locks
+                raise
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
+            file.close()  # NFS keeps a name for a file while it is open
+            with suppress(OSError):
+                work.rmdir()
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two names at once, and say whether that could be done. NFS and macOS cannot."""
+    rename = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+    if rename is None:
+        return False
+    if rename(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0:
+        return True
+    if (code := ctypes.get_errno()) not in _UNSUPPORTED:
+        raise OSError(code, os.strerror(code))
+    return False
