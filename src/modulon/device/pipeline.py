@@ -106,7 +106,7 @@ class _GpuStage(Stage):
         self.queue = self.own_queue = gpu.new_queue()
 
     def buffer(self, nbytes: int, name: str = "in") -> NDArray[np.uint8]:
-        if nbytes > CHUNK_BYTES:  # too much to keep pinned
+        if nbytes > chunk_bytes(self._gpu):  # too much to keep pinned
             return np.empty(nbytes, np.uint8)
         return super().buffer(nbytes, name)
 
@@ -142,8 +142,12 @@ class _GpuStage(Stage):
 
 
 def chunk_bytes(device: Device) -> int:
-    """The best size for the chunks of `run`, when they may go in any order."""
-    return CHUNK_BYTES if isinstance(device, Gpu) else THREAD_CHUNK_BYTES
+    """The size for the chunks of work that takes many launches, and may go in any order.
+
+    A GPU's is the most that a stage keeps pinned. Ten launches take the host as long as the link
+    takes for CHUNK_BYTES.
+    """
+    return 2 * CHUNK_BYTES if isinstance(device, Gpu) else THREAD_CHUNK_BYTES
 
 
 def run(
