@@ -20,6 +20,7 @@ TOPICS = (
     "aes",
     "aes_study",
     "transfers",
+    "checkpoints",
     "rns",
     "cmf",
     "search",
