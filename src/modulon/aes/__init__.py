@@ -39,7 +39,7 @@ from modulon.aes.formats.encrypted_files import (
     encrypt_array,
     encrypt_file,
 )
-from modulon.aes.formats.keyset import Keyset
+from modulon.aes.formats.keyset import KeyInfo, Keyset
 from modulon.aes.formats.openssl import OpenSSL
 from modulon.aes.modes.gcm import GCM
 from modulon.aes.modes.keystream import Keystream
@@ -54,6 +54,7 @@ __all__ = [
     "GCM",
     "OFB",
     "XTS",
+    "KeyInfo",
     "Keyset",
     "Keystream",
     "OpenSSL",

@@ -26,6 +26,7 @@ COMMANDS = (
     "selftest",
     "bench",
     "keygen",
+    "keyset",
     "encrypt",
     "decrypt",
     "delta",

@@ -24,7 +24,8 @@ def command(
     force: ForceOption = False,
 ) -> None:
     """Make a random key: a Tink JSON keyset, or for openssl a raw key in hexadecimal."""
-    from modulon.aes.formats.keyset import Keyset, write_key_file
+    from modulon.aes.formats.keyset import Keyset
+    from modulon.aes.formats.keyset_files import write_key_file
 
     with offering_force():
         if file_format is Format.tink:
@@ -35,4 +36,4 @@ def command(
         elif bits not in (128, 192, 256):
             raise InputError(f"--bits is {bits}; AES takes 128, 192 or 256")
         else:
-            write_key_file(output, secrets.token_hex(bits // 8), force)
+            write_key_file(output, f"{secrets.token_hex(bits // 8)}\n".encode(), force)

@@ -16,11 +16,12 @@ from fuzzing import damaged
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import optional_module, shared_data
+from tink_support import Tink, document, opened, sealed
 
 import modulon
 from modulon import VerificationError, aes
 from modulon.aes.formats import streams
-from modulon.aes.formats.keyset import TYPE_URL
+from modulon.aes.formats.streaming_key import TYPE_URL
 from modulon.aes.formats.tink import hkdf
 from modulon.errors import InputError
 
@@ -28,47 +29,6 @@ from modulon.errors import InputError
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(streams, "CHUNK_BYTES", 200)
-
-
-def sealed(data, key, aad=b"", **options):
-    file = io.BytesIO()
-    aes.encrypt_file(io.BytesIO(data), file, key, aad, **options)
-    return file.getvalue()
-
-
-def opened(data, key, aad=b"", **options):
-    file = io.BytesIO()
-    aes.decrypt_file(io.BytesIO(data), file, key, aad, **options)
-    return file.getvalue()
-
-
-def document(key):
-    return json.loads(json.dumps(key._document))
-
-
-class Kept(io.BytesIO):
-    def close(self):
-        """Tink closes its output."""
-
-
-class Tink:
-    def __init__(self, text):
-        tink = optional_module("tink")
-        streaming_aead = optional_module("tink.streaming_aead")
-        streaming_aead.register()
-        token = optional_module("tink.secret_key_access").TOKEN
-        handle = tink.json_proto_keyset_format.parse(text, token)
-        self.primitive = handle.primitive(streaming_aead.StreamingAead)
-
-    def encrypt(self, data, aad):
-        file = Kept()
-        with self.primitive.new_encrypting_stream(file, aad) as stream:
-            stream.write(data)
-        return file.getvalue()
-
-    def decrypt(self, data, aad):
-        with self.primitive.new_decrypting_stream(io.BytesIO(data), aad) as stream:
-            return stream.read()
 
 
 def test_a_known_file(device):
