@@ -39,8 +39,10 @@ from modulon.aes.formats.encrypted_files import (
     encrypt_array,
     encrypt_file,
 )
+from modulon.aes.formats.file_objects import open
 from modulon.aes.formats.keyset import KeyInfo, Keyset
 from modulon.aes.formats.openssl import OpenSSL
+from modulon.aes.formats.reencryption import reencrypt_file, which_key
 from modulon.aes.modes.gcm import GCM
 from modulon.aes.modes.keystream import Keystream
 from modulon.aes.modes.unauthenticated import CBC, CFB, CTR, ECB, OFB
@@ -62,4 +64,7 @@ __all__ = [
     "decrypt_file",
     "encrypt_array",
     "encrypt_file",
+    "open",
+    "reencrypt_file",
+    "which_key",
 ]

@@ -29,6 +29,8 @@ COMMANDS = (
     "keyset",
     "encrypt",
     "decrypt",
+    "whichkey",
+    "reencrypt",
     "delta",
     "search",
     "report",

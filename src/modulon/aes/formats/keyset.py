@@ -63,19 +63,19 @@ class Keyset:
         entries = document.get("key")
         if not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
             raise InputError('it has no list "key" of keys')
-        self._ids = {
-            _key(entry): _id(entry)
+        self._usable = {
+            _key(entry): entry
             for entry in entries
             if _status(entry) == "enabled" and _key_data(entry, "typeUrl") == TYPE_URL
         }
-        if not self._ids:
+        if not self._usable:
             raise InputError("it has no enabled key of type AesGcmHkdfStreamingKey")
         self._primary_id = protobuf.as_integer(protobuf.get(document, "primaryKeyId"), "a key id")
         self._document: Message = document
         self._paths: set[Path] = set()  # the files that hold its keys, which no output may replace
         self._is_wrapped = False  # whether its keys have been read or written under a wrapping key
-        self._primaries = [key for key, key_id in self._ids.items() if key_id == self._primary_id]
-        self._keys = self._primaries + [key for key in self._ids if key not in self._primaries]
+        self._primaries = [key for key, e in self._usable.items() if _id(e) == self._primary_id]
+        self._keys = self._primaries + [key for key in self._usable if key not in self._primaries]
 
     @classmethod
     def generate(cls, bits: int = 256, segment_size: int = 1 << 20) -> Self:
