@@ -66,6 +66,8 @@ nav:
   - Encrypt:
       - encrypt/tutorial.md
       - encrypt/files.md
+      - encrypt/open.md
+      - encrypt/keys.md
       - encrypt/openssl.md
       - encrypt/modes.md
       - encrypt/batches.md

@@ -2,6 +2,7 @@
 
 from modulon.checkpoints.folders import EncryptedFolder, decrypt_folder, encrypt_folder
 from modulon.checkpoints.loading import TensorSlice, load, load_file, safe_open
+from modulon.checkpoints.reencryption import reencrypt_folder
 from modulon.checkpoints.saving import save, save_file
 from modulon.checkpoints.shards import load_folder, save_folder
 
@@ -13,6 +14,7 @@ __all__ = [
     "load",
     "load_file",
     "load_folder",
+    "reencrypt_folder",
     "safe_open",
     "save",
     "save_file",

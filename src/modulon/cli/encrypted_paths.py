@@ -12,17 +12,17 @@ from modulon.errors import EXPECTED_ERRORS
 if TYPE_CHECKING:
     from modulon.aes import Keyset
 
-PathsArgument = Annotated[list[str], typer.Argument(help="Encrypted files.")]
+PathsArgument = Annotated[list[str], typer.Argument(help="Encrypted files or folders.")]
 KeyOption = Annotated[str, typer.Option(metavar="FILE", help="A Tink keyset.")]
 AadOption = Annotated[str, typer.Option(metavar="TEXT", help="Their associated data.")]
 
 
-def for_each_file(
+def for_each_path(
     paths: Sequence[str], key: str, aad: str, work: Callable[[str, "Keyset", bytes], None]
 ) -> int:
-    """Call `work` with each file, the keyset and the file's aad. Returns the exit status.
+    """Call `work` with each path, the keyset and the aad. Returns the exit status.
 
-    A file that fails is reported, and does not stop the others.
+    A path that fails is reported, and does not stop the others.
     """
     from modulon.aes import Keyset
 
