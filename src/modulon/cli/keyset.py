@@ -30,7 +30,7 @@ def command(
     ],
     file: Annotated[str, typer.Argument(help="The keyset, which is changed in place.")],
     key_id: Annotated[
-        int | None, typer.Argument(metavar="[ID]", help="A key's id, as list prints it.")
+        int | None, typer.Argument(metavar="ID", help="A key's id, as list prints it.")
     ] = None,
     bits: Annotated[
         int | None, typer.Option(help="A new key's size, 128 or 256; by default the primary's.")

@@ -116,7 +116,7 @@ class EncryptingFile(io.BufferedWriter):
         self._encryptor = encryptor
         self._handled_at_opening = sys.exception()
         self._open_blocks = 0
-        self._has_ended = False
+        self._has_ended = self._is_abandoned = False
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -143,7 +143,9 @@ class EncryptingFile(io.BufferedWriter):
         unnoticed.
         """
         error = sys.exception()
-        if self._open_blocks or self._has_ended or error in (None, self._handled_at_opening):
+        if self._is_abandoned:
+            self.__del__()
+        elif self._open_blocks or self._has_ended or error in (None, self._handled_at_opening):
             self._close()
         elif error is not None:
             self._discard(error)
@@ -152,8 +154,7 @@ class EncryptingFile(io.BufferedWriter):
 
     def _dealloc_warn(self, wrapper: object) -> None:
         """CPython's wrappers call this before ``close`` when they are garbage-collected."""
-        if not self._open_blocks:
-            self.__del__()
+        self._is_abandoned = not self._open_blocks
 
     def __del__(self) -> None:
         if not self._has_ended:
