@@ -39,7 +39,8 @@ else:
     from safetensors.torch import load_file
     load_file(path, device)
 torch.cuda.synchronize()
-print(time.perf_counter() - start, 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak))
+seconds = time.perf_counter() - start
+print(seconds, 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak))
 """
 
 
