@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checkpoint_support import noise, opened, sealed, summary, tree
+from checkpoint_support import noise, summary, tree
 from fuzzing import damaged
 from hypothesis import given
 from support import optional_module
+from tink_support import opened, sealed
 
 from modulon import VerificationError, aes, checkpoints
 from modulon.checkpoints import manifest
@@ -275,7 +276,9 @@ def test_snapshots_of_a_hub_are_encrypted_and_loaded(key):
     make("enc", {".gitattributes": b""})
     snapshot = as_snapshot("enc", "encrypted")
     assert load(key, snapshot) == summary(TENSORS)
-    assert checkpoints.EncryptedFolder(snapshot, key).read("config.json") == b"{}"
+    folder = checkpoints.EncryptedFolder(snapshot, key)
+    with folder.open("config.json") as file:
+        assert (folder.read("config.json"), file.seek(1), file.read()) == (b"{}", 1, b"}")
 
 
 @pytest.mark.parametrize(
@@ -389,6 +392,8 @@ def test_a_kill_leaves_the_earlier_checkpoint_whole(key, moment):
     status = subprocess.run([sys.executable, "-c", KILLED, moment], check=False).returncode
     assert status == (128 + signal.SIGTERM if moment == "decrypting" else -signal.SIGKILL)
     assert Path("enc").exists() == (moment != "renaming")
+    assert load(key) == summary(TENSORS)
+    Path("enc").mkdir(exist_ok=True)  # as a training script does when it starts again
     assert load(key) == summary(checkpoints.load_file("model.enc", key, "np")) == summary(TENSORS)
     with pytest.raises(FileExistsError):  # even a save that is refused tidies up
         save(key, overwrite=False)

@@ -27,9 +27,13 @@ def work_folder(path: FilePath) -> Path:
 
 def current(path: FilePath) -> Path:
     """Find a folder, even if `replacing` was killed between its two renames."""
-    if not os.path.lexists(Path(path).resolve()) and (work_folder(path) / "old").is_dir():
-        return work_folder(path) / "old"
-    return Path(path)
+    old = work_folder(path) / "old"
+    return old if _is_vacant(Path(path)) and old.is_dir() else Path(path)
+
+
+def _is_vacant(folder: Path) -> bool:
+    """Whether a folder is absent or empty. A program that restarts may well make it again."""
+    return not (folder.exists() and any(folder.iterdir()))
 
 
 @contextmanager
@@ -51,7 +55,7 @@ def replacing(
 
     def check() -> None:
         with atomic.naming_errors(path):
-            is_taken = target.exists() and any(target.iterdir())
+            is_taken = not _is_vacant(target)
         if is_taken:
             check_earlier(Path(path))
 
@@ -83,7 +87,7 @@ def replacing(
 
 def _tidy(work: Path, target: Path) -> None:
     """Put back an earlier folder that nothing has replaced, and delete what else is there."""
-    if (work / "old").exists() and not target.exists():
+    if (work / "old").exists() and _is_vacant(target):
         (work / "old").rename(target)
     if (work / "old").exists():
         shutil.rmtree(work / "new", ignore_errors=True)
