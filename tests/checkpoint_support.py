@@ -1,13 +1,11 @@
-"""Plain and encrypted safetensors files, made and read without modulon.checkpoints."""
+"""Arrays and plain safetensors files for the tests of checkpoints, and ways to compare them."""
 
-import io
 import json
 from pathlib import Path
 
 import numpy as np
 
 import modulon
-from modulon import aes
 
 
 def noise(shape, dtype=np.uint8, seed=0):
@@ -19,16 +17,6 @@ def noise(shape, dtype=np.uint8, seed=0):
 def plain_file(header, data=b""):
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
     return len(text).to_bytes(8, "little") + text + data
-
-
-def sealed(plaintext, key, aad=b""):
-    file = io.BytesIO()
-    aes.encrypt_array(plaintext, file, key, aad)
-    return file.getvalue()
-
-
-def opened(ciphertext, key, aad=b""):
-    return aes.decrypt_array(io.BytesIO(ciphertext), key, aad).tobytes()
 
 
 def summary(tensors):

@@ -19,8 +19,9 @@ from support import ROOT
 import modulon
 from modulon import cli
 
-PACKAGES = ("aes", "cmf", "hashes", "merkle", "ntt", "rns")
-MADE_BY_FUNCTIONS = {"hashes.Hasher", "merkle.Tree"}  # their constructors are private
+PACKAGES = ("aes", "checkpoints", "cmf", "hashes", "merkle", "ntt", "rns")
+# Their constructors are private.
+MADE_BY_FUNCTIONS = {"checkpoints.TensorSlice", "hashes.Hasher", "merkle.Tree"}
 
 
 def parameters(name, function):

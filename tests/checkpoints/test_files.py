@@ -8,11 +8,12 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from checkpoint_support import noise, opened, plain_file, sealed, summary
+from checkpoint_support import noise, plain_file, summary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
 from support import optional_module
+from tink_support import Tink, opened, sealed
 
 import modulon
 from modulon import VerificationError, aes, checkpoints
@@ -33,33 +34,22 @@ TENSORS |= {"scalar": np.array(1.5), "empty": np.zeros((2, 0)), "long": noise((5
 TENSORS |= {name: noise(1) for name in ("", 'é"\\\n\0\x7f', "\U0001f600", "\uffff")}
 
 
-class Kept(io.BytesIO):
-    def close(self):
-        """Tink closes its output."""
-
-
 @pytest.fixture
 def tink(key):
-    package, streaming_aead = optional_module("tink"), optional_module("tink.streaming_aead")
-    streaming_aead.register()
     key.save("key.json")
-    token = optional_module("tink.secret_key_access").TOKEN
-    handle = package.json_proto_keyset_format.parse(Path("key.json").read_text(), token)
-    return handle.primitive(streaming_aead.StreamingAead)
+    return Tink(Path("key.json").read_text())
 
 
 @pytest.mark.parametrize("metadata", [None, {}, {"format": "np\né"}])
 def test_tink_finds_the_bytes_that_safetensors_writes(tink, metadata):
     checkpoints.save_file(TENSORS, "model.enc", "key.json", metadata, aad=b"v1")
-    with tink.new_decrypting_stream(Path("model.enc").open("rb"), b"v1") as stream:
-        assert stream.read() == optional_module("safetensors.numpy").save(TENSORS, metadata)
+    theirs = optional_module("safetensors.numpy").save(TENSORS, metadata)
+    assert tink.decrypt(Path("model.enc").read_bytes(), b"v1") == theirs
 
 
 def test_what_safetensors_and_tink_wrote_is_read_as_safetensors_reads_it(tink, fast_device):
     optional_module("safetensors.numpy").save_file(TENSORS, "plain", {"a": "b"})
-    with tink.new_encrypting_stream(file := Kept(), b"") as stream:
-        stream.write(Path("plain").read_bytes())
-    Path("model.enc").write_bytes(file.getvalue())
+    Path("model.enc").write_bytes(tink.encrypt(Path("plain").read_bytes(), b""))
     with (
         optional_module("safetensors").safe_open("plain", "np") as theirs,
         checkpoints.safe_open("model.enc", "key.json", "np", fast_device) as ours,
@@ -159,17 +149,17 @@ def test_a_slice_is_numpys(key, case, staging, skipped):
 
 
 def test_slices_are_picked_on_a_gpu_in_bounded_memory(key, gpu, monkeypatch):
-    array, sizes, empty = noise((12, 10, 33), np.int16), [], slices.arrays.empty
+    array, sizes, pick = noise((12, 10, 33), np.int16), [], slices._pick
     monkeypatch.setattr(slices, "STAGING_BYTES", 8000)
     framework = "numpy" if gpu == "opencl" else "cupy"
     saved = io.BytesIO(checkpoints.save({"a": array}, key))
 
-    def recording(device, shape, dtype):
-        sizes.extend(shape if dtype is np.uint8 else ())
-        return empty(device, shape, dtype)
+    def recording(target, staging, runs):
+        sizes.append(staging.nbytes)
+        pick(target, staging, runs)
 
+    monkeypatch.setattr(slices, "_pick", recording)
     with checkpoints.safe_open(saved, key, framework, gpu) as file:
-        monkeypatch.setattr(slices.arrays, "empty", recording)
         for index in (np.s_[3:9], np.s_[:, 5:], np.s_[1::5, ::3, 2:30:4], np.s_[..., -1]):
             assert summary({"a": file.get_slice("a")[index]}) == summary({"a": array[index]})
     assert 0 < max(sizes) <= 8000

@@ -4,8 +4,9 @@ import io
 
 import numpy as np
 import pytest
-from checkpoint_support import noise, opened, plain_file, sealed
+from checkpoint_support import noise, plain_file
 from support import optional_module, unavailable
+from tink_support import opened, sealed
 
 from modulon import aes, checkpoints
 from modulon.device import registry

@@ -5,10 +5,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from checkpoint_support import plain_file, sealed
+from checkpoint_support import plain_file
 from fuzzing import damaged
 from hypothesis import given, settings
 from support import optional_module
+from tink_support import sealed
 
 from modulon import checkpoints
 from modulon.checkpoints import header

@@ -1,12 +1,14 @@
 """Encrypted folders: a Tink stream for each file, and a manifest that ties them together."""
 
 import errno
+import io
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from modulon.aes.formats import file_objects
 from modulon.aes.formats.encrypted_files import (
     decrypt_file,
     encrypt_array,
@@ -98,6 +100,11 @@ class EncryptedFolder:
         """Decrypt a whole file, such as ``"config.json"``, into memory."""
         with self._seekable(name) as file:
             return file.read(0, file.size)
+
+    def open(self, name: str) -> io.BufferedReader:
+        """Open a file to read and seek in, as `aes.open` does."""
+        path, aad = self._locate(name)
+        return file_objects.open(path, self._keyset, "rb", aad)
 
     def safe_open(
         self, name: str, framework: str = "pt", device: Place = None

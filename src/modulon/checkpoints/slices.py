@@ -12,7 +12,7 @@ from modulon.arguments import is_integer, shown
 from modulon.checkpoints.backends.frameworks import Framework
 from modulon.checkpoints.header import F4, MAX_AXES, Entry
 from modulon.device import arrays, rows
-from modulon.device.array_types import Array
+from modulon.device.array_types import Array, on_host
 from modulon.errors import InputError, InputTypeError
 
 STAGING_BYTES = 64 << 20
@@ -122,7 +122,7 @@ def _pieces(runs: Runs) -> Iterator[Runs]:
         yield runs
         return
     (count, stride), inner = runs.axes[0], runs._replace(axes=runs.axes[1:])
-    budget = STAGING_BYTES * min(runs.unit, 8) // 8  # each unit needs an index of 8 bytes
+    budget = STAGING_BYTES * min(runs.unit, 8) // 8  # on a GPU a unit has an index of 8 bytes
     group = 1 if runs.longest_gap >= SKIPPED_BYTES else max(budget // stride, 1)
     for first in range(0, count, group):
         start, n_rows = runs.start + first * stride, min(group, count - first)
@@ -140,11 +140,21 @@ def read_runs(file: SeekableFile, runs: Runs, target: Array, framework: Framewor
         if not piece.axes:
             direct.append((piece.start, part))
             continue
-        staging, unit = arrays.empty(device, (piece.span,), np.uint8), piece.unit
+        staging = arrays.empty(device, (piece.span,), np.uint8)
         file.read_into([(piece.start, staging)], device)
-        indices = np.zeros(1, np.int64)
-        for count, stride in (*piece.axes, (piece.length // unit, unit)):
-            indices = np.add.outer(indices, np.arange(count) * (stride // unit)).reshape(-1)
-        arrays.assign(part, rows.take_rows(staging.reshape(-1, unit), indices).reshape(-1))
+        _pick(part, staging, piece)
     file.read_into(direct, device)
     framework.wait()
+
+
+def _pick(target: Array, staging: Array, runs: Runs) -> None:
+    """Copy `runs` out of `staging`, which begins with the first of them."""
+    counts, strides = zip(*runs.axes, strict=True)
+    if isinstance(staging, np.ndarray):
+        picked = np.ndarray(counts, f"V{runs.length}", staging, strides=strides)
+        on_host(target).view(picked.dtype).reshape(counts)[...] = picked
+        return
+    unit, indices = runs.unit, np.zeros(1, np.int64)
+    for count, stride in (*runs.axes, (runs.length // unit, unit)):
+        indices = np.add.outer(indices, np.arange(count) * (stride // unit)).reshape(-1)
+    arrays.assign(target, rows.take_rows(staging.reshape(-1, unit), indices).reshape(-1))

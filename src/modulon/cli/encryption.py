@@ -158,7 +158,8 @@ def make_command(summary: str, *, decrypt: bool) -> Callable[..., None]:
         else:
             crypt = partial(aes.decrypt_file if decrypt else aes.encrypt_file, overwrite=overwrite)
             size = Path(file).stat().st_size if file != "-" and Path(file).is_file() else None
-        with offering_force(), _printing_warnings(), progress(file, size) as advance:
+        label = Path(file).name or file  # a long path would leave no room for the bar
+        with offering_force(), _printing_warnings(), progress(label, size) as advance:
             crypt(file, output, secret, os.fsencode(aad), device=where, progress=advance)
         name_kernel(verbose)
 
