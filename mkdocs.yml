@@ -65,7 +65,9 @@ nav:
       - commit/file-roots.md
   - Encrypt:
       - encrypt/tutorial.md
+      - encrypt/model-tutorial.md
       - encrypt/files.md
+      - encrypt/checkpoints.md
       - encrypt/open.md
       - encrypt/keys.md
       - encrypt/openssl.md
@@ -97,6 +99,7 @@ nav:
           - reference/ntt.md
           - reference/merkle.md
           - reference/aes.md
+          - reference/checkpoints.md
           - reference/cmf.md
           - reference/rns.md
   - Developers:
