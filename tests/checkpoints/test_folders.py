@@ -190,7 +190,8 @@ def test_a_damaged_manifest_is_refused_or_harmless(text):
         ({"weight_map": {"a": 1}}, "no weight_map"),
         ({"weight_map": {}}, "no weight_map"),
         (b'{"weight_map": {"a": "1.safetensors", "a": "2.safetensors"}}', "a key twice"),
-        (b"[" * 5000, "not a JSON object"),
+        (b'{\n"weight_map": }', "not valid JSON.*line 2"),
+        (b"[" * 200_000, "not a JSON object"),
     ],
     ids=lambda value: str(value)[:40],
 )

@@ -106,6 +106,8 @@ def decode_json(data: bytes, role: str) -> dict[str, object]:
         fields = json.loads(_bounded(data, role), object_pairs_hook=distinct)
     except InputError:
         raise
+    except json.JSONDecodeError as error:
+        raise InputError(f"{role} is not valid JSON: {error}") from None
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
