@@ -237,16 +237,30 @@ def _one_thread_row(name: str, bits: int, size: int) -> Row:
         confirm(np.array_equal(target, theirs[:size]), work)
         turns = [[seconds(w, samples=3, calls=calls) for w in (job, peer)] for _ in range(5)]
     speed, peer_speed = (size / best(times) / 1e9 for times in zip(*turns, strict=True))
-    goal = _goal(mode, peer_speed)
+    goal = _goal(mode, bits, peer_speed)
     return Row(work, "cpu", speed, "GB/s", "cryptography", peer_speed, target=goal)
 
 
-def _goal(mode: str, peer_speed: float) -> float | None:
+def _goal(mode: str, bits: int, peer_speed: float) -> float | None:
     """Return the speed to reach. OpenSSL's GCM and XTS use VAES only with AVX-512, unlike ours."""
     isa = cpu.isa_of("aes.ctr")
     if mode == "CTR":
-        return 1.7 * peer_speed if isa.startswith("vaes") else None
+        factor = 1.8 if bits == 128 and "Xeon" in cpu.device().description else 1.7
+        return factor * peer_speed if isa.startswith("vaes") else None
     return peer_speed * (1.5 if isa == "vaes256" else 1)
+
+
+def _beside_copy_row(size: int) -> Row:
+    """Time CTR beside a copy of the same bytes, which is its limit where they overflow L2."""
+    source, target, cipher = _aligned(size), _aligned(size), aes.CTR(KEY[:16])
+    source[:] = noise(size)
+    work = f"AES-128 CTR, {size_name(size)}, one thread, beside a copy"
+    jobs = partial(cipher.encrypt, source, IV, out=target), partial(np.copyto, target, source)
+    with cores.limits(threads=1):
+        confirm(np.array_equal(cipher.decrypt(jobs[0](), IV), source), work)
+        turns = [[seconds(job, samples=3, calls=8) for job in jobs] for _ in range(5)]
+    speed, copy_speed = (size / best(times) / 1e9 for times in zip(*turns, strict=True))
+    return Row(work, "cpu", speed, "GB/s", "numpy.copyto", copy_speed)
 
 
 def _aligned(size: int) -> NDArray[np.uint8]:
@@ -257,6 +271,7 @@ def _aligned(size: int) -> NDArray[np.uint8]:
 def _cpu_rows(settings: Settings) -> Iterator[Row]:
     large = 1 << (22 if settings.quick else 28)
     names = "CTR", "GCM encrypt", "GCM decrypt", "XTS encrypt", "XTS decrypt"
+    yield _beside_copy_row(1 << 20)
     for bits, name in product(BITS, names):
         yield _one_thread_row(name, bits, 1 << 20)
         row = _one_thread_row(name, bits, min(large, MAX_UNIT_BYTES) if "XTS" in name else large)

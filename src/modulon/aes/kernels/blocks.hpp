@@ -110,19 +110,15 @@ INLINE Lanes shift_in_lane(Lanes before, [[maybe_unused]] Lanes v) {
 #endif
 }
 
-// Writes past the cache, which spares reading lines only to overwrite them. `to` is 16-aligned,
-// and if `whole` aligned to the vector.
-INLINE void store_streaming(u8* to, Lanes v, [[maybe_unused]] bool whole) {
+// Writes past the cache, which spares reading lines only to overwrite them. `to` is aligned.
+INLINE void store_streaming(u8* to, Lanes v) {
 #if ISA_VAES512
-    if (whole) return _mm512_stream_si512((__m512i*)to, raw(v));
+    _mm512_stream_si512((__m512i*)to, raw(v));
 #elif ISA_VAES256
-    if (whole) return _mm256_stream_si256((__m256i*)to, raw(v));
-#endif
-#ifdef X86_AES
-    UNROLL
-    for (int lane = 0; lane < LANES; lane++) {
-        _mm_stream_si128((__m128i*)to + lane, raw(get_lane(v, lane)));
-    }
+    _mm256_stream_si256((__m256i*)to, raw(v));
+    asm volatile("" : : : "memory");  // GCC would part a line's halves, which costs a third
+#elif ISA_AESNI
+    _mm_stream_si128((__m128i*)to, raw(v));
 #else
     store(to, v);
 #endif

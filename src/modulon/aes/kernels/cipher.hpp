@@ -85,9 +85,21 @@ class Cipher {
 
     template <class V, int N, class Work>
     INLINE void crypt(V (&state)[N], Work after_round) const {
+        first_rounds(state, after_round);
+        later_rounds(state, after_round);
+    }
+
+    template <class V, int N, class Work>
+    INLINE void first_rounds(V (&state)[N], Work after_round) const {
         whiten(state);
+        middle_round(state, 1), after_round(0);
+        middle_round(state, 2), after_round(1);
+    }
+
+    template <class V, int N, class Work>
+    INLINE void later_rounds(V (&state)[N], Work after_round) const {
         UNROLL
-        for (int round = 1; round <= COMMON_ROUNDS; round++) {
+        for (int round = 3; round <= COMMON_ROUNDS; round++) {
             middle_round(state, round);
             after_round(round - 1);
         }

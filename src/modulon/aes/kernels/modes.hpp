@@ -8,6 +8,7 @@ namespace modulon {
 namespace {
 
 typedef Lanes Step[IN_FLIGHT];
+constexpr int LINE_BYTES = 64;
 
 // Other work on a step is spread over this many of the cipher's rounds, so many vectors to each.
 constexpr int INTERLEAVED_ROUNDS = COMMON_ROUNDS - 1, PER_ROUND = IN_FLIGHT / INTERLEAVED_ROUNDS;
@@ -30,32 +31,65 @@ INLINE Lanes vector_at(const u8* data, int index) {
     return load<Lanes>(data + index * sizeof(Lanes));
 }
 
+INLINE void store_step(u8* target, const Step& step) {
+    UNROLL
+    for (int i = 0; i < IN_FLIGHT; i++) store(target + i * sizeof(Lanes), step[i]);
+}
+
+// Asks for the source of a step that is some way ahead.
+INLINE void prefetch_ahead(const u8* source) {
+    constexpr int PREFETCH_BYTES = 2048;
+    UNROLL
+    for (int i = 0; i < STEP_BYTES; i += LINE_BYTES)
+        __builtin_prefetch(source + PREFETCH_BYTES + i);
+}
+
+// Streams whole steps to a target that begins `skew` bytes into a cache line. Streaming part of a
+// line in one step and the rest in the next runs at a quarter of the speed, so the last bytes of
+// each step wait in `lines` for the next.
+template <class Work>
+INLINE void stream_skewed_steps(Span span, u64 skew, Work work) {
+    alignas(LINE_BYTES) u8 lines[STEP_BYTES + LINE_BYTES];
+    for (u64 start = 0; start < span.length; start += STEP_BYTES) {
+        Step result;
+        work(span.source + start, result);
+        prefetch_ahead(span.source + start);
+        store_step(lines + skew, result);
+        if (start == 0) {
+            store_step(span.target, result);
+        } else {
+            u8* const target = span.target + start - skew;
+            UNROLL
+            for (int i = 0; i < IN_FLIGHT; i++)
+                store_streaming(target + i * sizeof(Lanes), vector_at(lines, i));
+        }
+        memcpy(lines, lines + STEP_BYTES, LINE_BYTES);
+    }
+    memcpy(span.target + span.length - skew, lines, skew);
+}
+
 // `work(source, result)` turns STEP_BYTES of source into a step of target. This does the span's
 // full steps, and returns how many bytes they hold.
 template <class Work>
 INLINE u64 full_steps(Span span, Work work) {
-    constexpr int PREFETCH_BYTES = 2048;
     constexpr u64 WORTH_A_FENCE = 4096;  // streaming 512-byte sectors ran at less than half speed
     const u64 length = span.length / STEP_BYTES * STEP_BYTES;
-    const bool streaming = span.streaming && length >= WORTH_A_FENCE &&
-                           span.source != span.target && (uintptr_t)span.target % 16 == 0;
-    const bool aligned = (uintptr_t)span.target % sizeof(Lanes) == 0;
-    for (u64 start = 0; start < length; start += STEP_BYTES) {
-        Step result;
-        work(span.source + start, result);
-        u8* const target = span.target + start;
-        if (span.streaming) {
-            UNROLL
-            for (int i = 0; i < STEP_BYTES; i += 64)
-                __builtin_prefetch(span.source + start + PREFETCH_BYTES + i);
-        }
-        if (streaming) {
-            UNROLL
-            for (int i = 0; i < IN_FLIGHT; i++)
-                store_streaming(target + i * sizeof(Lanes), result[i], aligned);
-        } else {
-            UNROLL
-            for (int i = 0; i < IN_FLIGHT; i++) store(target + i * sizeof(Lanes), result[i]);
+    const bool streaming = span.streaming && length >= WORTH_A_FENCE && span.source != span.target;
+    if (const u64 skew = (uintptr_t)span.target % LINE_BYTES; streaming && skew) {
+        stream_skewed_steps(span.part(0, length), skew, work);
+    } else {
+        for (u64 start = 0; start < length; start += STEP_BYTES) {
+            Step result;
+            work(span.source + start, result);
+            u8* const target = span.target + start;
+            if (span.streaming) prefetch_ahead(span.source + start);
+            if (streaming) {
+                UNROLL
+                for (int i = 0; i < IN_FLIGHT; i++)
+                    store_streaming(target + i * sizeof(Lanes), result[i]);
+            } else {
+                store_step(target, result);
+            }
         }
     }
     if (streaming) finish_streaming();
@@ -88,10 +122,12 @@ INLINE Block add_to_counter(Block counter, u64 amount, bool inc32) {
     return reverse_bytes(bit_cast<Block>(inc32 ? number >> 32 << 32 | u32(sum) : sum));
 }
 
-// Successive counter blocks, which wrap in their last 32 bits.
+// Steps of successive counter blocks, which wrap in their last 32 bits. Each step begins `stride`
+// blocks after the one before.
 class Counters {
   public:
-    INLINE Counters(Block first, bool secret) : shortcut_below(secret ? 0 : 257 - STEP_BLOCKS) {
+    INLINE Counters(Block first, bool secret, u32 stride = STEP_BLOCKS)
+        : stride(stride), shortcut_below(secret ? 0 : 257 - STEP_BLOCKS) {
         const Block number = reverse_bytes(first);
         numbers = (LaneWords)broadcast(number);
         UNROLL
@@ -111,13 +147,14 @@ class Counters {
             UNROLL
             for (Lanes& block : blocks) block = reverse_bytes((Lanes)next), next += steps(LANES);
         }
-        numbers += steps(STEP_BLOCKS);
-        last_byte += STEP_BLOCKS;
+        numbers += steps(stride);
+        last_byte += stride;
     }
 
   private:
     LaneWords numbers;
     u8 last_byte;
+    const u32 stride;
     const u8 shortcut_below;  // 0 for a secret counter, which then always takes the same branch
 
     static INLINE LaneWords steps(u64 amount) { return (LaneWords)broadcast(Block{amount, 0}); }
@@ -128,7 +165,59 @@ INLINE void xor_source(Step& state, const u8* source) {
     for (int i = 0; i < IN_FLIGHT; i++) state[i] ^= vector_at(source, i);
 }
 
+#if defined(X86_AES) || defined(ARM_AES)
+// CTR from a public counter, with its first two rounds cached. Does the span's full steps, and
+// returns how many bytes they hold.
+//
+// The counter's last four bytes reach four different columns in round 1. So the state after round 2
+// is the XOR of a term that depends only on the last byte, and a term that depends on the others.
+// `cache` has the states for all 256 last bytes, in the order in which they come up, and `change`
+// is what carries out of that byte have added since.
+NOINLINE u64 cached_ctr_steps(const Cipher<false> cipher, Span span, Block first) {
+    constexpr u32 CYCLE_STEPS = 256 / STEP_BLOCKS;
+    const auto nothing = [](int) {};
+    Step cache[CYCLE_STEPS];
+    Lanes blocks = broadcast(first), change = {};
+    UNROLL
+    for (u64 lane = 1; lane < LANES; lane++) blocks[2 * lane + 1] += lane << 56;
+    for (Step& states : cache) {
+        UNROLL
+        for (Lanes& state : states) state = blocks, blocks += broadcast(Block{0, u64{LANES} << 56});
+        cipher.first_rounds(states, nothing);
+    }
+
+    // In each cycle, this step has the block whose last byte is 0. It takes all its rounds.
+    const u32 carrying = u8(-(first[1] >> 56)) / STEP_BLOCKS;
+    Counters counters(add_to_counter(first, carrying * STEP_BLOCKS, true), false, 256);
+    u32 step = 0;
+    const u64 done = full_steps(span, [&](const u8* source, Step& state) INLINED {
+        if (step == carrying) {
+            counters.next(state);
+            cipher.first_rounds(state, nothing);
+            const Lanes last = state[IN_FLIGHT - 1] ^ cache[step][IN_FLIGHT - 1];
+            change = broadcast(get_lane(last, LANES - 1));
+        } else {
+            UNROLL
+            for (int i = 0; i < IN_FLIGHT; i++) state[i] = cache[step][i] ^ change;
+        }
+        step = (step + 1) % CYCLE_STEPS;
+        if (!span.streaming) prefetch_ahead(source);
+        cipher.later_rounds(state, nothing);
+        xor_source(state, source);
+    });
+    wipe(cache);
+    return done;
+}
+#endif
+
 void crypt_ctr_inc32(const Cipher<false>& cipher, Span span, Block first) {
+#if defined(X86_AES) || defined(ARM_AES)
+    constexpr u64 WORTH_A_CACHE = 16 << 10;
+    if (span.length >= WORTH_A_CACHE && !span.secret_counter) {
+        const u64 done = cached_ctr_steps(cipher, span, first);
+        span = span.from(done), first = add_to_counter(first, done / 16, true);
+    }
+#endif
     Counters counters(first, span.secret_counter);
     all_steps(span, [&](const u8* source, Step& state) INLINED {
         counters.next(state);
