@@ -10,7 +10,7 @@ from ntt_data import P, assert_as_reference, elements
 import modulon
 from modulon import ntt
 from modulon.field import prime_fields
-from modulon.ntt import crt
+from modulon.ntt import crt, products
 from modulon.ntt.backends import convolution
 
 MODULI = [
@@ -22,8 +22,14 @@ MODULI = [
 @pytest.fixture(autouse=True, params=["transforms", "schoolbook"])
 def route(request, monkeypatch):
     """Every test of short factors takes both routes."""
-    monkeypatch.setattr(convolution, "_PRODUCTS_PER_TERM", 0)
-    monkeypatch.setattr(convolution, "_PRODUCTS_PER_CALL", 10**7 * (request.param == "schoolbook"))
+
+    def is_short(device, modulus, f_rows, g_rows, n_columns, planned=False):
+        return request.param == "schoolbook" and f_rows * g_rows * n_columns < 10**7
+
+    monkeypatch.setattr(convolution, "is_short", is_short)
+    products._small_call.cache_clear()
+    yield
+    products._small_call.cache_clear()
 
 
 def by_flint(f, g, modulus):

@@ -1,9 +1,11 @@
 """Products of polynomials modulo any word."""
 
-from functools import partial
+from functools import lru_cache, partial
+
+import numpy as np
 
 from modulon.arguments import shown, whole_number
-from modulon.device import arrays
+from modulon.device import arrays, small_calls
 from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device, DeviceName
@@ -13,6 +15,7 @@ from modulon.field import elements
 from modulon.field.prime_fields import GOLDILOCKS
 from modulon.ntt import operands
 from modulon.ntt.backends import backend_for
+from modulon.ntt.backends.cpu import SmallProduct, prepare_small_product
 from modulon.ntt.operands import in_pieces
 
 # A product's transforms are up to twice its length, and five primes' worth are held at once.
@@ -63,6 +66,18 @@ def multiply(
     modulus = whole_number(modulus, "modulus")
     if not 2 <= modulus < 2**64:
         raise InputError(f"modulus is {shown(modulus)}; it must be from 2 to 2**64 - 1")
+    if (
+        out is None
+        and type(f) is np.ndarray
+        and type(g) is np.ndarray
+        and type(axis) is int
+        and small_calls.size_of(f, device)
+        and small_calls.size_of(g, device)
+        and (run := _small_call(f.shape, g.shape, f.dtype, g.dtype, axis, modulus))
+        and (product := run(f, g)) is not None
+    ):
+        return product
+
     with Call(f, device) as call:
         first = elements.integers(call, f, "f", modulus)
         second = first if g is f else elements.integers(call, g, "g", modulus)
@@ -89,6 +104,30 @@ def multiply(
             column_bytes = _WORKING_BYTES_PER_TERM * length
             in_pieces(call.device, work, (left, right), target, batch * width, column_bytes)
         return call.result(result, out)
+
+
+@lru_cache(maxsize=1024)
+def _small_call(
+    f_shape: tuple[int, ...],
+    g_shape: tuple[int, ...],
+    dtype: np.dtype[np.integer],
+    g_dtype: np.dtype[np.integer],
+    axis: int,
+    modulus: int,
+) -> SmallProduct | None:
+    """Prepare a small call's launch, if its shapes match and its words need no conversion."""
+    if dtype != g_dtype or dtype.kind not in "iu" or not dtype.isnative:
+        return None
+    if dtype.itemsize != np.dtype(operands.result_type(modulus, dtype.itemsize)).itemsize:
+        return None
+    if len(f_shape) != len(g_shape) or not -len(f_shape) <= axis < len(f_shape):
+        return None
+    axis %= len(f_shape)
+    if g_shape != operands.with_length(f_shape, axis, g_shape[axis]):
+        return None
+    result_shape = operands.with_length(f_shape, axis, f_shape[axis] + g_shape[axis] - 1)
+    shape = operands.three_axes(f_shape, axis)
+    return prepare_small_product(shape, g_shape[axis], dtype, modulus, result_shape)
 
 
 def _on_device(device: Device, modulus: int, f: Array, g: Array, target: Array) -> None:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modulon.device import arrays
+from modulon.device import arrays, cpu, headers
 from modulon.device.array_types import Array
+from modulon.device.base import Device
 from modulon.field import prime_fields
 from modulon.field.prime_fields import Field
 from modulon.ntt import crt
@@ -14,10 +15,17 @@ from modulon.ntt.backends.protocol import Kernels
 from modulon.ntt.backends.stockham import copy_rows, resized, transform
 from modulon.ntt.plan import Transform
 
-# On a CPU, a product by transforms over one prime costs as much as this many term-by-term products
-# for each coefficient, and this many to start.
+# Without wide SIMD lanes, a product by transforms over one prime costs as much as this many
+# term-by-term products for each coefficient, and this many to start.
 _PRODUCTS_PER_TERM = 24
 _PRODUCTS_PER_CALL = 50_000
+# With them, these are the nanoseconds on an Ice Lake: of one term's product, by the bits of the
+# modulus; of the transforms, for each 32-bit word and layer; and of the launches for one prime.
+_PRODUCT_NS = {30: 0.06, 31: 0.075, 32: 0.14, 64: 0.35}
+_LAYER_NS, _LAUNCHES_NS, _PLANNED_LAUNCHES_NS = 0.65, 70_000, 20_000
+# Copying and reducing a coefficient costs as much as this many more terms would.
+_OVERHEAD_TERMS = 32
+_MAX_VECTOR_TERMS = headers.constants("ntt/kernels/schoolbook.hpp")["MAX_VECTOR_TERMS"]
 
 
 class _Terms(NamedTuple):
@@ -30,14 +38,8 @@ class _Terms(NamedTuple):
 def multiply(kernels: Kernels, f: Array, g: Array, target: Array, modulus: int) -> None:
     """Carry out `Backend.multiply` by the cheapest method."""
     batch, length, width = target.shape
-    size, field = _power_of_two(length), prime_fields.find(modulus)
-    if field is not None and size > 1 << field.two_adicity:
-        field = None
-    shorter = min(f.shape[1], g.shape[1], crt.MAX_SIZE // 2)
-    n_words = len(crt.primes_for(modulus, shorter)) if field is None else field.dtype.itemsize // 4
-    transforms_cost = n_words * (_PRODUCTS_PER_TERM * target.size + _PRODUCTS_PER_CALL)
-
-    if shorter * max(f.size, g.size) <= transforms_cost:
+    size, field = _power_of_two(length), own_field(modulus, length)
+    if is_short(kernels.device, modulus, f.shape[1], g.shape[1], batch * width):
         _schoolbook(kernels, f, g, target, modulus)
     elif field is not None:
         product = arrays.empty(kernels.device, (batch, size, width), field.dtype)
@@ -46,6 +48,35 @@ def multiply(kernels: Kernels, f: Array, g: Array, target: Array, modulus: int) 
         copy_rows(kernels, product, target)
     else:
         _multiply_by_crt(kernels, f, g, target, modulus)
+
+
+def is_short(
+    device: Device, modulus: int, f_rows: int, g_rows: int, n_columns: int, planned: bool = False
+) -> bool:
+    """Say whether these products cost less term by term than by transforms.
+
+    The transforms of a small call are `planned` once, which makes their launches cheaper.
+    """
+    shorter, longer = min(f_rows, g_rows, crt.MAX_SIZE // 2), max(f_rows, g_rows)
+    length = f_rows + g_rows - 1
+    field = own_field(modulus, length)
+    n_primes = len(crt.primes_for(modulus, shorter)) if field is None else 1
+    n_words = n_primes if field is None else field.dtype.itemsize // 4
+    wide = device.kind == "cpu" and cpu.isa_of("ntt_products.schoolbook") in ("avx2", "avx512")
+    if not wide or shorter > _MAX_VECTOR_TERMS:
+        transforms_cost = n_words * (_PRODUCTS_PER_TERM * length * n_columns + _PRODUCTS_PER_CALL)
+        return shorter * longer * n_columns <= transforms_cost
+    product_ns = next(ns for bits, ns in _PRODUCT_NS.items() if modulus <= 1 << bits)
+    size = _power_of_two(length)
+    layers_ns = _LAYER_NS * n_words * size * (size.bit_length() - 1) * n_columns
+    terms_ns = product_ns * min(shorter + _OVERHEAD_TERMS, 2 * shorter) * longer * n_columns
+    return terms_ns <= layers_ns + n_primes * (_PLANNED_LAUNCHES_NS if planned else _LAUNCHES_NS)
+
+
+def own_field(modulus: int, length: int) -> Field | None:
+    """Return the field of the modulus, if it has the roots for a product of this length."""
+    field = prime_fields.find(modulus)
+    return field if field is not None and length <= 1 << field.two_adicity else None
 
 
 def _schoolbook(kernels: Kernels, f: Array, g: Array, target: Array, modulus: int) -> None:

@@ -1,6 +1,7 @@
 """Transforms and products on the CPU."""
 
 import math
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +13,7 @@ from modulon.device.array_types import Array, DeviceArray, HostArray
 from modulon.device.base import Device
 from modulon.field.modular import montgomery_constants
 from modulon.field.prime_fields import GOLDILOCKS, Field
-from modulon.ntt import plan
+from modulon.ntt import crt, plan
 from modulon.ntt.backends import convolution, stockham
 from modulon.ntt.plan import Pass, Transform, Twiddles
 
@@ -24,6 +25,7 @@ _ELEMENTWISE_GRAIN, _SCHOOLBOOK_GRAIN = 1 << 16, 1 << 13
 _MAX_ONE_THREAD_ELEMENTS = 1 << 14
 
 SmallCall = Callable[[HostArray], HostArray]
+SmallProduct = Callable[[HostArray, HostArray], HostArray | None]
 
 
 @lru_cache(maxsize=512)
@@ -92,6 +94,79 @@ def prepare_small_call(
                 launch(data, target)
                 data = target
         return data.reshape(result_shape)
+
+    return run
+
+
+def prepare_small_product(
+    shape: tuple[int, int, int],
+    g_rows: int,
+    dtype: np.dtype[np.integer],
+    modulus: int,
+    result_shape: tuple[int, ...],
+) -> SmallProduct | None:
+    """Plan a product and its range check on one thread, for factors that pass `size_of`.
+
+    `shape` is that of f. Both factors have the type `dtype`, whose size the product's words have
+    too. Returns None if the work is worth more threads, or transforms over several primes. The
+    planned function returns None if a coefficient is out of range.
+    """
+    (batch, f_rows, width), count = shape, math.prod(result_shape)
+    if count > _SCHOOLBOOK_GRAIN:
+        return None
+    # Read as unsigned, a negative integer may be below the modulus.
+    largest = min(modulus, 1 << 8 * dtype.itemsize - (dtype.kind == "i")) - 1
+    words, field = (
+        np.dtype(f"u{dtype.itemsize}"),
+        convolution.own_field(modulus, f_rows + g_rows - 1),
+    )
+    if not convolution.is_short(
+        cpu.device(), modulus, f_rows, g_rows, batch * width, field is not None
+    ):
+        return field and _small_product_by_transforms(
+            field, shape, g_rows, words, largest, result_shape
+        )
+    head = struct.pack("6Q", words.itemsize, batch, f_rows, g_rows, width, largest)
+    kernel, packed = "ntt_products.checked_schoolbook", head + crt.word_weights(modulus).tobytes()
+
+    def run(f: HostArray, g: HostArray) -> HostArray | None:
+        target = np.empty(result_shape, words)
+        refused = cpu.launch(kernel, count, grain=count, f=f, g=g, target=target, packed=packed)
+        return None if refused else target
+
+    return run
+
+
+def _small_product_by_transforms(
+    field: Field,
+    shape: tuple[int, int, int],
+    g_rows: int,
+    words: np.dtype[np.integer],
+    largest: int,
+    result_shape: tuple[int, ...],
+) -> SmallProduct | None:
+    """Plan one transform of both factors, and the inverse transform of their product."""
+    batch, f_rows, width = shape
+    length = f_rows + g_rows - 1
+    size = 1 << (length - 1).bit_length()
+    one, both = (batch, size, width), (2, batch, size, width)
+    forward = prepare_small_call((2 * batch, size, width), [(Transform(field), size)], both)
+    inverse = prepare_small_call(one, [(Transform(field, inverse=True), size)], one)
+    if forward is None or inverse is None:
+        return None
+    check, pointwise = f"range.any_above_u{8 * words.itemsize}", CpuBackend(cpu.device()).pointwise
+
+    def run(f: HostArray, g: HostArray) -> HostArray | None:
+        padded = np.zeros(both, words)
+        padded[0, :, :f_rows] = f.reshape(shape)
+        padded[1, :, :g_rows] = g.reshape(batch, g_rows, width)
+        if cpu.launch(
+            check, padded.size, grain=padded.size, record=False, words=padded, largest=largest
+        ):
+            return None
+        values = forward(padded.astype(field.dtype, copy=False))
+        pointwise(field, values[0], values[1])
+        return inverse(values[0])[:, :length].astype(words).reshape(result_shape)
 
     return run
 

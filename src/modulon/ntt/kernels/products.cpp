@@ -1,19 +1,9 @@
-// The steps of a polynomial product on a CPU that take one coefficient at a time: padding and
+// The steps of a polynomial product on a CPU that are not transforms: padding and
 // reducing the factors, Chinese remaindering (see crt.py), and the schoolbook product.
-#include "field/kernels/prime_fields.hpp"
+#include "ntt/kernels/schoolbook.hpp"
 
 namespace modulon {
 namespace {
-
-#include "ntt/kernels/crt.h"
-
-// Calls run(line, first, last) for the part of [begin, end) in each line of `length` items.
-template <class Run>
-INLINE void by_lines(u64 begin, u64 end, u64 length, Run run) {
-    for (u64 line = begin / length, start = line * length; start < end; ++line, start += length) {
-        run(line, max(begin, start) - start, min(end - start, length));
-    }
-}
 
 // Copies the first `length` words of each source line through `convert`, and fills up with zeros.
 template <class From, class To, class Convert>
@@ -50,16 +40,6 @@ void resize(u64 begin, u64 end, const void* source, u32 source_bytes, void* targ
         }
     };
     source_bytes == 4 ? from_words(u32{}) : from_words(u64{});
-}
-
-// The residue of the number whose digits are digits[0], digits[spacing], ...
-INLINE u64 residue(const Weights& weights, const u32* digits, u64 spacing) {
-    u128 fraction = 0;
-    for (u32 k = 0; k < weights.n_digits; ++k) {
-        fraction += load<u128>(weights.fractions[k]) * digits[k * spacing];
-    }
-    const u128 below = u128(u64(fraction)) * weights.modulus >> 64;
-    return ((fraction >> 64) * weights.modulus + below) >> 64;
 }
 
 // Adds to target[0, count) the integers with these residues, modulo the weights' modulus.
@@ -105,43 +85,45 @@ void combine(u64 begin, u64 end, const u32* residues, void* target, u32 target_b
 }
 
 // Items are the words of the product. All three arrays have the shape (batch, rows, width).
-template <class Word>
-INLINE void sum_products(u64 begin, u64 end, const Word* f, const Word* g, Word* target, u64 f_rows,
-                         u64 g_rows, u64 width, const Weights weights) {
-    const u64 pitch = (f_rows + g_rows - 1) * width;
-    by_lines(begin, end, pitch, [=](u64 batch, u64 first, u64 last) {
-        u64 row = first / width, column = first % width;
-        for (u64 i = first; i < last; ++i) {
-            const u64 least = max(row + 1, g_rows) - g_rows, terms = min(row + 1, f_rows) - least;
-            const Word* rising = f + (batch * f_rows + least) * width + column;
-            const Word* falling = g + (batch * g_rows + row - least) * width + column;
-            u128 sum = 0;
-            u32 carries = 0;
-            for (u64 step = 0; step < terms * width; step += width) {
-                const u128 term = u128(rising[step]) * *(falling - step);
-                sum += term;
-                if (sizeof(Word) == 8) carries += sum < term;
-            }
-            const u32 digits[] = {u32(sum), u32(sum >> 32), u32(sum >> 64), u32(sum >> 96),
-                                  carries};
-            target[batch * pitch + i] = residue(weights, digits, 1);
-            if (++column == width) column = 0, ++row;
-        }
-    });
-}
-
 void schoolbook(u64 begin, u64 end, const void* f, const void* g, void* target, u32 word_bytes,
                 u64 f_rows, u64 g_rows, u64 width, const Weights* weights) {
     const auto in_words = [=](auto word) {
         using Word = decltype(word);
-        sum_products(begin, end, static_cast<const Word*>(f), static_cast<const Word*>(g),
-                     static_cast<Word*>(target), f_rows, g_rows, width, *weights);
+        const Factor<Word> first = {static_cast<const Word*>(f), f_rows, width};
+        const Factor<Word> second = {static_cast<const Word*>(g), g_rows, width};
+        sum_products(begin, end, f_rows < g_rows ? first : second, f_rows < g_rows ? second : first,
+                     static_cast<Word*>(target), *weights);
     };
     word_bytes == 4 ? in_words(u32{}) : in_words(u64{});
 }
 
+// What backends/cpu.py packs for a small call, since each argument of a launch costs Python time.
+struct SmallProduct {
+    u64 word_bytes, batch, f_rows, g_rows, width, largest;
+    Weights weights;
+};
+
+template <class Word>
+bool any_above(const void* array, u64 count, u64 largest) {
+    Word above = 0;
+    for (u64 i = 0; i < count; ++i) above |= static_cast<const Word*>(array)[i] > Word(largest);
+    return above;
+}
+
+// `schoolbook` in one grain, unless a word of a factor is above the largest allowed.
+bool checked_schoolbook(u64 begin, u64 end, const void* f, const void* g, void* target,
+                        const u8* packed) {
+    const auto [word_bytes, batch, f_rows, g_rows, width, largest, weights] =
+        load<SmallProduct>(packed);
+    const auto above = word_bytes == 4 ? any_above<u32> : any_above<u64>;
+    if (above(f, batch * f_rows * width, largest) || above(g, batch * g_rows * width, largest))
+        return true;
+    schoolbook(begin, end, f, g, target, word_bytes, f_rows, g_rows, width, &weights);
+    return false;
+}
+
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(resize), KERNEL(combine), KERNEL(schoolbook));
+EXPORT_KERNELS(KERNEL(resize), KERNEL(combine), KERNEL(schoolbook), KERNEL(checked_schoolbook));
 
 }  // namespace modulon
