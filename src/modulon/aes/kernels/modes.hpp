@@ -75,22 +75,26 @@ INLINE u64 full_steps(Span span, Work work) {
     constexpr u64 WORTH_A_FENCE = 4096;  // streaming 512-byte sectors ran at less than half speed
     const u64 length = span.length / STEP_BYTES * STEP_BYTES;
     const bool streaming = span.streaming && length >= WORTH_A_FENCE && span.source != span.target;
-    if (const u64 skew = (uintptr_t)span.target % LINE_BYTES; streaming && skew) {
-        stream_skewed_steps(span.part(0, length), skew, work);
-    } else {
+    const u64 skew = (uintptr_t)span.target % LINE_BYTES;
+    // Each case has a loop of its own, since the cipher leaves few registers for their tests.
+    if (!streaming) {
         for (u64 start = 0; start < length; start += STEP_BYTES) {
             Step result;
             work(span.source + start, result);
-            u8* const target = span.target + start;
             if (span.streaming) prefetch_ahead(span.source + start);
-            if (streaming) {
-                UNROLL
-                for (int i = 0; i < IN_FLIGHT; i++)
-                    store_streaming(target + i * sizeof(Lanes), result[i]);
-            } else {
-                store_step(target, result);
-            }
+            store_step(span.target + start, result);
         }
+    } else if (!skew) {
+        for (u64 start = 0; start < length; start += STEP_BYTES) {
+            Step result;
+            work(span.source + start, result);
+            prefetch_ahead(span.source + start);
+            UNROLL
+            for (int i = 0; i < IN_FLIGHT; i++)
+                store_streaming(span.target + start + i * sizeof(Lanes), result[i]);
+        }
+    } else {
+        stream_skewed_steps(span.part(0, length), skew, work);
     }
     if (streaming) finish_streaming();
     return length;
