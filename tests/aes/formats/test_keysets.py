@@ -7,7 +7,9 @@ import os
 import stat
 import subprocess
 import sys
+import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -280,6 +282,35 @@ def test_an_edit_may_not_drop_a_key(path):
     with pytest.raises(InputTypeError, match="must return a Keyset"):
         aes.Keyset.edit(path, lambda keyset: None)
     assert path.read_bytes() == before
+
+
+def test_an_edit_that_fails_keeps_the_mode(path, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    aes.Keyset.generate().save(path)
+    path.chmod(0o640)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        aes.Keyset.edit(path, aes.Keyset.rotate)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
+
+
+def test_a_keyset_in_the_place_of_its_path_is_not_quoted():
+    parsed = document(aes.Keyset.generate())
+    text, secret = json.dumps(parsed), parsed["key"][0]["keyData"]["value"]
+    for given_as in (
+        "\ufeff" + text,
+        f"'{text}'",
+        f"KEY={text}",
+        Path(text),
+        text.encode(),
+        parsed,
+    ):
+        for read in (aes.Keyset.load, lambda path: aes.Keyset.edit(path, aes.Keyset.rotate)):
+            with pytest.raises((InputError, InputTypeError), match="path") as failure:
+                read(given_as)
+            assert secret not in "".join(traceback.format_exception(failure.value))
 
 
 def test_an_edit_makes_no_keyset_too_long_to_load(path, monkeypatch):

@@ -53,6 +53,20 @@ def test_a_file_that_fails_is_left_as_it_was(path):
             aes.reencrypt_file(stream, BOTH)
 
 
+def test_a_file_is_not_moved_to_a_key_that_was_never_saved(path):
+    key, before = path.with_name("key.json"), path.read_bytes()
+    key.write_text(json.dumps(document(OLD)))
+    added = aes.Keyset.load(key).add()
+    promoted = added.promote(added.keys()[-1].id)
+    for keyset in (promoted, aes.Keyset.from_json(key.read_text()).rotate()):
+        with pytest.raises(InputError, match="save the keyset first"):
+            aes.reencrypt_file(path, keyset, b"v1")
+    assert path.read_bytes() == before
+    added.save(key, overwrite=True)
+    aes.reencrypt_file(path, promoted, b"v1")
+    assert aes.which_key(path, key, b"v1") == added.keys()[-1]
+
+
 def test_a_newer_file_is_not_replaced_by_the_older_one(path):
     with pytest.raises(InputError, match="another program"):
         aes.reencrypt_file(

@@ -74,6 +74,7 @@ class Keyset:
         self._document: Message = document
         self._paths: set[Path] = set()  # the files that hold its keys, which no output may replace
         self._is_wrapped = False  # whether its keys have been read or written under a wrapping key
+        self._saved_ids: set[int] = set()  # shared with the keysets that are made from this one
         self._primaries = [key for key, e in self._usable.items() if _id(e) == self._primary_id]
         self._keys = self._primaries + [key for key in self._usable if key not in self._primaries]
 
@@ -146,6 +147,7 @@ class Keyset:
             reason = str(error)
         else:
             keyset._is_wrapped = wrap is not None
+            keyset._saved_ids.update(map(_id, keyset._usable.values()))
             return keyset
         raise InputError(f"{name} is not a usable Tink keyset: {reason}")
 
@@ -313,6 +315,7 @@ class Keyset:
         except InputError as error:
             raise InputError(f"the keyset would not be usable: {error}") from None
         keyset._paths, keyset._is_wrapped = set(self._paths), self._is_wrapped
+        keyset._saved_ids = self._saved_ids
         return keyset
 
     def _describe(self, entry: Message) -> KeyInfo:
@@ -339,8 +342,15 @@ class Keyset:
         return self._document
 
     def _remember(self, path: FilePath) -> None:
+        self._saved_ids.update(map(_id, self._usable.values()))
         if not files.is_stream(path):
             self._paths.add(Path(path).resolve())
+
+    def _require_saved_primary(self) -> None:
+        """Refuse to move data from a key that is saved to one that would end with the process."""
+        if self._saved_ids and self._primary_id not in self._saved_ids:
+            self._primary()
+            raise InputError("the new primary key has not been saved: save the keyset first")
 
     def _primary(self) -> StreamingKey:
         if len(self._primaries) != 1:

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from modulon.aes.formats import protobuf, wrapping
 from modulon.aes.formats.protobuf import Message, Parsed
-from modulon.errors import InputError
+from modulon.errors import InputError, InputTypeError
 from modulon.io import atomic, files
 from modulon.io.files import FilePath
 from modulon.io.text import END_MARK
@@ -86,8 +86,9 @@ def locked(path: FilePath) -> Iterator[bytes]:
 
 def replace(path: FilePath, content: bytes) -> None:
     """Replace a keyset's file with one of the same owner and of mode 0600."""
-    Path(path).chmod(0o600)  # the new file takes this mode, so no one else can ever open it
-    with files.writing(path) as file:
+    owner = Path(path).stat().st_uid
+    with files.writing(path, private=True) as file, atomic.naming_errors(path):
+        os.fchown(file.fileno(), owner, -1)
         file.write(content)
 
 
@@ -100,11 +101,13 @@ def _content(file: BinaryIO, path: FilePath) -> bytes:
 
 def _refuse_secret_as_path(path: object) -> None:
     """Refuse a path that may be the key itself, which the system's error would quote."""
-    if not isinstance(path, str) or path == "-" or os.path.lexists(path):
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(f"a keyset's path is needed, not {type(path).__name__}")
+    if path == "-" or os.path.lexists(path):
         return
-    if path.lstrip().startswith("{"):
+    if str(path).lstrip().startswith("{") or "type.googleapis.com" in str(path):
         raise InputError("the key is JSON text, not a path: read it with Keyset.from_json")
-    if not Path(path).suffix:  # hexadecimal and base64 have no dot
+    if isinstance(path, str) and not Path(path).suffix:  # hexadecimal and base64 have no dot
         raise FileNotFoundError(
             errno.ENOENT, "a keyset's path is needed, and there is no such file"
         )

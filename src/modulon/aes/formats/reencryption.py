@@ -52,6 +52,8 @@ def reencrypt_file(
     ------
     VerificationError
         If no enabled key fits, `aad` is wrong, or the file is not exactly as it was written.
+    ValueError
+        If the keyset has been loaded or saved, but its primary key is newer and has not been saved.
 
     Examples
     --------
@@ -66,6 +68,7 @@ def reencrypt_file(
     if files.is_stream(path):
         raise InputError("only a regular file, named by its path, can be re-encrypted in place")
     keyset, aad = read_keyset(key, path), host_bytes(aad, "aad")
+    keyset._require_saved_primary()
     version = _version(path)
     with (
         file_readers.open_reader(path, keyset, aad) as plaintext,
