@@ -9,6 +9,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import tarfile
 import traceback
 import zipfile
 from contextlib import closing, suppress
@@ -278,6 +279,34 @@ def test_the_garbage_collector_completes_nothing(path, wrap):
     assert opened(path.read_bytes(), KEY) == b"kept"
 
 
+@pytest.mark.parametrize("ending", [GeneratorExit, SystemExit])
+@pytest.mark.parametrize("block", [lambda file: file, closing])
+def test_an_exception_that_python_does_not_print_gets_a_warning(path, ending, block):
+    with pytest.warns(RuntimeWarning, match=ending.__name__), pytest.raises(ending):  # noqa: SIM117
+        with block(aes.open(path, KEY, "wb")):
+            raise ending
+    assert is_untouched(path)
+
+
+def test_a_new_exception_is_not_taken_for_an_older_one_that_is_equal(path):
+    class EqualError(Exception):
+        __eq__, __hash__ = lambda self, other: True, None
+
+    with pytest.raises(EqualError), closing(aes.open(path, KEY, "wb")):
+        raise EqualError
+    assert is_untouched(path)
+
+
+@pytest.mark.parametrize("use", [lambda file: file.write(DATA), lambda file: file.close()])
+def test_a_forked_process_does_not_use_its_parents_ivs(monkeypatch, use):
+    stream = io.BytesIO()
+    file = aes.open(stream, KEY, "wb")
+    monkeypatch.setattr(os, "getpid", lambda: -1)
+    with pytest.raises(OSError, match="the process that opened it"), closing(file):
+        use(file)
+    assert len(stream.getvalue()) == 24  # the header
+
+
 def test_a_failed_write_that_is_ignored_completes_nothing():
     class Failing(io.BytesIO):
         failures = iter([False, False, True])
@@ -343,6 +372,22 @@ def test_zipfile(path):
     assert list(both_ways(path, save, lambda file: zipfile.ZipFile(file).read("b"))) == [DATA] * 2
     with aes.open(io.BytesIO(sealed(b"short", KEY)), KEY) as file:
         assert not zipfile.is_zipfile(file)
+
+
+def test_tarfile(path):
+    def save(file):
+        member = tarfile.TarInfo("inner.enc")
+        member.size = len(SEALED)
+        with tarfile.open(fileobj=file, mode="w") as archive:
+            archive.addfile(member, io.BytesIO(SEALED))
+
+    for mode in ("r", "r|"):
+
+        def load(file, mode=mode):
+            with tarfile.open(fileobj=file, mode=mode) as archive:
+                return aes.open(archive.extractfile(archive.next()), KEY).read()
+
+        assert list(both_ways(path, save, load)) == [DATA] * 2
 
 
 @pytest.mark.parametrize("as_zip", [True, False])

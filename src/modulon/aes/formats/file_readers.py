@@ -51,7 +51,10 @@ def reading(source: File) -> Iterator[Reader]:
 
 
 def _can_seek(file: BinaryIO) -> bool:
-    return file.seekable() if hasattr(file, "seekable") else hasattr(file, "seek")
+    try:
+        return file.seekable()
+    except AttributeError:  # mmap lacks the method, and that of a tar stream's member fails so
+        return hasattr(file, "seek") and not hasattr(file, "seekable")
 
 
 class _WithReadinto:

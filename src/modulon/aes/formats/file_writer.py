@@ -5,6 +5,7 @@ an error or by the garbage collector, so here closing alone does not always writ
 """
 
 import io
+import os
 import sys
 import warnings
 from contextlib import ExitStack
@@ -46,6 +47,7 @@ class Encryptor(io.RawIOBase):
         self._count = max(streams.CHUNK_BYTES // cipher.layout.segment_size, 1)
         self._held: Bytes = np.empty(self._count * self._length, np.uint8)
         self._n_held = self._number = self._position = 0
+        self._process = os.getpid()
 
     def writable(self) -> bool:
         return True
@@ -87,6 +89,8 @@ class Encryptor(io.RawIOBase):
         self._resources.__exit__(OSError, OSError(_INCOMPLETE), None)
 
     def require_whole(self) -> None:
+        if os.getpid() != self._process:  # both processes would use the same IVs, which breaks GCM
+            raise OSError("an encrypted file can be written only by the process that opened it")
         if self.failure is not None:
             raise OSError(f"{_INCOMPLETE}, because of an earlier error") from self.failure
 
@@ -114,7 +118,7 @@ class EncryptingFile(io.BufferedWriter):
     def __init__(self, encryptor: Encryptor) -> None:
         super().__init__(encryptor, _BUFFER_BYTES)
         self._encryptor = encryptor
-        self._handled_at_opening = sys.exception()
+        self._handled_before = sys.exception()
         self._open_blocks = 0
         self._has_ended = self._is_abandoned = False
 
@@ -145,9 +149,9 @@ class EncryptingFile(io.BufferedWriter):
         error = sys.exception()
         if self._is_abandoned:
             self.__del__()
-        elif self._open_blocks or self._has_ended or error in (None, self._handled_at_opening):
+        elif error is None or error is self._handled_before or self._open_blocks or self._has_ended:
             self._close()
-        elif error is not None:
+        else:
             self._discard(error)
             error.add_note(f"{_INCOMPLETE}, since it was closed during this exception")
             raise error
@@ -175,6 +179,9 @@ class EncryptingFile(io.BufferedWriter):
             raise
 
     def _discard(self, reason: BaseException) -> None:
+        goes_unseen = isinstance(reason, GeneratorExit | SystemExit) and not self._encryptor.failure
         self._has_ended = not self._open_blocks
         self._encryptor.close()  # so what is still buffered is dropped
         self._encryptor.discard(reason)
+        if goes_unseen:  # Python prints no traceback for these
+            warnings.warn(f"{_INCOMPLETE}, because of {reason!r}", RuntimeWarning, stacklevel=3)
