@@ -148,6 +148,15 @@ def test_a_slice_is_numpys(key, case, staging, skipped):
         assert summary({"a": file.get_slice("a")[index]}) == summary({"a": array[index].copy()})
 
 
+def test_lists_in_an_index_are_numpys(key):
+    array, at = noise((6, 5, 400), np.int16), np.s_
+    indices = [4, -5, 4], [], range(1, 6, 2), at[..., np.array([399, 7])], at[1::2, [3], None]
+    indices += at[2, :, [9, 8]], at[[1, 2], ..., [30, 20]], at[None, -1, ..., [2], 5:2]
+    with checkpoints.safe_open(io.BytesIO(checkpoints.save({"a": array}, key)), key, "np") as file:
+        for index in indices:
+            assert summary({"a": file.get_slice("a")[index]}) == summary({"a": array[index]})
+
+
 def test_slices_are_picked_on_a_gpu_in_bounded_memory(key, gpu, monkeypatch):
     array, sizes, pick = noise((12, 10, 33), np.int16), [], slices._pick
     monkeypatch.setattr(slices, "STAGING_BYTES", 8000)
@@ -175,7 +184,8 @@ def test_slices_are_picked_on_a_gpu_in_bounded_memory(key, gpu, monkeypatch):
         ((None,) * 64, IndexError),
         (np.s_[::-1], InputError),
         (np.s_[::0], InputError),
-        *((index, InputTypeError) for index in ([0], True, 1.0, np.s_[:1.5], np.arange(2))),
+        *((index, InputTypeError) for index in ([True], [[0]], True, 1.0, np.s_[:1.5], np.eye(2))),
+        ([0, 3], IndexError),
     ],
 )
 def test_a_bad_index_is_refused(key, index, error):
@@ -258,6 +268,7 @@ def test_threads_share_a_file_until_it_is_closed(key):
         ({"a": np.zeros(1, object)}, None, "no type for object"),
         ({"a": np.zeros(1, ml_dtypes.float8_e4m3)}, None, "no type for float8_e4m3"),
         ({"a": noise(99_999), "b": np.ma.masked_all(1, np.uint8)}, None, "masked"),
+        ({"a": np.zeros((0, 2**61), np.uint8)}, None, "'a'.*too large"),
         ({}, {"epoch": 3}, r"metadata\['epoch'\] must be a str"),
         ({}, "text", "metadata must be a dict"),
     ],

@@ -18,7 +18,7 @@ from support import optional_module
 from tink_support import opened, sealed
 
 from modulon import VerificationError, aes, checkpoints
-from modulon.checkpoints import manifest
+from modulon.checkpoints import folders, manifest
 from modulon.errors import InputError, InputTypeError
 from modulon.io import atomic_folders
 
@@ -354,6 +354,60 @@ def test_what_happens_during_a_save_is_respected(key):
     assert load(key) == summary(TENSORS)
 
 
+def test_a_replaced_folder_keeps_its_permissions(key, file_system):
+    save(key)
+    owner = (1234, 1234) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    for path in (Path("enc"), *Path("enc").iterdir()):
+        os.chown(path, *owner)
+        path.chmod(0o750 if path.is_dir() else 0o660)
+    for replace in (lambda: save(key), lambda: checkpoints.reencrypt_folder("enc", key)):
+        replace()
+        found = [path.stat() for path in (Path("enc"), *Path("enc").iterdir())]
+        assert {(x.st_uid, x.st_gid) for x in found} == {owner}
+        assert [stat.S_IMODE(x.st_mode) for x in found] == [0o750] + [0o660] * 6
+
+
+def test_a_reader_tells_a_new_save_from_damage(key, file_system, monkeypatch):
+    save(key)
+    earlier, newer = checkpoints.EncryptedFolder("enc", key), {"new": noise(3)}
+    saves, get_tensors = [newer], checkpoints.safe_open.get_tensors
+
+    def overtaken(file):
+        if saves:
+            save(key, tensors=saves.pop())
+        return get_tensors(file)
+
+    monkeypatch.setattr(checkpoints.safe_open, "get_tensors", overtaken)
+    assert load(key) == summary(newer)
+    for read in (earlier.read, earlier.open, lambda name: earlier.safe_open(name, "numpy")):
+        for name in ("config.json", INDEX):
+            with pytest.raises(VerificationError, match="enc was replaced"):
+                read(name)
+
+
+def test_a_file_system_that_loses_a_name_is_noticed(key, monkeypatch):
+    def ignoring_case(source, target, *arguments, **options):
+        aes.encrypt_file(source, target.with_name(target.name.lower()), *arguments, **options)
+
+    make("model", {"a": b"1", "A": b"2"})
+    monkeypatch.setattr(folders, "encrypt_file", ignoring_case)
+    with pytest.raises(InputError, match=r"does not keep the name 'A\.enc'"):
+        checkpoints.encrypt_folder("model", "enc", key)
+    assert names_here() == ["model"]
+
+
+@pytest.mark.skipif(not hasattr(os, "O_TMPFILE"), reason="only Linux has files without names")
+@pytest.mark.parametrize(("most", "named"), [(3, set()), (2, {"small"})])
+def test_plaintext_has_no_name_while_a_folder_is_decrypted(key, monkeypatch, most, named):
+    contents, seen = {"a/large": bytes(9000), "b": bytes(5000), "small": b"1"}, set()
+    make("model", contents)
+    checkpoints.encrypt_folder("model", "enc", key)
+    monkeypatch.setattr(folders, "MOST_UNNAMED_FILES", most)
+    hidden = atomic_folders.work_folder("dec") / "new"
+    checkpoints.decrypt_folder("enc", "dec", key, progress=lambda _: seen.update(tree(hidden)))
+    assert (seen, tree("dec")) == (named, contents)
+
+
 KILLED = """
 import os, signal, sys
 import numpy as np
@@ -372,7 +426,7 @@ def dying(function, calls, number=signal.SIGKILL):
 
 tensors = {name: np.zeros(9000) for name in "xyz"}
 if sys.argv[1] == "decrypting":
-    folders.decrypt_file = dying(folders.decrypt_file, 2, signal.SIGTERM)
+    folders.tink.decrypt = dying(folders.tink.decrypt, 2, signal.SIGTERM)
     cli.main(["decrypt", "enc", "-o", "dec", "--key", "key.json"])
 elif sys.argv[1] == "renaming":
     atomic_folders._exchange = lambda first, second: False
@@ -412,6 +466,7 @@ def test_a_kill_leaves_the_earlier_checkpoint_whole(key, moment):
         ({"files": {"config.json": {}}}, r"files\['config.json'\]"),
         ({"files": {INDEX: "{}"}}, "a name for the tensors"),
         ({"folder": ""}, "must name a folder"),
+        ({"folder": "/"}, "mount point"),
         ({"folder": None}, "must be a path"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import io
 
+import ml_dtypes
 import numpy as np
 import pytest
 from checkpoint_support import noise, plain_file
@@ -80,13 +81,18 @@ def test_slices_of_tensors(key, torch, place):
     f4 = pairs.to(place).view(torch.float4_e2m1fn_x2).T
     saved = io.BytesIO(checkpoints.save({"w": weight, "f4": f4}, key))
     with checkpoints.safe_open(saved, key, "pt", place) as file:
-        for index in (np.s_[30:], np.s_[:, 50:], np.s_[3, 4], np.s_[5:2], np.s_[None, ::7, 1::9]):
+        indices = np.s_[30:], np.s_[:, 50:], np.s_[3, 4], np.s_[5:2], np.s_[None, ::7, 1::9]
+        for index in (*indices, np.s_[..., [70, -50]], torch.tensor([9, 2]), np.s_[3, None, [1]]):
             part = file.get_slice("w")[index]
             assert part.device.type == place
             assert torch.equal(part.cpu(), weight[index])
+        with pytest.raises(InputTypeError, match="mask"):
+            file.get_slice("w")[torch.ones(60, dtype=torch.uint8)]
         nibbles = file.get_slice("f4")
         assert (nibbles.get_shape(), nibbles.get_dtype()) == ([4, 16], "F4")
         assert nibbles[1:, 4:10].view(torch.uint8).tolist() == pairs.T[1:, 2:5].tolist()
+        with pytest.raises(InputTypeError, match="cannot hold a list"):
+            nibbles[[0, 1]]
         for index in (np.s_[:, 1:3], np.s_[:, :3], np.s_[:, ::2], np.s_[0, 0], np.s_[..., None]):
             with pytest.raises(InputError, match="pairs"):
                 nibbles[index]
@@ -94,8 +100,18 @@ def test_slices_of_tensors(key, torch, place):
 
 def test_what_pytorch_or_safetensors_lacks_is_refused(key, torch):
     pair = torch.zeros((), dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
-    unfit = torch.eye(2).to_sparse(), torch.eye(2, device="meta"), torch.eye(2).cdouble(), pair
-    for tensor in unfit:
+    unfit = torch.eye(2).to_sparse(), torch.empty(2, device="meta"), torch.eye(2).cdouble(), pair
+
+    class Sharded(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, *arguments):
+            raise NotImplementedError
+
+    freed, sharded = torch.ones(9), torch.Tensor._make_wrapper_subclass(Sharded, [2])
+    freed.untyped_storage().resize_(0)  # as FSDP does between steps
+    with pytest.raises(InputError, match="64 axes"):
+        checkpoints.save({"a": torch.zeros([1] * 65)}, key)
+    for tensor in (*unfit, freed, sharded, torch.nn.UninitializedParameter()):
         with pytest.raises(InputTypeError, match="cannot save 'a'"):
             checkpoints.save({"a": tensor}, key)
     for code, shape in (("F6_E3M2", [4]), ("F4", [2, 3])):
@@ -134,8 +150,17 @@ def test_cupy_arrays_on_a_stream(key, cuda):
         loaded = checkpoints.load_file("model.enc", key, "cupy")
         with checkpoints.safe_open("model.enc", key, "cupy", 0) as file:
             loaded["part"] = file.get_slice("a")[::2, 100:]
+            loaded["rows"] = file.get_slice("a")[[7, 2]]
     host ^= 1
     expected = {"a": host, "t": host.T, "scalar": host[1, 2], "empty": host[:0]}
-    for name, values in (expected | {"part": host[::2, 100:]}).items():
+    for name, values in (expected | {"part": host[::2, 100:], "rows": host[[7, 2]]}).items():
         assert isinstance(loaded[name], cupy.ndarray)
         np.testing.assert_array_equal(loaded[name].get(), values, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
+def test_cupy_holds_the_types_of_ml_dtypes(key, cuda, dtype):
+    saved = checkpoints.save({"a": noise((3, 5), dtype)}, key)
+    loaded = checkpoints.load(saved, key, "cupy")
+    assert (loaded["a"].dtype, loaded["a"].shape) == (dtype, (3, 5))
+    assert opened(checkpoints.save(loaded, key), key) == opened(saved, key)

@@ -25,5 +25,6 @@ def test_logits_are_equal(key, shard_size):
     checkpoints.save_folder(model.state_dict(), "enc", key, max_shard_size=shard_size, files=files)
     checkpoints.decrypt_folder("enc", "dec", key)
     from_files = transformers.AutoModelForCausalLM.from_pretrained("dec")
+    model(tokens)  # on several threads, PyTorch's first tanh may differ from all later ones
     for other in (from_memory, from_files):
         assert torch.equal(other(tokens).logits, model(tokens).logits)

@@ -5,16 +5,11 @@ import io
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from modulon.aes.formats import file_objects
-from modulon.aes.formats.encrypted_files import (
-    decrypt_file,
-    encrypt_array,
-    encrypt_file,
-    read_keyset,
-)
+from modulon.aes.formats import file_objects, streams, tink
+from modulon.aes.formats.encrypted_files import encrypt_array, encrypt_file, read_keyset
 from modulon.aes.formats.keyset import Keyset
 from modulon.aes.formats.seekable import SeekableFile
 from modulon.aes.formats.streams import Progress
@@ -31,13 +26,19 @@ from modulon.io.files import FilePath
 
 # Hugging Face's Hub adds the last to every repository. None of them is ever read.
 _MAY_BE_ADDED = listing.IGNORED | {".gitattributes"}
+# A file without a name needs an open descriptor, and macOS gives a process 256.
+MOST_UNNAMED_FILES = 200
+
+
+class ReplacedError(VerificationError):
+    """A folder is no longer the one that a reader opened."""
 
 
 class EncryptedFolder:
     """The files of a folder that `encrypt_folder` or `save_folder` wrote, decrypted in memory.
 
     Making one checks the manifest, and the first and last segments of every file. It keeps no file
-    open.
+    open, so once the folder has been replaced, make another.
 
     Parameters
     ----------
@@ -66,35 +67,50 @@ class EncryptedFolder:
     """
 
     def __init__(self, folder: FilePath, key: Keyset | FilePath, *, aad: Data = b"") -> None:
-        self._folder = atomic_folders.current(_path(folder, "folder"))
+        self._given = _path(folder, "folder")
         self._keyset, self._aad = read_keyset(key), host_bytes(aad, "aad")
-        present = {path.name for path in self._folder.iterdir()}
-        self._manifest = _read_manifest(self._folder, self._keyset)
+        self._folder = atomic_folders.current(self._given)
+        self._version = _version(self._folder)
+        with self._noticing_replacement():
+            present = {path.name for path in self._folder.iterdir()}
+            self._manifest = _read_manifest(self._folder, self._keyset)
+            self._names = frozenset(self._manifest.names)
+            self._check_files(present)
+
+    def _check_files(self, present: set[str]) -> None:
         expected = _own_names(self._manifest)
         for fault, names in (
             ("lacks", expected - present),
             ("has a file that its manifest does not list,", present - expected - _MAY_BE_ADDED),
         ):
             if names:
-                raise VerificationError(f"{folder} {fault} {quoted(min(names))}")
-        self._paths = {
-            name: listing.regular_file(self._folder / manifest.stored_name(name), self._folder)
-            for name in self._manifest.names
-        }
-        for name in self._paths:
+                raise VerificationError(f"{self._given} {fault} {quoted(min(names))}")
+        for path, aad in map(self._locate, self._manifest.names):
+            listing.regular_file(path, self._folder)
             try:
-                with self._seekable(name):
+                with _opened(path, aad, self._keyset):
                     pass
             except VerificationError:
                 raise VerificationError(
-                    f"{self._folder / manifest.stored_name(name)} does not belong to its folder: "
-                    "it was swapped, renamed or damaged, or is from another save; "
-                    "or else the associated data is wrong"
+                    f"{path} does not belong to its folder: it was swapped, renamed or damaged, "
+                    "or is from another save; or else the associated data is wrong"
                 ) from None
+
+    @contextmanager
+    def _noticing_replacement(self) -> Iterator[None]:
+        """Tell a new save, whose files fail as a stranger's would, from damage."""
+        try:
+            yield
+        except (VerificationError, OSError):
+            if _version(atomic_folders.current(self._given)) != self._version:
+                raise ReplacedError(
+                    f"{self._given} was replaced or removed while it was being read"
+                ) from None
+            raise
 
     def names(self) -> list[str]:
         """List the files' names, as they were before encryption, with ``/`` after a subfolder."""
-        return sorted(self._paths)
+        return sorted(self._names)
 
     def read(self, name: str) -> bytes:
         """Decrypt a whole file, such as ``"config.json"``, into memory."""
@@ -104,24 +120,27 @@ class EncryptedFolder:
     def open(self, name: str) -> io.BufferedReader:
         """Open a file to read and seek in, as `aes.open` does."""
         path, aad = self._locate(name)
-        return file_objects.open(path, self._keyset, "rb", aad)
+        with self._noticing_replacement():
+            return file_objects.open(path, self._keyset, "rb", aad)
 
     def safe_open(
         self, name: str, framework: str = "pt", device: Place = None
     ) -> loading.safe_open:
         """Open one of the folder's safetensors files, as `checkpoints.safe_open` does."""
         path, aad = self._locate(name)
-        return loading.safe_open(path, self._keyset, framework, device, aad=aad)
+        with self._noticing_replacement():
+            return loading.safe_open(path, self._keyset, framework, device, aad=aad)
 
     def _locate(self, name: str) -> tuple[Path, bytes]:
         """Give a file's path and associated data."""
-        if check_text(name, "name") not in self._paths:
+        if check_text(name, "name") not in self._names:
             raise FileNotFoundError(errno.ENOENT, f"{self._folder} has no such file", name)
         return self._folder / manifest.stored_name(name), self._manifest.aad(name, self._aad)
 
     @contextmanager
     def _seekable(self, name: str) -> Iterator[SeekableFile]:
-        with _opened(*self._locate(name), self._keyset) as file:
+        path, aad = self._locate(name)
+        with self._noticing_replacement(), _opened(path, aad, self._keyset) as file:
             yield file
 
     def _read_json(self, name: str) -> dict[str, object]:
@@ -135,6 +154,15 @@ def _path(path: object, name: str) -> Path:
     if os.fspath(path) in ("", "-") or "\0" in os.fspath(path):
         raise InputError(f"{name} must name a folder, not {os.fspath(path)!r}")
     return Path(path)
+
+
+def _version(folder: Path) -> object:
+    """Return something that changes with each save of a folder."""
+    try:
+        status = (folder / manifest.FILE_NAME).lstat()
+    except OSError:
+        return None
+    return folder, status.st_ino, status.st_mtime_ns
 
 
 @contextmanager
@@ -190,6 +218,11 @@ def writing(
     with atomic_folders.replacing(_path(folder, "folder"), check_earlier) as new:
         yield lambda name: (new / manifest.stored_name(name), contents.aad(name, aad))
         encrypt_array(text, new / manifest.FILE_NAME, keyset, manifest.AAD)
+        if lost := _own_names(contents) - {path.name for path in new.iterdir()}:
+            raise InputError(
+                f"the file system of {folder} does not keep the name {quoted(min(lost))}: "
+                "it may ignore case, or respell accents"
+            )
 
 
 def source_files(source: FilePath, target: FilePath) -> dict[str, Path]:
@@ -285,14 +318,21 @@ def decrypt_folder(
     if Path(os.path.realpath(output)).is_relative_to(os.path.realpath(_path(source, "source"))):
         raise InputError(f"the output {target} is in the encrypted folder: name another")
     folder = EncryptedFolder(source, key, aad=aad)
-    with atomic_folders.replacing(output, refuse, private=True) as new:
-        for name in folder.names():
+    with (
+        folder._noticing_replacement(),
+        atomic_folders.replacing(output, refuse, private=True) as new,
+        ExitStack() as unnamed,  # the largest files get their names last, so a kill leaves none
+    ):
+        names = sorted(folder.names(), key=lambda name: folder._locate(name)[0].stat().st_size)
+        for place, name in enumerate(names):
+            if len(names) - place >= MOST_UNNAMED_FILES:
+                unnamed.close()
             for parent in reversed(Path(name).parents[:-1]):
                 if not (new / parent).is_dir():
                     (new / parent).mkdir(0o700)
                     atomic.sync_folder(new / parent)
             path, file_aad = folder._locate(name)
-            files.check_output(new / name, False)  # some file systems ignore a name's case
-            decrypt_file(
-                path, new / name, folder._keyset, file_aad, device=where, progress=progress
-            )
+            # Nothing is overwritten, since some file systems ignore a name's case.
+            writer = unnamed.enter_context(streams.writing(new / name, False, 0o600))
+            with streams.reading(path, progress) as reader:
+                tink.decrypt(reader, writer, folder._keyset, file_aad, where)

@@ -113,6 +113,10 @@ def encode(entries: Mapping[str, Entry], metadata: object) -> tuple[bytes, list[
     names, end = sorted(entries, key=lambda name: (_PLACES[entries[name].element], name)), 0
     for name in names:
         entry = entries[name]
+        try:
+            _check_shape(entry.element, entry.shape)
+        except InputError as error:
+            raise InputError(f"tensor {quoted(name)} {error}") from None
         offsets = end, (end := end + entry.nbytes)
         fields[name] = {"dtype": entry.element.code, "shape": entry.shape, "data_offsets": offsets}
     text = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
@@ -217,12 +221,16 @@ def _entry(pairs: object) -> Entry:
     if not isinstance(code, str) or code not in TYPES:
         raise InputError(f"has an unknown dtype, {quoted(str(code))}")
     element, shape, offsets = TYPES[code], _sizes(shape, "shape"), _sizes(offsets, "data_offsets")
-    # An empty array's other axes must fit in 63 bits too, for NumPy and PyTorch.
-    if len(shape) > MAX_AXES or math.prod(filter(None, shape)) * element.bits >= 2**63:
-        raise InputError(f"has more than {MAX_AXES} axes, or a shape that is too large")
+    _check_shape(element, shape)
     if len(offsets) != 2 or 8 * (offsets[1] - offsets[0]) != math.prod(shape) * element.bits:
         raise InputError("has data_offsets that do not fit its shape and dtype")
     return Entry(element, shape, offsets[0])
+
+
+def _check_shape(element: ElementType, shape: tuple[int, ...]) -> None:
+    # An empty array's other axes must fit in 63 bits too, for NumPy and PyTorch.
+    if len(shape) > MAX_AXES or math.prod(filter(None, shape)) * element.bits >= 2**63:
+        raise InputError(f"has more than {MAX_AXES} axes, or a shape that is too large")
 
 
 def _sizes(value: object, field: str) -> tuple[int, ...]:

@@ -155,21 +155,28 @@ class safe_open:
 
     def _read_part(self, name: str, index: object) -> ResultArray:
         file, entry = self._open_file(), self._entry(name)
+        index, lists = slices.split_lists(entry.shape, index)
         taken, shape = slices.select(entry.shape, index)
         if entry.element is header.F4:
+            if lists:
+                raise InputTypeError("the index of an F4 tensor cannot hold a list")
             slices.check_pairs(entry, taken, shape)
         with self._framework.on_stream():
             tensor, memory = self._empty(name, Entry(entry.element, shape))
             if memory.size:
                 runs = slices.runs_of(entry, taken, self._header.data_start + entry.start)
                 slices.read_runs(file, runs, memory, self._framework)
+            if lists:
+                tensor = tensor[lists]
+                self._framework.wait()
         return tensor
 
 
 class TensorSlice:
     """A tensor that has not been read. `safe_open.get_slice` makes one.
 
-    Index it with integers, slices of positive step, None and ``...`` to read that part.
+    Index it with integers, slices of positive step, None and ``...`` to read that part. A list or a
+    vector of integers reads all from its least to its greatest, and then picks from that.
     """
 
     def __init__(self, file: safe_open, name: str) -> None:

@@ -1,6 +1,5 @@
 """Moving an encrypted folder to the primary key."""
 
-import shutil
 from pathlib import Path
 
 from modulon import aes
@@ -52,4 +51,3 @@ def reencrypt_folder(
             (source, source_aad), (target, target_aad) = earlier._locate(name), locate(name)
             with aes.open(source, keyset, aad=source_aad) as plaintext:
                 aes.encrypt_file(plaintext, target, keyset, target_aad, progress=progress)
-            shutil.copymode(source, target)

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from fractions import Fraction
 
 from modulon.aes.formats.encrypted_files import encrypt_array, read_keyset
@@ -23,6 +24,7 @@ from modulon.io.files import FilePath
 
 WHOLE = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+_RETRIES = 3
 
 
 def save_folder(
@@ -140,6 +142,8 @@ def load_folder(
 ) -> dict[str, ResultArray]:
     """Load a model's tensors from what `save_folder` or `encrypt_folder` wrote.
 
+    If a save replaces the folder meanwhile, the load begins again, up to three times.
+
     Parameters
     ----------
     folder : path
@@ -164,7 +168,17 @@ def load_folder(
     ValueError
         If the index and the shards disagree.
     """
-    opened = EncryptedFolder(folder, key, aad=aad)
+    keyset = read_keyset(key)
+    for _ in range(_RETRIES):
+        with suppress(folders.ReplacedError):
+            return _load(EncryptedFolder(folder, keyset, aad=aad), name, framework, device)
+    return _load(EncryptedFolder(folder, keyset, aad=aad), name, framework, device)
+
+
+def _load(
+    opened: EncryptedFolder, name: str | None, framework: str, device: Place
+) -> dict[str, ResultArray]:
+    folder = opened._given
     name = _weights_name(opened.names(), folder) if name is None else check_text(name, "name")
     shards = _read_index(opened, name) if name.endswith(".json") else {name: set()}
     tensors: dict[str, ResultArray] = {}

@@ -12,7 +12,7 @@ from modulon.arguments import is_integer, shown
 from modulon.checkpoints.backends.frameworks import Framework
 from modulon.checkpoints.header import F4, MAX_AXES, Entry
 from modulon.device import arrays, rows
-from modulon.device.array_types import Array, on_host
+from modulon.device.array_types import Array, Untyped, on_host
 from modulon.errors import InputError, InputTypeError
 
 STAGING_BYTES = 64 << 20
@@ -50,6 +50,45 @@ class Runs(NamedTuple):
         return math.gcd(self.length, *(stride for _, stride in self.axes))
 
 
+def split_lists(shape: tuple[int, ...], index: object) -> tuple[object, tuple[object, ...] | None]:
+    """Make of `index` one that `select` takes, and if it holds lists, one for what that gives.
+
+    The second is for the framework, whose rules say where the axes of lists go.
+    """
+    items = index if isinstance(index, tuple) else (index,)
+    if not any(map(_is_list, items)):
+        return index, None
+    taken, _ = select(shape, tuple(slice(None) if _is_list(x) else x for x in items))
+    n_free = len(shape) - sum(item is not None and item is not ... for item in items)
+    rest: list[object] = []
+    axis = 0
+    for item in items:
+        if item is None or item is ...:
+            rest.append(item)
+            axis += 0 if item is None else n_free
+            continue
+        if _is_list(item):
+            listed = _listed(item, shape[axis])
+            first = min(listed, default=0)
+            taken[axis] = range(first, max(listed, default=-1) + 1)
+            rest.append(np.array(listed, np.int64) - first)
+        else:
+            rest.append(slice(None) if isinstance(item, slice) else 0)
+        axis += 1
+    return tuple(slice(x.start, x.stop, x.step) for x in taken), tuple(rest)
+
+
+def _is_list(item: object) -> bool:
+    return isinstance(item, list | range) or getattr(item, "ndim", 0) == 1
+
+
+def _listed(item: Untyped, length: int) -> list[int]:
+    values = item.tolist() if hasattr(item, "tolist") else item
+    if not all(map(is_integer, values)) or str(getattr(item, "dtype", "")) == "torch.uint8":
+        raise InputTypeError("a list in an index must hold integers, and not be a mask")
+    return [_positions(value, length).start for value in values]
+
+
 def select(shape: tuple[int, ...], index: object) -> tuple[list[range], tuple[int, ...]]:
     """Return the positions that `index` takes on each axis, and the shape of the result."""
     items = list(index) if isinstance(index, tuple) else [index]
@@ -81,7 +120,7 @@ def _positions(item: object, length: int) -> range:
         bound is None or is_integer(bound) for bound in (item.start, item.stop, item.step)
     ):
         raise InputTypeError(
-            "an index may hold integers, slices of integers, None and ...: "
+            "an index may hold integers, slices and flat lists of integers, None and ...: "
             "for anything else, index what get_tensor returns"
         )
     if item.step is not None and item.step < 1:

@@ -42,7 +42,7 @@ def replacing(
     caller_closes = False
     try:
         if earlier:
-            _copy_permissions(earlier, descriptor)
+            copy_permissions(earlier, descriptor)
         elif private:
             os.fchmod(descriptor, 0o600)
         caller_closes = keep_open
@@ -89,7 +89,7 @@ def naming_errors(path: str | os.PathLike[str]) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
-def _copy_permissions(earlier: os.stat_result, descriptor: int) -> None:
+def copy_permissions(earlier: os.stat_result, descriptor: int) -> None:
     """Copy an earlier file's owner, group and mode.
 
     Only root can keep another's ownership. A group that cannot be kept passes on no rights.

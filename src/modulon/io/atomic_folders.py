@@ -22,6 +22,8 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK)
 def work_folder(path: FilePath) -> Path:
     """The hidden folder beside `path` in which its replacement is made."""
     target = Path(os.path.realpath(path))
+    if not target.name:
+        raise InputError(f"{path} is the root of the file system: name a folder inside it")
     return atomic.temporary_path(target, f"{zlib.crc32(os.fsencode(target.name)):08x}")
 
 
@@ -33,7 +35,10 @@ def current(path: FilePath) -> Path:
 
 def _is_vacant(folder: Path) -> bool:
     """Whether a folder is absent or empty. A program that restarts may well make it again."""
-    return not (folder.exists() and any(folder.iterdir()))
+    try:
+        return not any(folder.iterdir())
+    except FileNotFoundError:
+        return True
 
 
 @contextmanager
@@ -43,8 +48,9 @@ def replacing(
     """Give a new folder, which takes the name `path` if the block ends well.
 
     An earlier folder that is not empty is deleted, unless `check_earlier` raises: it is asked
-    before the block and again after it. The new folder keeps the earlier one's permissions; a
-    `private` one has mode 0700. The next call removes what a kill left in the `work_folder`.
+    before the block and again after it. The new folder and its files keep the permissions of
+    the earlier ones of their names; a `private` folder has mode 0700. The next call removes what a
+    kill left in the `work_folder`.
     """
     target = Path(os.path.realpath(path))
     if os.path.ismount(target) or (target.exists() and target.samefile(".")):
@@ -67,22 +73,32 @@ def replacing(
             check()
             new.mkdir(0o700 if private else 0o777)
             if target.exists() and not private:
-                with suppress(OSError):
-                    os.chown(new, -1, target.stat().st_gid)
-                shutil.copymode(target, new)
                 if not os.access(target, os.W_OK) or not target.stat().st_mode & 0o222:
                     raise PermissionError(errno.EACCES, "the folder is read-only", os.fspath(path))
+                _copy_permissions(target, new)  # now, since its files may inherit its group
             yield new
             check()
             with atomic.naming_errors(path):
-                if not target.exists():
-                    new.rename(target)
-                elif not _exchange(new, target):
-                    target.rename(work / "old")
-                    new.rename(target)
+                if _is_vacant(target):
+                    new.rename(target)  # which fails if a file has appeared there since
+                else:
+                    for file in new.iterdir():
+                        _copy_permissions(target / file.name, file)
+                    if not _exchange(new, target):
+                        target.rename(work / "old")
+                        new.rename(target)
                 atomic.sync_folder(target)
         finally:
             _tidy(work, target)
+
+
+def _copy_permissions(earlier: Path, new: Path) -> None:
+    if earlier.exists():
+        descriptor = os.open(new, os.O_RDONLY | os.O_NOFOLLOW)
+        try:
+            atomic.copy_permissions(earlier.stat(), descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _tidy(work: Path, target: Path) -> None:
@@ -99,21 +115,27 @@ def _tidy(work: Path, target: Path) -> None:
 def _locked(work: Path, path: FilePath) -> Iterator[None]:
     """Make the work folder and keep other writers out of it, then remove it."""
     lock = work / "lock"
+    busy = InputError(f"another process or thread is writing {path}")
     with atomic.naming_errors(path):
         try:
             work.mkdir(0o700)
+            is_new = True
         except FileExistsError:
+            is_new = False
+        try:
             status = work.lstat()
-            if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
-                raise InputError(f"{work} is in the way, and is not this user's folder") from None
-        file = lock.open("ab")
+            if not (is_new or (stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid())):
+                raise InputError(f"{work} is in the way, and is not this user's folder")
+            file = lock.open("ab")
+        except FileNotFoundError:  # another writer has just finished, and removed the folder
+            raise busy from None
     with file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if not os.path.samestat(os.fstat(file.fileno()), lock.stat()):
                 raise FileNotFoundError  # its holder has finished, and a third writer has begun
         except (BlockingIOError, FileNotFoundError):
-            raise InputError(f"another process or thread is writing {path}") from None
+            raise busy from None
         except OSError as error:
             if error.errno not in _UNSUPPORTED:  # some clusters' file systems have no locks
                 raise

@@ -13,7 +13,7 @@ import numpy as np
 from modulon.arguments import is_integer, whole_number
 from modulon.checkpoints.header import F4, ElementType, Entry
 from modulon.device import arrays, registry, tensors
-from modulon.device.array_types import Array, DeviceArray, ResultArray, Untyped, on_gpu
+from modulon.device.array_types import Array, ResultArray, Untyped, on_gpu
 from modulon.device.base import Device
 from modulon.device.cupy_gpu import CupyGpu
 from modulon.device.gpu import Gpu
@@ -35,7 +35,7 @@ class NumPy:
     def empty(self, entry: Entry) -> tuple[ResultArray, Array]:
         """Return a new tensor, and its memory as flat bytes."""
         array = arrays.empty(self.device, entry.shape, _numpy_type(entry.element))
-        return array, _flat(array)
+        return array, array.reshape(-1).view(_BYTE)
 
     @contextmanager
     def on_stream(self) -> Iterator[None]:
@@ -55,6 +55,11 @@ class CuPy(NumPy):
         array, memory = super().empty(entry)
         return self.device.export(on_gpu(array)), memory
 
+    @contextmanager
+    def on_stream(self) -> Iterator[None]:
+        with self.device.selected():
+            yield
+
 
 class PyTorch(NumPy):
     def empty(self, entry: Entry) -> tuple[ResultArray, Array]:
@@ -69,7 +74,7 @@ class PyTorch(NumPy):
         words = np.dtype(f"i{dtype.itemsize}")
         if isinstance(self.device, CupyGpu):
             tensor, array = tensors.empty(self.device, shape, words)
-            return tensor.view(dtype), _flat(array)
+            return tensor.view(dtype), array.reshape(-1).view(_BYTE)
         if not (nbytes := entry.nbytes):
             return torch.empty(shape, dtype=dtype, device="cpu"), np.empty(0, _BYTE)
         spare = np.empty(nbytes + _TORCH_ALIGNMENT, _BYTE)  # unlike PyTorch, it asks for huge pages
@@ -88,12 +93,6 @@ class PyTorch(NumPy):
 
 
 Framework: TypeAlias = NumPy
-
-
-def _flat(array: Array) -> Array:
-    if isinstance(array, DeviceArray):
-        return DeviceArray(array.device, array.memory, array.offset, (array.nbytes,), _BYTE)
-    return array.reshape(-1).view(_BYTE)
 
 
 @cache
