@@ -3,6 +3,7 @@
 import json
 import stat
 
+import numpy as np
 import pytest
 
 from modulon import VerificationError, aes, checkpoints
@@ -46,3 +47,12 @@ def test_a_damaged_folder_is_left_as_it_was(encrypted):
         checkpoints.reencrypt_folder(encrypted, BOTH, b"v1")
     assert {path: path.read_bytes() for path in encrypted.iterdir()} == before
     assert sorted(path.name for path in encrypted.parent.iterdir()) == ["enc", "plain"]
+
+
+def test_a_folder_is_not_moved_to_a_key_that_was_never_saved(tmp_path):
+    aes.Keyset.generate().save(tmp_path / "key")
+    saved = aes.Keyset.load(tmp_path / "key")
+    checkpoints.save_folder({"w": np.ones(2)}, tmp_path / "model", saved)
+    with pytest.raises(ValueError, match="not been saved"):
+        checkpoints.reencrypt_folder(tmp_path / "model", saved.rotate())
+    assert checkpoints.load_folder(tmp_path / "model", saved, framework="numpy")["w"].all()

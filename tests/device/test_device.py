@@ -94,7 +94,7 @@ def test_a_missing_device_says_what_to_install():
 def test_a_bad_cap_is_named(monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)
     with pytest.raises(ValueError, match=variable):
-        host_copies.copy(np.empty(1 << 21, np.uint8), np.zeros(1 << 21, np.uint8))
+        host_copies.start_copy(np.empty(1 << 21, np.uint8), np.zeros(1 << 21, np.uint8))
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,28 @@ void an_interrupt_stops_a_launch() {
     require(n_polls == 2 && n_begun <= N_THREADS, "no item begins after an interrupt");
 }
 
+// Launches queue up in the background. One that is stopped or dropped writes nothing afterwards.
+void background_launches() {
+    Kernel kernel{};
+    kernel.run = [](u64 begin, u64, const u64* words) {
+        std::this_thread::yield();
+        return ++reinterpret_cast<int*>(words[0])[begin] != 1;
+    };
+    for (u64 count = 0; count < 60; ++count) {
+        std::vector<int> visits(3 * count);
+        const auto part = [&](u64 i) { return reinterpret_cast<u64>(visits.data() + i * count); };
+        const u64 words[] = {part(0), part(1), part(2)};
+        {
+            BackgroundLaunch finished({&kernel, words, count, 1, 1 + count % N_THREADS});
+            BackgroundLaunch stopped({&kernel, words + 1, count, 1, N_THREADS});
+            BackgroundLaunch dropped({&kernel, words + 2, count, 1, N_THREADS});
+            require(!finished.finish(false, never) && !stopped.finish(true, never), "none repeats");
+        }
+        require(u64(std::count(visits.begin(), visits.begin() + count, 1)) == count, "all is done");
+        require(std::count(visits.begin(), visits.end(), 2) == 0, "no item is done twice");
+    }
+}
+
 void launches_from_several_threads() {
     std::vector<std::thread> callers;
     for (u64 caller = 0; caller < 6; ++caller) {
@@ -102,6 +124,7 @@ void launches_from_several_threads() {
 int main() {
     modulon::launches_from_several_threads();  // first, so that they also race to start the pool
     modulon::many_small_launches();
+    modulon::background_launches();
     modulon::every_thread_takes_part();
     modulon::an_interrupt_stops_a_launch();
     std::puts("the thread pool passed its checks");

@@ -62,6 +62,11 @@ class RemoteKernels:
                 buffer[:] = reply[offsets[position] :][: buffer.size]
         return bool(reply[-1])
 
+    start = launch
+
+    def finish(self, faulted, stop):
+        return faulted
+
 
 def _lay_out(buffers):
     """Offsets, never 0, in one block that keep the buffers' overlaps and their alignment."""

@@ -42,6 +42,7 @@ def reencrypt_folder(
     {'w': array([1., 1.])}
     """
     keyset, aad = read_keyset(key), host_bytes(aad, "aad")
+    keyset._require_saved_primary()
     names = folders.EncryptedFolder(folder, keyset, aad=aad).names()
     with folders.writing(folder, names, keyset, aad, None) as locate:
         earlier = folders.EncryptedFolder(folder, keyset, aad=aad)  # now that no one can replace it

@@ -1,26 +1,14 @@
 """How much of the processor this process may use."""
 
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 from modulon.device import cgroups
 from modulon.errors import InputError
 
 MAX_THREADS = 4096
-
-Item = TypeVar("Item")
-
-
-class _Thread(threading.local):
-    has_one_core = False
-    """This thread is one of those of `for_each`, which already use every core."""
-
-
-_thread = _Thread()
 
 
 def threads() -> int:
@@ -28,19 +16,7 @@ def threads() -> int:
 
     It is the cores that this process may run on, capped by its CPU quota and by MODULON_THREADS.
     """
-    return 1 if _thread.has_one_core else _threads(os.environ.get("MODULON_THREADS", ""))
-
-
-def for_each(work: Callable[[Item], None], items: Iterable[Item]) -> None:
-    """Call `work` on each item, on all cores. The earliest item's error ends it, and is raised."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(threads(), initializer=setattr, initargs=(_thread, "has_one_core", 1))
-    try:
-        for _ in pool.map(work, items):
-            pass
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return _threads(os.environ.get("MODULON_THREADS", ""))
 
 
 @cache

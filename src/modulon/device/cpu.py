@@ -2,6 +2,7 @@
 
 import platform
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -48,6 +49,21 @@ class Extension(Protocol):
         /,
     ) -> bool:
         """Run a build on the arguments that its `parameters` name, and say if it found a fault."""
+
+    def start(
+        self,
+        number: int,
+        count: int,
+        grain: int,
+        threads: int,
+        parameters: tuple[str, ...],
+        arguments: dict[str, object],
+        /,
+    ) -> object:
+        """Begin a `launch` on the other threads. The result holds its buffers."""
+
+    def finish(self, started: object, stop: bool, /) -> bool:
+        """Join in what `start` began, or `stop` it, and say if it found a fault."""
 
 
 @cache
@@ -142,3 +158,14 @@ def launch(kernel: str, count: int, /, **arguments: object) -> bool:
         recent.kernel = run
     n_threads = cores.threads() if count > grain else 1
     return extension.launch(number, count, grain, n_threads, parameters, arguments)
+
+
+def start(kernel: str, count: int, /, *, grain: int, **arguments: object) -> Callable[..., bool]:
+    """Begin a `launch` in the background, and return what finishes it and says if it faulted.
+
+    With ``stop=True``, that waits only for the grains that have begun. No Python thread is
+    involved: on a virtual machine, each exchange of the GIL costs tens of microseconds.
+    """
+    number, parameters, _, extension = _choose(kernel, _isa_cap())
+    started = extension.start(number, count, grain, cores.threads(), parameters, arguments)
+    return lambda stop=False: extension.finish(started, stop)

@@ -1,11 +1,16 @@
-"""Filling host memory on all cores, from an array or a file.
+"""Copies between host memory and arrays or files, on the native threads.
 
-One core copies at a quarter of the speed of a GPU's link, and slower still into new pages.
+One core copies at a quarter of the speed of a GPU's link, and slower still into new pages. A
+function whose name begins with ``start`` works in the background, and returns what finishes that.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from modulon.device import cpu, registry
@@ -13,15 +18,27 @@ from modulon.device.array_types import HostArray
 from modulon.io import files
 
 GRAIN_BYTES = 1 << 20
+# Threads that fault on the same new huge page of 2 MiB each clear it.
+_PAGE_GRAIN_BYTES = 4 << 20
 
 
-def copy(target: HostArray, source: HostArray) -> None:
+def _is_worth_threads(target: HostArray) -> bool:
+    return target.nbytes > GRAIN_BYTES and registry.has_extension()
+
+
+def start_copy(target: HostArray, source: HostArray) -> Callable[[], object]:
     """Copy into a contiguous array of the same shape and type, apart from the source."""
-    if source.nbytes > GRAIN_BYTES and source.flags.c_contiguous and registry.has_extension():
-        ends = {"target": as_bytes(target), "source": as_bytes(source)}
-        cpu.launch("memory.copy", target.nbytes, grain=GRAIN_BYTES, record=False, **ends)
-    else:
-        target[...] = source
+    if _is_worth_threads(target):
+        start = partial(cpu.start, grain=GRAIN_BYTES, target=as_bytes(target))
+        if source.flags.c_contiguous:
+            return start("memory.copy", target.nbytes, source=as_bytes(source))
+        if source.ndim == 2 and source[0].flags.c_contiguous and source.strides[0] > 0:
+            length, stride = source[0].nbytes, source.strides[0]
+            span = as_strided(as_bytes(source[0]), [(len(source) - 1) * stride + length], [1])
+            return start(
+                "memory.copy_rows", target.nbytes, source=span, length=length, stride=stride
+            )
+    return partial(np.copyto, target, source)
 
 
 def as_bytes(array: HostArray) -> NDArray[np.uint8]:
@@ -29,20 +46,43 @@ def as_bytes(array: HostArray) -> NDArray[np.uint8]:
     return array.reshape(-1).view(np.uint8)
 
 
-def read_at(descriptor: int, offset: int, target: NDArray[np.uint8]) -> int:
-    """Fill `target` from a place in a file, unless the file ends first. Returns the bytes read."""
-    if target.size > GRAIN_BYTES and registry.has_extension():
-        place = {"descriptor": descriptor, "offset": offset}
-        options = {"grain": GRAIN_BYTES, "record": False}
-        if not cpu.launch("memory.read_file", target.size, target=target, **place, **options):
-            return target.size
-    return files.read_at(descriptor, offset, target.data)
+@contextmanager
+def touching(target: NDArray[np.uint8]) -> Iterator[None]:
+    """Use the time of the block to have the system supply the pages of memory to be overwritten."""
+    if not _is_worth_threads(target):
+        yield
+        return
+    finish = cpu.start("memory.touch", target.size, grain=_PAGE_GRAIN_BYTES, target=target)
+    try:
+        yield
+    finally:
+        finish(stop=True)
+
+
+def start_read(descriptor: int, offset: int, target: NDArray[np.uint8]) -> Callable[[], int]:
+    """Fill `target` from a place in a file, unless that ends first. The end counts the bytes."""
+    read_alone = partial(files.read_at, descriptor, offset, target.data)
+    if not _is_worth_threads(target):
+        return read_alone
+    place = {"descriptor": descriptor, "offset": offset}
+    finish = cpu.start("memory.read_file", target.size, grain=GRAIN_BYTES, target=target, **place)
+    return lambda: read_alone() if finish() else target.size
+
+
+def start_write(descriptor: int, offset: int, source: NDArray[np.uint8]) -> Callable[[], object]:
+    """Write to a place in a file, on one thread: the system lets no more write to it at once."""
+    write_here = partial(files.write_at, descriptor, offset, source.data)
+    if not _is_worth_threads(source):
+        return write_here
+    place = {"descriptor": descriptor, "offset": offset}
+    finish = cpu.start("memory.write_file", source.size, grain=source.size, source=source, **place)
+    return lambda: finish() and write_here()
 
 
 def read_next(file: BinaryIO, target: NDArray[np.uint8]) -> int:
     """Fill `target` from a file or a pipe, unless that ends first. Returns the bytes read."""
-    descriptor = files.plain_descriptor(file) if target.size > GRAIN_BYTES else None
+    descriptor = files.plain_descriptor(file) if _is_worth_threads(target) else None
     if descriptor is None:
         return files.read_into(file, target.data)
     start = file.tell()
-    return file.seek(start + read_at(descriptor, start, target)) - start
+    return file.seek(start + start_read(descriptor, start, target)()) - start

@@ -2,25 +2,26 @@
 
 A `Task` handles one chunk. It is a generator that yields twice, and so has three steps:
 
-1. It fills host buffers, from an array, a file or a pipe.
-2. It queues copies and kernels. This step always runs on the caller's thread, in the tasks' order.
-3. Once those are complete, it checks and delivers their results.
+1. It begins to fill host buffers, from an array, a file or a pipe.
+2. Once they are full, it queues copies and kernels.
+3. Once those are complete, it checks the results and begins to deliver them.
+
+All steps run on the caller's thread, and the native threads copy in the background.
 
 Each task in progress has a `Stage`, whose buffers later tasks reuse, so memory is bounded. The CPU
 runs the same tasks with stages that copy nothing.
 """
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import chain, cycle
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modulon.device import cores, host_copies
+from modulon.device import host_copies
 from modulon.device.array_types import Array, DeviceArray, HostArray, on_gpu, on_host
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -28,8 +29,9 @@ from modulon.device.gpu import Gpu
 # Four queues of 8 to 32 MiB keep both directions of a PCIe 5 link busy.
 CHUNK_BYTES = 16 << 20
 QUEUES = 4
-# A thread of the CPU takes this much at a time, which stays in its cache between the steps.
-THREAD_CHUNK_BYTES = 2 << 20
+# So many tasks fill their buffers ahead of the one that is queued, so that no thread goes idle.
+FILLED_AHEAD = 2
+_SETS_WITH_BUFFERS = 2
 
 Steps: TypeAlias = Generator[None, None, None]
 Task: TypeAlias = Callable[["Stage"], Steps]
@@ -41,6 +43,7 @@ class Stage:
     def __init__(self) -> None:
         self._buffers: dict[str, NDArray[np.uint8]] = {}
         self._steps: Steps | None = None
+        self._deferred: list[Callable[[], object]] = []
 
     def buffer(self, nbytes: int, name: str = "in") -> NDArray[np.uint8]:
         """Return host memory to fill and `send`. Each name has memory of its own."""
@@ -64,37 +67,54 @@ class Stage:
         """Queue a copy to the host, and return the array that will have it in the third step."""
         return on_host(array)
 
+    def deliver(self, target: HostArray, fetched: HostArray) -> None:
+        """Copy a result to its place, by the end of the pipeline."""
+        self.defer(host_copies.start_copy(target, fetched))
+
+    def defer(self, finish: Callable[[], object]) -> None:
+        """Call what finishes a copy in the background, before its buffer is next used."""
+        finish()
+
     def _allocate(self, nbytes: int) -> NDArray[np.uint8]:
         return np.empty(nbytes, np.uint8)
 
     def _on_queue(self) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def _wait(self) -> None:
+    def _wait_for_queue(self) -> None:
         """Wait for the work that the task has queued."""
 
+    def _wait_for_copies(self) -> None:
+        while self._deferred:
+            self._deferred.pop(0)()
+
     def _begin(self, task: Task | None) -> None:
-        """Finish the task in progress, and take the first step of the next."""
-        if self._steps is not None:
-            with self._on_queue():
-                self._wait()
-                next(self._steps, None)
-        self._steps = None if task is None else task(self)
-        if self._steps is not None:
+        if task is not None:
+            self._steps = task(self)
             next(self._steps)
 
     def _launch(self) -> None:
+        self._wait_for_copies()
         if self._steps is not None:
             with self._on_queue():
                 next(self._steps)
 
-    def _abandon(self) -> None:
-        """Drop any task in progress, once the device has stopped using its memory."""
-        steps, self._steps = self._steps, None
-        if steps is not None:
+    def _finish(self) -> None:
+        if self._steps is not None:
             with self._on_queue():
-                self._wait()
-                steps.close()
+                self._wait_for_queue()
+                next(self._steps, None)
+            self._steps = None
+
+    def _abandon(self) -> None:
+        """Drop the task after an error, once nothing uses its memory."""
+        while self._deferred:
+            with suppress(Exception):
+                self._wait_for_copies()
+        if self._steps is not None:
+            with self._on_queue():
+                self._wait_for_queue()
+                self._steps.close()
 
 
 class _GpuStage(Stage):
@@ -112,7 +132,7 @@ class _GpuStage(Stage):
 
     def hold(self, array: HostArray, name: str = "in") -> HostArray:
         held = self._buffer_like(array, name)
-        host_copies.copy(held, array)
+        self.defer(host_copies.start_copy(held, array))
         return held
 
     def send(self, held: HostArray) -> Array:
@@ -128,6 +148,14 @@ class _GpuStage(Stage):
         self._gpu.copy(fetched, on_gpu(array), wait=False)
         return fetched
 
+    def defer(self, finish: Callable[[], object]) -> None:
+        self._deferred.append(finish)
+
+    def _reset(self, keeps_buffers: bool) -> None:
+        self._steps, self._deferred = None, []
+        if not keeps_buffers:
+            self._buffers = {}
+
     def _buffer_like(self, array: HostArray | DeviceArray, name: str) -> HostArray:
         return self.buffer(array.nbytes, name).view(array.dtype).reshape(array.shape)
 
@@ -137,17 +165,17 @@ class _GpuStage(Stage):
     def _on_queue(self) -> AbstractContextManager[object]:
         return self._gpu.using(self.queue)
 
-    def _wait(self) -> None:
+    def _wait_for_queue(self) -> None:
         self._gpu.wait()
 
 
 def chunk_bytes(device: Device) -> int:
-    """The size for the chunks of work that takes many launches, and may go in any order.
+    """The size for the chunks of work that takes many launches.
 
     A GPU's is the most that a stage keeps pinned. Ten launches take the host as long as the link
     takes for CHUNK_BYTES.
     """
-    return 2 * CHUNK_BYTES if isinstance(device, Gpu) else THREAD_CHUNK_BYTES
+    return 2 * CHUNK_BYTES if isinstance(device, Gpu) else CHUNK_BYTES // 2
 
 
 def run(
@@ -155,61 +183,33 @@ def run(
 ) -> None:
     """Run tasks to their end. After an error, nothing still uses their memory.
 
-    Other threads take the first and third steps, of several tasks at once, and on the CPU the
-    second too. With `in_order`, as pipes need, the caller's thread takes every step; a task's first
-    two come before the next task is asked for, and its buffers last until the next task has ended.
-    Tasks that use no array of the device in common say so with ``share_arrays=False``.
+    With `in_order`, as pipes need, a task's first two steps come before the next task is asked
+    for, and its buffers last until the next task has ended. Tasks that write to no array of the
+    device in common say so with ``share_arrays=False``.
     """
-    if isinstance(device, Gpu):
-        with _stages_of(device, share_arrays) as stages:
-            (_in_order if in_order else _overlapped)(stages, tasks)
-    elif in_order:
-        _in_order([Stage(), Stage()], tasks)
-    else:
-        _on_all_cores(tasks)
+    if not isinstance(device, Gpu):
+        _take_turns([Stage(), Stage()], tasks, 0, 0)
+        return
+    ahead, queued = (0, QUEUES - 2) if in_order else (FILLED_AHEAD, QUEUES - FILLED_AHEAD - 1)
+    with _stages_of(device, share_arrays) as stages:
+        _take_turns(stages, tasks, ahead, queued)
 
 
-def _in_order(stages: list[Stage], tasks: Iterable[Task]) -> None:
+def _take_turns(stages: list[Stage], tasks: Iterable[Task], ahead: int, queued: int) -> None:
+    """Begin each task, launch the one that is `ahead` turns older, and leave so many `queued`."""
+    count = len(stages)
     try:
-        for turn, task in enumerate(chain(tasks, [None] * len(stages))):
-            stage = stages[turn % len(stages)]
-            stage._begin(task)
-            stage._launch()
-            stages[(turn + 2) % len(stages)]._begin(None)
-    finally:
+        for turn, task in enumerate(chain(tasks, [None] * (ahead + queued))):
+            stages[turn % count]._begin(task)
+            stages[(turn - ahead) % count]._launch()
+            stages[(turn - ahead - queued) % count]._finish()
         for stage in stages:
-            stage._abandon()
-
-
-def _overlapped(stages: list[Stage], tasks: Iterable[Task]) -> None:
-    """Give each stage a thread. These share the pool of native threads, and so keep it busy."""
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    begun: dict[Stage, Future[None]] = {}
-    try:
-        with ThreadPoolExecutor(len(stages)) as threads:
-            for stage, task in zip(cycle(stages), chain(tasks, [None] * len(stages))):
-                if stage in begun:
-                    begun.pop(stage).result()
-                    stage._launch()
-                elif task is None:
-                    continue
-                begun[stage] = threads.submit(stage._begin, task)
-            for future in begun.values():
-                future.result()
-    finally:
-        for stage in stages:
-            stage._abandon()
-
-
-def _on_all_cores(tasks: Iterable[Task]) -> None:
-    own = threading.local()
-
-    def run_whole(task: Task) -> None:
-        for _ in task(vars(own).setdefault("stage", Stage())):
-            pass
-
-    cores.for_each(run_whole, tasks)
+            stage._wait_for_copies()
+    except BaseException:
+        with ExitStack() as cleanup:  # a second error must not leave other stages at work
+            for stage in stages:
+                cleanup.callback(stage._abandon)
+        raise
 
 
 _idle_stages: defaultdict[Gpu, list[list[_GpuStage]]] = defaultdict(list)
@@ -217,7 +217,11 @@ _idle_stages: defaultdict[Gpu, list[list[_GpuStage]]] = defaultdict(list)
 
 @contextmanager
 def _stages_of(gpu: Gpu, share_arrays: bool) -> Iterator[list[Stage]]:
-    """Lend a set of stages. Pinning is slow, so they are kept; calls at once get a set each."""
+    """Lend a set of stages. Calls at once get a set each.
+
+    Pinning is slow, so the buffers of a few sets are kept, and lent first. Every queue is kept,
+    because the memory that was freed on a queue serves only that queue again.
+    """
     gpu.wait()  # the tasks may use what the caller's queue is still writing
     try:
         stages = _idle_stages[gpu].pop()
@@ -227,5 +231,11 @@ def _stages_of(gpu: Gpu, share_arrays: bool) -> Iterator[list[Stage]]:
     one_queue = share_arrays and gpu.kind == "opencl"
     for stage in stages:
         stage.queue = (stages[0] if one_queue else stage).own_queue
-    yield [*stages]
-    _idle_stages[gpu].append(stages)  # not after an error, which may have left a thread at work
+    keeps_buffers = False  # after an error, a file may yet be written from them
+    try:
+        yield [*stages]
+        keeps_buffers = len(_idle_stages[gpu]) < _SETS_WITH_BUFFERS
+    finally:
+        for stage in stages:
+            stage._reset(keeps_buffers)
+        _idle_stages[gpu].insert(len(_idle_stages[gpu]) * keeps_buffers, stages)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from modulon.device import arrays, host_copies, pipeline
+from modulon.device import arrays, pipeline
 from modulon.device.array_types import Array, DeviceArray, on_host
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -79,11 +79,11 @@ def _through_gpu(gpu: Gpu, compute: Compute, source: Array, target: Array, rows:
             gpu.copy(wanted, result, wait=False)
         yield
         if fetched is not None:
-            host_copies.copy(on_host(wanted), fetched)
+            stage.deliver(on_host(wanted), fetched)
 
     pipeline.run(
         gpu,
         (partial(task, first) for first in range(0, len(source), rows)),
-        in_order=len(source) <= rows or not (stages_source or stages_target),
+        in_order=not (stages_source or stages_target),
         share_arrays=is_ready(target, gpu),
     )

@@ -12,7 +12,7 @@ from modulon.device.program import Program, Target
 from modulon.errors import InputError
 
 # Up to here, the driver's own copy from pageable memory is as quick.
-DIRECT_BYTES = 4 << 20
+DIRECT_BYTES = 8 << 20
 _TRANSPOSE = {
     size: Program("device/kernels/transpose.cu", {"WORD": f"u{8 * size}", "THREADS": 256})
     for size in (4, 8)
@@ -35,9 +35,10 @@ def upload(target: DeviceArray, source: HostArray) -> None:
     target = DeviceArray(gpu, target.memory, target.offset, source.shape, source.dtype)
     if source.ndim == 2 and flags.f_contiguous and source.itemsize in _TRANSPOSE:
         words = source.T.reshape(-1)  # a GPU transposes far sooner than the host
-        _run(target, (partial(_transpose, target, words[run], run.start) for run in _runs(words)))
+        tasks = (partial(_transpose, target, words[run], run.start) for run in _runs(words))
+        pipeline.run(gpu, tasks)
     else:
-        _run(target, _uploads(target, source))
+        pipeline.run(gpu, _uploads(target, source))
 
 
 def download(target: HostArray, source: DeviceArray) -> None:
@@ -48,17 +49,14 @@ def download(target: HostArray, source: DeviceArray) -> None:
         return
     _require_same_size(target, source)
     to, origin = host_copies.as_bytes(target), source.reshape(-1).view(np.uint8)
-    _run(source, (partial(_download, to[run], origin[run]) for run in _runs(to)))
+    with host_copies.touching(to):  # kernels may still be making the source
+        gpu.wait()
+    pipeline.run(gpu, (partial(_download, to[run], origin[run]) for run in _runs(to)))
 
 
 def _require_same_size(target: HostArray | DeviceArray, source: HostArray | DeviceArray) -> None:
     if target.nbytes != source.nbytes:
         raise InputError(f"cannot copy {source.nbytes} bytes into {target.nbytes}")
-
-
-def _run(array: DeviceArray, tasks: Iterator[Task]) -> None:
-    """Run a copy's tasks. A short one does not repay starting threads."""
-    pipeline.run(array.device, tasks, in_order=array.nbytes <= pipeline.CHUNK_BYTES)
 
 
 def _runs(array: HostArray) -> Iterator[slice]:
@@ -107,4 +105,4 @@ def _download(target: HostArray, source: DeviceArray, stage: Stage) -> Steps:
     yield
     fetched = stage.fetch(source)
     yield
-    host_copies.copy(target, fetched)
+    stage.deliver(target, fetched)

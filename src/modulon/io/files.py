@@ -57,7 +57,9 @@ def read_into(file: BinaryIO, buffer: memoryview) -> int:
 
 def plain_descriptor(file: BinaryIO) -> int | None:
     """The descriptor of an open file, if it is a regular one that reads as it is stored."""
-    if type(getattr(file, "raw", file)) is not io.FileIO:
+    # A subclass or a proxy may read in a way of its own.
+    raw = file.raw if type(file) is io.BufferedReader or type(file) is io.BufferedRandom else file
+    if type(raw) is not io.FileIO or not raw.readable():
         return None
     file.flush()  # the descriptor must see what has been written to the file object
     return file.fileno() if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
@@ -71,6 +73,13 @@ def read_at(descriptor: int, offset: int, buffer: memoryview) -> int:
     ):
         filled += count
     return filled
+
+
+def write_at(descriptor: int, offset: int, data: memoryview) -> None:
+    """Write every byte to a place in a file."""
+    written = 0
+    while written < len(data):
+        written += os.pwrite(descriptor, data[written:], offset + written)
 
 
 def write_all(file: BinaryIO, data: memoryview) -> None:

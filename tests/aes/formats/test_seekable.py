@@ -3,6 +3,9 @@
 import io
 import itertools
 import os
+import subprocess
+import sys
+from random import Random
 
 import numpy as np
 import pytest
@@ -12,10 +15,11 @@ from hypothesis import strategies as st
 
 import modulon
 from modulon import aes
+from modulon.aes.backends import cpu_files
 from modulon.aes.formats import streams
 from modulon.aes.formats.encrypted_files import encrypt_parts
 from modulon.aes.formats.seekable import SeekableFile
-from modulon.device import arrays, pipeline, registry
+from modulon.device import arrays, host_copies, pipeline, registry
 
 SEGMENT, HEADER = 64, 24
 KEY = aes.Keyset.generate(128, SEGMENT)
@@ -49,7 +53,6 @@ def opened(content=SEALED):
 @pytest.fixture(autouse=True)
 def short_chunks(monkeypatch):
     monkeypatch.setattr(pipeline, "CHUNK_BYTES", 4 * SEGMENT)
-    monkeypatch.setattr(pipeline, "THREAD_CHUNK_BYTES", 3 * SEGMENT)
     monkeypatch.setattr(streams, "CHUNK_BYTES", 4 * SEGMENT)
 
 
@@ -135,3 +138,63 @@ def test_parts_from_any_device_make_one_file(device):
     ]
     encrypt_parts(iter(parts), file, KEY, b"aad", where, None)
     assert opened(file.getvalue()).read(0, 2000) == DATA
+
+
+@pytest.mark.parametrize(("segment_size", "size"), [(64, 1500), (70_001, 300_000), (4096, 8136)])
+def test_the_threads_that_read_a_file_fill_any_ranges(
+    fast_device, monkeypatch, tmp_path, segment_size, size
+):
+    """The second has segments of more than one piece, and the third a last segment that is full."""
+    monkeypatch.setattr(cpu_files, "SEGMENT_SIZES", [segment_size])
+    key, data, random = aes.Keyset.generate(128, segment_size), noise(size), Random(size)
+    aes.encrypt_array(data, tmp_path / "sealed", key)
+    (tmp_path / "file").write_bytes(b"before" + (tmp_path / "sealed").read_bytes())
+    for n_cuts in (0, 1, 6, 40):
+        cuts = itertools.pairwise(sorted([0, size, *random.sample(range(size), n_cuts)]))
+        spans = [span for number, span in enumerate(cuts) if number % 4 != 3][::-1]
+        # Each target has a byte at either end that must stay as it is.
+        targets = [np.full(stop - start + 2, 7, np.uint8) for start, stop in spans]
+        with (tmp_path / "file").open("rb") as source:
+            source.read(6)
+            ranges = [(span[0], target[1:-1]) for span, target in zip(spans, targets, strict=True)]
+            SeekableFile(source, "file", key, b"").read_into(ranges, registry.get(fast_device))
+        assert [*map(bytes, targets)] == [b"\7" + data[start:stop] + b"\7" for start, stop in spans]
+    if fast_device == "cpu" and "neon" not in modulon.last_kernel():  # an emulator lacks the file
+        assert "read_segments" in modulon.last_kernel()
+
+
+@pytest.mark.parametrize("place", [0, 47, 48, 63])
+def test_the_threads_that_read_a_file_check_each_tag(monkeypatch, tmp_path, place):
+    monkeypatch.setattr(cpu_files, "SEGMENT_SIZES", [SEGMENT])
+    content, out = bytearray(SEALED), np.ones(len(DATA), np.uint8)
+    content[9 * SEGMENT + place] ^= 128
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(modulon.VerificationError, match="segment 9 fails"):
+        aes.decrypt_array(tmp_path / "file", KEY, b"aad", out=out)
+    assert not out.any()
+
+
+def test_a_file_object_that_reads_in_its_own_way_is_asked(tmp_path, monkeypatch):
+    class Inverting(io.BufferedReader):
+        def readinto(self, buffer):
+            count = super().readinto(buffer)
+            np.frombuffer(buffer, np.uint8)[:count] ^= 255
+            return count
+
+    monkeypatch.setattr(host_copies, "GRAIN_BYTES", 10)
+    (tmp_path / "file").write_bytes(bytes(byte ^ 255 for byte in SEALED))
+    plain = io.BytesIO()
+    with Inverting(io.FileIO(tmp_path / "file")) as file:
+        assert aes.decrypt_array(file, KEY, b"aad").tobytes() == DATA
+        file.seek(0)
+        aes.decrypt_file(file, plain, KEY, b"aad")
+    assert plain.getvalue() == DATA
+
+
+def test_a_file_is_written_as_the_interpreter_exits(tmp_path):
+    script = (
+        "import atexit; from modulon import aes; key = aes.Keyset.generate(); key.save('new')\n"
+        "atexit.register(aes.encrypt_array, bytes(3 << 20), 'file', key)"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert aes.decrypt_array(tmp_path / "file", tmp_path / "new").tobytes() == bytes(3 << 20)

@@ -2,26 +2,25 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 import numpy as np
 
+from modulon.aes.backends import cpu_files
+from modulon.aes.backends.cpu_files import Range
 from modulon.aes.backends.key import Bytes, wipe
 from modulon.aes.formats import tink
 from modulon.aes.formats.keyset import Keyset
 from modulon.aes.formats.tink import TAG_BYTES, Segments
 from modulon.device import arrays, host_copies, pipeline, registry
-from modulon.device.array_types import Array, DeviceArray
+from modulon.device.array_types import DeviceArray
 from modulon.device.base import Device
 from modulon.device.pipeline import Stage, Steps
 from modulon.errors import InputError
 from modulon.io import files
-
-Range: TypeAlias = tuple[int, Array]
-"""An offset in the plaintext, and the flat bytes to fill from there."""
 
 
 @dataclass
@@ -87,19 +86,25 @@ class SeekableFile:
                 raise InputError(f"{self.name} has no {target.size:,} bytes at {offset:,}")
         for gpu in {target.device for _, target in ranges if isinstance(target, DeviceArray)}:
             gpu.wait()  # their memory may be in use on the caller's queue until then
-        chunk_bytes = pipeline.chunk_bytes(device)
-        runs = list(self._runs(ranges, max(chunk_bytes // self._layout.segment_size, 1)))
-        n_bytes = sum(run.stop - run.first for run in runs) * self._layout.segment_size
-        # Threads do not repay starting for a short read, and long segments would fill the memory.
-        in_order = n_bytes <= 2 * chunk_bytes or self._layout.segment_size > pipeline.CHUNK_BYTES
         try:
             with tink.naming_errors(self.name):
-                tasks = (partial(self._decrypt, run, device) for run in runs)
-                pipeline.run(device, tasks, in_order=in_order)
+                if not self._read_natively(ranges, device):
+                    most = max(pipeline.chunk_bytes(device) // self._layout.segment_size, 1)
+                    runs = self._runs(ranges, most)
+                    pipeline.run(device, (partial(self._decrypt, run, device) for run in runs))
         except BaseException:
             for _, target in ranges:
                 wipe(target)
             raise
+
+    def _read_natively(self, ranges: Sequence[Range], device: Device) -> bool:
+        """Let the CPU's threads read and decrypt in one pass, if that suits the call."""
+        if not (self._is_plain and cpu_files.suits(device, self._layout.segment_size, ranges)):
+            return False
+        failed = self._cipher.read_ranges(self._file.fileno(), self._start, self._file_size, ranges)
+        if failed is not None:  # this raises the error that names the cause, unless it has passed
+            self._cipher.verify(self._segments(failed, failed + 1, Stage()))
+        return failed is None
 
     def _runs(self, ranges: Sequence[Range], most: int) -> Iterator[_Run]:
         """Cut the ranges into runs of at most so many segments, so that none is read twice."""
@@ -134,20 +139,23 @@ class SeekableFile:
         # A GPU's kernels are slow on memory that is not aligned, and its copies are not.
         direct = on_host and isinstance(whole, np.ndarray) and whole.size == size
         plaintext = whole if direct else stage.scratch(size)
-        parts = [(at - start, target) for at, target in run.ranges if target is not plaintext]
-
-        def deliver(source: Array) -> None:
-            for skipped, target in parts:
-                arrays.assign(target, source[skipped : skipped + target.size])
-
-        stays = all(arrays.home_of(target) is device for _, target in parts)
+        places = [
+            (target, slice(offset - start, offset - start + target.size))
+            for offset, target in run.ranges
+            if target is not plaintext
+        ]
+        stays = all(arrays.home_of(target) is device for target, _ in places)
         with self._cipher.decrypting(plaintext, segments, counters, device, stage):
+            for target, place in places if stays else ():
+                arrays.assign(target, plaintext[place])
             fetched = None if stays else stage.fetch(plaintext)
-            if stays:
-                deliver(plaintext)
             yield
         if fetched is not None:
-            deliver(fetched)
+            for target, place in places:
+                if isinstance(target, DeviceArray):
+                    arrays.assign(target, fetched[place])
+                else:
+                    stage.deliver(target, fetched[place])
 
     def _plaintext_of(self, number: int, offset: int, count: int) -> Bytes:
         """Return some plaintext that lies within one segment, and keep that segment."""
@@ -164,17 +172,24 @@ class SeekableFile:
         start = max(first * self._layout.segment_size, self._layout.header_size)
         end = min(stop * self._layout.segment_size, self._file_size)
         data = stage.buffer(end - start)
-        if self._read_at(start, data) < data.size:
-            raise tink.BadFileError("the file has been cut short since it was opened")
+        finish = self._start_read(start, data)
+
+        def require_all() -> None:
+            if finish() < data.size:
+                raise tink.BadFileError("the file has been cut short since it was opened")
+
+        stage.defer(require_all)
         return Segments(first, data.reshape(stop - first, -1), stop == self._count)
 
     def _first_bytes(self, count: int) -> memoryview:
         data = np.empty(min(count, self._file_size), np.uint8)
-        return data[: self._read_at(0, data)].data
+        return data[: self._start_read(0, data)()].data
 
-    def _read_at(self, offset: int, target: Bytes) -> int:
+    def _start_read(self, offset: int, target: Bytes) -> Callable[[], int]:
+        """Begin to fill `target` from the file, and return what then counts the bytes read."""
         if self._is_plain:
-            return host_copies.read_at(self._file.fileno(), self._start + offset, target)
+            return host_copies.start_read(self._file.fileno(), self._start + offset, target)
         with self._lock:
             self._file.seek(self._start + offset)
-            return files.read_into(self._file, target.data)
+            count = files.read_into(self._file, target.data)
+        return lambda: count

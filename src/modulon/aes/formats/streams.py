@@ -3,7 +3,6 @@
 import io
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from typing import BinaryIO, TypeAlias
 
@@ -19,7 +18,6 @@ File: TypeAlias = FilePath | BinaryIO
 Progress: TypeAlias = Callable[[int], None] | None
 
 CHUNK_BYTES = 8 << 20
-_WRITE_BACK_BYTES = 1 << 20
 
 
 def _binary(file: BinaryIO, method: str) -> BinaryIO:
@@ -80,14 +78,14 @@ def reading(source: File, progress: Progress = None) -> Iterator[Reader]:
 
 
 class Writer:
-    """An output file. Filling the page cache is slower than AES, so a `pool` may do the writes."""
+    """An output file. Filling the page cache is slower than AES, so the two overlap."""
 
-    def __init__(self, file: BinaryIO, pool: ThreadPoolExecutor | None) -> None:
-        self.is_atomic = pool is not None
-        """Whether the output vanishes on failure. What a pipe has been sent does not."""
+    def __init__(self, file: BinaryIO, is_atomic: bool) -> None:
+        self.is_atomic = is_atomic
+        """Whether the output is a new file that vanishes on failure. A pipe's bytes do not."""
         self.n_bytes = 0
-        self._file, self._pool = file, pool
-        self._writing: Future[None] | None = None
+        self._file = file
+        self._finish_write: Callable[[], object] | None = None
         self._buffers = [np.empty(0, np.uint8)] * 2
 
     def buffer(self, size: int) -> Bytes:
@@ -99,25 +97,17 @@ class Writer:
 
     def write(self, data: bytes | Bytes) -> None:
         self.wait()
-        self.n_bytes += len(data)
-        view = data.data if isinstance(data, np.ndarray) else memoryview(data)
-        if self._pool is None:
-            files.write_all(self._file, view)
+        source = np.frombuffer(data, np.uint8)
+        offset, self.n_bytes = self.n_bytes, self.n_bytes + source.size
+        if self.is_atomic:
+            self._finish_write = host_copies.start_write(self._file.fileno(), offset, source)
         else:
-            self._writing = self._pool.submit(self._write_through, view)
+            files.write_all(self._file, source.data)
 
     def wait(self) -> None:
-        writing, self._writing = self._writing, None
-        if writing is not None:
-            writing.result()
-
-    def _write_through(self, data: memoryview) -> None:
-        """Start the disk now and not at the final flush, which halves the time for a long file."""
-        start = self._file.tell()
-        files.write_all(self._file, data)
-        if len(data) >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-            with suppress(OSError):  # it is only advice
-                os.posix_fadvise(self._file.fileno(), start, len(data), os.POSIX_FADV_DONTNEED)
+        finish, self._finish_write = self._finish_write, None
+        if finish is not None:
+            finish()
 
 
 @contextmanager
@@ -127,9 +117,13 @@ def writing(target: File, overwrite: bool | None, new_mode: int = 0o666) -> Iter
         if isinstance(target, str | os.PathLike)
         else nullcontext(_binary(target, "write"))
     )
-    # A pipe may block for ever, and only the main thread can be interrupted.
-    threads = nullcontext() if files.is_stream(target) else ThreadPoolExecutor(1)
-    with opened as file, threads as pool:
-        writer = Writer(file, pool)
-        yield writer
+    is_atomic = not files.is_stream(target)
+    with opened as file:
+        writer = Writer(file, is_atomic)
+        try:
+            yield writer
+        except BaseException:
+            with suppress(OSError):
+                writer.wait()  # before the descriptor is closed
+            raise
         writer.wait()

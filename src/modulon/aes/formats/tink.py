@@ -7,14 +7,14 @@ number and whether it is the last, so none can be moved, dropped or added.
 
 import hmac
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from modulon.aes.backends import columns
+from modulon.aes.backends import columns, cpu_files
 from modulon.aes.backends.key import Bytes
 from modulon.aes.backends.protocol import FIRST_COUNT, Counters, Job, as_row
 from modulon.aes.formats import streams
@@ -172,6 +172,13 @@ class FileCipher(Cipher):
             gcm = self._gcm(target.reshape(texts.shape), texts, stage.send(counters), device)
             with gcm.decrypting(tags):
                 yield
+
+    def read_ranges(
+        self, descriptor: int, start: int, size: int, ranges: Sequence[cpu_files.Range]
+    ) -> int | None:
+        """Call `cpu_files.read_ranges` on the file that has `size` bytes from `start` on."""
+        place = descriptor, start, size, self.layout.segment_size
+        return cpu_files.read_ranges(self._key, self.header, *place, ranges)
 
     def _gcm(self, target: Array, source: Array, counters: Array, device: Device) -> GcmRows:
         job = Job(device, self._key, target, source)

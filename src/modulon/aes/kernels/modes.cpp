@@ -1,5 +1,7 @@
 // The AES kernels of the cpu device. Messages are rows of `length` bytes with no gaps between them,
 // each with a 16-byte IV. Source and target are the same memory or do not overlap.
+#include <unistd.h>
+
 #include "aes/kernels/modes.hpp"
 
 namespace modulon {
@@ -147,6 +149,66 @@ void gcm(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source, 
     }
 }
 
+// Bytes start .. stop - 1 of a file's plaintext, and the address that they go to.
+struct Range {
+    u64 start, stop;
+    u8* target;
+};
+
+bool read_exactly(int descriptor, void* target, u64 count, u64 offset) {
+    return u64(pread(descriptor, target, count, offset)) == count;
+}
+
+// Reads and decrypts segments of a Tink file, in pieces that stay in the cache, and writes what the
+// ranges want of them. Items are indices into `numbers`. The ranges are in order and apart. A
+// segment that cannot be read or has a wrong tag puts its number, plus 1, in `failed`.
+void read_segments(u64 begin, u64 end, const Schedule* key, int descriptor, u64 file_start,
+                   u64 file_size, u64 segment_size, const u8* header, const u32* numbers,
+                   const Range* ranges, u64 n_ranges, u64* failed) {
+    constexpr u64 PIECE_BYTES = 64 << 10;
+    alignas(64) u8 piece[PIECE_BYTES];
+    const Cipher<false> cipher(key->forward);
+    const Range *range = ranges, *const last_range = ranges + n_ranges - 1;
+    for (u64 item = begin; item < end && !__atomic_load_n(failed, __ATOMIC_RELAXED); item++) {
+        const u64 number = numbers[item], first = max<u64>(number * segment_size, header[0]);
+        const u64 stop = min((number + 1) * segment_size, file_size), length = stop - first - 16;
+        const u64 offset = first - header[0] - 16 * number;  // in the plaintext
+        for (u64 step = u64(1) << 40; step; step /= 2) {     // a binary search
+            if (step <= u64(last_range - range) && range[step].start <= offset) range += step;
+        }
+
+        u8 j0[16] = {};
+        memcpy(j0, header + header[0] - 7, 7);
+        store(j0 + 7, __builtin_bswap32(number));
+        j0[11] = stop == file_size, j0[15] = 1;
+        Block state = {}, tag = {};
+        bool is_read = read_exactly(descriptor, &tag, 16, file_start + stop - 16);
+        for (u64 done = 0; is_read && done < length; done += PIECE_BYTES) {
+            const u64 count = min(PIECE_BYTES, length - done), at = offset + done;
+            is_read = read_exactly(descriptor, piece, count, file_start + first + done);
+            while (range < last_range && range->stop <= at) range++;
+            const bool direct = range->start <= at && at + count <= range->stop;
+            const Span span = {piece, direct ? range->target + (at - range->start) : piece, count,
+                               false};
+            const Block counter = add_to_counter(load<Block>(j0), 1 + done / 16, true);
+            state = crypt_gcm<true>(cipher, key->hash, span, counter, state);
+            for (auto* own = range; !direct && own <= last_range && own->start < at + count;
+                 own++) {
+                const u64 from = max(own->start, at), to = min(own->stop, at + count);
+                if (from < to)
+                    memcpy(own->target + (from - own->start), piece + (from - at), to - from);
+            }
+        }
+        state = multiply(state ^ Block{8 * length, 0}, load<Block>(key->hash.from_power(1)));
+        Block difference = reverse_bytes(state) ^ crypt_block(cipher, load<Block>(j0)) ^ tag;
+        if (!is_read || (difference[0] | difference[1])) {
+            __atomic_store_n(failed, number + 1, __ATOMIC_RELAXED);
+        }
+        wipe(difference);  // with a forged tag, it would give the right one away
+    }
+    wipe(piece);
+}
+
 // The `short_` kernels take one short message. A launch costs Python time for each argument, and
 // these have few. Items are the message's bytes, and only ECB and CTR may have several grains.
 void short_encrypt(u64 begin, u64 end, const Schedule* key, u8* target, const u8* source,
@@ -232,7 +294,8 @@ void integers(u64 begin, u64 end, const Schedule* key, u8* target, const u8* cou
 
 EXPORT_KERNELS(KERNEL(set_key), KERNEL(ecb), KERNEL(ctr), KERNEL(decrypt_chains),
                KERNEL(encrypt_chains), KERNEL(xts), KERNEL(gcm_pieces), KERNEL(gcm),
-               KERNEL(short_encrypt), KERNEL(short_decrypt), KERNEL(short_xts), KERNEL(short_gcm),
-               KERNEL(hash_rows), KERNEL(finish_tags), KERNEL(extend_hashes), KERNEL(integers));
+               KERNEL(read_segments), KERNEL(short_encrypt), KERNEL(short_decrypt),
+               KERNEL(short_xts), KERNEL(short_gcm), KERNEL(hash_rows), KERNEL(finish_tags),
+               KERNEL(extend_hashes), KERNEL(integers));
 
 }  // namespace modulon

@@ -1,4 +1,4 @@
-// The Python binding, whose interface is `Extension` in device/cpu.py. One launch function serves
+// The Python binding, whose interface is `Extension` in device/cpu.py. The same few functions serve
 // every CPU kernel. It uses only the limited API of Python 3.11, so one build serves all later
 // ones.
 #include <Python.h>
@@ -8,6 +8,7 @@
 #include <cstring>
 #include <exception>
 #include <new>
+#include <optional>
 
 #include "device/native/runtime.hpp"
 
@@ -90,7 +91,9 @@ class WithoutGil {
     PyThreadState* thread_;
 };
 
-PyObject* launch(PyObject* const* given, Py_ssize_t n_given) {
+// Reads the arguments of `launch` and `start` into `read`, and returns null if it has set an error.
+PyObject* read_launch(PyObject* const* given, Py_ssize_t n_given, Arguments& arguments,
+                      Launch& read) {
     if (n_given != 6 || !PyTuple_Check(given[4]) || !PyDict_Check(given[5])) {
         return PyErr_Format(PyExc_TypeError, "launch takes four integers, a tuple and a dict");
     }
@@ -114,20 +117,62 @@ PyObject* launch(PyObject* const* given, Py_ssize_t n_given) {
     if (PyTuple_Size(parameters) != n_parameters || PyDict_Size(values) != n_parameters) {
         return mismatch();
     }
-    Arguments arguments;
     for (Py_ssize_t i = 0; i < n_parameters; ++i) {
         PyObject* value = PyDict_GetItemWithError(values, PyTuple_GetItem(parameters, i));
         if (!value) return mismatch();
         if (!arguments.add(kernel->signature[i], value)) return nullptr;
     }
+    read = {kernel, arguments.words(), count, grain, threads};
+    return Py_None;
+}
 
+// Returns what `run(interrupted)` does, or null if a signal handler has raised meanwhile.
+template <class Run>
+PyObject* without_gil(Run run) {
     bool faulted, raised = false;
     {
         WithoutGil released;
-        faulted = run_parallel({kernel, arguments.words(), count, grain, threads},
-                               [&] { return raised = released.interrupted(); });
+        faulted = run([&] { return raised = released.interrupted(); });
     }
     return raised ? nullptr : PyBool_FromLong(faulted);
+}
+
+PyObject* launch(PyObject* const* given, Py_ssize_t n_given) {
+    Arguments arguments;
+    Launch read;
+    if (!read_launch(given, n_given, arguments, read)) return nullptr;
+    return without_gil([&](const auto& interrupted) { return run_parallel(read, interrupted); });
+}
+
+// What `start` returns, in a capsule. The launch ends before its buffers are released.
+struct Started {
+    Arguments arguments;
+    std::optional<BackgroundLaunch> launch;
+
+    static constexpr char NAME[] = "modulon.Started";
+    static Started* in(PyObject* capsule) {
+        return static_cast<Started*>(PyCapsule_GetPointer(capsule, NAME));
+    }
+};
+
+PyObject* start(PyObject* const* given, Py_ssize_t n_given) {
+    auto started = std::make_unique<Started>();
+    Launch read;
+    if (!read_launch(given, n_given, started->arguments, read)) return nullptr;
+    started->launch.emplace(read);
+    PyObject* capsule =
+        PyCapsule_New(started.get(), Started::NAME, [](PyObject* own) { delete Started::in(own); });
+    if (capsule) started.release();
+    return capsule;
+}
+
+PyObject* finish(PyObject* const* given, Py_ssize_t n_given) {
+    if (n_given != 2) return PyErr_Format(PyExc_TypeError, "finish takes a launch and a bool");
+    Started* started = Started::in(given[0]);
+    if (!started) return nullptr;
+    return without_gil([&](const auto& interrupted) {
+        return started->launch->finish(given[1] == Py_True, interrupted);
+    });
 }
 
 // Python's os.environ takes a microsecond to find that a variable is not set.
@@ -182,6 +227,8 @@ PyMethodDef method(const char* name) {
 PyMODINIT_FUNC PyInit__native() {
     using namespace modulon;
     static PyMethodDef methods[] = {method<launch>("launch"),
+                                    method<start>("start"),
+                                    method<finish>("finish"),
                                     method<environment>("environment"),
                                     method<isas>("supported_isas"),
                                     method<kernels>("kernels"),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -32,5 +33,19 @@ struct Launch {
 // Runs a launch to its end and returns whether the kernel reported a fault. The calling thread
 // asks `interrupted` every few tens of milliseconds, and the work stops early if it says yes.
 bool run_parallel(const Launch& launch, const std::function<bool()>& interrupted);
+
+// A launch that the pool's workers begin while the caller does other things.
+class BackgroundLaunch {
+  public:
+    explicit BackgroundLaunch(const Launch& launch);
+    ~BackgroundLaunch();
+
+    // Joins in, and then does as run_parallel does. With `stop`, no further grain begins.
+    bool finish(bool stop, const std::function<bool()>& interrupted);
+
+  private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
 
 }  // namespace modulon

@@ -152,4 +152,29 @@ bool run_parallel(const Launch& launch, const std::function<bool()>& interrupted
     return job.faulted;
 }
 
+struct BackgroundLaunch::State {
+    const Launch launch;
+    Pool& opened_in = pool();
+    Job job{launch, std::min(launch.threads - 1, (launch.count + launch.grain - 1) / launch.grain)};
+};
+
+BackgroundLaunch::BackgroundLaunch(const Launch& launch) : state_(new State{launch}) {
+    if (state_->job.free_places) pool().open(state_->job);
+}
+
+BackgroundLaunch::~BackgroundLaunch() {
+    finish(true, [] { return false; });
+}
+
+bool BackgroundLaunch::finish(bool stop, const std::function<bool()>& interrupted) {
+    if (&state_->opened_in != &pool()) return false;  // after a fork, the work is the parent's
+    const RoundToNearest rounding;
+    Job& job = state_->job;
+    Participant participant(job, &interrupted);
+    if (stop) job.stopped = true;
+    while (job.step()) participant.poll();
+    pool().close(job, participant);
+    return job.faulted;
+}
+
 }  // namespace modulon
