@@ -111,6 +111,8 @@ def _select(name, monkeypatch):
     found = registry.find(kind)
     if isinstance(found, str):
         unavailable(kind, found)
+    for gpu in registry.gpus(kind):
+        gpu.plans.clear()  # a test may lower a limit on which an earlier test's plan depends
     if isa:
         monkeypatch.setenv("MODULON_ISA", isa)
     return kind

@@ -1,8 +1,11 @@
 """Old GPUs, second GPUs, AMD's GPUs and full GPUs, on a mock of CuPy. No GPU is used."""
 
+import ctypes
 import json
+import struct
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -11,10 +14,15 @@ from support import optional_module
 
 import modulon
 from modulon.device import registry, tensors
+from modulon.device.arrays import Call
 from modulon.device.program import Program
 from modulon.parallel import placement
 
 NOTHING = Program("generated.cuh", generated="KERNEL(256, 1) void nothing(u32 word) {\n}\n")
+MIXED = Program(
+    "generated.cuh",
+    generated="KERNEL(64, 1) void mixed(GLOBAL u64* x, u32 n, Struct s, GLOBAL u64* y) {\n}\n",
+)
 # What NVRTC 12.9 and 13.5 answer, in part.
 ARCHITECTURES = {(12, 9): (50, 60, 70, 75, 90, 121), (13, 5): (75, 80, 90, 121)}
 
@@ -133,3 +141,62 @@ def test_a_tensor_is_exported_while_its_gpu_is_pytorchs_current_one(install, mon
     cupy.from_dlpack = from_dlpack
     assert tensors.device_array(torch.ones(3), registry.get("cuda:1")).shape == (3,)
     assert current == [0]
+
+
+def test_a_replay_gives_the_driver_new_pointers_on_the_right_gpu_and_stream(install):
+    cupy, seen = install(90, 90), []
+    gpu, selection = registry.get("cuda:1"), cupy.cuda.Device.return_value
+    cupy.cuda.runtime.getDevice.return_value = 0
+    cupy.cuda.alloc.side_effect = (SimpleNamespace(ptr=number << 32) for number in range(1, 99))
+
+    def launch_kernel(function, *arguments):
+        *grid, stream, parameters, _ = arguments
+        addresses = struct.unpack("4Q", ctypes.string_at(parameters, 32))
+        values = b"".join(map(ctypes.string_at, addresses, (8, 4, 12, 8)))
+        depth = selection.__enter__.call_count - selection.__exit__.call_count
+        seen.append((grid, stream, struct.unpack("=QI12sQ", values), depth))
+
+    cupy.cuda.driver.launchKernel = launch_kernel
+    for turn in range(4):
+        cupy.cuda.get_current_stream.return_value.ptr = 70 + turn
+        source = gpu.empty(8, np.uint64)
+        with Call(source, None) as call:
+            if call.replay("test", source) is None:
+                target = call.output(None, (8,), np.uint64)
+                gpu.launch(MIXED, "mixed", 3, 64, x=source[1:], n=5, s=b"twelve bytes", y=target)
+    cupy.cuda.Device.assert_called_with(1)
+    assert seen == [
+        ([3, 1, 1, 64, 1, 1, 0], 72, ((5 << 32) + 8, 5, b"twelve bytes", 6 << 32), 1),
+        ([3, 1, 1, 64, 1, 1, 0], 73, ((7 << 32) + 8, 5, b"twelve bytes", 8 << 32), 1),
+    ]
+
+
+def test_a_flag_is_read_from_host_memory_and_serves_only_its_own_stream(install):
+    cupy = install(90)
+    gpu, stream = registry.get("cuda"), cupy.cuda.get_current_stream.return_value
+    cupy.cuda.alloc_pinned_memory, stream.ptr = bytearray, 0
+    cupy.cuda.MemoryPointer.return_value.ptr, uploads = 1 << 32, []
+    cupy.cuda.runtime.memcpyAsync = lambda _, host, size, *rest: uploads.append(
+        np.frombuffer(ctypes.string_at(host, size), np.uint64)
+    )
+    first, second = gpu.flag(), gpu.flag()
+    ctypes.c_uint64.from_address(int(uploads[0][second.offset // 8 + 1])).value = 1  # as a kernel
+    assert (first.is_raised(), second.is_raised()) == (False, True)
+    cupy.cuda.runtime.memsetAsync.assert_called_once_with(second.address, 0, 8, 0)
+    stream.ptr = 77
+    assert gpu.flag().address not in (first.address, second.address)
+    stream.ptr = 0
+    assert (gpu.flag() is second, second.is_raised(), len(uploads)) == (True, False, 1)
+
+
+def test_only_a_plain_tensor_on_the_calls_stream_is_read_without_dlpack(install, monkeypatch):
+    torch, cupy, gpu = optional_module("torch"), install(90), registry.get("cuda")
+    monkeypatch.setattr(torch.cuda, "device", MagicMock())
+    whole = torch.zeros((4, 6), dtype=torch.bfloat16)
+    array = tensors.device_array(whole[1:], gpu, same_stream=True)
+    assert (array.shape, array.dtype.name, array.offset) == ((3, 6), "bfloat16", 0)
+    assert cupy.cuda.UnownedMemory.call_args.args[:2] == (whole.data_ptr() + 12, 36)
+    others = torch.zeros(4, 6).T, torch.zeros(2, dtype=torch.cfloat).conj(), torch.zeros(4)[2:2]
+    for tensor in others:
+        tensors.device_array(tensor, gpu, same_stream=True)
+    assert cupy.from_dlpack.call_count == len(others)

@@ -16,6 +16,7 @@ from modulon.ntt import BABYBEAR, GOLDILOCKS
 
 _SPPARK = "sppark on an H100"
 _SPPARK_MICROSECONDS = {(1 << 20,): 53, (1 << 24,): 746, (64, 1 << 20): 2399}
+_ALONE_TARGET_MICROSECONDS = {1 << 20: 50, 1 << 24: 360}
 _WINTERFELL_MILLISECONDS = 26.6
 _PRODUCT_MODULI = {"998244353": 998244353, "10^9 + 7": 10**9 + 7, "2^64 - 59": 2**64 - 59}
 
@@ -42,28 +43,42 @@ def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
     long, tall, wide = (1 << 14, 1 << 12, 4) if small else (1 << 24, 1 << 20, 64)
 
     def row(
-        work: str, operation: Callable[..., ResultArray], *inputs: HostArray, **keywords: int
+        work: str,
+        operation: Callable[..., ResultArray],
+        *inputs: HostArray,
+        alone: bool = False,
+        **keywords: int,
     ) -> Row:
-        """Time on the GPU what the CPU has confirmed. Plain transforms have a peer."""
+        """Time on the GPU what the CPU has confirmed. Plain transforms have a peer.
+
+        A call that is timed `alone` starts on an idle GPU, and is waited for.
+        """
         expected = operation(*inputs, **keywords)
         there = [to_device(array, gpu) for array in inputs]
         run = partial(operation, *there, out=to_device(np.empty_like(expected), gpu), **keywords)
         confirm(np.array_equal(to_host(run()), expected), work)
-        time = seconds(run, gpu, calls=2 if small or expected.size > 1 << 26 else 20) * 1e6
+        if alone:
+            time = seconds(run, gpu, samples=7 if small else 101) * 1e6
+        else:
+            time = seconds(run, gpu, calls=2 if small or expected.size > 1 << 26 else 20) * 1e6
+        confirm(np.array_equal(to_host(run()), expected), work)  # by now a plan is replayed
         plain = operation is ntt.forward and "modulus" not in keywords
         peer = _SPPARK_MICROSECONDS.get(inputs[0].shape) if plain else None
         if peer is None:
             return Row(work, str(gpu), time, "µs")
         target = peer / 2 if inputs[0].size > tall else None
+        target = _ALONE_TARGET_MICROSECONDS[inputs[0].size] if alone else target
         return Row(work, str(gpu), time, "µs", _SPPARK, peer, quoted=True, target=target)
 
     vector, name = _random(GOLDILOCKS, long), _power(long)
     yield row(f"NTT {name}", ntt.forward, vector)
     yield row(f"NTT {name}, check=False", ntt.forward, vector, check=False)
+    yield row(f"NTT {name}, timed alone", ntt.forward, vector, alone=True)
     yield row(f"inverse NTT {name}", ntt.inverse, vector)
     yield row(f"BabyBear NTT {name}", ntt.forward, _random(BABYBEAR, long), modulus=BABYBEAR)
     yield row(f"NTT {_power(tall)}", ntt.forward, vector[:tall])
     yield row(f"NTT {_power(tall)}, check=False", ntt.forward, vector[:tall], check=False)
+    yield row(f"NTT {_power(tall)}, timed alone", ntt.forward, vector[:tall], alone=True)
     if gpu.free_bytes() > 64 * vector.nbytes and gpu.max_array_bytes >= 16 * vector.nbytes:
         yield row(f"NTT {_power(16 * long)}", ntt.forward, _random(GOLDILOCKS, 16 * long))
 
@@ -74,11 +89,6 @@ def _gpu_rows(gpu: Gpu, small: bool) -> Iterator[Row]:
     for label, modulus in _PRODUCT_MODULI.items():
         f, g = (_random(modulus, tall, seed=seed) for seed in range(2))
         yield row(f"multiply {_power(tall)} terms mod {label}", ntt.multiply, f, g, modulus=modulus)
-
-    work, out = f"NTT {name}, host to host", np.zeros_like(columns)
-    run = partial(ntt.forward, columns, axis=1, out=out, device=gpu)
-    confirm(np.array_equal(run(), ntt.forward(columns, axis=1)), work)
-    yield Row(work, str(gpu), seconds(run, gpu, samples=3) * 1e3, "ms")
 
 
 def _is_transform(coefficients: HostArray, values: HostArray, p: int) -> bool:
@@ -126,5 +136,5 @@ def _cpu_products(terms: int, small: bool) -> Iterator[Row]:
         with cores.limits(threads=1):
             confirm(nmod_poly(run().tolist(), modulus) == by_flint(), work)
             time, peer = (seconds(side, None, **repeats) * 1e3 for side in (run, by_flint))
-        target = peer if (length, label) == cases[0] and not small else None
+        target = None if small else {cases[0]: peer, (64, label): 2 * peer}.get((length, label))
         yield Row(work, "cpu", time, "ms", "python-flint", peer, target=target)

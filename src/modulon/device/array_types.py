@@ -60,12 +60,18 @@ class DeviceArray:
 
     def reshape(self, shape: int | Sequence[int], *more: int) -> "DeviceArray":
         wanted = (shape, *more) if isinstance(shape, int) else tuple(shape)
+        if wanted == self.shape:
+            return self
         sizes, total = wanted, self.size
         if -1 in wanted and (known := -math.prod(wanted)):
             sizes = tuple(total // known if size == -1 else size for size in wanted)
         if math.prod(sizes) != total or (sizes and min(sizes) < 0):
             raise InputError(f"cannot reshape an array of shape {self.shape} to {wanted}")
         return DeviceArray(self.device, self.memory, self.offset, sizes, self.dtype)
+
+    def part(self, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "DeviceArray":
+        """The array of this shape and type that begins `offset` bytes in."""
+        return DeviceArray(self.device, self.memory, self.offset + offset, shape, dtype)
 
     def view(self, dtype: DTypeLike) -> "DeviceArray":
         """The same bytes as another type; the last axis changes length to suit."""

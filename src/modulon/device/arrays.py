@@ -5,14 +5,14 @@ array or a `DeviceArray`, whichever library it came from.
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from typing import TypeGuard, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from modulon.device import registry, tensors, transfers
+from modulon.device import plans, registry, tensors, transfers
 from modulon.device.array_types import (
     Array,
     ArrayLike,
@@ -40,22 +40,17 @@ def home_of(data: object) -> Gpu | None:
         return None
     if isinstance(data, DeviceArray):
         return data.device
-    name: str | None
     cupy = sys.modules.get("cupy")
     array_type: Untyped = getattr(cupy, "ndarray", ())
     if cupy and isinstance(data, array_type):  # DLPack would ask the driver
-        name = f"{'hip' if cupy.cuda.runtime.is_hip else 'cuda'}:{data.data.device_id}"
-    elif is_tensor(data):
-        name = tensors.device_name(data)
+        return registry.gpu("hip" if cupy.cuda.runtime.is_hip else "cuda", data.data.device_id)
+    if is_tensor(data):
+        place = tensors.place_of(data)
     else:
         locate = getattr(data, "__dlpack_device__", None)
         code, index = locate() if locate else (None, 0)
-        name = f"{_DLPACK_GPUS[code]}:{index}" if code in _DLPACK_GPUS else None
-    if name is None:
-        return None
-    gpu = registry.get(name)
-    assert isinstance(gpu, Gpu)
-    return gpu
+        place = (_DLPACK_GPUS[code], index) if code in _DLPACK_GPUS else None
+    return None if place is None else registry.gpu(*place)
 
 
 def is_foreign(data: object) -> TypeGuard[SupportsDLPack | DeviceArray]:
@@ -70,27 +65,36 @@ class Call:
     As a context, it orders the work on the stream that the data's library is using.
     """
 
+    _new_tensors: tuple[tuple[Tensor, DeviceArray], ...] = ()
+    _out_array: Array | None = None
+    _checks: tuple[Callable[[], None], ...] = ()
+    _stream: AbstractContextManager[object] | None = None
+    _replayed: tuple[object, DeviceArray] | None = None
+    _recording: plans.Recording | None = None
+
     def __init__(self, data: object, device: DeviceName) -> None:
         plain = type(data) is np.ndarray or type(data) is bytes
         self.home = None if plain else home_of(data)
         """The GPU that holds the data and will hold the results, or None for the host."""
         self._device = self.home if device is None else registry.get(device)
         self._tensor = not plain and is_tensor(data)
-        self._new_tensors: tuple[tuple[Tensor, DeviceArray], ...] = ()
-        self._out_array: Array | None = None
-        self._checks: tuple[Callable[[], None], ...] = ()
-        self._stream: AbstractContextManager[object] | None = None
 
     @property
     def device(self) -> Device:
         """Where the work runs. A call that only reads or moves arrays needs no extension."""
         return self._device or registry.host()
 
+    @property
+    def on_gpu(self) -> bool:
+        """Whether the work runs on a GPU."""
+        return isinstance(self._device, Gpu)
+
     def __enter__(self) -> "Call":
         if self._tensor and isinstance(self.home, CupyGpu):
             handle = sys.modules["torch"].cuda.current_stream(self.home.index).cuda_stream
-            self._stream = self.home.using(self.home.foreign_queue(handle))
-            self._stream.__enter__()
+            if handle != self.home.stream_handle():
+                self._stream = self.home.using(self.home.foreign_queue(handle))
+                self._stream.__enter__()
         return self
 
     def __exit__(self, *error: Untyped) -> None:
@@ -98,13 +102,42 @@ class Call:
             if error[0] is None:
                 for check in self._checks:
                     check()
+                if self._recording:
+                    self._recording.keep()
         finally:
+            if self._recording:
+                self._recording.close()
             if self._stream is not None:
                 self._stream.__exit__(*error)
 
     def at_end(self, check: Callable[[], None]) -> None:
         """Run `check`, which may raise, before the caller gets a result."""
         self._checks += (check,)
+
+    def replay(self, key: Hashable, data: object, out: OutArray | None = None) -> Array | None:
+        """Repeat an earlier call's steps on `data`, and return the result for `result` to hand on.
+
+        None means that the caller must take the steps itself: there is no plan for them, or a check
+        failed. The second call that does so, with its data on the GPU, is recorded as a plan.
+
+        Those steps must depend only on `key`, on the shape and type of `data`, and on whether `out`
+        is absent, `data` or apart from it. They make one `output`, read no other array of the
+        caller's, and leave `data` as it was if a check fails. Their arguments outlive the call, so
+        none may be a secret.
+        """
+        gpu = self.home
+        if gpu is None or gpu is not self._device or gpu.forked:
+            return None
+        source, thread = self._resident(data, gpu), gpu.thread
+        thread.recording, self._replayed = None, (data, source)
+        key = key, source.shape, source.dtype, out is None, out is data, thread.token
+        if plan := gpu.plans.get(key):
+            target = on_gpu(self.output(out, plan.shape, plan.dtype))
+            if out is None or out is data or not gpu.overlap(source, target):
+                return target if plan.run(source, target) else None
+        elif source.size:
+            self._recording = plans.Recording(gpu, key, source)
+        return None
 
     def array(self, data: object) -> Array:
         """A caller's array, where it is. A host array keeps its strides; a GPU's is contiguous."""
@@ -114,10 +147,10 @@ class Call:
             if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
                 raise InputError("an array has masked entries: fill or remove them first")
             return np.asarray(data)
-        if isinstance(data, DeviceArray):
-            return data
+        if self._replayed and data is self._replayed[0]:
+            return self._replayed[1]
         gpu = home_of(data)
-        if not isinstance(gpu, CupyGpu):
+        if gpu is None:
             if is_tensor(data):
                 return tensors.host_array(data)
             try:
@@ -126,12 +159,19 @@ class Call:
                 raise InputError("the rows of an array differ in length") from None
             except (TypeError, RuntimeError) as error:
                 raise InputTypeError(f"an argument cannot be read as an array: {error}") from None
+        return self._resident(data, gpu)
+
+    def _resident(self, data: object, gpu: Gpu) -> DeviceArray:
+        """A caller's array whose home is `gpu`."""
+        if isinstance(data, DeviceArray):
+            return data
+        assert isinstance(gpu, CupyGpu)
+        if isinstance(data, gpu.cupy.ndarray):
+            return gpu.adopt(data)
         if is_tensor(data):
-            return tensors.device_array(data, gpu)
-        if not isinstance(data, gpu.cupy.ndarray):
-            with gpu.selected():
-                data = gpu.cupy.from_dlpack(data)
-        return gpu.adopt(data)
+            return tensors.device_array(data, gpu, same_stream=self._tensor and gpu is self.home)
+        with gpu.selected():
+            return gpu.adopt(gpu.cupy.from_dlpack(data))
 
     def bytes(self, data: Untyped, name: str) -> Array:
         """The bytes of any buffer or array, in C order, as a flat uint8 array."""
@@ -160,25 +200,36 @@ class Call:
     def output(self, out: OutArray | None, shape: Sequence[int], dtype: DTypeLike) -> Array:
         """The array to fill: the caller's `out` once checked, or a new one beside the input."""
         if out is None:
-            if self.home is None:
-                return np.empty(shape, dtype)
-            if not (self._tensor and isinstance(self.home, CupyGpu)):
-                return self.home.empty(shape, dtype)
-            self._new_tensors += (tensors.empty(self.home, shape, dtype),)
-            return self._new_tensors[-1][1]
-        if not isinstance(out, np.ndarray | DeviceArray) and not hasattr(out, "__dlpack__"):
+            array = self._new_output(shape, dtype)
+        else:
+            array = self._out_array = self._read_out(out)
+            if array.dtype != dtype:
+                raise InputTypeError(f"out has type {array.dtype}; it must be {np.dtype(dtype)}")
+            if array.shape != tuple(shape):
+                raise InputError(f"out has shape {array.shape}; it must be {tuple(shape)}")
+            if type(array) is np.ndarray and not array.flags.aligned:
+                raise InputError("out is not aligned to the size of its elements")
+            tensors.mark_written(out)
+        if self._recording:
+            self._recording.add_target(on_gpu(array))
+        return array
+
+    def _new_output(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
+        if self.home is None:
+            return np.empty(shape, dtype)
+        if not (self._tensor and isinstance(self.home, CupyGpu)):
+            return self.home.empty(shape, dtype)
+        self._new_tensors += (tensors.empty(self.home, shape, dtype),)
+        return self._new_tensors[-1][1]
+
+    def _read_out(self, out: OutArray) -> Array:
+        is_source = self._replayed and out is self._replayed[0]
+        if isinstance(self.home, CupyGpu) and not is_source and self.home.holds(out):
+            return self.home.wrap(out)
+        if not hasattr(out, "__dlpack__") and not isinstance(out, DeviceArray):
             raise InputTypeError(f"out must be an array, not {type(out).__name__}")
         self._check_out(out)
-        array = self.array(out)
-        if array.dtype != dtype:
-            raise InputTypeError(f"out has type {array.dtype}; it must be {np.dtype(dtype)}")
-        if array.shape != tuple(shape):
-            raise InputError(f"out has shape {array.shape}; it must be {tuple(shape)}")
-        if isinstance(array, np.ndarray) and not array.flags.aligned:
-            raise InputError("out is not aligned to the size of its elements")
-        tensors.mark_written(out)
-        self._out_array = array
-        return array
+        return self.array(out)
 
     def output_bytes(self, out: OutArray, size: int | None = None) -> Array:
         """The flat bytes to fill of a caller's `out`, array or buffer, once checked."""
@@ -319,18 +370,13 @@ def duplicate(array: Array) -> Array:
 
 def overlap(first: Array, second: Array) -> bool:
     """Whether two arrays may share a byte."""
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        if first.flags.owndata and second.flags.owndata:
-            return first is second
-        return np.may_share_memory(first, second)
-    if not (isinstance(first, DeviceArray) and isinstance(second, DeviceArray)):
+    if isinstance(first, DeviceArray):
+        return isinstance(second, DeviceArray) and first.device.overlap(first, second)
+    if isinstance(second, DeviceArray):
         return False
-    if first.device is not second.device:
-        return False
-    if first.device.kind == "opencl" and first.memory is not second.memory:
-        return False
-    one, other = first.address, second.address
-    return max(one, other) < min(one + first.nbytes, other + second.nbytes)
+    if first.flags.owndata and second.flags.owndata:
+        return first is second
+    return np.may_share_memory(first, second)
 
 
 def same_memory(first: Array, second: Array) -> bool:

@@ -6,14 +6,17 @@ import time
 from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from modulon.device.array_types import Array, DeviceArray, HostArray, Untyped
+from modulon.device.array_types import Array, DeviceArray, HostArray, Untyped, on_gpu
 from modulon.device.base import Device, KernelRun, record_kernel
+from modulon.device.flags import FLAG_WORDS, Flag
+from modulon.device.plans import Launch, Plan, Pointer, Recording, Step
 from modulon.device.program import Parameter, Program, Target
 from modulon.errors import DeviceError, InputError, InputTypeError
 
@@ -25,7 +28,11 @@ AFTER_FORK = (
 )
 _CACHED_BYTES = 256 << 20
 _SPIN_SECONDS = 0.1
+# Beside other threads a wait spins this long, since a sleep would double the time of a small call.
+_SHORT_SPIN_SECONDS = 500e-6
 _SLEEP_SECONDS = 50e-6
+NO_CHANGE = nullcontext()
+_BYTE = np.dtype(np.uint8)
 _SCALARS: dict[str, Callable[[Any], object]] = {
     "u32": np.uint32,
     "i32": np.int32,
@@ -46,6 +53,18 @@ class _Signature(NamedTuple):
 
     def refuse(self, *names: str) -> NoReturn:
         raise AssertionError(f"{self.kernel.name} takes {[*self.places]}, not {[*names]}")
+
+
+_Parts = list[tuple[Untyped, int, int]]
+
+
+class _Thread(threading.local):
+    """What a GPU keeps for each thread."""
+
+    recording: Recording | None = None
+
+    def __init__(self) -> None:
+        self.token = object()  # a later thread may have the same identifier, but not this
 
 
 class Gpu(Device):  # not an ABC: that would make every isinstance test five times as slow
@@ -72,6 +91,13 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         self._programs: dict[Hashable, tuple[Untyped, dict[str, _Signature]]] = {}
         self._tables: OrderedDict[Hashable, DeviceArray] = OrderedDict()
         self._lock = threading.RLock()
+        self.plans: dict[Hashable, Plan | None] = {}
+        """The plans of repeated calls. A call that has been made only once has None."""
+        self.thread = _Thread()
+
+    def selected(self) -> AbstractContextManager[object]:
+        """A context in which this GPU is the runtime's current one, if it has such a thing."""
+        return NO_CHANGE
 
     def require_fp64(self, work: str) -> None:
         """Refuse `work`, which needs doubles, unless this device has them."""
@@ -98,7 +124,37 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
             raise MemoryError(
                 f"{self} holds arrays of at most {self.max_array_bytes:,} bytes, not {nbytes:,}"
             )
-        return DeviceArray(self, self._allocate(max(nbytes, 1)), 0, sizes, item)
+        array = DeviceArray(self, self._allocate(nbytes or 1), 0, sizes, item)
+        if recording := self.thread.recording:
+            recording.add_scratch(array)
+        return array
+
+    def scratch(self, nbytes: int) -> DeviceArray:
+        """New bytes for a plan, whose recording has shown that the device takes so many."""
+        return DeviceArray(self, self._allocate(nbytes or 1), 0, (nbytes,), _BYTE)
+
+    def flag(self) -> Flag:
+        """A flag that is not raised, for kernels of the current queue."""
+        spares, thread = self._spare_flags(), self.thread
+        try:
+            flag = spares.pop()
+        except IndexError:
+            recording, thread.recording = thread.recording, None
+            flag = self._new_flag()
+            flag.spares, thread.recording = spares, recording
+        if thread.recording:
+            thread.recording.add_scratch(flag)
+        return flag
+
+    def _new_flag(self) -> Flag:
+        words = self.zeros(FLAG_WORDS, np.uint64)
+        return Flag(self, words.memory, 0, words.shape, words.dtype)
+
+    def clear(self, array: DeviceArray) -> None:
+        """Queue the zeroing of an array."""
+        if recording := self.thread.recording:
+            recording.add(self.clear, array)
+        self._clear(array)
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike) -> DeviceArray:
         array = self.empty(shape, dtype)
@@ -116,9 +172,10 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         self.copy(host, array)
         return host
 
-    @abstractmethod
     def download_later(self, array: DeviceArray) -> Callable[[], HostArray]:
         """Queue a download, and return what waits for it but not for the work queued after it."""
+        self.thread.recording = None
+        return self._download_later(array)
 
     def table(self, key: Hashable, build: Callable[[], HostArray | DeviceArray]) -> DeviceArray:
         """A constant that is built once and kept here while it is among those recently used."""
@@ -134,6 +191,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
             while sum(table.nbytes for table in self._tables.values()) > max(
                 _CACHED_BYTES, array.nbytes
             ):
+                self.plans = {}  # they hold tables
                 self.wait_all()  # another queue may still be reading the oldest
                 self._tables.popitem(last=False)
             return array
@@ -153,6 +211,10 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         self._require_driver()
         if not target.nbytes:
             return
+        if hosts:
+            self.thread.recording = None
+        elif recording := self.thread.recording:
+            recording.add(self._copy, on_gpu(target), on_gpu(source))
         if hosts and wait:
             self.wait()  # an interrupt is safe now, but not once the copy has begun
         self._copy(target, source)
@@ -178,7 +240,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         `shared_bytes` is the size of the kernel's LARGE_SHARED array. Housekeeping kernels pass
         ``record=False`` to stay out of `last_kernel`.
         """
-        self._launcher(program, name, groups, threads, shared_bytes, record, arguments)()
+        self._launch_once(program, name, groups, threads, shared_bytes, record, arguments)
 
     def launch_each(
         self,
@@ -192,7 +254,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     ) -> None:
         """`launch` a thread for each of `count` items, in groups of the program's THREADS."""
         threads = int(program.defines["THREADS"])
-        self._launcher(program, name, groups_for(count, threads), threads, 0, record, arguments)()
+        self._launch_once(program, name, groups_for(count, threads), threads, 0, record, arguments)
 
     def launcher(
         self,
@@ -207,9 +269,25 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         **arguments: object,
     ) -> Callable[..., None]:
         """Prepare a `launch` to repeat. The result takes, by name, the arguments not given here."""
-        return self._launcher(program, name, groups, threads, shared_bytes, record, arguments)
+        if groups == 0:
+            return lambda **varying: self._launch_once(program, name, 0, threads, 0, record, {})
+        signature, parts = self._prepare(program, name, groups, threads)
+        missing = signature.places.keys() - arguments
+        if len(arguments) + len(missing) != len(signature.places):
+            signature.refuse(*arguments)
+        ready = self._with_arguments([None] * signature.n_values, signature, arguments)
 
-    def _launcher(
+        def run(**varying: object) -> None:
+            if varying.keys() != missing:
+                signature.refuse(*arguments, *varying)
+            values = self._with_arguments(ready.copy(), signature, varying) if varying else ready
+            self._queue_parts(
+                signature, name, parts, values, shared_bytes, record, arguments, varying
+            )
+
+        return run
+
+    def _launch_once(
         self,
         program: Program,
         name: str,
@@ -217,40 +295,70 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         threads: int,
         shared_bytes: int,
         record: bool,
-        fixed: Mapping[str, object],
-    ) -> Callable[..., None]:
-        if groups == 0:
-            kernel = self._kernel_run(program, name)
-            return lambda **varying: record_kernel(kernel) if record else None
+        arguments: Mapping[str, object],
+    ) -> None:
+        if groups:
+            signature, parts = self._prepare(program, name, groups, threads)
+            if arguments.keys() != signature.places.keys():
+                signature.refuse(*arguments)
+            values = self._with_arguments([None] * signature.n_values, signature, arguments)
+            self._queue_parts(signature, name, parts, values, shared_bytes, record, arguments)
+        elif record:
+            record_kernel(self._kernel_run(program, name))
+
+    def _prepare(
+        self, program: Program, name: str, groups: int, threads: int
+    ) -> tuple[_Signature, _Parts]:
         module, signatures = self._compiled(program)
-        parts = [(module, groups, threads)]
         if threads > self.group_limit(program, name) or groups > self.max_groups(threads):
-            parts = self._parts(program, name, groups, threads)
-        signature = signatures[name]
-        missing = signature.places.keys() - fixed
-        if len(fixed) + len(missing) != len(signature.places):
-            signature.refuse(*fixed)
-        ready = self._with_arguments([None] * signature.n_values, signature, fixed)
+            return signatures[name], self._parts(program, name, groups, threads)
+        return signatures[name], [(module, groups, threads)]
 
-        def run(**varying: object) -> None:
-            self._require_driver()
-            if varying.keys() != missing:
-                signature.refuse(*fixed, *varying)  # Naming `fixed` also keeps its arrays alive.
-            if record:
-                record_kernel(signature.kernel)
-            values = self._with_arguments(ready.copy(), signature, varying) if varying else ready
-            for module, n_groups, n_threads in parts:
-                self._launch(module, name, n_groups, n_threads, values, shared_bytes)
+    def _queue_parts(
+        self,
+        signature: _Signature,
+        name: str,
+        parts: _Parts,
+        values: list[object],
+        shared_bytes: int,
+        record: bool,
+        *arguments: Mapping[str, object],
+    ) -> None:
+        self._require_driver()
+        recording = self.thread.recording
+        if record:
+            record_kernel(signature.kernel)
+            if recording:
+                recording.kernel = signature.kernel
+        for module, groups, threads in parts:
+            launch = Launch(module, name, groups, threads, values, shared_bytes)
+            self._launch(launch)
+            if recording:
+                arrays = {
+                    signature.places[parameter][0]: argument
+                    for some in arguments
+                    for parameter, argument in some.items()
+                    if isinstance(argument, DeviceArray)
+                }
+                recording.add_launch(launch, arrays)
 
-        return run
+    def launch_step(self, launch: Launch, pointers: list[Pointer]) -> Step:
+        """Prepare, for a plan, a launch that has been made once."""
+
+        def step(slots: Sequence[DeviceArray]) -> None:
+            values = launch.values.copy()
+            for place, slot, offset in pointers:
+                pointer = self.pointer(slots[slot].part(offset, (0,), _BYTE))
+                values[place : place + len(pointer)] = pointer
+            self._launch(launch._replace(values=values))
+
+        return step
 
     def max_groups(self, threads: int) -> int:
         """The most groups of this size that the driver takes at once."""
         return min(MAX_GROUPS, self.max_grid_threads // threads)
 
-    def _parts(
-        self, program: Program, name: str, groups: int, threads: int
-    ) -> list[tuple[Untyped, int, int]]:
+    def _parts(self, program: Program, name: str, groups: int, threads: int) -> _Parts:
         """Cut a launch that the driver would refuse into several, or into smaller groups.
 
         Each is a module, its groups and their threads. The kernel sees the launch as it was meant.
@@ -284,8 +392,10 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
             place, scalar_type = places[name]
             if scalar_type:
                 values[place] = scalar_type(argument)
-            elif argument is None or (type(argument) is DeviceArray and argument.device is self):
-                pointer = self._pointer(argument)
+            elif argument is None or (
+                isinstance(argument, DeviceArray) and argument.device is self
+            ):
+                pointer = self.pointer(argument)
                 values[place : place + len(pointer)] = pointer
             else:
                 raise InputTypeError(f"argument {name} of {kernel.name} is not on {self}")
@@ -308,7 +418,7 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         for parameter in parameters:
             scalar_type = _SCALARS.get(parameter.c_type.removeprefix("const "), _struct)
             places[parameter.name] = n_values, None if parameter.is_pointer else scalar_type
-            n_values += len(self._pointer(None)) if parameter.is_pointer else 1
+            n_values += len(self.pointer(None)) if parameter.is_pointer else 1
         return _Signature(kernel, places, n_values)
 
     def _kernel_run(self, program: Program, name: str) -> KernelRun:
@@ -317,16 +427,18 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     def wait(self) -> None:
         """Wait for the current queue."""
         self._require_driver()
-        self._poll(self._progress())
-        self._finish()
+        self.thread.recording = None
+        if not self._is_idle():
+            self.poll(self._progress())
+            self._finish()
 
-    def _poll(self, done: Callable[[], bool]) -> None:
+    def poll(self, done: Callable[[], bool]) -> None:
         """Poll in the main thread, because Ctrl-C cannot interrupt a driver's own wait."""
         if threading.current_thread() is not threading.main_thread():
             return
         # Spinning answers soonest, but holds the GIL and a core.
-        may_spin = threading.active_count() == 1 and not self.target.on_cpu
-        spin_until = time.monotonic() + _SPIN_SECONDS * may_spin
+        spin = _SPIN_SECONDS if threading.active_count() == 1 else _SHORT_SPIN_SECONDS
+        spin_until = time.monotonic() + (0 if self.target.on_cpu else spin)
         while not done():
             if time.monotonic() >= spin_until:
                 time.sleep(_SLEEP_SECONDS)
@@ -335,9 +447,19 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         if self.forked:
             raise DeviceError(f"device {self} is not usable: {AFTER_FORK}")
 
+    def _is_idle(self) -> bool:
+        """Whether the runtime can tell at once that the current queue has ended without a fault."""
+        return False
+
     @abstractmethod
-    def clear(self, array: DeviceArray) -> None:
-        """Queue the zeroing of an array."""
+    def _spare_flags(self) -> list[Flag]:
+        """The current queue's list of unused flags."""
+
+    @abstractmethod
+    def _clear(self, array: DeviceArray) -> None: ...
+
+    @abstractmethod
+    def _download_later(self, array: DeviceArray) -> Callable[[], HostArray]: ...
 
     @abstractmethod
     def wait_all(self) -> None:
@@ -365,6 +487,10 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     def address_of(self, memory: Untyped) -> int: ...
 
     @abstractmethod
+    def overlap(self, first: DeviceArray, second: DeviceArray) -> bool:
+        """Whether an array here shares a byte with another, which may be on any GPU."""
+
+    @abstractmethod
     def _progress(self) -> Callable[[], bool]:
         """A test of whether the work now in the current queue is over."""
 
@@ -382,27 +508,24 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     def _compile(self, source: str) -> Untyped: ...
 
     @abstractmethod
-    def _pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
+    def pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
         """The values that pass one pointer to a kernel."""
 
     @abstractmethod
-    def _launch(
-        self,
-        module: Untyped,
-        name: str,
-        groups: int,
-        threads: int,
-        values: list[object],
-        shared_bytes: int,
-    ) -> None: ...
+    def _launch(self, launch: Launch) -> None: ...
 
 
 def _struct(argument: bytes | HostArray) -> NDArray[np.void]:
     """Wrap an argument's bytes as one NumPy item, which is how both runtimes take a struct."""
     if isinstance(argument, bytes):
-        return np.frombuffer(argument, f"V{len(argument)}")
+        return np.frombuffer(argument, _void(len(argument)))
     flat = np.ascontiguousarray(argument).reshape(-1).view(np.uint8)
-    return flat.view(f"V{flat.size}")
+    return flat.view(_void(flat.size))
+
+
+@cache
+def _void(nbytes: int) -> np.dtype[np.void]:
+    return np.dtype((np.void, nbytes))
 
 
 def groups_for(count: int, per_group: int) -> int:

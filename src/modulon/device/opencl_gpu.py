@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.device.array_types import Array, DeviceArray, HostArray, Untyped
+from modulon.device.flags import Flag
 from modulon.device.gpu import MAX_GROUP_THREADS, Gpu
+from modulon.device.plans import Launch
 from modulon.device.program import Program, Target
 from modulon.errors import DeviceError
 
@@ -82,14 +84,14 @@ class OpenclGpu(Gpu):
             limit = self._group_limits[program.key, name] = min(own, self.max_threads)
         return limit
 
-    def clear(self, array: DeviceArray) -> None:
+    def _clear(self, array: DeviceArray) -> None:
         if array.nbytes:
             with self._memory_errors():
                 self._cl.enqueue_fill_buffer(
                     self._queue.handle, array.memory, np.uint8(0), array.offset, array.nbytes
                 )
 
-    def download_later(self, array: DeviceArray) -> Callable[[], HostArray]:
+    def _download_later(self, array: DeviceArray) -> Callable[[], HostArray]:
         host = np.empty(array.shape, array.dtype)
         with self._memory_errors():
             copied = self._cl.enqueue_copy(
@@ -99,7 +101,7 @@ class OpenclGpu(Gpu):
         done = self._progress()
 
         def fetch() -> HostArray:
-            self._poll(done)
+            self.poll(done)
             copied.wait()
             return host
 
@@ -146,6 +148,10 @@ class OpenclGpu(Gpu):
     def address_of(self, memory: Untyped) -> int:
         return 0
 
+    def overlap(self, first: DeviceArray, second: DeviceArray) -> bool:
+        end = min(first.offset + first.nbytes, second.offset + second.nbytes)
+        return first.memory is second.memory and max(first.offset, second.offset) < end
+
     @contextmanager
     def _memory_errors(self, *, launching: bool = False) -> Iterator[None]:
         """Raise MemoryError when memory runs out. Drivers allocate late, so any call may fail."""
@@ -166,6 +172,9 @@ class OpenclGpu(Gpu):
             marker = self._cl.enqueue_marker(queue)
             queue.flush()
         return lambda: marker.command_execution_status <= 0  # complete, or else an error
+
+    def _spare_flags(self) -> list[Flag]:
+        return self._queue.spare_flags
 
     def _finish(self) -> None:
         self._queue.finish()
@@ -202,19 +211,11 @@ class OpenclGpu(Gpu):
             warnings.simplefilter("ignore", self._cl.CompilerWarning)
             return self._cl.Program(self._context, source).build(["-cl-std=CL1.2", "-w"]), {}
 
-    def _pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
+    def pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
         return (None, np.uint64(0)) if array is None else (array.memory, np.uint64(array.offset))
 
-    def _launch(
-        self,
-        module: Untyped,
-        name: str,
-        groups: int,
-        threads: int,
-        values: list[object],
-        shared_bytes: int,
-    ) -> None:
-        code, kernels = module
+    def _launch(self, launch: Launch) -> None:
+        (code, kernels), name, groups, threads, values, _ = launch
         # A kernel object holds one set of arguments.
         with self._lock, self._memory_errors(launching=True):
             kernel = kernels.get(name)
@@ -237,6 +238,7 @@ class _Queue:
         self.handle = handle
         self.pool = tools.MemoryPool(tools.ImmediateAllocator(handle))
         self.host_copies: list[Untyped] = []
+        self.spare_flags: list[Flag] = []
 
     def finish(self) -> None:
         self.handle.finish()

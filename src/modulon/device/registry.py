@@ -97,6 +97,13 @@ def get(device: str | Device) -> Device:
     return _named(device)
 
 
+def gpu(kind: str, index: int) -> Gpu:
+    """The GPU of this kind and number, or a `DeviceError` that says why it cannot be used."""
+    device = _named(f"{kind}:{index}")
+    assert isinstance(device, Gpu)
+    return device
+
+
 @cache
 def _named(name: str) -> Device:
     parts = re.fullmatch(r"([a-z]+)(?::(\d{1,6}))?", name)

@@ -27,8 +27,8 @@ def is_tensor(data: object) -> bool:
     return torch is not None and isinstance(data, torch.Tensor)
 
 
-def device_name(tensor: Tensor) -> str | None:
-    """The GPU that holds a tensor, such as ``"cuda:1"``, or None for the host."""
+def place_of(tensor: Tensor) -> tuple[str, int] | None:
+    """The kind and number of the GPU that holds a tensor, or None for the host."""
     torch = sys.modules["torch"]
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
         raise InputTypeError("a tensor is sparse, nested or quantized: it must be a dense one")
@@ -36,7 +36,7 @@ def device_name(tensor: Tensor) -> str | None:
         return None
     if not tensor.is_cuda:
         raise InputTypeError(f"a tensor is on {tensor.device}: move it to cpu or cuda")
-    return f"{'hip' if torch.version.hip else 'cuda'}:{tensor.device.index}"
+    return "hip" if torch.version.hip else "cuda", tensor.get_device()
 
 
 def host_array(tensor: Tensor) -> HostArray:
@@ -46,8 +46,15 @@ def host_array(tensor: Tensor) -> HostArray:
     return array if dtype is None else array.view(dtype)
 
 
-def device_array(tensor: Tensor, gpu: CupyGpu) -> DeviceArray:
-    """A GPU tensor's values, in its own memory unless it is strided, conjugated or negated."""
+def device_array(tensor: Tensor, gpu: CupyGpu, *, same_stream: bool = False) -> DeviceArray:
+    """A GPU tensor's values, in its own memory unless it is strided, conjugated or negated.
+
+    Unless CuPy and PyTorch are known to be on the `same_stream`, DLPack orders their work.
+    """
+    is_plain = tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
+    if same_stream and is_plain and (address := tensor.data_ptr()) and tensor.numel():
+        memory = gpu.borrow(address, tensor.nbytes, tensor)
+        return DeviceArray(gpu, memory, 0, tuple(tensor.shape), _numpy_type(tensor.dtype))
     words, dtype = _in_numpy_type(tensor)
     # PyTorch keeps a current GPU of its own, and exports tensors from no other.
     with gpu.selected(), sys.modules["torch"].cuda.device(gpu.index):
@@ -57,7 +64,7 @@ def device_array(tensor: Tensor, gpu: CupyGpu) -> DeviceArray:
 
 def as_bytes(tensor: Tensor) -> Tensor:
     """The bytes of a tensor's values, whatever their type, as a flat uint8 tensor."""
-    device_name(tensor)
+    place_of(tensor)
     dense = _resolved(tensor).contiguous()
     # With one element or none, any stride counts as contiguous, but only 1 allows a view.
     return dense.as_strided((dense.numel(),), (1,)).view(sys.modules["torch"].uint8)
@@ -90,6 +97,12 @@ def _added_type(dtype: Untyped) -> np.dtype[Any] | None:
         raise InputTypeError(f"NumPy has no type for {dtype}: view the tensor as torch.uint8")
     added: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     return added
+
+
+@cache
+def _numpy_type(dtype: Untyped) -> np.dtype[Any]:
+    added = _added_type(dtype)
+    return np.dtype(str(dtype).removeprefix("torch.")) if added is None else added
 
 
 @cache

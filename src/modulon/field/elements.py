@@ -131,8 +131,13 @@ def require_below(array: Array, modulus: int, name: str) -> None:
     """Raise an `InputError` that names the first entry outside [0, modulus), if there is one."""
     if modulus == P and quickly_below_p(array):
         return
-    if array.size and not _check_range(array, modulus)():
+    if not all_below(array, modulus):
         refuse_first_outside(array, modulus, name)
+
+
+def all_below(array: Array, modulus: int) -> bool:
+    """Say whether every entry is in [0, modulus)."""
+    return not array.size or _check_range(array, modulus)()
 
 
 def _check_range(array: Array, modulus: int) -> Callable[[], bool]:

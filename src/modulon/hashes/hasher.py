@@ -94,6 +94,8 @@ class Hasher:
         (12,)
         """
         with Call(states, device) as call:
+            if (done := call.replay(("permute", self.name, not check), states, out)) is not None:
+                return call.result(done, out)
             source = read_rows(call, states, "states", WIDTH, check=check, defer=out is None)
             target, backend = call.output(out, source.shape, np.uint64), backend_for(call.device)
             map_rows(
@@ -132,6 +134,9 @@ class Hasher:
         if is_small and quickly_below_p(rows) and rows.ndim:
             return prepare_small_call(self._sponge, rows.shape)(rows)
         with Call(rows, device) as call:
+            key = "hash_elements", self.name, self._read_domain(domain), not check
+            if (done := call.replay(key, rows, out)) is not None:
+                return call.result(done, out)
             source = read_rows(call, rows, "rows", None, check=check, defer=out is None)
             return self._hash_last_axes(call, source, 1, domain, out)
 
@@ -164,6 +169,9 @@ class Hasher:
         if is_small and quickly_below_p(pairs) and (shape := pairs.shape) and shape[-1] == _PAIR:
             return prepare_small_call(self._sponge, shape)(pairs)
         with Call(pairs, device) as call:
+            key = "merge", self.name, self._read_domain(domain), not check
+            if (done := call.replay(key, pairs, out)) is not None:
+                return call.result(done, out)
             source = read_rows(call, pairs, "pairs", _PAIR, check=check, defer=out is None)
             return self._hash_last_axes(call, source, 1, domain, out)
 
@@ -193,6 +201,9 @@ class Hasher:
         if isinstance(digests, list | tuple) and not digests:
             digests = np.empty((0, DIGEST), np.uint64)
         with Call(digests, device) as call:
+            key = "merge_many", self.name, not check
+            if (done := call.replay(key, digests, out)) is not None:
+                return call.result(done, out)
             source = read_rows(call, digests, "digests", DIGEST, check=check, defer=out is None)
             if source.ndim < 2:
                 raise InputError(f"digests has shape {source.shape}; it must be (..., k, 4)")
@@ -263,6 +274,8 @@ class Hasher:
         (4,)
         """
         with Call(data, device) as call:
+            if (done := call.replay(("hash_bytes", self.name), data, out)) is not None:
+                return call.result(done, out)
             source = _read_bytes(call, data, "data")
             self._sponge.check_byte_length(source.shape[-1])
             return self._hash_last_axes(call, source, 1, 0, out)

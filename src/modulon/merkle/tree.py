@@ -217,6 +217,10 @@ def build(
     """
     tree_hasher = tree_hasher_of(hasher)
     with Call(leaves, device) as call:
+        key = "tree", tree_hasher.name, not check
+        # The steps of a hasher from outside the package may depend on more than its name.
+        if isinstance(hasher, str | Hasher) and (heap := call.replay(key, leaves)) is not None:
+            return Tree(call, heap, hasher)
         source = tree_hasher.digest.read(call, leaves, "leaves", check=check, defer=True)
         count, length = len(source), source.shape[-1]
         if source.ndim != 2:

@@ -7,7 +7,7 @@ import numpy as np
 
 from modulon.arguments import whole_number
 from modulon.device import arrays, small_calls
-from modulon.device.array_types import Array, ArrayLike, DeviceArray, OutArray, ResultArray
+from modulon.device.array_types import Array, ArrayLike, OutArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import DeviceName
 from modulon.device.streaming import map_rows
@@ -190,21 +190,33 @@ def _apply(
         return run(data)
 
     with Call(data, device) as call:
+        key = operation, field, axis, offset, blowup, not check
+        if (result := call.replay(key, data, out)) is not None:
+            return call.result(result) if out is None else out
+
         array, backend = elements.integers(call, data, name, field.p), backend_for(call.device)
         axis, shape = _result_shape(field, array.shape, axis, blowup, name)
         result = call.output(out, shape, operands.result_type(field.p, array.dtype.itemsize))
         source, target = operands.as_words(array, axis, name), operands.as_words(result, axis, name)
 
-        check_range = partial(elements.require_below, array, field.p, name) if check else None
-        resident = isinstance(array, DeviceArray) and array.device is call.device
+        # A GPU checks what it reads. Data from the host is checked there first if a refusal would
+        # come too late to save `out`, or if waiting for each matrix would stall the transfers.
+        checks_on_gpu = call.on_gpu and (
+            call.home is call.device or (out is None and len(source) == 1)
+        )
         # Read as unsigned, a negative 64-bit integer may be below Goldilocks.
-        if check_range and not (resident and (array.dtype.kind == "u" or field.p != GOLDILOCKS)):
-            check_range()
-            check_range = None
+        if check and not (checks_on_gpu and (array.dtype.kind == "u" or field.p != GOLDILOCKS)):
+            elements.require_below(array, field.p, name)
+            check = False
 
         last = Transform(field, offset, operation == "inverse")
 
+        def require_range(given: Array) -> None:
+            if not elements.all_below(given, field.p):
+                elements.refuse_first_outside(array, field.p, name)
+
         def compute(given: Array, wanted: Array, first: int) -> None:
+            check_range = partial(require_range, given) if check else None
             if operation == "extend":
                 coefficients = arrays.empty(call.device, given.shape, field.dtype)
                 backend.transform(Transform(field, inverse=True), given, coefficients, check_range)

@@ -113,6 +113,17 @@ FN void sync_group() {
 #endif
 #endif
 
+// Raises a Flag of flags.py. Under CUDA, the first thread to do so also tells the host.
+FN void raise_flag(GLOBAL u32* flag) {
+    const u32 was_raised = atomic_or_u32(flag, 1u);
+#if BACKEND_CUDA
+    if (!was_raised) {
+        *((volatile u64**)flag)[1] = 1;
+        __threadfence_system();
+    }
+#endif
+}
+
 // A launch that the driver cannot take whole runs in parts, or in smaller groups. These give the
 // kernel the indices that it would have had.
 #ifdef LAUNCH_THREADS

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from modulon.device.array_types import Array, on_gpu
 from modulon.device.gpu import Gpu, groups_for
 from modulon.device.program import Program, Target
@@ -34,7 +32,7 @@ class GpuBackend:
         gpu, program = self.device, _PROGRAMS.get(array.dtype.itemsize)
         if program is None:
             return PythonBackend(gpu).check_range(gpu.download(on_gpu(array)), bound)
-        found = gpu.zeros(1, np.uint32)
+        found = gpu.flag()
         gpu.launch_each(
             program,
             "any_above",
@@ -45,5 +43,5 @@ class GpuBackend:
             largest=bound - 1,
             found=found,
         )
-        fetch = gpu.download_later(found)
-        return lambda: not fetch()[0]
+        found.mark()
+        return lambda: not found.is_raised()

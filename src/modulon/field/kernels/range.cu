@@ -1,5 +1,5 @@
-// The range check of field elements on a GPU: it sets `found` if any word is above the largest
-// allowed. WORD is u32 or u64.
+// The range check of field elements on a GPU: it raises the flag `found` if any word is above the
+// largest allowed. WORD is u32 or u64.
 
 KERNEL(THREADS, 1)
 void any_above(GLOBAL const WORD* RESTRICT words, u64 count, u64 largest, GLOBAL u32* found) {
@@ -9,5 +9,5 @@ void any_above(GLOBAL const WORD* RESTRICT words, u64 count, u64 largest, GLOBAL
     for (u32 i = 0; i < WORDS_PER_THREAD; ++i) {
         above |= words[min_u64(first + i * THREADS, count - 1)] > largest;
     }
-    if (above) atomic_or_u32(found, 1u);
+    if (above) raise_flag(found);
 }

@@ -43,7 +43,7 @@ class Kernels(Protocol):
     def run_pass(self, step: Pass, source: Array, target: Array, fault: DeviceArray | None) -> None:
         """Run one pass. Rows that the source lacks are zeros.
 
-        The two may be one array if the pass has one block. On a GPU, a first pass sets the word
+        The two may be one array if the pass has one block. On a GPU, a first pass raises the flag
         `fault` if the source holds anything but field elements, and later ones then write nothing.
         """
 

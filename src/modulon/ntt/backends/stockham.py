@@ -38,19 +38,18 @@ def transform(
     # the first must leave it alone.
     keep_result = check is not None or arrays.same_memory(source, result)
     to_scratch = keep_result or len(passes) % 2 == 1
-    scratch, fetch_fault = result, None
-    fault = on_gpu(source).device.zeros(1, np.uint32) if check else None
+    scratch, fault = result, on_gpu(source).device.flag() if check else None
     for step in passes[:-1]:
         if to_scratch and scratch is result:
             scratch = arrays.empty(kernels.device, result.shape, dtype)
         written = scratch if to_scratch else result
         kernels.run_pass(step, source, written, fault)
-        if fault is not None and fetch_fault is None:
-            fetch_fault = fault.device.download_later(fault)
+        if fault is not None and step is passes[0]:
+            fault.mark()
         source, to_scratch = written, not to_scratch
     kernels.run_pass(passes[-1], source, result, fault)
     # The later passes keep the GPU busy while the host waits for the first one's flag.
-    if check and fetch_fault and fetch_fault()[0]:
+    if check and fault is not None and fault.is_raised():
         check()
     if result is not target:
         copy_rows(kernels, result, target)

@@ -54,8 +54,8 @@ FN void transform_registers(Word* v, u32 log_size, u32 spacing, const Roots* roo
 // first and last may be null. With `steps`, `outer` has only each block's first COLUMN_THREADS
 // twiddles, and each thread makes the rest by a running product.
 //
-// Unless `fault` is null, a transform's first pass sets it if the source is out of range, and the
-// later passes then write nothing.
+// Unless `fault` is null, a transform's first pass raises it if the source is out of range, and
+// the later passes then write nothing.
 KERNEL(THREADS, MIN_GROUPS)
 void pass(GLOBAL const Word* source, GLOBAL Word* target, GLOBAL const Word* RESTRICT twist,
           GLOBAL const Word* RESTRICT outer, GLOBAL const Word* RESTRICT steps, GLOBAL u32* fault,
@@ -88,7 +88,7 @@ void pass(GLOBAL const Word* source, GLOBAL Word* target, GLOBAL const Word* RES
         bool valid = true;
         UNROLL
         for (u32 i = 0; i < RADIX; ++i) valid &= is_element(v[i], field);
-        if (!valid) atomic_or_u32(fault, 1u);
+        if (!valid) raise_flag(fault);
     }
 
     const u32 rank = rank_of(thread, STORE_BY_ROWS), lane = column_of(thread, STORE_BY_ROWS);
