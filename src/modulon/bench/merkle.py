@@ -110,7 +110,7 @@ def _file_rows(device: Device, mebibytes: int) -> Iterator[Row]:
         path = Path(folder) / "data"
         path.write_bytes(np.random.default_rng(1).bytes(_MIB) * mebibytes)
         for name in ("rpo", "poseidon2"):
-            output, time, peak = command_cost("hash", "--hasher", name, path)
+            output, time, peak = command_cost("hash", "--device", "cpu", "--hasher", name, path)
             root = hashes.to_hex(merkle.hash_file(path, name))
             confirm(output.startswith(root), "modulon hash")
             work = f"modulon hash, {name}, {mebibytes} MiB"

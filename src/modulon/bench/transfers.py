@@ -1,15 +1,17 @@
 """Benchmarks of work whose data starts and ends on the host, beside the link and the CPU."""
 
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from modulon import merkle, ntt, to_device, to_host
+from modulon import hashes, merkle, ntt, to_device, to_host
 from modulon.bench.aes import size_name
 from modulon.bench.hashes import random_elements
 from modulon.bench.measure import Row, Settings, confirm, seconds
+from modulon.device import auto, registry
 from modulon.device.array_types import HostArray
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
@@ -22,7 +24,9 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
         return
     small = settings.small(device)
     trace = random_elements(1 << (8 if small else 20), 64)
-    for row in (*_copy_rows(device, trace), *_job_rows(device, trace)):
+    is_autos = registry.fastest("auto", worth_a_gpu=True) is device
+    automatic = _auto_rows(device, trace) if is_autos else ()
+    for row in (*_copy_rows(device, trace), *_job_rows(device, trace), *automatic):
         yield replace(row, target=None) if small else row
 
 
@@ -60,3 +64,31 @@ def _job_rows(gpu: Gpu, trace: HostArray) -> Iterator[Row]:
         confirm(np.array_equal(job(gpu), job("cpu")), work)
         time, on_cpu = seconds(partial(job, gpu), gpu), seconds(partial(job, "cpu"), samples=2)
         yield Row(work, str(gpu), time * 1e3, "ms", "the cores", on_cpu * 1e3, target=target)
+
+
+def _auto_rows(gpu: Gpu, trace: HostArray) -> Iterator[Row]:
+    """Time ``device="auto"`` beside the faster device, at sizes on both sides of each crossing."""
+    words, hasher = trace.reshape(-1), hashes.get("poseidon2")
+    jobs: dict[str, Callable[[int, Device | str], object]] = {
+        "merge": lambda size, on: hasher.merge(words[:size].reshape(-1, 8), device=on),
+        "tree": lambda size, on: merkle.build(words[:size].reshape(-1, 4), hasher, device=on),
+        "commit": lambda size, on: merkle.commit(trace[: size // 64], hasher, 2, device=on),
+        "NTT": lambda size, on: ntt.forward(words[:size], device=on),
+    }
+    for name, job in jobs.items():
+        shares = {}
+        for log_size in range(8, min(words.size.bit_length(), 25), 2):
+            run = partial(job, 1 << log_size)
+            for _ in range(2 * auto.TRIALS):
+                run("auto")
+            chosen, *others = _medians_in_turn([partial(run, on) for on in ("auto", "cpu", gpu)])
+            shares[log_size] = chosen / min(others)
+        worst = max(shares, key=shares.__getitem__)
+        work = f"auto over the faster device, {name}, at its worst: 2^{worst} elements"
+        yield Row(work, str(gpu), shares[worst], "of the time", target=1.2)
+
+
+def _medians_in_turn(calls: list[Callable[[], object]]) -> list[float]:
+    """Time calls in turns, so that a busy host slows them alike."""
+    turns = [[seconds(call, samples=1) for call in calls] for _ in range(9)]
+    return [*map(statistics.median, zip(*turns, strict=True))]

@@ -64,7 +64,8 @@ def save_file(
     entries = sources.describe(tensors)
     start, names = header.encode(entries, metadata)
     keyset, aad = read_keyset(key, filename), host_bytes(aad, "aad")
-    where = sources.main_device(tensors, entries) if device is None else registry.get(device)
+    is_named = device is not None and not registry.is_auto(device)
+    where = registry.get_or_host(device) if is_named else sources.main_device(tensors, entries)
 
     def parts() -> Iterator[Array]:
         yield np.frombuffer(start, np.uint8)

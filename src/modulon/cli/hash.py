@@ -57,13 +57,12 @@ def command(
         raise InputError(f"--{given[0].replace('_', '-')} has a meaning only with --check")
     verbosity = next((name for name in reversed(given) if name in _VERBOSITIES), None)
     chosen_hasher = file_hasher(hasher)
-    # A GPU's driver alone takes more host memory than this command promises to stay within.
-    chosen = registry.fastest(device, worth_a_gpu=False)
+    registry.get_or_host(device)  # a wrong name must not wait for a file
 
     def root_of(name: str) -> str:
         size = None if name == "-" else Path(name).stat().st_size
         with common.progress(name, size or None) as bar:
-            return hashes.to_hex(merkle.hash_file(name, chosen_hasher, device=chosen, progress=bar))
+            return hashes.to_hex(merkle.hash_file(name, chosen_hasher, device=device, progress=bar))
 
     run = _Run(root_of, as_json, verbosity, ignore_missing, strict)
     all_well = True

@@ -36,9 +36,6 @@ FormatOption = Annotated[
     ),
 ]
 
-# A GPU takes about two seconds to start. One thread does this many field operations in that time.
-_OPERATIONS_PER_THREAD = 5_800_000_000
-
 
 def tree_of(
     path: Path,
@@ -52,7 +49,7 @@ def tree_of(
     """Read a table, and build its tree on the device that suits its size."""
     from modulon import merkle
     from modulon.arguments import whole_number
-    from modulon.device import cores, registry
+    from modulon.device import registry
     from modulon.hashes.tree_hasher import tree_hasher_of
     from modulon.merkle.formats import trace_files
     from modulon.ntt import domains
@@ -61,16 +58,12 @@ def tree_of(
     tree_hasher = tree_hasher_of(hasher)
     whole_number(partitions, "partitions", 1)
     domains.read_blowup(domains.read_field(tree_hasher.digest.field.p, convention), 1, blowup)
-    registry.fastest(device, worth_a_gpu=False)
+    registry.get_or_host(device)
     table = trace_files.read(path)
-    n_blocks = table.size * (2 if leaves else blowup) // tree_hasher.block_length
-    operations = n_blocks * tree_hasher.operations_per_block
-    worth_a_gpu = operations > _OPERATIONS_PER_THREAD * cores.threads()
-    chosen = registry.fastest(device, worth_a_gpu=worth_a_gpu)
     if leaves:
-        return merkle.build(table, hasher, device=chosen)
+        return merkle.build(table, hasher, device=device)
     return merkle.commit(
-        table, hasher, blowup, convention=convention, partitions=partitions, device=chosen
+        table, hasher, blowup, convention=convention, partitions=partitions, device=device
     )
 
 

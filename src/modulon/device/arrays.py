@@ -12,7 +12,7 @@ from typing import TypeGuard, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from modulon.device import plans, registry, tensors, transfers
+from modulon.device import auto, plans, registry, tensors, transfers
 from modulon.device.array_types import (
     Array,
     ArrayLike,
@@ -76,7 +76,8 @@ class Call:
         plain = type(data) is np.ndarray or type(data) is bytes
         self.home = None if plain else home_of(data)
         """The GPU that holds the data and will hold the results, or None for the host."""
-        self._device = self.home if device is None else registry.get(device)
+        self._is_auto = device is not None and registry.is_auto(device)
+        self._device = self.home if device is None or self._is_auto else registry.get(device)
         self._tensor = not plain and is_tensor(data)
 
     @property
@@ -109,6 +110,17 @@ class Call:
                 self._recording.close()
             if self._stream is not None:
                 self._stream.__exit__(*error)
+
+    def weigh(
+        self, name: Hashable, operations: float, n_bytes: int, *, needs_fp64: bool = False
+    ) -> None:
+        """Let ``"auto"`` move host data to a GPU, given an `auto.Work`. Call it before `device`.
+
+        Otherwise ``"auto"`` is where the data is, which suits work that is quicker than a copy.
+        """
+        if self._is_auto and self.home is None:
+            self._device, note_time = auto.choose(auto.Work(name, operations, n_bytes, needs_fp64))
+            self.at_end(note_time)
 
     def at_end(self, check: Callable[[], None]) -> None:
         """Run `check`, which may raise, before the caller gets a result."""

@@ -18,18 +18,20 @@ from modulon.device.array_types import HostArray
 from modulon.io import files
 
 GRAIN_BYTES = 1 << 20
-# Threads that fault on the same new huge page of 2 MiB each clear it.
-_PAGE_GRAIN_BYTES = 4 << 20
+PAGE_BYTES = 2 << 20
+"""The size of a huge page. The system clears a new one, and the thread that waits has it cached."""
 
 
 def _is_worth_threads(target: HostArray) -> bool:
     return target.nbytes > GRAIN_BYTES and registry.has_extension()
 
 
-def start_copy(target: HostArray, source: HostArray) -> Callable[[], object]:
+def start_copy(
+    target: HostArray, source: HostArray, grain: int = GRAIN_BYTES
+) -> Callable[[], object]:
     """Copy into a contiguous array of the same shape and type, apart from the source."""
     if _is_worth_threads(target):
-        start = partial(cpu.start, grain=GRAIN_BYTES, target=as_bytes(target))
+        start = partial(cpu.start, grain=grain, target=as_bytes(target))
         if source.flags.c_contiguous:
             return start("memory.copy", target.nbytes, source=as_bytes(source))
         if source.ndim == 2 and source[0].flags.c_contiguous and source.strides[0] > 0:
@@ -52,7 +54,7 @@ def touching(target: NDArray[np.uint8]) -> Iterator[None]:
     if not _is_worth_threads(target):
         yield
         return
-    finish = cpu.start("memory.touch", target.size, grain=_PAGE_GRAIN_BYTES, target=target)
+    finish = cpu.start("memory.touch", target.size, grain=2 * PAGE_BYTES, target=target)
     try:
         yield
     finally:

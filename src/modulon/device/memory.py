@@ -27,6 +27,11 @@ def room(device: Device, share: float = 1.0) -> int | None:
     return max(min(int(share * device.free_bytes()), device.max_array_bytes), 1)
 
 
+def fits(device: Device, nbytes: int, share: float) -> bool:
+    """Whether `device` is a GPU, and an array fits a share of its free memory."""
+    return nbytes <= (room(device, share) or -1)
+
+
 def halving(runs: Iterable[slice], work: Callable[[slice], Result]) -> Iterator[Result]:
     """Give ``work(run)`` for each run in order, halving any that runs out of memory.
 

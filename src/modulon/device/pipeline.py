@@ -69,7 +69,7 @@ class Stage:
 
     def deliver(self, target: HostArray, fetched: HostArray) -> None:
         """Copy a result to its place, by the end of the pipeline."""
-        self.defer(host_copies.start_copy(target, fetched))
+        self.defer(host_copies.start_copy(target, fetched, host_copies.PAGE_BYTES))
 
     def defer(self, finish: Callable[[], object]) -> None:
         """Call what finishes a copy in the background, before its buffer is next used."""
@@ -179,18 +179,25 @@ def chunk_bytes(device: Device) -> int:
 
 
 def run(
-    device: Device, tasks: Iterable[Task], *, in_order: bool = False, share_arrays: bool = True
+    device: Device,
+    tasks: Iterable[Task],
+    *,
+    in_order: bool = False,
+    fills_buffers: bool = True,
+    share_arrays: bool = True,
 ) -> None:
     """Run tasks to their end. After an error, nothing still uses their memory.
 
     With `in_order`, as pipes need, a task's first two steps come before the next task is asked
-    for, and its buffers last until the next task has ended. Tasks that write to no array of the
-    device in common say so with ``share_arrays=False``.
+    for, and its buffers last until the next task has ended. Tasks that copy nothing on the host
+    pass ``fills_buffers=False``, which keeps more of them queued. Tasks that write to no array of
+    the device in common pass ``share_arrays=False``.
     """
     if not isinstance(device, Gpu):
         _take_turns([Stage(), Stage()], tasks, 0, 0)
         return
-    ahead, queued = (0, QUEUES - 2) if in_order else (FILLED_AHEAD, QUEUES - FILLED_AHEAD - 1)
+    ahead = FILLED_AHEAD if fills_buffers and not in_order else 0
+    queued = QUEUES - 1 - ahead - in_order
     with _stages_of(device, share_arrays) as stages:
         _take_turns(stages, tasks, ahead, queued)
 

@@ -83,7 +83,11 @@ def listing() -> list[tuple[str, bool, str]]:
 
 def get_or_host(device: DeviceName) -> Device:
     """The device for work that has no array to follow: the one named, or else the CPU."""
-    return host() if device is None else get(device)
+    return host() if device is None or is_auto(device) else get(device)
+
+
+def is_auto(device: object) -> bool:
+    return isinstance(device, str) and device == "auto"
 
 
 def get(device: str | Device) -> Device:
@@ -160,7 +164,7 @@ def fastest(name: str | Device, *, worth_a_gpu: bool, needs_fp64: bool = False) 
 
     With `needs_fp64`, ``auto`` passes over GPUs without doubles, and one that is named is refused.
     """
-    if not isinstance(name, str) or name != "auto":
+    if not is_auto(name):
         device = get(name)
         if needs_fp64 and isinstance(device, Gpu):
             device.require_fp64("this job")
@@ -170,6 +174,12 @@ def fastest(name: str | Device, *, worth_a_gpu: bool, needs_fp64: bool = False) 
             if not gpu.target.on_cpu and (gpu.has_fp64 or not needs_fp64):
                 return gpu
     return host()
+
+
+def has_found_a_gpu() -> bool:
+    """Whether the process has looked for a GPU and found one, so that its runtime is loaded."""
+    lists = [found for found in [*_found.values()] if isinstance(found, list)]
+    return any(isinstance(one, Gpu) and not one.target.on_cpu for found in lists for one in found)
 
 
 def gpus(kind: str) -> list[Gpu]:

@@ -19,7 +19,7 @@ def size_of(data: object, device: object, out: object = None) -> int:
     numbers. Its `out`, if it has one, is as plain, writable and of the same size, and either is
     `data` or does not overlap it.
     """
-    if device is not None and not (type(device) is str and device == "cpu"):
+    if device is not None and not (type(device) is str and device in ("cpu", "auto")):
         return 0
     if type(data) is np.ndarray:
         flags = data.flags

@@ -84,6 +84,6 @@ def _through_gpu(gpu: Gpu, compute: Compute, source: Array, target: Array, rows:
     pipeline.run(
         gpu,
         (partial(task, first) for first in range(0, len(source), rows)),
-        in_order=not (stages_source or stages_target),
+        fills_buffers=stages_source or stages_target,
         share_arrays=is_ready(target, gpu),
     )

@@ -39,6 +39,22 @@ def place_of(tensor: Tensor) -> tuple[str, int] | None:
     return "hip" if torch.version.hip else "cuda", tensor.get_device()
 
 
+def require_values(tensor: Tensor) -> None:
+    """Refuse the tensors of sharded, quantized and lazy models whose memory is not their values."""
+    torch = sys.modules["torch"]
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise InputTypeError(
+            f"a {type(tensor).__name__} keeps its values elsewhere: pass a plain tensor, "
+            "such as a DTensor's full_tensor()"
+        )
+    if torch.nn.parameter.is_lazy(tensor) or (
+        tensor.numel() and not tensor.untyped_storage().nbytes()
+    ):
+        raise InputTypeError(
+            "a tensor has no values: it is not initialized, or its storage was freed"
+        )
+
+
 def host_array(tensor: Tensor) -> HostArray:
     """A host tensor's values, in its own memory unless it is a conjugated or negated view."""
     words, dtype = _in_numpy_type(tensor)
@@ -72,6 +88,7 @@ def as_bytes(tensor: Tensor) -> Tensor:
 
 def _resolved(tensor: Tensor) -> Tensor:
     """A tensor whose memory holds its values, which that of a lazy ``conj()`` does not."""
+    require_values(tensor)
     if tensor.is_conj() or tensor.is_neg():
         return tensor.detach().resolve_conj().resolve_neg()
     return tensor.detach()

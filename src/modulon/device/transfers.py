@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -49,9 +50,10 @@ def download(target: HostArray, source: DeviceArray) -> None:
         return
     _require_same_size(target, source)
     to, origin = host_copies.as_bytes(target), source.reshape(-1).view(np.uint8)
+    head = -to.ctypes.data % host_copies.PAGE_BYTES  # so that each thread fills whole pages
     with host_copies.touching(to):  # kernels may still be making the source
         gpu.wait()
-    pipeline.run(gpu, (partial(_download, to[run], origin[run]) for run in _runs(to)))
+    pipeline.run(gpu, (partial(_download, to[run], origin[run]) for run in _runs(to, head)))
 
 
 def _require_same_size(target: HostArray | DeviceArray, source: HostArray | DeviceArray) -> None:
@@ -59,13 +61,13 @@ def _require_same_size(target: HostArray | DeviceArray, source: HostArray | Devi
         raise InputError(f"cannot copy {source.nbytes} bytes into {target.nbytes}")
 
 
-def _runs(array: HostArray) -> Iterator[slice]:
-    """Cut rows into runs that fit a stage, and into enough of them to overlap."""
-    chunk_bytes = min(
-        max(array.nbytes // (2 * pipeline.QUEUES), DIRECT_BYTES), pipeline.CHUNK_BYTES
-    )
+def _runs(array: HostArray, head: int = 0) -> Iterator[slice]:
+    """Cut rows into runs that fit a stage and are enough to overlap, with a cut after `head`."""
+    share = 1 << (array.nbytes // pipeline.QUEUES).bit_length() - 1
+    chunk_bytes = min(max(share, DIRECT_BYTES // 2), pipeline.CHUNK_BYTES)
     step = max(chunk_bytes // (array.nbytes // len(array)), 1)
-    return (slice(first, first + step) for first in range(0, len(array), step))
+    cuts = [0, *range(head % step or step, len(array), step), len(array)]
+    return starmap(slice, pairwise(cuts))
 
 
 def _uploads(target: DeviceArray, source: HostArray) -> Iterator[Task]:

@@ -97,6 +97,7 @@ class Hasher:
             if (done := call.replay(("permute", self.name, not check), states, out)) is not None:
                 return call.result(done, out)
             source = read_rows(call, states, "states", WIDTH, check=check, defer=out is None)
+            call.weigh(*self._sponge.work(source.size // WIDTH, 2 * source.nbytes))
             target, backend = call.output(out, source.shape, np.uint64), backend_for(call.device)
             map_rows(
                 call.device,
@@ -246,6 +247,7 @@ class Hasher:
                 )
             target = call.output(out, (*(numbers.shape or seeds.shape[:-1]), DIGEST), np.uint64)
             flat = seeds.reshape(-1, DIGEST), numbers.reshape(-1), target.reshape(-1, DIGEST)
+            call.weigh(*self._sponge.work_of_messages(target.size // DIGEST, target.nbytes))
             variable_length.merge_with_int(call.device, self._sponge, *flat)
             return call.result(target, out)
 
@@ -350,9 +352,11 @@ class Hasher:
     def _hash_last_axes(
         self, call: Call, source: Array, n_axes: int, domain: int, out: OutArray | None
     ) -> ResultArray:
-        sponge, backend, domain = self._sponge, backend_for(call.device), self._read_domain(domain)
+        sponge, domain = self._sponge, self._read_domain(domain)
         batch_shape, length = source.shape[:-n_axes], math.prod(source.shape[-n_axes:])
         count, target = math.prod(batch_shape), call.output(out, (*batch_shape, DIGEST), np.uint64)
+        call.weigh(*sponge.work_of_messages(count, source.nbytes))
+        backend = backend_for(call.device)
         map_rows(
             call.device,
             lambda rows, into, _: backend.absorb(sponge, Batch.of_rows(sponge, rows, domain), into),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
 from modulon.device import headers
@@ -54,7 +54,7 @@ class Rescue:
         """Whether the matrix is not the circulant one, for which the kernels have a shortcut."""
         return self.mds != CIRCULANT_MDS
 
-    @property
+    @cached_property
     def n_operations(self) -> int:
         """About how many products and sums one permutation takes."""
         mixing = 2 * WIDTH**2 if self.dense else 90

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 from modulon.errors import InputError
 from modulon.hashes import permutations
-from modulon.hashes.constants import CHUNK_BYTES, RATE, WIDTH
+from modulon.hashes.constants import CHUNK_BYTES, DIGEST, RATE, WIDTH
 from modulon.hashes.permutations import Permutation
 
 if TYPE_CHECKING:
@@ -76,6 +76,14 @@ class Sponge:
         if self.tagging == "length":
             return chunks
         return RATE + chunks % RATE if self.tagging == "remainder" else _is_partial(length)
+
+    def work(self, n_permutations: int, n_bytes: int) -> tuple[str, int, int]:
+        """Give the arguments of `Call.weigh`."""
+        return self.name, n_permutations * self.permutation().n_operations, n_bytes
+
+    def work_of_messages(self, count: int, n_bytes: int) -> tuple[str, int, int]:
+        """Give the `work` of hashing so many messages, of so many bytes in all."""
+        return self.work(max(count, n_bytes // (8 * RATE)), n_bytes + 8 * DIGEST * count)
 
     def check_byte_length(self, length: int) -> None:
         # No padding could be made up here: any would collide with some length that upstream hashes.

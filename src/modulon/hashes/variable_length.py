@@ -72,6 +72,7 @@ def hash_messages(
     call: Call, sponge: Sponge, data: Array, lengths: _Lengths, domain: int, out: OutArray | None
 ) -> ResultArray:
     """Hash the messages that lie end to end in `data`, wherever it lives."""
+    call.weigh(*sponge.work_of_messages(len(lengths), data.nbytes))
     device, in_bytes = call.device, data.dtype.itemsize == 1
     if in_bytes:
         sponge.check_byte_length(int(lengths[lengths % CHUNK_BYTES > 0].max(initial=0)))

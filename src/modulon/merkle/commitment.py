@@ -16,15 +16,17 @@ from modulon.device.array_types import Array, ArrayLike, HostArray, on_host
 from modulon.device.arrays import Call
 from modulon.device.base import DeviceName
 from modulon.device.rows import take_columns
+from modulon.device.streaming import is_ready
 from modulon.errors import InputError
 from modulon.field import elements
 from modulon.field.prime_fields import Field
 from modulon.hashes.tree_hasher import HasherLike, Piece, tree_hasher_of
 from modulon.merkle import leaves
 from modulon.merkle.leaves import LeafHasher
-from modulon.merkle.tree import Tree, fill_nodes
+from modulon.merkle.tree import Tree, fill_nodes, new_heap
 from modulon.ntt import domains
 from modulon.ntt.cosets import Cosets
+from modulon.ntt.plan import transform_work
 
 MAX_ROWS = 1 << 28
 # The columns being extended are held this many times: as values, coefficients, a coset and scratch.
@@ -90,6 +92,16 @@ def commit(
         offset = field.generator if offset is None else domains.read_offset(field, offset)
         if len(table) * blowup < 2:
             raise InputError("one row at blowup 1 gives one leaf; a tree needs at least 2")
+        n_leaves = len(table) * blowup
+        n_blocks = n_leaves * (1 + -(-table.shape[1] // tree_hasher.block_length))
+        work = n_blocks * tree_hasher.operations_per_block + transform_work(
+            table.size * blowup, len(table)
+        )
+        call.weigh(
+            ("commit", tree_hasher.name),
+            work,
+            table.nbytes + 2 * n_leaves * tree_hasher.digest.n_bytes,
+        )
         scheme = _Scheme(call.device, tree_hasher, partitions, field, blowup, offset)
         read_rows = partial(scheme.rows, trace if hasattr(trace, "shape") else table)
         heap = scheme.heap(call, scheme.read(call, table, check))
@@ -108,24 +120,14 @@ class _Scheme(LeafHasher):
         """Check a trace. One that fits half of a GPU's memory is first sent there, as it lies."""
         if table.dtype != self.field.dtype:
             table, check = elements.read(call, table, "trace", self.field, check=check), False
-        if call.home is not self.device and table.nbytes <= (memory.room(self.device, 1 / 2) or 0):
+        if call.home is not self.device and memory.fits(self.device, table.nbytes, 1 / 2):
             table = arrays.move(table, self.device)
         return elements.read(call, table, "trace", self.field, check=check, defer=True)
 
     def heap(self, call: Call, trace: Array) -> Array:
-        """Compute the tree's nodes, laid out as in tree.py.
-
-        They are kept on the device, unless the trace is elsewhere and they would not fit there.
-        """
+        """Compute the tree's nodes, laid out as in tree.py."""
         device, digest, count = self.device, self.hasher.digest, len(trace) * self.blowup
-        shape, dtype = (2 * count, digest.length), self.field.dtype
-        room = None if call.home is device else memory.room(device, 1 / 2)
-        on_device = room is None or 2 * count * digest.n_bytes <= room
-        if call.home is device:
-            heap = call.output(None, shape, dtype)
-        else:
-            heap = arrays.empty(device if on_device else None, shape, dtype)
-
+        heap, dtype = new_heap(call, count, self.hasher), self.field.dtype
         size, columns = self.columns_at_once(trace), range(trace.shape[1])
         cosets = self._cosets(trace, columns) if size >= len(columns) else None
         for k in range(self.blowup):
@@ -133,7 +135,7 @@ class _Scheme(LeafHasher):
                 read = leaves.in_one_piece(cosets.evaluate(k))
             else:
                 read = partial(self._coset_in_pieces, trace, k, size)
-            if on_device:
+            if is_ready(heap, device):
                 self.fill_leaves(read, trace.shape, heap[count + k :], digest.length * self.blowup)
             else:
                 digests = arrays.empty(device, (len(trace), digest.length), dtype)

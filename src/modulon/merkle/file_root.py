@@ -1,12 +1,13 @@
 """The Merkle root of a file, in bounded memory."""
 
+import os
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import numpy as np
 
 from modulon import hashes
-from modulon.device import host_copies
+from modulon.device import auto, host_copies, registry
 from modulon.device.array_types import HostArray
 from modulon.device.base import DeviceName
 from modulon.errors import InputError
@@ -41,7 +42,7 @@ def hash_file(
         The file, or ``"-"`` for standard input.
     hasher : str or Hasher, default "rpo"
     device : str, optional
-        Where to hash. By default, that is the CPU.
+        Where to hash. By default, that is the CPU. ``"auto"`` takes a GPU for a long file.
     progress : callable, optional
         It is called with the number of bytes in each read.
 
@@ -73,6 +74,10 @@ def hash_file(
     field, length = tree_hasher_of(hasher).digest
     zero, pending, roots = np.zeros(length, field.dtype), np.empty((0, length), field.dtype), []
     with files.reading(path) as file:
+        if registry.is_auto(device) and (descriptor := files.plain_descriptor(file)) is not None:
+            # Decide once for the whole file. A pipe's reads decide one at a time.
+            size = os.fstat(descriptor).st_size
+            device, _ = auto.choose(auto.Work(*sponge_of(hasher).work_of_messages(1, size)))
         for leaves in _leaves(file, hasher, device, progress):
             if len(pending) == _LEAVES_PER_SUBTREE:
                 roots.append(root_of(pending, zero))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from modulon import hashes
-from modulon.device import arrays, tensors
+from modulon.device import arrays, memory, tensors
 from modulon.device.array_types import Array, ArrayLike, HostArray, ResultArray
 from modulon.device.arrays import Call
 from modulon.device.base import Device, DeviceName
@@ -227,10 +227,25 @@ def build(
             raise InputError(f"leaves has shape {source.shape}; it must be (n, {length})")
         if count < 2 or count & (count - 1):
             raise InputError(f"there are {count} leaves; a tree needs a power of two, at least 2")
-        heap = call.output(None, (2 * count, length), source.dtype)
+        work = count * tree_hasher.operations_per_block
+        call.weigh(("tree", tree_hasher.name), work, 3 * source.nbytes)
+        heap = new_heap(call, count, tree_hasher)
         arrays.assign(heap[count:], source)
         fill_nodes(call.device, tree_hasher, heap)
         return Tree(call, heap, hasher)
+
+
+def new_heap(call: Call, count: int, hasher: TreeHasher) -> Array:
+    """Make room for a tree of so many leaves: on the device, unless it would fill a GPU.
+
+    Then the nodes pass through the GPU a level at a time.
+    """
+    device, digest = call.device, hasher.digest
+    shape = 2 * count, digest.length
+    if call.home is device:
+        return call.output(None, shape, digest.field.dtype)
+    fits = memory.fits(device, 2 * count * digest.n_bytes, 1 / 2)
+    return arrays.empty(device if fits else None, shape, digest.field.dtype)
 
 
 def fill_nodes(device: Device, hasher: TreeHasher, heap: Array) -> None:

@@ -78,3 +78,8 @@ def passes(transform: Transform, log_lengths: tuple[int, ...]) -> tuple[Pass, ..
         root, output_ratio = pow(root, 1 << log_length, p), pow(output_ratio, 1 << log_length, p)
         scale = input_ratio = 1
     return tuple(planned)
+
+
+def transform_work(n_elements: int, size: int) -> int:
+    """Estimate the field operations of transforms of one size, for `Call.weigh`."""
+    return 2 * n_elements * size.bit_length()

@@ -17,6 +17,7 @@ from modulon.ntt import operands
 from modulon.ntt.backends import backend_for
 from modulon.ntt.backends.cpu import SmallProduct, prepare_small_product
 from modulon.ntt.operands import in_pieces
+from modulon.ntt.plan import transform_work
 
 # A product's transforms are up to twice its length, and five primes' worth are held at once.
 _WORKING_BYTES_PER_TERM = 80
@@ -93,6 +94,10 @@ def multiply(
         shape = operands.with_length(first.shape, axis, sum(lengths) - 1 if all(lengths) else 0)
         dtype = operands.result_type(modulus, max(first.dtype.itemsize, second.dtype.itemsize))
         result = call.output(out, shape, dtype)
+        # There are three transforms of up to twice the length, and perhaps several primes.
+        call.weigh(
+            ("multiply", modulus), 6 * transform_work(result.size, min(lengths)), 2 * result.nbytes
+        )
         if check:
             elements.require_below(first, modulus, "f")
             elements.require_below(second, modulus, "g")

@@ -16,7 +16,7 @@ from modulon.field.prime_fields import GOLDILOCKS, Field
 from modulon.ntt import domains, operands
 from modulon.ntt.backends import backend_for
 from modulon.ntt.backends.cpu import SmallCall, prepare_small_call
-from modulon.ntt.plan import Transform
+from modulon.ntt.plan import Transform, transform_work
 
 _Operation = Literal["forward", "inverse", "extend"]
 _INPUT_NAMES = {"forward": "coefficients", "inverse": "values", "extend": "values"}
@@ -194,10 +194,13 @@ def _apply(
         if (result := call.replay(key, data, out)) is not None:
             return call.result(result) if out is None else out
 
-        array, backend = elements.integers(call, data, name, field.p), backend_for(call.device)
+        array = elements.integers(call, data, name, field.p)
         axis, shape = _result_shape(field, array.shape, axis, blowup, name)
         result = call.output(out, shape, operands.result_type(field.p, array.dtype.itemsize))
         source, target = operands.as_words(array, axis, name), operands.as_words(result, axis, name)
+        work = transform_work(result.size, shape[axis])
+        call.weigh((operation, field), work, array.nbytes + result.nbytes)
+        backend = backend_for(call.device)
 
         # A GPU checks what it reads. Data from the host is checked there first if a refusal would
         # come too late to save `out`, or if waiting for each matrix would stall the transfers.
@@ -226,10 +229,10 @@ def _apply(
 
         if target.size:
             # `map_rows` can pass the matrices through a GPU one at a time.
-            work, (_, size, width) = partial(map_rows, call.device, compute), target.shape
+            by_rows, (_, size, width) = partial(map_rows, call.device, compute), target.shape
             # A column is held as the input, the coefficients, the result and scratch.
             column_bytes = 4 * size * target.dtype.itemsize
-            operands.in_pieces(call.device, work, [source], target, width, column_bytes)
+            operands.in_pieces(call.device, by_rows, [source], target, width, column_bytes)
         return call.result(result) if out is None else out
 
 

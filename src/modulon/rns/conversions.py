@@ -58,7 +58,7 @@ def _require_in_range(array: Array, moduli: Moduli, signed: bool) -> None:
 
 def decode(call: ResidueCall, signed: bool) -> ResultArray:
     with call:
-        (residues,) = call.read()
+        (residues,) = call.read(operations_per_word=len(call.moduli))
         table = operands.as_table(call, residues)
         integers = crt.decode(call.device, call.moduli, table, signed, call.fault)
         call.raise_if_faulty()
@@ -67,7 +67,7 @@ def decode(call: ResidueCall, signed: bool) -> ResultArray:
 
 def decode_limbs(call: ResidueCall, signed: bool) -> ResultArray:
     with call:
-        (residues,) = call.read()
+        (residues,) = call.read(operations_per_word=len(call.moduli))
         target = call.target((*residues.shape[1:], call.moduli.n_limbs))
         table, rows = _safe_table(call, residues, target), target.reshape(-1, call.moduli.n_limbs)
         crt.decode_limbs(call.device, call.moduli, table, signed, rows, call.fault)

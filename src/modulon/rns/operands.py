@@ -38,12 +38,25 @@ class ResidueCall(Call):
         super().__init__(next(iter(given.values())), device)
         self.moduli, self.out, self.check, self._given = moduli, out, check, given
 
-    def read(self, dtype: type[np.unsignedinteger] = np.uint32, alike: bool = True) -> list[Array]:
-        """Read the operands, which must have one shape if `alike`, and make the word `fault`."""
+    def read(
+        self,
+        dtype: type[np.unsignedinteger] = np.uint32,
+        alike: bool = True,
+        operations_per_word: int = 0,
+    ) -> list[Array]:
+        """Read the operands, which must have one shape if `alike`, and make the word `fault`.
+
+        Work that a GPU could repay gives its `operations_per_word`.
+        """
         read = {name: _read_words(self, x, name, dtype) for name, x in self._given.items()}
         if alike and len(read) > 1 and len({array.shape for array in read.values()}) > 1:
             shapes = " and ".join(f"{name} has shape {array.shape}" for name, array in read.items())
             raise InputError(f"{shapes}; they must be equal")
+        if operations_per_word:
+            n_words = sum(array.size for array in read.values())
+            self.weigh(
+                ("residues", operations_per_word), n_words * operations_per_word, 8 * n_words
+            )
         self._operands, self.fault = read, new_fault(self.device)
         return [*read.values()]
 

@@ -56,7 +56,7 @@ class Incremental(ABC):
 
     def __init__(self, key: Key, device: DeviceName) -> None:
         self._key = key
-        self._device = None if device is None else registry.get(device)
+        self._device = None if device is None or registry.is_auto(device) else registry.get(device)
         self._held: list[Array] = []
         self._n_held = 0
         self._like: object = b""  # an empty part of the latest kind

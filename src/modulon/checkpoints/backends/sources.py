@@ -38,27 +38,13 @@ def _entry(tensor: Untyped) -> Entry:
         raise InputTypeError(f"it must be an array or a tensor, not {type(tensor).__name__}")
     arrays.home_of(tensor)  # which refuses sparse tensors, and those on other kinds of device
     if tensors.is_tensor(tensor):
-        _check_has_values(tensor)
+        tensors.require_values(tensor)
     element, shape = _element(tensor.dtype), tuple(tensor.shape)
     if element is F4:
         if not shape:
             raise InputTypeError("a pair of F4 values needs an axis")
         shape = (*shape[:-1], 2 * shape[-1])
     return Entry(element, shape)
-
-
-def _check_has_values(tensor: tensors.Tensor) -> None:
-    """Refuse the tensors of sharded, quantized and lazy models whose memory is not their values."""
-    torch = sys.modules["torch"]
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        raise InputTypeError(
-            f"a {type(tensor).__name__} keeps its values elsewhere: pass a plain tensor, "
-            "such as a DTensor's full_tensor()"
-        )
-    if torch.nn.parameter.is_lazy(tensor) or (
-        tensor.numel() and not tensor.untyped_storage().nbytes()
-    ):
-        raise InputTypeError("it has no values: it is not initialized, or its storage was freed")
 
 
 @cache

@@ -18,7 +18,7 @@ def resolve(device: DeviceName) -> Device:
 
     ``"auto"`` is the CPU: only a ranked search repays a GPU, and it chooses for itself.
     """
-    return registry.get_or_host(None if device == "auto" else device)
+    return registry.get_or_host(device)
 
 
 def factor_lists(requests: Sequence[ProductRequest], device: Device) -> Iterator[list[Factors]]:

@@ -271,8 +271,11 @@ class _BoundBits:
 
 def _run(call: Call, route: Route, shifts: Array, moduli: Moduli, *, scored: bool) -> list[Array]:
     """Return the walks' residues and `alive`, and if `scored` their log norms and ratios."""
-    device, program, count = call.device, route.program, len(shifts)
-    backend, entries = backend_for(device), program.m**2
+    program, count, entries = route.program, len(shifts), route.program.m**2
+    operations = len(moduli) * route.depth * (len(program.instructions) + program.m**3)
+    call.weigh("walks", count * operations, 4 * len(moduli) * count * entries, needs_fp64=True)
+    device = call.device
+    backend = backend_for(device)
     residues = operands.output(call, None, (len(moduli), count, program.m, program.m), np.uint32)
     alive = operands.output(call, None, (count,), np.bool_)
     scores = [operands.output(call, None, (2, count), np.float64) for _ in range(2 * scored)]
@@ -281,7 +284,6 @@ def _run(call: Call, route: Route, shifts: Array, moduli: Moduli, *, scored: boo
 
     staged_bytes = 0 if is_ready(table, device) else 4 * len(moduli) * entries
     walk_bytes = 64 * (1 + program.dim) + staged_bytes
-    operations = len(moduli) * route.depth * (len(program.instructions) + program.m**3)
     for piece in memory.cut(count, max(walk_bytes, operations // _OPERATIONS_PER_BYTE)):
         if piece.start:
             backend.wait()  # Ctrl-C cannot take back what is queued.
