@@ -3,6 +3,7 @@
 They need PyTorch and safetensors. The checkpoint has the shapes of a transformer's weights.
 """
 
+import operator
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -16,7 +17,6 @@ from time import perf_counter
 import numpy as np
 
 from modulon import aes, checkpoints
-from modulon.aes.formats import streams
 from modulon.bench.measure import Row, Settings, best, confirm, seconds
 from modulon.bench.memory import python_cost
 from modulon.device import cores, host_copies
@@ -148,36 +148,22 @@ def _gpu_rows(files: _Files) -> Iterator[Row]:
 
 def _save_rows(files: _Files) -> Iterator[Row]:
     """modulon flushes the file to the disk before it gives it its name. safetensors does not."""
-    ours, theirs, flushed = [], [], []
-    for _ in range(2):
+    ours, theirs, flushes = [], [], []
+    for _ in range(3):
         files.encrypted.unlink(missing_ok=True)
         ours.append(_seconds_once(files.save))
         files.plain.unlink(missing_ok=True)
         theirs.append(_seconds_once(files.save_plain))
         with files.plain.open("rb") as file:
-            flushed.append(theirs[-1] + _seconds_once(partial(os.fsync, file.fileno())))
+            flushes.append(_seconds_once(partial(os.fsync, file.fileno())))
     work, gpu = f"save {files.name} from the GPU", str(files.device)
-    speed, peer, flushed_peer = (files.size / best(x) / 1e9 for x in (ours, theirs, flushed))
+    times = ours, theirs, [*map(operator.add, theirs, flushes)], flushes
+    speed, peer, flushed_peer, disk = (files.size / best(found) / 1e9 for found in times)
     yield Row(work, gpu, speed, "GB/s", _SAVE, peer, target=3 * peer)
     yield Row(work, gpu, speed, "GB/s", f"{_SAVE} and a flush", flushed_peer)
-    yield Row(work, gpu, speed, "GB/s", "a bare write and flush", _disk_speed(files))
+    yield Row(work, gpu, speed, "GB/s", "that flush alone", disk)
     to_null = files.speed(partial(checkpoints.save_file, files.tensors, os.devnull, files.key))
     yield Row(f"{work}, to the null device", gpu, to_null, "GB/s")
-
-
-def _disk_speed(files: _Files) -> float:
-    """Measure the GB/s at which as many bytes from memory reach the disk, with no cipher."""
-    block, path = aes.Keystream(bytes(16)).bytes(streams.CHUNK_BYTES), files.key.with_name("bare")
-    count = -(-files.size // block.size)
-
-    def write() -> None:
-        with streams.writing(path, None) as writer:
-            for _ in range(count):
-                writer.write(block)
-
-    speed: float = count * block.size / _seconds_once(write) / 1e9
-    path.unlink()
-    return speed
 
 
 def _seconds_once(work: Callable[[], object]) -> float:

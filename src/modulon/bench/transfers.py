@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from modulon import hashes, merkle, ntt, to_device, to_host
+from modulon import hashes, last_kernel, merkle, ntt, to_device, to_host
 from modulon.bench.aes import size_name
 from modulon.bench.hashes import random_elements
 from modulon.bench.measure import Row, Settings, confirm, seconds
@@ -67,7 +67,7 @@ def _job_rows(gpu: Gpu, trace: HostArray) -> Iterator[Row]:
 
 
 def _auto_rows(gpu: Gpu, trace: HostArray) -> Iterator[Row]:
-    """Time ``device="auto"`` beside the faster device, at sizes on both sides of each crossing."""
+    """Time the device that ``"auto"`` settles on beside the other, on both sides of a tie."""
     words, hasher = trace.reshape(-1), hashes.get("poseidon2")
     jobs: dict[str, Callable[[int, Device | str], object]] = {
         "merge": lambda size, on: hasher.merge(words[:size].reshape(-1, 8), device=on),
@@ -79,12 +79,13 @@ def _auto_rows(gpu: Gpu, trace: HostArray) -> Iterator[Row]:
         shares = {}
         for log_size in range(8, min(words.size.bit_length(), 25), 2):
             run = partial(job, 1 << log_size)
-            for _ in range(2 * auto.TRIALS):
+            for _ in range(2 * auto.TRIALS + 1):
                 run("auto")
-            chosen, *others = _medians_in_turn([partial(run, on) for on in ("auto", "cpu", gpu)])
-            shares[log_size] = chosen / min(others)
+            takes_gpu = f" on {gpu}" in str(last_kernel())
+            times = _medians_in_turn([partial(run, on) for on in ("cpu", gpu)])
+            shares[log_size] = times[takes_gpu] / min(times)
         worst = max(shares, key=shares.__getitem__)
-        work = f"auto over the faster device, {name}, at its worst: 2^{worst} elements"
+        work = f"auto's device over the faster, {name}, at worst: 2^{worst} elements"
         yield Row(work, str(gpu), shares[worst], "of the time", target=1.2)
 
 
