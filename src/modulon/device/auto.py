@@ -14,7 +14,7 @@ from modulon.device.base import Device
 
 # These were measured on an H200 and its 16 Xeon cores. Starting is importing CuPy, making a
 # context and loading kernels that are already compiled.
-START_SECONDS = 0.5
+START_SECONDS = 0.6
 _OPERATIONS_PER_SECOND = 2.9e9  # on one thread, as on a Zen 3
 _WAKE_SECONDS, _GPU_CALL_SECONDS = 300e-6, 150e-6
 _THREADS_LIKE_A_GPU = 500
