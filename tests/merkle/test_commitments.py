@@ -1,4 +1,5 @@
 import os
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from support import optional_module
 
 import modulon
 from modulon import VerificationError, hashes, merkle, ntt
-from modulon.device import registry
+from modulon.device import memory, pipeline, registry
 from modulon.field.goldilocks import P
 from modulon.merkle import commitment
 
@@ -79,6 +80,33 @@ def test_a_gpu_too_small_for_the_trace_or_the_tree(gpu, monkeypatch):
     monkeypatch.setattr(device, "empty", lambda *a: sizes.append(made := empty(*a)) or made)
     assert same(merkle.commit(trace, "poseidon2", 8, device=gpu).nodes, known.nodes)
     assert max(array.nbytes for array in sizes) < trace.nbytes / 2
+
+
+@pytest.mark.parametrize(("width", "words_per_row"), [(16, 56), (32, 68), (32, 80)])
+def test_a_trace_stays_on_the_host_if_it_would_leave_no_room_to_work(
+    gpu, monkeypatch, width, words_per_row
+):
+    trace = edge_elements((256, width))
+    device, known = registry.get(gpu), merkle.commit(trace, "poseidon2", 2)
+    merkle.commit(trace, "poseidon2", 2, device=gpu).rows(3)  # this makes the tables
+    made, allocate = [], device._allocate
+
+    def free_bytes():
+        in_use = sum(entry[1] for entry in made if sys.getrefcount(entry[0]) > 2)
+        return 8 * len(trace) * words_per_row - in_use
+
+    def allocate_if_free(nbytes):
+        if nbytes > free_bytes():
+            raise MemoryError
+        made.append((allocate(nbytes), nbytes))
+        return made[-1][0]
+
+    monkeypatch.setattr(memory, "PIECE_BYTES", 1024)
+    monkeypatch.setattr(pipeline, "CHUNK_BYTES", 4096)
+    monkeypatch.setattr(device, "free_bytes", free_bytes)
+    monkeypatch.setattr(device, "_allocate", allocate_if_free)
+    tree = merkle.commit(trace, "poseidon2", 2, device=gpu)
+    assert same(tree.nodes, known.nodes) and same(tree.rows(3), known.rows(3))
 
 
 def test_rows_travel_in_proofs():

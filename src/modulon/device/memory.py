@@ -27,9 +27,12 @@ def room(device: Device, share: float = 1.0) -> int | None:
     return max(min(int(share * device.free_bytes()), device.max_array_bytes), 1)
 
 
-def fits(device: Device, nbytes: int, share: float) -> bool:
-    """Whether `device` is a GPU, and an array fits a share of its free memory."""
-    return nbytes <= (room(device, share) or -1)
+def fits(device: Device, nbytes: int, working_bytes: int = 0) -> bool:
+    """Whether an array may stay on a GPU, beside work that takes at least `working_bytes`."""
+    if not isinstance(device, Gpu):
+        return False
+    free = device.free_bytes()
+    return nbytes <= min(free // 2, free * 7 // 8 - working_bytes, device.max_array_bytes)
 
 
 def halving(runs: Iterable[slice], work: Callable[[slice], Result]) -> Iterator[Result]:

@@ -117,17 +117,18 @@ class _Scheme(LeafHasher):
     offset: int
 
     def read(self, call: Call, table: Array, check: bool = True) -> Array:
-        """Check a trace. One that fits half of a GPU's memory is first sent there, as it lies."""
+        """Check a trace. One that leaves a GPU room to work is first sent there, as it lies."""
         if table.dtype != self.field.dtype:
             table, check = elements.read(call, table, "trace", self.field, check=check), False
-        if call.home is not self.device and memory.fits(self.device, table.nbytes, 1 / 2):
+        is_elsewhere = call.home is not self.device
+        if is_elsewhere and memory.fits(self.device, table.nbytes, self._least_bytes(table)):
             table = arrays.move(table, self.device)
         return elements.read(call, table, "trace", self.field, check=check, defer=True)
 
     def heap(self, call: Call, trace: Array) -> Array:
         """Compute the tree's nodes, laid out as in tree.py."""
         device, digest, count = self.device, self.hasher.digest, len(trace) * self.blowup
-        heap, dtype = new_heap(call, count, self.hasher), self.field.dtype
+        heap, dtype = new_heap(call, count, self.hasher, self._least_bytes(trace)), self.field.dtype
         size, columns = self.columns_at_once(trace), range(trace.shape[1])
         cosets = self._cosets(trace, columns) if size >= len(columns) else None
         for k in range(self.blowup):
@@ -171,6 +172,12 @@ class _Scheme(LeafHasher):
             return width
         # Between pieces, each row also has the hasher's state.
         return max((_COPIES * most - self.hasher.state_length) // (_COPIES * block), 1) * block
+
+    def _least_bytes(self, trace: Array) -> int:
+        """Count the memory that the work takes with the narrowest pieces."""
+        hasher = self.hasher
+        per_row = _COPIES * min(trace.shape[1], hasher.block_length) + hasher.state_length
+        return int(len(trace) * per_row * self.field.dtype.itemsize)
 
     def _cosets(self, trace: Array, columns: range) -> Cosets:
         part = arrays.move(take_columns(trace, columns), self.device)

@@ -235,7 +235,7 @@ def build(
         return Tree(call, heap, hasher)
 
 
-def new_heap(call: Call, count: int, hasher: TreeHasher) -> Array:
+def new_heap(call: Call, count: int, hasher: TreeHasher, working_bytes: int = 0) -> Array:
     """Make room for a tree of so many leaves: on the device, unless it would fill a GPU.
 
     Then the nodes pass through the GPU a level at a time.
@@ -244,7 +244,7 @@ def new_heap(call: Call, count: int, hasher: TreeHasher) -> Array:
     shape = 2 * count, digest.length
     if call.home is device:
         return call.output(None, shape, digest.field.dtype)
-    fits = memory.fits(device, 2 * count * digest.n_bytes, 1 / 2)
+    fits = memory.fits(device, 2 * count * digest.n_bytes, working_bytes)
     return arrays.empty(device if fits else None, shape, digest.field.dtype)
 
 
