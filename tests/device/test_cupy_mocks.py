@@ -200,3 +200,13 @@ def test_only_a_plain_tensor_on_the_calls_stream_is_read_without_dlpack(install,
     for tensor in others:
         tensors.device_array(tensor, gpu, same_stream=True)
     assert cupy.from_dlpack.call_count == len(others)
+
+
+@pytest.mark.parametrize("first", [0, 10])
+def test_a_view_of_freed_storage_never_reaches_a_kernel(install, first):
+    torch, _, gpu = optional_module("torch"), install(90), registry.get("cuda")
+    whole = torch.zeros(100, dtype=torch.int64)
+    view = whole[first : first + 8]
+    whole.untyped_storage().resize_(0)  # as FSDP does
+    with pytest.raises(TypeError, match="storage was freed"):
+        tensors.device_array(view, gpu, same_stream=True)

@@ -69,6 +69,7 @@ def device_array(tensor: Tensor, gpu: CupyGpu, *, same_stream: bool = False) -> 
     """
     is_plain = tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
     if same_stream and is_plain and (address := tensor.data_ptr()) and tensor.numel():
+        require_values(tensor)  # a view of freed storage may have a pointer that is not null
         memory = gpu.borrow(address, tensor.nbytes, tensor)
         return DeviceArray(gpu, memory, 0, tuple(tensor.shape), _numpy_type(tensor.dtype))
     words, dtype = _in_numpy_type(tensor)
