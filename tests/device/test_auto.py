@@ -1,5 +1,7 @@
 """device="auto", on a clock of the test's own and with PoCL standing in for a GPU."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
@@ -40,6 +42,7 @@ def real(gpu, monkeypatch):
         lambda _, worth_a_gpu, needs_fp64: device if worth_a_gpu else registry.host(),
     )
     monkeypatch.setattr(registry, "has_found_a_gpu", lambda: True)
+    monkeypatch.setattr(device, "free_bytes", lambda: 1 << 30)
     monkeypatch.setattr(auto, "history", type(auto.history)())
     return device
 
@@ -100,3 +103,13 @@ def test_data_on_a_gpu_stays_there_and_aes_stays_on_the_host(real, monkeypatch):
     monkeypatch.setattr(auto, "estimates", lambda work: (10, 1))
     aes.CTR(bytes(16)).encrypt(bytes(2 << 20), bytes(16), device="auto")
     assert " on cpu" in modulon.last_kernel()
+
+
+@pytest.mark.parametrize("free", [100 << 20, MemoryError("full"), RuntimeError("busy")])
+def test_a_gpu_without_room_is_passed_over(real, choices, monkeypatch, free):
+    monkeypatch.setattr(real, "free_bytes", Mock(side_effect=[free] * 2))
+    assert choices(HEAVY, 2) == "cc"
+
+
+def test_a_column_that_a_gpu_cannot_hold_stays_on_the_host(choices):
+    assert choices(HEAVY._replace(held_bytes=1 << 31), 1) == "c"

@@ -1,5 +1,6 @@
 """The transfer engine, with chunks small enough that every path has many."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -115,3 +116,16 @@ def test_a_file_is_read_on_from_where_it_is(tmp_path, monkeypatch, size):
         start = file.read(3)
         count = host_copies.read_next(file, target)
         assert (count, start + target[:count].tobytes() + file.read()) == (min(size, 7000), content)
+
+
+def test_an_interrupted_download_leaves_no_zeros_in_the_callers_array(staged, monkeypatch):
+    there, target = staged.upload(WORDS), WORDS.copy()
+
+    def interrupt():
+        time.sleep(0.02)  # for any thread that writes meanwhile
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(staged, "wait", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        arrays.assign(target, there)
+    assert np.array_equal(target, WORDS)

@@ -184,6 +184,22 @@ def test_a_replay_without_memory_is_a_memory_error(gpu, replays, monkeypatch):
     assert np.array_equal(to_host(ntt.forward(data, out=out)), ntt.forward(to_host(data)))
 
 
+def test_a_recording_gives_way_when_memory_runs_out(gpu, monkeypatch):
+    device, host = registry.get(gpu), values(SIZE, 0)
+    data, allocate, refused = to_device(host, gpu), device._allocate, []
+
+    def full_while_recording(nbytes):
+        if device.thread.recording:
+            refused.append(nbytes)
+            raise MemoryError
+        return allocate(nbytes)
+
+    monkeypatch.setattr(device, "_allocate", full_while_recording)
+    for _ in range(3):
+        assert np.array_equal(to_host(ntt.forward(data)), ntt.forward(host))
+    assert refused
+
+
 @pytest.mark.parametrize("earlier_calls", [1, 4])
 def test_an_interrupt_leaves_no_raised_flag_and_no_recording(gpu, monkeypatch, earlier_calls):
     good = values(SIZE, 0)

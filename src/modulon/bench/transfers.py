@@ -12,7 +12,7 @@ from modulon.bench.aes import size_name
 from modulon.bench.hashes import random_elements
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.device import auto, registry
-from modulon.device.array_types import HostArray
+from modulon.device.array_types import HostArray, ResultArray
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 
@@ -67,26 +67,28 @@ def _job_rows(gpu: Gpu, trace: HostArray) -> Iterator[Row]:
 
 
 def _auto_rows(gpu: Gpu, trace: HostArray) -> Iterator[Row]:
-    """Time the device that ``"auto"`` settles on beside the other, on both sides of a tie."""
+    """Time the device that ``"auto"`` picks beside the other, on both sides of a tie."""
     words, hasher = trace.reshape(-1), hashes.get("poseidon2")
-    jobs: dict[str, Callable[[int, Device | str], object]] = {
+    jobs: dict[str, Callable[[int, Device | str], ResultArray]] = {
         "merge": lambda size, on: hasher.merge(words[:size].reshape(-1, 8), device=on),
-        "tree": lambda size, on: merkle.build(words[:size].reshape(-1, 4), hasher, device=on),
-        "commit": lambda size, on: merkle.commit(trace[: size // 64], hasher, 2, device=on),
+        "tree": lambda size, on: merkle.build(words[:size].reshape(-1, 4), hasher, device=on).nodes,
+        "commit": lambda size, on: merkle.commit(trace[: size // 64], hasher, 2, device=on).nodes,
         "NTT": lambda size, on: ntt.forward(words[:size], device=on),
     }
     for name, job in jobs.items():
-        shares = {}
+        first, settled = {}, {}
         for log_size in range(8, min(words.size.bit_length(), 25), 2):
-            run = partial(job, 1 << log_size)
+            run, took_gpu = partial(job, 1 << log_size), []
+            confirm(np.array_equal(run(gpu), run("cpu")), name)
             for _ in range(2 * auto.TRIALS + 1):
                 run("auto")
-            takes_gpu = f" on {gpu}" in str(last_kernel())
+                took_gpu.append(f" on {gpu}" in str(last_kernel()))
             times = _medians_in_turn([partial(run, on) for on in ("cpu", gpu)])
-            shares[log_size] = times[takes_gpu] / min(times)
-        worst = max(shares, key=shares.__getitem__)
-        work = f"auto's device over the faster, {name}, at worst: 2^{worst} elements"
-        yield Row(work, str(gpu), shares[worst], "of the time", target=1.2)
+            first[log_size], settled[log_size] = (times[took_gpu[i]] / min(times) for i in (0, -1))
+        for call, shares in ("first", first), ("seventh", settled):
+            worst = max(shares, key=shares.__getitem__)
+            work = f"auto's pick over the faster, {name}, {call} call, worst at 2^{worst} elements"
+            yield Row(work, str(gpu), shares[worst], "of the time", target=1.2)
 
 
 def _medians_in_turn(calls: list[Callable[[], object]]) -> list[float]:

@@ -112,14 +112,21 @@ class Call:
                 self._stream.__exit__(*error)
 
     def weigh(
-        self, name: Hashable, operations: float, n_bytes: int, *, needs_fp64: bool = False
+        self,
+        name: Hashable,
+        operations: float,
+        n_bytes: int,
+        held_bytes: int = 0,
+        *,
+        needs_fp64: bool = False,
     ) -> None:
         """Let ``"auto"`` move host data to a GPU, given an `auto.Work`. Call it before `device`.
 
         Otherwise ``"auto"`` is where the data is, which suits work that is quicker than a copy.
         """
         if self._is_auto and self.home is None:
-            self._device, note_time = auto.choose(auto.Work(name, operations, n_bytes, needs_fp64))
+            work = auto.Work(name, operations, n_bytes, held_bytes, needs_fp64)
+            self._device, note_time = auto.choose(work)
             self.at_end(note_time)
 
     def at_end(self, check: Callable[[], None]) -> None:
@@ -315,7 +322,7 @@ def move(array: Array, device: Device | None) -> Array:
         if array.device is device:
             return array
         source, array = array, np.empty(array.shape, array.dtype)
-        transfers.download(array, source)
+        transfers.download(array, source, is_new=True)
     if isinstance(device, Gpu):
         target = device.empty(array.shape, array.dtype)
         transfers.upload(target, array)

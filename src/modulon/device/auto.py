@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from time import perf_counter
 from typing import NamedTuple
 
-from modulon.device import cores, registry
+from modulon.device import cores, memory, registry
 from modulon.device.base import Device
 
 # These were measured on an H200 and its 16 Xeon cores. Starting is importing CuPy, making a
@@ -20,6 +20,7 @@ _WAKE_SECONDS, _GPU_CALL_SECONDS = 300e-6, 150e-6
 _THREADS_LIKE_A_GPU = 500
 _COPY_SPEED, _COPY_SPEED_PER_THREAD, _SHORT_COPY_SPEED = 25e9, 4e9, 11e9
 _SHORT_COPY_BYTES = 16 << 20
+_STREAMING_BYTES = 512 << 20  # on the GPU, for chunks and kernels
 
 # A device's first calls compile and allocate, so its speed is the best of this many.
 TRIALS = 3
@@ -35,6 +36,8 @@ class Work(NamedTuple):
     """About how many products and sums of field elements it takes."""
     n_bytes: int
     """The bytes that would cross to a GPU and back."""
+    held_bytes: int = 0
+    """What must be in the GPU's memory at once, beside the chunks that stream through it."""
     needs_fp64: bool = False
 
 
@@ -75,6 +78,10 @@ def choose(work: Work) -> tuple[Device, Callable[[], None]]:
         else:
             takes_gpu = min(timings[True]) < min(timings[False])
     device = registry.fastest("auto", worth_a_gpu=takes_gpu, needs_fp64=work.needs_fp64)
+    # Asking a driver for its free memory takes longer than a small call.
+    asks = takes_gpu and (not timings[True] or work.n_bytes > memory.PIECE_BYTES)
+    if asks and not _has_room(device, work):
+        return registry.host(), lambda: None
     own, start = timings[takes_gpu], perf_counter()
 
     def note_time() -> None:
@@ -82,3 +89,11 @@ def choose(work: Work) -> tuple[Device, Callable[[], None]]:
         del own[: -4 * TRIALS]
 
     return device, note_time
+
+
+def _has_room(device: Device, work: Work) -> bool:
+    """Whether a GPU can take the work, although other programs may hold it or its memory."""
+    try:
+        return memory.fits(device, 0, work.held_bytes + _STREAMING_BYTES)
+    except (MemoryError, RuntimeError):  # the driver cannot even make a context
+        return False

@@ -124,7 +124,13 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
             raise MemoryError(
                 f"{self} holds arrays of at most {self.max_array_bytes:,} bytes, not {nbytes:,}"
             )
-        array = DeviceArray(self, self._allocate(nbytes or 1), 0, sizes, item)
+        try:
+            array = DeviceArray(self, self._allocate(nbytes or 1), 0, sizes, item)
+        except MemoryError:
+            if not self.thread.recording:
+                raise
+            self.thread.recording.close()  # which holds all the scratch arrays so far
+            return self.empty(sizes, item)
         if recording := self.thread.recording:
             recording.add_scratch(array)
         return array

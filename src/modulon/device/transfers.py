@@ -42,8 +42,11 @@ def upload(target: DeviceArray, source: HostArray) -> None:
         pipeline.run(gpu, _uploads(target, source))
 
 
-def download(target: HostArray, source: DeviceArray) -> None:
-    """Copy into a contiguous host array of the same size, and wait for that."""
+def download(target: HostArray, source: DeviceArray, *, is_new: bool = False) -> None:
+    """Copy into a contiguous host array of the same size, and wait for that.
+
+    A target that `is_new` gets its pages while any kernels are still making the source.
+    """
     gpu = source.device
     if source.nbytes <= DIRECT_BYTES or not target.flags.c_contiguous or gpu.is_pinned(target):
         gpu.copy(target, source)
@@ -51,8 +54,9 @@ def download(target: HostArray, source: DeviceArray) -> None:
     _require_same_size(target, source)
     to, origin = host_copies.as_bytes(target), source.reshape(-1).view(np.uint8)
     head = -to.ctypes.data % host_copies.PAGE_BYTES  # so that each thread fills whole pages
-    with host_copies.touching(to):  # kernels may still be making the source
-        gpu.wait()
+    if is_new:
+        with host_copies.touching(to):
+            gpu.wait()
     pipeline.run(gpu, (partial(_download, to[run], origin[run]) for run in _runs(to, head)))
 
 

@@ -20,7 +20,7 @@ from modulon.device.streaming import is_ready
 from modulon.errors import InputError
 from modulon.field import elements
 from modulon.field.prime_fields import Field
-from modulon.hashes.tree_hasher import HasherLike, Piece, tree_hasher_of
+from modulon.hashes.tree_hasher import HasherLike, Piece, TreeHasher, tree_hasher_of
 from modulon.merkle import leaves
 from modulon.merkle.leaves import LeafHasher
 from modulon.merkle.tree import Tree, fill_nodes, new_heap
@@ -92,20 +92,25 @@ def commit(
         offset = field.generator if offset is None else domains.read_offset(field, offset)
         if len(table) * blowup < 2:
             raise InputError("one row at blowup 1 gives one leaf; a tree needs at least 2")
-        n_leaves = len(table) * blowup
-        n_blocks = n_leaves * (1 + -(-table.shape[1] // tree_hasher.block_length))
-        work = n_blocks * tree_hasher.operations_per_block + transform_work(
-            table.size * blowup, len(table)
-        )
-        call.weigh(
-            ("commit", tree_hasher.name),
-            work,
-            table.nbytes + 2 * n_leaves * tree_hasher.digest.n_bytes,
-        )
+        _weigh(call, table, tree_hasher, blowup)
         scheme = _Scheme(call.device, tree_hasher, partitions, field, blowup, offset)
         read_rows = partial(scheme.rows, trace if hasattr(trace, "shape") else table)
         heap = scheme.heap(call, scheme.read(call, table, check))
         return Tree(call, heap, hasher, read_rows)
+
+
+def _weigh(call: Call, trace: Array, hasher: TreeHasher, blowup: int) -> None:
+    (n_rows, width), n_leaves = trace.shape, len(trace) * blowup
+    n_blocks = n_leaves * (1 + -(-width // hasher.block_length))
+    work = n_blocks * hasher.operations_per_block + transform_work(n_leaves * width, n_rows)
+    n_bytes = trace.nbytes + 2 * n_leaves * hasher.digest.n_bytes
+    call.weigh(("commit", hasher.name), work, n_bytes, _least_bytes(trace, hasher))
+
+
+def _least_bytes(trace: Array, hasher: TreeHasher) -> int:
+    """Count the memory that a commitment takes with the narrowest pieces."""
+    per_row = _COPIES * min(trace.shape[1], hasher.block_length) + hasher.state_length
+    return int(len(trace) * per_row * hasher.digest.field.dtype.itemsize)
 
 
 @dataclass(frozen=True)
@@ -121,14 +126,19 @@ class _Scheme(LeafHasher):
         if table.dtype != self.field.dtype:
             table, check = elements.read(call, table, "trace", self.field, check=check), False
         is_elsewhere = call.home is not self.device
-        if is_elsewhere and memory.fits(self.device, table.nbytes, self._least_bytes(table)):
+        if is_elsewhere and memory.fits(
+            self.device, table.nbytes, _least_bytes(table, self.hasher)
+        ):
             table = arrays.move(table, self.device)
         return elements.read(call, table, "trace", self.field, check=check, defer=True)
 
     def heap(self, call: Call, trace: Array) -> Array:
         """Compute the tree's nodes, laid out as in tree.py."""
         device, digest, count = self.device, self.hasher.digest, len(trace) * self.blowup
-        heap, dtype = new_heap(call, count, self.hasher, self._least_bytes(trace)), self.field.dtype
+        heap, dtype = (
+            new_heap(call, count, self.hasher, _least_bytes(trace, self.hasher)),
+            self.field.dtype,
+        )
         size, columns = self.columns_at_once(trace), range(trace.shape[1])
         cosets = self._cosets(trace, columns) if size >= len(columns) else None
         for k in range(self.blowup):
@@ -172,12 +182,6 @@ class _Scheme(LeafHasher):
             return width
         # Between pieces, each row also has the hasher's state.
         return max((_COPIES * most - self.hasher.state_length) // (_COPIES * block), 1) * block
-
-    def _least_bytes(self, trace: Array) -> int:
-        """Count the memory that the work takes with the narrowest pieces."""
-        hasher = self.hasher
-        per_row = _COPIES * min(trace.shape[1], hasher.block_length) + hasher.state_length
-        return int(len(trace) * per_row * self.field.dtype.itemsize)
 
     def _cosets(self, trace: Array, columns: range) -> Cosets:
         part = arrays.move(take_columns(trace, columns), self.device)

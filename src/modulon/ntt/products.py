@@ -95,9 +95,9 @@ def multiply(
         dtype = operands.result_type(modulus, max(first.dtype.itemsize, second.dtype.itemsize))
         result = call.output(out, shape, dtype)
         # There are three transforms of up to twice the length, and perhaps several primes.
-        call.weigh(
-            ("multiply", modulus), 6 * transform_work(result.size, min(lengths)), 2 * result.nbytes
-        )
+        operations = 6 * transform_work(result.size, min(lengths))
+        column_bytes = _WORKING_BYTES_PER_TERM * shape[axis]
+        call.weigh(("multiply", modulus), operations, 2 * result.nbytes, column_bytes)
         if check:
             elements.require_below(first, modulus, "f")
             elements.require_below(second, modulus, "g")
@@ -105,8 +105,7 @@ def multiply(
         right = left if g is f else operands.as_words(second, axis, "g")
         if result.size:
             target = operands.as_words(result, axis, "out")
-            work, (batch, length, width) = partial(_on_device, call.device, modulus), target.shape
-            column_bytes = _WORKING_BYTES_PER_TERM * length
+            work, (batch, _, width) = partial(_on_device, call.device, modulus), target.shape
             in_pieces(call.device, work, (left, right), target, batch * width, column_bytes)
         return call.result(result, out)
 

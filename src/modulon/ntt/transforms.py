@@ -199,7 +199,9 @@ def _apply(
         result = call.output(out, shape, operands.result_type(field.p, array.dtype.itemsize))
         source, target = operands.as_words(array, axis, name), operands.as_words(result, axis, name)
         work = transform_work(result.size, shape[axis])
-        call.weigh((operation, field), work, array.nbytes + result.nbytes)
+        # A column is held as the input, the coefficients, the result and scratch.
+        column_bytes = 4 * shape[axis] * result.dtype.itemsize
+        call.weigh((operation, field), work, array.nbytes + result.nbytes, column_bytes)
         backend = backend_for(call.device)
 
         # A GPU checks what it reads. Data from the host is checked there first if a refusal would
@@ -229,9 +231,7 @@ def _apply(
 
         if target.size:
             # `map_rows` can pass the matrices through a GPU one at a time.
-            by_rows, (_, size, width) = partial(map_rows, call.device, compute), target.shape
-            # A column is held as the input, the coefficients, the result and scratch.
-            column_bytes = 4 * size * target.dtype.itemsize
+            by_rows, width = partial(map_rows, call.device, compute), target.shape[2]
             operands.in_pieces(call.device, by_rows, [source], target, width, column_bytes)
         return call.result(result) if out is None else out
 
