@@ -17,6 +17,7 @@ from modulon.device.array_types import Array, ResultArray, Untyped, on_gpu
 from modulon.device.base import Device
 from modulon.device.cupy_gpu import CupyGpu
 from modulon.device.gpu import Gpu
+from modulon.device.host_copies import PAGE_BYTES
 from modulon.errors import DeviceError, InputError, InputTypeError
 
 Place: TypeAlias = Untyped
@@ -77,8 +78,10 @@ class PyTorch(NumPy):
             return tensor.view(dtype), array.reshape(-1).view(_BYTE)
         if not (nbytes := entry.nbytes):
             return torch.empty(shape, dtype=dtype, device="cpu"), np.empty(0, _BYTE)
-        spare = np.empty(nbytes + _TORCH_ALIGNMENT, _BYTE)  # unlike PyTorch, it asks for huge pages
-        memory = spare[-spare.ctypes.data % _TORCH_ALIGNMENT :][:nbytes]
+        # Unlike PyTorch, NumPy asks for huge pages, and a large tensor should begin at one.
+        alignment = PAGE_BYTES if nbytes >= 2 * PAGE_BYTES else _TORCH_ALIGNMENT
+        spare = np.empty(nbytes + alignment, _BYTE)
+        memory = spare[-spare.ctypes.data % alignment :][:nbytes]
         return torch.from_numpy(memory.view(words).reshape(shape)).view(dtype), memory
 
     @contextmanager
