@@ -1,5 +1,6 @@
 """Random access to Tink's files, and the truncation trap."""
 
+import inspect
 import io
 import itertools
 import os
@@ -19,7 +20,7 @@ from modulon.aes.backends import cpu_files
 from modulon.aes.formats import streams
 from modulon.aes.formats.encrypted_files import encrypt_parts
 from modulon.aes.formats.seekable import SeekableFile
-from modulon.device import arrays, host_copies, pipeline, registry
+from modulon.device import arrays, cpu, host_copies, pipeline, registry
 
 SEGMENT, HEADER = 64, 24
 KEY = aes.Keyset.generate(128, SEGMENT)
@@ -159,7 +160,7 @@ def test_the_threads_that_read_a_file_fill_any_ranges(
             ranges = [(span[0], target[1:-1]) for span, target in zip(spans, targets, strict=True)]
             SeekableFile(source, "file", key, b"").read_into(ranges, registry.get(fast_device))
         assert [*map(bytes, targets)] == [b"\7" + data[start:stop] + b"\7" for start, stop in spans]
-    if fast_device == "cpu" and "neon" not in modulon.last_kernel():  # an emulator lacks the file
+    if fast_device == "cpu" and inspect.ismodule(cpu.native()):  # an emulator lacks the file
         assert "read_segments" in modulon.last_kernel()
 
 
