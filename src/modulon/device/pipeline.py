@@ -51,12 +51,12 @@ class Stage:
             self._buffers[name] = self._allocate(nbytes)
         return self._buffers[name][:nbytes]
 
-    def hold(self, array: HostArray, name: str = "in") -> HostArray:
-        """Return an array's values in memory from which to `send` them."""
+    def hold(self, array: Array, name: str = "in") -> Array:
+        """Return an array's values in memory from which to `send` them, or that the device has."""
         return array
 
-    def send(self, held: HostArray) -> Array:
-        """Queue a copy to the device."""
+    def send(self, held: Array) -> Array:
+        """Queue a copy to the device, unless the array is there."""
         return held
 
     def scratch(self, nbytes: int) -> Array:
@@ -130,12 +130,16 @@ class _GpuStage(Stage):
             return np.empty(nbytes, np.uint8)
         return super().buffer(nbytes, name)
 
-    def hold(self, array: HostArray, name: str = "in") -> HostArray:
+    def hold(self, array: Array, name: str = "in") -> Array:
+        if isinstance(array, DeviceArray):
+            return array
         held = self._buffer_like(array, name)
         self.defer(host_copies.start_copy(held, array))
         return held
 
-    def send(self, held: HostArray) -> Array:
+    def send(self, held: Array) -> Array:
+        if isinstance(held, DeviceArray):
+            return held
         array = self._gpu.empty(held.shape, held.dtype)
         self._gpu.copy(array, held, wait=False)
         return array
@@ -156,7 +160,7 @@ class _GpuStage(Stage):
         if not keeps_buffers:
             self._buffers = {}
 
-    def _buffer_like(self, array: HostArray | DeviceArray, name: str) -> HostArray:
+    def _buffer_like(self, array: Array, name: str) -> HostArray:
         return self.buffer(array.nbytes, name).view(array.dtype).reshape(array.shape)
 
     def _allocate(self, nbytes: int) -> NDArray[np.uint8]:

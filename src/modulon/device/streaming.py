@@ -70,10 +70,10 @@ def _through_gpu(gpu: Gpu, compute: Compute, source: Array, target: Array, rows:
     def task(first: int, stage: Stage) -> Steps:
         given, wanted = source[first : first + rows], target[first : first + rows]
         if stages_source:
-            given = stage.hold(on_host(given))
+            given = stage.hold(given)
         yield
         result = wanted if is_ready(wanted, gpu) else gpu.empty(wanted.shape, wanted.dtype)
-        compute(stage.send(given) if isinstance(given, np.ndarray) else given, result, first)
+        compute(stage.send(given), result, first)
         fetched = stage.fetch(result) if stages_target else None
         if fetched is None and result is not wanted:
             gpu.copy(wanted, result, wait=False)

@@ -7,7 +7,7 @@ from itertools import pairwise, starmap
 import numpy as np
 
 from modulon.device import host_copies, pipeline
-from modulon.device.array_types import DeviceArray, HostArray
+from modulon.device.array_types import Array, DeviceArray, HostArray
 from modulon.device.pipeline import Stage, Steps, Task
 from modulon.device.program import Program, Target
 from modulon.errors import InputError
@@ -60,7 +60,7 @@ def download(target: HostArray, source: DeviceArray, *, is_new: bool = False) ->
     pipeline.run(gpu, (partial(_download, to[run], origin[run]) for run in _runs(to, head)))
 
 
-def _require_same_size(target: HostArray | DeviceArray, source: HostArray | DeviceArray) -> None:
+def _require_same_size(target: Array, source: Array) -> None:
     if target.nbytes != source.nbytes:
         raise InputError(f"cannot copy {source.nbytes} bytes into {target.nbytes}")
 

@@ -135,10 +135,7 @@ class _Scheme(LeafHasher):
     def heap(self, call: Call, trace: Array) -> Array:
         """Compute the tree's nodes, laid out as in tree.py."""
         device, digest, count = self.device, self.hasher.digest, len(trace) * self.blowup
-        heap, dtype = (
-            new_heap(call, count, self.hasher, _least_bytes(trace, self.hasher)),
-            self.field.dtype,
-        )
+        heap = new_heap(call, count, self.hasher, _least_bytes(trace, self.hasher))
         size, columns = self.columns_at_once(trace), range(trace.shape[1])
         cosets = self._cosets(trace, columns) if size >= len(columns) else None
         for k in range(self.blowup):
@@ -149,7 +146,7 @@ class _Scheme(LeafHasher):
             if is_ready(heap, device):
                 self.fill_leaves(read, trace.shape, heap[count + k :], digest.length * self.blowup)
             else:
-                digests = arrays.empty(device, (len(trace), digest.length), dtype)
+                digests = arrays.empty(device, (len(trace), digest.length), heap.dtype)
                 self.fill_leaves(read, trace.shape, digests, digest.length)
                 on_host(heap)[count + k :: self.blowup] = arrays.move(digests, None)
         fill_nodes(device, self.hasher, heap)

@@ -14,8 +14,8 @@ from support import ROOT, shared_data
 from modulon import cmf
 from modulon.cmf.sweep import disk_list
 from modulon.cmf.sweep.inputs.spaces import Progression, Sample
-from modulon.cmf.walks import batches, products
-from modulon.device import cores
+from modulon.cmf.walks import batches
+from modulon.device import cores, registry
 
 GRID = {"x": {"from": 0, "to": 2}, "y": {"from": 0, "to": 2}}
 SMALL = {"field": "zeta3", "start": {"x": 1, "y": 1}, "trajectory": GRID, "depth": 60}
@@ -259,7 +259,7 @@ def test_a_killed_worker_is_an_error_and_not_a_hang(monkeypatch):
             os.kill(os.getpid(), signal.SIGKILL)
 
     with pytest.raises(ChildProcessError, match="killed"):
-        list(batches.map_batches(work, 100, 1000, products.resolve("cpu")))
+        list(batches.map_batches(work, 100, 1000, registry.get("cpu")))
 
 
 def test_a_search_file_given_as_a_field_gets_directions():

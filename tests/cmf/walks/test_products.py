@@ -8,6 +8,7 @@ from modulon.cmf.walks import product_tree, products
 from modulon.cmf.walks.backends import cpu
 from modulon.cmf.walks.backends.protocol import ProductRequest
 from modulon.cmf.walks.steps import Step
+from modulon.device import registry
 
 ONE = fmpz_poly([1])
 EDGES = [s * (2**k + d) for s in (1, -1) for k in (0, 55, 56, 111, 112) for d in (-1, 0, 1)]
@@ -24,7 +25,7 @@ def steps(draw):
 def exact(matrix, start, stop, device):
     step = Step([[fmpz_poly(entry) for entry in row] for row in matrix], ONE, ONE)
     request = ProductRequest(step, [start, stop], keep_scalar=True)
-    [[factors]] = products.factor_lists([request], products.resolve(device))
+    [[factors]] = products.factor_lists([request], registry.get(device))
     return product_tree.multiply(factors).tolist()
 
 
@@ -58,9 +59,7 @@ def test_a_product_that_is_zero_stays_zero_when_factors_are_cancelled():
     step = Step([[n * 0, n - 8], [ONE, n * 0]], ONE, ONE)
     twice = Step([[n * 0, n - 8], [n - 9, n * 0]], ONE, ONE)
     for walk, n_zeros in ((step, 3), (twice, 2)):
-        [[factors]] = products.factor_lists(
-            [ProductRequest(walk, [0, 512])], products.resolve("cpu")
-        )
+        [[factors]] = products.factor_lists([ProductRequest(walk, [0, 512])], registry.get("cpu"))
         known = reference.product([[x.coeffs() for x in row] for row in walk.matrix], 0, 512)
         found = product_tree.multiply(factors).entries()
         assert [x == 0 for x in found] == [x == 0 for row in known for x in row]

@@ -91,7 +91,7 @@ class _Plaintext(io.RawIOBase):
 class _RandomAccess(_Plaintext):
     def __init__(self, file: SeekableFile) -> None:
         super().__init__()
-        self._file, self._layout = file, tink.SegmentLayout(file.key)
+        self._file = file
 
     def seekable(self) -> bool:
         return True
@@ -106,7 +106,7 @@ class _RandomAccess(_Plaintext):
     @borrowing
     def readinto(self, buffer: "WriteableBuffer") -> int:
         """Read either whole segments or a part of one, so that none is decrypted twice in a row."""
-        view, layout, start = memoryview(buffer).cast("B"), self._layout, self._position
+        view, layout, start = memoryview(buffer).cast("B"), self._file.layout, self._position
         stop = min(start + len(view), self._file.size)
         if stop <= start:
             return 0
@@ -136,11 +136,8 @@ class _Sequential(_Plaintext):
 
     def __init__(self, reader: Reader, keyset: Keyset, aad: bytes, resources: ExitStack) -> None:
         super().__init__()
-        with tink.naming_errors(reader.name):
-            cipher = tink.find_cipher(reader.peek, keyset, aad, registry.get_or_host(None))
+        cipher, self._segments = tink.open_stream(reader, keyset, aad, registry.host())
         self._cipher, self._name = resources.enter_context(cipher), reader.name
-        reader.read(len(cipher.header))
-        self._segments = cipher.layout.cut(tink.chunks_of(reader), with_tags=True)
         self._rest: Bytes = np.empty(0, np.uint8)
         self._failure: BaseException | None = None
 

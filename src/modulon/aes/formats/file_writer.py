@@ -36,7 +36,7 @@ class Encryptor(io.RawIOBase):
 
     def __init__(self, target: File, keyset: Keyset, aad: bytes, overwrite: bool | None) -> None:
         with ExitStack() as resources:
-            cipher = FileCipher.for_new_file(keyset, aad, registry.get_or_host(None))
+            cipher = FileCipher.for_new_file(keyset, aad, registry.host())
             self._cipher = resources.enter_context(cipher)
             self._writer = resources.enter_context(streams.writing(target, overwrite))
             self._writer.write(cipher.header)

@@ -9,8 +9,7 @@ from typing import NoReturn, Self
 
 from modulon.aes.formats import keyset_files, protobuf, wrapping
 from modulon.aes.formats.protobuf import Message, Parsed
-from modulon.aes.formats.streaming_key import TYPE_URL
-from modulon.aes.formats.streaming_key import StreamingKey as StreamingKey
+from modulon.aes.formats.streaming_key import TYPE_URL, StreamingKey
 from modulon.aes.formats.wrapping import STATUSES, Aead
 from modulon.aes.modes.operands import Data
 from modulon.arguments import whole_number

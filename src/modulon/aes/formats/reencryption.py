@@ -35,7 +35,7 @@ def which_key(file: File, key: Keyset | FilePath, aad: Data = b"") -> KeyInfo:
     with (
         file_readers.reading(file) as reader,
         tink.naming_errors(reader.name),
-        tink.find_cipher(reader.peek, keyset, aad, registry.get_or_host(None)) as cipher,
+        tink.find_cipher(reader.peek, keyset, aad, registry.host()) as cipher,
     ):
         return keyset._describe(keyset._usable[cipher.key])
 
@@ -75,7 +75,7 @@ def reencrypt_file(
         streams.writing(path, None) as writer,
     ):
         read = tink.chunks_of(Reader(plaintext, str(path), progress))
-        tink.encrypt(read, writer, keyset, aad, registry.get_or_host(None))
+        tink.encrypt(read, writer, keyset, aad, registry.host())
         if _version(path) != version:
             raise InputError(f"{path} was written by another program meanwhile, and is left so")
 

@@ -51,11 +51,11 @@ class SeekableFile:
             self._cipher = cipher = tink.find_cipher(
                 self._first_bytes, keyset, aad, registry.get_or_host(device)
             )
-            self.key, self._layout = cipher.key, cipher.layout
-            self._count = -(-self._file_size // self._layout.segment_size)
+            self.layout = cipher.layout
+            self._count = -(-self._file_size // self.layout.segment_size)
             if self._count > 1:
                 cipher.verify(self._segments(self._count - 1, self._count, Stage()))
-        self.size = self._file_size - self._layout.header_size - TAG_BYTES * self._count
+        self.size = self._file_size - self.layout.header_size - TAG_BYTES * self._count
         """The bytes of plaintext."""
 
     def close(self) -> None:
@@ -68,8 +68,8 @@ class SeekableFile:
         count = min(count, self.size - offset)
         if count <= 0:
             return b""
-        number = self._layout.segment_of(offset)
-        if self._layout.segment_of(offset + count - 1) == number:
+        number = self.layout.segment_of(offset)
+        if self.layout.segment_of(offset + count - 1) == number:
             return self._plaintext_of(number, offset, count).tobytes()
         target = np.empty(count, np.uint8)
         self.read_into([(offset, target)], None)
@@ -89,7 +89,7 @@ class SeekableFile:
         try:
             with tink.naming_errors(self.name):
                 if not self._read_natively(ranges, device):
-                    most = max(pipeline.chunk_bytes(device) // self._layout.segment_size, 1)
+                    most = max(pipeline.chunk_bytes(device) // self.layout.segment_size, 1)
                     runs = self._runs(ranges, most)
                     pipeline.run(device, (partial(self._decrypt, run, device) for run in runs))
         except BaseException:
@@ -99,7 +99,7 @@ class SeekableFile:
 
     def _read_natively(self, ranges: Sequence[Range], device: Device) -> bool:
         """Let the CPU's threads read and decrypt in one pass, if that suits the call."""
-        if not (self._is_plain and cpu_files.suits(device, self._layout.segment_size, ranges)):
+        if not (self._is_plain and cpu_files.suits(device, self.layout.segment_size, ranges)):
             return False
         failed = self._cipher.read_ranges(self._file.fileno(), self._start, self._file_size, ranges)
         if failed is not None:  # this raises the error that names the cause, unless it has passed
@@ -108,7 +108,7 @@ class SeekableFile:
 
     def _runs(self, ranges: Sequence[Range], most: int) -> Iterator[_Run]:
         """Cut the ranges into runs of at most so many segments, so that none is read twice."""
-        layout, last = self._layout, self._count - 1
+        layout, last = self.layout, self._count - 1
         run, limit = _Run(0, 0), 0
         for offset, target in sorted(ranges, key=lambda wanted: wanted[0]):
             while target.size:
@@ -124,8 +124,8 @@ class SeekableFile:
         yield from [run] if run.ranges else []
 
     def _decrypt(self, run: _Run, device: Device, stage: Stage) -> Steps:
-        start, (_, whole) = self._layout.plaintext_start(run.first), run.ranges[0]
-        size = min(self._layout.plaintext_start(run.stop), self.size) - start
+        start, (_, whole) = self.layout.plaintext_start(run.first), run.ranges[0]
+        size = min(self.layout.plaintext_start(run.stop), self.size) - start
         on_host = device is self._cipher.host
         if on_host and run.stop == run.first + 1 and whole.size < size:
             yield
@@ -164,13 +164,13 @@ class SeekableFile:
             with tink.naming_errors(self.name):
                 latest = number, self._cipher.decrypt(self._segments(number, number + 1, Stage()))
             self._latest = latest
-        skipped = offset - self._layout.plaintext_start(number)
+        skipped = offset - self.layout.plaintext_start(number)
         return latest[1][skipped : skipped + count]
 
     def _segments(self, first: int, stop: int, stage: Stage) -> Segments:
         """Read segments of one length."""
-        start = max(first * self._layout.segment_size, self._layout.header_size)
-        end = min(stop * self._layout.segment_size, self._file_size)
+        start = max(first * self.layout.segment_size, self.layout.header_size)
+        end = min(stop * self.layout.segment_size, self._file_size)
         data = stage.buffer(end - start)
         finish = self._start_read(start, data)
 

@@ -18,13 +18,14 @@ from modulon.aes.backends import columns, cpu_files
 from modulon.aes.backends.key import Bytes
 from modulon.aes.backends.protocol import FIRST_COUNT, Counters, Job, as_row
 from modulon.aes.formats import streams
-from modulon.aes.formats.keyset import Keyset, StreamingKey
+from modulon.aes.formats.keyset import Keyset
+from modulon.aes.formats.streaming_key import StreamingKey
 from modulon.aes.formats.streams import Reader, Writer
 from modulon.aes.modes.cipher import Cipher
 from modulon.aes.modes.gcm_rows import BadTagError, GcmRows
 from modulon.aes.reference import BLOCK
 from modulon.device import arrays, pipeline, registry
-from modulon.device.array_types import Array, DeviceArray, HostArray, on_host
+from modulon.device.array_types import Array, DeviceArray, on_host
 from modulon.device.base import Device
 from modulon.device.pipeline import Stage, Steps
 from modulon.errors import InputError, VerificationError
@@ -164,11 +165,11 @@ class FileCipher(Cipher):
 
     @contextmanager
     def decrypting(
-        self, target: Array, segments: Segments, counters: HostArray, device: Device, stage: Stage
+        self, target: Array, segments: Segments, counters: Array, device: Device, stage: Stage
     ) -> Iterator[None]:
         """Queue the decryption of what a stage holds. The end of the block checks the tags."""
         with _naming_segments(segments):
-            texts, tags = _texts_and_tags(stage.send(on_host(segments.rows)))
+            texts, tags = _texts_and_tags(stage.send(segments.rows))
             gcm = self._gcm(target.reshape(texts.shape), texts, stage.send(counters), device)
             with gcm.decrypting(tags):
                 yield
@@ -235,14 +236,11 @@ def encrypt(read: Read, writer: Writer, keyset: Keyset, aad: bytes, device: Devi
     """Write a file. What `read` gives is on the host, or complete on `device`."""
 
     def task(segments: Segments, stage: Stage) -> Steps:
-        rows = (
-            segments.rows if isinstance(segments.rows, DeviceArray) else stage.hold(segments.rows)
-        )
+        rows = stage.hold(segments.rows)
         counters = stage.hold(cipher.counters(segments), "counters")
         yield
-        rows = rows if isinstance(rows, DeviceArray) else stage.send(rows)
         target = stage.scratch(rows.size + TAG_BYTES * len(rows))
-        cipher.encrypt_rows(target, rows, stage.send(counters), device)
+        cipher.encrypt_rows(target, stage.send(rows), stage.send(counters), device)
         fetched = stage.fetch(target)
         yield
         _write(writer, fetched, segments)
@@ -286,6 +284,16 @@ def find_cipher(
     )
 
 
+def open_stream(
+    reader: Reader, keyset: Keyset, aad: bytes, device: Device
+) -> tuple[FileCipher, Iterator[Segments]]:
+    """Find a file's cipher, which the caller must wipe, and begin to read its segments in order."""
+    with naming_errors(reader.name):
+        cipher = find_cipher(reader.peek, keyset, aad, device)
+    reader.read(len(cipher.header))  # which has been read ahead, so this cannot fail
+    return cipher, cipher.layout.cut(chunks_of(reader), with_tags=True)
+
+
 def decrypt(
     reader: Reader,
     sink: Writer | Callable[[Array], None],
@@ -299,7 +307,7 @@ def decrypt(
     """
 
     def task(segments: Segments, stage: Stage) -> Steps:
-        segments = segments._replace(rows=stage.hold(on_host(segments.rows)))
+        segments = segments._replace(rows=stage.hold(segments.rows))
         counters = stage.hold(cipher.counters(segments), "counters")
         yield
         target = stage.scratch(segments.plaintext_size())
@@ -311,7 +319,6 @@ def decrypt(
         else:
             sink(part)
 
-    with naming_errors(reader.name), find_cipher(reader.peek, keyset, aad, device) as cipher:
-        reader.read(len(cipher.header))
-        pieces = cipher.layout.cut(chunks_of(reader), with_tags=True)
+    cipher, pieces = open_stream(reader, keyset, aad, device)
+    with cipher, naming_errors(reader.name):
         pipeline.run(device, (partial(task, piece) for piece in pieces), in_order=True)

@@ -11,8 +11,9 @@ from modulon.cmf.fields.reading import Reading
 from modulon.cmf.formulas import pcf
 from modulon.cmf.sweep.inputs.keys import Keys
 from modulon.cmf.sweep.outputs.rows import ResultRow
-from modulon.cmf.walks import measure, products
+from modulon.cmf.walks import measure
 from modulon.cmf.walks.walk import Walk, checked_depth
+from modulon.device import registry
 from modulon.errors import InputError, InputTypeError
 from modulon.io.text import Json
 
@@ -52,7 +53,7 @@ def curve(walk: Walk, depth: int) -> list[Point]:
     depths = sorted({math.ceil(last * (k / _N_POINTS) ** 2) for k in range(3, _N_POINTS + 1)})
     points = []
     for n in depths:
-        [result] = measure.deltas([walk], n, products.resolve(None))
+        [result] = measure.deltas([walk], n, registry.host())
         if result.delta is not None and result.convergence_rate is not None:
             points.append(Point(n, result.delta, n * result.convergence_rate / math.log(10)))
     return points

@@ -8,7 +8,7 @@ from flint import fmpz
 
 from modulon.cmf.expressions import rational
 from modulon.cmf.precision import working_precision
-from modulon.cmf.walks import products, status
+from modulon.cmf.walks import status
 from modulon.cmf.walks.backends import backend_for
 from modulon.cmf.walks.backends.protocol import Evaluation, ValueRequest
 from modulon.cmf.walks.batches import Result
@@ -37,7 +37,8 @@ def in_batches(
 
     On the CPU even one deep walk goes to a worker process, since Ctrl-C cannot stop FLINT.
     """
-    chosen = products.resolve(device)
+    # "auto" is the CPU: only a ranked search repays a GPU, and it chooses for itself.
+    chosen = registry.get_or_host(device)
     found = backend_for(chosen).map_batches(lambda batch: work(batch, chosen), count, depth)
     return [result for results in found for result in results]
 

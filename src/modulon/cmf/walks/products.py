@@ -9,16 +9,7 @@ from modulon.cmf.walks.backends import backend_for
 from modulon.cmf.walks.backends.protocol import Factors, ProductRequest
 from modulon.cmf.walks.product_tree import multiply, multiply_primitive
 from modulon.cmf.walks.steps import Step
-from modulon.device import registry
-from modulon.device.base import Device, DeviceName, recent, record_kernel
-
-
-def resolve(device: DeviceName) -> Device:
-    """Read a ``device=`` argument.
-
-    ``"auto"`` is the CPU: only a ranked search repays a GPU, and it chooses for itself.
-    """
-    return registry.get_or_host(device)
+from modulon.device.base import Device, recent, record_kernel
 
 
 def factor_lists(requests: Sequence[ProductRequest], device: Device) -> Iterator[list[Factors]]:
