@@ -1,0 +1,23 @@
+// The table of a batch of steps has a row of N_FIELDS 64-bit integers for each walk. Python reads
+// these constants too.
+//
+// A step's integer matrix lies in the batch's 64-bit `words`, from its OFFSET on, as
+// [row][column][power of n][limb]. Each coefficient is in two's complement, least limb first.
+#pragma once
+
+#define STATE 0
+#define OFFSET 1
+#define N_TERMS 2  // the highest degree of an entry, plus one
+#define N_LIMBS 3
+// These three are as in cmf/walks/steps.py, with NEVER in the place of infinity.
+#define FIRST_POLE 4
+#define FIRST_ZERO 5
+#define FIRST_SINGULAR 6
+#define ROOT_BOUND 7  // no complex root of the determinant is larger, unless that is 0 for every n
+#define N_FIELDS 8
+
+#define NEVER 0x7fffffffffffffff
+
+// The values of STATE. Only a step that is BUILT has all the fields above.
+#define BUILT 0
+#define UNFINISHED 1  // Python must finish the step, or make it
