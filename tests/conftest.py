@@ -44,6 +44,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # A shell's background job begins with SIGINT ignored, and the tests of Ctrl-C would never end.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.environ["MODULON_COMPILE"] = "wait"  # or the cores would do the work meant for the kernels
     if command := config.getoption("--emulate"):
         emulate(command)
         os.environ["MODULON_TEST_DEVICES"] = "cpu-neon"

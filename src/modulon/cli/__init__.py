@@ -84,7 +84,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
         _run(arguments)
     except SystemExit as stop:
-        is_busy = any(thread.name == "modulon worker" for thread in threading.enumerate())
+        names = {thread.name for thread in threading.enumerate()}
+        is_busy = names & {"modulon worker", "modulon compiler"}
         if arguments is None and stop.code and is_busy:
             # A thread that came back from a GPU's driver while Python shut down would abort it.
             with suppress(OSError):

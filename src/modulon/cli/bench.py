@@ -32,7 +32,7 @@ def command(
     from modulon import bench
     from modulon.bench import report
     from modulon.bench.measure import Settings
-    from modulon.device import registry
+    from modulon.device import compiling, registry
     from modulon.io import atomic
 
     devices = [registry.get(name) for name in device] if device else bench.default_devices()
@@ -40,7 +40,7 @@ def command(
         output.mkdir(parents=True, exist_ok=True)
         atomic.sync_folder(output)
     results = report.start(devices)
-    with progress("timing", None) as advance:
+    with progress("timing", None) as advance, compiling.always_waiting():
         for row in bench.run(topics or bench.TOPICS, devices, Settings(quick, output)):
             report.add(results, row, output)
             advance(1)

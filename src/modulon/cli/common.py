@@ -94,15 +94,27 @@ def print_table(
 
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """A function that advances a progress bar, drawn only if standard error is a terminal."""
+    """A function that advances a progress bar, drawn only if standard error is a terminal.
+
+    The bar also says when a GPU's kernels are being compiled.
+    """
     if not sys.stderr.isatty():
         yield lambda done: None
         return
     from rich.console import Console
     from rich.markup import escape
-    from rich.progress import Progress
+    from rich.progress import Progress, ProgressColumn, Task
+    from rich.text import Text
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    from modulon.device.compiling import is_compiling
+
+    class Compiling(ProgressColumn):
+        def render(self, task: Task) -> Text:
+            return Text("compiling GPU kernels" if is_compiling() else "")
+
+    columns = *Progress.get_default_columns(), Compiling()
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(label), total=total)
         yield lambda done: bar.advance(task, done)
 

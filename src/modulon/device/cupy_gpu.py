@@ -326,7 +326,9 @@ class CupyGpu(Gpu):
 
     def _compile(self, source: str) -> Untyped:
         with self.selected():
-            return self.cupy.RawModule(code=source, options=("-std=c++17",)), {}
+            module = self.cupy.RawModule(code=source, options=("-std=c++17",))
+        self._with_memory(module.compile)
+        return module, {}
 
     def pointer(self, array: DeviceArray | None) -> tuple[object, ...]:
         return _NULL if array is None else (np.uint64(array.memory.ptr + array.offset),)

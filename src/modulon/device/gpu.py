@@ -5,7 +5,7 @@ import threading
 import time
 from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple, NoReturn
@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from modulon.device.array_types import Array, DeviceArray, HostArray, Untyped, on_gpu
 from modulon.device.base import Device, KernelRun, record_kernel
+from modulon.device.compiling import Compilation
 from modulon.device.flags import FLAG_WORDS, Flag
 from modulon.device.plans import Launch, Plan, Pointer, Recording, Step
 from modulon.device.program import Parameter, Program, Target
@@ -56,6 +57,7 @@ class _Signature(NamedTuple):
 
 
 _Parts = list[tuple[Untyped, int, int]]
+_Compiled = tuple[Untyped, dict[str, _Signature]]
 
 
 class _Thread(threading.local):
@@ -88,7 +90,8 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
 
     def __init__(self, kind: str, description: str, index: int) -> None:
         super().__init__(kind, description, index)
-        self._programs: dict[Hashable, tuple[Untyped, dict[str, _Signature]]] = {}
+        self._programs: dict[Hashable, _Compiled] = {}
+        self._compilations: dict[Hashable, Compilation[_Compiled]] = {}
         self._tables: OrderedDict[Hashable, DeviceArray] = OrderedDict()
         self._lock = threading.RLock()
         self.plans: dict[Hashable, Plan | None] = {}
@@ -407,17 +410,33 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
                 raise InputTypeError(f"argument {name} of {kernel.name} is not on {self}")
         return values
 
-    def _compiled(self, program: Program) -> tuple[Untyped, dict[str, _Signature]]:
+    def compile_ahead(self, programs: Iterable[Program]) -> None:
+        """Inside `without_waiting`, start on these programs together. Elsewhere, do nothing."""
+        for program in programs:
+            self._compilation(program).start_ahead()
+
+    def _compiled(self, program: Program) -> _Compiled:
         compiled = self._programs.get(program.key)
         if compiled is None:
-            self._require_driver()
+            compilation = self._compilation(program)
+            try:
+                compiled = self._programs[program.key] = compilation.result()
+            except BaseException as error:
+                if error is compilation.error:  # it may pass, as a lack of memory does
+                    self._compilations.pop(program.key, None)
+                raise
+        return compiled
+
+    def _compilation(self, program: Program) -> Compilation[_Compiled]:
+        def build() -> _Compiled:
             signatures = {
                 name: self._signature(self._kernel_run(program, name), parameters)
                 for name, parameters in program.signatures(self.target).items()
             }
-            compiled = self._compile(program.source(self.target)), signatures
-            self._programs[program.key] = compiled
-        return compiled
+            return self._compile(program.source(self.target)), signatures
+
+        self._require_driver()
+        return self._compilations.setdefault(program.key, Compilation(build))
 
     def _signature(self, kernel: KernelRun, parameters: list[Parameter]) -> _Signature:
         places, n_values = {}, 0
@@ -511,7 +530,8 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
     def _copy(self, target: Array, source: Array) -> None: ...
 
     @abstractmethod
-    def _compile(self, source: str) -> Untyped: ...
+    def _compile(self, source: str) -> Untyped:
+        """Compile at once, or load from the cache on disk. Any thread may call this."""
 
     @abstractmethod
     def pointer(self, array: DeviceArray | None) -> tuple[object, ...]:

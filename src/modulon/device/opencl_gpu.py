@@ -207,8 +207,9 @@ class OpenclGpu(Gpu):
                 queue.host_copies.append(event)
 
     def _compile(self, source: str) -> Untyped:
-        with warnings.catch_warnings(), self._memory_errors():
-            warnings.simplefilter("ignore", self._cl.CompilerWarning)
+        # Not `catch_warnings`, which would undo what other threads do to the filters meanwhile.
+        warnings.simplefilter("ignore", self._cl.CompilerWarning)
+        with self._memory_errors():
             return self._cl.Program(self._context, source).build(["-cl-std=CL1.2", "-w"]), {}
 
     def pointer(self, array: DeviceArray | None) -> tuple[object, ...]:

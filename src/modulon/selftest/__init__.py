@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
-from modulon.device import cores, cpu, registry
+from modulon.device import compiling, cores, cpu, registry
 from modulon.device.base import Device
 from modulon.errors import InputError
 
@@ -48,7 +48,7 @@ def _run_topic(topic: str, device: Device, isa: str | None) -> Iterator[Outcome]
     for name, check in import_module(f"modulon.selftest.{topic}").CHECKS.items():
         failure = None
         try:
-            with cores.limits(isa=isa):
+            with cores.limits(isa=isa), compiling.always_waiting():
                 check(device)
         except Exception as error:  # a driver's error is a finding too, and the rest must run
             failure = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"

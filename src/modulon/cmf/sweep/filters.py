@@ -7,6 +7,7 @@ depends on rounding. docs/developers/float-pass.md describes the stages.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from flint import arb_mat
@@ -28,7 +29,7 @@ from modulon.cmf.walks import product_tree, products
 from modulon.cmf.walks.backends.protocol import Factors, ProductRequest
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
-from modulon.device import memory
+from modulon.device import compiling, memory, registry
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
 
@@ -39,6 +40,7 @@ REASONS = {
 }
 
 _SHORT_DEPTH = 2000  # up to here, a product takes no longer than recording its step
+_LEAST_HOST_WALKS = 256  # at once, while a GPU compiles the float pass
 _FIRST_BALL_BITS = 2048
 _BALL_STEPS = 256  # a row times a matrix is cheaper than a tree, but widens the balls each time
 _OPERATION_SECONDS = 0.3e-9  # for each step, with AVX2: measured on 6F5 and on a family
@@ -85,12 +87,18 @@ def _float_pass(
     """Return the filter's decision on each of these walks, and the status that it ended in."""
     assert plan.filter
     device = backend_for(device).float_pass_device(tape, len(indices) * plan.filter.depth)
-    found, statuses, budget = [], [], backend_for(device).float_pass_bytes()
-    for piece in memory.cut(len(indices), 8 * tape.layout.record_length, budget):
-        walked = engine.run(tape, _starts(plan, indices[piece]), plan.filter.depths, device)
-        found.append(plan.filter.decide(walked))
-        statuses.append(walked.statuses)
-    return np.concatenate(found), np.concatenate(statuses)
+    rule = plan.filter
+    found, statuses = np.empty(len(indices), np.uint8), np.empty(len(indices), np.uint32)
+
+    def walk(where: Device, run: slice) -> None:
+        budget = backend_for(where).float_pass_bytes()
+        for piece in memory.cut(len(indices[run]), 8 * tape.layout.record_length, budget):
+            walked = engine.run(tape, _starts(plan, indices[run][piece]), rule.depths, where)
+            found[run][piece], statuses[run][piece] = rule.decide(walked), walked.statuses
+
+    on_device, on_host = partial(walk, device), partial(walk, registry.host_for(device))
+    compiling.on_gpu_when_ready(len(indices), on_device, on_host, _LEAST_HOST_WALKS)
+    return found, statuses
 
 
 def _decide_alone(plan: Plan, host: Device, index: int) -> int:

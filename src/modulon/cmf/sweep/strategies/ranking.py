@@ -13,7 +13,7 @@ from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.outputs.totals import BatchResult
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies.base import DeltaBounds, Strategy
-from modulon.device import cores, registry
+from modulon.device import compiling, cores, registry
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
 
@@ -51,12 +51,20 @@ class BoundedRanking(Strategy):
 
     def evaluate(self, batch: range, threshold: float) -> BatchResult:
         kept = filters.kept(self._pool, batch, self._device)
-        parts, for_the_host = [], kept
+
+        def on_host(run: slice) -> list[BatchResult]:
+            return self._on_host(kept[run].tolist(), threshold)
+
+        def on_gpu(run: slice) -> list[BatchResult]:
+            found = self._classifier.classify(walks := kept[run])
+            decided = BatchResult(found.statuses(), self._best(found, walks, threshold), [], [])
+            return [decided, *self._on_host(walks[found.undecided()].tolist(), threshold)]
+
         if len(kept) >= min(len(batch) // 100, _FEW_WALKS_PER_CORE * cores.threads()):
-            found = self._classifier.classify(kept)
-            parts.append(BatchResult(found.statuses(), self._best(found, kept, threshold), [], []))
-            for_the_host = kept[found.undecided()]
-        result = BatchResult.joined([*parts, *self._on_host(for_the_host.tolist(), threshold)])
+            parts = compiling.on_gpu_when_ready(len(kept), on_gpu, on_host, cores.threads())
+        else:
+            parts = [on_host(slice(None))]
+        result = BatchResult.joined([part for some in parts for part in some])
         result.statuses["filtered"] += len(batch) - len(kept)
         usable = [row for row in result.best if row["delta"] >= threshold]
         usable.sort(key=lambda row: (-row["delta"], row["index"]))
