@@ -154,6 +154,7 @@ def _print_rows(rows: Sequence["ResultRow"], *, ranked: bool) -> None:
 
 def _cells(row: "ResultRow", rank: int | None) -> dict[str, str]:
     """Format a row. One that has a rank does not show its status, which is "ok"."""
+    from modulon.cmf.sweep.outputs.rows import reading_text
 
     def short(text: str | None, width: int = _CELL_WIDTH) -> str:
         return f"{text[: width - 3]}..." if text and len(text) > width else text or ""
@@ -169,6 +170,7 @@ def _cells(row: "ResultRow", rank: int | None) -> dict[str, str]:
     notes = [f"{row['kind']} limit" if row["kind"] else "", row["message"] or ""]
     if row["initial_values"]:
         notes.append(f"initial values {row['initial_values']}")
+    notes.append(reading_text(row))
     return {
         "rank": str(rank or ""),
         "line": str(row["line"] or ""),

@@ -12,7 +12,7 @@ from numbers import Number
 from operator import attrgetter
 from typing import TypeAlias, Unpack
 
-from flint import fmpq
+from flint import fmpq, fmpz_mat
 
 from modulon.arguments import whole_number
 from modulon.cmf.expressions import grammar, rational
@@ -20,7 +20,7 @@ from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import Expression, abbreviated, as_text, quote
 from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.expressions.typeset import latex
-from modulon.cmf.fields import targets
+from modulon.cmf.fields import carrying, targets
 from modulon.cmf.fields.explicit import ExplicitRule, MatrixLike
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
 from modulon.cmf.fields.reading import Reading, ReadingOptions
@@ -312,6 +312,9 @@ class CMF:
     ) -> list[list[int]] | None:
         """Find initial values with which the walk tends to a given constant.
 
+        They are looked for in this walk and in parallel ones that start nearer to the origin.
+        Unlike a search, it tries no reading but the one that it is given.
+
         Parameters
         ----------
         target : str, number or SymPy expression
@@ -337,10 +340,13 @@ class CMF:
         """
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=1)
         check_product(walk.step, depth)
-        find = partial(targets.with_rows_for, [walk], depth, Limit.of(target))
+        finder = target_finder(self, Limit.of(target), depth, [Reading.of(self.size, reading)])
+        direction = tuple(map(whole, coordinates(self.axes, trajectory, "trajectory")))
+        line = targets.Line(tuple(coordinates(self.axes, start, "start")), direction, walk)
 
         def rows(chosen: Device) -> list[list[int]] | None:
-            return targets.integer_rows(find(chosen)[0]) if walk.is_endless else None
+            found = finder.find([line], chosen)[0] if walk.is_endless else None
+            return found.reading.initial_values if isinstance(found, targets.Found) else None
 
         return measure.alone(rows, depth, device)
 
@@ -441,6 +447,17 @@ def step_of(field: CMF, start: Position, trajectory: Position) -> Step:
     require_values(field)
     direction = [whole(x) for x in coordinates(field.axes, trajectory, "trajectory")]
     return step_along(field._rule, coordinates(field.axes, start, "start"), direction)
+
+
+def target_finder(
+    field: CMF, target: Limit, depth: int, readings: Sequence[Reading]
+) -> targets.TargetFinder:
+    steps, matrices = partial(step_of, field), partial(_matrix_along, field)
+    return targets.TargetFinder(target, depth, readings, steps, matrices)
+
+
+def _matrix_along(field: CMF, start: carrying.Point, offsets: Sequence[int]) -> fmpz_mat | None:
+    return carrying.matrix_along(field._rule, start, offsets)
 
 
 def require_values(field: CMF) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple, TypedDict
 
 from flint import fmpq_mat, fmpz_mat
@@ -15,6 +16,7 @@ from modulon.cmf.walks import matrices
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.walk import Walk
 from modulon.errors import InputError, InputTypeError
+from modulon.io.text import Json
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -64,9 +66,55 @@ class Reading(NamedTuple):
             "inverse_transpose": self.inverse_transpose,
         }
 
+    @property
+    def initial_values(self) -> list[list[int]]:
+        return matrices.entrywise(int, self.rows.tolist())
+
+    @property
+    def column(self) -> int | None:
+        """The column of P that is read, or None if the projection is not onto one of them."""
+        rows = matrices.entrywise(int, self.columns.tolist())
+        is_unit = rows.count([1, 1]) == 1 and rows.count([0, 0]) == len(rows) - 1
+        return rows.index([1, 1]) if is_unit else None
+
+    def row_columns(self) -> dict[str, Json]:
+        """Return what the row of a search says of a reading that was found for its target."""
+        return {
+            "initial_values": self.initial_values,
+            "column": self.column,
+            "inverse_transpose": self.inverse_transpose,
+        }
+
+    def as_in(self, row: Mapping[str, Json]) -> Reading:
+        """Return this reading with what the row of a search has in place of its parts."""
+        keys = ("initial_values", "column", "inverse_transpose")
+        options: Json = {key: row[key] for key in keys if row.get(key) is not None}
+        own = Reading.of(self.columns.nrows(), options)
+        return Reading(
+            own.rows if "initial_values" in options else self.rows,
+            own.columns if "column" in options else self.columns,
+            options.get("inverse_transpose", self.inverse_transpose),
+        )
+
     def walk(self, step: Step, limit: Limit | None = None) -> Walk:
         step = step.inverse_transpose() if self.inverse_transpose else step
         return Walk(step, self.rows, self.columns, limit)
+
+
+def readings_to_try(reading: Reading, size: int) -> list[Reading]:
+    """List the readings in which a target is looked for, in order, from the one that is given.
+
+    The inverse transpose of a 2 x 2 matrix has the matrix's own columns, turned by a right angle,
+    so the other orientation is left out there.
+    """
+    given = reading.inverse_transpose
+    orientations = [given] if size == 2 else [given, not given]
+    indices = [k for k in reversed(range(size)) if k != reading.column]
+    others = [Reading.of(size, {"column": k}).columns for k in indices]
+    return [
+        *(reading._replace(inverse_transpose=x) for x in orientations),
+        *(Reading(reading.rows, columns, x) for x in orientations for columns in others),
+    ]
 
 
 def _integers(given: object, n_rows: int, n_columns: int, name: str) -> fmpz_mat:

@@ -38,10 +38,10 @@ def walks_of(rows: Sequence[ResultRow], header: Keys) -> list[Walk | None]:
                 walk = pcf.prepare((row["a"], row["b"]), row["limit"])
                 return walk if isinstance(walk, Walk) else None
             if field and isinstance(options, dict) and row["start"] and row["trajectory"]:
-                own = {"initial_values": row["initial_values"]} if row["initial_values"] else {}
-                chosen: Json = options | own
+                chosen: Json = options
+                reading = Reading.of(field.size, chosen).as_in(row)
                 step = step_of(field, row["start"], row["trajectory"])
-                return Reading.of(field.size, chosen).walk(step, Limit.optional(row["limit"]))
+                return reading.walk(step, Limit.optional(row["limit"]))
         return None
 
     return [*map(walk_of, rows)]

@@ -9,7 +9,7 @@ from modulon.cmf.expressions import rational, typeset
 from modulon.cmf.report import charts, curves
 from modulon.cmf.report.charts import Series
 from modulon.cmf.report.summary import Summary
-from modulon.cmf.sweep.outputs.rows import ResultRow
+from modulon.cmf.sweep.outputs.rows import ResultRow, reading_text
 from modulon.cmf.walks.matrices import entrywise
 from modulon.cmf.walks.walk import Walk
 from modulon.errors import InputError
@@ -164,6 +164,7 @@ def _formulas(shown: Sequence[tuple[ResultRow, Walk | None]]) -> str:
         lines["name"] = escape(row["name"] or "")
         lines["bits of q"] = _number(row["q_bits"], ",")
         lines["initial values"] = escape(str(row["initial_values"] or ""))
+        lines["reading"] = reading_text(row)
         if walk and not walk.is_fraction:
             lines["step"] = _matrix(walk)
         terms = "".join(f"<dt>{key}</dt><dd>{html}</dd>" for key, html in lines.items() if html)

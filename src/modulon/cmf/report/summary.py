@@ -108,11 +108,12 @@ def _row(data: Json, line: int) -> ResultRow:
 
     row: ResultRow = {key: column(key, str) for key in _TEXTS}
     row |= {key: column(key, _finite) for key in ("delta", "convergence_rate")}
-    row |= {key: column(key, _integer) for key in ("depth", "q_bits", "line")}
+    row |= {key: column(key, _integer) for key in ("depth", "q_bits", "line", "column")}
     row |= {"index": line, "status": status}
     row["start"] = column("start", lambda given: _position(given, str))
     row["trajectory"] = column("trajectory", lambda given: _position(given, _integer))
     row["initial_values"] = column("initial_values", _matrix)
+    row["inverse_transpose"] = column("inverse_transpose", _truth)
     if row["status"] == "ok" and row["delta"] is None:
         raise InputError("its status is ok, but it has no delta")
     return row
@@ -130,6 +131,12 @@ def _finite(given: object) -> float:
 
 def _integer(given: object) -> int:
     return round(_finite(given))
+
+
+def _truth(given: object) -> bool:
+    if (text := str(given).lower()) not in ("true", "false"):
+        raise InputError(f"{abbreviated(given)} is not true or false")
+    return text == "true"
 
 
 def _position(given: object, kind: Callable[[object], Value]) -> dict[str, Value]:

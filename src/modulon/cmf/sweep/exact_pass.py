@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
-from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.fields import targets
+from modulon.cmf.fields.field import whole
 from modulon.cmf.sweep.inputs.sources import Candidate
+from modulon.cmf.sweep.inputs.spaces import Space
 from modulon.cmf.sweep.outputs.limit_columns import MeasuredWalk
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks import measure
@@ -23,8 +24,8 @@ def measure_candidates(
     plan: Plan, candidates: dict[int, Candidate], device: Device
 ) -> list[MeasuredWalk]:
     """Measure candidates, which are keyed by their numbers, and keep their order."""
-    if plan.target:
-        _lead_to(plan.target, candidates, plan.depth, device)
+    if plan.finder:
+        _lead_to(plan.finder, plan.space, candidates, device)
     by_depth = defaultdict(list)
     for index, candidate in candidates.items():
         by_depth[candidate.depth or plan.depth].append(index)
@@ -42,17 +43,22 @@ def measure_candidates(
     return [measured[index] for index in candidates]
 
 
-def _lead_to(target: Limit, candidates: dict[int, Candidate], depth: int, device: Device) -> None:
-    """Give each walk the initial values that lead to the target."""
-    walks = {}
+def _lead_to(
+    finder: targets.TargetFinder, space: Space, candidates: dict[int, Candidate], device: Device
+) -> None:
+    """Give each walk the reading that leads to the target."""
+    lines = {}
     for index, candidate in candidates.items():
         if isinstance(walk := candidate.walk, Walk) and walk.is_endless:
             try:
-                walk.check(depth)
-                walks[index] = walk
+                walk.check(finder.depth)
+                start, trajectory = space[index]
+                lines[index] = targets.Line(tuple(start), tuple(map(whole, trajectory)), walk)
             except WalkError as error:
                 candidates[index] = candidate._replace(walk=error)
-    found = targets.with_rows_for([*walks.values()], depth, target, device)
-    for index, walk in zip(walks, found, strict=True):
-        labels = candidates[index].labels | {"initial_values": targets.integer_rows(walk)}
-        candidates[index] = Candidate(labels, walk)
+    for index, found in zip(lines, finder.find([*lines.values()], device), strict=True):
+        labels = candidates[index].labels
+        if isinstance(found, WalkError):
+            candidates[index] = Candidate(labels, found)
+        else:
+            candidates[index] = Candidate(labels | found.reading.row_columns(), found.walk)

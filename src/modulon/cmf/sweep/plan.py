@@ -10,8 +10,9 @@ from typing import Self, TypeAlias
 from modulon.arguments import whole_number
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import as_text
-from modulon.cmf.fields.field import CMF, description, require_values
-from modulon.cmf.fields.reading import Reading, ReadingOptions
+from modulon.cmf.fields.field import CMF, description, require_values, target_finder
+from modulon.cmf.fields.reading import Reading, ReadingOptions, readings_to_try
+from modulon.cmf.fields.targets import TargetFinder
 from modulon.cmf.naming import relations
 from modulon.cmf.sweep.disk_list import DiskList
 from modulon.cmf.sweep.filter_rule import Filter
@@ -22,11 +23,12 @@ from modulon.cmf.sweep.inputs.positions import Positions, pairs_space, sampled
 from modulon.cmf.sweep.inputs.records import pasted_lines
 from modulon.cmf.sweep.inputs.sources import FamilySource, FieldSource, FormulaSource, Source
 from modulon.cmf.sweep.inputs.spaces import Grid, Space
-from modulon.cmf.sweep.outputs.rows import RESULT_COLUMNS
+from modulon.cmf.sweep.outputs.rows import READING_COLUMNS, RESULT_COLUMNS
 from modulon.cmf.walks.walk import checked_depth
 from modulon.errors import InputError
 from modulon.io import files
 from modulon.io.text import Json
+from modulon.parallel.cached import cached_property
 
 DEFAULT_DEPTH = 1000
 MAX_WALKS = 1 << 62
@@ -58,7 +60,16 @@ class Plan:
     @property
     def columns(self) -> tuple[str, ...]:
         """The keys of each row, in their order."""
-        return tuple(dict.fromkeys(["index", *self.source.columns, *RESULT_COLUMNS]))
+        reading = READING_COLUMNS if self.target else ()
+        return tuple(dict.fromkeys(["index", *self.source.columns, *RESULT_COLUMNS, *reading]))
+
+    @cached_property
+    def finder(self) -> TargetFinder | None:
+        """It finds each walk's reading, in a search with a target."""
+        if not (self.target and isinstance(self.source, FieldSource)):
+            return None
+        field, reading = self.source.field, self.source.reading
+        return target_finder(field, self.target, self.depth, readings_to_try(reading, field.size))
 
     @classmethod
     def of(cls, given: Keys, folder: Path = Path()) -> Self:

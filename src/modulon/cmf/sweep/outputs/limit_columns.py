@@ -8,10 +8,9 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass, replace
 
-from flint import fmpz_mat
-
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.naming import relations
+from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks import measure
@@ -66,11 +65,12 @@ class LimitColumns:
     def _convergence(self) -> Convergence | None:
         """It is None only for a row from an earlier release, which allowed such walks."""
         plan, row = self._plan, self._row
-        walk = self._walk or plan.source.candidate(plan.space[row["index"]]).walk
+        source = plan.source
+        if row["initial_values"] and isinstance(source, FieldSource):
+            source = replace(source, reading=source.reading.as_in(row))
+        walk = self._walk or source.candidate(plan.space[row["index"]]).walk
         if not isinstance(walk, Walk) or not walk.is_endless:
             return None
-        if row["initial_values"]:
-            walk = replace(walk, rows=fmpz_mat(row["initial_values"]))
         known = Convergence.of(walk, row["depth"], self._host)
         known.best = self._enclosure
         return None if known.outcome in ("constant", "oscillates") else known

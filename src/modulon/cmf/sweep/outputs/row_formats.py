@@ -19,10 +19,11 @@ STATUSES = get_args(Status)
 
 _PLAIN_NUMBER = re.compile(r"-?([0-9]{1,15}|[0-9]+\.[0-9]*(e[-+]?[0-9]+)?)")
 _TYPES: dict[str, type] = {  # the other columns hold text
-    **dict.fromkeys(("index", "depth", "q_bits", "step", "line"), int),
+    **dict.fromkeys(("index", "depth", "q_bits", "step", "line", "column"), int),
     **dict.fromkeys(("delta", "blind_delta", "convergence_rate"), float),
     **dict.fromkeys(("start", "trajectory", "coefficients"), dict),
     "initial_values": list,
+    "inverse_transpose": bool,
 }
 _STAMP = re.compile(
     rb"format\W+%b\W+version\W+([0-9]{1,9})(?:\W+search\W+(\w+))?" % FORMAT.encode()
@@ -171,7 +172,7 @@ def _cell(value: object) -> object:
     """Make a cell, with an apostrophe before text that a spreadsheet would round or misread."""
     if isinstance(value, dict):
         value = position_text(value)
-    if isinstance(value, list):
+    if isinstance(value, list | bool):
         return table_writer.json_text(value)
     if not isinstance(value, str):
         return value
@@ -193,4 +194,4 @@ def _value(column: str, cell: str) -> Json:
         return {x: _number(int, pairs[x]) for x in pairs} if column == "trajectory" else pairs
     if kind is str:
         return text
-    return _parsed(text) if kind is list else _number(kind, text)
+    return _parsed(text) if kind in (list, bool) else _number(kind, text)

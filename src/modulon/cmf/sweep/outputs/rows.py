@@ -15,6 +15,8 @@ RESULT_COLUMNS = (
     "depth", "status", "delta", "blind_delta", "convergence_rate", "q_bits", "limit", "value",
     "identified", "kind", "initial_values", "step", "line", "message",
 )  # fmt: skip
+READING_COLUMNS = ("column", "inverse_transpose")
+"""They end the rows of a search with a target."""
 
 
 def rank(row: ResultRow) -> tuple[bool, float, int]:
@@ -40,6 +42,14 @@ class Ranking:
 
     def best(self) -> list[ResultRow]:
         return heapq.nsmallest(self._size, self._rows, key=rank)
+
+
+def reading_text(row: ResultRow) -> str:
+    """Say what a row's initial values are multiplied with, if the row tells."""
+    if row.get("inverse_transpose") is None:
+        return ""
+    part = "the projection" if row["column"] is None else f"column {row['column']}"
+    return f"{part} of the {'inverse transpose' if row['inverse_transpose'] else 'product'}"
 
 
 def position_text(position: Mapping[str, object]) -> str:
