@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from itertools import chain
 from typing import Protocol, Self, TypeAlias, TypeVar
 
@@ -13,6 +14,7 @@ class _Polynomial(Protocol):
 
     def __add__(self, other: Self | int, /) -> Self: ...
     def __sub__(self, other: Self, /) -> Self: ...
+    def __neg__(self) -> Self: ...
     def __mul__(self, other: Self | int, /) -> Self: ...
     def __truediv__(self, other: Self, /) -> Self: ...
     def gcd(self, other: Self, /) -> Self: ...
@@ -68,7 +70,46 @@ def determinant(matrix: Matrix[Polynomial]) -> Polynomial:
     """Return the determinant. Above size 2 it may have the wrong sign."""
     if len(matrix) == 2:
         return matrix[0][0] * matrix[1][1] - matrix[0][1] * matrix[1][0]
-    return _eliminate([list(row) for row in matrix])
+    return characteristic(matrix)[-1]
+
+
+def characteristic(matrix: Matrix[Polynomial]) -> list[Polynomial]:
+    """Return the terms of the characteristic polynomial, leading first, by Berkowitz's method."""
+    terms = [matrix[0][0] * 0 + 1]
+    for k, row in enumerate(matrix):
+        # The block A of the first k rows and columns gains a row R, a column C and a corner.
+        block = matrix[:k]
+        left, right, sums = row[:k], [above[k] for above in block], [row[k]]
+        for power in range(k):  # sums[power + 1] = R A^power C
+            if power % 2:
+                right = [_dot(right, above) for above in block]
+            elif power:
+                left = [_dot(left, column) for column in transpose(block)[:k]]
+            sums.append(_dot(left, right))
+        later = enumerate([*terms[1:], terms[0] * 0])
+        terms = [terms[0], *(term - _dot(sums, terms[j::-1]) for j, term in later)]
+    return terms
+
+
+def adjugate(matrix: Matrix[Polynomial]) -> tuple[Matrix[Polynomial], Polynomial]:
+    """Return the adjugate and the determinant, by the Cayley-Hamilton theorem.
+
+    It divides nothing, and for dense polynomials is several times as fast as `inverse`.
+    """
+    one, *terms, last = characteristic(matrix)
+    total = identity(len(matrix), one)
+    for k, term in enumerate(terms, 1):
+        product = multiply(total, matrix) if k > 1 else matrix
+        total = [[-entry for entry in row] for row in product]
+        for i, row in enumerate(total):
+            row[i] += term * (-1) ** k
+    return total, last * (-1) ** len(matrix)
+
+
+def _dot(left: list[Polynomial], right: list[Polynomial]) -> Polynomial:
+    """Add up the products as far as the shorter list goes."""
+    total: Polynomial = reduce(operator.add, map(operator.mul, left, right))
+    return total
 
 
 def inverse(matrix: Matrix[Polynomial]) -> tuple[Matrix[Polynomial], Polynomial]:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
 from math import inf
+from typing import TypeVar, cast
 
 from flint import fmpq_poly, fmpz, fmpz_mat, fmpz_poly
 
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.matrices import Matrix
 from modulon.parallel.cached import cached_property
+
+Fact = TypeVar("Fact")
+
+_SMALL_ROOTS = 8
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,20 @@ class Step:
         """The first n at which the integer matrix has no inverse, or infinity."""
         return first_root(self.determinant)
 
+    def remembered(self, name: str, key: object, make: Callable[[], Fact]) -> Fact:
+        """Return ``make()``, or what it gave the last time for this name if the key is the same.
+
+        A walk is examined several times: for its initial values, its delta and its limit's name.
+        """
+        known = self._facts.get(name)
+        if known is None or known[0] != key:
+            known = self._facts[name] = key, make()
+        return cast(Fact, known[1])
+
+    @cached_property
+    def _facts(self) -> dict[str, tuple[object, object]]:
+        return {}
+
     def bound_bits(self, n: int) -> int:
         """Return a bound on the bits that one step before the n-th adds to a product."""
         scalars = [self.numerator, self.denominator]
@@ -83,7 +103,7 @@ class Step:
 
         Its denominator vanishes wherever T has a pole or no inverse.
         """
-        adjugate, determinant = matrices.inverse(self.matrix)
+        adjugate, determinant = matrices.adjugate(self.matrix)
         if not determinant:
             return Step.undefined(self.size)
         adjugate = matrices.divide(adjugate, matrices.content(adjugate, fmpz_poly()))
@@ -95,7 +115,16 @@ def first_root(polynomial: fmpz_poly) -> float:
     """Return the least integer root that is not negative, or infinity."""
     if polynomial[0] == 0:
         return 0
-    coefficients = polynomial.coeffs()
-    if min(coefficients) >= 0 or max(coefficients) <= 0:
+    if _has_one_sign(polynomial):
+        return inf
+    # A step's roots are mostly small, and trying those costs far less than factoring.
+    if small := next((n for n in range(1, _SMALL_ROOTS + 1) if not polynomial(n)), None):
+        return small
+    if _has_one_sign(polynomial(fmpz_poly([_SMALL_ROOTS, 1]))):
         return inf
     return min((int(root) for root, _ in polynomial.roots() if root > 0), default=inf)
+
+
+def _has_one_sign(polynomial: fmpz_poly) -> bool:
+    coefficients = polynomial.coeffs()
+    return bool(min(coefficients) >= 0 or max(coefficients) <= 0)

@@ -1,5 +1,6 @@
 """Walks on the CPU, where `kernels/products.cpp` multiplies the leaves of a product tree."""
 
+import threading
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, pairwise, starmap
@@ -11,7 +12,7 @@ from modulon.cmf.walks import matrices
 from modulon.cmf.walks.backends.host import HostBackend
 from modulon.cmf.walks.backends.protocol import Factors, ProductRequest
 from modulon.cmf.walks.matrices import Matrix
-from modulon.cmf.walks.product_tree import multiply
+from modulon.cmf.walks.product_tree import multiply, multiply_primitive
 from modulon.cmf.walks.steps import Step, first_root
 from modulon.device import cpu, headers
 
@@ -26,18 +27,30 @@ _LAUNCH_BYTES = 1 << 20
 # The largest steps worth merging, timed on formulas of degree 2 to 30 at depth 2000.
 _SMALL_STEP_BITS = 240
 _CANCELLING_STEP_BITS = 330
+_STEPS_PER_MERGED_BIT = 3  # a short walk repays less merging: timed on fields at depth 200
 _ROOM_TO_GROW = 16  # a walk that is taken further is packed for this many times its depth
+# The trial walk of a larger step begins with these segments, which its evaluation has multiplied.
+_SHARED_SEGMENTS = (0, 64), (64, 128)
+
+_recent = threading.local()
+"""Its `merged` is the step that this thread evaluated last. Only one is kept, to bound memory."""
 
 
 class CpuBackend(HostBackend):
     def factor_lists(self, requests: Sequence[ProductRequest]) -> Iterator[list[Factors]]:
-        return ([*starmap(_MergedStep(x).factors, pairwise(x.cuts))] for x in requests)
+        for request in requests:
+            merged = _MergedStep(request)
+            _recent.merged = None if request.keep_scalar else merged
+            yield [*starmap(merged.factors, pairwise(request.cuts))]
 
     def segments(self, step: Step) -> Callable[[int, int], Factors]:
         merged: _MergedStep | None = None
 
         def factors(start: int, stop: int) -> Factors:
             nonlocal merged
+            recent: _MergedStep | None = getattr(_recent, "merged", None)
+            if recent and recent.step is step and stop <= recent.last:
+                return recent.factors(start, stop)
             if merged is None or merged.last < stop:
                 merged = _MergedStep(ProductRequest(step, [0, _ROOM_TO_GROW * stop]))
             return merged.factors(start, stop)
@@ -53,12 +66,13 @@ class _MergedStep:
     """
 
     def __init__(self, request: ProductRequest) -> None:
-        self._step, self.last = request.step, request.cuts[-1]
+        self.step, self.last = request.step, request.cuts[-1]
         n_steps = self.last - request.cuts[0]
         matrix, stride, cancels = request.step.matrix, 1, not request.keep_scalar
         while stride < 16 and 128 * stride <= n_steps:
             bits = matrices.bound_bits(matrix, n_steps)
-            if bits > (_CANCELLING_STEP_BITS if cancels else _SMALL_STEP_BITS):
+            most_bits = _CANCELLING_STEP_BITS if cancels else _SMALL_STEP_BITS
+            if bits > min(most_bits, n_steps // _STEPS_PER_MERGED_BIT):
                 break
             shift = fmpz_poly([stride, 1])
             matrix = matrices.multiply(matrix, [[entry(shift) for entry in row] for row in matrix])
@@ -69,13 +83,26 @@ class _MergedStep:
                     break
                 matrix, cancels = matrices.divide(matrix, content), content.degree() > 0
         self._packed, self._stride = _PackedStep(matrix, self.last), stride
+        is_shared = self.step.size > 2 and not request.keep_scalar
+        self._shared: dict[tuple[int, int], fmpz_mat | None]
+        self._shared = dict.fromkeys(_SHARED_SEGMENTS if is_shared else ())
 
     def factors(self, start: int, stop: int) -> Factors:
+        shared = []
+        for ends, product in self._shared.items():
+            if start == ends[0] and ends[1] <= stop:
+                if product is None:
+                    product = self._shared[ends] = multiply_primitive(self._leaves(*ends))
+                shared.append(product)
+                start = ends[1]
+        return shared if shared and start == stop else shared + self._leaves(start, stop)
+
+    def _leaves(self, start: int, stop: int) -> Factors:
         count, spare = divmod(stop - start, self._stride)
         factors = self._packed.leaves(start, count, self._stride)
         if spare:
-            factors.append(multiply([self._step.at(n) for n in range(stop - spare, stop)]))
-        return factors or [fmpz_mat(matrices.identity(self._step.size, 1))]
+            factors.append(multiply([self.step.at(n) for n in range(stop - spare, stop)]))
+        return factors or [fmpz_mat(matrices.identity(self.step.size, 1))]
 
 
 class _PackedStep:

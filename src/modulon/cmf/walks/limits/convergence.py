@@ -22,6 +22,7 @@ from modulon.cmf.walks.limits.recurrence import Recurrence
 from modulon.cmf.walks.limits.spectrum import Spectrum
 from modulon.cmf.walks.limits.tail_series import TailSeries
 from modulon.cmf.walks.limits.trial_walk import Outcome, Trial
+from modulon.cmf.walks.steps import Fact
 from modulon.cmf.walks.values import WORKING_BITS, Difference, Sample, Value
 from modulon.cmf.walks.walk import MAX_DEPTH, MAX_PRODUCT_BITS, Walk
 from modulon.device.base import Device
@@ -48,6 +49,7 @@ class Convergence(ABC):
 
     def __init__(self, walk: Walk, depth: int, host: Device) -> None:
         self.walk, self.depth = walk, depth
+        self._key = walk.rows, walk.columns, depth, host
         self._product = products.multiplier(walk.step, host)
         self.best: Enclosure | None = None
         self.first_depth: int | None = None
@@ -99,7 +101,7 @@ class Convergence(ABC):
     @property
     @abstractmethod
     def _scale(self) -> float:
-        """The n from which the step follows its leading terms."""
+        """The n from which the step follows its leading terms, or more if no enclosure can tell."""
 
     @abstractmethod
     def _enclosures(self) -> Iterator[Enclosure]:
@@ -176,6 +178,10 @@ class Convergence(ABC):
         """How much sharper a ball must be to show that the limit is a rational number."""
         return 0
 
+    def _shared(self, name: str, make: Callable[[], Fact]) -> Fact:
+        """Compute something once for all that examine this walk at this depth."""
+        return self.walk.step.remembered(name, self._key, make)
+
     def _is_cheap(self, depth: int) -> bool:
         n_bits = self.walk.step.product_bits(depth)
         is_near = depth <= _CHEAP_MULTIPLE * self.depth and n_bits <= MAX_PRODUCT_BITS
@@ -187,7 +193,7 @@ class _SecondOrder(Convergence):
 
     def __init__(self, walk: Walk, depth: int, host: Device) -> None:
         super().__init__(walk, depth, host)
-        self._recurrence = Recurrence(walk)
+        self._recurrence = self._shared("recurrence", partial(Recurrence, walk))
         self._least_tail = self._recurrence.least_tail(2 * depth)
         self._grows = False
 
@@ -226,11 +232,12 @@ class _SecondOrder(Convergence):
 
     @property
     def _scale(self) -> float:
-        return self._recurrence.scale
+        least = max(1, self.depth // _SCALES)  # no enclosure is shallower than the walk
+        return self._shared("scale", partial(self._recurrence.scale, least))
 
     @cached_property
     def _series(self) -> TailSeries:
-        return TailSeries(self._recurrence, self._needed_bits)
+        return self._shared("series", partial(TailSeries, self._recurrence, self._needed_bits))
 
     def _enclosures(self) -> Iterator[Enclosure]:
         rows, start, stop = self.walk.rows, 0, self.turning_depth
@@ -305,7 +312,7 @@ class _HigherOrder(Convergence):
 
     @cached_property
     def _spectrum(self) -> Spectrum:
-        return Spectrum(self.walk.step)
+        return self.walk.step.remembered("spectrum", None, partial(Spectrum, self.walk.step))
 
     def _samples(self, depth: int) -> list[Sample]:
         columns = self.walk.columns
@@ -318,7 +325,8 @@ class _HigherOrder(Convergence):
     @cached_property
     def _first_trial(self) -> Trial:
         """A trial walk that assumes q to grow with the dominant eigenvalues."""
-        return self._trial_from(self._spectrum.turning_depth(self._spectrum.gap, of_all=False))
+        turning_depth = partial(self._spectrum.turning_depth, self._spectrum.gap, of_all=False)
+        return self._shared("first trial", lambda: self._trial_from(turning_depth()))
 
     @cached_property
     def _spectral_gap(self) -> float:
@@ -335,7 +343,9 @@ class _HigherOrder(Convergence):
         if not trial.is_subdominant:
             return trial
         depth = self._spectrum.turning_depth(self._spectral_gap, of_all=True)
-        return self._trial_from(depth) if depth > trial.depth else trial
+        if depth <= trial.depth:
+            return trial
+        return self._shared("second trial", partial(self._trial_from, depth))
 
     def _trial_from(self, depth: int) -> Trial:
         bits = self._needed_bits

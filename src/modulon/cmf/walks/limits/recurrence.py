@@ -16,7 +16,6 @@ from flint import arb, fmpq, fmpz, fmpz_mat, fmpz_poly
 from modulon.cmf.walks.limits import roots
 from modulon.cmf.walks.limits.roots import shifted
 from modulon.cmf.walks.walk import MAX_DEPTH, Walk
-from modulon.parallel.cached import cached_property
 
 Number = TypeVar("Number", fmpz, arb)
 
@@ -59,10 +58,10 @@ class Recurrence:
             return growth > 2
         return bool(growth > -2 or (growth == -2 and -4 * lead > self.bottom.leading_coefficient()))
 
-    @cached_property
-    def scale(self) -> float:
-        """The n from which the discriminant follows its leading term."""
-        return max(map(roots.largest_size, (self.top, self.bottom, self.top - self.bottom)))
+    def scale(self, least: int = 1) -> float:
+        """Return the n, from `least` on, from which the discriminant follows its leading term."""
+        parts = self.top, self.bottom, self.top - self.bottom
+        return max(roots.largest_size(part, least) for part in parts)
 
     def least_tail(self, depth: int) -> fmpq | None:
         """Return a positive lower bound on t(depth); None if the walk may still turn after that.

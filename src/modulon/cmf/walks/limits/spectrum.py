@@ -10,6 +10,7 @@ from modulon.cmf.walks import matrices
 from modulon.cmf.walks.limits import roots
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.walk import MAX_DEPTH
+from modulon.parallel.cached import cached_property
 
 
 class Spectrum:
@@ -20,8 +21,8 @@ class Spectrum:
     """
 
     def __init__(self, step: Step) -> None:
-        self._terms = terms = _characteristic(step)
-        self._invariants = [terms[-1], *_of_the_squares(terms)[:-1]]
+        self._terms = terms = matrices.characteristic(step.matrix)
+        self._leading_invariants = [terms[-1], _of_the_squares(terms, 1)]
         dominant, gaps = _dominant_and_gaps(_leading_polynomial(terms))
         self.gap = gaps[0] if gaps else 1.0
         """The share of the dominant modulus by which the next eigenvalue falls short of it."""
@@ -43,7 +44,7 @@ class Spectrum:
 
         It is the later, the smaller the `gap` below the eigenvalue that the walk follows.
         """
-        invariants = self._invariants if of_all else self._invariants[:2]
+        invariants = self._invariants if of_all else self._leading_invariants
         size = max(2 * max(map(roots.typical_size, invariants)) / gap, self.scale(of_all=of_all))
         depth = 1 << int(min(size, 2 * MAX_DEPTH)).bit_length()
         while depth <= MAX_DEPTH and not all(roots.keeps_its_sign(x, depth) for x in invariants):
@@ -52,31 +53,22 @@ class Spectrum:
 
     def scale(self, *, of_all: bool) -> float:
         """Return the n from which the dominant eigenvalues, or all, follow their leading terms."""
-        return max(map(roots.largest_size, self._invariants if of_all else self._invariants[:2]))
+        return max(map(roots.largest_size, self._invariants)) if of_all else self._leading_scale
+
+    @cached_property
+    def _leading_scale(self) -> float:
+        return max(map(roots.largest_size, self._leading_invariants))
+
+    @cached_property
+    def _invariants(self) -> list[fmpz_poly]:
+        later = [_of_the_squares(self._terms, k) for k in range(2, len(self._terms) - 1)]
+        return self._leading_invariants + later
 
 
-def _characteristic(step: Step) -> list[fmpz_poly]:
-    """Return the characteristic polynomial's terms, leading first, by Newton's identities."""
-    indices = range(step.size)
-    powers = [matrices.identity(step.size, fmpz_poly([1])), step.matrix]
-    while 2 * (len(powers) - 1) < step.size:
-        powers.append(matrices.multiply(powers[-1], step.matrix))
-    zero, terms = fmpz_poly(), [fmpz_poly([1])]
-    traces: list[fmpz_poly] = []
-    for k in range(1, step.size + 1):
-        left, right = powers[k // 2], powers[k - k // 2]
-        traces.append(sum((left[i][j] * right[j][i] for i in indices for j in indices), zero))
-        terms.append(-sum((x * y for x, y in zip(traces, reversed(terms), strict=True)), zero) / k)
-    return terms
-
-
-def _of_the_squares(terms: list[fmpz_poly]) -> list[fmpz_poly]:
-    """Return the later terms for the squares of the eigenvalues, up to signs (Graeffe's step)."""
-    return [
-        term * term
-        + 2 * sum((-1) ** j * terms[k - j] * terms[k + j] for j in range(1, min(k, reach) + 1))
-        for k, (term, reach) in enumerate(zip(terms, reversed(range(len(terms))), strict=True))
-    ][1:]
+def _of_the_squares(terms: list[fmpz_poly], k: int) -> fmpz_poly:
+    """Return term k for the squares of the eigenvalues, up to its sign (Graeffe's step)."""
+    reach = range(1, min(k, len(terms) - 1 - k) + 1)
+    return terms[k] * terms[k] + 2 * sum((-1) ** j * terms[k - j] * terms[k + j] for j in reach)
 
 
 def _leading_polynomial(terms: list[fmpz_poly]) -> fmpz_poly:

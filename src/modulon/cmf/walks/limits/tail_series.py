@@ -8,7 +8,7 @@ and matching powers gives the terms of u one by one. The series need not converg
 estimated from its last terms: it is evidence, where `Recurrence.least_tail` is proof.
 """
 
-from flint import arb, fmpq, fmpz_poly
+from flint import arb, fmpq, fmpq_poly, fmpz_poly
 
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks.limits import roots
@@ -73,9 +73,5 @@ class TailSeries:
 
 def _quotient(top: fmpz_poly, bottom: fmpz_poly, degree: int, count: int) -> list[fmpq]:
     """Expand top / bottom to `count` terms in powers of 1/n, with `top` taken of this degree."""
-    lead, *rest = reversed(bottom.coeffs())
-    series: list[fmpq] = []
-    for k in range(count):
-        known = sum((x * y for x, y in zip(rest, reversed(series), strict=False)), fmpq())
-        series.append(((top[degree - k] if k <= degree else 0) - known) / lead)
-    return series
+    series = fmpq_poly(top.left_shift(bottom.degree() + count - degree)) // bottom
+    return [series[count - k] for k in range(count)]
