@@ -63,6 +63,17 @@ def test_a_launch_is_refused_until_its_program_is_ready(held):
         assert launch(held, SEVEN) == 7
 
 
+def test_programs_are_started_together_but_only_without_waiting(held):
+    programs = [Program("generated.cuh", {"COPY": copy}, SEVEN) for copy in range(2)]
+    held.compile_ahead(programs)
+    assert not compiling._under_way
+    with without_waiting():
+        held.compile_ahead(programs)
+        assert (len(compiling._under_way), held.is_ready(programs[0])) == (2, False)
+    held.release.set()
+    assert all(map(held.is_ready, programs))
+
+
 def test_a_compilers_error_reaches_the_next_try(held):
     wrong = SEVEN.replace("7", name := f"unknown_{uuid.uuid4().hex}")
     with without_waiting():

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from modulon.device.array_types import Array, DeviceArray, HostArray, Untyped, on_gpu
 from modulon.device.base import Device, KernelRun, record_kernel
-from modulon.device.compiling import Compilation
+from modulon.device.compiling import Compilation, StillCompiling
 from modulon.device.flags import FLAG_WORDS, Flag
 from modulon.device.plans import Launch, Plan, Pointer, Recording, Step
 from modulon.device.program import Parameter, Program, Target
@@ -414,6 +414,14 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         """Inside `without_waiting`, start on these programs together. Elsewhere, do nothing."""
         for program in programs:
             self._compilation(program).start_ahead()
+
+    def is_ready(self, program: Program) -> bool:
+        """Compile a program as a launch would, and say whether a launch could now go ahead."""
+        try:
+            self._compiled(program)
+        except StillCompiling:
+            return False
+        return True
 
     def _compiled(self, program: Program) -> _Compiled:
         compiled = self._programs.get(program.key)

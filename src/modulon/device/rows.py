@@ -18,6 +18,11 @@ def programs(target: Target) -> list[Program]:
     return list(_PROGRAMS.values())
 
 
+def programs_for(*item_sizes: int) -> list[Program]:
+    """The programs that move items of so many bytes."""
+    return [_PROGRAMS[size] for size in item_sizes]
+
+
 def take_rows(table: Array, indices: Array) -> Array:
     """The rows at `indices`, beside the table. The indices are 64-bit integers, and in range."""
     if not isinstance(table, DeviceArray):

@@ -1,14 +1,24 @@
 import math
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from modulon.bigint import limbs
+from modulon.cmf.sweep.plan import Plan
 from modulon.device import registry
+from modulon.device.program import Target
 from modulon.rns import recurrences
 from modulon.rns.backends.gpu_crt import has_tensor_cores
-from modulon.rns.recurrences.backends import block_products, bounds, gcd, tensor_cores
+from modulon.rns.recurrences.backends import (
+    block_products,
+    bounds,
+    gcd,
+    residues,
+    schedule,
+    tensor_cores,
+)
 
 APERY = [[[0], [0, 0, 0, 0, 0, 0, -1]], [[1], [5, 27, 51, 34]]]
 IDENTITY, LAST = [[1, 0], [0, 1]], [[0], [1]]
@@ -110,6 +120,64 @@ def test_random_walks(the_gpu, shape, bits, depth):
 )
 def test_steps_of_other_shapes(the_gpu, shape, bits, degree):
     agree(the_gpu, random_walks(bits, 4, shape, bits, degree), 23)
+
+
+def walks_of_6f5(*trajectories):
+    start = ["9/8", "7/8", "3/4", "2/3", "5/8", "1/2", *["3/2"] * 5]
+    plan = Plan.of(
+        {"field": {"p": 6, "q": 5, "z": 1}, "start": [start], "trajectory": trajectories}
+    )
+    steps = [plan.source.candidate(plan.space[k]).walk.step for k in range(len(trajectories))]
+    identity = np.eye(5, dtype=int).tolist()
+    return [
+        ([[[*map(int, e.coeffs())] for e in row] for row in step.matrix], 0, identity[:2], identity)
+        for step in steps
+    ]
+
+
+def test_steps_of_6f5(the_gpu):
+    batch = walks_of_6f5([1, 0, -1, 0, 1, 0, 1, 0, 0, 1, 1], [2, -1, 0, 1, -2, 1, 2, -2, 0, 1, 2])
+    assert max(len(entry) for row in batch[1][0] for entry in row) > 30
+    agree(the_gpu, batch, 45)
+
+
+def test_large_steps_of_new_shapes_need_no_new_program(the_gpu, compiled):
+    def walk(size, bits, degree):
+        agree(the_gpu, random_walks(degree, 3, (2, size, size), bits, degree), 9, [None])
+
+    for size in (2, 5):
+        walk(size, 60, 12)
+    known = {*the_gpu._programs}
+    for shape in [(2, 160, 35), (2, 400, 60), (5, 99, 17), (5, 400, 60)]:
+        walk(*shape)
+    assert {*the_gpu._programs} == known
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3])
+@pytest.mark.parametrize("value", [2**126 - 1, 1 - 2**126, 2**126, -(2**127), 2**254 - 1])
+def test_large_steps_that_fill_their_words(the_gpu, value, n_rows, monkeypatch):
+    monkeypatch.setattr(residues, "_STEP_BYTES", 400)  # so that the walk takes several launches
+    step = [[[value, *[0] * 10], [-value]], [[1], [value]]]
+    agree(the_gpu, [(step, 0, [[1, -1], [2, 0], [0, 3]][:n_rows], IDENTITY)] * 2, 7)
+
+
+@pytest.mark.parametrize(
+    ("count", "n_coefficients", "depth", "method"),
+    [
+        (3, 7, 200, "residues"),
+        (3, 36, 200, "single steps"),
+        (3, 36, 100_000, "residues"),
+        (100, 7, 200, "single steps"),
+        (10_000, 7, 200, "block products"),
+    ],
+)
+def test_the_choice_of_method_on_tensor_cores(count, n_coefficients, depth, method):
+    class OnAnH100(np.ndarray):
+        device = SimpleNamespace(target=Target("cuda", 90))
+
+    shapes = (2, 2, n_coefficients, 1), (), (2, 2, 1), (2, 2, 1)
+    arrays = (np.empty((count, *shape), np.uint32).view(OnAnH100) for shape in shapes)
+    assert schedule._fastest(recurrences.Walks(*arrays), depth, 300 * depth) == method
 
 
 @pytest.mark.parametrize("value", [2**27 - 1, -(2**27), 2**55 - 1, -(2**31), 2**31, 1 - 2**254])

@@ -89,6 +89,9 @@ class GpuClassifier:
     def classify(self, indices: Indices) -> GpuClassification:
         found = GpuClassification(self._gpu, len(indices))
         for group in self._grouper.groups(indices):
+            target, size = self._gpu.target, self._grouper.shape.size
+            own = _bounds_program(group.n_limbs), _STATUS, *top_k.programs(target)
+            self._gpu.compile_ahead([*own, *recurrences.foreseen_programs(target, size)])
             found.add(group, self._grouper.shape)
         return found
 

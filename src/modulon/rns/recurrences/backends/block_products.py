@@ -26,7 +26,7 @@ _CAPACITIES = {1: (4, 16), 2: (4, 16), 3: (3, 8), 4: (3, 4), 5: (2, 3), 6: (2, 2
 # Entries are rounded up to one of these lengths, so that few programs serve a whole sweep.
 _ENTRY_LIMBS = (1, 2, 3, 4, 6, 8, 12, 16)
 
-_EVALUATE = Program("rns/recurrences/kernels/evaluate.cu", {"THREADS": _THREADS})
+EVALUATE = Program("rns/recurrences/kernels/evaluate.cu", {"THREADS": _THREADS})
 
 
 class BlockPlan(NamedTuple):
@@ -72,7 +72,7 @@ def _block_program(
 
 def programs(target: Target) -> list[Program]:
     shapes = [((0, 3, 1, 2), 4, False, 0), ((2,) * 16, 3, False, 4), ((16,) * 4, 4, True, 0)]
-    return [_EVALUATE, *(_block_program(*shape) for shape in shapes)] * has_tensor_cores(target)
+    return [EVALUATE, *(_block_program(*shape) for shape in shapes * has_tensor_cores(target))]
 
 
 def segments_for(bits: int) -> int:
@@ -89,8 +89,7 @@ def longest_blocks(walks: Walks, steps: StepBounds, depth: int, in_blocks: bool)
 
     Each step is a block of its own if no two fit in one, or unless `in_blocks`.
     """
-    size, n = walks.shape[1], steps.last_start + depth
-    step = [int(entry(n)) for entry in steps.magnitudes]
+    size, step = walks.shape[1], steps.largest(depth)
     single = BlockPlan(size, segments_for(max(step).bit_length()))
     n_segments, most_limbs = _CAPACITIES.get(size, (0, 0))
     needed = [x and groups_for(x.bit_length() + 1, LIMB_BITS) for x in step]
@@ -169,7 +168,7 @@ def _evaluate(
     strides = math.prod(target.shape[-2:]), target.shape[-1]
     row_stride, column_stride = strides[::-1] if target.ndim == 4 else strides
     walks.steps.device.launch_each(
-        _EVALUATE,
+        EVALUATE,
         "evaluate",
         count * n_matrices * n_rows * n_columns,
         record=False,

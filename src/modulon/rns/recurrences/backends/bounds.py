@@ -20,7 +20,7 @@ _NO_BOUND = 2**32 - 1
 _STEP_BOUNDS = Program("rns/recurrences/kernels/step_bounds.cu", {"THREADS": _THREADS})
 _SIZE_BOUNDS = {
     size: Program("rns/recurrences/kernels/size_bounds.cu", {"THREADS": _THREADS, "SIZE": size})
-    for size in (0, 2, 3, 4)
+    for size in (0, 2, 3, 4, 5)
 }
 
 
@@ -28,23 +28,41 @@ def programs(target: Target) -> list[Program]:
     return [_STEP_BOUNDS, *_SIZE_BOUNDS.values()]
 
 
+def programs_for(size: int) -> list[Program]:
+    """List the programs that bound steps of this size."""
+    return [_STEP_BOUNDS, _SIZE_BOUNDS.get(size, _SIZE_BOUNDS[0])]
+
+
+def _n_samples(depth: int) -> int:
+    """Count the steps that size_bounds.cu evaluates in a walk from 0. No other walk has more."""
+    count, spacing = 0, headers.constants(_SIZE_BOUNDS[0].path)["SPACING"]
+    while depth:
+        count, depth = count + 1, depth - 1 - (depth - 1) // spacing
+    return count
+
+
 def bound_bits(walks: Walks, depth: int) -> NDArray[np.uint32]:
     """Give each walk a proven number of bits that none of its results exceeds in magnitude."""
     gpu, (n_rows, size, n_columns) = walks.steps.device, walks.shape
     gpu.require_fp64("bounding the size of a walk")
     n_scratch = 0 if size in _SIZE_BOUNDS else size * (size + 2)
+    program, n_samples = _SIZE_BOUNDS.get(size, _SIZE_BOUNDS[0]), _n_samples(depth)
 
     def bound(run: slice) -> NDArray[np.uint32]:
         some = walks[run]
         bits = gpu.empty(len(some), np.uint32)
+        samples = gpu.empty((len(some), size**2, n_samples, 2), np.float64)
+        common = {"size": size, "depth": depth, "samples": samples, "n_samples": n_samples}
+        steps = some.arguments_for(some.steps)
+        gpu.launch_each(program, "sample_steps", samples.size // 2, record=False, **steps, **common)
         gpu.launch_each(
-            _SIZE_BOUNDS.get(size, _SIZE_BOUNDS[0]),
+            program,
             "bound_bits",
             len(some),
             record=False,
-            **some.arguments_for(some.steps),
-            size=size,
-            depth=depth,
+            n_walks=len(some),
+            starts=some.starts,
+            **common,
             rows=some.rows,
             n_rows=n_rows,
             row_words=some.rows.shape[3],
@@ -56,7 +74,8 @@ def bound_bits(walks: Walks, depth: int) -> NDArray[np.uint32]:
         )
         return gpu.download(bits)
 
-    bits = np.concatenate(list(memory.in_runs(gpu, len(walks), 4 + 16 * n_scratch, bound)))
+    walk_bytes = 4 + 16 * (n_scratch + size**2 * n_samples)
+    bits = np.concatenate(list(memory.in_runs(gpu, len(walks), walk_bytes, bound, share=1 / 16)))
     if bits.max() == _NO_BOUND:
         raise InputError(
             f"at depth {depth:,} a walk may have over 4 billion bits, too many for a GPU"
@@ -72,6 +91,10 @@ class StepBounds(NamedTuple):
     ones: list[bool]
     """This says whether each entry is always the constant 1."""
     last_start: int
+
+    def largest(self, depth: int) -> list[int]:
+        """Bound the magnitude of each entry in every step up to `depth`."""
+        return [int(entry(self.last_start + depth)) for entry in self.magnitudes]
 
 
 def step_bounds(walks: Walks) -> StepBounds:

@@ -1,7 +1,8 @@
 """Takes walks modulo enough primes, and finds their integers by the CRT.
 
-It runs on any GPU, and spreads even one walk over all of it. Coefficients are inputs of the kernel,
-so one program serves all steps of the same shape.
+It runs on any GPU, and spreads even one walk over all of it. A small step is a circuit whose inputs
+are its coefficients, so one program serves all steps of the same shape. Large steps are evaluated
+exactly and then reduced, by programs that serve every shape.
 """
 
 import functools
@@ -12,17 +13,22 @@ import numpy as np
 from modulon.bigint import limbs
 from modulon.device import memory
 from modulon.device.array_types import DeviceArray
+from modulon.device.gpu import groups_for
 from modulon.device.program import Program, Target
 from modulon.rns import crt, moduli
 from modulon.rns.backends import gpu_crt, gpu_walks
 from modulon.rns.backends.protocol import Batch
 from modulon.rns.moduli import Moduli
 from modulon.rns.programs.circuit import Circuit, Recurrence
+from modulon.rns.recurrences.backends import block_products
 from modulon.rns.recurrences.backends.bounds import StepBounds
 from modulon.rns.recurrences.walks import Walks
 
 _ONE = -1  # In place of a polynomial's length, this marks the constant 1.
 _LAUNCH_PRODUCTS = 1 << 39  # These take some 0.2 s. Ctrl-C acts only between launches.
+_STEP_BYTES = 1 << 17  # A walk's evaluated steps take at most this much at a time.
+# A circuit keeps a word for each coefficient. NVRTC takes 3 s for 144 of them, and 11 s for 275.
+_MAX_CIRCUIT_COEFFICIENTS = 40
 
 _PROGRAM = Program("rns/recurrences/kernels/residues.cu", {"THREADS": 128})
 
@@ -35,20 +41,66 @@ def basis_for(bits: int) -> Moduli:
     return moduli.standard(moduli.rounded_prime_count(bits))
 
 
+def has_large_steps(walks: Walks) -> bool:
+    """Say whether the steps have too many coefficients for a program of their own shape."""
+    return math.prod(walks.steps.shape[1:4]) > _MAX_CIRCUIT_COEFFICIENTS
+
+
 def products(walks: Walks, depth: int, steps: StepBounds, bits: int) -> DeviceArray:
     """Give the results, which have at most `bits` bits, as [walk][r][c][word]."""
     gpu, (n_rows, size, n_columns), basis = walks.steps.device, walks.shape, basis_for(bits)
     results = gpu.empty((len(walks), n_rows, n_columns, basis.n_limbs), np.uint32)
 
     def work(run: slice) -> None:
-        residues = _with_rows(walks[run], basis, walked_columns(walks[run], depth, steps, basis))
+        some = walks[run]
+        rows = _encoded(some.rows, basis)
+        if has_large_steps(walks):
+            _walk_rows(some, depth, steps, basis, rows)
+            columns = _encoded(some.columns, basis)
+        else:
+            columns = walked_columns(some, depth, steps, basis)
+        residues = _rows_times_columns(some, basis, rows, columns)
         target = results[run].reshape(-1, basis.n_limbs)
         crt.decode_limbs(gpu, basis, residues, True, target, gpu.zeros(1, np.uint32))
 
-    n_residues = len(basis) * (n_rows * size + (n_rows + size) * n_columns)
+    walk_bytes = 4 * len(basis) * (n_rows * size + (n_rows + size) * n_columns)
+    if has_large_steps(walks):
+        walk_bytes += _STEP_BYTES + 16 * len(basis) * size * groups_for(n_rows, 2)
     affordable = _LAUNCH_PRODUCTS // (len(basis) * max(depth, 1) * size**2 * n_columns)
-    memory.fill_in_runs(gpu, len(walks), 4 * n_residues, work, max(affordable, 1))
+    memory.fill_in_runs(gpu, len(walks), walk_bytes, work, max(affordable, 1))
     return results
+
+
+def _walk_rows(
+    walks: Walks, depth: int, steps: StepBounds, basis: Moduli, rows: DeviceArray
+) -> None:
+    """Multiply the residues of the rows by the steps, in place."""
+    gpu, (n_rows, size, _) = walks.steps.device, walks.shape
+    plan = block_products.longest_blocks(walks, steps, depth, in_blocks=False)
+    n_quads = groups_for(max(steps.largest(depth)).bit_length() + 2, 128)
+    n_threads = len(walks) * groups_for(n_rows, 2) * len(basis)
+    scratch = gpu.empty((4 * size, n_threads), np.uint32)
+    affordable = _LAUNCH_PRODUCTS // (n_threads * size**2 * (4 * n_quads + 4))
+    n_steps = max(min(affordable, _STEP_BYTES // plan.nbytes), 1)
+    for first in range(0, depth, n_steps):
+        gpu.wait()
+        matrices = block_products.of_steps(walks, plan, first, min(first + n_steps, depth))
+        gpu.launch_each(
+            _PROGRAM,
+            "multiply_rows",
+            n_threads,
+            moduli=basis.on(gpu, "montgomery"),
+            n_primes=len(basis),
+            n_walks=len(walks),
+            n_rows=n_rows,
+            size=size,
+            matrices=matrices,
+            n_matrices=matrices.shape[1],
+            entry_quads=matrices.shape[4] // 4,
+            n_quads=n_quads,
+            rows=rows,
+            scratch=scratch,
+        )
 
 
 def walked_columns(walks: Walks, depth: int, steps: StepBounds, basis: Moduli) -> DeviceArray:
@@ -90,12 +142,18 @@ def _side_by_side(*arrays: DeviceArray) -> DeviceArray:
     return joined
 
 
-def _with_rows(walks: Walks, basis: Moduli, columns: DeviceArray) -> DeviceArray:
-    """Multiply the result of `walked_columns` by the rows, in residues."""
+def _encoded(matrices: DeviceArray, basis: Moduli) -> DeviceArray:
+    """Give the residues of the rows or the columns, as [prime][walk, row and column]."""
+    integers = matrices.reshape(-1, matrices.shape[3])
+    residues = matrices.device.empty((len(basis), len(integers)), np.uint32)
+    gpu_crt.encode(basis, limbs.Limbs(integers), residues, len(integers))
+    return residues
+
+
+def _rows_times_columns(
+    walks: Walks, basis: Moduli, rows: DeviceArray, columns: DeviceArray
+) -> DeviceArray:
     gpu, count, (n_rows, size, n_columns) = walks.steps.device, len(walks), walks.shape
-    rows = gpu.empty((len(basis), count * n_rows * size), np.uint32)
-    integers = limbs.Limbs(walks.rows.reshape(-1, walks.rows.shape[3]))
-    gpu_crt.encode(basis, integers, rows, rows.shape[1])
     results = gpu.empty((len(basis), count * n_rows * n_columns), np.uint32)
     gpu.launch_each(
         _PROGRAM,

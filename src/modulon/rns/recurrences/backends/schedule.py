@@ -11,8 +11,10 @@ from modulon.arguments import whole_number
 from modulon.device import memory, rows
 from modulon.device.array_types import DeviceArray, on_gpu
 from modulon.device.gpu import Gpu
+from modulon.device.program import Program, Target
+from modulon.rns.backends import gpu_crt
 from modulon.rns.backends.gpu_crt import has_tensor_cores
-from modulon.rns.recurrences.backends import block_products, bounds, residues, tensor_cores
+from modulon.rns.recurrences.backends import block_products, bounds, gcd, residues, tensor_cores
 from modulon.rns.recurrences.walks import MAX_INDEX, Walks
 
 Group = tuple[NDArray[np.intp], DeviceArray]
@@ -20,9 +22,14 @@ Method = Literal["residues", "single steps", "block products"]
 
 # On tensor cores a warp serves a column, so with fewer most of the GPU idles, and residues win.
 _MIN_TENSOR_COLUMNS = 128
+# Large steps go there even then, since residues need new tables for each size of result. A warp's
+# work is the words of a column times the segments of all the steps. So much should take 0.2 s.
+_MAX_LONE_WARP_WORK = 1 << 29
 # Results of fewer bits in all take under 20 ms in single steps, which would not repay compiling
 # the kernel of block products.
 _MIN_BLOCK_PRODUCT_BITS = 1 << 28
+# Shorter blocks save too few of the tensor cores' products to repay their own, or their kernel.
+_MIN_BLOCK_STEPS = 4
 _SMALL_BITS = 4096  # Below this, launches cost more than a smaller basis saves.
 # The rest is for workspace and for the caller's next step: lowest terms take five times as much.
 _RESULT_SHARE = 1 / 8
@@ -32,6 +39,13 @@ def methods(gpu: Gpu) -> list[Method]:
     """List the ways in which this GPU can multiply steps. All give the same integers."""
     tensor: list[Method] = ["single steps", "block products"]
     return ["residues", *tensor * has_tensor_cores(gpu.target)]
+
+
+def foreseen_programs(target: Target, size: int) -> list[Program]:
+    """List what most batches of steps of this size need, for products and for lowest terms."""
+    common = [*bounds.programs_for(size), block_products.EVALUATE, *gcd.programs(target)]
+    in_residues = [*residues.programs(target), *gpu_crt.programs(target)]
+    return [*common, *rows.programs_for(4, 8), *(tensor_cores.programs(target) or in_residues)]
 
 
 def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator[Group]:
@@ -86,16 +100,23 @@ def _multiply(walks: Walks, depth: int, bits: int, method: Method | None) -> Dev
     # that there is room for the results, for their lowest terms, and for as much again to work in.
     room = [gpu.empty(len(walks) * _result_bytes(walks, bits), np.uint8) for _ in range(3)]
     del room
-    method = method or _fastest(walks, bits)
-    if method != "residues":
-        plan = block_products.longest_blocks(walks, steps, depth, method == "block products")
+    chosen = method or _fastest(walks, depth, bits)
+    if chosen != "residues":
+        plan = block_products.longest_blocks(walks, steps, depth, chosen == "block products")
+        optional = plan.program if method is None else None
+        if optional and (plan.n_steps < _MIN_BLOCK_STEPS or not gpu.is_ready(optional)):
+            plan = block_products.longest_blocks(walks, steps, depth, in_blocks=False)
         if tensor_cores.fits(walks, plan):
             return tensor_cores.products(walks, depth, plan, bits)
     return residues.products(walks, depth, steps, bits)
 
 
-def _fastest(walks: Walks, bits: int) -> Method:
-    n_columns = len(walks) * walks.shape[2]
-    if not has_tensor_cores(walks.steps.device.target) or n_columns < _MIN_TENSOR_COLUMNS:
+def _fastest(walks: Walks, depth: int, bits: int) -> Method:
+    if not has_tensor_cores(walks.steps.device.target):
         return "residues"
+    n_columns = len(walks) * walks.shape[2]
+    if n_columns < _MIN_TENSOR_COLUMNS:
+        n_segments = walks.shape[1] ** 2 * (depth + block_products.segments_for(bits))
+        is_brief = bits // 32 * n_segments <= _MAX_LONE_WARP_WORK
+        return "single steps" if is_brief and residues.has_large_steps(walks) else "residues"
     return "single steps" if n_columns * bits < _MIN_BLOCK_PRODUCT_BITS else "block products"
