@@ -9,7 +9,10 @@ from support import shared_data
 
 from modulon import cmf
 from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.naming import relations
+from modulon.cmf.naming.backends import cpu as screen
 from modulon.cmf.naming.relations import CONSTANTS
+from modulon.device import cpu
 
 
 def digits(text, count=80):
@@ -54,3 +57,36 @@ def test_published_limits_are_recovered():
         rows = [row for row in csv.DictReader(file) if float(row["convergence_rate"] or 0) > 0.5]
     for row, result in zip(rows, cmf.deltas(rows, 300), strict=True):
         assert agree(cmf.identify(result.value), row["limit"])
+
+
+def near_the_limits_of_lll(draw):
+    """Make a decimal whose relation, if it has one, is about as large as LLL can find."""
+    count = draw.choice([40, 60, 80, 100, 150])
+    bits = max(2, min(count * 5 // 8, 52) + draw.randint(-6, 6))
+    a, b, d, e = (draw.choice([-1, 1]) * draw.randint(1, 2**bits) for _ in range(4))
+    c = draw.choice([*CONSTANTS, f"sqrt({draw.randint(2, 99)})", "0", "tan(1)"])
+    scale = draw.choice(["1", "1", "1", "2**20", "2**-30", "2**60"])
+    noise = draw.choice(["0", "0", f"10**-{draw.randint(count // 2, count)}"])
+    return digits(f"{scale}*({a}*({c}) + {b})/({d}*({c}) + {e}) + {noise}", count)
+
+
+def test_the_screen_loses_no_name(monkeypatch):
+    draw = random.Random(14)
+    values = [near_the_limits_of_lll(draw) for _ in range(120)]
+    screened = []
+    for cap in cpu.isa_caps():
+        monkeypatch.setenv("MODULON_ISA", cap)
+        screened.append([*map(cmf.identify, values)])
+    monkeypatch.setattr(screen, "rule_out", lambda lattices, *_: [False] * len(lattices))
+    expected = [*map(cmf.identify, values)]
+    assert screened == [expected] * len(screened)
+    assert 12 < sum(map(bool, expected)) < 108
+
+
+@pytest.mark.parametrize("count", [80, 150])
+def test_the_screen_spares_random_digits_nearly_every_lll(monkeypatch, count):
+    draw, calls = random.Random(count), []
+    monkeypatch.setattr(relations, "_relations", lambda numbers: calls.append(numbers) or ())
+    for _ in range(50):
+        cmf.identify(f"{draw.randint(-99, 99)}.{draw.randrange(10**count):0{count}}")
+    assert len(calls) < 10  # of 500

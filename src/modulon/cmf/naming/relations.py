@@ -1,16 +1,20 @@
 """Naming limits by integer relations, offline.
 
 LLL sees only the leading digits of a number. A relation counts only if it then holds, in ball
-arithmetic, on at least 32 further bits that LLL never saw.
+arithmetic, on at least 32 further bits that LLL never saw. Most limits have no name, and a native
+screen proves that in a tenth of LLL's time.
 """
 
+import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from flint import arb, fmpq, fmpz, fmpz_mat, fmpz_poly
 
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import Chain, Expression
+from modulon.cmf.naming.backends import cpu
 from modulon.cmf.precision import bit_length, working_precision
 from modulon.errors import InputTypeError
 
@@ -21,6 +25,8 @@ CONSTANTS = (
 _UNSEEN_BITS = 32
 _SEEN_BITS_PER_NUMBER = 48  # coefficients may have this many bits more than the largest number
 _WORKING_BITS = 1024
+_POINT_BITS = 448  # the screen's numbers are products of two, which have this many binary places
+_SCREEN_BITS = 9  # with fewer unseen bits than this for each number, the screen mostly fails
 
 
 def identify(value: Expression, constants: Sequence[Expression] | None = None) -> str | None:
@@ -61,6 +67,7 @@ def identify(value: Expression, constants: Sequence[Expression] | None = None) -
     return mobius(ball, [Limit.of(constant) for constant in chosen])
 
 
+@functools.lru_cache(maxsize=1)  # a row's kind and its name are looked for in turn
 def ball_of(decimal: str) -> arb:
     """Enclose a `Delta.value`, good to one unit in its last place even without a decimal point."""
     mantissa, _, exponent = decimal.partition("e")
@@ -71,6 +78,8 @@ def ball_of(decimal: str) -> arb:
 
 def algebraic(value: arb) -> tuple[int, str] | None:
     """Return the degree and the expression of a number, if it is rational or quadratic."""
+    if (x := _Fixed.of(value)) and _ruled_out(x, [x], is_square=True)[0]:
+        return None
     with working_precision(_WORKING_BITS):
         for relation in _relations([arb(1), value, value * value]):
             for factor, _ in fmpz_poly(relation).factor()[1]:
@@ -84,6 +93,10 @@ def algebraic(value: arb) -> tuple[int, str] | None:
 
 def mobius(value: arb, constants: Sequence[Limit]) -> str | None:
     """Write an irrational number as a Mobius image of the first constant that fits, if any."""
+    x, factors = _Fixed.of(value), _fixed_constants(tuple(constants))
+    if x and factors:
+        flags = _ruled_out(x, factors)
+        constants = [c for c, is_out in zip(constants, flags, strict=True) if not is_out]
     with working_precision(_WORKING_BITS):
         for constant in constants:
             c = constant.ball(_WORKING_BITS)
@@ -110,6 +123,63 @@ def column_bits(size: int) -> int:
     return 4 * size * _SEEN_BITS_PER_NUMBER
 
 
+class _Fixed(NamedTuple):
+    """A ball in fixed point."""
+
+    scaled: int
+    """The floor of its midpoint times 2^_POINT_BITS."""
+    size_bits: int
+    """The ball lies below 2^size_bits in magnitude, and so does 1."""
+    known_bits: int
+    """Its radius is below 2^-known_bits."""
+
+    @staticmethod
+    def of(ball: arb) -> "_Fixed | None":
+        """Convert a ball, unless it is too large or too wide for the screen."""
+        if not ball.is_finite():
+            return None
+        radius, (mantissa, exponent) = ball.rad(), map(int, ball.mid().man_exp())
+        known_bits = -bit_length(radius) if radius else _WORKING_BITS
+        if known_bits < _UNSEEN_BITS or mantissa.bit_length() + exponent > _SEEN_BITS_PER_NUMBER:
+            return None
+        shift = exponent + _POINT_BITS
+        scaled = mantissa << shift if shift > 0 else mantissa >> -shift
+        above = (abs(scaled) >> _POINT_BITS - 16) + 2
+        return _Fixed(scaled, max(1, above.bit_length() - 16), known_bits)
+
+
+@functools.lru_cache(maxsize=16)
+def _fixed_constants(constants: tuple[Limit, ...]) -> list[_Fixed]:
+    """Convert all the constants, or none if one does not suit the screen."""
+    found = [*filter(None, (_Fixed.of(constant.ball(_WORKING_BITS)) for constant in constants))]
+    return found if len(found) == len(constants) else []
+
+
+def _ruled_out(x: _Fixed, factors: list[_Fixed], *, is_square: bool = False) -> Sequence[int]:
+    """Say for each factor c whether `_relations` is proven to find none among 1, x, x c and c.
+
+    If c is x itself, there are only the first three.
+    """
+    scaled, sizes, knowns = zip(*factors, strict=True)
+    size, largest_bits = 3 if is_square else 4, x.size_bits + max(sizes)
+    # The radius of x c is then below one unit. Rounding adds less than two more.
+    bits = min(x.known_bits - max(sizes), min(knowns) - x.size_bits) - 2
+    bits = min(bits, cpu.NUMBER_BITS - largest_bits)
+    # `_relations` sees no more than this, since its widest ball is at least as wide as x.
+    seen_bits = _seen_bits(x.known_bits, largest_bits, size)
+    if not 0 < seen_bits < bits - _SCREEN_BITS * size:
+        return [False] * len(factors)
+    one, value, drop = 1 << bits, x.scaled >> _POINT_BITS - bits, _POINT_BITS - bits
+    lattices = [[one, value, x.scaled * c >> _POINT_BITS + drop, c >> drop][:size] for c in scaled]
+    return cpu.rule_out(lattices, bits, seen_bits)
+
+
+def _seen_bits(known_bits: int, largest_bits: int, count: int) -> int:
+    """Return how many binary places LLL is shown of `count` numbers."""
+    unseen_bits = max(_UNSEEN_BITS, known_bits // 4)
+    return min(known_bits - unseen_bits, (_SEEN_BITS_PER_NUMBER + largest_bits) * count)
+
+
 def _relations(numbers: list[arb]) -> Iterator[list[int]]:
     """Give the confirmed integer relations among balls, shortest first."""
     if not all(x.is_finite() for x in numbers):
@@ -117,10 +187,7 @@ def _relations(numbers: list[arb]) -> Iterator[list[int]]:
     radius = max(x.rad() for x in numbers)
     known_bits = -bit_length(radius) if radius > 0 else _WORKING_BITS
     largest_bits = bit_length(max(x.abs_upper() for x in numbers))
-    seen_bits = min(
-        known_bits - max(_UNSEEN_BITS, known_bits // 4),
-        (_SEEN_BITS_PER_NUMBER + largest_bits) * len(numbers),
-    )
+    seen_bits = _seen_bits(known_bits, largest_bits, len(numbers))
     if seen_bits < 4 * len(numbers) or largest_bits > 256:
         return
     scale, indices = arb((1, seen_bits)), range(len(numbers))
