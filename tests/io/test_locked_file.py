@@ -20,6 +20,6 @@ def test_after_a_failed_replacement_it_holds_the_file_that_has_the_name(
         with monkeypatch.context() as patch:
             patch.setattr(atomic, step, fail)
             with pytest.raises(OSError, match="the disk failed"):
-                locked.replace(b"new\n")
+                locked.replace([b"new\n"])
         locked.append(b"more\n")
     assert path.read_bytes() == kept + b"more\n"

@@ -44,7 +44,7 @@ def test_the_folder_is_flushed_once_the_output_has_its_name(tmp_path, flushed):
 
 def test_the_folder_of_a_locked_file_is_flushed(tmp_path, flushed):
     with closing(LockedFile(tmp_path / "out")) as file:
-        file.replace(b"ranked")
+        file.replace([b"ranked"])
     assert flushed == [{"out": b""}, {"out": b"ranked"}]
 
 

@@ -6,7 +6,7 @@ import os
 import time
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -62,8 +62,8 @@ class LockedFile:
         with atomic.naming_errors(self._name):
             atomic.append(self._descriptor, data)
 
-    def replace(self, data: bytes) -> None:
-        """Put a file that holds `data` in its place, complete and locked before it has the name."""
+    def replace(self, parts: Iterable[bytes]) -> None:
+        """Put a file of these parts in its place, complete and locked before it has the name."""
         spare = None
         try:
             with (
@@ -71,7 +71,8 @@ class LockedFile:
                 atomic.replacing(self._path, label=self._label, keep_open=True) as spare,
             ):
                 self._lock(spare)
-                atomic.append(spare, data)
+                for part in parts:
+                    atomic.append(spare, part)
         finally:
             if spare is not None:
                 # An error may come before or after the new file takes the name.

@@ -12,7 +12,7 @@ from typing import TypeVar, get_args
 from modulon.cmf.expressions.grammar import abbreviated, quote
 from modulon.cmf.sweep.inputs.keys import Keys
 from modulon.cmf.sweep.inputs.records import Layout, is_own_header, read_records
-from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, Ranking, ResultRow
+from modulon.cmf.sweep.outputs.rows import FORMAT, VERSIONS, Ranking, ResultRow
 from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
 from modulon.io.files import FilePath
@@ -71,10 +71,11 @@ def read_summary(path: FilePath, top: int) -> Summary:
     layout = Layout("the output of modulon delta or search", _is_header)
     for record in read_records(path, layout):
         if is_own_header(record.data):
-            found = record.data["format"], record.data.get("version")
-            if found != (FORMAT, VERSION):
+            name, version = record.data["format"], record.data.get("version")
+            if name != FORMAT or version not in VERSIONS:
+                known = " or ".join(map(str, VERSIONS))
                 raise InputError(
-                    f"{path} is {found[0]} version {found[1]}, not {FORMAT} version {VERSION}"
+                    f"{path} is {name} version {version}, not {FORMAT} version {known}"
                 )
             if summary.header and summary.header.get("field") != record.data.get("field"):
                 raise InputError(f"{path}, line {record.line}: a search of another field begins")

@@ -9,14 +9,15 @@ from __future__ import annotations
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
+from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.outputs.row_formats import STATUSES, Encoding, JsonLines, Table, read_stamp
-from modulon.cmf.sweep.outputs.rows import VERSION, ResultRow
+from modulon.cmf.sweep.outputs.rows import READING_COLUMNS, VERSIONS, ResultRow
 from modulon.cmf.sweep.outputs.totals import BatchResult, Totals
 from modulon.cmf.sweep.plan import Plan
 from modulon.errors import InputError
@@ -59,10 +60,7 @@ def opened(
 
     It can be resumed if `search`, a fingerprint, is given and it is a file.
     """
-    subject = {"count": plan.space.count, "top": plan.top, **plan.subject}
-    encoding: Encoding = JsonLines(plan.columns, search, subject)
-    if delimiter := {".csv": ",", ".tsv": "\t"}.get(path.suffix.lower()):
-        encoding = Table(plan.columns, search, delimiter)
+    encoding = _encoding(path, plan, plan.columns, search)
     if search and _can_resume(path):
         with closing(LockedFile(path)) as locked:
             if overwrite:
@@ -72,6 +70,17 @@ def opened(
     refuse_if_a_search(path)
     with files.writing(path) as file:
         yield _Stream(file, plan, encoding)
+
+
+def _encoding(path: Path, plan: Plan, columns: Sequence[str], search: str | None) -> Encoding:
+    if delimiter := {".csv": ",", ".tsv": "\t"}.get(path.suffix.lower()):
+        return Table(columns, search, delimiter)
+    return JsonLines(columns, search, {"count": plan.space.count, "top": plan.top, **plan.subject})
+
+
+def _in_pieces(rows: Iterator[ResultRow]) -> Iterator[list[ResultRow]]:
+    while some := [*islice(rows, _ROWS_AT_ONCE)]:
+        yield some
 
 
 def refuse_if_a_search(path: Path) -> None:
@@ -109,14 +118,17 @@ class _Stream(Output):
 class ResumableFile(Output):
     """An output that takes up where an earlier run of the same search stopped.
 
-    Nothing in the file changes until all of it has been read and found to be this search's.
+    Nothing in the file changes until all of it has been read and found to be this search's. An
+    unfinished search with a target that is stored in version 1 is then written again in version 2.
     """
 
     encoding: Encoding
 
     def __init__(self, file: LockedFile, path: Path, plan: Plan, encoding: Encoding) -> None:
         self._file, self._path, self.encoding = file, path, encoding
-        self._count, self._top = plan.space.count, plan.top
+        self._plan, self._count, self._top = plan, plan.space.count, plan.top
+        self._stored = encoding
+        """The encoding of what earlier runs wrote."""
         self._next_save = 0.0
         self._n_valid_bytes = 0
         self._was_complete = False
@@ -124,6 +136,9 @@ class ResumableFile(Output):
     def restore(self, totals: Totals) -> Iterator[list[ResultRow]]:
         lines = self._file.lines()
         header = next(lines, b"")
+        columns = [name for name in self.encoding.columns if name not in READING_COLUMNS]
+        version_1 = _encoding(self._path, self._plan, columns, self.encoding.search)
+        self._stored = version_1 if version_1.could_begin(header) else self.encoding
         if not self._is_whole(header):
             self._file.cut(0)
             self._file.append(self.encoding.header({}))
@@ -131,10 +146,15 @@ class ResumableFile(Output):
         self._n_valid_bytes = len(header)
         rows = self._rows(lines)
         if self._top is None:
-            while some := [*islice(rows, _ROWS_AT_ONCE)]:
+            for some in _in_pieces(rows):
                 totals.add(BatchResult.of(some, some))
                 yield some
             self._file.cut(self._n_valid_bytes)
+            if self._stored.version < self.encoding.version and totals.n_done < self._count:
+                pieces = _in_pieces(self._rows(islice(self._file.lines(), 1, None)))
+                self._file.replace(
+                    chain([self.encoding.header({})], map(self.encoding.lines, pieces))
+                )
         else:
             self._restore_ranking(header, [*rows], totals, self._top)
         self._was_complete = totals.n_done == self._count
@@ -155,20 +175,19 @@ class ResumableFile(Output):
         if self._top is None:
             self._file.sync()
         else:
-            self._file.replace(_ranked(totals, self.encoding))
+            self._file.replace([_ranked(totals, self.encoding)])
         now = time.monotonic()
         self._next_save = now + max(_SAVE_SECONDS, _WORK_PER_SAVE * (now - started))
 
     def _is_whole(self, header: bytes) -> bool:
         """Tell whether this search's header was written to its end. Refuse any other header."""
-        opening = self.encoding.opening
-        if header.startswith(opening) or opening.startswith(header):
+        if self._stored.could_begin(header):
             return header.endswith(b"\n")
         stamp = read_stamp(header[:_HEADER_BYTES])
         if stamp is None:
             problem = "exists, and is not the output of a search"
-        elif stamp[0] != VERSION:
-            problem = f"has version {stamp[0]} of the format, and this modulon writes {VERSION}"
+        elif stamp[0] not in VERSIONS:
+            problem = f"has version {stamp[0]} of the format, which this modulon does not know"
         elif stamp[1] == self.encoding.search:
             problem = "was changed by another program"
         else:
@@ -181,7 +200,7 @@ class ResumableFile(Output):
             if not line.endswith(b"\n") or b"\0" in line:
                 return
             try:
-                row = self.encoding.read_row(line)
+                row = self._stored.read_row(line)
             except InputError as error:
                 if next(lines, None) is None:
                     return
@@ -189,14 +208,21 @@ class ResumableFile(Output):
             if self._top is None and not row["index"] == position < self._count:
                 raise self._damaged(position + 2, f"walk {row['index']} does not belong there")
             self._n_valid_bytes += len(line)
-            yield row
+            yield self._with_reading(row) if self._stored.version < self.encoding.version else row
+
+    def _with_reading(self, row: ResultRow) -> ResultRow:
+        """Add the columns that version 1 lacks. Its initial values are for the given reading."""
+        source = self._plan.source
+        assert isinstance(source, FieldSource)
+        given = source.reading.row_columns() if row["initial_values"] else {}
+        return row | {name: given.get(name) for name in READING_COLUMNS}
 
     def _restore_ranking(
         self, header: bytes, rows: list[ResultRow], totals: Totals, top: int
     ) -> None:
         """A ranking that has lost its end is of no use, since the rows that it beat are gone."""
         try:
-            counts = Counter(self.encoding.read_counts(header))
+            counts = Counter(self._stored.read_counts(header))
         except InputError as error:
             raise self._damaged(1, str(error)) from None
         n_done, n_ranked = counts.total(), min(top, counts["ok"])

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
-from modulon.cmf.sweep.outputs.rows import FORMAT, VERSION, ResultRow, position_text
+from modulon.cmf.sweep.outputs.rows import FORMAT, READING_COLUMNS, ResultRow, position_text
 from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
 from modulon.io import table_writer
@@ -46,7 +46,8 @@ class Encoding(ABC):
     def __init__(self, columns: Sequence[str], search: str | None) -> None:
         self.columns, self.search = tuple(columns), search
         self._types = [_TYPES.get(column, str) for column in columns]
-        self._stamp: ResultRow = {"format": FORMAT, "version": VERSION}
+        self.version = 2 if {*READING_COLUMNS} <= {*columns} else 1
+        self._stamp: ResultRow = {"format": FORMAT, "version": self.version}
         if search:
             self._stamp["search"] = search
 
@@ -63,10 +64,10 @@ class Encoding(ABC):
     @abstractmethod
     def _row(self, line: str) -> Json: ...
 
-    @property
-    def opening(self) -> bytes:
-        """What every header of this search begins with."""
-        return self.header({}).removesuffix(b"\n").removesuffix(b"}")
+    def could_begin(self, line: bytes) -> bool:
+        """Tell whether a first line, which may be torn, starts as this search's headers do."""
+        opening = self.header({}).removesuffix(b"\n").removesuffix(b"}")
+        return line.startswith(opening) or opening.startswith(line)
 
     def read_counts(self, header: bytes) -> dict[str, int]:
         counts = self._counts(_decoded(header))

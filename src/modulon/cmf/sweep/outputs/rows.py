@@ -10,7 +10,8 @@ from modulon.io.text import Json
 ResultRow: TypeAlias = dict[str, Json]
 """The result of one walk, as a line of a result file holds it."""
 
-FORMAT, VERSION = "modulon-walks", 1
+FORMAT, VERSIONS = "modulon-walks", (1, 2)
+"""Version 2 adds the `READING_COLUMNS`. A file whose rows lack them has version 1."""
 RESULT_COLUMNS = (
     "depth", "status", "delta", "blind_delta", "convergence_rate", "q_bits", "limit", "value",
     "identified", "kind", "initial_values", "step", "line", "message",
