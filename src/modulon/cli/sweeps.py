@@ -169,7 +169,7 @@ def _cells(row: "ResultRow", rank: int | None) -> dict[str, str]:
     decimal = short(value, 20) + (f"e{exponent}" if exponent else "")
     notes = [f"{row['kind']} limit" if row["kind"] else "", row["message"] or ""]
     if row["initial_values"]:
-        notes.append(f"initial values {row['initial_values']}")
+        notes.append(f"initial values {short(str(row['initial_values']), 3 * _CELL_WIDTH)}")
     notes.append(reading_text(row))
     return {
         "rank": str(rank or ""),

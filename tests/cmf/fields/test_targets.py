@@ -113,6 +113,13 @@ def test_nothing_is_carried_over_a_pole_or_a_singular_matrix():
     assert carrying.carried(((1, 0), (0, 1)), fmpz_mat([[1, 2], [2, 4]]), False) is None
 
 
+def test_carried_rows_stay_short_enough_for_json():
+    unit, largest = ((1, 0), (0, 1)), 2**carrying.MAX_ROW_BITS - 1
+    rows = carrying.carried(unit, fmpz_mat([[largest, 0], [0, -1]]), False)
+    assert json.loads(json.dumps(rows)) == [[-largest, 0], [0, 1]]
+    assert carrying.carried(unit, fmpz_mat([[largest + 1, 0], [0, 1]]), False) is None
+
+
 def test_a_walk_that_stands_still_is_confirmed_only_at_its_own_value():
     step = step_of(ZETA3, (1, 1), (1, 1))
     walk = Reading.of(2, {"initial_values": [[3, 3], [2, 2]]}).walk(step)

@@ -20,6 +20,7 @@ Point: TypeAlias = tuple[fmpq, ...]
 Integers: TypeAlias = Any
 """An integer, or a NumPy array of int64 with an entry for each start."""
 
+MAX_ROW_BITS = 14_000  # Python neither prints nor parses an integer of over 4,300 digits
 # An offset of more bits is over MAX_UNIT_STEPS away from each of its nearer ones.
 _MOST_BITS = MAX_UNIT_STEPS.bit_length() + 1
 
@@ -59,13 +60,16 @@ def matrix_along(rule: Rule, start: Point, offsets: Sequence[int]) -> fmpz_mat |
 
 
 def carried(rows: Rows, way: fmpz_mat, inverse_transpose: bool) -> Rows | None:
-    """Multiply rows by the matrix of the way, or by its inverse transpose; None if it is singular.
+    """Multiply rows by the matrix of the way, or by its inverse transpose.
 
-    The result has no common factor, and its second row leads with a positive entry.
+    The result has no common factor, and its second row leads with a positive entry. It is None if
+    the matrix is singular, or an entry has more than MAX_ROW_BITS bits.
     """
     if not way.det():
         return None
     matrix = fmpq_mat(way).inv().transpose().numer_denom()[0] if inverse_transpose else way
     top, bottom = ([*map(int, row)] for row in (fmpz_mat([*map(list, rows)]) * matrix).tolist())
     common = math.gcd(*top, *bottom) * (1 if next(filter(None, bottom)) > 0 else -1)
-    return tuple(x // common for x in top), tuple(x // common for x in bottom)
+    top, bottom = ([x // common for x in row] for row in (top, bottom))
+    is_short = max(map(int.bit_length, top + bottom)) <= MAX_ROW_BITS
+    return (tuple(top), tuple(bottom)) if is_short else None
