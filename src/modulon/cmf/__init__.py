@@ -13,11 +13,12 @@ A walk is a product of step matrices T(0) ... T(N - 1), from which a fraction p/
 #   formulas/       polynomial continued fractions: `PCF`
 #   fields/         conservative matrix fields: `CMF`
 #   tape/           a step recorded as a list of operations, for kernels to run
+#   field_steps/    the steps of many walks through a field, built natively
 #   floats/         walks in floating point, with which a search filters
 #   sweep/          searches: `search`
 #   report/         the HTML report of a search
 #
-# `walks/`, `floats/` and `sweep/` have kernels, and each says where they are.
+# `walks/`, `field_steps/`, `floats/` and `sweep/` have kernels, and each says where they are.
 
 from modulon.cmf.fields.field import CMF, known, pfq
 from modulon.cmf.formulas.pcf import PCF, convergents, deltas

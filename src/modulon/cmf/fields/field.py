@@ -444,9 +444,14 @@ def known(name: str, /, **parameters: Expression) -> CMF:
 
 
 def step_of(field: CMF, start: Position, trajectory: Position) -> Step:
+    return step_along(field._rule, *line_of(field, start, trajectory))
+
+
+def line_of(field: CMF, start: Position, trajectory: Position) -> tuple[list[fmpq], list[int]]:
+    """Check the start and the trajectory of a walk, and return their coordinates."""
     require_values(field)
     direction = [whole(x) for x in coordinates(field.axes, trajectory, "trajectory")]
-    return step_along(field._rule, coordinates(field.axes, start, "start"), direction)
+    return coordinates(field.axes, start, "start"), direction
 
 
 def target_finder(

@@ -46,12 +46,16 @@ class HypergeometricRule:
         if z == 0 or z in self.axes or not self.axes or not self.size:
             raise InputError(f"there is no {p}F{q} field at z = {z}")
 
-    def unit_step(self, axis: int, sign: int, point: Sequence[Element]) -> Quotient[Element]:
+    def unit_step(
+        self, axis: int, sign: int, point: Sequence[Element], *, without_a: bool = False
+    ) -> Quotient[Element]:
+        """Return a unit step. With `without_a`, the inverse of I + C / a is divided by a."""
         is_upper = axis < self.p
         if (sign > 0) == is_upper:
             return self._direct(point[axis] - (not is_upper), self._polynomial(point))
         point = [x + sign if k == axis else x for k, x in enumerate(point)]
-        return self._inverse(point[axis] - (not is_upper), self._polynomial(point))
+        a = point[axis] - (not is_upper)
+        return self._inverse(a, self._polynomial(point), a**0 if without_a else a)
 
     def substitute(self, values: dict[str, fmpq]) -> HypergeometricRule:
         return HypergeometricRule(self.p, self.q, values[self.parameters[0]])
@@ -80,16 +84,17 @@ class HypergeometricRule:
                 entries[i][i - 1] = lead
         return Quotient(entries, a * lead)
 
-    def _inverse(self, a: Element, d: list[Element]) -> Quotient[Element]:
+    def _inverse(self, a: Element, d: list[Element], scale: Element) -> Quotient[Element]:
         """Return (I + C / a)^-1. Its column j holds the coefficients of a u^j / (u + a) modulo D.
 
         With D = (u + a) R + r and u^j = (u + a) Q + (-a)^j, that is a (Q - (-a)^j R / r).
+        `scale` takes the place of the first factor, a.
         """
         quotient = [d[-1]]
         for coefficient in reversed(d[:-1]):
             quotient.insert(0, coefficient - a * quotient[0])
         remainder = quotient.pop(0)
-        powers = [a * (-a) ** j for j in range(self.size)]
+        powers = [scale * (-a) ** j for j in range(self.size)]
         entries = [[-power * coefficient for power in powers] for coefficient in quotient]
         for j in range(self.size):
             for i in range(j):

@@ -72,9 +72,18 @@ def product_from(
     rule: Rule, start: Sequence[Polynomial], trajectory: Sequence[int]
 ) -> Quotient[Polynomial] | None:
     """Multiply the unit steps along a trajectory; None if no order is found that defines each."""
+    # A path that exhausts the axes from one end seldom meets a pole that holds the whole line.
+    axes = range(len(trajectory))
+    from_last = _product(rule, start, trajectory, axes[::-1])
+    return from_last or _product(rule, start, trajectory, axes)
+
+
+def _product(
+    rule: Rule, start: Sequence[Polynomial], trajectory: Sequence[int], order: range
+) -> Quotient[Polynomial] | None:
     one = start[0] ** 0
     product = Quotient(matrices.identity(rule.size, one), one)
-    for unit in _unit_steps(rule, start, trajectory):
+    for unit in _unit_steps(rule, start, trajectory, order):
         if not unit.denominator:
             return None
         entries = matrices.multiply(product.entries, unit.entries)
@@ -83,15 +92,15 @@ def product_from(
 
 
 def _unit_steps(
-    rule: Rule, start: Sequence[Polynomial], trajectory: Sequence[int]
+    rule: Rule, start: Sequence[Polynomial], trajectory: Sequence[int], order: range
 ) -> Iterator[Quotient[Polynomial]]:
-    """Give the unit steps, each along the axis with the most steps left on which it is defined.
+    """Give the unit steps, each along the first axis of the order on which one is left and defined.
 
     Where no step is defined, an undefined one is given.
     """
     point, left = list(start), list(trajectory)
-    while axes := [axis for axis, count in enumerate(left) if count]:
-        for axis in sorted(axes, key=lambda k: -abs(left[k])):
+    while axes := [axis for axis in order if left[axis]]:
+        for axis in axes:
             sign = 1 if left[axis] > 0 else -1
             unit = rule.unit_step(axis, sign, point)
             if unit.denominator:
@@ -126,7 +135,8 @@ def _limit_from(
     n, e = _PLANE.gens()
     draw = random.Random(side).getrandbits
     point = [s + n * t + e * draw(48) for s, t in zip(start, trajectory, strict=True)]
-    units: list[Quotient[fmpq_mpoly]] = [x.reduced() for x in _unit_steps(rule, point, trajectory)]
+    path = _unit_steps(rule, point, trajectory, range(len(point))[::-1])
+    units: list[Quotient[fmpq_mpoly]] = [unit.reduced() for unit in path]
     if not all(unit.denominator for unit in units):
         return None
 

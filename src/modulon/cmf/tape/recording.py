@@ -49,7 +49,7 @@ def field_tape(rule: Rule, reading: Reading) -> Tape | None:
             up, down = _hypergeometric_edge(recorder, rule, axis)
         else:
             forward = rule.unit_step(axis, 1, rational.ring(rule.axes).gens())
-            up, down = recorder.move(forward), recorder.move(_inverse(forward))
+            up, down = recorder.move(forward), recorder.move(inverse_of(forward))
         if reading.inverse_transpose:
             up, down = (Move([*zip(*m, strict=True)], under) for m, under in (down, up))
         edges.append((up, down))
@@ -157,7 +157,7 @@ def _divisor(integers: Sequence[fmpz]) -> int:
     return 1 << max(0, max((int(x.bit_length()) for x in integers), default=0) - 64)
 
 
-def _inverse(matrix: Quotient[fmpq_mpoly]) -> Quotient[fmpq_mpoly]:
+def inverse_of(matrix: Quotient[fmpq_mpoly]) -> Quotient[fmpq_mpoly]:
     """Invert by Gauss-Jordan in lowest terms. In many variables Bareiss's minors are too long."""
     size, one = len(matrix.entries), matrix.denominator**0
     sides = zip(matrix.entries, matrices.identity(size, matrix.denominator), strict=True)

@@ -14,10 +14,17 @@
 #define FIRST_ZERO 5
 #define FIRST_SINGULAR 6
 #define ROOT_BOUND 7  // no complex root of the determinant is larger, unless that is 0 for every n
-#define N_FIELDS 8
+// The factors of the scalar follow the matrix. Each of the first N_LINEAR is three words: b, a and
+// the exponent of a n + b. Each of the N_OTHERS is its exponent, its numbers of terms and of limbs,
+// and its coefficients. They may have divisors in common, and their signs mean nothing.
+#define N_LINEAR 8
+#define N_OTHERS 9
+#define IS_UNDEFINED 10  // 1 if the step has a pole at every n. Its matrix is then the identity.
+#define N_FIELDS 11
 
 #define NEVER 0x7fffffffffffffff
 
 // The values of STATE. Only a step that is BUILT has all the fields above.
 #define BUILT 0
-#define UNFINISHED 1  // Python must finish the step, or make it
+#define UNFINISHED 1  // Python must make the step
+#define WAITING 2     // for room in `words`; no finished table has this state

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
+from modulon.cmf import field_steps
 from modulon.cmf.expressions import grammar, rational
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.rational import RationalFunction
-from modulon.cmf.fields.field import CMF, rule_of, step_of
+from modulon.cmf.fields.field import CMF, line_of, rule_of
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.formulas import pcf
 from modulon.cmf.sweep.inputs.formula_files import Formula
@@ -62,7 +63,8 @@ class FieldSource:
             if isinstance(part, BadRow):
                 return Candidate(labels | {"line": part.line}, WalkError("error", part.message))
         try:
-            return Candidate(labels, self.reading.walk(step_of(self.field, *parts), self.limit))
+            step = field_steps.one_step(rule_of(self.field), *line_of(self.field, *parts))
+            return Candidate(labels, self.reading.walk(step, self.limit))
         except InputError as error:
             return Candidate(labels, WalkError("error", str(error)))
 

@@ -1,0 +1,1 @@
+"""The back end that builds the steps of a field."""
