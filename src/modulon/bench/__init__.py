@@ -24,6 +24,7 @@ TOPICS = (
     "rns",
     "cmf",
     "search",
+    "directions",
     "convergents",
     "float_pass",
     "cluster",
