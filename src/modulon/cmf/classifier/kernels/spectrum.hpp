@@ -1,0 +1,174 @@
+// What the eigenvalues of a step say about its walk. The reference is
+// cmf/walks/limits/spectrum.py. Here they are floats, so each answer keeps a margin.
+#pragma once
+
+#include "cmf/classifier/kernels/polynomials.hpp"
+
+namespace modulon {
+namespace {
+
+struct Complex {
+    double real, imaginary;
+    INLINE double modulus() const { return sqrt(real * real + imaginary * imaginary); }
+    INLINE Complex operator-(Complex x) const { return {real - x.real, imaginary - x.imaginary}; }
+    INLINE Complex operator*(Complex x) const {
+        return {real * x.real - imaginary * x.imaginary, real * x.imaginary + imaginary * x.real};
+    }
+    INLINE Complex operator/(Complex x) const {
+        const double norm = x.real * x.real + x.imaginary * x.imaginary;
+        return *this * Complex{x.real / norm, -x.imaginary / norm};
+    }
+};
+
+Ball trace_of_product(const Ball* a, const Ball* b, int size) {
+    Ball sum;
+    for (int i = 0; i < size; ++i) sum = sum + dot(a + i * size, b + i, size, size);
+    return sum;
+}
+
+// The eigenvalues at n = 2^44, which stands for infinity, up to a factor.
+class Spectrum {
+  public:
+    explicit Spectrum(Step step) : size_(step.size) {
+        const ScratchScope scope;
+        Ball terms[MAX_SIZE + 1];
+        characteristic(terms, step);
+        double unit = NOTHING, coefficients[MAX_SIZE + 1], log_factorial = 0, logs[MAX_SIZE + 1];
+        for (int k = 1; k <= size_; ++k) {
+            logs[k] = terms[k].log_middle() - (log_factorial += log2(k));
+            unit = max(unit, logs[k] / k);
+        }
+        for (int k = 1; k <= size_; ++k) {
+            coefficients[k] = (terms[k].is_negative() ? -1 : 1) * exp2(logs[k] - k * unit);
+        }
+        is_known_ = unit != NOTHING && find_roots(coefficients);
+    }
+
+    // The share of the largest modulus by which the one after so many falls short of it.
+    double gap_after(int count) const {
+        if (!is_known_) return 0;
+        return count < size_ ? 1 - roots_[count].modulus() / roots_[0].modulus() : 1;
+    }
+
+    bool is_complex_pair() const {
+        return gap_after(2) > 0.01 && fabs(roots_[0].imaginary) > 0.05 * roots_[0].modulus();
+    }
+
+    // A root of multiplicity k is found only to about 2^(-44 / k).
+    bool is_no_complex_pair() const {
+        int count = 1;
+        while (count < size_ && gap_after(count) < 0.01) ++count;
+        for (int k = 0; k < count && is_known_; ++k) {
+            if (fabs(roots_[k].imaginary) > 0.001 * roots_[0].modulus()) return false;
+        }
+        return is_known_;
+    }
+
+  private:
+    static Ball far_value(Step step, int entry) {
+        const i64 count = 2 * step.n_terms() + 3 * step.fields[N_LIMBS] + 1;
+        double* sums = zeros(count);
+        for (i64 k = 0; k < step.n_terms(); ++k) {
+            const ScratchScope scope;
+            const Ball x = ball_of(step.coefficient(entry, k));
+            for (i64 i = 0; i < x.length; ++i) sums[2 * k + i] += x.digits[i];
+        }
+        return carried(count, 0, NOTHING, [=](i64 k) { return sums[k]; });
+    }
+
+    // Term k of the characteristic polynomial, times k!, by Newton's identities.
+    void characteristic(Ball* terms, Step step) const {
+        Ball powers[MAX_SIZE / 2][MAX_SIZE * MAX_SIZE], traces[MAX_SIZE + 1];
+        for (int entry = 0; entry < size_ * size_; ++entry) {
+            const Ball value = powers[0][entry] = far_value(step, entry);
+            if (entry % (size_ + 1) == 0) traces[1] = traces[1] + value;
+        }
+        for (int k = 1; 2 * k < size_; ++k) {
+            for (int entry = 0; entry < size_ * size_; ++entry) {
+                const Ball* row = powers[k - 1] + entry / size_ * size_;
+                powers[k][entry] = dot(row, powers[0] + entry % size_, size_, size_);
+            }
+        }
+        terms[0] = ball_of(i64{1});
+        for (int k = 1; k <= size_; ++k) {
+            if (k > 1) traces[k] = trace_of_product(powers[k / 2 - 1], powers[(k - 1) / 2], size_);
+            for (i64 i = 1, factor = 1; i <= k; factor *= k - i, ++i) {
+                terms[k] = terms[k] - ball_of(factor) * terms[k - i] * traces[i];
+            }
+        }
+    }
+
+    // By the method of Durand and Kerner. The largest come first.
+    bool find_roots(const double* coefficients) {
+        Complex start = {1, 0};
+        for (int i = 0; i < size_; ++i) roots_[i] = start = start * Complex{0.4, 0.9};
+        double change = 1;
+        for (int turn = 0; turn < 200 && change > 1e-6; ++turn) {
+            change = 0;
+            for (int i = 0; i < size_; ++i) {
+                Complex value = {1, 0}, divisor = {1, 0};
+                for (int k = 0; k < size_; ++k) {
+                    value = value * roots_[i] - Complex{-coefficients[k + 1], 0};
+                    if (k != i) divisor = divisor * (roots_[i] - roots_[k]);
+                }
+                roots_[i] = roots_[i] - value / divisor, change += (value / divisor).modulus();
+            }
+        }
+        for (int i = 1; i < size_; ++i) {
+            for (int k = i; k && roots_[k].modulus() > roots_[k - 1].modulus(); --k) {
+                std::swap(roots_[k], roots_[k - 1]);
+            }
+        }
+        return change < 1e-4;
+    }
+
+    int size_;
+    bool is_known_;
+    Complex roots_[MAX_SIZE];
+};
+
+// Whether the reference's `scale` for the dominant eigenvalues is at most this much.
+bool has_small_scale(Step step, double scale) {
+    const ScratchScope scope;
+    const int size = step.size;
+    if (step.n_terms() > MAX_TERMS || scale < 1) return false;
+    if (step.fields[ROOT_BOUND] * sqrt(sqrt(size * step.n_terms())) > scale) return false;
+    Polynomial entries[MAX_SIZE * MAX_SIZE], trace = Polynomial::zero(0, 0);
+    polynomials_of(entries, step, scale);
+    for (int k = 0; k < size * size; ++k) {
+        trace = trace + entries[k] * entries[k % size * size + k / size];
+    }
+    return has_small_roots(trace);
+}
+
+// Guesses, which serve only to choose a precision.
+struct Forecast {
+    double settled_bits;  // of p/q, at the depth
+    double lost_bits;     // by which the radius of a row outgrows the row over so many steps
+
+    Forecast(Step step, i64 depth) : settled_bits(0), lost_bits(0) {
+        constexpr int N_SAMPLES = 4;
+        const ScratchScope scope;
+        const int size = step.size;
+        const i64 stride = max<i64>(depth / N_SAMPLES, 1);
+        for (int sample = 0; sample < N_SAMPLES; ++sample) {
+            Ball entries[MAX_SIZE * MAX_SIZE], trace;
+            evaluate(entries, step, stride * sample + stride / 2);
+            double absolute = NOTHING;
+            for (int k = 0; k < size * size; ++k) {
+                const Ball mirrored = entries[k % size * size + k / size];
+                absolute = log_sum(absolute, entries[k].log_middle() + mirrored.log_middle());
+                if (k % (size + 1) == 0) trace = trace + entries[k];
+            }
+            const Ball squares = trace_of_product(entries, entries, size);
+            const double pairs = (trace * trace - squares).log_middle() - 1;
+            const double largest = max(squares.log_middle(), pairs);
+            if (pairs == NOTHING) continue;
+            settled_bits += (largest - pairs) * depth / N_SAMPLES;
+            lost_bits += max(absolute - largest, 0.0) / 2 * depth / N_SAMPLES;
+        }
+    }
+};
+
+}  // namespace
+}  // namespace modulon
