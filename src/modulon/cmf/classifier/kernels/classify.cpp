@@ -28,10 +28,14 @@ INLINE void each_job(u64 thread, double* memory, i64* counter, const Settings* s
     }
 }
 
+// For an endless walk, `step_bits` gets a bound on its entries up to twice the depth.
 void find_endings(u64 begin, u64 end, double* memory, i64* counter, const Settings* settings,
                   const i64* jobs, const i64* table, const u64* words, const u8* readings,
-                  u8* states) {
-    const auto work = [=](const Job& job, i64 k) { states[k] = ending(job); };
+                  u8* states, i64* step_bits) {
+    const auto work = [=](const Job& job, i64 k) {
+        states[k] = ending(job);
+        if (states[k] == ENDLESS) step_bits[k] = job.step.bound_bits(2 * settings->depth + 1);
+    };
     for (u64 thread = begin; thread < end; ++thread) {
         each_job(thread, memory, counter, settings, jobs, table, words, readings, work,
                  [=](i64 k) { states[k] = UNDECIDED; });
@@ -92,8 +96,28 @@ void judge_misses(u64 begin, u64 end, double* memory, i64* counter, const Settin
     }
 }
 
+// Copies the chosen steps for a GPU, each as [row][column][power][word] with `word_stride` between
+// its words. The rows and the columns are taken in the given `order`. `target` must be zeros.
+void copy_steps(u64 begin, u64 end, const i64* chosen, const i64* table, const u64* words, i32 size,
+                const i64* order, i64 n_terms, i64 n_words, i64 walk_stride, i64 word_stride,
+                u32* target) {
+    for (int entry = 0; entry < size * size; ++entry) {
+        const int source = order[entry / size] * size + order[entry % size];
+        for (u64 k = begin; k < end; ++k) {
+            const Step step = {table + N_FIELDS * chosen[k], words, size};
+            u32* word = target + k * walk_stride + entry * n_terms * n_words * word_stride;
+            for (i64 power = 0; power < step.n_terms(); ++power) {
+                const Bytes coefficient = step.coefficient(source, power);
+                for (i64 i = 0; i < n_words; ++i, word += word_stride) {
+                    *word = static_cast<u32>(coefficient.bits_from(32 * i));
+                }
+            }
+        }
+    }
+}
+
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(find_endings), KERNEL(classify), KERNEL(find_keys), KERNEL(judge_misses));
+EXPORT_KERNELS(KERNEL(copy_steps), KERNEL(find_endings), KERNEL(classify), KERNEL(find_keys), KERNEL(judge_misses));
 
 }  // namespace modulon

@@ -22,7 +22,7 @@ constexpr int MAX_SIZE = 8;
 constexpr int MAX_PRODUCTS = 510;
 // `multiply` reads this many zeros on each side of a number.
 constexpr int PADDING = 4 * LANES;
-constexpr i64 SCRATCH_DOUBLES = 4194304;
+constexpr i64 SCRATCH_DOUBLES = 2097152;
 
 // A thread's working memory, which is taken and given back as a stack. If it runs out it starts
 // over, so that all reads and writes stay inside, and the walk's result is thrown away.

@@ -6,7 +6,7 @@
 namespace modulon {
 namespace {
 
-// The first six are those of cmf/classifier/states.py, which explains them all.
+// cmf/classifier/jobs.py explains these.
 enum State { UNDECIDED, OK, POLE, SMALL_DENOMINATOR, RATIONAL, NOT_CONVERGING, UNSETTLED, ENDLESS, NEEDS_DIGITS };
 
 // The work grows as the square of the precision. Beyond this, FLINT's product tree is faster.

@@ -1,0 +1,101 @@
+"""The walks that a kernel is asked about, and what it may answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.bigint import limbs
+from modulon.cmf.field_steps import Steps
+from modulon.cmf.field_steps.batch import TABLE
+from modulon.cmf.fields.reading import Reading
+from modulon.device import headers
+from modulon.device.array_types import on_host
+
+Indices: TypeAlias = NDArray[np.int64]
+States: TypeAlias = NDArray[np.uint8]
+
+MAX_SIZE = headers.constants("cmf/classifier/kernels/digits.hpp")["MAX_SIZE"]
+MAX_DEPTH = 1 << 15
+MAX_READING_BITS = 1 << 14
+
+
+class State(IntEnum):
+    """What is known of a walk. The members from OK to UNSETTLED are statuses."""
+
+    UNDECIDED = 0
+    """The exact pass must measure it."""
+    OK = 1
+    POLE = 2
+    SMALL_DENOMINATOR = 3
+    RATIONAL = 4
+    NOT_CONVERGING = 5
+    UNSETTLED = 6
+    ENDLESS = 7
+    """It meets no pole and never freezes, and nothing more is known yet."""
+    NEEDS_DIGITS = 8
+    """The limit was given to too few bits."""
+
+
+class Verdicts(NamedTuple):
+    """The states of some walks, with an upper bound on the delta of each that is OK."""
+
+    states: States
+    bounds: NDArray[np.float64]
+    is_tight: NDArray[np.bool_]
+    """Any other bound is below the threshold that was given, and a lower one would lower it."""
+
+    @classmethod
+    def undecided(cls, count: int) -> Self:
+        return cls(np.zeros(count, np.uint8), np.zeros(count), np.zeros(count, bool))
+
+    def put(self, places: Indices, found: Self) -> None:
+        for own, theirs in zip(self, found, strict=True):
+            own[places] = theirs
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """Walks whose steps are in one batch."""
+
+    steps: Steps
+    readings: NDArray[np.uint32]
+    """The table [reading][two rows and two columns][entry][word]."""
+    numbers: Indices
+    """For each walk: the number of its step, that of its reading, and that of its way or -1."""
+    ways: Steps | None = None
+    """A way is a constant matrix, by which the rows of a reading are multiplied first."""
+
+    @classmethod
+    def of(
+        cls,
+        steps: Steps,
+        chosen: Indices,
+        readings: Sequence[Reading],
+        reading_numbers: Indices | int = 0,
+    ) -> Self:
+        numbers = np.full((len(chosen), 3), -1, np.int64)
+        numbers[:, 0], numbers[:, 1] = chosen, reading_numbers
+        parts = [part for x in readings for part in (x.rows, x.columns.transpose())]
+        words = on_host(limbs.from_ints([int(x) for part in parts for x in part.entries()]).words)
+        return cls(steps, words.reshape(len(readings), 4, -1, words.shape[1]), numbers)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, chosen: Indices | slice) -> Self:
+        return replace(self, numbers=self.numbers[chosen])
+
+    def field(self, name: str) -> Indices:
+        """Return a column of the table of steps, for these walks."""
+        return self.steps.table[self.numbers[:, 0], TABLE[name]]
+
+
+def fits(size: int, depth: int, reading: Reading) -> bool:
+    """Tell whether the kernels can take the walks of a search."""
+    entries = (*reading.rows.entries(), *reading.columns.entries())
+    is_short = max(x.bit_length() for x in entries) <= MAX_READING_BITS
+    return size <= MAX_SIZE and depth <= MAX_DEPTH and is_short
