@@ -38,10 +38,13 @@ class Worker(NamedTuple, Generic[Hint, Value]):
     batch_sizes: tuple[int, int] = (1, 4096)
     """The smallest batch that is worth its overhead, and the largest."""
     forking: Forking = Forking()
+    batch_seconds: float | None = None
+    """The time that a batch should take, if that is not the usual one for the device."""
 
     @property
     def limits(self) -> BatchLimits:
-        return BatchLimits(*self.batch_sizes, backend_for(self.device).batch_seconds)
+        seconds = self.batch_seconds or backend_for(self.device).batch_seconds
+        return BatchLimits(*self.batch_sizes, seconds)
 
     @property
     def holds_gil(self) -> bool:

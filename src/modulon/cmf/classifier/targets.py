@@ -132,14 +132,19 @@ class _Search:
             return
         numbers = {rows: k for k, rows in enumerate(found)}
         reading_numbers = np.array([numbers[rows] if rows else -1 for rows in proposed])[places]
-        walks, reading_numbers = walks[has_key][reading_numbers >= 0], reading_numbers[reading_numbers >= 0]
+        walks, reading_numbers = (
+            walks[has_key][reading_numbers >= 0],
+            reading_numbers[reading_numbers >= 0],
+        )
         readings = [reading._replace(rows=fmpz_mat([*map(list, rows)])) for rows in found]
         jobs = Jobs.of(own.lines.steps, own.line_numbers[walks], readings, reading_numbers)
         if origin.ways and origin.way_numbers is not None:
             jobs.numbers[:, 2] = way_numbers = origin.way_numbers[walks]
             table = origin.ways.table[way_numbers]
             firsts = table[:, TABLE["FIRST_POLE"] : TABLE["FIRST_SINGULAR"] + 1]
-            is_regular = (table[:, TABLE["STATE"]] == TABLE["BUILT"]) & (firsts == NEVER).all(axis=1)
+            is_regular = (table[:, TABLE["STATE"]] == TABLE["BUILT"]) & (firsts == NEVER).all(
+                axis=1
+            )
             walks = self._unless(walks, ~is_regular)
             jobs = replace(jobs, ways=origin.ways)[np.flatnonzero(is_regular)]
         self._confirm(walks, jobs)

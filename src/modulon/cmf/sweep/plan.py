@@ -63,6 +63,14 @@ class Plan:
         reading = READING_COLUMNS if self.target else ()
         return tuple(dict.fromkeys(["index", *self.source.columns, *RESULT_COLUMNS, *reading]))
 
+    @property
+    def names_at_once(self) -> bool:
+        """Whether a row is named as it enters the ranking, and not only if it stays to the end.
+
+        The walks of a field share a few limits, so names cost little while the walk is at hand.
+        """
+        return isinstance(self.source, FieldSource)
+
     @cached_property
     def finder(self) -> TargetFinder | None:
         """It finds each walk's reading, in a search with a target."""

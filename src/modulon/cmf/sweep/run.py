@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 _NO_OUTPUT = Output()
+_SHARED_BATCH_SECONDS = 1.0  # the cores wait for one another at the end of such a batch
 
 
 def search(
@@ -132,7 +133,8 @@ class Sweep:
                     advance(len(batch))
                     yield result.rows
             if plan.top is not None:
-                self._name_limits(totals.ranking.best())
+                n_unnamed = first if plan.names_at_once else plan.space.count
+                self._name_limits([x for x in totals.ranking.best() if x["index"] < n_unnamed])
         output.finish(totals)
         if plan.top is not None:
             yield executor.broadcast(totals.ranking.best())
@@ -167,4 +169,6 @@ def _worker(
         encoded_rows = encoding.lines(result.rows) if encoding else b""
         return result._replace(rows=result.rows if wants_rows else [], encoded_rows=encoded_rows)
 
+    if strategy.uses_every_core:
+        return Worker(work, device, strategy.batch_sizes, batch_seconds=_SHARED_BATCH_SECONDS)
     return Worker(work, device, strategy.batch_sizes, forking(plan.space.count, plan.depth))

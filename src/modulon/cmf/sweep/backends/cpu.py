@@ -1,14 +1,21 @@
 """A search on the host, by the CPU's kernels or the Python reference."""
 
+from functools import partial
+
 from modulon.cmf.sweep.backends.protocol import HostWork
+from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape.tape import Tape
+from modulon.cmf.walks import products
 from modulon.cmf.walks.batches import MAX_BATCH
+from modulon.device import cores, registry
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import Item, LazyPool
 from modulon.parallel.workers import Value
 
 _FLOAT_PASS_BYTES = 2 << 20
+_DIRECTIONS_PER_CORE = 2048  # of 2 x 2 walks at depth 200
+_MAX_DIRECTIONS = 1 << 15  # in a batch, whose steps are all held at once
 
 
 class CpuBackend:
@@ -16,10 +23,13 @@ class CpuBackend:
     wants_recheck = False
 
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self._device, self.has_kernels = device, device.kind != "python"
 
     def exact_batch_sizes(self, depth: int) -> tuple[int, int]:
         return 1, MAX_BATCH
+
+    def direction_batch_sizes(self, plan: Plan) -> tuple[int, int]:
+        return min(first_direction_batch(plan), _MAX_DIRECTIONS), _MAX_DIRECTIONS
 
     def classifier(self, pool: LazyPool[Plan]) -> None:
         return None
@@ -33,4 +43,16 @@ class CpuBackend:
     def map_on_host(
         self, pool: LazyPool[Plan], work: HostWork[Item, Value], items: list[Item]
     ) -> list[Value]:
-        return [work(pool.context, self._device, item) for item in items]
+        with products.kernel_unchanged():  # `last_kernel` goes on naming the device's own work
+            return pool.map(partial(_on_host, work, self.has_kernels), items)
+
+
+def _on_host(work: HostWork[Item, Value], has_kernels: bool, plan: Plan, item: Item) -> Value:
+    return work(plan, registry.host() if has_kernels else registry.get("python"), item)
+
+
+def first_direction_batch(plan: Plan) -> int:
+    """Count the walks of a field that the cores are sure to classify in a second or so."""
+    assert isinstance(plan.source, FieldSource)
+    work = (plan.depth / 200 * plan.source.field.size / 2) ** 2
+    return cores.threads() * max(1, int(_DIRECTIONS_PER_CORE / max(work, 1)))

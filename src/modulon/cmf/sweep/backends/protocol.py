@@ -22,6 +22,12 @@ class Backend(Protocol):
     wants_recheck: bool
     """Whether the host should repeat each walk that is reported from this device's integers."""
 
+    has_kernels: bool
+    """It is false for the Python reference, which takes every walk through the exact pass."""
+
+    def direction_batch_sizes(self, plan: Plan) -> tuple[int, int]:
+        """Return the first and the largest size of a batch for `cmf.classifier`."""
+
     def exact_batch_sizes(self, depth: int) -> tuple[int, int]:
         """Return the first and the largest size of a batch for the exact pass."""
 

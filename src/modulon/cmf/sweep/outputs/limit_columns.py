@@ -53,6 +53,11 @@ class LimitColumns:
             row["kind"] = "rational" if self._has_small_denominators() else None
         return row
 
+    def for_the_ranking(self) -> ResultRow:
+        """Set `kind`, and the name too if the plan's rows are named as they are ranked."""
+        self.with_kind()
+        return self.with_name() if self._plan.names_at_once else self._row
+
     def with_name(self) -> ResultRow:
         """Name a limit that `with_kind` has not, if it is a Mobius image of a constant."""
         row = self._row

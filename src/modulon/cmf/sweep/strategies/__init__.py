@@ -8,6 +8,7 @@ from modulon.cmf.sweep import filters
 from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.outputs.totals import BatchResult
 from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.sweep.strategies import directions
 from modulon.cmf.sweep.strategies.base import Strategy
 from modulon.cmf.sweep.strategies.every_row import EveryRow
 from modulon.cmf.sweep.strategies.ranking import BoundedRanking, ExactRanking
@@ -25,6 +26,8 @@ def strategy_for(pool: LazyPool[Plan], device: Device) -> Strategy:
     plan = pool.context
     if plan.top is None:
         return EveryRow(pool, device)
+    if backend_for(device).has_kernels and directions.serves(plan):
+        return directions.DirectionRanking(pool, device)
     if _bounds_suffice(plan) and (classifier := backend_for(device).classifier(pool)):
         return BoundedRanking(pool, device, classifier)
     return ExactRanking(pool, device)

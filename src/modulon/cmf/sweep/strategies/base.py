@@ -28,6 +28,9 @@ class DeltaBounds(NamedTuple):
 class Strategy(ABC):
     """Evaluates the walks of the pool's plan on one device. Each worker has its own."""
 
+    uses_every_core = False
+    """Whether one worker does, so that a CPU's batches are not to be shared among processes."""
+
     def __init__(self, pool: LazyPool[Plan], device: Device) -> None:
         self._plan, self._pool = pool.context, pool
         self._device, self._backend = device, backend_for(device)
@@ -58,7 +61,7 @@ def _row_within(device_name: str, plan: Plan, host: Device, bounds: DeltaBounds)
     row = measured.row
     if row["status"] != "ok" or not lower <= row["delta"] <= upper:
         raise VerificationError(
-            f"{device_name} and the CPU disagree on walk {index}: the delta is "
-            f"{(lower + upper) / 2!r} there, and {row['delta'] or row['status']} here"
+            f"{device_name} and the exact pass on the CPU disagree on walk {index}: the delta is "
+            f"from {lower!r} to {upper!r} there, and {row['delta'] or row['status']} here"
         )
-    return LimitColumns(plan, measured, host).with_kind()
+    return LimitColumns(plan, measured, host).for_the_ranking()

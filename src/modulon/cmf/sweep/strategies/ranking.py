@@ -1,4 +1,4 @@
-"""The two strategies of a search with `top`, which return only the rows that may be ranked."""
+"""Strategies of a search with `top`, which return only the rows that may be ranked."""
 
 from __future__ import annotations
 
@@ -38,7 +38,25 @@ class ExactRanking(Strategy):
         return result
 
 
-class BoundedRanking(Strategy):
+class HostRanking(Strategy):
+    """A strategy that leaves some of a batch's walks to the exact pass on the host."""
+
+    def _on_host(self, indices: list[int], threshold: float) -> list[BatchResult]:
+        size = 1 + len(indices) // _HOST_PIECES
+        pieces = [indices[k : k + size] for k in range(0, len(indices), size)]
+        rank = partial(_rank_exactly, self._top, threshold)
+        return self._backend.map_on_host(self._pool, rank, pieces)
+
+    def _joined(self, parts: list[BatchResult], n_filtered: int, threshold: float) -> BatchResult:
+        """Join the parts of a batch, and keep only the rows that may be ranked."""
+        result = BatchResult.joined(parts)
+        result.statuses["filtered"] += n_filtered
+        usable = [row for row in result.best if row["delta"] >= threshold]
+        usable.sort(key=lambda row: (-row["delta"], row["index"]))
+        return result._replace(best=_leading_rows(usable, self._top))
+
+
+class BoundedRanking(HostRanking):
     """Has the device bound every delta, and the host measure the few best walks.
 
     So each row that is reported comes from the host, as does each status that the device cannot
@@ -64,11 +82,8 @@ class BoundedRanking(Strategy):
             parts = compiling.on_gpu_when_ready(len(kept), on_gpu, on_host, cores.threads())
         else:
             parts = [on_host(slice(None))]
-        result = BatchResult.joined([part for some in parts for part in some])
-        result.statuses["filtered"] += len(batch) - len(kept)
-        usable = [row for row in result.best if row["delta"] >= threshold]
-        usable.sort(key=lambda row: (-row["delta"], row["index"]))
-        return result._replace(best=_leading_rows(usable, self._top))
+        whole = [part for some in parts for part in some]
+        return self._joined(whole, len(batch) - len(kept), threshold)
 
     def _best(self, found: GpuClassification, walks: Indices, threshold: float) -> list[ResultRow]:
         """Have the host measure each walk whose bounds leave it a chance of being ranked."""
@@ -84,12 +99,6 @@ class BoundedRanking(Strategy):
                 return rows
             count, n_seen = 2 * count, count
 
-    def _on_host(self, indices: list[int], threshold: float) -> list[BatchResult]:
-        size = 1 + len(indices) // _HOST_PIECES
-        pieces = [indices[k : k + size] for k in range(0, len(indices), size)]
-        rank = partial(_rank_exactly, self._top, threshold)
-        return self._backend.map_on_host(self._pool, rank, pieces)
-
 
 def _rank_exactly(
     top: int, threshold: float, plan: Plan, device: Device, indices: list[int]
@@ -98,7 +107,7 @@ def _rank_exactly(
     measured, host = exact_pass.measure_walks(plan, indices, device), registry.host_for(device)
     usable = [x for x in measured if x.row["status"] == "ok" and x.row["delta"] >= threshold]
     usable.sort(key=lambda x: -x.row["delta"])
-    best = _leading_rows((LimitColumns(plan, x, host).with_kind() for x in usable), top)
+    best = _leading_rows((LimitColumns(plan, x, host).for_the_ranking() for x in usable), top)
     return BatchResult.of([x.row for x in measured], best)
 
 
