@@ -53,8 +53,7 @@ class Verdicts(NamedTuple):
         return cls(np.zeros(count, np.uint8), np.zeros(count), np.zeros(count, bool))
 
     def put(self, places: Indices, found: Self) -> None:
-        for own, theirs in zip(self, found, strict=True):
-            own[places] = theirs
+        self.states[places], self.bounds[places], self.is_tight[places] = found
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ class Jobs:
 
     def field(self, name: str) -> Indices:
         """Return a column of the table of steps, for these walks."""
-        return self.steps.table[self.numbers[:, 0], TABLE[name]]
+        return self.steps.table[:, TABLE[name]][self.numbers[:, 0]]
 
 
 def fits(size: int, depth: int, reading: Reading) -> bool:

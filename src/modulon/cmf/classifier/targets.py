@@ -43,7 +43,7 @@ class _Lines:
         self.is_built: Mask = table[:, TABLE["STATE"]] == TABLE["BUILT"]
         self.is_endless: Mask = (table[:, [TABLE[name] for name in firsts]] == NEVER).all(axis=1)
         self.keys: list[bytes] = []
-        self._key_numbers = np.full((len(table), len(readings)), -1)
+        self._key_numbers: Indices = np.full((len(table), len(readings)), -1)
 
     def key_numbers(self, lines: Indices, which: int) -> Indices:
         """Return the place in `keys` of each line's key in one of the readings.
@@ -60,10 +60,11 @@ class _Lines:
             places = np.array([numbers.setdefault(key, len(numbers)) for key in listed])
             self._key_numbers[new, wanted] = len(self.keys) + places.reshape(len(new), -1)
             self.keys += numbers
-        return self._key_numbers[lines, which]
+        return self._key_numbers[:, which][lines]
 
     def bits(self, key_numbers: Indices) -> Indices:
-        return np.frombuffer(b"".join(key[:4] for key in self.keys), np.int32)[key_numbers]
+        bits = np.frombuffer(b"".join(key[:4] for key in self.keys), np.int32)
+        return bits.astype(np.int64)[key_numbers]
 
 
 class _Origin(NamedTuple):
@@ -100,7 +101,7 @@ class _Search:
         lines = self._origin(self._readings[0], -1).lines
         bits = lines.bits(lines.key_numbers(self._positions[left], 0))
         left, bits = left[bits >= 0], bits[bits >= 0]
-        is_sharp = np.asarray(column_keys.is_sharp(bits, self._rule.size))
+        is_sharp = np.array([column_keys.is_sharp(x, self._rule.size) for x in bits.tolist()], bool)
         states = self._batch.kernels.misses(self._endless[left], is_sharp)
         self._batch.verdicts.states[self._positions[left]] = states
 

@@ -10,7 +10,8 @@ namespace modulon {
 namespace {
 
 constexpr double NOTHING = -__builtin_inf();  // the logarithm of 0
-// This covers the rounding of a logarithm below 2^26, and of the leading digits that it is taken of.
+// This covers the rounding of a logarithm below 2^26, and of the leading digits that it is taken
+// of.
 constexpr double LOG_ROUNDING = 0x1p-24;
 
 // An upper bound on log2(2^a + 2^b).
@@ -143,7 +144,8 @@ Ball operator*(Ball a, Ball b) {
             const i64 skipped = min(max<i64>(first - k, 0), a.length + factor.length + 1);
             const i64 length = multiply(part, row, factor, 1, skipped);
             for (i64 i = 0; i < length; ++i) sums[k + skipped - first + i] += part.digits[i];
-            if (skipped) error = log_sum(error, DIGIT_BITS * (a.exponent + b.exponent + first) + 32);
+            if (skipped)
+                error = log_sum(error, DIGIT_BITS * (a.exponent + b.exponent + first) + 32);
         }
     }
     const i64 exponent = a.exponent + b.exponent + first;

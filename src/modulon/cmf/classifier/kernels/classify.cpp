@@ -118,6 +118,7 @@ void copy_steps(u64 begin, u64 end, const i64* chosen, const i64* table, const u
 
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(copy_steps), KERNEL(find_endings), KERNEL(classify), KERNEL(find_keys), KERNEL(judge_misses));
+EXPORT_KERNELS(KERNEL(copy_steps), KERNEL(find_endings), KERNEL(classify), KERNEL(find_keys),
+               KERNEL(judge_misses));
 
 }  // namespace modulon

@@ -63,7 +63,8 @@ i32 key_of(i32* digits, const Ball* before, const Ball* after, int size) {
 // Writes a key for each of the job's reading and those that follow it. `keys` must be zeros.
 void write_keys(i32* keys, Job job, int n_readings) {
     const int size = job.size();
-    const i64 depth = job.settings.depth, earlier = 3 * depth / 4, length = 1 + size * key_digits(size);
+    const i64 depth = job.settings.depth, earlier = 3 * depth / 4,
+              length = 1 + size * key_digits(size);
     for (int k = 0; k < n_readings; ++k) keys[k * length] = UNKNOWN_KEY;
     if (!job.step.fits(depth)) return;
     const i64 most = exact_digits(job.step, depth);

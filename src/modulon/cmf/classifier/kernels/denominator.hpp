@@ -2,9 +2,9 @@
 //
 // Let P and Q be the middles, and x/y the true fraction in lowest terms. Then (y, y P - x Q) is a
 // vector of a lattice of determinant Q, and its second coordinate is at most y e, where
-// e = error(P) + |p/q| error(Q). Euclid's algorithm gives bases (c, r), (c', r') of that lattice. By
-// Cramer's rule the vector's coefficients are at most y (|r| + e |c|) / |Q| for one of the two, and
-// they are integers that are not both 0. So y is at least |Q| over the larger |r| + e |c|.
+// e = error(P) + |p/q| error(Q). Euclid's algorithm gives bases (c, r), (c', r') of that lattice.
+// By Cramer's rule the vector's coefficients are at most y (|r| + e |c|) / |Q| for one of the two,
+// and they are integers that are not both 0. So y is at least |Q| over the larger |r| + e |c|.
 //
 // That needs twice as many digits as the bound is to have, however long the unreduced p and q are.
 #pragma once
@@ -119,7 +119,8 @@ class Euclid {
     void long_step(Ball* pair, int large) {
         const Ball a = pair[large], b = pair[!large];
         const i64 n_digits = a.top() - b.top() + 3;
-        const Ball quotient = (a.rounded(n_digits) * reciprocal(b, n_digits)).from_place(0).middle();
+        const Ball quotient =
+            (a.rounded(n_digits) * reciprocal(b, n_digits)).from_place(0).middle();
         pair[large] = a - quotient * b;
         cofactors_[large] = log_sum(cofactors_[large], quotient.most() + cofactors_[!large]);
         begin(pair);

@@ -1,7 +1,7 @@
 // Multiplies long numbers whose digits are doubles.
 //
-// A digit has 22 bits and a sign, so that hundreds of products add up exactly, and a SIMD unit takes
-// one in each lane of each fused multiply-add. Least digits come first.
+// A digit has 22 bits and a sign, so that hundreds of products add up exactly, and a SIMD unit
+// takes one in each lane of each fused multiply-add. Least digits come first.
 #pragma once
 
 #include <math.h>

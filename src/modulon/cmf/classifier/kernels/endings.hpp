@@ -47,7 +47,9 @@ State ending(const Job& job) {
     }
     if (min(pole, min(zero, freezing)) == NEVER) return ENDLESS;
 
-    State last = pole <= min(zero, freezing) ? POLE : zero < freezing ? SMALL_DENOMINATOR : RATIONAL;
+    State last = pole <= min(zero, freezing) ? POLE
+                 : zero < freezing           ? SMALL_DENOMINATOR
+                                             : RATIONAL;
     if (is_second_order && last != RATIONAL) {
         if (job.step.n_terms() > MAX_TERMS) return UNDECIDED;
         const Recurrence recurrence(job.step, job.column(0), 2 * depth, 0);

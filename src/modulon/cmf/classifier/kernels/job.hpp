@@ -7,7 +7,17 @@ namespace modulon {
 namespace {
 
 // cmf/classifier/jobs.py explains these.
-enum State { UNDECIDED, OK, POLE, SMALL_DENOMINATOR, RATIONAL, NOT_CONVERGING, UNSETTLED, ENDLESS, NEEDS_DIGITS };
+enum State {
+    UNDECIDED,
+    OK,
+    POLE,
+    SMALL_DENOMINATOR,
+    RATIONAL,
+    NOT_CONVERGING,
+    UNSETTLED,
+    ENDLESS,
+    NEEDS_DIGITS
+};
 
 // The work grows as the square of the precision. Beyond this, FLINT's product tree is faster.
 constexpr i64 MAX_DIGITS = 12000;

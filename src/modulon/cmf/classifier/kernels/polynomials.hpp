@@ -69,7 +69,7 @@ struct Polynomial {
 Polynomial operator*(Polynomial a, Polynomial b) {
     Polynomial product = Polynomial::zero(a.length + b.length, a.exponent + b.exponent);
     for (i64 i = 0; i < a.length; ++i) {
-        double *__restrict values = product.values + i, *__restrict bounds = product.bounds + i;
+        double* __restrict values = product.values + i, * __restrict bounds = product.bounds + i;
         const double value = a.values[i], bound = a.bounds[i];
         for (i64 j = 0; j < b.length; ++j) {
             values[j] += value * b.values[j], bounds[j] += bound * b.bounds[j];
@@ -79,7 +79,9 @@ Polynomial operator*(Polynomial a, Polynomial b) {
 }
 
 Polynomial signed_sum(Polynomial a, Polynomial b, double sign) {
-    const i64 exponent = !a.length ? b.exponent : !b.length ? a.exponent : max(a.exponent, b.exponent);
+    const i64 exponent = !a.length   ? b.exponent
+                         : !b.length ? a.exponent
+                                     : max(a.exponent, b.exponent);
     Polynomial sum = Polynomial::zero(max(a.length, b.length), exponent);
     const auto add = [&](Polynomial x, double own_sign) {
         const i64 power = min<i64>(x.exponent - exponent, 0);

@@ -154,9 +154,11 @@ class Classification {
     void walk_to_the_depth() {
         if (job_.product.length) {
             Ball product[MAX_SIZE * MAX_SIZE];
-            for (int k = 0; k < size_ * size_; ++k) product[k] = ball_of(job_.product[k], precision_);
+            for (int k = 0; k < size_ * size_; ++k)
+                product[k] = ball_of(job_.product[k], precision_);
             for (int k = 0; k < 2 * size_; ++k) {
-                heads_[k / size_][k % size_] = dot(rows_[k / size_], product + k % size_, size_, size_);
+                heads_[k / size_][k % size_] =
+                    dot(rows_[k / size_], product + k % size_, size_, size_);
             }
         } else {
             Row rows[2] = {Row(rows_[0], size_, precision_), Row(rows_[1], size_, precision_)};
@@ -245,7 +247,9 @@ class Classification {
 
     // Whether q/p tends to 0, given that q changes sign between the two bounds of the tail.
     bool grows(Sample gap, Sample far) const {
-        const auto value = [&](Sample x) { return Sample{x.moved + p_ * x.later_q, q_ * x.later_q}; };
+        const auto value = [&](Sample x) {
+            return Sample{x.moved + p_ * x.later_q, q_ * x.later_q};
+        };
         const Sample first = value(gap), second = value(far);
         return min(first.least(), second.least()) > needed_bits_ + 2 &&
                first.is_negative() != second.is_negative() &&
@@ -273,7 +277,8 @@ class Classification {
         }
         if (miss.most() > -wanted) {
             if (miss.least() > -wanted - 8) return {UNDECIDED};
-            return limit.error > -wanted - 8 ? Verdict{NEEDS_DIGITS, wanted + 64} : Verdict{ENDLESS};
+            return limit.error > -wanted - 8 ? Verdict{NEEDS_DIGITS, wanted + 64}
+                                             : Verdict{ENDLESS};
         }
         const bool is_conclusive =
             size_ > 2 || Recurrence::has_small_scale(job_.step, job_.column(0), 2 * depth_);

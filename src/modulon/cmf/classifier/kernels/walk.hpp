@@ -112,7 +112,8 @@ class Steps {
     }
 
   private:
-    // The differences are kept modulo a power of two that holds the entries, as [limb][order][entry].
+    // The differences are kept modulo a power of two that holds the entries, as
+    // [limb][order][entry].
     static constexpr int LIMB_BITS = 2 * DIGIT_BITS;
     static constexpr int MAX_UNCARRIED = 18;  // each step may double a limb
 
@@ -207,7 +208,8 @@ class Row {
         for (int j = 0; j < size_; ++j) {
             const double error = radii_[j] ? log2(radii_[j]) + scale_ + LOG_ROUNDING : NOTHING;
             const double* digits = digits_[j];
-            entries[j] = carried(digits_.length, exponent_, error, [=](i64 k) { return digits[k]; });
+            entries[j] =
+                carried(digits_.length, exponent_, error, [=](i64 k) { return digits[k]; });
         }
     }
 

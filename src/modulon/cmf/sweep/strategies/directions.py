@@ -1,4 +1,4 @@
-"""The strategy of a search of a field with `top`: `cmf.classifier` decides, and the host reports."""
+"""The strategy of a field's search with `top`, in which `cmf.classifier` decides most walks."""
 
 import math
 from collections import Counter
