@@ -10,7 +10,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from modulon import cmf
+from modulon.cmf.expressions import rational
 from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.field_steps.target_finder import one_matrix
 from modulon.cmf.fields import carrying, column_keys, targets
 from modulon.cmf.fields.field import rule_of, step_of
 from modulon.cmf.fields.reading import Reading, readings_to_try
@@ -106,10 +108,25 @@ def test_rows_are_carried_to_a_far_start(inverse_transpose):
     assert only_row(ZETA3, *walk, "zeta(3)", **reading)["initial_values"] == rows
 
 
-def test_nothing_is_carried_over_a_pole_or_a_singular_matrix():
+@pytest.mark.parametrize("matrix_along", [carrying.matrix_along, one_matrix])
+@pytest.mark.parametrize(
+    ("field", "start", "offsets"),
+    [
+        (ZETA3, ["1/2", 1], [30, 7]),
+        (ZETA3, [f"1/{2**70}", 2], [3, -1]),
+        (F43, START_4F3, [1, 1, 2, 2, 9, 8, 7]),
+    ],
+)
+def test_the_matrix_of_a_way_is_that_of_one_step(matrix_along, field, start, offsets):
+    found = matrix_along(rule_of(field), tuple(map(rational.number, start)), offsets).entries()
+    expected = [x for row in field.walk(start, offsets, 1) for x in row]
+    assert [Fraction(int(x), int(found[0])) * expected[0] for x in found] == expected
+
+
+@pytest.mark.parametrize("matrix_along", [carrying.matrix_along, one_matrix])
+def test_nothing_is_carried_over_a_pole_or_a_singular_matrix(matrix_along):
     rule = rule_of(cmf.CMF({"x": [["1/(x - 3)", 0], [0, 1]]}))
-    assert carrying.matrix_along(rule, (fmpq(1),), [2]) == fmpz_mat([[1, 0], [0, 2]])
-    assert carrying.matrix_along(rule, (fmpq(1),), [5]) is None
+    assert matrix_along(rule, (fmpq(1),), [5]) is None
     assert carrying.carried(((1, 0), (0, 1)), fmpz_mat([[1, 2], [2, 4]]), False) is None
 
 

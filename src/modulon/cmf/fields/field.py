@@ -12,7 +12,7 @@ from numbers import Number
 from operator import attrgetter
 from typing import TypeAlias, Unpack
 
-from flint import fmpq, fmpz_mat
+from flint import fmpq
 
 from modulon.arguments import whole_number
 from modulon.cmf.expressions import grammar, rational
@@ -340,9 +340,11 @@ class CMF:
         """
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=1)
         check_product(walk.step, depth)
-        finder = target_finder(self, Limit.of(target), depth, [Reading.of(self.size, reading)])
-        direction = tuple(map(whole, coordinates(self.axes, trajectory, "trajectory")))
-        line = targets.Line(tuple(coordinates(self.axes, start, "start")), direction, walk)
+        makers = partial(step_along, self._rule), partial(carrying.matrix_along, self._rule)
+        readings = [Reading.of(self.size, reading)]
+        finder = targets.TargetFinder(Limit.of(target), depth, readings, *makers)
+        point, direction = line_of(self, start, trajectory)
+        line = targets.Line(tuple(point), tuple(direction), walk)
 
         def rows(chosen: Device) -> list[list[int]] | None:
             found = finder.find([line], chosen)[0] if walk.is_endless else None
@@ -452,17 +454,6 @@ def line_of(field: CMF, start: Position, trajectory: Position) -> tuple[list[fmp
     require_values(field)
     direction = [whole(x) for x in coordinates(field.axes, trajectory, "trajectory")]
     return coordinates(field.axes, start, "start"), direction
-
-
-def target_finder(
-    field: CMF, target: Limit, depth: int, readings: Sequence[Reading]
-) -> targets.TargetFinder:
-    steps, matrices = partial(step_of, field), partial(_matrix_along, field)
-    return targets.TargetFinder(target, depth, readings, steps, matrices)
-
-
-def _matrix_along(field: CMF, start: carrying.Point, offsets: Sequence[int]) -> fmpz_mat | None:
-    return carrying.matrix_along(field._rule, start, offsets)
 
 
 def require_values(field: CMF) -> None:

@@ -10,8 +10,9 @@ from typing import Self, TypeAlias
 from modulon.arguments import whole_number
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import as_text
-from modulon.cmf.fields.field import CMF, description, require_values, target_finder
-from modulon.cmf.fields.reading import Reading, ReadingOptions, readings_to_try
+from modulon.cmf.field_steps.target_finder import native_finder
+from modulon.cmf.fields.field import CMF, description, require_values, rule_of
+from modulon.cmf.fields.reading import Reading, ReadingOptions
 from modulon.cmf.fields.targets import TargetFinder
 from modulon.cmf.naming import relations
 from modulon.cmf.sweep.disk_list import DiskList
@@ -76,8 +77,8 @@ class Plan:
         """It finds each walk's reading, in a search with a target."""
         if not (self.target and isinstance(self.source, FieldSource)):
             return None
-        field, reading = self.source.field, self.source.reading
-        return target_finder(field, self.target, self.depth, readings_to_try(reading, field.size))
+        rule = rule_of(self.source.field)
+        return native_finder(rule, self.target, self.depth, self.source.reading)
 
     @classmethod
     def of(cls, given: Keys, folder: Path = Path()) -> Self:
