@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -31,6 +32,45 @@ def test_jobs_come_back_in_order_from_the_same_processes():
     assert [value for value, _ in first] == [720 // x for x in range(1, 100)]
     assert os.getpid() not in {pid for _, pid in first} >= {pid for _, pid in second}
     assert not multiprocessing.active_children()
+
+
+def asking(n_questions, divide):
+    """Its answers are longer than a pipe holds, and differ in length."""
+    total = divide(n_questions + 1)
+    for k in range(n_questions):
+        answer = yield n_questions + k
+        assert answer == repeated([n_questions + k])[0]
+        total += len(answer)
+    return total, os.getpid()
+
+
+def repeated(questions):
+    return [bytes([k]) * 100_000 * k for k in questions]
+
+
+def test_jobs_that_ask_get_their_own_answers_and_share_calls():
+    counts, calls = [k % 4 for k in range(50)], []
+
+    def serve(questions):
+        calls.append(len(questions))
+        return repeated(questions)
+
+    with closing(LazyPool(lambda x: 720 // x)) as processes:
+        found = processes.map_jobs([partial(asking, count) for count in counts], serve)
+        [(_, later_pid)] = processes.map(quotient, [1])
+    expected = [720 // (n + 1) + 100_000 * sum(range(n, 2 * n)) for n in counts]
+    assert [value for value, _ in found] == expected
+    assert os.getpid() != later_pid in {pid for _, pid in found}
+    assert len(calls) < sum(calls) == sum(counts)
+
+
+@pytest.mark.parametrize(("count", "serve"), [(-1, repeated), (1, lambda _: 1 // 0)])
+def test_a_failure_on_either_side_leaves_no_job_waiting(count, serve):
+    with closing(LazyPool(lambda x: 720 // x)) as processes:
+        with pytest.raises(ZeroDivisionError):
+            processes.map_jobs([partial(asking, 2), partial(asking, count)], serve)
+        assert not multiprocessing.active_children()
+        assert processes.map_jobs([partial(asking, 1)], repeated)[0][0] == 100_360
 
 
 def test_a_job_that_fails_leaves_nothing_for_the_next():

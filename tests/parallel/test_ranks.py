@@ -93,13 +93,13 @@ def test_two_opencl_devices_share_a_search(n_ranks):
     script = """if True:
         import json, sys
         from modulon import cmf
-        from modulon.cmf.sweep.backends.gpu import GpuBackend
         from modulon.cmf.sweep.strategies.every_row import EveryRow
+        from modulon.cmf.walks.backends.gpu import GpuBackend
         from modulon.device import registry
         from modulon.parallel import launcher
 
         used, evaluate, comm = set(), EveryRow.evaluate, launcher.world()
-        GpuBackend.exact_batch_sizes = lambda *_: (2, 2)
+        GpuBackend.job_batch_size = lambda *_: 2
         EveryRow.evaluate = lambda self, *rest: used.add(str(self._device)) or evaluate(self, *rest)
         pocl = [str(d) for d in registry.find("opencl") if d.target.on_cpu]
         device = "opencl:all" if pocl == ["opencl", "opencl:1"] else (pocl := pocl[:2])

@@ -4,9 +4,10 @@ import json
 import tempfile
 import time
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -48,6 +49,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     field = _command("starts and trajectories of zeta3", _FIELD, 500, device, small)
     sixteen_cores = field.peer_value if cores.threads() == 16 and not small else None
     yield replace(field, target=sixteen_cores and 20 * sixteen_cores)
+    yield _every_row(device, small)
     yield _deltas(device, small)
 
 
@@ -88,19 +90,31 @@ def _agrees_with_the_cpu(plan: Plan, gpu: Gpu) -> bool:
     return len(decided) >= 0.99 * len(indices) and all(map_items(agrees, decided))
 
 
+def _every_row(gpu: Gpu, small: bool) -> Row:
+    count, depth = (20, 20) if small else (10_000, 1000)
+    keys = tomllib.loads(_FAMILY) | {"sample": count, "depth": depth}
+    work = f"cmf.search of {count:,} formulas, depth {depth}, every row kept"
+    row = _whole_call(work, lambda device: [*cmf.search(device=device, **keys)], gpu)
+    sixteen_cores = row.peer_value if cores.threads() == 16 and not small else None
+    return replace(row, target=sixteen_cores and 3 * sixteen_cores)
+
+
 def _deltas(gpu: Gpu, small: bool) -> Row:
-    """Here the host still prepares each formula and writes out its limit."""
     count, depth = (20, 20) if small else (4000, 1000)
     formulas = [
         (f"34*n**3 + 51*n**2 + {27 + k // 10}*n + {5 + k % 10}", "-n**6") for k in range(count)
     ]
-
-    def timed(device: str) -> tuple[list[cmf.Delta], float]:
-        started = time.perf_counter()
-        return cmf.deltas(formulas, depth, device=device), count / (time.perf_counter() - started)
-
     work = f"cmf.deltas of {count:,} formulas, depth {depth}, host to host"
-    expected, on_the_cores = timed("cpu")
-    confirm(timed(str(gpu))[0] == expected, work)
-    peer = f"{cores.threads()} cores"
-    return Row(work, str(gpu), timed(str(gpu))[1], "walks/s", peer, on_the_cores)
+    return _whole_call(work, lambda device: cmf.deltas(formulas, depth, device=device), gpu)
+
+
+def _whole_call(work: str, call: Callable[[str], Sized], gpu: Gpu) -> Row:
+    """Time a call that gives a result for each walk. The check compiles the GPU's kernels."""
+
+    def rate(device: str) -> float:
+        started = time.perf_counter()
+        return len(call(device)) / (time.perf_counter() - started)
+
+    confirm(call("cpu") == call(str(gpu)), work)
+    on_gpu, on_the_cores = (median(map(rate, [device] * 3)) for device in (str(gpu), "cpu"))
+    return Row(work, str(gpu), on_gpu, "walks/s", f"{cores.threads()} cores", on_the_cores)

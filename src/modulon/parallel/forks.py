@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from typing import Generic
 
 from modulon.device import cores
@@ -54,6 +55,7 @@ class ProcessPool(Generic[Hint, Value]):
     def __init__(self, work: Callable[[range, Hint], Value]) -> None:
         self._work = work
         self._pipes: dict[int, Connection] = {}
+        self._processes: list[BaseProcess] = []
         self._cleanup = ExitStack()
 
     def submit(self, task: Task[Hint]) -> None:
@@ -63,11 +65,13 @@ class ProcessPool(Generic[Hint, Value]):
         with suppress(ConnectionError):  # a dead worker is found when its result is read
             self._pipes[task.worker].send(task)
 
-    def collect(self) -> list[Result[Value]]:
-        ready = wait([*self._pipes.values()])
+    def collect(self, timeout: float | None = None) -> list[Result[Value]]:
+        ready = wait([*self._pipes.values()], timeout)
         return [self._receive(pipe) for pipe in ready if isinstance(pipe, Connection)]
 
     def close(self) -> None:
+        for process in self._processes:  # all at once, since each takes 10 ms to free its memory
+            process.kill()
         self._cleanup.close()
 
     def _start(self, worker: int) -> None:
@@ -83,7 +87,7 @@ class ProcessPool(Generic[Hint, Value]):
                 warnings.simplefilter("ignore", DeprecationWarning)
                 process.start()
             self._cleanup.callback(process.join)
-            self._cleanup.callback(process.kill)
+            self._processes.append(process)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 

@@ -8,9 +8,9 @@ takes some 0.3 s once a GPU's memory is mapped.
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import IO, Any, Generic, TypeAlias, TypeVar
 
-from modulon.parallel import forks
+from modulon.parallel import forks, jobs
 from modulon.parallel.workers import Task, Value
 
 Context = TypeVar("Context")
@@ -36,6 +36,7 @@ class LazyPool(Generic[Context]):
         self.context = context
         self._inline_seconds = _INLINE_SECONDS
         self._processes: forks.ProcessPool[_Job, _Values] | None = None
+        self._answers: IO[bytes]
         self._lock = threading.Lock()
         self._is_closed = False
 
@@ -59,6 +60,30 @@ class LazyPool(Generic[Context]):
                     raise
         return results
 
+    def map_jobs(
+        self,
+        starts: Sequence[Callable[[Context], jobs.Job[jobs.Question, jobs.Answer, Value]]],
+        serve: jobs.Serve[jobs.Question, jobs.Answer],
+    ) -> list[Value]:
+        """Return the value of each job ``start(context)``. They run in the processes at once."""
+
+        def serve_if_open(questions: list[jobs.Question]) -> Sequence[jobs.Answer]:
+            self._check_open()
+            return serve(questions)
+
+        with self._lock:
+            try:
+                self._check_open()
+                pool, n_processes, self._inline_seconds = self._forked(), forks.n_possible(), 0
+                values = jobs.run_in_processes(
+                    pool, n_processes, self._answers, starts, serve_if_open
+                )
+                self._check_open()
+            except BaseException:
+                self._end_processes()
+                raise
+        return values
+
     def close(self) -> None:
         """End the processes. Any thread may call this, and a job that is under way then fails."""
         self._is_closed = True
@@ -74,11 +99,18 @@ class LazyPool(Generic[Context]):
         processes, self._processes = self._processes, None
         if processes:
             processes.close()
+            self._answers.close()
+
+    def _forked(self) -> forks.ProcessPool[_Job, _Values]:
+        if self._processes is None:
+            self._answers = jobs.answer_file()
+            self._processes = forks.ProcessPool(self._serve)
+        return self._processes
 
     def _in_processes(
         self, work: Callable[[Context, Item], Value], items: Sequence[Item], n_processes: int
     ) -> list[Value]:
-        pool = self._processes = self._processes or forks.ProcessPool(self._serve)
+        pool = self._forked()
         size = min(max(1, len(items) // (_PIECES_PER_PROCESS * n_processes)), _MAX_PIECE)
         waiting = [range(k, min(k + size, len(items))) for k in range(0, len(items), size)][::-1]
         idle, finished = [*range(n_processes)][::-1], {}

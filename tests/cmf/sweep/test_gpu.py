@@ -20,8 +20,9 @@ from modulon.cmf.sweep.backends import gpu_classifier, gpu_groups
 from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, State, classify_all
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies import repays_a_gpu
-from modulon.cmf.walks.backends import gpu as products_gpu
-from modulon.device import registry
+from modulon.cmf.walks.backends import packing
+from modulon.cmf.walks.backends.protocol import Evaluation
+from modulon.device import cores, registry
 from modulon.parallel.lazy_pool import LazyPool
 
 HALVES = {"each": {"from": -3, "to": 3, "step": "1/2"}}
@@ -193,8 +194,9 @@ def test_the_command_prints_the_same_on_a_gpu(gpu, cli, tmp_path, monkeypatch):
     assert f"on {registry.get(gpu)}" in errors
 
 
-def test_every_row_is_that_of_the_cpu(gpu):
-    keys = NEIGHBOURS | {"sample": 40, "depth": 24}
+@pytest.mark.parametrize("count", [40, 150], ids=["in this process", "in workers"])
+def test_every_row_is_that_of_the_cpu(gpu, count):
+    keys = NEIGHBOURS | {"sample": count, "depth": 24}
     assert [*cmf.search(device=gpu, **keys)] == [*cmf.search(device="cpu", **keys)]
 
 
@@ -218,10 +220,13 @@ def test_a_delta_near_zero_does_not_depend_on_the_device(gpu):
 def test_wrong_integers_from_the_gpu_stop_the_search(gpu, monkeypatch, keys):
     keys = keys | {"start": (1, 1), "trajectory": {"each": [1, 2]}, "depth": 40}
     assert [*cmf.search("zeta3", device=gpu, **keys)] == [*cmf.search("zeta3", **keys)]
-    fractions = products_gpu.fractions
-    monkeypatch.setattr(
-        products_gpu, "fractions", lambda *given: [(3 * p, 3 * q) for p, q in fractions(*given)]
-    )
+    exact = packing.evaluation
+
+    def spoiled(found):
+        p, q, differences = exact(found)
+        return Evaluation(3 * p, 3 * q, differences)
+
+    monkeypatch.setattr(packing, "evaluation", spoiled)
     with pytest.raises(modulon.VerificationError, match="and the CPU disagree on walk"):
         list(cmf.search("zeta3", device=gpu, **keys))
 
@@ -286,10 +291,13 @@ def test_the_strategy_follows_the_plan_and_the_device(gpu, keys, on_the_cpu, on_
     assert [type(strategy).__name__ for strategy in chosen] == [on_the_cpu, on_a_gpu]
 
 
-def test_auto_takes_a_gpu_only_for_a_long_ranked_search():
+def test_auto_takes_a_gpu_only_for_a_long_search(monkeypatch):
+    monkeypatch.setattr(cores, "threads", lambda: 16)
     keys = {"family": LINEAR, "coefficients": {"each": range(100)}}
     assert repays_a_gpu(Plan.of(keys | {"top": 10}))
-    assert not repays_a_gpu(Plan.of(keys))
+    assert repays_a_gpu(Plan.of(keys))
+    assert not repays_a_gpu(Plan.of(keys | {"sample": 1000}))
+    assert not repays_a_gpu(Plan.of(keys | {"depth": 100}))  # one thread drives the GPU
     assert not repays_a_gpu(Plan.of(keys | {"top": 10, "sample": 100}))
 
 

@@ -46,7 +46,7 @@ class RationalFunction(NamedTuple):
         return cls(numerator / common, denominator / common)
 
     def substitute(self, values: Mapping[str, fmpq]) -> RationalFunction:
-        return self.reduced(*(part.subs(dict(values.items())) for part in self))
+        return self.reduced(*(_substituted(part, values) for part in self))
 
     def __str__(self) -> str:
         if self.denominator.is_one():
@@ -128,6 +128,14 @@ def coprime_fraction(p: int | fmpz, q: int | fmpz) -> Fraction:
     coprime: object = _Coprime(int(p), int(q))
     assert isinstance(coprime, Rational)
     return _Printable(coprime)
+
+
+def _substituted(polynomial: fmpq_mpoly, values: Mapping[str, fmpq]) -> fmpq_mpoly:
+    """FLINT takes one variable at a time, at some cost even for one that does not occur."""
+    if polynomial.is_constant():
+        return polynomial
+    degrees = zip(polynomial.context().names(), polynomial.degrees(), strict=True)
+    return polynomial.subs({name: values[name] for name, k in degrees if k and name in values})
 
 
 def _expanded(text: str) -> fmpq_mpoly | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import TypeAlias
 
-from flint import fmpq, fmpq_poly, fmpz_mat
+from flint import fmpq, fmpq_poly, fmpz_mat, fmpz_poly
 
 from modulon.cmf.expressions import grammar, rational, typeset
 from modulon.cmf.expressions.constants import Limit
@@ -24,6 +24,7 @@ FormulaLike: TypeAlias = "PCF | Sequence[Expression] | Mapping[str, object]"
 """A `PCF` of ours or of ramanujantools, a pair (a, b), or a mapping with the keys a and b."""
 
 _NEXT = fmpq_poly([1, 1])
+_ZERO, _ONE = fmpz_poly(), fmpz_poly([1])
 _LAST_COLUMN = fmpz_mat([[0, 0], [1, 1]])
 
 
@@ -240,7 +241,8 @@ def deltas(
         One limit for all the formulas, or a list with a limit or None for each. Where there is
         none, the convergent at twice the depth stands in for it.
     device : str, optional
-        The device that multiplies the steps. The default and ``"auto"`` are the CPU.
+        The device that multiplies the steps. The default is the CPU, and ``"auto"`` takes a GPU
+        for a batch that is large enough to repay it.
 
     Returns
     -------
@@ -262,11 +264,9 @@ def deltas(
     limits = limit if isinstance(limit, list | tuple) else [Limit.optional(limit)] * len(listed)
     if len(limits) != len(listed):
         raise InputError(f"there are {len(listed)} formulas and {len(limits)} limits")
-
-    def work(batch: range, chosen: Device) -> list[Delta]:
-        return measure.deltas([prepare(listed[k], limits[k]) for k in batch], depth, chosen)
-
-    return measure.in_batches(work, len(listed), depth, device)
+    return measure.numbered_deltas(
+        lambda k: prepare(listed[k], limits[k]), len(listed), depth, device
+    )
 
 
 def prepare(formula: FormulaLike, limit: object = None) -> measure.Prepared:
@@ -277,13 +277,19 @@ def prepare(formula: FormulaLike, limit: object = None) -> measure.Prepared:
     except (InputError, InputTypeError) as error:
         return WalkError("error", str(error))
     walk = fraction_walk(pcf._a, pcf._b, pcf._first)
-    return replace(walk, limit=known) if isinstance(walk, Walk) else walk
+    return replace(walk, limit=known) if known and isinstance(walk, Walk) else walk
 
 
 def fraction_walk(
     a: RationalFunction, b: RationalFunction, first: fmpq | None = None
 ) -> measure.Prepared:
     """Return the walk whose step T(n) is [[0, b(n + 1)], [1, a(n + 1)]], or a pole at a(0)."""
+    if first is None and a.denominator.is_one() and b.denominator.is_one():
+        a_term, b_term = rational.univariate(a.numerator), rational.univariate(b.numerator)
+        if a_term.denom() == b_term.denom() == 1:  # the usual case, in which nothing cancels
+            matrix = [[_ZERO, b_term(_NEXT).numer()], [_ONE, a_term(_NEXT).numer()]]
+            rows = fmpz_mat(2, 2, [1, a_term[0].p, 0, 1])
+            return Walk(Step(matrix, _ONE, _ONE), rows, _LAST_COLUMN, is_fraction=True)
     a_top, a_bottom, b_top, b_bottom = map(rational.univariate, (*a, *b))
     if first is None and not a_bottom[0]:
         return pole(0)

@@ -9,6 +9,7 @@ from modulon.cmf.sweep.inputs.spaces import Space
 from modulon.cmf.sweep.outputs.limit_columns import MeasuredWalk
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks import measure
+from modulon.cmf.walks.backends.protocol import WalkJob
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
 from modulon.device.base import Device
@@ -26,21 +27,43 @@ def measure_candidates(
     """Measure candidates, which are keyed by their numbers, and keep their order."""
     if plan.finder:
         _lead_to(plan.finder, plan.space, candidates, device)
-    by_depth = defaultdict(list)
-    for index, candidate in candidates.items():
-        by_depth[candidate.depth or plan.depth].append(index)
-    measured, blank = {}, dict.fromkeys(plan.columns)
-    for depth, indices in by_depth.items():
-        walks = [candidates[index].walk for index in indices]
-        results = measure.measurements(walks, depth, device)
-        for index, walk, (result, enclosure) in zip(indices, walks, results, strict=True):
-            row = blank | candidates[index].labels | vars(result)
-            row.update(index=index, depth=depth, message=result.message or None)
-            made = walk if isinstance(walk, Walk) else None
-            if made and made.limit:
-                row["limit"] = made.limit.text
-            measured[index] = MeasuredWalk(row, enclosure, made)
+    measured: dict[int, MeasuredWalk] = {}
+    for depth, some in _by_depth(plan, candidates).items():
+        results = measure.measurements([x.walk for x in some.values()], depth, device)
+        measured |= _with_rows(plan, some, depth, results)
     return [measured[index] for index in candidates]
+
+
+def measuring(plan: Plan, candidates: dict[int, Candidate], host: Device) -> WalkJob[MeasuredWalk]:
+    """Make a job that does the work of `measure_candidates`. The host looks for any target."""
+    if plan.finder:
+        _lead_to(plan.finder, plan.space, candidates, host)
+    measured: dict[int, MeasuredWalk] = {}
+    for depth, some in _by_depth(plan, candidates).items():
+        results = yield from measure.measuring([x.walk for x in some.values()], depth, host)
+        measured |= _with_rows(plan, some, depth, results)
+    return [measured[index] for index in candidates]
+
+
+def _by_depth(plan: Plan, candidates: dict[int, Candidate]) -> dict[int, dict[int, Candidate]]:
+    groups: dict[int, dict[int, Candidate]] = defaultdict(dict)
+    for index, candidate in candidates.items():
+        groups[candidate.depth or plan.depth][index] = candidate
+    return groups
+
+
+def _with_rows(
+    plan: Plan, candidates: dict[int, Candidate], depth: int, results: list[measure.Measurement]
+) -> dict[int, MeasuredWalk]:
+    measured, blank = {}, dict.fromkeys(plan.columns)
+    for (index, candidate), (result, enclosure) in zip(candidates.items(), results, strict=True):
+        row = blank | candidate.labels | vars(result)
+        row.update(index=index, depth=depth, message=result.message or None)
+        made = candidate.walk if isinstance(candidate.walk, Walk) else None
+        if made and made.limit:
+            row["limit"] = made.limit.text
+        measured[index] = MeasuredWalk(row, enclosure, made)
+    return measured
 
 
 def _lead_to(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import TypeVar
 
+from modulon.device import cores, registry
 from modulon.device.base import Device
 from modulon.parallel.executor import Executor
 from modulon.parallel.lazy_pool import LazyPool
@@ -20,6 +21,10 @@ _WORTH_FORKING_STEPS = 30_000
 _WORTH_FORKING_SECONDS = 0.05  # about the same amount of work
 _LONG_GCD_DEPTH = 30_000  # from here on, one call of FLINT may take a second
 _GPU_BATCH_STEPS = 1 << 21
+_GPU_STEP_SECONDS = 3e-6  # what a GPU saves one core on each step of a walk
+_GPU_WALK_SECONDS = 40e-6  # what each walk costs the one thread that drives it
+_GPU_START_SECONDS, _GPU_CALL_SECONDS = 3, 0.5  # with its runtime still to be loaded, and without
+_MAX_GPU_DEPTH = 10_000  # beyond it, the GPU's quadratic kernels lose their lead
 
 
 def map_batches(
@@ -34,6 +39,13 @@ def map_batches(
 def gpu_batch_size(depth: int) -> int:
     """Return how many walks of this depth a GPU is given at once."""
     return min(max(1, _GPU_BATCH_STEPS // max(depth, 1)), MAX_BATCH)
+
+
+def repays_a_gpu(count: int, depth: int) -> bool:
+    """Tell whether a GPU would measure so many walks sooner than the cores alone."""
+    saved = count * (depth * _GPU_STEP_SECONDS / cores.threads() - _GPU_WALK_SECONDS)
+    cost = _GPU_CALL_SECONDS if registry.has_found_a_gpu() else _GPU_START_SECONDS
+    return depth <= _MAX_GPU_DEPTH and saved > cost
 
 
 def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -1,6 +1,7 @@
 """Convergents and deltas of batches of walks."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -10,8 +11,8 @@ from modulon.cmf.expressions import rational
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import status
 from modulon.cmf.walks.backends import backend_for
-from modulon.cmf.walks.backends.protocol import Evaluation, ValueRequest
-from modulon.cmf.walks.batches import Result
+from modulon.cmf.walks.backends.protocol import Evaluation, ValueRequest, WalkJob
+from modulon.cmf.walks.batches import Result, repays_a_gpu
 from modulon.cmf.walks.limits.convergence import Convergence
 from modulon.cmf.walks.limits.enclosures import Enclosure
 from modulon.cmf.walks.results import Convergent, Delta, WalkError
@@ -19,6 +20,7 @@ from modulon.cmf.walks.values import WORKING_BITS, Value
 from modulon.cmf.walks.walk import Walk
 from modulon.device import registry
 from modulon.device.base import Device, DeviceName
+from modulon.parallel.lazy_pool import LazyPool
 
 Prepared: TypeAlias = Walk | WalkError
 """A walk that could not be set up stays in its batch, as the error that says why."""
@@ -37,8 +39,7 @@ def in_batches(
 
     On the CPU even one deep walk goes to a worker process, since Ctrl-C cannot stop FLINT.
     """
-    # "auto" is the CPU: only a ranked search repays a GPU, and it chooses for itself.
-    chosen = registry.get_or_host(device)
+    chosen = registry.get_or_host(device)  # a caller whose work may repay a GPU has read "auto"
     found = backend_for(chosen).map_batches(lambda batch: work(batch, chosen), count, depth)
     return [result for results in found for result in results]
 
@@ -54,11 +55,13 @@ def convergents(walks: Sequence[Prepared], depth: int, device: Device) -> list[C
         last = int(min(depth, walk.freezing_depth)) if walk.is_fraction else depth
         return ValueRequest(walk, last)
 
+    requests = _requests(walks, request)
+    answers = backend_for(device).evaluate([x for x in requests if isinstance(x, ValueRequest)])
     return [
         Convergent(found.status, step=found.step, message=found.message)
         if isinstance(found, WalkError)
         else Convergent("ok", rational.coprime_fraction(found.p, found.q))
-        for _, found in _evaluate(walks, depth, device, request)
+        for found in _matched(requests, answers, depth)
     ]
 
 
@@ -66,8 +69,27 @@ def deltas(walks: Sequence[Prepared], depth: int, device: Device) -> list[Delta]
     return [found.delta for found in measurements(walks, depth, device)]
 
 
+def numbered_deltas(
+    prepare: Callable[[int], Prepared], count: int, depth: int, device: DeviceName
+) -> list[Delta]:
+    """Measure ``prepare(k)`` for each k below `count`. Each is made by the worker that needs it."""
+    if device and registry.is_auto(device):
+        device = registry.fastest(device, worth_a_gpu=repays_a_gpu(count, depth), needs_fp64=True)
+    with closing(LazyPool(prepare)) as pool:
+
+        def work(batch: range, chosen: Device) -> list[Delta]:
+            return backend_for(chosen).map_jobs(pool, partial(_numbered_deltas, depth), batch)
+
+        return in_batches(work, count, depth, device)
+
+
 def measurements(walks: Sequence[Prepared], depth: int, device: Device) -> list[Measurement]:
-    host = registry.host_for(device)
+    with closing(LazyPool(walks.__getitem__)) as pool:
+        return backend_for(device).map_jobs(pool, partial(_numbered, depth), range(len(walks)))
+
+
+def measuring(walks: Sequence[Prepared], depth: int, host: Device) -> WalkJob[Measurement]:
+    """Make the job that `measurements` runs, for a caller whose own job takes it in."""
     convergences: dict[int, Convergence] = {}  # by the identity of a walk that does not freeze
 
     def request(walk: Walk) -> ValueRequest:
@@ -83,8 +105,7 @@ def measurements(walks: Sequence[Prepared], depth: int, device: Device) -> list[
             return convergents([walk], depth, host)[0].status == "ok"
         return isinstance(found, Evaluation)
 
-    def classify(item: tuple[Prepared, Evaluation | WalkError]) -> Measurement:
-        walk, found = item
+    def classify(walk: Prepared, found: Evaluation | WalkError) -> Measurement:
         if isinstance(walk, Walk) and walk.freezing_depth <= 2 * depth and has_value(walk, found):
             return _failure(walk.frozen())
         if isinstance(found, WalkError):
@@ -97,27 +118,47 @@ def measurements(walks: Sequence[Prepared], depth: int, device: Device) -> list[
             return _failure(error)
         return Measurement(delta, convergence.best)
 
-    return backend_for(device).map_items(classify, _evaluate(walks, depth, device, request))
+    requests = _requests(walks, request)
+    answers = yield [x for x in requests if isinstance(x, ValueRequest)]
+    return [*map(classify, walks, _matched(requests, answers, depth))]
 
 
-def _evaluate(
-    walks: Sequence[Prepared], depth: int, device: Device, request: Callable[[Walk], ValueRequest]
-) -> Iterator[tuple[Prepared, Evaluation | WalkError]]:
-    """Give each walk with the answer to its `request`, or with the reason that it has no p/q."""
+def _numbered(
+    depth: int, prepare: Callable[[int], Prepared], host: Device, numbers: Sequence[int]
+) -> WalkJob[Measurement]:
+    return measuring([*map(prepare, numbers)], depth, host)
+
+
+def _numbered_deltas(
+    depth: int, prepare: Callable[[int], Prepared], host: Device, numbers: Sequence[int]
+) -> WalkJob[Delta]:
+    return [found.delta for found in (yield from _numbered(depth, prepare, host, numbers))]
+
+
+def _requests(
+    walks: Sequence[Prepared], request: Callable[[Walk], ValueRequest]
+) -> list[ValueRequest | WalkError]:
+    """Return the request of each walk, or the reason that it has none."""
     requests: list[ValueRequest | WalkError] = []
     for walk in walks:
         try:
             requests.append(request(walk) if isinstance(walk, Walk) else walk)
         except WalkError as error:
             requests.append(error)
-    answers = backend_for(device).evaluate([x for x in requests if isinstance(x, ValueRequest)])
-    for walk, asked in zip(walks, requests, strict=True):
+    return requests
+
+
+def _matched(
+    requests: list[ValueRequest | WalkError], answers: Iterator[Evaluation], depth: int
+) -> Iterator[Evaluation | WalkError]:
+    """Give the answer to each request, or the reason that its walk has no p/q."""
+    for asked in requests:
         if isinstance(asked, WalkError):
-            yield walk, asked
+            yield asked
         elif (found := next(answers)).q == 0 or asked.walk.step.first_zero < depth:
-            yield walk, WalkError("small_denominator", f"q is 0 at depth {depth}")
+            yield WalkError("small_denominator", f"q is 0 at depth {depth}")
         else:
-            yield walk, found
+            yield found
 
 
 def _failure(error: WalkError) -> Measurement:

@@ -32,7 +32,12 @@ def multiplier(step: Step, device: Device) -> Callable[[int, int], fmpz_mat]:
     Its products are a side job, so `last_kernel` leaves them out.
     """
     factors = backend_for(device).segments(step)
-    return kernel_unchanged()(lambda start, stop: multiply_primitive(factors(start, stop)))
+
+    def product(start: int, stop: int) -> fmpz_mat:
+        with kernel_unchanged():
+            return multiply_primitive(factors(start, stop))
+
+    return product
 
 
 @contextmanager

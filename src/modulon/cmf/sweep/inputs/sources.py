@@ -129,7 +129,7 @@ class FamilySource:
         if terms is None:
             return Candidate(labels, pole(0))
         walk = pcf.fraction_walk(terms[0], terms[1])
-        if isinstance(walk, Walk):
+        if self.limit and isinstance(walk, Walk):
             walk = replace(walk, limit=self.limit)
         return Candidate(labels, walk)
 

@@ -41,10 +41,9 @@ def evaluate(strategy: Strategy, batch: range, threshold: float) -> BatchResult:
 
 
 def repays_a_gpu(plan: Plan) -> bool:
-    """Tell whether a GPU would finish sooner than the cores, its start included.
-
-    Without `top`, most of the time goes into naming limits, which only the cores do.
-    """
+    """Tell whether a GPU would finish sooner than the cores, its start included."""
+    if plan.top is None:
+        return EveryRow.repays_a_gpu(plan)
     if not _bounds_suffice(plan) or plan.depth > _MAX_GPU_DEPTH:
         return False
     seconds = filters.core_seconds(plan) if plan.filter else _EXACT_STEP_SECONDS * plan.depth

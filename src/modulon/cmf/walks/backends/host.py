@@ -7,7 +7,7 @@ digits are certain.
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 
@@ -15,11 +15,19 @@ from flint import arb, arb_mat, fmpz_mat
 
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import batches
-from modulon.cmf.walks.backends.protocol import Evaluation, Factors, ProductRequest, ValueRequest
+from modulon.cmf.walks.backends.protocol import (
+    Evaluation,
+    Factors,
+    ProductRequest,
+    ValueRequest,
+    Work,
+)
 from modulon.cmf.walks.batches import Item, Result
 from modulon.cmf.walks.product_tree import Factor, multiply, multiply_primitive
 from modulon.cmf.walks.values import WORKING_BITS, Difference, Value, are_accurate
 from modulon.device.base import Device
+from modulon.parallel import jobs
+from modulon.parallel.lazy_pool import Context, LazyPool
 
 
 class HostBackend(ABC):
@@ -35,13 +43,19 @@ class HostBackend(ABC):
         products = [ProductRequest(x.walk.step, [0, x.depth, *_sample_depths(x)]) for x in requests]
         return map(_evaluation, requests, self.factor_lists(products))
 
+    def job_batch_size(self, depth: int) -> int:
+        return 1
+
     def map_batches(
         self, work: Callable[[range], Result], count: int, depth: int
     ) -> Iterator[Result]:
         return batches.map_batches(work, count, depth, self._device)
 
-    def map_items(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        return [*map(work, items)]  # the other cores have batches of their own
+    def map_jobs(
+        self, pool: LazyPool[Context], work: Work[Context, Item, Result], items: Sequence[Item]
+    ) -> list[Result]:
+        job = work(pool.context, self._device, items)  # the other cores have batches of their own
+        return jobs.run_here([job], lambda questions: [*map(self.evaluate, questions)])[0]
 
 
 def _sample_depths(request: ValueRequest) -> list[int]:

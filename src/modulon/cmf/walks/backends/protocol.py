@@ -3,7 +3,7 @@
 A segment of a walk is a run of consecutive steps, T(start) ... T(stop - 1).
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
 from flint import fmpz, fmpz_mat
@@ -12,6 +12,9 @@ from modulon.cmf.walks.batches import Item, Result
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.values import Difference, Sample, Value
 from modulon.cmf.walks.walk import Walk
+from modulon.device.base import Device
+from modulon.parallel.jobs import Job
+from modulon.parallel.lazy_pool import Context, LazyPool
 
 Factors: TypeAlias = list[fmpz_mat]
 """The product of a segment, left as one or more factors. The caller multiplies them out exactly,
@@ -44,6 +47,12 @@ class Evaluation(NamedTuple):
     """Given p/q, it returns the differences to the samples. Most of its work waits for the call."""
 
 
+WalkJob: TypeAlias = Job[Sequence[ValueRequest], Iterator[Evaluation], list[Result]]
+"""The host's work on some walks. It yields requests, is sent their answers, and returns results."""
+Work: TypeAlias = Callable[[Context, Device, Sequence[Item]], WalkJob[Result]]
+"""It makes a job from a pool's context, the host and some items. It must be fit to be pickled."""
+
+
 class Backend(Protocol):
     """The products of walks on one device."""
 
@@ -59,10 +68,15 @@ class Backend(Protocol):
     def evaluate(self, requests: Sequence[ValueRequest]) -> Iterator[Evaluation]:
         """Answer each request in turn."""
 
+    def job_batch_size(self, depth: int) -> int:
+        """Return the fewest walks of this depth that keep `map_jobs` busy."""
+
     def map_batches(
         self, work: Callable[[range], Result], count: int, depth: int
     ) -> Iterator[Result]:
         """Give ``work(batch)``, in order, for batches of walks that cover ``range(count)``."""
 
-    def map_items(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Return ``work(item)`` for each item. It is the host's work on the walks of one batch."""
+    def map_jobs(
+        self, pool: LazyPool[Context], work: Work[Context, Item, Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """Join the results of jobs that cover the items of one batch, and answer their requests."""

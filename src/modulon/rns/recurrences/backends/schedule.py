@@ -48,12 +48,15 @@ def foreseen_programs(target: Target, size: int) -> list[Program]:
     return [*common, *rows.programs_for(4, 8), *(tensor_cores.programs(target) or in_residues)]
 
 
-def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator[Group]:
+def products(
+    walks: Walks, depth: int, method: Method | None = None, *, is_repeated: bool = False
+) -> Iterator[Group]:
     """Give the exact result of each walk, in groups of like size that fit the GPU's free memory.
 
     A group is its members' places in the batch and their results, as [member][r][c][word]. Words
     are counted from a proven bound, so nothing wraps, and no result is the most negative value.
     Tests and benchmarks name a `method`. Steps too large for it take one earlier in `methods`.
+    If the call `is_repeated` on many batches, even a small one repays the kernel of block products.
     """
     depth = whole_number(depth, "depth", 0, MAX_INDEX)
     if not len(walks):
@@ -65,7 +68,7 @@ def products(walks: Walks, depth: int, method: Method | None = None) -> Iterator
         members = alike[run]
         indices = gpu.upload(members)
         group = Walks(*(on_gpu(rows.take_rows(array, indices)) for array in walks.arrays))
-        return members, _multiply(group, depth, int(bits[members[0]]), method)
+        return members, _multiply(group, depth, int(bits[members[0]]), method, is_repeated)
 
     for alike in _of_like_size(bits):
         walk_bytes = input_bytes + _result_bytes(walks, int(bits[alike[0]]))
@@ -94,13 +97,15 @@ def _of_like_size(bits: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
         stop = start
 
 
-def _multiply(walks: Walks, depth: int, bits: int, method: Method | None) -> DeviceArray:
+def _multiply(
+    walks: Walks, depth: int, bits: int, method: Method | None, is_repeated: bool
+) -> DeviceArray:
     gpu, steps = walks.steps.device, bounds.step_bounds(walks)
     # A MemoryError here halves the run, and one in the caller's `lowest_terms` would not. So check
     # that there is room for the results, for their lowest terms, and for as much again to work in.
     room = [gpu.empty(len(walks) * _result_bytes(walks, bits), np.uint8) for _ in range(3)]
     del room
-    chosen = method or _fastest(walks, depth, bits)
+    chosen = method or _fastest(walks, depth, bits, is_repeated)
     if chosen != "residues":
         plan = block_products.longest_blocks(walks, steps, depth, chosen == "block products")
         optional = plan.program if method is None else None
@@ -111,12 +116,14 @@ def _multiply(walks: Walks, depth: int, bits: int, method: Method | None) -> Dev
     return residues.products(walks, depth, steps, bits)
 
 
-def _fastest(walks: Walks, depth: int, bits: int) -> Method:
+def _fastest(walks: Walks, depth: int, bits: int, is_repeated: bool) -> Method:
     if not has_tensor_cores(walks.steps.device.target):
         return "residues"
     n_columns = len(walks) * walks.shape[2]
     if n_columns < _MIN_TENSOR_COLUMNS:
         n_segments = walks.shape[1] ** 2 * (depth + block_products.segments_for(bits))
         is_brief = bits // 32 * n_segments <= _MAX_LONE_WARP_WORK
-        return "single steps" if is_brief and residues.has_large_steps(walks) else "residues"
-    return "single steps" if n_columns * bits < _MIN_BLOCK_PRODUCT_BITS else "block products"
+        if not (is_brief and (is_repeated or residues.has_large_steps(walks))):
+            return "residues"
+    is_small = n_columns < _MIN_TENSOR_COLUMNS or n_columns * bits < _MIN_BLOCK_PRODUCT_BITS
+    return "single steps" if is_small and not is_repeated else "block products"
