@@ -48,8 +48,8 @@ def code_for(rule: Rule, moves: NDArray[np.int64]) -> bytes | None:
     known = _recorded.get(rule)
     if known and (known.code is None or len(known.sections) == 2 * len(rule.axes)):
         return known.code
-    is_used = np.stack([(moves > 0).any(0), (moves < 0).any(0)], 1)
-    numbers = set(np.flatnonzero(is_used).tolist())
+    extremes = moves if len(moves) < 3 else np.array([moves.min(0), moves.max(0)])
+    numbers = {2 * axis + (x < 0) for row in extremes.tolist() for axis, x in enumerate(row) if x}
     if not known or not numbers <= known.sections.keys():
         known = _recorded[rule] = _extended(rule, known or _Recorded({}, {}, b""), numbers)
     return known.code
@@ -110,6 +110,7 @@ def _section(circuit: Circuit, step: UnitStep) -> _Section:
     header = [len(constants), width, len(gates), len(first & circuit.gates.keys()), len(factors)]
     header.append(max(circuit.degrees[node] for node in outputs))
     header.append(max(circuit.norms[node] for node in outputs).bit_length())
+    header.append(max((circuit.degrees[node] for node in factor_nodes), default=0))
     body: list[int] = []
     for a, b, c, subtracts in map(circuit.gates.__getitem__, gates):
         body += slots[b], slots[a], slots[c], subtracts

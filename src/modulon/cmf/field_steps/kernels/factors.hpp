@@ -11,6 +11,8 @@ constexpr u32 MAX_ROOT_TRIALS = 1 << 16;  // for one factor
 
 struct Exponents {
     i64 scalar, determinant;
+
+    void operator+=(Exponents other) { scalar += other.scalar, determinant += other.determinant; }
 };
 
 struct Linear {
@@ -53,16 +55,18 @@ struct Factors {
         }
     }
 
-    void add_linear(i64 a, i64 b, Exponents exponents) {
+    // Returns the exponents that a n + b has so far.
+    INLINE Exponents& exponents_of(i64 a, i64 b) {
         if (a < 0) a = -a, b = -b;
         for (Linear* known = linear.end(); known != linear.begin();) {
             --known;
-            if ((known->a ^ a) | (known->b ^ b)) continue;
-            known->exponents.scalar += exponents.scalar;
-            known->exponents.determinant += exponents.determinant;
-            return;
+            if (!((known->a ^ a) | (known->b ^ b))) return known->exponents;
         }
-        linear.append(space, {a, b, exponents});
+        return linear.append(space, {a, b, {}}).exponents;
+    }
+
+    INLINE void add_linear(i64 a, i64 b, Exponents exponents) {
+        if (exponents.scalar | exponents.determinant) exponents_of(a, b) += exponents;
     }
 
     // Adds a polynomial that is not 0, and that will not change. Its `bits` are exact.

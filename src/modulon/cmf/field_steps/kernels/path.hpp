@@ -38,31 +38,53 @@ struct Path {
     u32 n_layers() const { return 1 + max<i64>(0, -walls.scalar_order); }
 };
 
-// Exhausts the axes from one end, but puts off a unit step with a pole while there is another.
-Path path_from_end(Workspace& space, const Field& field, const Line& line, const i64* trajectory,
-                   u64 length, bool from_last) {
+// A straight path keeps the partial products least, since it seldom brings in a factor that a much
+// later unit step cancels. Exhausting the axes from one end meets fewer poles.
+enum Order { STRAIGHT, FROM_LAST, FROM_FIRST };
+
+// Follows an order, but puts off a unit step with a pole while there is another.
+Path path_in(Order order, Workspace& space, const Field& field, const Line& line,
+             const i64* trajectory, u64 length) {
     Path path = {space.take<Path::Move>(length), length, {}};
     ResidueValues values(space, field, line, 1, 0);
-    i64* const left = space.take<i64>(field.n_axes);
-    for (u32 axis = 0; axis < field.n_axes; ++axis) left[axis] = trajectory[axis];
+    // The moves that are left, with the times at which they are next due, the earliest last.
+    struct Due {
+        u64 time, interval;
+        u32 move, left;
+    }* const queue = space.take<Due>(field.n_axes);
+    u32 n_due = 0;
+    const auto insert = [&](Due due, u32 place) {
+        for (; place && queue[place - 1].time < due.time; --place) queue[place] = queue[place - 1];
+        queue[place] = due;
+    };
+    for (u32 axis = 0; axis < field.n_axes; ++axis) {
+        const u32 left = magnitude(trajectory[axis]);
+        if (!left) continue;
+        const u64 interval = order == STRAIGHT ? (1u << 30) / left : 0;
+        const u64 time = interval / 2 + (order == FROM_FIRST ? axis : field.n_axes - axis);
+        insert({time, interval, 2 * axis + (trajectory[axis] < 0), left}, n_due++);
+    }
     for (u64 done = 0; done < length; ++done) {
         Walls fewest = {0, INT64_MAX};
         u32 chosen = 0;
-        for (u32 i = 0; i < field.n_axes && fewest.poles; ++i) {
-            const u32 axis = from_last ? field.n_axes - 1 - i : i;
-            if (!left[axis]) continue;
-            const u32 move = 2 * axis + (left[axis] < 0);
-            const UnitStep& step = field.unit_step(move);
+        for (u32 i = n_due; i-- && fewest.poles;) {
+            const UnitStep& step = field.unit_step(queue[i].move);
             values.evaluate(step, step.n_factor_lines);
             Walls walls;
             for (const CodeFactor& factor : step)
                 if (!values.value(factor.slot)[0]) walls.add(factor);
-            if (walls.poles < fewest.poles) fewest = walls, chosen = move;
+            if (walls.poles < fewest.poles) fewest = walls, chosen = i;
         }
-        path.moves[done] = {chosen, u32(fewest.count)};
+        Due due = queue[chosen];
+        path.moves[done] = {due.move, u32(fewest.count)};
         path.walls += fewest;
-        left[chosen / 2] += chosen % 2 ? 1 : -1;
-        values.advance(chosen);
+        values.advance(due.move);
+        due.time += due.interval;
+        if (--due.left) {
+            insert(due, chosen);
+        } else {
+            for (--n_due; chosen < n_due; ++chosen) queue[chosen] = queue[chosen + 1];
+        }
     }
     return path;
 }
@@ -88,9 +110,9 @@ void confirm_walls(Workspace& space, const Field& field, const Line& line, const
 
 Path choose_path(Workspace& space, const Field& field, const Line& line, const i64* trajectory,
                  u64 length) {
-    Path path = path_from_end(space, field, line, trajectory, length, true);
-    if (path.walls.poles) {
-        const Path other = path_from_end(space, field, line, trajectory, length, false);
+    Path path = path_in(STRAIGHT, space, field, line, trajectory, length);
+    for (u32 order = FROM_LAST; order <= FROM_FIRST && path.walls.poles; ++order) {
+        const Path other = path_in(Order(order), space, field, line, trajectory, length);
         if (other.walls.poles < path.walls.poles) path = other;
     }
     if (path.walls.count) confirm_walls(space, field, line, path);

@@ -4,8 +4,8 @@
 // factors of the unit steps are linear and none is a wall, they are the only ones to try.
 #pragma once
 
+#include "cmf/field_steps/kernels/block.hpp"
 #include "cmf/field_steps/kernels/common_factors.hpp"
-#include "cmf/field_steps/kernels/factors.hpp"
 #include "cmf/field_steps/kernels/path.hpp"
 
 namespace modulon {
@@ -36,17 +36,30 @@ class Product {
     void multiply_along(const Line& line, const Path& path) {
         ExactValues values(space_, field_, line);
         may_have_content_ = path.walls.count;
+        WordValues words(space_, field_, line);
+        Block block(space_, size_, factors);
         for (const auto [move, n_walls] : path) {
             const UnitStep& step = field_.unit_step(move);
             const bool needs_slopes = n_walls && path.walls.poles;
-            values.evaluate(step, step.n_lines, max<u32>(n_layers_, 1 + needs_slopes));
-            multiply(values, step);
-            while (n_layers_ && !matrix.part(0, n_entries_).longest()) drop_layer();
+            bool is_in_block = n_layers_ == 1 && !needs_slopes && words.serves(step);
+            if (is_in_block) words.evaluate(step), is_in_block = block.append(words, step, n_walls);
+            if (!is_in_block && block.n_steps) {
+                take_block(block);
+                is_in_block =
+                    !needs_slopes && words.serves(step) && block.append(words, step, n_walls);
+            }
+            if (!is_in_block && n_layers_) {
+                values.evaluate(step, step.n_lines, max<u32>(n_layers_, 1 + needs_slopes));
+                take_unit_step(values, step, needs_slopes);
+            }
+            if (!block.length) n_layers_ = 0;
             if (!n_layers_) return;
-            for (const CodeFactor& factor : step) take_factor(values, factor, needs_slopes);
-            values.advance(move);
+            values.advance(move), words.advance(move);
+            has_met_wall_ |= n_walls;
             if (matrix.capacity > 1 << 12) space_.require(!abandoned());
         }
+        if (block.n_steps) take_block(block);
+        if (!n_layers_) return;
         space_.require(n_layers_ == 1);
         cancel_content();
         if (may_have_content_) cancel_gcd();
@@ -60,23 +73,61 @@ class Product {
         matrix.accept();
     }
 
-    void multiply(ExactValues& values, const UnitStep& step) {
+    NOINLINE void take_unit_step(ExactValues& values, const UnitStep& step, bool has_slopes) {
         unit_.count = 0;
-        u32 unit_length = 1, unit_bits = 0, unit_width = 1;
+        u32 unit_bits = 0, unit_width = 1;
         for (u32 layer = 0; layer < n_layers_; ++layer) {
             for (u32 i = 0; i < n_entries_; ++i) {
                 Polynomials entry = values.value(step.entries()[i], layer);
                 unit_.append(space_, {entry.words, entry.lengths[0]});
-                unit_length = max(unit_length, entry.lengths[0]);
                 unit_bits = max(unit_bits, entry.measure());
                 unit_width = entry.width;
             }
         }
+        multiply(unit_bits, unit_width);
+        if (n_layers_)
+            for (const CodeFactor& factor : step) take_factor(values, factor, has_slopes);
+    }
+
+    // What cancels from a product of two primitive matrices divides both their determinants.
+    NOINLINE void take_block(Block& block) {
+        const bool is_first = is_identity_;
+        unit_.count = 0;
+        for (u32 i = 0; i < n_entries_; ++i) {
+            const u64* const entry = reinterpret_cast<u64*>(block.terms) + i;
+            u32 length = block.length;
+            while (length && !entry[(length - 1) * n_entries_]) --length;
+            unit_.append(space_, {entry, length});
+        }
+        multiply(block.bits, n_entries_);
+        if (!n_layers_) return;
+        may_have_content_ |= block.may_have_content;
+        for (const auto& [a, b, own] : block.factors.linear) {
+            if (!(own.scalar | own.determinant)) continue;
+            if (is_first) {
+                factors.linear.append(space_, {a, b, own});
+                continue;
+            }
+            Exponents& exponents = factors.exponents_of(a, b);
+            const i64 most = has_met_wall_ ? NEVER : min(own.determinant, exponents.determinant);
+            i64 count = 0;
+            while (count < most && cancel_linear(space_, matrix, a, b)) ++count;
+            exponents += own, exponents += cancelled(count);
+        }
+        block.clear();
+    }
+
+    // Multiplies by `unit_`, whose coefficients lie `unit_width` words apart.
+    void multiply(u32 unit_bits, u32 unit_width) {
+        u32 unit_length = 1;
+        for (const Entry& entry : unit_) unit_length = max(unit_length, entry.length);
         const u32 length = matrix.longest() + unit_length - 1;
         make_room(unit_bits + bit_length(n_layers_ * size_ * unit_length), length);
         const u32 unit_limbs = width_for(unit_bits + 1);
         with_width(matrix.width, [&](auto width) { add_products(width, unit_width, unit_limbs); });
         matrix.accept();
+        is_identity_ = false;
+        while (n_layers_ && !matrix.part(0, n_entries_).longest()) drop_layer();
     }
 
     // Shapes the spare for a product that has `growth` more bits. Integer content is left in the
@@ -146,8 +197,7 @@ class Product {
             while (count < most && cancel_in_series(a, b, content / common, c / common)) ++count;
             factors.add_constant(content / common, count);
         }
-        const Exponents exponents = {factor.scalar + count, factor.determinant - count * size_};
-        if (exponents.scalar | exponents.determinant) factors.add_linear(a, b, exponents);
+        factors.add_linear(a, b, {factor.scalar + count, factor.determinant - count * size_});
     }
 
     NOINLINE void take_other_factor(const Polynomials& value, const CodeFactor& factor, i64 most) {
@@ -230,7 +280,7 @@ class Product {
     const u32 size_, n_entries_;
     u32 n_layers_;
     u32 primitive_bits_ = 0;  // of the matrix, when its integer content was last removed
-    bool may_have_content_ = false;
+    bool is_identity_ = true, has_met_wall_ = false, may_have_content_ = false;
     List<Entry> unit_;
     Polynomials rest_;
 };

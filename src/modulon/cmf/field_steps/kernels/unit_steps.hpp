@@ -29,6 +29,7 @@ struct CodeFactor {
 // of its coefficients add up to less than 2^norm_bits.
 struct UnitStep {
     u64 n_constants, constant_width, n_lines, n_factor_lines, n_factors, degree, norm_bits;
+    u64 factor_degree;  // the highest
 
     const u64* constant(u64 i) const {
         return reinterpret_cast<const u64*>(this + 1) + i * constant_width;
@@ -144,6 +145,68 @@ class ExactValues {
     i64* point_;
     Polynomials slots_;
     u64 n_slots_ = 0;
+};
+
+// Evaluates on the line itself, for unit steps of low degree with small coefficients and linear
+// factors. All values have the same number of terms, so no branch depends on them.
+class WordValues {
+  public:
+    static constexpr u32 MAX_TERMS = 8, BITS = 44;
+
+    WordValues(Workspace& space, const Field& field, const Line& line)
+        : line_(line),
+          first_(FIRST_COORDINATE + field.n_axes),
+          slots_(space.take<Slot>(field.n_slots)) {
+        slots_[ZERO_SLOT] = {}, slots_[ONE_SLOT] = {1}, slots_[UNIT_SLOT] = {u64(line.unit)};
+        for (u32 axis = 0; axis < field.n_axes; ++axis)
+            slots_[FIRST_COORDINATE + axis] = {u64(line.point[axis]), u64(line.slope[axis])};
+    }
+
+    bool serves(const UnitStep& step) const {
+        return step.degree < MAX_TERMS && step.factor_degree <= 1 &&
+               step.norm_bits + step.degree * line_.bits <= BITS;
+    }
+
+    void advance(u32 move) {
+        slots_[FIRST_COORDINATE + move / 2].terms[0] += move % 2 ? -line_.unit : line_.unit;
+    }
+
+    template <u32 n_terms = 3>
+    INLINE void evaluate(const UnitStep& step) {
+        if constexpr (n_terms < MAX_TERMS)
+            if (step.degree >= n_terms) return evaluate<n_terms + 1>(step);
+        run<n_terms>(step);
+    }
+
+    const i64* value(u64 slot) const { return reinterpret_cast<i64*>(slots_[slot].terms); }
+
+  private:
+    struct Slot {
+        u64 terms[MAX_TERMS];
+    };
+
+    template <u32 n_terms>
+    NOINLINE void run(const UnitStep& step) {
+        const Slot* const slots = slots_;
+        Slot* target = slots_ + first_;
+        for (u64 i = 0; i < step.n_constants; ++i) *target++ = {step.constant(i)[0]};
+        for (const CodeLine *line = step.lines(), *end = line + step.n_lines; line != end; ++line) {
+            const u64 *a = slots[line->a].terms, *b = slots[line->b].terms;
+            const u64 *c = slots[line->c].terms, flip = -line->subtracts;
+            u64* __restrict const terms = target++->terms;
+            UNROLL
+            for (u32 k = 0; k < n_terms; ++k) {
+                u64 sum = c[k] ^ flip;
+                UNROLL
+                for (u32 j = 0; j <= k; ++j) sum += a[j] * b[k - j];
+                terms[k] = sum ^ flip;
+            }
+        }
+    }
+
+    const Line& line_;
+    const u32 first_;
+    Slot* const slots_;
 };
 
 // Evaluates modulo the prime, at one general n, and from the general side of this number.
