@@ -14,7 +14,8 @@ import numpy as np
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm
 from modulon.bench.memory import command_cost
-from modulon.cmf.sweep.backends.gpu_classifier import State, classify_all
+from modulon.cmf.classifier.jobs import State
+from modulon.cmf.sweep.backends.gpu_classifier import classify_all
 from modulon.cmf.sweep.exact_pass import measure_walks
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks.batches import map_items
@@ -75,7 +76,7 @@ def _command(what: str, search: str, depth: int, gpu: Gpu, small: bool) -> Row:
 
 
 def _agrees_with_the_cpu(plan: Plan, gpu: Gpu) -> bool:
-    """Check each status against FLINT's, and each delta's bounds. The GPU must decide 99%."""
+    """Check each status against FLINT's, and each delta's bounds. 99% must have a status."""
     indices = np.arange(plan.space.count)
     found = classify_all(gpu, plan)
     lower, upper = map(gpu.download, (found.lower_bounds, found.upper_bounds))

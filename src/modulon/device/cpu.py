@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from modulon.device import cores
 from modulon.device.base import Device, KernelRun, recent
-from modulon.errors import DeviceError, InputError
+from modulon.errors import DeviceError
 
 # A cap admits every instruction set of its own level or below, so "avx2" admits 256-bit VAES.
 ISA_LEVELS = {
@@ -99,7 +99,7 @@ def _isa_cap() -> str:
 def _allowed_isas(cap: str) -> tuple[str, ...]:
     level = ISA_LEVELS.get(cap.lower()) if cap else max(ISA_LEVELS.values())
     if level is None:
-        raise InputError(f"MODULON_ISA is {cap!r}; it must be one of {', '.join(ISA_LEVELS)}")
+        raise DeviceError(f"MODULON_ISA is {cap!r}; it must be one of {', '.join(ISA_LEVELS)}")
     return tuple(name for name in native().supported_isas() if ISA_LEVELS[name] <= level)
 
 

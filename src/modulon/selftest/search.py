@@ -1,19 +1,26 @@
-"""Known answers for ranked searches, which a GPU classifies by itself."""
+"""Known answers for ranked searches, which measure only their best walks exactly."""
+
+import math
+from contextlib import closing
 
 from modulon import cmf
 from modulon.cmf import reference
 from modulon.cmf.sweep.backends.gpu_classifier import classify_all
 from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.sweep.strategies import strategy_for
+from modulon.cmf.sweep.strategies.ranking import ExactRanking
+from modulon.device import registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.io.text import Json
+from modulon.parallel.lazy_pool import LazyPool
 from modulon.selftest import expect
 
 _DEPTH = 8
 
 
 def _statuses(device: Device, **keys: Json) -> dict[str, int]:
-    """Count a search's statuses. On a GPU, count only those that it decides without the host."""
+    """Count a search's statuses. On a GPU, count only those that need no exact pass."""
     if isinstance(device, Gpu):
         found = classify_all(device, Plan.of(keys)).statuses()
         return dict(sorted(found.items()))
@@ -38,4 +45,19 @@ def _field(device: Device) -> None:
     expect("the statuses", statuses, {"ok": 1, "pole": 1})
 
 
-CHECKS = {"a ranked family": _family, "a ranked field": _field}
+def _ranked_fields(device: Device) -> None:
+    """A GPU on a processor classifies the first search's walks, and multiplies the second's."""
+    small: dict[str, Json] = {"field": "zeta3", "start": {"each": [-3, 1, "3/2"]}}
+    small["trajectory"] = [(1, 0), (1, 1), (2, 1)]
+    large: dict[str, Json] = {"field": "4F3_z1", "start": {"each": [1, "3/2", 4]}, "sample": 8}
+    large["trajectory"] = {"x0": 1, "y0": 1, "each": [0, 1]}
+    for keys in (small, large):
+        plan = Plan.of(keys | {"depth": 24, "top": 3})
+        with closing(LazyPool(plan)) as pool:
+            both = strategy_for(pool, device), ExactRanking(pool, registry.host_for(device))
+            found, known = (x.evaluate(range(plan.space.count), -math.inf) for x in both)
+        expect(f"the statuses in {keys['field']}", +found.statuses, +known.statuses)
+        expect("its best rows", found.best, known.best)
+
+
+CHECKS = {"a ranked family": _family, "a field's statuses": _field, "ranked fields": _ranked_fields}

@@ -4,9 +4,11 @@ import itertools
 import json
 import signal
 import sys
+import threading
 import time
 import tomllib
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,15 +17,19 @@ from parallel_support import ended, started
 import modulon
 from modulon import cmf
 from modulon.bench import search as bench
-from modulon.cmf.sweep import exact_pass, strategies
+from modulon.cmf.classifier.jobs import State
+from modulon.cmf.sweep import exact_pass, field_walks, strategies
+from modulon.cmf.sweep.backends import gpu as gpu_backend
 from modulon.cmf.sweep.backends import gpu_classifier, gpu_groups
-from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, State, classify_all
+from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, classify_all
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies import repays_a_gpu
+from modulon.cmf.sweep.strategies.ranking import ExactRanking
 from modulon.cmf.walks.backends import packing
 from modulon.cmf.walks.backends.protocol import Evaluation
-from modulon.device import cores, registry
+from modulon.device import compiling, cores, registry
 from modulon.parallel.lazy_pool import LazyPool
+from modulon.rns import recurrences
 
 HALVES = {"each": {"from": -3, "to": 3, "step": "1/2"}}
 NEIGHBOURS = {"field": "zeta3", "start": HALVES, "trajectory": {"each": range(-1, 2)}}
@@ -54,34 +60,37 @@ SEARCHES = {
     ),
     "a field": (NEIGHBOURS, {"ok", "pole", "rational"}),
     "another column": (
-        NEIGHBOURS | {"projection": [[2, 2], [3, 3]], "initial_values": [[1, 2], [3, "1/2"]]},
+        NEIGHBOURS | {"column": 0, "initial_values": [[1, -(2**130)], [3, "1/2"]]},
         {"ok", "pole", "rational"},
     ),
     "q is 0 where it freezes": (
         {"field": "pi", "start": {"each": range(-4, 3)}, "trajectory": {"each": range(2)}},
         {"rational", "small_denominator"},
     ),
-    "two columns": (
-        NEIGHBOURS | {"projection": [[1, 0], [0, 1]], "depth": 64, "sample": 60},
-        {"ok", "pole"},
-    ),
     "the inverse transpose": (NEIGHBOURS | {"inverse_transpose": True, "column": 0}, {"ok"}),
-    "3 x 3 steps": (
-        {
-            "field": "4F3_z1",
-            "start": {"each": [1, "3/2", 4]},
-            "trajectory": {"x0": 1, "y0": 1, "each": [0, 1]},
-            "sample": 30,
-            "depth": 64,
-        },
-        {"ok", "pole"},
-    ),
 }
+# The GPU classifies no walk of these by itself. It only takes their products to the depth.
+PRODUCTS = {
+    "a projection": NEIGHBOURS | {"projection": [[2, 2], [3, 3]]},
+    "two columns": NEIGHBOURS | {"projection": [[1, 0], [0, 1]]},
+    "a limit": NEIGHBOURS | {"limit": "1/zeta(3) - 1"},
+    "a target": NEIGHBOURS | {"target": "zeta(3)", "start": {"each": [1, 2, 3]}},
+    "long steps": {"field": "zeta3", "start": {"each": [1, 2]}, "trajectory": [(9, 8), (12, 5)]},
+    "3 x 3 steps": {
+        "field": "4F3_z1",
+        "start": {"each": [1, "3/2", 4]},
+        "trajectory": {"x0": 1, "y0": 1, "each": [0, 1]},
+    },
+}
+APERY = {"field": "zeta3", "start": (1, 1), "trajectory": {"each": [1, 2]}, "depth": 40}
 
 
 @pytest.fixture
 def gpu(gpu, monkeypatch):
-    """Compile only two widths on a processor: one unrolls its products, and one does not."""
+    """Give the GPU even a few walks. A processor compiles one width that unrolls, and one other."""
+    monkeypatch.setattr(field_walks, "LEAST_SMALL_WALKS", 1)
+    for least in ("_LEAST_WALK_SECONDS", "_LEAST_RUN_SECONDS"):
+        monkeypatch.setattr(f"modulon.cmf.classifier.backends.gpu.{least}", 0)
     if registry.get(gpu).target.on_cpu:
         monkeypatch.setattr(gpu_groups, "LIMB_COUNTS", (4, 32))
     return gpu
@@ -115,9 +124,61 @@ def test_statuses_and_deltas_are_those_of_the_cpu(gpu, name):
     keys, statuses = SEARCHES[name]
     found = classified(keys, gpu)
     assert statuses <= found.statuses().keys()
-    # The host confirms the poles of an inverse transpose, and takes unsteady walks of higher order.
-    least = 0.5 if name in ("the inverse transpose", "two columns", "3 x 3 steps") else 0.85
-    assert found.statuses().total() >= least * len(found.states)
+    assert found.statuses().total() >= 0.85 * len(found.states)
+
+
+def exactly(keys):
+    plan = Plan.of({"depth": 24} | keys)
+    with closing(LazyPool(plan)) as pool:
+        result = ExactRanking(pool, registry.host()).evaluate(range(plan.space.count), -np.inf)
+    return result.best, +result.statuses, result.errors
+
+
+@pytest.fixture
+def multiplied(monkeypatch):
+    """List the number of columns in each of the GPU's products. It is 1 for small walks."""
+    widths, products = [], recurrences.products
+
+    def noted(walks, depth):
+        widths.append(walks.arrays[-1].shape[2])
+        return products(walks, depth)
+
+    monkeypatch.setattr(recurrences, "products", noted)
+    return widths
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_a_field_is_ranked_from_the_products_of_the_gpu(gpu, multiplied, name):
+    keys = PRODUCTS[name] | {"top": 1, "sample": 30}
+    assert evaluated(keys, gpu) == exactly(keys)
+    assert name == "two columns" or min(multiplied) > 1
+
+
+def test_small_and_long_walks_share_a_batch(gpu, multiplied, monkeypatch):
+    monkeypatch.setattr(gpu_classifier, "_MAX_HOST_BYTES", 20_000)
+    keys = {"field": "zeta3", "start": {"each": [-2, 1, 2, 3]}, "top": 2}
+    keys["trajectory"] = [(1, 1), (9, 8), (1, 0), (3, 2)]
+    assert evaluated(keys, gpu) == exactly(keys)
+    assert multiplied.count(1) > 2
+    assert 2 in multiplied
+
+
+def test_the_cores_take_small_walks_while_the_gpu_compiles(gpu, monkeypatch):
+    add_steps, ended, counts = GpuClassification.add_steps, threading.Event(), []
+
+    def compiling_at_first(self, small, step_bits):
+        counts.append(len(small))
+        if len(counts) == 1:
+            raise compiling.StillCompiling(ended)
+        add_steps(self, small, step_bits)
+
+    monkeypatch.setattr(GpuClassification, "add_steps", compiling_at_first)
+    answers = iter([True, True, False])
+    monkeypatch.setattr(compiling.StillCompiling, "is_under_way", lambda _: next(answers))
+    monkeypatch.setattr(cores, "threads", lambda: 2)
+    keys = APERY | {"start": {"each": [1, 2, 3]}, "top": 4}
+    assert evaluated(keys, gpu) == exactly(keys)
+    assert counts[0] > counts[1] > 0
 
 
 def test_a_tail_that_floats_cannot_follow_is_left_to_the_host(gpu):
@@ -216,10 +277,8 @@ def test_a_delta_near_zero_does_not_depend_on_the_device(gpu):
     assert repr(found[0].delta) == "0.0"
 
 
-@pytest.mark.parametrize("keys", [{}, {"top": 2, "target": "zeta(3)"}])
-def test_wrong_integers_from_the_gpu_stop_the_search(gpu, monkeypatch, keys):
-    keys = keys | {"start": (1, 1), "trajectory": {"each": [1, 2]}, "depth": 40}
-    assert [*cmf.search("zeta3", device=gpu, **keys)] == [*cmf.search("zeta3", **keys)]
+def test_wrong_integers_from_the_gpu_stop_the_search(gpu, monkeypatch):
+    assert [*cmf.search(device=gpu, **APERY)] == [*cmf.search(**APERY)]
     exact = packing.evaluation
 
     def spoiled(found):
@@ -227,8 +286,44 @@ def test_wrong_integers_from_the_gpu_stop_the_search(gpu, monkeypatch, keys):
         return Evaluation(3 * p, 3 * q, differences)
 
     monkeypatch.setattr(packing, "evaluation", spoiled)
-    with pytest.raises(modulon.VerificationError, match="and the CPU disagree on walk"):
-        list(cmf.search("zeta3", device=gpu, **keys))
+    with pytest.raises(modulon.VerificationError, match="the CPU disagree on walk"):
+        list(cmf.search(device=gpu, **APERY))
+
+
+@pytest.mark.parametrize("keys", [{}, {"projection": [[0, 0], [2, 2]]}], ids=["small", "products"])
+def test_a_wrong_product_from_the_gpu_stops_a_ranked_search(gpu, monkeypatch, keys):
+    keys, products = APERY | {"start": {"each": [1, 2]}, "top": 1} | keys, recurrences.products
+    assert [*cmf.search(device=gpu, **keys)] == [*cmf.search(**keys)]
+
+    def spoiled(walks, depth):
+        for members, product in products(walks, depth):
+            words = registry.get(gpu).download(product)
+            words[..., 0] += 1
+            yield members, registry.get(gpu).upload(words)
+
+    monkeypatch.setattr(recurrences, "products", spoiled)
+    with pytest.raises(modulon.VerificationError, match="the CPU disagree on a walk"):
+        list(cmf.search(device=gpu, **keys))
+
+
+def test_a_delta_below_minus_one_is_no_disagreement(gpu):
+    keys = NEIGHBOURS | {"depth": 1, "sample": 400}
+    row = min((x for x in cmf.search(**keys) if x["status"] == "ok"), key=lambda x: x["delta"])
+    assert row["delta"] < -1.01
+    keys = {"field": "zeta3", "pairs": [(row["start"], row["trajectory"])], "depth": 1, "top": 1}
+    assert evaluated(keys, gpu) == exactly(keys)
+
+
+def test_a_wrong_bound_on_a_small_walk_stops_the_search(gpu, monkeypatch):
+    verdicts = GpuClassification.verdicts
+
+    def spoiled(self, positions):
+        found = verdicts(self, positions)
+        return found._replace(bounds=found.bounds - 1e-5)
+
+    monkeypatch.setattr(GpuClassification, "verdicts", spoiled)
+    with pytest.raises(modulon.VerificationError, match="the CPU disagree on walk"):
+        list(cmf.search(top=2, device=gpu, **APERY))
 
 
 def test_a_wrong_delta_from_the_gpu_stops_the_search(gpu, monkeypatch):
@@ -240,7 +335,7 @@ def test_a_wrong_delta_from_the_gpu_stops_the_search(gpu, monkeypatch):
 
     monkeypatch.setattr(GpuClassification, "best", spoiled)
     keys = {"family": LINEAR, "coefficients": {"each": [1, 2]}, "depth": 24}
-    with pytest.raises(modulon.VerificationError, match="and the CPU disagree on walk"):
+    with pytest.raises(modulon.VerificationError, match="the CPU disagree on walk"):
         list(cmf.search(top=2, device=gpu, **keys))
 
 
@@ -280,13 +375,15 @@ def test_a_search_outlasts_a_failed_allocation_at_any_stage(gpu, monkeypatch, ke
 @pytest.mark.parametrize(
     ("keys", "on_the_cpu", "on_a_gpu"),
     [
-        ({}, "EveryRow", "EveryRow"),
-        ({"top": 3}, "ExactRanking", "BoundedRanking"),
-        ({"top": 3, "target": "zeta(3)"}, "ExactRanking", "ExactRanking"),
+        (NEIGHBOURS, "EveryRow", "EveryRow"),
+        (SEARCHES["a family"][0] | {"top": 3}, "ExactRanking", "BoundedRanking"),
+        (NEIGHBOURS | {"top": 3}, "DirectionRanking", "DirectionRanking"),
+        (PRODUCTS["a target"] | {"top": 3}, "DirectionRanking", "DirectionRanking"),
+        (NEIGHBOURS | {"top": 3, "depth": 40_000}, "ExactRanking", "ExactRanking"),
     ],
 )
 def test_the_strategy_follows_the_plan_and_the_device(gpu, keys, on_the_cpu, on_a_gpu):
-    pool = LazyPool(Plan.of(NEIGHBOURS | keys))
+    pool = LazyPool(Plan.of(keys))
     chosen = [strategies.strategy_for(pool, registry.get(name)) for name in ("cpu", gpu)]
     assert [type(strategy).__name__ for strategy in chosen] == [on_the_cpu, on_a_gpu]
 
@@ -299,6 +396,47 @@ def test_auto_takes_a_gpu_only_for_a_long_search(monkeypatch):
     assert not repays_a_gpu(Plan.of(keys | {"sample": 1000}))
     assert not repays_a_gpu(Plan.of(keys | {"depth": 100}))  # one thread drives the GPU
     assert not repays_a_gpu(Plan.of(keys | {"top": 10, "sample": 100}))
+
+
+MILLION = tomllib.loads(bench._FIELD) | {"depth": 500, "top": 10}
+LONG = MILLION | {"trajectory": {"each": range(8, 12)}}
+
+
+@pytest.mark.parametrize(
+    ("keys", "repays"),
+    [
+        (MILLION, True),
+        (MILLION | {"sample": 20_000}, False),
+        (MILLION | {"depth": 10, "start": {"each": range(1, 2500)}}, False),
+        (MILLION | {"projection": [[1, 0], [0, 1]]}, False),
+        (MILLION | {"start": {"each": range(1, 900)}, "trajectory": [(-1, -1), (-2, -1)]}, False),
+        (LONG, True),
+        (LONG | {"target": "zeta(3)"}, True),
+        (LONG | {"sample": 500}, False),
+    ],
+    ids=["small", "few", "shallow", "two columns", "poles", "long", "a target", "few long"],
+)
+def test_auto_takes_a_gpu_only_for_a_field_with_many_endless_walks(monkeypatch, keys, repays):
+    monkeypatch.setattr(cores, "threads", lambda: 16)
+    assert repays_a_gpu(Plan.of(keys)) == repays
+
+
+def test_many_small_walks_come_in_full_batches_at_once(monkeypatch):
+    monkeypatch.setattr(cores, "threads", lambda: 16)
+    card = SimpleNamespace(target=SimpleNamespace(on_cpu=False))
+    sizes = gpu_backend.GpuBackend(card).direction_batch_sizes
+    assert sizes(Plan.of(MILLION)) == (2**18, 2**18)
+    assert sizes(Plan.of(LONG))[0] < 2**14
+
+
+@pytest.mark.parametrize("top", [None, 2])
+def test_a_missing_kernel_stops_a_search(monkeypatch, top):
+    def stale(*given):
+        raise modulon.DeviceError("the compiled extension has no kernel cmf_field_steps.build")
+
+    monkeypatch.setattr("modulon.cmf.field_steps.backends.cpu.fill", stale)
+    with pytest.raises(modulon.DeviceError, match="has no kernel"):
+        list(cmf.search(top=top, **APERY))
 
 
 def test_ctrl_c_ends_a_search_in_the_middle_of_a_batch(gpu, tmp_path):

@@ -77,6 +77,7 @@ def test_saved_walks_are_not_done_again(cli, tmp_path, monkeypatch, name, top):
     monkeypatch.setattr(output, "_SAVE_SECONDS", 0)
     monkeypatch.setattr(output, "_WORK_PER_SAVE", 0)
     monkeypatch.setattr(CpuBackend, "exact_batch_sizes", lambda *_: (1, 1))
+    monkeypatch.setattr(CpuBackend, "direction_batch_sizes", lambda *_: (1, 1))
     command, evaluate, walked = ["search", "small.toml", "--json", *top], strategies.evaluate, []
     _, rows, _ = cli(*command, "-o", f"whole-{name}")
 

@@ -15,12 +15,14 @@ from modulon.cmf.field_steps.batch import TABLE
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import Rule
 from modulon.device.base import Device
+from modulon.errors import VerificationError
 
 Starts: TypeAlias = tuple[Indices, Indices]
 """The numerators and the denominators, with a row for each walk."""
 
 _GOLDEN_SECTION = 0.6180339887
 _SLACK = 1e-6  # between a tight bound and the delta
+_MAX_GAP = 1e-3  # between two tight bounds on one delta, with much to spare
 
 
 class Batch:
@@ -31,7 +33,7 @@ class Batch:
     ) -> None:
         """No delta below `threshold` can be among the `top` best."""
         self.kernels, self._backend, self._top = kernels, backend_for(device), top
-        self.verdicts = Verdicts.undecided(count)
+        self.device, self.verdicts = device, Verdicts.undecided(count)
         self.step_bits = np.zeros(count, np.int64)
         self._guess, self._best = threshold, np.empty(0)
         self._classified: list[tuple[Indices, Jobs]] = []
@@ -57,10 +59,25 @@ class Batch:
         self._take(positions[order[:n_first]], jobs[order[:n_first]])
         positions, jobs = positions[order[n_first:]], jobs[order[n_first:]]
         runs = self._backend.runs(jobs, self.step_bits[positions], self.kernels.depth)
-        waiting = [next(runs, None)]
+        waiting, is_checked = [next(runs, None)], False
         while run := waiting.pop():
+            if run.products is not None and not is_checked:
+                one, is_checked = jobs[run.places[:1]], True
+                self.check(one, self.kernels.classify(one, -math.inf, run.products[:1]))
             some = positions[run.places], jobs[run.places]
             self._take(*some, run, lambda: waiting.append(next(runs, None)))
+
+    def check(self, one: Jobs, found: Verdicts) -> None:
+        """Raise VerificationError unless the cores alone come to a GPU's verdict on one walk.
+
+        A faulty GPU may put bounds so low that none of its walks reaches the exact pass.
+        """
+        own = self.kernels.classify(one, -math.inf)
+        states = {own.states[0], found.states[0]}
+        gap = abs(max(own.bounds[0], -1) - max(found.bounds[0], -1))  # the cores' bounds stop at -1
+        is_off = states == {State.OK} and own.is_tight[0] and found.is_tight[0] and gap > _MAX_GAP
+        if is_off or len(states - {State.UNDECIDED}) > 1:
+            raise VerificationError(f"{self.device} and the CPU disagree on a walk of the field")
 
     def tighten(self, positions: Indices, threshold: float) -> None:
         """Make the bound of each of these walks tight, or else lower than the threshold."""

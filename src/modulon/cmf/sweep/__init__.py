@@ -4,7 +4,9 @@ plan.py checks a search's keys, with inputs/. run.py shares its batches among de
 writes the rows. A strategy (strategies/) takes each batch through the filter (filters.py) and the
 exact pass (exact_pass.py).
 
-A GPU can also give walks their statuses by itself. The reference for that is cmf/walks/status.py,
-which the CPU runs on FLINT's integers. The GPU's kernels are kernels/bounds.cu and
-kernels/status.cu, and backends/gpu_classifier.py launches them.
+cmf/classifier gives a field's walks their statuses, and field_walks.py hands them to it.
+
+A GPU can also give 2 x 2 walks their statuses by itself. The reference for that is
+cmf/walks/status.py, which the CPU runs on FLINT's integers. The GPU's kernels are kernels/bounds.cu
+and kernels/status.cu, and backends/gpu_classifier.py launches them.
 """

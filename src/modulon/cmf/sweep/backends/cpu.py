@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from modulon.cmf.classifier.batch import Batch
+from modulon.cmf.classifier.jobs import Jobs
 from modulon.cmf.sweep.backends.protocol import HostWork
 from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.plan import Plan
@@ -30,6 +32,9 @@ class CpuBackend:
 
     def direction_batch_sizes(self, plan: Plan) -> tuple[int, int]:
         return min(first_direction_batch(plan), _MAX_DIRECTIONS), _MAX_DIRECTIONS
+
+    def take_small_walks(self, plan: Plan, batch: Batch, endless: Jobs) -> Jobs:
+        return endless
 
     def classifier(self, pool: LazyPool[Plan]) -> None:
         return None

@@ -1,19 +1,24 @@
 """A search on a GPU, which leaves the work that needs FLINT to a pool of processes."""
 
+import numpy as np
+
+from modulon.cmf.classifier.batch import Batch
+from modulon.cmf.classifier.jobs import Jobs, State
 from modulon.cmf.floats.backends.gpu import compiles
+from modulon.cmf.sweep import field_walks
 from modulon.cmf.sweep.backends.cpu import CpuBackend, first_direction_batch
-from modulon.cmf.sweep.backends.gpu_classifier import GpuClassifier
+from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, GpuClassifier, full_batch
 from modulon.cmf.sweep.backends.protocol import HostWork
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape.tape import Tape
 from modulon.cmf.walks.batches import MAX_BATCH, gpu_batch_size
-from modulon.device import memory, registry
+from modulon.device import compiling, cores, memory, registry
 from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.parallel.lazy_pool import Item, LazyPool
 from modulon.parallel.workers import Value
 
-_MAX_DIRECTIONS = 1 << 18  # in a batch, whose steps are all held at once
+_FIRST_BATCH_SECONDS = 2  # of the work that a batch of a field's walks leaves to the cores
 _FLOAT_PASS_BYTES = 192 << 20  # a GPU needs many walks at once, for its threads to end together
 # The cores finish fewer operations than this in two words before the GPU's kernel is compiled.
 _LEAST_TWO_WORD_OPERATIONS = 1 << 35
@@ -30,7 +35,35 @@ class GpuBackend:
         return gpu_batch_size(depth), MAX_BATCH
 
     def direction_batch_sizes(self, plan: Plan) -> tuple[int, int]:
-        return min(2 * first_direction_batch(plan), _MAX_DIRECTIONS), _MAX_DIRECTIONS
+        least = 2 * first_direction_batch(plan)
+        # The GPU takes small walks only in numbers that a batch sized by its time would not reach.
+        if not self._gpu.target.on_cpu and (costs := field_walks.costs(plan)).has_small_walks:
+            count = int(_FIRST_BATCH_SECONDS * cores.threads() / costs.left_seconds)
+            least = max(least, min(count, full_batch(plan.depth)))
+        return min(least, field_walks.MAX_BATCH), field_walks.MAX_BATCH
+
+    def take_small_walks(self, plan: Plan, batch: Batch, endless: Jobs) -> Jobs:
+        is_small = field_walks.are_small(plan, batch, endless)
+        places, positions = np.flatnonzero(is_small), endless.numbers[:, 0]
+        # On a processor a GPU's kernels never pay, and are run to be tested.
+        if len(places) < (1 if self._gpu.target.on_cpu else field_walks.LEAST_SMALL_WALKS):
+            return endless
+        is_left = ~is_small
+
+        def on_gpu(run: slice) -> None:
+            found, some = GpuClassification(self._gpu, plan, len(batch.step_bits)), places[run]
+            found.add_steps(endless[some], batch.step_bits)
+            verdicts = found.verdicts(positions[some])
+            if len(decided := some[verdicts.states != State.UNDECIDED][:1]):
+                batch.check(endless[decided], found.verdicts(positions[decided]))
+            batch.record(positions[some], verdicts)
+            is_left[some] = verdicts.states == State.UNDECIDED
+
+        def on_host(run: slice) -> None:
+            batch.classify(positions[places[run]], endless[places[run]])
+
+        compiling.on_gpu_when_ready(len(places), on_gpu, on_host, cores.threads())
+        return endless[np.flatnonzero(is_left)]
 
     def classifier(self, pool: LazyPool[Plan]) -> GpuClassifier:
         return GpuClassifier(self._gpu, pool)

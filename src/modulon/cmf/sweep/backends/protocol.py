@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+from modulon.cmf.classifier.batch import Batch
+from modulon.cmf.classifier.jobs import Jobs
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape.tape import Tape
 from modulon.device.base import Device
@@ -28,11 +30,14 @@ class Backend(Protocol):
     def direction_batch_sizes(self, plan: Plan) -> tuple[int, int]:
         """Return the first and the largest size of a batch for `cmf.classifier`."""
 
+    def take_small_walks(self, plan: Plan, batch: Batch, endless: Jobs) -> Jobs:
+        """Give verdicts on those of a field's walks that suit the device, and return the rest."""
+
     def exact_batch_sizes(self, depth: int) -> tuple[int, int]:
         """Return the first and the largest size of a batch for the exact pass."""
 
     def classifier(self, pool: LazyPool[Plan]) -> "GpuClassifier | None":
-        """Make a classifier for the pool's plan, if the device has kernels for that."""
+        """Make a classifier for the pool's fractions, if the device has kernels for that."""
 
     def float_pass_device(self, tape: Tape, n_steps: int) -> Device:
         """Choose where the float pass takes `n_steps` steps in all: here, or on the host."""

@@ -11,7 +11,7 @@ from modulon.cmf.fields.field import CMF, from_description, known, pfq
 from modulon.cmf.sweep.inputs.keys import Keys, check_keys
 from modulon.cmf.sweep.inputs.records import Layout, Record, read_records
 from modulon.cmf.walks.matrices import identity
-from modulon.errors import InputError, InputTypeError
+from modulon.errors import DeviceError, InputError, InputTypeError
 from modulon.io.text import Json
 
 
@@ -106,6 +106,8 @@ def _same_pfq(field: CMF, data: Keys) -> CMF | None:
             named.walk(start, unit, 1) == field.walk(start, unit, 1)
             for unit in identity(len(start), 1)
         )
+    except DeviceError:
+        raise
     except (InputError, InputTypeError):
         return None
     return named if is_same else None

@@ -21,7 +21,7 @@ from modulon.cmf.tape.tape import Tape
 from modulon.cmf.walks.measure import Prepared
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk, pole
-from modulon.errors import InputError
+from modulon.errors import DeviceError, InputError
 from modulon.parallel.cached import cached_property
 
 _MAX_INTEGER_BITS = 2048
@@ -65,6 +65,8 @@ class FieldSource:
         try:
             step = field_steps.one_step(rule_of(self.field), *line_of(self.field, *parts))
             return Candidate(labels, self.reading.walk(step, self.limit))
+        except DeviceError:  # it is no fault of this walk
+            raise
         except InputError as error:
             return Candidate(labels, WalkError("error", str(error)))
 

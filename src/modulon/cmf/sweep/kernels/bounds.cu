@@ -1,14 +1,14 @@
 // The bounds pass finds what can be told of a walk without its large integers: its poles, whether
 // p/q stops moving (freezes) or oscillates, and how far p/q can move after the depth. Each thread
-// takes one walk.
+// takes one walk, which is 2 x 2 and reads its last column.
 //
 // The entries of each step are computed exactly, so a zero among them is certain.
 #include "cmf/sweep/kernels/recurrence.cuh"
 #include "cmf/sweep/kernels/substitution.cuh"
 
-FN bool step_is_zero(Slots step, u32 n_entries, u32 terms, u32 last_length, u32 n) {
-    for (u32 k = n_entries; k-- > 0;) {
-        const u32 length = k + 1 == n_entries ? last_length : terms;
+FN bool step_is_zero(Slots step, u32 terms, u32 last_length, u32 n) {
+    for (u32 k = 4; k-- > 0;) {
+        const u32 length = k == 3 ? last_length : terms;
         if (!is_zero(value_at(slots_from(step, k * terms), length, n))) return false;
     }
     return true;
@@ -17,20 +17,19 @@ FN bool step_is_zero(Slots step, u32 n_entries, u32 terms, u32 last_length, u32 
 // Looks for poles up to twice the depth. Where all the entries vanish, only the host can tell what
 // cancels.
 KERNEL(THREADS, 1)
-void find_poles(u32 count, u32 n_entries, u32 terms, u32 depth, u32 zero_is_pole,
-                GLOBAL u32* coefficients, GLOBAL u8* states) {
+void find_poles(u32 count, u32 terms, u32 depth, GLOBAL u32* coefficients, GLOBAL u8* states) {
     const u64 walk = global_index();
     if (walk >= count) return;
     const Slots step = slots_of(coefficients, walk, count);
-    const Slots denominator = slots_from(step, n_entries * terms);
+    const Slots denominator = slots_from(step, 4 * terms);
     const u32 length = length_of(denominator, terms);
-    const u32 last_length = length_of(slots_from(step, (n_entries - 1) * terms), terms);
-    u32 state = NEEDS_EXACT_TAIL;
+    const u32 last_length = length_of(slots_from(step, 3 * terms), terms);
+    u32 state = NEEDS_TAIL;
     for (u32 n = 0; n <= 2 * depth && state != POLE; n++) {
-        if (step_is_zero(step, n_entries, terms, last_length, n))
+        if (step_is_zero(step, terms, last_length, n))
             state = UNDECIDED;
         else if (length != 1 && n < 2 * depth && is_zero(value_at(denominator, length, n)))
-            state = zero_is_pole ? POLE : UNDECIDED;
+            state = POLE;
     }
     states[walk] = state;
 }
@@ -168,15 +167,14 @@ FN u32 frozen_status(i32 has_denominator) {
                                    : UNDECIDED;
 }
 
-// Follows a 2 x 2 walk that reads its last column, in floats. `moves` gets the furthest that p/q
-// can move after twice the depth, if it is steady by then, and its move up to there. A fraction
-// ends before its singular step, and any other walk freezes after it. Such a walk is rational
-// unless q is 0 both there and at the depth.
+// Follows a walk in floats. `moves` gets the furthest that p/q can move after twice the depth, if
+// it is steady by then, and its move up to there. A fraction ends before its singular step, and is
+// rational unless q is 0 both there and at the depth. A field's walks come here only if endless.
 KERNEL(THREADS, 1)
-void bound_tail(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* coefficients,
-                GLOBAL u8* states, GLOBAL Ball* moves) {
+void bound_tail(u32 count, u32 terms, u32 depth, GLOBAL u32* coefficients, GLOBAL u8* states,
+                GLOBAL Ball* moves) {
     const u64 walk = global_index();
-    if (walk >= count || states[walk] != NEEDS_EXACT_TAIL) return;
+    if (walk >= count || states[walk] != NEEDS_TAIL) return;
     const Slots entries = slots_of(coefficients, walk, count);
     u32 lengths[4] = {1, 1, 1, 1};
     const Matrix rows = matrix_at(slots_from(entries, 5 * terms), 1, lengths, 0);
@@ -191,23 +189,19 @@ void bound_tail(u32 count, u32 terms, u32 depth, u32 is_fraction, GLOBAL u32* co
             tail_row = row_of(extended(1, 0), extended(0, 0));
     Ball determinant = {rows.determinant, (2 * depth + 1) * 0x1p-50}, q = last_entry(q_row);
     Ball head_determinant = determinant;
-    i32 at_depth = NO, at_freezing = NO;  // whether q is other than 0 there
-    bool is_frozen = false;
-    for (u32 n = 0; n < 2 * depth + is_fraction; n++) {
+    i32 at_depth = NO;  // whether q is other than 0 there
+    for (u32 n = 0; n <= 2 * depth; n++) {
         const Matrix step = matrix_at(entries, terms, lengths, n);
-        const bool is_singular = step.determinant.mantissa == 0;
-        if (n < 2 * depth && !(is_singular && is_fraction)) q_row = advanced(q_row, &step);
-        if (n + 1 == depth) at_depth = is_nonzero(q_row, 1);
-        if (is_singular && !is_frozen) at_freezing = is_nonzero(q_row, 1);
-        is_frozen |= is_singular;
-        if (is_frozen && (is_fraction || at_freezing == YES || n + 1 >= depth ||
-                          either(is_nonzero(q_row, 0), is_nonzero(q_row, 1)) == NO)) {
-            states[walk] = frozen_status(either(at_freezing, at_depth));
+        if (step.determinant.mantissa == 0) {
+            states[walk] = frozen_status(either(is_nonzero(q_row, 1), at_depth));
             return;
         }
-        if (n < 2 * depth) determinant.middle = extended_mul(determinant.middle, step.determinant);
-        if (n >= depth && n < 2 * depth) tail_row = advanced(tail_row, &step);
+        if (n == 2 * depth) break;
+        q_row = advanced(q_row, &step);
+        determinant.middle = extended_mul(determinant.middle, step.determinant);
+        if (n >= depth) tail_row = advanced(tail_row, &step);
         if (n + 1 == depth) {
+            at_depth = is_nonzero(q_row, 1);
             q = last_entry(q_row);
             head_determinant = determinant;
         }
@@ -235,7 +229,7 @@ void find_oscillation(u32 count, u32 n_threads, u32 terms, u32 depth, GLOBAL u32
     if (global_index() >= n_threads) return;
     const Slots own = slots_of(scratch, global_index(), n_threads);
     for (u64 walk = global_index(); walk < count; walk += n_threads) {
-        if (states[walk] != NEEDS_EXACT_TAIL && states[walk] != HAS_TAIL) continue;
+        if (states[walk] != NEEDS_TAIL && states[walk] != HAS_TAIL) continue;
         const Behaviour behaviour =
             behaviour_from(slots_of(coefficients, walk, count), terms, 2 * depth, own);
         oscillates[walk] = behaviour == OSCILLATING;

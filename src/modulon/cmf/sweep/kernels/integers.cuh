@@ -10,7 +10,7 @@ typedef struct {
 
 // One walk's integers in an array [slot][limb][walk], so that neighbouring threads read together.
 // The slots hold `terms` coefficients, the constant first, for each entry of the step and for its
-// denominator. Then come the two rows and the columns, with one slot for each number.
+// denominator. Then come the two rows and the column, with one slot for each number.
 typedef struct {
     GLOBAL u32* first;
     u64 stride;

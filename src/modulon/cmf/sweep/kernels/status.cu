@@ -61,26 +61,22 @@ FN LongInteger shortened(GLOBAL const u32* limbs, u32 width, ExtendedFloat size)
     return x;
 }
 
-// Computes the move p'/q' - p/q, with a group of threads for each. p' and q' are the first and the
-// last integer in each `later_stride` limbs of `later`; with a stride of 0 all share one pair.
-// `which_move` says which of the walk's two `moves` gets the result.
+// Computes each walk's distance p'/q' - p/q from the `limit` p'/q', with a group of threads.
 //
 // p' q - p q' is summed from its top column down, until its leading digits have stopped cancelling.
 // With p and q below 2^16 limbs, the columns stay below 2^50: the sum is exact in a double for as
 // long as it is small enough to cancel.
 KERNEL(THREADS, 1)
-void subtract(u32 width, u32 later_width, u32 later_stride, u32 later_q, u32 which_move,
-              GLOBAL const u32* members, GLOBAL const u32* walks, GLOBAL const u32* fractions,
-              GLOBAL const ExtendedFloat* floats, GLOBAL const u32* later, GLOBAL Ball* moves) {
+void subtract(u32 width, u32 limit_width, GLOBAL const u32* fractions,
+              GLOBAL const ExtendedFloat* floats, GLOBAL const u32* limit, GLOBAL Ball* to_limit) {
     SHARED Column columns[THREADS];
     SHARED ExtendedFloat sum;
-    const u64 member = members[group_index()];
+    const u64 member = group_index();
     const ExtendedFloat q_size = floats[2 * member + 1];
     const LongInteger p = shortened(fractions + 2 * member * width, width, floats[2 * member]);
     const LongInteger q = shortened(fractions + (2 * member + 1) * width, width, q_size);
-    later += group_index() * later_stride;
-    const LongInteger top = trimmed(later, later_width),
-                      bottom = trimmed(later + later_q, later_width);
+    const LongInteger top = trimmed(limit, limit_width),
+                      bottom = trimmed(limit + limit_width, limit_width);
     const u32 left = q.length + top.length, right = p.length + bottom.length;
     u32 unread = (left > right ? left : right) + 1;
     if (thread_index() == 0) sum.mantissa = sum.exponent = 0;
@@ -111,7 +107,7 @@ void subtract(u32 width, u32 later_width, u32 later_stride, u32 later_q, u32 whi
         Ball move = {extended(0, 0), divisor.mantissa == 0 ? INFINITE : 0x1p-47};
         if (divisor.mantissa != 0)
             move.middle = quotient(extended(sum.mantissa, sum.exponent + 32.0 * unread), divisor);
-        moves[2 * (u64)walks[member] + which_move] = move;
+        to_limit[member] = move;
     }
 }
 
@@ -124,42 +120,36 @@ FN i32 exceeds(ExtendedFloat a, ExtendedFloat b, ExtendedFloat size) {
 
 typedef struct {
     ExtendedFloat limit_radius;
-    u32 is_second_order, has_limit;
+    u64 has_limit;
 } Criteria;
 
-// Whether the value at twice the depth stands for the limit. For a 2 x 2 walk `other` is the
-// furthest that p/q moves after that; for a larger one it is the move to 3/2 of the depth.
-FN i32 has_settled(Criteria criteria, ExtendedFloat other, ExtendedFloat gap) {
-    const ExtendedFloat size = sum_of_sizes(gap, other);
-    if (!criteria.is_second_order)
-        return exceeds(times(other, SLOWEST), extended_sub(gap, other), size);
-    const ExtendedFloat far = extended_add(gap, other);
+// Whether the value at twice the depth stands for the limit. `gap` is the move of p/q up to there,
+// and `rest` the furthest that it moves after that.
+FN i32 has_settled(ExtendedFloat rest, ExtendedFloat gap) {
+    const ExtendedFloat size = sum_of_sizes(gap, rest);
+    const ExtendedFloat far = extended_add(gap, rest);
     if (far.mantissa * gap.mantissa <= 0) return NO;
     return both(exceeds(times(gap, GAP_FACTOR - 1), far, times(size, GAP_FACTOR)),
                 exceeds(times(far, GAP_FACTOR - 1), gap, times(size, GAP_FACTOR)));
 }
 
 // Whether a limit at the distance `error` is well outside of what the walk can reach.
-FN i32 is_missed(Criteria criteria, ExtendedFloat other, ExtendedFloat gap, ExtendedFloat error) {
-    const ExtendedFloat size = sum_of_sizes(gap, other);
-    const ExtendedFloat reach = criteria.is_second_order ? times(other, 2) : times(size, 0x1p16);
-    const i32 is_far = exceeds(extended_sub(error, gap), reach, sum_of_sizes(error, size));
-    return criteria.is_second_order ? is_far : both(is_far, has_settled(criteria, other, gap));
+FN i32 is_missed(ExtendedFloat rest, ExtendedFloat gap, ExtendedFloat error) {
+    const ExtendedFloat size = sum_of_sizes(error, sum_of_sizes(gap, rest));
+    return exceeds(extended_sub(error, gap), times(rest, 2), size);
 }
 
 // `error` is the distance to the limit, if there is one. Floats can refute a limit, but it takes
 // the host to confirm it.
-FN u32 status_of(Criteria criteria, ExtendedFloat q, bool oscillates, Ball other, Ball gap,
+FN u32 status_of(Criteria criteria, ExtendedFloat q, bool oscillates, Ball rest, Ball gap,
                  Ball error) {
     if (q.mantissa == 0 || q.exponent == 0) return SMALL_DENOMINATOR;
     if (oscillates) return NOT_CONVERGING;
-    if (!(gap.error < USABLE_ERROR && other.error < USABLE_ERROR) || gap.middle.mantissa == 0)
+    if (!(gap.error < USABLE_ERROR && rest.error < USABLE_ERROR) || gap.middle.mantissa == 0)
         return UNDECIDED;
-    if (!criteria.has_limit)
-        return has_settled(criteria, other.middle, gap.middle) == YES ? OK : UNDECIDED;
+    if (!criteria.has_limit) return has_settled(rest.middle, gap.middle) == YES ? OK : UNDECIDED;
     if (!(error.error < USABLE_ERROR)) return UNDECIDED;
-    return is_missed(criteria, other.middle, gap.middle, error.middle) == YES ? NOT_CONVERGING
-                                                                              : UNDECIDED;
+    return is_missed(rest.middle, gap.middle, error.middle) == YES ? NOT_CONVERGING : UNDECIDED;
 }
 
 // Stores each walk's status. If it is OK, the true delta lies between the two bounds, which are
@@ -173,13 +163,13 @@ void classify(u32 count, Criteria criteria, GLOBAL const u32* walks, GLOBAL cons
     if (member >= count) return;
     const u64 walk = walks[member];
     const ExtendedFloat q = floats[2 * member + 1];
-    const Ball other = moves[2 * walk], gap = moves[2 * walk + 1];
+    const Ball rest = moves[2 * walk], gap = moves[2 * walk + 1];
     Ball error = gap;
     if (criteria.has_limit) {
-        error = to_limit[2 * walk];
+        error = to_limit[member];
         error.error += extended_ratio(criteria.limit_radius, magnitude(error.middle));
     }
-    const u32 status = status_of(criteria, q, oscillates[walk], other, gap, error);
+    const u32 status = status_of(criteria, q, oscillates[walk], rest, gap, error);
     states[walk] = status;
     if (status != OK) return;
 

@@ -1,11 +1,12 @@
 """The ways to evaluate a batch of walks. One is chosen for each plan and device.
 
-All give the same rows. `EveryRow` serves a search without `top`. With `top`, `BoundedRanking`
-serves a device that can classify walks by itself, and `ExactRanking` serves any other.
+All give the same rows. `EveryRow` serves a search without `top`. With `top`, `DirectionRanking`
+serves a field, and `BoundedRanking` serves fractions on a GPU. `ExactRanking` serves the rest.
 """
 
-from modulon.cmf.sweep import filters
+from modulon.cmf.sweep import field_walks, filters
 from modulon.cmf.sweep.backends import backend_for
+from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.outputs.totals import BatchResult
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies import directions
@@ -28,7 +29,8 @@ def strategy_for(pool: LazyPool[Plan], device: Device) -> Strategy:
         return EveryRow(pool, device)
     if backend_for(device).has_kernels and directions.serves(plan):
         return directions.DirectionRanking(pool, device)
-    if _bounds_suffice(plan) and (classifier := backend_for(device).classifier(pool)):
+    is_field = isinstance(plan.source, FieldSource)
+    if not is_field and (classifier := backend_for(device).classifier(pool)):
         return BoundedRanking(pool, device, classifier)
     return ExactRanking(pool, device)
 
@@ -44,12 +46,13 @@ def repays_a_gpu(plan: Plan) -> bool:
     """Tell whether a GPU would finish sooner than the cores, its start included."""
     if plan.top is None:
         return EveryRow.repays_a_gpu(plan)
-    if not _bounds_suffice(plan) or plan.depth > _MAX_GPU_DEPTH:
+    is_field = isinstance(plan.source, FieldSource)
+    if not (directions.serves(plan) if is_field else plan.depth <= _MAX_GPU_DEPTH):
         return False
-    seconds = filters.core_seconds(plan) if plan.filter else _EXACT_STEP_SECONDS * plan.depth
+    if plan.filter:
+        seconds = filters.core_seconds(plan)
+    elif is_field:
+        seconds = field_walks.costs(plan).saved_seconds
+    else:
+        seconds = _EXACT_STEP_SECONDS * plan.depth
     return seconds * plan.space.count / cores.threads() > _GPU_START_SECONDS
-
-
-def _bounds_suffice(plan: Plan) -> bool:
-    """Tell whether most walks need only a status and bounds on delta."""
-    return plan.top is not None and plan.target is None

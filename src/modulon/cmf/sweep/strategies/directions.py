@@ -12,9 +12,8 @@ from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import State
 from modulon.cmf.fields import column_keys
 from modulon.cmf.fields.column_keys import ColumnKey, Rows
-from modulon.cmf.fields.field import rule_of
-from modulon.cmf.sweep import filters
-from modulon.cmf.sweep.inputs import spaces
+from modulon.cmf.sweep import field_walks, filters
+from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.outputs.rows import ResultRow
@@ -42,15 +41,12 @@ def classify(pool: LazyPool[Plan], batch: Batch, walks: Indices) -> None:
     """Give a batch its verdicts on the walks of the pool's plan that have these numbers."""
     plan, source = pool.context, pool.context.source
     assert isinstance(source, FieldSource)
-    n_axes = len(source.field.axes)
-    tops, bottoms = spaces.coordinates(plan.space, walks, 2 * n_axes)
-    is_whole = (bottoms[:, n_axes:] == 1).all(axis=1, keepdims=True)  # or else its row is an error
-    starts = tops[:, :n_axes], bottoms[:, :n_axes] * is_whole
-    endless = batch.end(rule_of(source.field), starts, tops[:, n_axes:], source.reading)
+    endless = field_walks.endless(plan, batch, walks)
     if plan.target:
         targets.find_readings(batch, endless, source.reading, partial(pool.map, _rows_for))
     else:
-        batch.classify(endless.numbers[:, 0], endless)
+        rest = backend_for(batch.device).take_small_walks(plan, batch, endless)
+        batch.classify(rest.numbers[:, 0], rest)
 
 
 def _rows_for(plan: Plan, key: ColumnKey) -> Rows | None:

@@ -1,0 +1,98 @@
+"""Hands a field's walks to `cmf.classifier`, and estimates what a GPU would save on them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modulon.cmf.classifier.backends.cpu import Kernels
+from modulon.cmf.classifier.batch import Batch
+from modulon.cmf.classifier.jobs import Jobs
+from modulon.cmf.fields.field import rule_of
+from modulon.cmf.sweep.inputs import spaces
+from modulon.cmf.sweep.inputs.sources import FieldSource
+from modulon.cmf.sweep.inputs.spaces import Indices, Sample
+from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.walks import products
+from modulon.cmf.walks.walk import reads_one_column
+from modulon.device import cores, registry
+
+MAX_BATCH = 1 << 18
+"""The most walks in a GPU's batch, whose steps are all held at once."""
+LEAST_SMALL_WALKS = 1 << 14
+"""A GPU gives each small walk one thread, and fewer would leave most of it idle."""
+SPARE_BITS = 3
+"""The integers of a GPU's bounds pass must have this many bits more than a step's entries."""
+MAX_PRODUCT_BITS = 1 << 20
+"""The most bits of an entry at the depth. The GPU's work, unlike the host's, is quadratic in it."""
+
+_SMALL_BITS = 8 * 32 - SPARE_BITS
+_SAMPLE_SIZE, _WALKS_PER_SAMPLED = 256, 64
+# A core takes the first time for any walk. For an endless one it also takes the second for each
+# entry of each step, and the third for each entry of the product times the square of its bits.
+_BUILD_SECONDS, _STEP_SECONDS, _SQUARED_BIT_SECONDS = 35e-6, 0.25e-6, 5e-14
+_LEAST_PRODUCT_SECONDS = 150e-6  # a GPU saves half of a product that takes longer
+_CORES_PER_GPU, _SENDING_SECONDS = 100, 2e-6  # for a small walk
+_LEADING_SHARE = 1 / 4  # a guess at how many endless walks lead to a target, and need a product
+
+
+def endless(plan: Plan, batch: Batch, walks: Indices) -> Jobs:
+    """Give a status to each of these walks that ends, and return the endless ones."""
+    source = plan.source
+    assert isinstance(source, FieldSource)
+    n_axes = len(source.field.axes)
+    tops, bottoms = spaces.coordinates(plan.space, walks, 2 * n_axes)
+    is_whole = (bottoms[:, n_axes:] == 1).all(axis=1, keepdims=True)  # or else its row is an error
+    starts = tops[:, :n_axes], bottoms[:, :n_axes] * is_whole
+    return batch.end(rule_of(source.field), starts, tops[:, n_axes:], source.reading)
+
+
+def row_bits(plan: Plan) -> int:
+    """Count the bits of the largest initial value."""
+    assert isinstance(plan.source, FieldSource)
+    return max(int(x.bit_length()) for x in plan.source.reading.rows.entries())
+
+
+def are_small(plan: Plan, batch: Batch, jobs: Jobs) -> NDArray[np.bool_]:
+    """Tell which endless walks a GPU can classify by itself, with a thread for each."""
+    source = plan.source
+    assert isinstance(source, FieldSource)
+    is_plain = source.reading.column is not None and not (plan.target or source.limit)
+    bits = np.maximum(batch.step_bits[jobs.numbers[:, 0]], row_bits(plan))
+    fits = bits <= min(_SMALL_BITS, MAX_PRODUCT_BITS // plan.depth)
+    return fits & (is_plain and source.field.size == 2)
+
+
+class Costs(NamedTuple):
+    """The time of one core for the average walk of a search, when it has a GPU beside it."""
+
+    left_seconds: float = _BUILD_SECONDS
+    saved_seconds: float = 0.0
+    has_small_walks: bool = False
+    """Whether a batch can have enough of them for the GPU."""
+
+
+def costs(plan: Plan) -> Costs:
+    """Estimate the costs from the steps of a sample, which is the same in every process."""
+    source, n_walks = plan.source, plan.space.count
+    assert isinstance(source, FieldSource)
+    count = min(_SAMPLE_SIZE, n_walks // _WALKS_PER_SAMPLED)
+    if not count or not reads_one_column(source.reading.columns):  # the exact pass takes those
+        return Costs()
+    batch = Batch(Kernels(plan.depth, None), registry.host(), count, 1, -math.inf)
+    with products.kernel_unchanged():
+        jobs = endless(plan, batch, Sample(plan.space, count, 0).places(np.arange(count)))
+    bits = plan.depth * batch.step_bits[jobs.numbers[:, 0]].astype(float)
+    weight = source.field.size**2 * (_LEADING_SHARE if plan.target else 1) / count
+    squared = _SQUARED_BIT_SECONDS * bits**2
+    seconds = weight * (_STEP_SECONDS * plan.depth + squared)
+
+    is_small = are_small(plan, batch, jobs)
+    is_small &= is_small.sum() / count * min(n_walks, MAX_BATCH) >= 2 * LEAST_SMALL_WALKS
+    is_long = (source.field.size**2 * squared > _LEAST_PRODUCT_SECONDS) & (bits <= MAX_PRODUCT_BITS)
+    taken, halved = seconds[is_small].sum(), weight * squared[is_long & ~is_small].sum() / 2
+    on_the_gpu = taken / _CORES_PER_GPU + _SENDING_SECONDS * is_small.sum() / count
+    saved = halved + taken - cores.threads() * on_the_gpu
+    left = _BUILD_SECONDS + seconds.sum() - taken - halved
+    return Costs(float(left), float(saved), bool(is_small.any()))
