@@ -35,7 +35,7 @@ def test_jobs_come_back_in_order_from_the_same_processes():
 
 
 def asking(n_questions, divide):
-    """Its answers are longer than a pipe holds, and differ in length."""
+    """Its answers are longer than a pipe holds, and some fill more than a block of the file."""
     total = divide(n_questions + 1)
     for k in range(n_questions):
         answer = yield n_questions + k
@@ -45,11 +45,11 @@ def asking(n_questions, divide):
 
 
 def repeated(questions):
-    return [bytes([k]) * 100_000 * k for k in questions]
+    return [bytes([k]) * 300_000 * k for k in questions]
 
 
 def test_jobs_that_ask_get_their_own_answers_and_share_calls():
-    counts, calls = [k % 4 for k in range(50)], []
+    counts, calls = [k % 4 for k in range(70)], []
 
     def serve(questions):
         calls.append(len(questions))
@@ -58,7 +58,7 @@ def test_jobs_that_ask_get_their_own_answers_and_share_calls():
     with closing(LazyPool(lambda x: 720 // x)) as processes:
         found = processes.map_jobs([partial(asking, count) for count in counts], serve)
         [(_, later_pid)] = processes.map(quotient, [1])
-    expected = [720 // (n + 1) + 100_000 * sum(range(n, 2 * n)) for n in counts]
+    expected = [720 // (n + 1) + 300_000 * sum(range(n, 2 * n)) for n in counts]
     assert [value for value, _ in found] == expected
     assert os.getpid() != later_pid in {pid for _, pid in found}
     assert len(calls) < sum(calls) == sum(counts)
@@ -70,7 +70,7 @@ def test_a_failure_on_either_side_leaves_no_job_waiting(count, serve):
         with pytest.raises(ZeroDivisionError):
             processes.map_jobs([partial(asking, 2), partial(asking, count)], serve)
         assert not multiprocessing.active_children()
-        assert processes.map_jobs([partial(asking, 1)], repeated)[0][0] == 100_360
+        assert processes.map_jobs([partial(asking, 1)], repeated)[0][0] == 300_360
 
 
 def test_a_job_that_fails_leaves_nothing_for_the_next():

@@ -24,9 +24,12 @@ Serve: TypeAlias = Callable[[list[Question]], Sequence[Answer]]
 # The same processes run jobs of every type, so what passes through their pipes is untyped.
 _Pickled: TypeAlias = Any
 
-_JOBS_PER_PROCESS = 8  # with fewer, a worker has nothing to do during a GPU's 0.1 s
+# A worker has this many jobs that have yet to be answered, and about as many that have been. With
+# fewer, it has nothing to do during a GPU's 0.1 s.
+_JOBS_PER_PROCESS = 8
+_BLOCK_BYTES = 1 << 20
 
-_waiting: dict[int, Job[_Pickled, _Pickled, _Pickled]] = {}  # in a worker, by the jobs' numbers
+_waiting: dict[int, Job[_Pickled, _Pickled, _Pickled]] = {}  # in a worker, by the jobs' slots
 
 
 class _Progress(NamedTuple):
@@ -34,6 +37,34 @@ class _Progress(NamedTuple):
 
     is_done: bool
     content: _Pickled
+
+
+class _Slot(NamedTuple):
+    """A job's part of the shared file, which holds its latest question, answer or value.
+
+    The slots take the file's blocks in turn, so a message may have any length.
+    """
+
+    descriptor: int
+    number: int
+    n_slots: int
+
+    def write(self, message: object) -> int:
+        """Store a message, and return its length."""
+        data, done = memoryview(pickle.dumps(message, pickle.HIGHEST_PROTOCOL)), 0
+        while done < len(data):
+            block, within = divmod(done, _BLOCK_BYTES)
+            piece = data[done : (block + 1) * _BLOCK_BYTES]
+            done += os.pwrite(self.descriptor, piece, self._offset(block) + within)
+        return done
+
+    def read(self, length: int) -> _Pickled:
+        sizes = [min(_BLOCK_BYTES, left) for left in range(length, 0, -_BLOCK_BYTES)]
+        blocks = [os.pread(self.descriptor, size, self._offset(k)) for k, size in enumerate(sizes)]
+        return pickle.loads(b"".join(blocks))
+
+    def _offset(self, block: int) -> int:
+        return (block * self.n_slots + self.number) * _BLOCK_BYTES
 
 
 def run_here(
@@ -47,13 +78,13 @@ def run_here(
     return [state.content for state in states]
 
 
-def answer_file() -> IO[bytes]:
-    """Open the file through which answers reach the workers that are forked after this.
+def shared_file() -> IO[bytes]:
+    """Open the file through which long messages pass to and from workers that are forked later.
 
-    An answer can be megabytes long. In a pipe it would hold up the caller until its worker is free.
+    In a pipe, a message of megabytes would hold up its sender until the other end is free.
     """
     if hasattr(os, "memfd_create"):
-        return os.fdopen(os.memfd_create("modulon answers"), "r+b")
+        return os.fdopen(os.memfd_create("modulon jobs"), "r+b")
     return tempfile.TemporaryFile()
 
 
@@ -65,74 +96,61 @@ def run_in_processes(
     serve: Serve[Question, Answer],
 ) -> list[Value]:
     """Return the value of each job that ``start(context)`` makes in a worker of a `LazyPool`."""
-    values: dict[int, Value] = {}
+    n_slots = 2 * _JOBS_PER_PROCESS * n_processes
+    free = [_Slot(file.fileno(), k, n_slots) for k in reversed(range(n_slots))]
     unstarted = deque(range(len(starts)))
-    owners: dict[int, int] = {}
-    unread: dict[int, range] = {}  # the bytes of the file that hold each job's answer
+    unanswered: list[set[int]] = [set() for _ in range(n_processes)]
+    slots: dict[int, _Slot] = {}
+    values: dict[int, Value] = {}
 
-    def submit(number: int, step: Callable[..., _Progress], *arguments: object) -> None:
-        job = step, [(number, *arguments)]
-        pool.submit(Task(owners[number], range(number, number + 1), job))
+    def submit(worker: int, number: int, step: Callable[..., _Progress], argument: object) -> None:
+        pool.submit(Task(worker, range(number, number + 1), (step, [(slots[number], argument)])))
 
-    def start_next(worker: int) -> None:
-        if unstarted:
-            owners[number := unstarted.popleft()] = worker
-            submit(number, _start, starts[number])
+    def fill(worker: int, most: int = _JOBS_PER_PROCESS) -> None:
+        while unstarted and free and len(unanswered[worker]) < most:
+            number = unstarted.popleft()
+            slots[number] = free.pop()
+            unanswered[worker].add(number)
+            submit(worker, number, _start, starts[number])
 
     for worker in range(n_processes):
-        for _ in range(min(_JOBS_PER_PROCESS, -(-len(unstarted) // (n_processes - worker)))):
-            start_next(worker)
+        fill(worker, min(_JOBS_PER_PROCESS, -(-len(unstarted) // (n_processes - worker))))
     while len(values) < len(starts):
         questions, results = {}, pool.collect()
         while results:
-            for result in results:
-                number, [(is_done, content)] = result.batch.start, result.value
-                unread.pop(number, None)
+            for worker, (number,), [(is_done, length)], *_ in results:
                 if is_done:
-                    values[number] = content
-                    start_next(result.worker)
+                    values[number] = slots[number].read(length)
+                    free.append(slots.pop(number))
+                    unanswered[worker].discard(number)
+                    fill(worker)
                 else:
-                    questions[number] = content
+                    questions[worker, number] = slots[number].read(length)
             results = pool.collect(timeout=0)
         answers = serve([*questions.values()]) if questions else []
-        for number, answer in zip(questions, answers, strict=True):
-            data = pickle.dumps(answer, pickle.HIGHEST_PROTOCOL)
-            unread[number] = place = _free_place([*unread.values()], len(data))
-            file.seek(place.start)
-            file.write(data)
-            file.flush()
-            submit(number, _resume, file.fileno(), place)
+        for (worker, number), answer in zip(questions, answers, strict=True):
+            unanswered[worker].discard(number)
+            fill(worker)  # first, so that the next question is on its way while this job ends
+            submit(worker, number, _resume, slots[number].write(answer))
     return [values[number] for number in range(len(starts))]
 
 
-def _free_place(taken: list[range], length: int) -> range:
-    """Find the first `length` bytes that overlap none of those `taken`."""
-    start = 0
-    for place in sorted(taken, key=lambda place: place.start):
-        if start + length <= place.start:
-            break
-        start = place.stop
-    return range(start, start + length)
+def _start(context: object, item: tuple[_Slot, Callable[..., _Pickled]]) -> _Progress:
+    slot, start = item
+    return _step(slot, start(context), None)
 
 
-def _start(context: object, item: tuple[int, Callable[..., _Pickled]]) -> _Progress:
-    number, start = item
-    return _step(number, start(context), None)
+def _resume(_: object, item: tuple[_Slot, int]) -> _Progress:
+    slot, length = item
+    return _step(slot, _waiting.pop(slot.number), slot.read(length))
 
 
-def _resume(_: object, item: tuple[int, int, range]) -> _Progress:
-    number, descriptor, place = item
-    data = b""
-    while rest := place[len(data) :]:  # one read stops at 2 GiB
-        data += os.pread(descriptor, len(rest), rest.start)
-    return _step(number, _waiting.pop(number), pickle.loads(data))
-
-
-def _step(number: int, job: Job[_Pickled, _Pickled, _Pickled], answer: object) -> _Progress:
-    progress = _advance(job, answer)
-    if not progress.is_done:
-        _waiting[number] = job
-    return progress
+def _step(slot: _Slot, job: Job[_Pickled, _Pickled, _Pickled], answer: object) -> _Progress:
+    """Advance a job in a worker. What it gives goes into its slot, and only the length is sent."""
+    is_done, content = _advance(job, answer)
+    if not is_done:
+        _waiting[slot.number] = job
+    return _Progress(is_done, slot.write(content))
 
 
 def _advance(job: Job[_Pickled, _Pickled, _Pickled], answer: object) -> _Progress:

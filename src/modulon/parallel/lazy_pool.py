@@ -36,7 +36,7 @@ class LazyPool(Generic[Context]):
         self.context = context
         self._inline_seconds = _INLINE_SECONDS
         self._processes: forks.ProcessPool[_Job, _Values] | None = None
-        self._answers: IO[bytes]
+        self._file: IO[bytes]
         self._lock = threading.Lock()
         self._is_closed = False
 
@@ -75,9 +75,7 @@ class LazyPool(Generic[Context]):
             try:
                 self._check_open()
                 pool, n_processes, self._inline_seconds = self._forked(), forks.n_possible(), 0
-                values = jobs.run_in_processes(
-                    pool, n_processes, self._answers, starts, serve_if_open
-                )
+                values = jobs.run_in_processes(pool, n_processes, self._file, starts, serve_if_open)
                 self._check_open()
             except BaseException:
                 self._end_processes()
@@ -99,11 +97,11 @@ class LazyPool(Generic[Context]):
         processes, self._processes = self._processes, None
         if processes:
             processes.close()
-            self._answers.close()
+            self._file.close()
 
     def _forked(self) -> forks.ProcessPool[_Job, _Values]:
         if self._processes is None:
-            self._answers = jobs.answer_file()
+            self._file = jobs.shared_file()
             self._processes = forks.ProcessPool(self._serve)
         return self._processes
 

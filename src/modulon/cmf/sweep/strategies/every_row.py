@@ -15,7 +15,7 @@ from modulon.cmf.walks.backends.protocol import WalkJob
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
 
-_FIELD_SLOWDOWN = 4  # a field's walks may be slow, so its batches begin this many times smaller
+_FIELD_SLOWDOWN = 2  # a field's walks may be slow, so its batches begin this many times smaller
 _LIVE_FIELD_WALKS = 0.1  # in a box of trajectories the rest end early, and need no GPU
 
 
