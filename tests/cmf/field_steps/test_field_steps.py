@@ -16,6 +16,7 @@ from modulon.cmf.field_steps import recording, unit_steps
 from modulon.cmf.field_steps.batch import NEVER, TABLE
 from modulon.cmf.fields import trajectory
 from modulon.cmf.fields.field import _catalogue, rule_of
+from modulon.cmf.walks import matrices
 from modulon.device import headers
 from modulon.errors import InputError
 
@@ -76,7 +77,7 @@ def check_row(steps, k, expected):
     assert entries_in(steps, k) in up_to_sign([*chain(*expected.matrix)])
     for name in ("first_pole", "first_zero", "first_singular"):
         assert row[name.upper()] == min(getattr(expected, name), NEVER), name
-    if 0 < expected.determinant.degree() < 12:
+    if 0 < expected.determinant.degree() < 12 and row["ROOT_BOUND"] != NEVER:
         assert not any(
             abs(x) > int(row["ROOT_BOUND"]) for x, _ in expected.determinant.complex_roots()
         )
@@ -263,6 +264,8 @@ def test_a_multiple_of_the_prime_is_not_taken_for_a_wall():
 def test_fields_without_code_are_left_to_python(monkeypatch):
     singular = rule_of({"x": [["x", "1"], ["x^2", "x"]]})
     large = rule_of(cmf.pfq(recording.MAX_SIZE + 1, 0, 2))
+    wide = rule_of({"x": matrices.identity(unit_steps.MAX_ROWS + 1, 2)})
+    assert states(built(wide, [walk([1], [1])])) == [TABLE["UNFINISHED"]]
     monkeypatch.setattr(unit_steps, "MAX_TERMS", 5)
     for rule in (singular, large, rule_of(cmf.known("zeta3"))):
         line = walk([1] * len(rule.axes), [1] + [0] * (len(rule.axes) - 1))

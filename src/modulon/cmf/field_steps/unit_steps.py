@@ -21,7 +21,9 @@ from modulon.cmf.tape.recording import inverse_of
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.matrices import Matrix
 
-MAX_TERMS = 20_000  # in the matrix of one unit step of an explicit field
+# An explicit field's matrix is inverted in all its variables, which takes seconds beyond these.
+MAX_ROWS = 8
+MAX_TERMS = 20_000
 
 
 class Factor(NamedTuple):
@@ -85,6 +87,8 @@ class Edge:
     """
 
     def __init__(self, rule: Rule, axis: int) -> None:
+        if rule.size > MAX_ROWS:
+            raise OverflowError("the matrices are too large")
         self._axis = axis
         self._factors: dict[str, fmpq_mpoly] = {}  # by their text, since they have no hash
         forward = rule.unit_step(axis, 1, rational.ring(rule.axes).gens())

@@ -7,6 +7,9 @@
 namespace modulon {
 namespace {
 
+// In one quotient or gcd of polynomials, whose time here is quadratic. FLINT's is not.
+constexpr u64 MAX_LIMB_PRODUCTS = 1 << 27;
+
 // Divides every coefficient. Returns null, or the first one that leaves a remainder.
 NOINLINE const u64* divide_coefficients(Polynomials& quotients, const Polynomials& x,
                                         const Divisor by) {
@@ -78,13 +81,55 @@ void unpack(Polynomials& x, u32 i) {
     x.trim(i);
 }
 
-// Tries to divide by any one polynomial, up to its sign, by dividing values at a power of two.
-// Digits too small to have carried prove the quotient.
+// A polynomial modulo the prime, up to a constant factor.
+struct ResiduePolynomial {
+    u64* terms;
+    u32 length = 0;
+
+    void read(const Polynomials& x, u32 i) {
+        length = x.lengths[i];
+        for (u32 k = 0; k < length; ++k) terms[k] = scaled_residue(x.at(i, k), x.width);
+        trim();
+    }
+
+    // Leaves the remainder by a divisor that is not 0.
+    void reduce(const ResiduePolynomial& divisor) {
+        const u64 scale = divisor.terms[divisor.length - 1];
+        for (; length >= divisor.length; trim()) {
+            const u32 shift = length - divisor.length;
+            const u64 multiple = PRIME - terms[--length];
+            for (u32 k = 0; k < shift; ++k) terms[k] = times(terms[k], scale);
+            for (u32 k = shift; k < length; ++k)
+                terms[k] =
+                    reduced(u128(terms[k]) * scale + u128(divisor.terms[k - shift]) * multiple);
+        }
+    }
+
+  private:
+    void trim() {
+        while (length && !terms[length - 1]) --length;
+    }
+};
+
+// False proves that a primitive factor does not divide x, which is not 0.
+bool may_divide(Workspace& space, const Polynomials& x, const Polynomials& factor) {
+    const u64 mark = space.used;
+    ResiduePolynomial rest = {space.take(x.stride)}, divisor = {space.take(factor.stride)};
+    for (u32 i = 0; i < x.count && !rest.length; ++i) rest.read(x, i);
+    divisor.read(factor, 0);
+    rest.reduce(divisor);
+    space.used = mark;
+    return !rest.length;
+}
+
+// Tries to divide by any primitive polynomial, up to its sign, by dividing values at a power of
+// two. Digits too small to have carried prove the quotient.
 NOINLINE bool cancel(Workspace& space, Operand& x, const Polynomials& factor) {
     const u32 length = x.longest(), factor_length = factor.lengths[0];
-    if (factor_length > length) return false;
+    if (factor_length > length || !may_divide(space, x, factor)) return false;
     const u32 width = width_for(max(x.measure(), factor.bits) + length + 24);  // Mignotte's bound
     const u32 limbs = length * width;
+    space.require(u128(length) * factor_length * width * width <= MAX_LIMB_PRODUCTS);
     x.spare.shape(space, x.count, length, width);
     const u64 mark = space.used;
     u64* const value = space.take(limbs);
@@ -107,32 +152,21 @@ NOINLINE bool cancel(Workspace& space, Operand& x, const Polynomials& factor) {
 // True proves that polynomials, not all 0, have no common factor but an integer.
 NOINLINE bool are_coprime(Workspace& space, const Polynomials& x) {
     const u64 mark = space.used;
-    u64 *a = space.take(x.stride), *b = space.take(x.stride);
-    u32 a_length = 0;
-    bool keeps_degree = false;  // then a common factor keeps its degree too
-    for (u32 i = 0; i < x.count && !(keeps_degree && a_length == 1); ++i) {
-        u32 b_length = x.lengths[i];
-        for (u32 k = 0; k < b_length; ++k) b[k] = scaled_residue(x.at(i, k), x.width);
-        keeps_degree |= b_length && b[b_length - 1];
-        for (;;) {
-            while (b_length && !b[b_length - 1]) --b_length;
-            if (b_length < a_length || !a_length) exchange(a, b), exchange(a_length, b_length);
-            if (!a_length) exchange(a, b), exchange(a_length, b_length);
-            if (!b_length || a_length == 1) break;
-            const u64 a_lead = a[a_length - 1], b_lead = PRIME - b[b_length - 1];
-            const u32 shift = b_length-- - a_length;
-            for (u32 k = 0; k < shift; ++k) b[k] = times(b[k], a_lead);
-            for (u32 k = shift; k < b_length; ++k)
-                b[k] = reduced(u128(b[k]) * a_lead + u128(a[k - shift]) * b_lead);
-        }
+    ResiduePolynomial common = {space.take(x.stride)}, rest = {space.take(x.stride)};
+    bool keeps_degree = false;  // if one of them does, so does a common factor
+    for (u32 i = 0; i < x.count && !(keeps_degree && common.length == 1); ++i) {
+        rest.read(x, i);
+        keeps_degree |= rest.length && rest.length == x.lengths[i];
+        for (; rest.length && common.length != 1; exchange(common, rest)) common.reduce(rest);
     }
     space.used = mark;
-    return keeps_degree && a_length == 1;
+    return keeps_degree && common.length == 1;
 }
 
 // Guesses the gcd from the gcd of the values at n = 2^(64 width), as Char, Geddes and Gonnet do.
 NOINLINE Polynomials likely_gcd(Workspace& space, const Polynomials& x, u32 width) {
     const u32 length = x.longest(), limbs = length * width;
+    space.require(u128(length) * length * width * width <= MAX_LIMB_PRODUCTS);
     Operand common;
     common.shape(space, 1, length, width);
     memset(common.words, 0, 8 * limbs);

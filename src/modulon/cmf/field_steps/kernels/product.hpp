@@ -41,12 +41,12 @@ class Product {
         for (const auto [move, n_walls] : path) {
             const UnitStep& step = field_.unit_step(move);
             const bool needs_slopes = n_walls && path.walls.poles;
-            bool is_in_block = n_layers_ == 1 && !needs_slopes && words.serves(step);
-            if (is_in_block) words.evaluate(step), is_in_block = block.append(words, step, n_walls);
+            const bool suits_block = n_layers_ == 1 && !needs_slopes && words.serves(step);
+            if (suits_block) words.evaluate(step);
+            bool is_in_block = suits_block && block.append(words, step, n_walls);
             if (!is_in_block && block.n_steps) {
                 take_block(block);
-                is_in_block =
-                    !needs_slopes && words.serves(step) && block.append(words, step, n_walls);
+                is_in_block = suits_block && block.append(words, step, n_walls);
             }
             if (!is_in_block && n_layers_) {
                 values.evaluate(step, step.n_lines, max<u32>(n_layers_, 1 + needs_slopes));

@@ -13,7 +13,8 @@
 #define FIRST_POLE 4
 #define FIRST_ZERO 5
 #define FIRST_SINGULAR 6
-#define ROOT_BOUND 7  // no complex root of the determinant is larger, unless that is 0 for every n
+// No complex root of the determinant is larger, unless that is 0 for every n. It may be NEVER.
+#define ROOT_BOUND 7
 // The factors of the scalar follow the matrix. Each of the first N_LINEAR is three words: b, a and
 // the exponent of a n + b. Each of the N_OTHERS is its exponent, its numbers of terms and of limbs,
 // and its coefficients. They may have divisors in common, and their signs mean nothing.
