@@ -177,7 +177,10 @@ def test_the_choice_of_method_on_tensor_cores(count, n_coefficients, depth, meth
 
     shapes = (2, 2, n_coefficients, 1), (), (2, 2, 1), (2, 2, 1)
     arrays = (np.empty((count, *shape), np.uint32).view(OnAnH100) for shape in shapes)
-    assert schedule._fastest(recurrences.Walks(*arrays), depth, 300 * depth) == method
+    walks = recurrences.Walks(*arrays)
+    assert schedule._fastest(walks, depth, 300 * depth) == method
+    when_repeated = "block products" if depth == 200 else "residues"
+    assert schedule._fastest(walks, depth, 300 * depth, is_repeated=True) == when_repeated
 
 
 @pytest.mark.parametrize("value", [2**27 - 1, -(2**27), 2**55 - 1, -(2**31), 2**31, 1 - 2**254])

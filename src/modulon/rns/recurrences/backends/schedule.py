@@ -116,7 +116,7 @@ def _multiply(
     return residues.products(walks, depth, steps, bits)
 
 
-def _fastest(walks: Walks, depth: int, bits: int, is_repeated: bool) -> Method:
+def _fastest(walks: Walks, depth: int, bits: int, is_repeated: bool = False) -> Method:
     if not has_tensor_cores(walks.steps.device.target):
         return "residues"
     n_columns = len(walks) * walks.shape[2]
