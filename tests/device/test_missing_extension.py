@@ -18,6 +18,7 @@ BASIS = rns.Basis.standard(2)
 RESIDUES = np.ones((2, 1, 1), np.uint32)
 N = sympy.Symbol("n")
 STEP = rns.compile_matrix(sympy.Matrix([[0, 1], [1, N]]), [N])
+TARGETED = {"start": {"each": [1, 2]}, "trajectory": [(2, 1)], "depth": 40, "target": "zeta(3)"}
 
 
 def in_parts(device):
@@ -44,6 +45,7 @@ JOBS = {
     "matmul": lambda device: rns.matmul([[2]], [[3]], device=device).tolist(),
     "walks": lambda device: rns.walk_top_k(STEP, [[3], [1]], [1], 4, 1, device=device)[0].tolist(),
     "limit": lambda device: cmf.PCF("n", "n").measure(20, device=device).delta,
+    "search": lambda device: [*cmf.search("zeta3", device=device, **TARGETED)],
 }
 
 

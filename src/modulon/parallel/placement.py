@@ -19,12 +19,7 @@ def all_of(wanted: DeviceNames, *, worth_a_gpu: bool, needs_fp64: bool = False) 
     """
     if wanted is None:
         return [registry.host()]
-    names = [name.strip() for name in wanted.split(",")] if isinstance(wanted, str) else wanted
-    if not isinstance(names, Sequence):
-        names = [names]
-    if not names:
-        raise InputError("the list of devices is empty")
-    return [device for name in names for device in _named(name, worth_a_gpu, needs_fp64)]
+    return [device for name in _names(wanted) for device in _named(name, worth_a_gpu, needs_fp64)]
 
 
 def one_of(
@@ -35,6 +30,20 @@ def one_of(
         wanted += ":all"
     devices = all_of(wanted, worth_a_gpu=worth_a_gpu, needs_fp64=needs_fp64)
     return devices[local_rank % len(devices)]
+
+
+def has_auto(wanted: DeviceNames) -> bool:
+    """Tell whether the choice of devices depends on the job."""
+    return wanted is not None and any(map(registry.is_auto, _names(wanted)))
+
+
+def _names(wanted: str | Device | Sequence[str | Device]) -> Sequence[str | Device]:
+    names = [name.strip() for name in wanted.split(",")] if isinstance(wanted, str) else wanted
+    if not isinstance(names, Sequence):
+        names = [names]
+    if not names:
+        raise InputError("the list of devices is empty")
+    return names
 
 
 def _named(name: str | Device, worth_a_gpu: bool, needs_fp64: bool) -> list[Device]:

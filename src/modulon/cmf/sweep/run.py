@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from modulon.cmf.sweep import strategies
 from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.disk_list import DiskList
 from modulon.cmf.sweep.fingerprint import fingerprint
+from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.outputs.limit_columns import LimitColumns, MeasuredWalk
 from modulon.cmf.sweep.outputs.output import Output
 from modulon.cmf.sweep.outputs.row_formats import Encoding
@@ -25,7 +27,7 @@ from modulon.device.base import Device
 from modulon.parallel.executor import Executor
 from modulon.parallel.lazy_pool import LazyPool
 from modulon.parallel.mpi_executor import MpiExecutor
-from modulon.parallel.placement import DeviceNames
+from modulon.parallel.placement import DeviceNames, has_auto
 from modulon.parallel.workers import Worker
 
 if TYPE_CHECKING:
@@ -95,8 +97,11 @@ class Sweep:
 
     def __init__(self, plan: Plan, executor: Executor, device: DeviceNames) -> None:
         self.plan, self.totals, self._executor = plan, Totals(plan.top), executor
-        worth_a_gpu = strategies.repays_a_gpu(plan)
+        worth_a_gpu = has_auto(device) and strategies.repays_a_gpu(plan)
         self._devices = executor.devices(device, worth_a_gpu=worth_a_gpu, needs_fp64=True)
+        if isinstance(plan.source, FieldSource):
+            is_native = any(backend_for(x).has_kernels for x in self._devices)
+            self.plan = replace(plan, source=replace(plan.source, is_native=is_native))
         executor.require_same(lambda: self.fingerprint, "searches")
 
     @cached_property

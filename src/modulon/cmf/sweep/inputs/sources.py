@@ -10,6 +10,7 @@ from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.fields.field import CMF, line_of, rule_of
 from modulon.cmf.fields.reading import Reading
+from modulon.cmf.fields.trajectory import step_along
 from modulon.cmf.formulas import pcf
 from modulon.cmf.sweep.inputs.formula_files import Formula
 from modulon.cmf.sweep.inputs.keys import check_keys
@@ -44,6 +45,8 @@ class FieldSource:
     field: CMF
     reading: Reading
     limit: Limit | None
+    is_native: bool = True
+    """Whether the compiled extension builds the steps, and not the Python reference."""
     columns = ("start", "trajectory")
 
     @cached_property
@@ -63,7 +66,8 @@ class FieldSource:
             if isinstance(part, BadRow):
                 return Candidate(labels | {"line": part.line}, WalkError("error", part.message))
         try:
-            step = field_steps.one_step(rule_of(self.field), *line_of(self.field, *parts))
+            make_step = field_steps.one_step if self.is_native else step_along
+            step = make_step(rule_of(self.field), *line_of(self.field, *parts))
             return Candidate(labels, self.reading.walk(step, self.limit))
         except DeviceError:  # it is no fault of this walk
             raise
