@@ -95,6 +95,15 @@ struct Numbers {
     INLINE double* operator[](i64 index) const { return digits + index * pitch; }
 };
 
+// Most of these loads cross a cache line, and GCC would repeat one in each instruction that uses it.
+INLINE F64s loaded_once(const double* address) {
+    F64s x = load<F64s>(address);
+#if defined(ISA_AVX2) || defined(ISA_AVX512)
+    asm("" : "+v"(x));
+#endif
+    return x;
+}
+
 // Computes VECTORS vectors of digits from place `first` on, for COLUMNS entries of row * matrix.
 template <int COLUMNS, int VECTORS>
 INLINE void multiply_block(double* target, i64 pitch, Carries* carries, Numbers row, Numbers matrix,
@@ -107,7 +116,7 @@ INLINE void multiply_block(double* target, i64 pitch, Carries* carries, Numbers 
         for (i64 t = least; t < stop; ++t) {
             F64s window[VECTORS];
             UNROLL
-            for (int v = 0; v < VECTORS; ++v) window[v] = load<F64s>(x - t + v * LANES);
+            for (int v = 0; v < VECTORS; ++v) window[v] = loaded_once(x - t + v * LANES);
             UNROLL
             for (int j = 0; j < COLUMNS; ++j) {
                 const double factor = y[j * matrix.pitch + t];
