@@ -5,22 +5,27 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from modulon.cmf import field_steps
 from modulon.cmf.classifier.backends import backend_for
 from modulon.cmf.classifier.backends.cpu import Kernels
 from modulon.cmf.classifier.backends.protocol import Run
-from modulon.cmf.classifier.jobs import Indices, Jobs, State, Verdicts
+from modulon.cmf.classifier.jobs import Eigenvalues, Indices, Jobs, State, Verdicts
 from modulon.cmf.field_steps.batch import TABLE
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import Rule
+from modulon.device import cores
 from modulon.device.base import Device
 from modulon.errors import VerificationError
 
 Starts: TypeAlias = tuple[Indices, Indices]
 """The numerators and the denominators, with a row for each walk."""
+Spectra: TypeAlias = Callable[[Indices], list[Eigenvalues]]
+"""Gives the exact eigenvalues of the steps at some positions in the batch."""
 
-_GOLDEN_SECTION = 0.6180339887
+_GOLDEN = 0.6180339887  # its multiples spread any first part of an order over the whole
+_LEAST_SAMPLE, _CAUTION, _SPARE_RANKS = 32, 1.5, 5
 _SLACK = 1e-6  # between a tight bound and the delta
 _MAX_GAP = 1e-3  # between two tight bounds on one delta, with much to spare
 
@@ -35,8 +40,8 @@ class Batch:
         self.kernels, self._backend, self._top = kernels, backend_for(device), top
         self.device, self.verdicts = device, Verdicts.undecided(count)
         self.step_bits = np.zeros(count, np.int64)
-        self._guess, self._best = threshold, np.empty(0)
-        self._classified: list[tuple[Indices, Jobs]] = []
+        self._threshold, self._best = threshold, np.empty(0)
+        self._loose: list[tuple[Indices, Jobs]] = []
 
     def end(self, rule: Rule, starts: Starts, moves: Indices, reading: Reading) -> Jobs:
         """Build the steps, and give a status to each walk that ends. Return the endless ones."""
@@ -48,24 +53,35 @@ class Batch:
         self.verdicts.states[built] = np.where(is_endless, State.UNDECIDED, states)
         return jobs[np.flatnonzero(is_endless)]
 
-    def classify(self, positions: Indices, jobs: Jobs) -> None:
+    def classify(self, positions: Indices, jobs: Jobs, spectra: Spectra | None = None) -> None:
         """Classify endless walks, which have these positions in the batch.
 
-        The higher the threshold, the fewer digits a walk needs. So the best deltas so far stand in
-        for it, beginning with those of a sample from all over the batch.
+        The higher the threshold, the fewer digits a walk needs. So it is guessed from the deltas so
+        far, beginning with those of a sample from all over the batch.
         """
-        order = np.argsort(np.arange(len(jobs)) * _GOLDEN_SECTION % 1)
-        n_first = 2 * self._top if self._guess == -math.inf else 0
-        self._take(positions[order[:n_first]], jobs[order[:n_first]])
-        positions, jobs = positions[order[n_first:]], jobs[order[n_first:]]
-        runs = self._backend.runs(jobs, self.step_bits[positions], self.kernels.depth)
+        states, order = self.verdicts.states, np.argsort(np.arange(len(jobs)) * _GOLDEN % 1)
+        n_done = 0 if self._threshold > -math.inf else max(_LEAST_SAMPLE, 2 * cores.threads())
+        self._take(positions[order[:n_done]], jobs[order[:n_done]], 0)
+        rest = order[n_done:]
+        runs = self._backend.runs(jobs[rest], self.step_bits[positions[rest]], self.kernels.depth)
         waiting, is_checked = [next(runs, None)], False
+
+        def prepare_next() -> None:
+            waiting.append(next(runs, None))
+
         while run := waiting.pop():
+            chosen, share = rest[run.places], n_done / max(len(jobs), 1)
             if run.products is not None and not is_checked:
-                one, is_checked = jobs[run.places[:1]], True
+                one, is_checked = jobs[chosen[:1]], True
                 self.check(one, self.kernels.classify(one, -math.inf, run.products[:1]))
-            some = positions[run.places], jobs[run.places]
-            self._take(*some, run, lambda: waiting.append(next(runs, None)))
+            self._take(positions[chosen], jobs[chosen], share, run.products, prepare_next)
+            n_done += len(chosen)
+
+        doubtful = np.flatnonzero(states[positions] == State.NEEDS_SPECTRUM)
+        states[positions[doubtful]] = State.UNDECIDED
+        if spectra and len(doubtful):
+            eigenvalues = spectra(positions[doubtful])
+            self._take(positions[doubtful], jobs[doubtful].knowing(eigenvalues), 1)
 
     def check(self, one: Jobs, found: Verdicts) -> None:
         """Raise VerificationError unless the cores alone come to a GPU's verdict on one walk.
@@ -76,31 +92,38 @@ class Batch:
         states = {own.states[0], found.states[0]}
         gap = abs(max(own.bounds[0], -1) - max(found.bounds[0], -1))  # the cores' bounds stop at -1
         is_off = states == {State.OK} and own.is_tight[0] and found.is_tight[0] and gap > _MAX_GAP
-        if is_off or len(states - {State.UNDECIDED}) > 1:
+        if is_off or len(states - {State.UNDECIDED, State.NEEDS_SPECTRUM}) > 1:
             raise VerificationError(f"{self.device} and the CPU disagree on a walk of the field")
 
     def tighten(self, positions: Indices, threshold: float) -> None:
         """Make the bound of each of these walks tight, or else lower than the threshold."""
-        for classified, jobs in self._classified:
-            if len(places := np.flatnonzero(np.isin(classified, positions))):
+        for loose, jobs in self._loose:
+            if len(places := np.flatnonzero(np.isin(loose, positions))):
                 found = self.kernels.classify(jobs[places], threshold)
-                self.verdicts.put(classified[places], found)
+                found.states[found.states != State.OK] = State.UNDECIDED
+                self.verdicts.put(loose[places], found)
 
     def record(self, positions: Indices, found: Verdicts) -> None:
         self.verdicts.put(positions, found)
         bounds = found.bounds[(found.states == State.OK) & found.is_tight]
         self._best = np.sort(np.concatenate([self._best, bounds]))[-self._top :]
-        if len(self._best) == self._top:
-            self._guess = max(self._guess, self._best[0] - _SLACK)
+
+    def _guess(self, share: float) -> float:
+        """Guess the final threshold, rather too low, when this share of the walks is done."""
+        if self._threshold > -math.inf and len(self._best) < self._top:
+            return self._threshold
+        best = self._best[-math.ceil(_CAUTION * self._top * share) - _SPARE_RANKS :]
+        return max(self._threshold, best[0] - _SLACK) if len(best) else -math.inf
 
     def _take(
         self,
         positions: Indices,
         jobs: Jobs,
-        run: Run | None = None,
+        share: float,
+        products: NDArray[np.uint32] | None = None,
         meanwhile: Callable[[], object] | None = None,
     ) -> None:
-        found = self.kernels.classify(jobs, self._guess, run and run.products, meanwhile)
+        found = self.kernels.classify(jobs, self._guess(share), products, meanwhile)
         self.record(positions, found)
         loose = np.flatnonzero((found.states == State.OK) & ~found.is_tight)
-        self._classified.append((positions[loose], jobs[loose]))
+        self._loose.append((positions[loose], jobs[loose]))

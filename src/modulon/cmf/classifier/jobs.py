@@ -12,6 +12,8 @@ from modulon.bigint import limbs
 from modulon.cmf.field_steps import Steps
 from modulon.cmf.field_steps.batch import TABLE
 from modulon.cmf.fields.reading import Reading
+from modulon.cmf.walks.limits.spectrum import Spectrum
+from modulon.cmf.walks.steps import Step
 from modulon.device import headers
 from modulon.device.array_types import on_host
 
@@ -38,6 +40,23 @@ class State(IntEnum):
     """It meets no pole and never freezes, and nothing more is known yet."""
     NEEDS_DIGITS = 8
     """The limit was given to too few bits."""
+    NEEDS_SPECTRUM = 9
+    """It takes a trial walk, for which the step's `Eigenvalues` must be known exactly."""
+
+
+class Eigenvalues(NamedTuple):
+    """What a trial walk needs to know of the `Spectrum` of a step."""
+
+    turning_depth: int
+    n_dominant: int
+    is_complex_pair: bool
+    gap: float
+
+    @classmethod
+    def of(cls, step: Step) -> Self:
+        spectrum = Spectrum(step)
+        depth = spectrum.turning_depth(spectrum.gap, of_all=False)
+        return cls(depth, spectrum.n_dominant, spectrum.is_complex_pair, spectrum.gap)
 
 
 class Verdicts(NamedTuple):
@@ -67,6 +86,8 @@ class Jobs:
     """For each walk: the number of its step, that of its reading, and that of its way or -1."""
     ways: Steps | None = None
     """A way is a constant matrix, by which the rows of a reading are multiplied first."""
+    eigenvalues: NDArray[np.void] | None = None
+    """They are given for each walk or for none."""
 
     @classmethod
     def of(
@@ -86,7 +107,11 @@ class Jobs:
         return len(self.numbers)
 
     def __getitem__(self, chosen: Indices | slice) -> Self:
-        return replace(self, numbers=self.numbers[chosen])
+        eigenvalues = None if self.eigenvalues is None else self.eigenvalues[chosen]
+        return replace(self, numbers=self.numbers[chosen], eigenvalues=eigenvalues)
+
+    def knowing(self, eigenvalues: Sequence[Eigenvalues]) -> Self:
+        return replace(self, eigenvalues=np.array([*map(tuple, eigenvalues)], "i8, i8, i8, f8"))
 
     def field(self, name: str) -> Indices:
         """Return a column of the table of steps, for these walks."""

@@ -29,7 +29,7 @@ _SETTINGS = np.dtype(
 )
 _FIRST_LIMIT_BITS = 1 << 14
 _COPY_GRAIN = 64
-_FIRST_RUN, _GROWTH = 1024, 8  # each run lowers the precision that the next one needs
+_FIRST_RUN, _GROWTH = 256, 8  # each run lowers the precision that the next one needs
 
 
 class CpuBackend:
@@ -102,6 +102,7 @@ class Kernels:
             way_table=ways and ways.table,
             way_words=ways and ways.words,
             products=products,
+            eigenvalues=None if jobs.eigenvalues is None else jobs.eigenvalues.view(np.uint8),
             limit=digits and digits.words,
             **found._asdict(),
         )

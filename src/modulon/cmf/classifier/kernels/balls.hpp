@@ -158,6 +158,21 @@ Ball dot(const Ball* a, const Ball* b, int count, int b_stride = 1) {
     return sum;
 }
 
+// A quotient that is never divided out. Only its size and its sign are wanted.
+struct Ratio {
+    Ball top, bottom;
+
+    bool is_accurate(double bits) const { return top.is_accurate(bits) && bottom.is_accurate(bits); }
+    double most() const { return top.most() - bottom.least(); }
+    double least() const { return top.least() - bottom.most(); }
+    bool is_negative() const { return top.is_negative() != bottom.is_negative(); }
+    // (other - this) / this
+    Ratio change_to(Ratio other) const {
+        const Ball own = top * other.bottom;
+        return {other.top * bottom - own, own};
+    }
+};
+
 // An exact number that is 1 over the middle of x, to about so many digits, by Newton's method.
 Ball reciprocal(Ball x, i64 n_digits) {
     if (n_digits <= 2) return ball_of(1 / x.leading(), DIGIT_BITS * (1 - x.top()), NOTHING);

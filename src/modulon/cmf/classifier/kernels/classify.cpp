@@ -22,8 +22,8 @@ INLINE void each_job(u64 thread, double* memory, i64* counter, const Settings* s
     for (i64 k; (k = __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)) < settings->count;) {
         if (abandoned()) return;
         scratch = {own, 0, false};
-        const Step step = {table + N_FIELDS * jobs[3 * k], words, size};
-        work(Job{*settings, step, integers[4 * size * jobs[3 * k + 1]], {}, {}, {}}, k);
+        const Step step = Step::of(table + N_FIELDS * jobs[3 * k], words, size);
+        work(Job{*settings, step, integers[4 * size * jobs[3 * k + 1]], {}, {}, {}, nullptr}, k);
         if (scratch.has_overflowed) spoil(k);
     }
 }
@@ -42,17 +42,19 @@ void find_endings(u64 begin, u64 end, double* memory, i64* counter, const Settin
     }
 }
 
-// `products` has each walk's product to the depth as [walk][row][column], or is null.
+// `products` has each walk's product to the depth as [walk][row][column]. It and
+// `eigenvalues` may be null.
 void classify(u64 begin, u64 end, double* memory, i64* counter, const Settings* settings,
               const i64* jobs, const i64* table, const u64* words, const u8* readings,
               const i64* way_table, const u64* way_words, const u8* products, const u8* limit,
-              u8* states, double* bounds, u8* is_tight) {
+              const Eigenvalues* eigenvalues, u8* states, double* bounds, u8* is_tight) {
     const auto work = [=](Job job, i64 k) {
         const i64 way = jobs[3 * k + 2];
         if (way >= 0) job.way = {way_table + N_FIELDS * way, way_words, job.size()};
         if (products) {
             job.product = Bytes{products, settings->product_bytes}[k * job.size() * job.size()];
         }
+        if (eigenvalues) job.eigenvalues = eigenvalues + k;
         job.limit = {limit, settings->limit_bytes};
         const Verdict verdict = verdict_on(job);
         states[k] = verdict.state, bounds[k] = verdict.bound, is_tight[k] = verdict.is_tight;

@@ -53,7 +53,7 @@ State ending(const Job& job) {
     if (is_second_order && last != RATIONAL) {
         if (job.step.n_terms() > MAX_TERMS) return UNDECIDED;
         const Recurrence recurrence(job.step, job.column(0), 2 * depth, 0);
-        if (!recurrence.moves() || job.has_dependent_rows()) return UNDECIDED;
+        if (!recurrence.moves() || Reading(job).determinant().is_zero()) return UNDECIDED;
     }
     return unless_q_is_zero(job, depth, last);
 }

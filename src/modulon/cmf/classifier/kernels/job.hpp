@@ -16,7 +16,8 @@ enum State {
     NOT_CONVERGING,
     UNSETTLED,
     ENDLESS,
-    NEEDS_DIGITS
+    NEEDS_DIGITS,
+    NEEDS_SPECTRUM
 };
 
 // The work grows as the square of the precision. Beyond this, FLINT's product tree is faster.
@@ -33,12 +34,19 @@ struct Settings {
     double threshold;                      // a delta below it needs only to be shown to be so
 };
 
+// What the reference's `Spectrum` says of a step. jobs.py has the same fields.
+struct Eigenvalues {
+    i64 turning_depth, n_dominant, is_complex_pair;
+    double gap;
+};
+
 struct Job {
     Settings settings;
     Step step;
     Bytes reading;
     Step way;  // a constant matrix by which the rows are multiplied first, if it has any fields
     Bytes product, limit;
+    const Eigenvalues* eigenvalues;  // or null
 
     INLINE int size() const { return step.size; }
     INLINE Bytes column(int which) const { return reading[(2 + which) * size()]; }
@@ -61,12 +69,27 @@ struct Job {
             }
         }
     }
+};
 
+// The rows and the column of a walk that reads one.
+struct Reading {
+    const int size;
+    Ball rows[2][MAX_SIZE], column[MAX_SIZE];
+
+    explicit Reading(const Job& job) : size(job.size()) {
+        job.read_row(rows[0], 0), job.read_row(rows[1], 1), job.read_column(column, 0);
+    }
+
+    Ball read(const Ball* row) const { return dot(row, column, size); }
     // This is for a 2 x 2 walk.
-    bool has_dependent_rows() const {
-        Ball first[MAX_SIZE], second[MAX_SIZE];
-        read_row(first, 0), read_row(second, 1);
-        return (first[0] * second[1] - first[1] * second[0]).is_zero();
+    Ball determinant() const { return rows[0][0] * rows[1][1] - rows[0][1] * rows[1][0]; }
+
+    double bits() const {
+        double most = 0;
+        for (int k = 0; k < size; ++k) {
+            most = max(max(most, column[k].most()), max(rows[0][k].most(), rows[1][k].most()));
+        }
+        return most;
     }
 };
 

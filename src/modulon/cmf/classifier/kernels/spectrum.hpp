@@ -50,10 +50,6 @@ class Spectrum {
         return count < size_ ? 1 - roots_[count].modulus() / roots_[0].modulus() : 1;
     }
 
-    bool is_complex_pair() const {
-        return gap_after(2) > 0.01 && fabs(roots_[0].imaginary) > 0.05 * roots_[0].modulus();
-    }
-
     // A root of multiplicity k is found only to about 2^(-44 / k).
     bool is_no_complex_pair() const {
         int count = 1;

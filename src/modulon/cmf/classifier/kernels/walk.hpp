@@ -22,6 +22,7 @@ struct Step {
     const i64* fields;
     const u64* words;
     int size;
+    double* heights = nullptr;  // the most bits of a coefficient of each power, which `of` finds
 
     INLINE i64 n_terms() const { return fields[N_TERMS]; }
     INLINE Bytes coefficient(int entry, i64 power) const {
@@ -30,15 +31,22 @@ struct Step {
         return first[entry * n_terms() + power];
     }
 
+    static Step of(const i64* fields, const u64* words, int size) {
+        Step step = {fields, words, size};
+        step.heights = zeros(step.n_terms());
+        for (int entry = 0; entry < size * size; ++entry) {
+            for (i64 k = 0; k < step.n_terms(); ++k) {
+                step.heights[k] = max<double>(step.heights[k], step.coefficient(entry, k).n_bits());
+            }
+        }
+        return step;
+    }
+
     // A bound on the bits of the entries, from n = 0 to `last`.
     i64 bound_bits(i64 last) const {
         const double per_degree = log2(static_cast<double>(max<i64>(last, 1)));
         double bits = 0;
-        for (int entry = 0; entry < size * size; ++entry) {
-            for (i64 k = 0; k < n_terms(); ++k) {
-                bits = max(bits, coefficient(entry, k).n_bits() + k * per_degree);
-            }
-        }
+        for (i64 k = 0; k < n_terms(); ++k) bits = max(bits, heights[k] + k * per_degree);
         return static_cast<i64>(bits + log2(static_cast<double>(n_terms()))) + 1;
     }
 

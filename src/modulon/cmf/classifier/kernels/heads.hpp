@@ -1,0 +1,107 @@
+// Takes a walk to its depth, by whichever of three ways is cheapest.
+#pragma once
+
+#include "cmf/classifier/kernels/job.hpp"
+
+namespace modulon {
+namespace {
+
+// A walk at its depth, where its two rows are R and S. They read p and q, up to a common factor.
+struct Head {
+    Ball p, q;
+    // q R - p S, in which the digits of the limit have cancelled. It and S need few digits.
+    Ball moved[MAX_SIZE], q_row[MAX_SIZE];
+};
+
+// `n_settled` is how many digits are to be allowed for the cancellation.
+Head head_from(const Reading& reading, const Ball (*rows)[MAX_SIZE], i64 n_settled) {
+    Head head;
+    head.p = reading.read(rows[0]), head.q = reading.read(rows[1]);
+    const Ball p = head.p.rounded(n_settled), q = head.q.rounded(n_settled);
+    for (int k = 0; k < reading.size; ++k) {
+        head.q_row[k] = rows[1][k].rounded(n_settled);
+        head.moved[k] = q * rows[0][k].rounded(n_settled) - p * head.q_row[k];
+    }
+    return head;
+}
+
+// A GPU has multiplied the steps.
+Head head_by_product(const Job& job, const Reading& reading, i64 precision, i64 n_settled) {
+    const int size = reading.size;
+    Ball product[MAX_SIZE * MAX_SIZE], rows[2][MAX_SIZE];
+    for (int k = 0; k < size * size; ++k) product[k] = ball_of(job.product[k], precision);
+    for (int i = 0; i < 2; ++i) {
+        for (int j = 0; j < size; ++j) rows[i][j] = dot(reading.rows[i], product + j, size, size);
+    }
+    return head_from(reading, rows, n_settled);
+}
+
+Head head_by_rows(const Job& job, const Reading& reading, i64 precision, i64 n_settled) {
+    Row walked[2] = {Row(reading.rows[0], reading.size, precision),
+                     Row(reading.rows[1], reading.size, precision)};
+    Steps steps(job.step, 0, 1, job.settings.depth);
+    advance(walked, 2, steps, job.settings.depth);
+    Ball rows[2][MAX_SIZE];
+    for (int i = 0; i < 2; ++i) walked[i].read(rows[i]);
+    return head_from(reading, rows, n_settled);
+}
+
+// The product of the determinants of 2 x 2 matrices, each of which is rounded only once it is whole.
+class Determinant {
+  public:
+    explicit Determinant(i64 n_digits)
+        : pitch_(2 * n_digits + 3 * PADDING), digits_(zeros(4 * pitch_ + PADDING) + PADDING) {}
+
+    void times(const Matrix& matrix) {
+        const Numbers& entries = matrix.entries;
+        const Numbers row = {digits_, pitch_, entries.length}, product = {row[2], pitch_, 0};
+        for (i64 k = 0; k < row.length; ++k) row[0][k] = entries[3][k], row[1][k] = -entries[1][k];
+        for (int j = 0; j < 2; ++j) memset(row[j] + row.length, 0, 8 * PADDING);
+        i64 place = multiply(product, row, entries, 2, 0);
+        double leading = 0;
+        while (place && fabs(leading) < 0x1p60) leading = leading * BASE + product[0][--place];
+        int power;
+        mantissa_ = frexp(mantissa_ * leading, &power);
+        exponent_ += power + DIGIT_BITS * place, ++count_;
+    }
+
+    Ball ball() const { return ball_of(mantissa_, exponent_, exponent_ + log2(count_) - 50); }
+
+  private:
+    const i64 pitch_;
+    double* const digits_;
+    double mantissa_ = 1;
+    i64 exponent_ = 0, count_ = 0;
+};
+
+// For a 2 x 2 walk, q R - p S is the determinant of the rows times the column turned by a right
+// angle. So only the column needs the full precision, which halves the work.
+Head head_by_column(const Job& job, const Reading& reading, i64 precision, i64 low_precision) {
+    const i64 depth = job.settings.depth;
+    const Ball unit[3] = {Ball(), ball_of(i64{1}), Ball()};
+    // The column lies along one axis at least, so with the other axis it gives the whole product.
+    const int other = reading.column[0].length != 0;
+    Row columns[2] = {Row(reading.column, 2, precision), Row(unit + 1 - other, 2, low_precision)};
+    Steps steps(job.step, depth - 1, -1, depth);
+    Determinant determinant(job.step.bound_bits(depth) / DIGIT_BITS + 3);
+    for (i64 n = 0; n < depth; ++n) {
+        const Matrix& matrix = steps.next();
+        columns[0].times(matrix), columns[1].times(matrix), determinant.times(matrix);
+    }
+    Ball own[2], across[2];
+    columns[0].read(own), columns[1].read(across);
+
+    // All that follows is multiplied by the column's entry on the first axis, not to divide by it.
+    const Ball factor = reading.column[!other], q = dot(reading.rows[1], own, 2);
+    const Ball q_across = dot(reading.rows[1], across, 2);
+    Head head;
+    head.p = dot(reading.rows[0], own, 2) * factor, head.q = q * factor;
+    head.q_row[other] = q_across * factor;
+    head.q_row[!other] = q.rounded(low_precision) - q_across * reading.column[other];
+    const Ball whole = determinant.ball() * reading.determinant() * factor * factor;
+    head.moved[0] = whole * reading.column[1], head.moved[1] = Ball() - whole * reading.column[0];
+    return head;
+}
+
+}  // namespace
+}  // namespace modulon
