@@ -9,13 +9,16 @@ namespace {
 // A walk at its depth, where its two rows are R and S. They read p and q, up to a common factor.
 struct Head {
     Ball p, q;
-    // q R - p S, in which the digits of the limit have cancelled. It and S need few digits.
-    Ball moved[MAX_SIZE], q_row[MAX_SIZE];
+    // `moved` times `factor` is q R - p S, in which the digits of the limit have cancelled. It and S
+    // need few digits, and have no more than `n_digits` that are right.
+    Ball moved[MAX_SIZE], factor, q_row[MAX_SIZE];
+    i64 n_digits;
 };
 
 // `n_settled` is how many digits are to be allowed for the cancellation.
 Head head_from(const Reading& reading, const Ball (*rows)[MAX_SIZE], i64 n_settled) {
     Head head;
+    head.factor = ball_of(i64{1}), head.n_digits = n_settled;
     head.p = reading.read(rows[0]), head.q = reading.read(rows[1]);
     const Ball p = head.p.rounded(n_settled), q = head.q.rounded(n_settled);
     for (int k = 0; k < reading.size; ++k) {
@@ -98,8 +101,9 @@ Head head_by_column(const Job& job, const Reading& reading, i64 precision, i64 l
     head.p = dot(reading.rows[0], own, 2) * factor, head.q = q * factor;
     head.q_row[other] = q_across * factor;
     head.q_row[!other] = q.rounded(low_precision) - q_across * reading.column[other];
-    const Ball whole = determinant.ball() * reading.determinant() * factor * factor;
-    head.moved[0] = whole * reading.column[1], head.moved[1] = Ball() - whole * reading.column[0];
+    head.factor = determinant.ball() * reading.determinant() * factor * factor;
+    head.moved[0] = reading.column[1], head.moved[1] = Ball() - reading.column[0];
+    head.n_digits = low_precision;
     return head;
 }
 

@@ -59,7 +59,7 @@ class Classification {
             if (head_.q.is_zero()) return {SMALL_DENOMINATOR};
             if (!head_.q.is_accurate(64)) continue;
             if (trend == CONSTANT) return {RATIONAL};
-            const Verdict verdict = attempt(trend, precision);
+            const Verdict verdict = attempt(trend);
             if (verdict.state != ENDLESS) return verdict;
         }
         return {UNDECIDED};
@@ -103,9 +103,9 @@ class Classification {
         return has_small_scale(job_.step, scale) ? STEADY : UNKNOWN;
     }
 
-    Verdict attempt(Trend trend, i64 precision) const {
+    Verdict attempt(Trend trend) const {
         Verdict verdict = {trend == OSCILLATING ? NOT_CONVERGING : UNDECIDED};
-        if (trend == STEADY) verdict = after_the_depth(precision);
+        if (trend == STEADY) verdict = after_the_depth();
         if (verdict.state >= ENDLESS) return verdict;
 
         const double bits = verdict.state == OK ? -verdict.bound : 0, wanted = enough(bits);
@@ -121,7 +121,8 @@ class Classification {
     }
 
     // For the state OK, `bound` is the least logarithm of the distance from p/q to the limit.
-    Verdict after_the_depth(i64 most) const {
+    Verdict after_the_depth() const {
+        const i64 most = head_.n_digits;
         const double limit_bits = job_.limit.length ? checked_bits() - forecast_.settled_bits : 0;
         i64 precision = min(low_precision(1, max(limit_bits, 0.0)), most);
         for (; precision; precision = doubled(precision, most)) {
@@ -142,7 +143,7 @@ class Classification {
             for (int k = 0; k < n_rows; ++k) rows[k].read(entries[k]);
         };
         const auto sample = [&](const Ball* column) {
-            return Ratio{dot(entries[0], column, size_), dot(entries[1], column, size_)};
+            return Ratio{head_.factor * dot(entries[0], column, size_), dot(entries[1], column, size_)};
         };
         // `other` bounds the limit if the walk is 2 x 2, and is otherwise the value halfway.
         const i64 n_first = size_ == 2 ? depth_ : (depth_ + 1) / 2;

@@ -9,7 +9,7 @@ import numpy as np
 from modulon.cmf.classifier import jobs, targets
 from modulon.cmf.classifier.backends.cpu import Kernels
 from modulon.cmf.classifier.batch import Batch
-from modulon.cmf.classifier.jobs import State
+from modulon.cmf.classifier.jobs import Eigenvalues, State
 from modulon.cmf.fields import column_keys
 from modulon.cmf.fields.column_keys import ColumnKey, Rows
 from modulon.cmf.sweep import field_walks, filters
@@ -21,10 +21,11 @@ from modulon.cmf.sweep.outputs.totals import BatchResult
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies.base import DeltaBounds
 from modulon.cmf.sweep.strategies.ranking import HostRanking
-from modulon.cmf.walks.walk import reads_one_column
+from modulon.cmf.walks.walk import Walk, reads_one_column
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
 
+_LOWERING = 0.8  # of 1 + delta, when the threshold was guessed too high
 _TIE = 1e-6  # bounds this close may belong to equal deltas, as those of mirror images do
 
 
@@ -46,7 +47,13 @@ def classify(pool: LazyPool[Plan], batch: Batch, walks: Indices) -> None:
         targets.find_readings(batch, endless, source.reading, partial(pool.map, _rows_for))
     else:
         rest = backend_for(batch.device).take_small_walks(plan, batch, endless)
-        batch.classify(rest.numbers[:, 0], rest)
+        batch.classify(rest.numbers[:, 0], rest, lambda some: pool.map(_eigenvalues, walks[some].tolist()))
+
+
+def _eigenvalues(plan: Plan, index: int) -> Eigenvalues:
+    walk = plan.source.candidate(plan.space[index]).walk
+    assert isinstance(walk, Walk)
+    return Eigenvalues.of(walk.step)
 
 
 def _rows_for(plan: Plan, key: ColumnKey) -> Rows | None:
@@ -104,8 +111,9 @@ class DirectionRanking(HostRanking):
             hoped = np.sort(np.concatenate([bounds[left], self._with(rows)]))[::-1][:count]
             bar = min(hoped[-1], bounds[left].max()) - _TIE
             chosen = left[bounds[left] >= bar]
-            if len(loose := chosen[~is_tight[chosen]]):
-                found.tighten(loose, max(threshold, bar - 0.05))
+            if not is_tight[chosen].all():
+                lower = max(threshold, _LOWERING * (1 + bar) - 1)
+                found.tighten(left[~is_tight[left] & (bounds[left] >= lower)], lower)
                 continue
             upper = zip(walks[chosen].tolist(), bounds[chosen].tolist(), strict=True)
             rows += self._rows_from_host([DeltaBounds(k, -math.inf, x) for k, x in upper])
