@@ -21,6 +21,8 @@ class Executor:
 
     is_root = True
     """Whether this is the process that receives the results."""
+    n_processes = 1
+    """How many processes make the same calls."""
 
     def __enter__(self) -> Self:
         return self

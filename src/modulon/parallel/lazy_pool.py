@@ -51,7 +51,11 @@ class LazyPool(Generic[Context]):
                 self._check_open()
                 started = time.perf_counter()
                 results.append(work(self.context, items[len(results)]))
-                self._inline_seconds -= time.perf_counter() - started
+                took = time.perf_counter() - started
+                self._inline_seconds -= took
+                # The first item fills the caches, which the processes inherit, so it tells little.
+                if len(results) > 1 and took * (len(items) - len(results)) > _INLINE_SECONDS:
+                    self._inline_seconds = 0
             if rest := items[len(results) :]:
                 try:
                     results += self._in_processes(work, rest, n_processes)
@@ -114,10 +118,11 @@ class LazyPool(Generic[Context]):
         idle, finished = [*range(n_processes)][::-1], {}
         while waiting or len(idle) < n_processes:
             self._check_open()
-            while waiting and idle:
+            if waiting and idle:
                 piece = waiting.pop()
                 pool.submit(Task(idle.pop(), piece, (work, items[piece.start : piece.stop])))
-            for result in pool.collect():
+            # A process that has finished is given the next piece, before another is forked for it.
+            for result in pool.collect(0 if waiting and idle else None):
                 finished[result.batch.start] = result.value
                 idle.append(result.worker)
         self._check_open()

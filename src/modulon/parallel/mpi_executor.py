@@ -45,6 +45,7 @@ class MpiExecutor(Executor):
                 f"comm must be an intracommunicator of mpi4py, not this {type(comm).__name__}"
             )
         self.is_root = comm.rank == 0
+        self.n_processes = comm.size
         self._given, self._on_error = comm, on_error
         self._barrier: Request | None = None
         self._has_failed = False

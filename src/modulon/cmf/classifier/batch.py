@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from modulon.cmf import field_steps
 from modulon.cmf.classifier.backends import backend_for
 from modulon.cmf.classifier.backends.cpu import Kernels
-from modulon.cmf.classifier.backends.protocol import Run
 from modulon.cmf.classifier.jobs import Eigenvalues, Indices, Jobs, State, Verdicts
 from modulon.cmf.field_steps.batch import TABLE
 from modulon.cmf.fields.reading import Reading

@@ -129,7 +129,10 @@ class Sweep:
         )
         if rest := range(first, plan.space.count):
             pool = LazyPool(plan)
-            workers = [_worker(pool, device, encoding, wants_rows) for device in self._per_worker()]
+            share = -(-len(rest) // (executor.n_processes * len(self._devices)))
+            workers = [
+                _worker(pool, device, encoding, wants_rows, share) for device in self._per_worker()
+            ]
             results = executor.map(workers, rest, lambda: totals.ranking.threshold)
             with closing(pool), closing(results):
                 for batch, result in results:
@@ -165,8 +168,9 @@ class Sweep:
 
 
 def _worker(
-    pool: LazyPool[Plan], device: Device, encoding: Encoding | None, wants_rows: bool
+    pool: LazyPool[Plan], device: Device, encoding: Encoding | None, wants_rows: bool, share: int
 ) -> Worker[float | None, BatchResult]:
+    """Make a worker for a device, whose fair part of the search is `share` walks."""
     plan, strategy = pool.context, strategies.strategy_for(pool, device)
 
     def work(batch: range, threshold: float | None) -> BatchResult:
@@ -175,5 +179,6 @@ def _worker(
         return result._replace(rows=result.rows if wants_rows else [], encoded_rows=encoded_rows)
 
     if strategy.uses_every_core:
-        return Worker(work, device, strategy.batch_sizes, batch_seconds=_SHARED_BATCH_SECONDS)
+        least, most = strategy.batch_sizes
+        return Worker(work, device, (min(least, share), most), batch_seconds=_SHARED_BATCH_SECONDS)
     return Worker(work, device, strategy.batch_sizes, forking(plan.space.count, plan.depth))

@@ -162,7 +162,9 @@ Ball dot(const Ball* a, const Ball* b, int count, int b_stride = 1) {
 struct Ratio {
     Ball top, bottom;
 
-    bool is_accurate(double bits) const { return top.is_accurate(bits) && bottom.is_accurate(bits); }
+    bool is_accurate(double bits) const {
+        return top.is_accurate(bits) && bottom.is_accurate(bits);
+    }
     double most() const { return top.most() - bottom.least(); }
     double least() const { return top.least() - bottom.most(); }
     bool is_negative() const { return top.is_negative() != bottom.is_negative(); }

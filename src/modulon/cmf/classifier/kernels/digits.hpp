@@ -95,7 +95,8 @@ struct Numbers {
     INLINE double* operator[](i64 index) const { return digits + index * pitch; }
 };
 
-// Most of these loads cross a cache line, and GCC would repeat one in each instruction that uses it.
+// Most of these loads cross a cache line, and GCC would repeat one in each instruction that uses
+// it.
 INLINE F64s loaded_once(const double* address) {
     F64s x = load<F64s>(address);
 #if defined(ISA_AVX2) || defined(ISA_AVX512)

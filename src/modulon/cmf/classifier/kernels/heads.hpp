@@ -9,8 +9,8 @@ namespace {
 // A walk at its depth, where its two rows are R and S. They read p and q, up to a common factor.
 struct Head {
     Ball p, q;
-    // `moved` times `factor` is q R - p S, in which the digits of the limit have cancelled. It and S
-    // need few digits, and have no more than `n_digits` that are right.
+    // `moved` times `factor` is q R - p S, in which the digits of the limit have cancelled. It and
+    // S need few digits, and have no more than `n_digits` that are right.
     Ball moved[MAX_SIZE], factor, q_row[MAX_SIZE];
     i64 n_digits;
 };
@@ -49,7 +49,8 @@ Head head_by_rows(const Job& job, const Reading& reading, i64 precision, i64 n_s
     return head_from(reading, rows, n_settled);
 }
 
-// The product of the determinants of 2 x 2 matrices, each of which is rounded only once it is whole.
+// The product of the determinants of 2 x 2 matrices, each of which is rounded only once it is
+// whole.
 class Determinant {
   public:
     explicit Determinant(i64 n_digits)

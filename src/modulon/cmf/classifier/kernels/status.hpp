@@ -17,7 +17,8 @@ constexpr double MAX_ROW_BITS = 14000;                // as in cmf/fields/carryi
 constexpr double GAP_BITS = 34;                       // the gap is computed to so many
 constexpr double AGREED_BITS = 28;                    // a limit is confirmed this far below the gap
 constexpr double AMPLE_BITS = 520;                    // and this far below 1
-constexpr double FAST_BITS = 24;  // a fast walk has settled this far below its gap by the next sample
+constexpr double FAST_BITS =
+    24;  // a fast walk has settled this far below its gap by the next sample
 constexpr double WIDE_SPECTRAL_GAP = 0.26;
 
 struct Verdict {
@@ -44,7 +45,8 @@ class Classification {
         if (trend == UNKNOWN && size_ > 2) return {job_.eigenvalues ? UNDECIDED : NEEDS_SPECTRUM};
         const i64 most = exact_digits(job_.step, 2 * depth_);
         const double gap_bits = trend == STEADY ? forecast_.settled_bits : 0;
-        const double likely_q_bits = max(1.5 * gap_bits, 0.15 * depth_ * job_.step.bound_bits(depth_));
+        const double likely_q_bits =
+            max(1.5 * gap_bits, 0.15 * depth_ * job_.step.bound_bits(depth_));
         const double q_bits = min(enough(gap_bits), likely_q_bits);
         const double spare_bits = 400 + (job_.product.length ? 0 : 1.1 * forecast_.lost_bits);
         i64 precision = digits_for(1.02 * max(2 * q_bits, gap_bits) + spare_bits, most);
@@ -143,7 +145,8 @@ class Classification {
             for (int k = 0; k < n_rows; ++k) rows[k].read(entries[k]);
         };
         const auto sample = [&](const Ball* column) {
-            return Ratio{head_.factor * dot(entries[0], column, size_), dot(entries[1], column, size_)};
+            return Ratio{head_.factor * dot(entries[0], column, size_),
+                         dot(entries[1], column, size_)};
         };
         // `other` bounds the limit if the walk is 2 x 2, and is otherwise the value halfway.
         const i64 n_first = size_ == 2 ? depth_ : (depth_ + 1) / 2;
@@ -161,13 +164,14 @@ class Classification {
                 return {grows(gap, other) ? NOT_CONVERGING : UNDECIDED};
             }
             const double spread = max(other.most() - gap.least(), gap.most() - other.least());
-            has_settled = gap.is_negative() == other.is_negative() && spread < LOG_GAP_FACTOR - 0.01;
+            has_settled =
+                gap.is_negative() == other.is_negative() && spread < LOG_GAP_FACTOR - 0.01;
         } else if (job_.eigenvalues) {
             has_settled = other.change_to(gap).most() < log2(SLOWEST) - 0.001;
         } else {
             // A subdominant q falls behind the general row by the spectral gap at every step.
-            const double lag = size_of(entries[2], size_) + size_of(head_.q_row, size_) -
-                               gap.bottom.least();
+            const double lag =
+                size_of(entries[2], size_) + size_of(head_.q_row, size_) - gap.bottom.least();
             has_settled = rest < -FAST_BITS && lag + 16 < depth_ * spectral_bits_ / 1.5;
             if (!has_settled) return {NEEDS_SPECTRUM};
         }

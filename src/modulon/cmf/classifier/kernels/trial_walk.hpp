@@ -40,7 +40,8 @@ class TrialWalk {
 
     Trend run() {
         const Eigenvalues& known = *job_.eigenvalues;
-        const i64 first = max(known.turning_depth, FIRST_TRIAL_DEPTH), reach = 8 * job_.settings.depth;
+        const i64 first = max(known.turning_depth, FIRST_TRIAL_DEPTH),
+                  reach = 8 * job_.settings.depth;
         const i64 last = first * (known.n_dominant == 1 ? 2 : LONG_TRIAL);
         if (last > reach) return UNKNOWN;
         Stop earlier = stop_at(first);

@@ -17,6 +17,7 @@ from modulon.parallel.workers import Value
 
 _FLOAT_PASS_BYTES = 2 << 20
 _DIRECTIONS_PER_CORE = 2048  # of 2 x 2 walks at depth 200
+_WALKS_PER_RANKED = 50
 _MAX_DIRECTIONS = 1 << 15  # in a batch, whose steps are all held at once
 
 
@@ -30,8 +31,10 @@ class CpuBackend:
     def exact_batch_sizes(self, depth: int) -> tuple[int, int]:
         return 1, MAX_BATCH
 
-    def direction_batch_sizes(self, plan: Plan) -> tuple[int, int]:
-        return min(first_direction_batch(plan), _MAX_DIRECTIONS), _MAX_DIRECTIONS
+    def direction_batch_sizes(self, plan: Plan, is_shared: bool) -> tuple[int, int]:
+        return min(
+            first_direction_batch(plan) if is_shared else 1, _MAX_DIRECTIONS
+        ), _MAX_DIRECTIONS
 
     def take_small_walks(self, plan: Plan, batch: Batch, endless: Jobs) -> Jobs:
         return endless
@@ -60,4 +63,6 @@ def first_direction_batch(plan: Plan) -> int:
     """Count the walks of a field that the cores are sure to classify in a second or so."""
     assert isinstance(plan.source, FieldSource)
     work = (plan.depth / 200 * plan.source.field.size / 2) ** 2
-    return cores.threads() * max(1, int(_DIRECTIONS_PER_CORE / max(work, 1)))
+    count = cores.threads() * max(1, int(_DIRECTIONS_PER_CORE / max(work, 1)))
+    # The exact pass measures the best of the first batch, and that should be a small part of it.
+    return max(count, min(_WALKS_PER_RANKED * (plan.top or 1), 4 * count))

@@ -34,7 +34,7 @@ class GpuBackend:
     def exact_batch_sizes(self, depth: int) -> tuple[int, int]:
         return gpu_batch_size(depth), MAX_BATCH
 
-    def direction_batch_sizes(self, plan: Plan) -> tuple[int, int]:
+    def direction_batch_sizes(self, plan: Plan, is_shared: bool) -> tuple[int, int]:
         least = 2 * first_direction_batch(plan)
         # The GPU takes small walks only in numbers that a batch sized by its time would not reach.
         if not self._gpu.target.on_cpu and (costs := field_walks.costs(plan)).has_small_walks:

@@ -27,8 +27,11 @@ class Backend(Protocol):
     has_kernels: bool
     """It is false for the Python reference, which takes every walk through the exact pass."""
 
-    def direction_batch_sizes(self, plan: Plan) -> tuple[int, int]:
-        """Return the first and the largest size of a batch for `cmf.classifier`."""
+    def direction_batch_sizes(self, plan: Plan, is_shared: bool) -> tuple[int, int]:
+        """Return the first and the largest size of a batch for `cmf.classifier`.
+
+        Unless a batch `is_shared` among the cores, a CPU has a process with batches on each.
+        """
 
     def take_small_walks(self, plan: Plan, batch: Batch, endless: Jobs) -> Jobs:
         """Give verdicts on those of a field's walks that suit the device, and return the rest."""

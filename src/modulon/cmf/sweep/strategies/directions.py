@@ -25,6 +25,7 @@ from modulon.cmf.walks.walk import Walk, reads_one_column
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
 
+_MAX_SHARED_DEPTH = 5000
 _LOWERING = 0.8  # of 1 + delta, when the threshold was guessed too high
 _TIE = 1e-6  # bounds this close may belong to equal deltas, as those of mirror images do
 
@@ -47,7 +48,9 @@ def classify(pool: LazyPool[Plan], batch: Batch, walks: Indices) -> None:
         targets.find_readings(batch, endless, source.reading, partial(pool.map, _rows_for))
     else:
         rest = backend_for(batch.device).take_small_walks(plan, batch, endless)
-        batch.classify(rest.numbers[:, 0], rest, lambda some: pool.map(_eigenvalues, walks[some].tolist()))
+        batch.classify(
+            rest.numbers[:, 0], rest, lambda some: pool.map(_eigenvalues, walks[some].tolist())
+        )
 
 
 def _eigenvalues(plan: Plan, index: int) -> Eigenvalues:
@@ -69,9 +72,10 @@ class DirectionRanking(HostRanking):
         plan = self._plan
         self._kernels = Kernels(plan.depth, plan.target or plan.source.limit)
         self._deltas: list[float] = []  # the best that this worker has returned
-        self.batch_sizes = self._backend.direction_batch_sizes(plan)
-        # The kernels use every core. But NumPy decides a filter, and only processes can share that.
-        self.uses_every_core = plan.filter is None
+        # The kernels use every core. But only processes can share a filter's work in NumPy, and the
+        # deep walks that go to the exact pass, where Ctrl-C could not stop FLINT.
+        self.uses_every_core = plan.filter is None and plan.depth <= _MAX_SHARED_DEPTH
+        self.batch_sizes = self._backend.direction_batch_sizes(plan, self.uses_every_core)
 
     def evaluate(self, batch: range, threshold: float) -> BatchResult:
         threshold = self._raised(threshold, [])
