@@ -25,7 +25,7 @@ Spectra: TypeAlias = Callable[[Indices], list[Eigenvalues]]
 
 _GOLDEN = 0.6180339887  # its multiples spread any first part of an order over the whole
 _LEAST_SAMPLE, _CAUTION, _SPARE_RANKS = 32, 1.5, 5
-_SLACK = 1e-6  # between a tight bound and the delta
+_MARGIN = 0.98  # of 1 + delta: it costs 2% more digits, where too high a guess costs a second pass
 _MAX_GAP = 1e-3  # between two tight bounds on one delta, with much to spare
 
 
@@ -112,7 +112,7 @@ class Batch:
         if self._threshold > -math.inf and len(self._best) < self._top:
             return self._threshold
         best = self._best[-math.ceil(_CAUTION * self._top * share) - _SPARE_RANKS :]
-        return max(self._threshold, best[0] - _SLACK) if len(best) else -math.inf
+        return max(self._threshold, _MARGIN * (1 + best[0]) - 1) if len(best) else -math.inf
 
     def _take(
         self,

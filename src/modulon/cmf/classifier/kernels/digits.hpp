@@ -114,15 +114,22 @@ INLINE void multiply_block(double* target, i64 pitch, Carries* carries, Numbers 
     const i64 stop = min<i64>(matrix.length, first + VECTORS * LANES);
     for (int i = 0; i < size; ++i) {
         const double *x = row[i] + first, *y = matrix[i * size];
-        for (i64 t = least; t < stop; ++t) {
+        // The digits t and t + LANES of the matrix meet the same vectors of the row, but for one.
+        for (i64 offset = least; offset < min(stop, least + LANES); ++offset) {
             F64s window[VECTORS];
             UNROLL
-            for (int v = 0; v < VECTORS; ++v) window[v] = loaded_once(x - t + v * LANES);
-            UNROLL
-            for (int j = 0; j < COLUMNS; ++j) {
-                const double factor = y[j * matrix.pitch + t];
+            for (int v = 1; v < VECTORS; ++v) window[v] = loaded_once(x - offset + v * LANES);
+            for (i64 t = offset; t < stop; t += LANES) {
+                window[0] = loaded_once(x - t);
                 UNROLL
-                for (int v = 0; v < VECTORS; ++v) sums[j][v] = fused(window[v], factor, sums[j][v]);
+                for (int j = 0; j < COLUMNS; ++j) {
+                    const double factor = y[j * matrix.pitch + t];
+                    UNROLL
+                    for (int v = 0; v < VECTORS; ++v)
+                        sums[j][v] = fused(window[v], factor, sums[j][v]);
+                }
+                UNROLL
+                for (int v = VECTORS - 1; v > 0; --v) window[v] = window[v - 1];
             }
         }
     }

@@ -42,8 +42,10 @@ Head head_by_product(const Job& job, const Reading& reading, i64 precision, i64 
 Head head_by_rows(const Job& job, const Reading& reading, i64 precision, i64 n_settled) {
     Row walked[2] = {Row(reading.rows[0], reading.size, precision),
                      Row(reading.rows[1], reading.size, precision)};
-    Steps steps(job.step, 0, 1, job.settings.depth);
-    advance(walked, 2, steps, job.settings.depth);
+    const i64 depth = job.settings.depth;
+    Steps steps(job.step, 0, 1, depth);
+    Blocks blocks(steps, reading.size, depth, job.step.bound_bits(depth), 2 * precision);
+    while (const Matrix* matrix = blocks.next()) walked[0].times(*matrix), walked[1].times(*matrix);
     Ball rows[2][MAX_SIZE];
     for (int i = 0; i < 2; ++i) walked[i].read(rows[i]);
     return head_from(reading, rows, n_settled);
@@ -87,10 +89,11 @@ Head head_by_column(const Job& job, const Reading& reading, i64 precision, i64 l
     const int other = reading.column[0].length != 0;
     Row columns[2] = {Row(reading.column, 2, precision), Row(unit + 1 - other, 2, low_precision)};
     Steps steps(job.step, depth - 1, -1, depth);
-    Determinant determinant(job.step.bound_bits(depth) / DIGIT_BITS + 3);
-    for (i64 n = 0; n < depth; ++n) {
-        const Matrix& matrix = steps.next();
-        columns[0].times(matrix), columns[1].times(matrix), determinant.times(matrix);
+    const i64 step_bits = job.step.bound_bits(depth);
+    Blocks blocks(steps, 2, depth, step_bits, precision);
+    Determinant determinant(max(step_bits / DIGIT_BITS + 3, 2 * Blocks::DIGITS));
+    while (const Matrix* matrix = blocks.next()) {
+        columns[0].times(*matrix), columns[1].times(*matrix), determinant.times(*matrix);
     }
     Ball own[2], across[2];
     columns[0].read(own), columns[1].read(across);

@@ -41,10 +41,30 @@ class Classification {
           needed_bits_(job.step.bound_bits(1) + job.step.n_terms() + reading.bits() + 68) {}
 
     Verdict run() {
-        const Trend trend = size_ == 2 ? second_order_trend() : higher_order_trend();
-        if (trend == UNKNOWN && size_ > 2) return {job_.eigenvalues ? UNDECIDED : NEEDS_SPECTRUM};
+        if (size_ > 2) {
+            trend_ = higher_order_trend();
+            if (trend_ != UNKNOWN) return with_enough_digits();
+            return {job_.eigenvalues ? UNDECIDED : NEEDS_SPECTRUM};
+        }
+        // Once a walk is steady, the bounds of its tail hold every later value. So a fast one need
+        // go only a few steps past the depth.
+        const double limit_bits = job_.limit.length ? ample_bits(0) - forecast_.settled_bits : 0;
+        const double bits = 2 * GAP_BITS + max(limit_bits, 0.0);
+        const double n_steps = 2 + 1.25 * bits * depth_ / max(forecast_.settled_bits, 1.0);
+        if (n_steps < depth_ / 2) {
+            const ScratchScope scope;
+            trend_ = second_order_trend(depth_ + static_cast<i64>(n_steps));
+            const Verdict verdict = trend_ == UNKNOWN ? Verdict{UNDECIDED} : with_enough_digits();
+            if (verdict.state != UNDECIDED) return verdict;
+        }
+        trend_ = second_order_trend(2 * depth_);
+        return with_enough_digits();
+    }
+
+  private:
+    Verdict with_enough_digits() {
         const i64 most = exact_digits(job_.step, 2 * depth_);
-        const double gap_bits = trend == STEADY ? forecast_.settled_bits : 0;
+        const double gap_bits = trend_ == STEADY ? forecast_.settled_bits : 0;
         const double likely_q_bits =
             max(1.5 * gap_bits, 0.15 * depth_ * job_.step.bound_bits(depth_));
         const double q_bits = min(enough(gap_bits), likely_q_bits);
@@ -60,14 +80,13 @@ class Classification {
             by_column = false;
             if (head_.q.is_zero()) return {SMALL_DENOMINATOR};
             if (!head_.q.is_accurate(64)) continue;
-            if (trend == CONSTANT) return {RATIONAL};
-            const Verdict verdict = attempt(trend);
+            if (trend_ == CONSTANT) return {RATIONAL};
+            const Verdict verdict = attempt();
             if (verdict.state != ENDLESS) return verdict;
         }
         return {UNDECIDED};
     }
 
-  private:
     // The logarithm of the least q that keeps delta under the threshold, for an error of 2^-bits.
     double enough(double bits) const {
         const double exponent = 1 + job_.settings.threshold;
@@ -79,8 +98,8 @@ class Classification {
         return digits_for(1.2 * multiple * forecast_.lost_bits + bits + 64, MAX_DIGITS);
     }
 
-    Trend second_order_trend() {
-        const Recurrence recurrence(job_.step, job_.column(0), 2 * depth_, 1);
+    Trend second_order_trend(i64 stop) {
+        const Recurrence recurrence(job_.step, job_.column(0), stop_ = stop, 1);
         if (recurrence.never_moves() || reading_.determinant().is_zero()) return CONSTANT;
         if (!recurrence.moves()) return is_moving_ = false, UNKNOWN;
         if (recurrence.oscillates()) return OSCILLATING;
@@ -105,9 +124,9 @@ class Classification {
         return has_small_scale(job_.step, scale) ? STEADY : UNKNOWN;
     }
 
-    Verdict attempt(Trend trend) const {
-        Verdict verdict = {trend == OSCILLATING ? NOT_CONVERGING : UNDECIDED};
-        if (trend == STEADY) verdict = after_the_depth();
+    Verdict attempt() const {
+        Verdict verdict = {trend_ == OSCILLATING ? NOT_CONVERGING : UNDECIDED};
+        if (trend_ == STEADY) verdict = after_the_depth();
         if (verdict.state >= ENDLESS) return verdict;
 
         const double bits = verdict.state == OK ? -verdict.bound : 0, wanted = enough(bits);
@@ -138,7 +157,7 @@ class Classification {
         Row rows[3] = {Row(head_.moved, size_, precision), Row(head_.q_row, size_, precision),
                        general_row(size_, precision)};
         Ball entries[3][MAX_SIZE];
-        Steps steps(job_.step, depth_, 1, 2 * depth_);
+        Steps steps(job_.step, depth_, 1, stop_);
         const auto walk_on = [&](i64 n_steps) {
             const int n_rows = size_ == 2 ? 2 : 3;
             advance(rows, n_rows, steps, n_steps);
@@ -149,7 +168,7 @@ class Classification {
                          dot(entries[1], column, size_)};
         };
         // `other` bounds the limit if the walk is 2 x 2, and is otherwise the value halfway.
-        const i64 n_first = size_ == 2 ? depth_ : (depth_ + 1) / 2;
+        const i64 n_first = size_ == 2 ? stop_ - depth_ : (depth_ + 1) / 2;
         walk_on(n_first);
         const Ratio other = sample(size_ == 2 ? far_ : reading_.column);
         if (size_ > 2) walk_on(depth_ - n_first);
@@ -161,8 +180,9 @@ class Classification {
         bool has_settled;
         if (size_ == 2) {
             if (gap.bottom.is_negative() != other.bottom.is_negative()) {
-                return {grows(gap, other) ? NOT_CONVERGING : UNDECIDED};
+                return {stop_ == 2 * depth_ && grows(gap, other) ? NOT_CONVERGING : UNDECIDED};
             }
+            if (stop_ < 2 * depth_ && rest > 6 - GAP_BITS) return {UNDECIDED};
             const double spread = max(other.most() - gap.least(), gap.most() - other.least());
             has_settled =
                 gap.is_negative() == other.is_negative() && spread < LOG_GAP_FACTOR - 0.01;
@@ -220,7 +240,9 @@ class Classification {
         const bool is_conclusive =
             size_ > 2 ? !job_.eigenvalues
                       : Recurrence::has_small_scale(job_.step, job_.column(0), 2 * depth_);
-        return {is_conclusive && rest < -FAST_BITS ? OK : UNDECIDED, gap_size - LOG_ROUNDING};
+        const bool is_narrow =
+            rest < -FAST_BITS && (stop_ == 2 * depth_ || rest + gap_size < -wanted);
+        return {is_conclusive && is_narrow ? OK : UNDECIDED, gap_size - LOG_ROUNDING};
     }
 
     const Job& job_;
@@ -230,7 +252,9 @@ class Classification {
     const Forecast forecast_;
     const double needed_bits_;  // as in `Convergence`, or more
     double spectral_bits_ = 0;  // which a step takes from the other solutions, or fewer
+    Trend trend_ = UNKNOWN;
     bool is_moving_ = true;
+    i64 stop_ = 2 * depth_;  // where the tail ends
     Ball far_[2];
     Head head_;
 };

@@ -7,8 +7,10 @@
 namespace modulon {
 namespace {
 
-// A step is evaluated at no larger n, so that n times a limb of `Steps` fits 62 bits.
-constexpr i64 MAX_N = 262144;
+// A step is evaluated in limbs of two digits, and at no larger n, so that their product has 62
+// bits.
+constexpr int LIMB_BITS = 2 * DIGIT_BITS;
+constexpr i64 LIMB_MASK = (i64{1} << LIMB_BITS) - 1, MAX_N = 1 << 18;
 
 constexpr i64 LEAST_POWER = -300;
 
@@ -60,17 +62,29 @@ struct Step {
 struct Matrix {
     Numbers entries;
     double magnitudes[MAX_SIZE * MAX_SIZE];
+
+    INLINE void measure(int n_entries) {
+        for (int k = 0; k < n_entries; ++k) {
+            const double* digits = entries[k];
+            i64 length = entries.length;
+            while (length && digits[length - 1] == 0) --length;
+            const double second = length > 1 ? digits[length - 2] : 0;
+            const double leading = length ? fabs(digits[length - 1] * BASE + second) + 2 : 0;
+            magnitudes[k] = leading * power_of_two(DIGIT_BITS * (length - 2 - entries.length));
+        }
+    }
 };
 
 // Gives the steps at n = first, first + stride, ..., for a stride of 1 or -1. It keeps the
-// differences of every order, so that a step takes only additions.
+// differences of every order, so that a step takes only additions. Orders beyond the number of
+// steps would never reach a value.
 class Steps {
   public:
     // Going down, the matrices are transposed: a row that meets them is a column of the product.
     Steps(Step step, i64 first, i64 stride, i64 last)
         : size_(step.size),
           n_entries_(size_ * size_),
-          count_(step.n_terms() * n_entries_),
+          count_(min(step.n_terms(), stride > 0 ? last - first + 1 : first + 1) * n_entries_),
           pitch_((count_ + n_entries_ + 15) / 8 * 8),
           n_limbs_((step.bound_bits(last) + 1) / LIMB_BITS + 1),
           limbs_(zeros<i64>(n_limbs_ * pitch_)),
@@ -89,14 +103,14 @@ class Steps {
                 if (!i) memset(sums, 0, 8 * used);
                 for (i64 k = 0; k < n_entries_; ++k) {
                     const u64 bits = step.coefficient(k, power).bits_from(LIMB_BITS * i);
-                    sums[k] += limb[k] * own[k] + (bits & ((u64{1} << LIMB_BITS) - 1));
+                    sums[k] += limb[k] * own[k] + (bits & LIMB_MASK);
                 }
                 for (i64 k = n_entries_; k < used; ++k) {
                     sums[k] += limb[k] * own[k] + limb[k - n_entries_] * lower[k];
                 }
                 split(limb, sums, used);
             }
-            used += n_entries_;
+            used = min(used + n_entries_, count_);
         }
     }
 
@@ -122,7 +136,6 @@ class Steps {
   private:
     // The differences are kept modulo a power of two that holds the entries, as
     // [limb][order][entry].
-    static constexpr int LIMB_BITS = 2 * DIGIT_BITS;
     static constexpr int MAX_UNCARRIED = 18;  // each step may double a limb
 
     // Moves the low bits of the sums to the limbs, and leaves the carries.
@@ -134,7 +147,7 @@ class Steps {
     }
 
     void read() {
-        i64 lengths[MAX_SIZE * MAX_SIZE], longest = 0;
+        i64 longest = 0;
         for (int i = 0; i < size_; ++i) {
             for (int j = 0; j < size_; ++j) {
                 const i64* limb = limbs_ + (is_transposed_ ? j * size_ + i : i * size_ + j);
@@ -148,17 +161,11 @@ class Steps {
                     sum = (sum - both) >> LIMB_BITS;
                 }
                 while (length && digits[length - 1] == 0) --length;
-                lengths[i * size_ + j] = length, longest = max(longest, length);
+                longest = max(longest, length);
             }
         }
         matrix_.entries.length = longest;
-        for (int k = 0; k < n_entries_; ++k) {
-            const double* digits = matrix_.entries[k];
-            const i64 length = lengths[k];
-            const double second = length > 1 ? digits[length - 2] : 0;
-            const double leading = length ? fabs(digits[length - 1] * BASE + second) + 1 : 0;
-            matrix_.magnitudes[k] = leading * power_of_two(DIGIT_BITS * (length - 2 - longest));
-        }
+        matrix_.measure(n_entries_);
     }
 
     const int size_, n_entries_;
@@ -167,6 +174,57 @@ class Steps {
     const bool is_transposed_;
     int n_uncarried_ = 0;
     Matrix matrix_;
+};
+
+// Gives the exact products of runs of steps. A long row meets those at less cost than short steps,
+// since it is read and carried once for each.
+class Blocks {
+  public:
+    static constexpr i64 DIGITS = 32;
+
+    // There are `n_steps` steps of at most `step_bits`, for rows of so many digits in all.
+    Blocks(Steps& steps, int size, i64 n_steps, i64 step_bits, i64 row_digits)
+        : steps_(steps), size_(size), n_left_(n_steps) {
+        repays_ = 2 * (step_bits / DIGIT_BITS + 2) <= DIGITS && row_digits >= 64 * size;
+        for (double*& digits : buffers_) {
+            digits = repays_ ? zeros(size * size * PITCH + PADDING) + PADDING : nullptr;
+        }
+    }
+
+    // Returns null after the last.
+    const Matrix* next() {
+        if (!n_left_) return nullptr;
+        const Matrix* step = &steps_.next();
+        if (!--n_left_ || !repays_) return step;
+        Numbers& block = block_.entries = {buffers_[0], PITCH, step->entries.length};
+        for (int k = 0; k < size_ * size_; ++k) {
+            memset(block[k], 0, 8 * (DIGITS + PADDING));
+            memcpy(block[k], step->entries[k], 8 * block.length);
+        }
+        for (; n_left_ && block.length + step->entries.length <= DIGITS; --n_left_) {
+            step = &steps_.next();
+            Numbers product = {buffers_[block.digits == buffers_[0]], PITCH, 0};
+            for (int i = 0; i < size_ * size_; i += size_) {
+                const Numbers row = {block[i], PITCH, block.length};
+                const i64 length = multiply({product[i], PITCH, 0}, row, step->entries, size_, 0);
+                product.length = max(product.length, length);
+            }
+            block = product;
+        }
+        block_.measure(size_ * size_);
+        return &block_;
+    }
+
+  private:
+    // A block ends with a step that may be longer than the one before it, up to half of DIGITS.
+    static constexpr i64 PITCH = 2 * DIGITS + 3 * PADDING;
+
+    Steps& steps_;
+    const int size_;
+    i64 n_left_;
+    bool repays_;
+    double* buffers_[2];
+    Matrix block_;
 };
 
 // A row of balls with one exponent, which keeps about `precision` digits.
@@ -267,18 +325,19 @@ void advance(Row* rows, int n_rows, Steps& steps, i64 n_steps) {
 
 // The exact entries of a step at an n below MAX_N.
 void evaluate(Ball* entries, Step step, i64 n) {
-    const i64 count = (step.bound_bits(n) + 1) / DIGIT_BITS + 2;
+    const i64 count = (step.bound_bits(n) + 1) / LIMB_BITS + 1;
     for (int entry = 0; entry < step.size * step.size; ++entry) {
-        i64* digits = zeros<i64>(count);
+        i64* limbs = zeros<i64>(count);
         for (i64 power = step.n_terms(); power--;) {
             const Bytes coefficient = step.coefficient(entry, power);
             for (i64 k = 0, sum = 0; k < count; ++k) {
-                sum += digits[k] * n + (coefficient.bits_from(DIGIT_BITS * k) & DIGIT_MASK);
-                digits[k] = sum & DIGIT_MASK, sum >>= DIGIT_BITS;
+                sum += limbs[k] * n + (coefficient.bits_from(LIMB_BITS * k) & LIMB_MASK);
+                limbs[k] = sum & LIMB_MASK, sum >>= LIMB_BITS;
             }
         }
-        digits[count - 1] = balanced<DIGIT_BITS>(digits[count - 1]);
-        entries[entry] = carried(count, 0, NOTHING, [=](i64 k) { return digits[k]; });
+        limbs[count - 1] = balanced<LIMB_BITS>(limbs[count - 1]);
+        entries[entry] =
+            carried(2 * count, 0, NOTHING, [=](i64 k) { return k % 2 ? 0 : limbs[k / 2]; });
     }
 }
 
