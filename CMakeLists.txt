@@ -28,6 +28,7 @@ modulon_unit(cmf cmf/walks/kernels/products.cpp portable avx2 neon)
 modulon_unit(cmf_naming cmf/naming/kernels/screen.cpp portable avx2 avx512 neon)
 modulon_unit(cmf_field_steps cmf/field_steps/kernels/build.cpp portable)
 modulon_unit(cmf_floats cmf/floats/kernels/walk.cpp portable avx2 avx512 neon)
+modulon_unit(cmf_classifier_steps cmf/classifier/kernels/steps.cpp portable)
 modulon_unit(cmf_classifier cmf/classifier/kernels/classify.cpp portable avx2 avx512 neon)
 
 modulon_write_unit_list()

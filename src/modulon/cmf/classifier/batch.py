@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from modulon.cmf import field_steps
 from modulon.cmf.classifier.backends import backend_for
 from modulon.cmf.classifier.backends.cpu import Kernels
+from modulon.cmf.classifier.backends.cpu_steps import first_twins
 from modulon.cmf.classifier.jobs import Eigenvalues, Indices, Jobs, State, Verdicts
 from modulon.cmf.field_steps.batch import TABLE
 from modulon.cmf.fields.reading import Reading
@@ -39,6 +40,9 @@ class Batch:
         self.kernels, self._backend, self._top = kernels, backend_for(device), top
         self.device, self.verdicts = device, Verdicts.undecided(count)
         self.step_bits = np.zeros(count, np.int64)
+        self.twins = np.arange(count)
+        """For each walk, the position of one that is known to be the same, which may be its own."""
+        self._n_twins = np.ones(count, np.int64)
         self._threshold, self._best = threshold, np.empty(0)
         self._loose: list[tuple[Indices, Jobs]] = []
 
@@ -53,15 +57,27 @@ class Batch:
         return jobs[np.flatnonzero(is_endless)]
 
     def classify(self, positions: Indices, jobs: Jobs, spectra: Spectra | None = None) -> None:
-        """Classify endless walks, which have these positions in the batch.
+        """Classify endless walks, which have these positions in the batch. Twins share the work."""
+        twins = first_twins(jobs)
+        distinct, counts = np.unique(twins, return_counts=True)
+        self.twins[positions], self._n_twins[positions[distinct]] = positions[twins], counts
+        own, jobs, states = positions[distinct], jobs[distinct], self.verdicts.states
+        self._take_in_runs(own, jobs)
+        doubtful = np.flatnonzero(states[own] == State.NEEDS_SPECTRUM)
+        states[own[doubtful]] = State.UNDECIDED
+        if spectra and len(doubtful):
+            self._take(
+                own[doubtful], jobs[doubtful].knowing(spectra(own[doubtful])), self._guess(1)
+            )
+        self._copy_to_twins(positions)
 
-        The higher the threshold, the fewer digits a walk needs. So it is guessed from the deltas so
-        far, beginning with those of a sample from all over the batch.
-        """
-        states, order = self.verdicts.states, np.argsort(np.arange(len(jobs)) * _GOLDEN % 1)
-        n_done = 0 if self._threshold > -math.inf else max(_LEAST_SAMPLE, 2 * cores.threads())
-        self._take(positions[order[:n_done]], jobs[order[:n_done]], 0)
-        rest = order[n_done:]
+    def _take_in_runs(self, positions: Indices, jobs: Jobs) -> None:
+        """The higher the threshold, the fewer digits a walk needs, so a sample goes first."""
+        order = np.argsort(np.arange(len(jobs)) * _GOLDEN % 1)
+        n_sampled = min(max(_LEAST_SAMPLE, cores.threads()), len(jobs) // 4)
+        sample, rest = np.split(order, [n_sampled if self._threshold == -math.inf else 0])
+        self._take(positions[sample], jobs[sample], self._guess(1))
+        guess = self._guess(len(sample) / max(len(jobs), 1))
         runs = self._backend.runs(jobs[rest], self.step_bits[positions[rest]], self.kernels.depth)
         waiting, is_checked = [next(runs, None)], False
 
@@ -69,18 +85,12 @@ class Batch:
             waiting.append(next(runs, None))
 
         while run := waiting.pop():
-            chosen, share = rest[run.places], n_done / max(len(jobs), 1)
+            chosen = rest[run.places]
             if run.products is not None and not is_checked:
                 one, is_checked = jobs[chosen[:1]], True
                 self.check(one, self.kernels.classify(one, -math.inf, run.products[:1]))
-            self._take(positions[chosen], jobs[chosen], share, run.products, prepare_next)
-            n_done += len(chosen)
-
-        doubtful = np.flatnonzero(states[positions] == State.NEEDS_SPECTRUM)
-        states[positions[doubtful]] = State.UNDECIDED
-        if spectra and len(doubtful):
-            eigenvalues = spectra(positions[doubtful])
-            self._take(positions[doubtful], jobs[doubtful].knowing(eigenvalues), 1)
+            self._take(positions[chosen], jobs[chosen], guess, run.products, prepare_next)
+            guess = max(guess, self._guess(1))
 
     def check(self, one: Jobs, found: Verdicts) -> None:
         """Raise VerificationError unless the cores alone come to a GPU's verdict on one walk.
@@ -97,19 +107,25 @@ class Batch:
     def tighten(self, positions: Indices, threshold: float) -> None:
         """Make the bound of each of these walks tight, or else lower than the threshold."""
         for loose, jobs in self._loose:
-            if len(places := np.flatnonzero(np.isin(loose, positions))):
+            if len(places := np.flatnonzero(np.isin(loose, self.twins[positions]))):
                 found = self.kernels.classify(jobs[places], threshold)
                 found.states[found.states != State.OK] = State.UNDECIDED
                 self.verdicts.put(loose[places], found)
+        self._copy_to_twins(positions)
+
+    def _copy_to_twins(self, positions: Indices) -> None:
+        for array in self.verdicts:
+            array[positions] = array[self.twins[positions]]
 
     def record(self, positions: Indices, found: Verdicts) -> None:
         self.verdicts.put(positions, found)
-        bounds = found.bounds[(found.states == State.OK) & found.is_tight]
+        is_known = (found.states == State.OK) & found.is_tight
+        bounds = np.repeat(found.bounds[is_known], self._n_twins[positions[is_known]])
         self._best = np.sort(np.concatenate([self._best, bounds]))[-self._top :]
 
     def _guess(self, share: float) -> float:
         """Guess the final threshold, rather too low, when this share of the walks is done."""
-        if self._threshold > -math.inf and len(self._best) < self._top:
+        if not share or (share == 1 and len(self._best) < self._top):
             return self._threshold
         best = self._best[-math.ceil(_CAUTION * self._top * share) - _SPARE_RANKS :]
         return max(self._threshold, _MARGIN * (1 + best[0]) - 1) if len(best) else -math.inf
@@ -118,11 +134,11 @@ class Batch:
         self,
         positions: Indices,
         jobs: Jobs,
-        share: float,
+        threshold: float,
         products: NDArray[np.uint32] | None = None,
         meanwhile: Callable[[], object] | None = None,
     ) -> None:
-        found = self.kernels.classify(jobs, self._guess(share), products, meanwhile)
+        found = self.kernels.classify(jobs, threshold, products, meanwhile)
         self.record(positions, found)
         loose = np.flatnonzero((found.states == State.OK) & ~found.is_tight)
         self._loose.append((positions[loose], jobs[loose]))

@@ -12,6 +12,7 @@ from modulon.bigint import limbs
 from modulon.cmf.field_steps import Steps
 from modulon.cmf.field_steps.batch import TABLE
 from modulon.cmf.fields.reading import Reading
+from modulon.cmf.walks.limits.convergence import is_cheap
 from modulon.cmf.walks.limits.spectrum import Spectrum
 from modulon.cmf.walks.steps import Step
 from modulon.device import headers
@@ -50,13 +51,17 @@ class Eigenvalues(NamedTuple):
     turning_depth: int
     n_dominant: int
     is_complex_pair: bool
+    reach: int
+    """The greatest power of two to which the walk is cheap."""
     gap: float
 
     @classmethod
-    def of(cls, step: Step) -> Self:
-        spectrum = Spectrum(step)
-        depth = spectrum.turning_depth(spectrum.gap, of_all=False)
-        return cls(depth, spectrum.n_dominant, spectrum.is_complex_pair, spectrum.gap)
+    def of(cls, step: Step, depth: int) -> Self:
+        spectrum, reach = Spectrum(step), 1
+        while is_cheap(step, depth, 2 * reach):
+            reach *= 2
+        first = spectrum.turning_depth(spectrum.gap, of_all=False)
+        return cls(first, spectrum.n_dominant, spectrum.is_complex_pair, reach, spectrum.gap)
 
 
 class Verdicts(NamedTuple):
@@ -111,7 +116,7 @@ class Jobs:
         return replace(self, numbers=self.numbers[chosen], eigenvalues=eigenvalues)
 
     def knowing(self, eigenvalues: Sequence[Eigenvalues]) -> Self:
-        return replace(self, eigenvalues=np.array([*map(tuple, eigenvalues)], "i8, i8, i8, f8"))
+        return replace(self, eigenvalues=np.array([*map(tuple, eigenvalues)], "i8, i8, i8, i8, f8"))
 
     def field(self, name: str) -> Indices:
         """Return a column of the table of steps, for these walks."""

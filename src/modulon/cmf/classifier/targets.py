@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from modulon.cmf import field_steps
 from modulon.cmf.classifier.backends.cpu import NO_KEY, UNKNOWN_KEY, column_key
+from modulon.cmf.classifier.backends.cpu_steps import first_twins
 from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import Indices, Jobs, State
 from modulon.cmf.field_steps import Steps
@@ -53,12 +54,14 @@ class _Lines:
         wanted = slice(1, None) if which else slice(0, 1)
         new = np.unique(lines[self._key_numbers[lines, which] < 0])
         if len(new):
-            keys = self._kernels.keys(Jobs.of(self.steps, new, self._readings[wanted]))
+            jobs = Jobs.of(self.steps, new, self._readings[wanted])
+            distinct, twins = np.unique(first_twins(jobs), return_inverse=True)
+            keys = self._kernels.keys(jobs[distinct])
             keys[keys[..., 0] < 0, 1:] = 0
             numbers: dict[bytes, int] = {}
             listed = keys.view(f"V{keys[0, 0].nbytes}").reshape(-1).tolist()
             places = np.array([numbers.setdefault(key, len(numbers)) for key in listed])
-            self._key_numbers[new, wanted] = len(self.keys) + places.reshape(len(new), -1)
+            self._key_numbers[new, wanted] = len(self.keys) + places.reshape(len(keys), -1)[twins]
             self.keys += numbers
         return self._key_numbers[:, which][lines]
 

@@ -1,14 +1,15 @@
 """The exact pass, which gives each walk its row."""
 
+import operator
 from collections import defaultdict
 
-from modulon.cmf.fields import targets
+from modulon.cmf.fields import carrying, targets
 from modulon.cmf.fields.field import whole
 from modulon.cmf.sweep.inputs.sources import Candidate
 from modulon.cmf.sweep.inputs.spaces import Space
 from modulon.cmf.sweep.outputs.limit_columns import MeasuredWalk
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.walks import measure
+from modulon.cmf.walks import matrices, measure
 from modulon.cmf.walks.backends.protocol import WalkJob
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
@@ -19,6 +20,38 @@ def measure_walks(plan: Plan, indices: list[int], device: Device) -> list[Measur
     """Measure the walks that have these numbers. The rows have no `kind` or `identified` yet."""
     candidates = {index: plan.source.candidate(plan.space[index]) for index in indices}
     return measure_candidates(plan, candidates, device)
+
+
+def measure_twins(plan: Plan, indices: list[int], host: Device) -> list[MeasuredWalk]:
+    """Do what `measure_walks` does, for walks of a field that are likely to be one and the same."""
+    candidates = {index: plan.source.candidate(plan.space[index]) for index in indices}
+    if len(indices) == 1:
+        return measure_candidates(plan, candidates, host)
+    first, start = candidates[indices[0]], plan.space[indices[0]][0]
+    # Rows that are carried from a nearer start depend on the trajectory too.
+    is_carried = plan.target and carrying.nearer_starts(tuple(start))
+    twins = {
+        index
+        for index in indices[1:]
+        if not is_carried and plan.space[index][0] == start and _are_same(candidates[index], first)
+    }
+    others = {index: x for index, x in candidates.items() if index not in twins}
+    measured = dict(zip(others, measure_candidates(plan, others, host), strict=True))
+    model = measured[indices[0]]
+    for index in twins:
+        row = model.row | candidates[index].labels | {"index": index}
+        measured[index] = MeasuredWalk(row, model.enclosure, model.walk)
+    return [measured[index] for index in indices]
+
+
+def _are_same(first: Candidate, second: Candidate) -> bool:
+    walks = first.walk, second.walk
+    if not (isinstance(walks[0], Walk) and isinstance(walks[1], Walk)):
+        return False
+    x, y = walks[0].step, walks[1].step
+    scalars = (x.numerator, y.numerator), (x.denominator, y.denominator)
+    is_same = x.matrix in (y.matrix, matrices.entrywise(operator.neg, y.matrix))
+    return is_same and all(a in (b, -b) for a, b in scalars)
 
 
 def measure_candidates(

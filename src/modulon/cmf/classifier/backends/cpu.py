@@ -28,7 +28,6 @@ _SETTINGS = np.dtype(
     + [(name, "f8") for name in ("limit_error", "limit_resolution", "threshold")]
 )
 _FIRST_LIMIT_BITS = 1 << 14
-_COPY_GRAIN = 64
 _FIRST_RUN, _GROWTH = 256, 8  # each run lowers the precision that the next one needs
 
 
@@ -174,29 +173,3 @@ def column_key(key: Sequence[int], size: int) -> ColumnKey:
     length = len(digits) // size
     rows = (digits[k : k + length] for k in range(0, len(digits), length))
     return ColumnKey(bits, tuple(sum(x << _DIGIT_BITS * k for k, x in enumerate(r)) for r in rows))
-
-
-def copy_steps(
-    jobs: Jobs, order: Sequence[int], n_terms: int, n_words: int, target: NDArray[np.uint32]
-) -> None:
-    """Write the steps to [walk][word] of zeros, which may be a transposed view, for a GPU.
-
-    A step is [row][column][power][word], with its rows and its columns in this `order`.
-    """
-    walk_stride, word_stride = (stride // 4 for stride in target.strides)
-    cpu.launch(
-        "cmf_classifier.copy_steps",
-        len(jobs),
-        grain=_COPY_GRAIN,
-        record=False,
-        chosen=np.ascontiguousarray(jobs.numbers[:, 0]),
-        table=jobs.steps.table,
-        words=jobs.steps.words,
-        size=len(order),
-        order=np.array(order, np.int64),
-        n_terms=n_terms,
-        n_words=n_words,
-        walk_stride=walk_stride,
-        word_stride=word_stride,
-        target=target if target.flags.c_contiguous else target.T,
-    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from modulon.cmf.classifier.backends import cpu
+from modulon.cmf.classifier.backends import cpu_steps
 from modulon.cmf.classifier.backends.protocol import Run
 from modulon.cmf.classifier.jobs import Indices, Jobs
 from modulon.device import compiling, memory
@@ -50,7 +50,7 @@ class GpuBackend:
         gpu, size, count = self._gpu, jobs.steps.rule.size, len(jobs)
         n_terms, n_words = int(jobs.field("N_TERMS").max()), 2 * int(jobs.field("N_LIMBS").max())
         steps = np.zeros((count, size, size, n_terms, n_words), np.uint32)
-        cpu.copy_steps(jobs, range(size), n_terms, n_words, steps.reshape(count, -1))
+        cpu_steps.copy_steps(jobs, range(size), n_terms, n_words, steps.reshape(count, -1))
         unit = gpu.upload(np.tile(np.eye(size, dtype=np.uint32)[..., None], (count, 1, 1, 1)))
         walks = recurrences.Walks(gpu.upload(steps), gpu.zeros(count, np.uint32), unit, unit)
         for members, products in recurrences.products(walks, depth):

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cmf/classifier/kernels/digits.hpp"
+#include "cmf/classifier/kernels/step.hpp"
 
 namespace modulon {
 namespace {

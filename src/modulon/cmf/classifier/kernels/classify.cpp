@@ -22,7 +22,8 @@ INLINE void each_job(u64 thread, double* memory, i64* counter, const Settings* s
     for (i64 k; (k = __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)) < settings->count;) {
         if (abandoned()) return;
         scratch = {own, 0, false};
-        const Step step = Step::of(table + N_FIELDS * jobs[3 * k], words, size);
+        Step step = {table + N_FIELDS * jobs[3 * k], words, size};
+        step.measure(zeros(step.n_terms()));
         work(Job{*settings, step, integers[4 * size * jobs[3 * k + 1]], {}, {}, {}, nullptr}, k);
         if (scratch.has_overflowed) spoil(k);
     }
@@ -98,29 +99,8 @@ void judge_misses(u64 begin, u64 end, double* memory, i64* counter, const Settin
     }
 }
 
-// Copies the chosen steps for a GPU, each as [row][column][power][word] with `word_stride` between
-// its words. The rows and the columns are taken in the given `order`. `target` must be zeros.
-void copy_steps(u64 begin, u64 end, const i64* chosen, const i64* table, const u64* words, i32 size,
-                const i64* order, i64 n_terms, i64 n_words, i64 walk_stride, i64 word_stride,
-                u32* target) {
-    for (int entry = 0; entry < size * size; ++entry) {
-        const int source = order[entry / size] * size + order[entry % size];
-        for (u64 k = begin; k < end; ++k) {
-            const Step step = {table + N_FIELDS * chosen[k], words, size};
-            u32* word = target + k * walk_stride + entry * n_terms * n_words * word_stride;
-            for (i64 power = 0; power < step.n_terms(); ++power) {
-                const Bytes coefficient = step.coefficient(source, power);
-                for (i64 i = 0; i < n_words; ++i, word += word_stride) {
-                    *word = static_cast<u32>(coefficient.bits_from(32 * i));
-                }
-            }
-        }
-    }
-}
-
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(copy_steps), KERNEL(find_endings), KERNEL(classify), KERNEL(find_keys),
-               KERNEL(judge_misses));
+EXPORT_KERNELS(KERNEL(find_endings), KERNEL(classify), KERNEL(find_keys), KERNEL(judge_misses));
 
 }  // namespace modulon

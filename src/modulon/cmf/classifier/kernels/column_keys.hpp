@@ -66,7 +66,7 @@ void write_keys(i32* keys, Job job, int n_readings) {
     const i64 depth = job.settings.depth, earlier = 3 * depth / 4,
               length = 1 + size * key_digits(size);
     for (int k = 0; k < n_readings; ++k) keys[k * length] = UNKNOWN_KEY;
-    if (!job.step.fits(depth)) return;
+    if (!fits(job.step, depth)) return;
     const i64 most = exact_digits(job.step, depth);
     const double bits = KEY_BITS_PER_ENTRY * size + 1.2 * Forecast(job.step, depth).lost_bits;
     i64 precision = digits_for(bits + 64, most);

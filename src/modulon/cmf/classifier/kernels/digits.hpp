@@ -187,33 +187,6 @@ NOINLINE i64 multiply(Numbers target, Numbers row, Numbers matrix, int size, i64
     return 0;
 }
 
-// An integer in two's complement, as Python passes it.
-struct Bytes {
-    const u8* bytes;
-    i64 length;
-
-    INLINE Bytes operator[](i64 index) const { return {bytes + index * length, length}; }
-    INLINE bool is_negative() const { return bytes[length - 1] >> 7; }
-
-    // The 56 bits from this one up, and perhaps more, however far beyond the end.
-    INLINE u64 bits_from(i64 bit) const {
-        const i64 first = bit / 8;
-        if (first + 8 <= length) return load<u64>(bytes + first) >> bit % 8;
-        u64 word = is_negative() ? ~u64{0} : 0;
-        for (i64 k = length - 1; k >= first; --k) word = word << 8 | bytes[k];
-        return word >> bit % 8;
-    }
-
-    // The magnitude is at most 2 to this power.
-    INLINE i64 n_bits() const {
-        const u64 sign = is_negative() ? ~u64{0} : 0;
-        i64 k = length;
-        while (k >= 8 && load<u64>(bytes + k - 8) == sign) k -= 8;
-        while (k && bytes[k - 1] == static_cast<u8>(sign)) --k;
-        return k ? 8 * k + 24 - __builtin_clz(static_cast<u8>(bytes[k - 1] ^ sign)) : 0;
-    }
-};
-
 // The remainder in [-2^(bits - 1), 2^(bits - 1)).
 template <int bits>
 INLINE i64 balanced(i64 x) {

@@ -12,7 +12,7 @@ namespace {
 State unless_q_is_zero(const Job& job, i64 depth, State status) {
     Ball row[MAX_SIZE], column[MAX_SIZE];
     job.read_column(column, 1);
-    if (!job.step.fits(depth)) return UNDECIDED;
+    if (!fits(job.step, depth)) return UNDECIDED;
     const i64 most = exact_digits(job.step, depth);
     for (i64 precision = 48; precision; precision = doubled(precision, most)) {
         const ScratchScope scope;

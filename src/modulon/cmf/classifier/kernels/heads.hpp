@@ -1,4 +1,4 @@
-// Takes a walk to its depth, by whichever of three ways is cheapest.
+// Takes a walk to its depth, in whichever way is cheapest.
 #pragma once
 
 #include "cmf/classifier/kernels/job.hpp"
@@ -39,16 +39,36 @@ Head head_by_product(const Job& job, const Reading& reading, i64 precision, i64 
     return head_from(reading, rows, n_settled);
 }
 
-Head head_by_rows(const Job& job, const Reading& reading, i64 precision, i64 n_settled) {
-    Row walked[2] = {Row(reading.rows[0], reading.size, precision),
-                     Row(reading.rows[1], reading.size, precision)};
+// Takes rows through the steps to the depth. With a stride of -1 they are columns.
+void walk_to_the_depth(const Job& job, Ball (*rows)[MAX_SIZE], int n_rows, i64 stride,
+                       i64 precision) {
     const i64 depth = job.settings.depth;
-    Steps steps(job.step, 0, 1, depth);
-    Blocks blocks(steps, reading.size, depth, job.step.bound_bits(depth), 2 * precision);
-    while (const Matrix* matrix = blocks.next()) walked[0].times(*matrix), walked[1].times(*matrix);
-    Ball rows[2][MAX_SIZE];
-    for (int i = 0; i < 2; ++i) walked[i].read(rows[i]);
-    return head_from(reading, rows, n_settled);
+    Row walked[2];
+    for (int i = 0; i < n_rows; ++i) walked[i] = Row(rows[i], job.size(), precision);
+    Steps steps(job.step, stride > 0 ? 0 : depth - 1, stride, depth);
+    Blocks blocks(steps, job.size(), depth, job.step.bound_bits(depth), n_rows * precision);
+    while (const Matrix* matrix = blocks.next()) {
+        for (int i = 0; i < n_rows; ++i) walked[i].times(*matrix);
+    }
+    for (int i = 0; i < n_rows; ++i) walked[i].read(rows[i]);
+}
+
+// A slow walk needs far fewer digits of its rows than of p and q, which its column gives.
+Head head_by_rows(const Job& job, const Reading& reading, i64 precision, i64 n_settled) {
+    const bool is_slow = precision > 3 * n_settled;
+    Ball rows[2][MAX_SIZE], column[1][MAX_SIZE];
+    for (int k = 0; k < reading.size; ++k) {
+        rows[0][k] = reading.rows[0][k], rows[1][k] = reading.rows[1][k];
+        column[0][k] = reading.column[k];
+    }
+    walk_to_the_depth(job, rows, 2, 1, is_slow ? n_settled : precision);
+    Head head = head_from(reading, rows, n_settled);
+    if (is_slow) {
+        walk_to_the_depth(job, column, 1, -1, precision);
+        head.p = dot(reading.rows[0], column[0], reading.size);
+        head.q = dot(reading.rows[1], column[0], reading.size);
+    }
+    return head;
 }
 
 // The product of the determinants of 2 x 2 matrices, each of which is rounded only once it is

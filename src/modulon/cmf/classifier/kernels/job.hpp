@@ -37,6 +37,7 @@ struct Settings {
 // What the reference's `Spectrum` says of a step. jobs.py has the same fields.
 struct Eigenvalues {
     i64 turning_depth, n_dominant, is_complex_pair;
+    i64 reach;  // the greatest power of two to which the walk is cheap
     double gap;
 };
 

@@ -72,11 +72,13 @@ class Classification {
         i64 precision = digits_for(1.02 * max(2 * q_bits, gap_bits) + spare_bits, most);
         i64 n_settled = digits_for(1.05 * gap_bits + 2 * spare_bits + 2 * AMPLE_BITS, most);
         bool by_column = size_ == 2 && gap_bits > 1.1 * ample_bits(0);
-        for (; precision; precision = doubled(precision, most), n_settled = precision) {
+        for (; precision; precision = doubled(precision, most), n_settled *= 2) {
+            if (precision == most) n_settled = most;
             const ScratchScope scope;
             head_ = job_.product.length ? head_by_product(job_, reading_, precision, n_settled)
-                    : by_column ? head_by_column(job_, reading_, precision, low_precision(2, 0))
-                                : head_by_rows(job_, reading_, precision, n_settled);
+                    : by_column
+                        ? head_by_column(job_, reading_, precision, low_precision(2, 0))
+                        : head_by_rows(job_, reading_, precision, min(precision, n_settled));
             by_column = false;
             if (head_.q.is_zero()) return {SMALL_DENOMINATOR};
             if (!head_.q.is_accurate(64)) continue;
@@ -126,7 +128,7 @@ class Classification {
 
     Verdict attempt() const {
         Verdict verdict = {trend_ == OSCILLATING ? NOT_CONVERGING : UNDECIDED};
-        if (trend_ == STEADY) verdict = after_the_depth();
+        if (trend_ == STEADY || trend_ == UNSETTLING) verdict = after_the_depth();
         if (verdict.state >= ENDLESS) return verdict;
 
         const double bits = verdict.state == OK ? -verdict.bound : 0, wanted = enough(bits);
@@ -174,6 +176,7 @@ class Classification {
         if (size_ > 2) walk_on(depth_ - n_first);
         const Ratio gap = sample(reading_.column);
         if (!gap.is_accurate(GAP_BITS)) return {ENDLESS};
+        if (trend_ == UNSETTLING) return {UNSETTLED};
         if (!other.is_accurate(16)) return {UNDECIDED};
 
         const double rest = gap.change_to(other).most();
@@ -261,8 +264,9 @@ class Classification {
 
 Verdict verdict_on(const Job& job) {
     const Reading reading(job);
-    const bool fits = job.step.n_terms() <= MAX_TERMS && job.step.fits(2 * job.settings.depth);
-    if (!fits || !job.reads_one_column() || reading.bits() > MAX_ROW_BITS - 1) return {UNDECIDED};
+    const bool is_small = job.step.n_terms() <= MAX_TERMS && fits(job.step, 2 * job.settings.depth);
+    if (!is_small || !job.reads_one_column() || reading.bits() > MAX_ROW_BITS - 1)
+        return {UNDECIDED};
     return Classification(job, reading).run();
 }
 

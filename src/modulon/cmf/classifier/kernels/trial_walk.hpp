@@ -7,8 +7,9 @@
 namespace modulon {
 namespace {
 
-// What is known of the course of a walk. COARSE says that more precision is needed to tell.
-enum Trend { UNKNOWN, CONSTANT, OSCILLATING, STEADY, COARSE };
+// What is known of the course of a walk. UNSETTLING is the reference's "unknown", and COARSE says
+// that more precision is needed to tell.
+enum Trend { UNKNOWN, CONSTANT, OSCILLATING, STEADY, UNSETTLING, COARSE };
 
 constexpr i64 FIRST_TRIAL_DEPTH = 64, LONG_TRIAL = 16, FADING_STEPS = 128, BASIS_BITS = 12;
 
@@ -35,17 +36,16 @@ class TrialWalk {
                 general_row(reading.size, precision)},
           steps_(job.step, 0, 1, deepest(job)) {}
 
-    // The reference goes this far whatever the size of the step.
-    static i64 deepest(const Job& job) { return 8 * job.settings.depth + MAX_SIZE + 1; }
+    static i64 deepest(const Job& job) { return job.eigenvalues->reach + MAX_SIZE + 1; }
 
     Trend run() {
         const Eigenvalues& known = *job_.eigenvalues;
-        const i64 first = max(known.turning_depth, FIRST_TRIAL_DEPTH),
-                  reach = 8 * job_.settings.depth;
+        const i64 first = max(known.turning_depth, FIRST_TRIAL_DEPTH), reach = known.reach;
         const i64 last = first * (known.n_dominant == 1 ? 2 : LONG_TRIAL);
         if (last > reach) return UNKNOWN;
         Stop earlier = stop_at(first);
         double earlier_distance = -NOTHING;
+        int n_rises = 0;  // doublings in a row that may have made |p/q| 1.3 times as large
         for (i64 depth = 2 * first, steady_from = first; depth <= reach; depth *= 2) {
             const Stop now = stop_at(depth);
             const double distance = distance_between(earlier.value, now.value);
@@ -64,10 +64,14 @@ class TrialWalk {
             }
             const bool is_late = depth >= max<double>(4 * first, FADING_STEPS / known.gap);
             if (known.is_complex_pair && is_late && !slows) return OSCILLATING;
-            if (depth >= LONG_TRIAL * first && !slows) return UNKNOWN;
+            n_rises = now.value.most() > earlier.value.least() + log2(1.3) ? n_rises + 1 : 0;
+            if (depth >= LONG_TRIAL * first && !slows) {
+                if (n_rises >= 3) return UNKNOWN;
+                if (depth >= 4 * LONG_TRIAL * first) break;
+            }
             earlier = now, earlier_distance = distance;
         }
-        return UNKNOWN;
+        return UNSETTLING;
     }
 
   private:
@@ -117,7 +121,7 @@ class TrialWalk {
 
 // `bits` is the precision to begin with.
 Trend trial_walk(const Job& job, const Reading& reading, double bits) {
-    if (!job.step.fits(TrialWalk::deepest(job))) return UNKNOWN;
+    if (!fits(job.step, TrialWalk::deepest(job))) return UNKNOWN;
     const i64 most = min<i64>(exact_digits(job.step, TrialWalk::deepest(job)), 1024);
     for (i64 precision = digits_for(bits, most); precision; precision = doubled(precision, most)) {
         const ScratchScope scope;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cmf/classifier/kernels/balls.hpp"
-#include "cmf/field_steps/kernels/table.h"
 
 namespace modulon {
 namespace {
@@ -19,44 +18,10 @@ INLINE double power_of_two(i64 power) {
     return bit_cast<double>(static_cast<u64>(1023 + max(power, LEAST_POWER)) << 52);
 }
 
-// The integer matrix T(n) of one walk, in a batch of cmf/field_steps.
-struct Step {
-    const i64* fields;
-    const u64* words;
-    int size;
-    double* heights = nullptr;  // the most bits of a coefficient of each power, which `of` finds
-
-    INLINE i64 n_terms() const { return fields[N_TERMS]; }
-    INLINE Bytes coefficient(int entry, i64 power) const {
-        const Bytes first = {reinterpret_cast<const u8*>(words + fields[OFFSET]),
-                             8 * fields[N_LIMBS]};
-        return first[entry * n_terms() + power];
-    }
-
-    static Step of(const i64* fields, const u64* words, int size) {
-        Step step = {fields, words, size};
-        step.heights = zeros(step.n_terms());
-        for (int entry = 0; entry < size * size; ++entry) {
-            for (i64 k = 0; k < step.n_terms(); ++k) {
-                step.heights[k] = max<double>(step.heights[k], step.coefficient(entry, k).n_bits());
-            }
-        }
-        return step;
-    }
-
-    // A bound on the bits of the entries, from n = 0 to `last`.
-    i64 bound_bits(i64 last) const {
-        const double per_degree = log2(static_cast<double>(max<i64>(last, 1)));
-        double bits = 0;
-        for (i64 k = 0; k < n_terms(); ++k) bits = max(bits, heights[k] + k * per_degree);
-        return static_cast<i64>(bits + log2(static_cast<double>(n_terms()))) + 1;
-    }
-
-    // Whether `Steps` can give the steps up to n = `last`.
-    bool fits(i64 last) const {
-        return last < MAX_N && size * (bound_bits(last) / DIGIT_BITS + 3) <= MAX_PRODUCTS;
-    }
-};
+// Whether `Steps` can give the steps up to n = `last`.
+bool fits(Step step, i64 last) {
+    return last < MAX_N && step.size * (step.bound_bits(last) / DIGIT_BITS + 3) <= MAX_PRODUCTS;
+}
 
 // A square matrix of integers, with bounds on the magnitudes of its entries over BASE^length.
 struct Matrix {

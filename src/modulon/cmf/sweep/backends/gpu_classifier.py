@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modulon.bigint import limbs
-from modulon.cmf.classifier.backends.cpu import Kernels, copy_steps
+from modulon.cmf.classifier.backends.cpu import Kernels
+from modulon.cmf.classifier.backends.cpu_steps import copy_steps
 from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import Jobs, State, Verdicts
 from modulon.cmf.expressions.constants import Limit

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.exact_pass import measure_walks
-from modulon.cmf.sweep.outputs.limit_columns import LimitColumns
+from modulon.cmf.sweep.outputs.limit_columns import LimitColumns, MeasuredWalk
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.outputs.totals import N_SHOWN, BatchResult
 from modulon.cmf.sweep.plan import Plan
@@ -56,12 +56,17 @@ class Strategy(ABC):
 
 
 def _row_within(device_name: str, plan: Plan, host: Device, bounds: DeltaBounds) -> ResultRow:
+    [measured] = measure_walks(plan, [bounds.walk], host)
+    check_delta(device_name, measured, bounds)
+    return LimitColumns(plan, measured, host).for_the_ranking()
+
+
+def check_delta(device_name: str, measured: MeasuredWalk, bounds: DeltaBounds) -> None:
+    """Raise VerificationError unless the exact pass has found a delta within the bounds."""
     index, lower, upper = bounds
-    [measured] = measure_walks(plan, [index], host)
     row = measured.row
     if row["status"] != "ok" or not lower <= row["delta"] <= upper:
         raise VerificationError(
             f"{device_name} and the exact pass on the CPU disagree on walk {index}: the delta is "
             f"from {lower!r} to {upper!r} there, and {row['delta'] or row['status']} here"
         )
-    return LimitColumns(plan, measured, host).for_the_ranking()

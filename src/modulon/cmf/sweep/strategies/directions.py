@@ -1,10 +1,12 @@
 """The strategy of a field's search with `top`, in which `cmf.classifier` decides most walks."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from modulon.cmf.classifier import jobs, targets
 from modulon.cmf.classifier.backends.cpu import Kernels
@@ -12,19 +14,23 @@ from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import Eigenvalues, State
 from modulon.cmf.fields import column_keys
 from modulon.cmf.fields.column_keys import ColumnKey, Rows
-from modulon.cmf.sweep import field_walks, filters
+from modulon.cmf.sweep import exact_pass, field_walks, filters
 from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.outputs.totals import BatchResult
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.strategies.base import DeltaBounds
-from modulon.cmf.sweep.strategies.ranking import HostRanking
+from modulon.cmf.sweep.strategies import ranking
+from modulon.cmf.sweep.strategies.base import DeltaBounds, Strategy, check_delta
 from modulon.cmf.walks.walk import Walk, reads_one_column
 from modulon.device.base import Device
-from modulon.parallel.lazy_pool import LazyPool
+from modulon.parallel.lazy_pool import Item, LazyPool
 
+_Twins: TypeAlias = list[tuple[int, float | None]]
+"""The numbers of some walks, each with the bound on its delta unless it is undecided."""
+
+_MAX_TWINS = 8  # in one piece of the exact pass
 _MAX_SHARED_DEPTH = 5000
 _LOWERING = 0.8  # of 1 + delta, when the threshold was guessed too high
 _TIE = 1e-6  # bounds this close may belong to equal deltas, as those of mirror images do
@@ -56,7 +62,7 @@ def classify(pool: LazyPool[Plan], batch: Batch, walks: Indices) -> None:
 def _eigenvalues(plan: Plan, index: int) -> Eigenvalues:
     walk = plan.source.candidate(plan.space[index]).walk
     assert isinstance(walk, Walk)
-    return Eigenvalues.of(walk.step)
+    return Eigenvalues.of(walk.step, plan.depth)
 
 
 def _rows_for(plan: Plan, key: ColumnKey) -> Rows | None:
@@ -64,7 +70,7 @@ def _rows_for(plan: Plan, key: ColumnKey) -> Rows | None:
     return column_keys.rows_for(plan.target, key)
 
 
-class DirectionRanking(HostRanking):
+class DirectionRanking(Strategy):
     """Has the classifier bound every delta, and the exact pass measure the few best walks."""
 
     def __init__(self, pool: LazyPool[Plan], device: Device) -> None:
@@ -83,15 +89,17 @@ class DirectionRanking(HostRanking):
         found = Batch(self._kernels, self._device, len(kept), self._top, threshold)
         if len(kept):
             classify(self._pool, found, kept)
-        best = self._best(found, kept, threshold)
-        states = found.verdicts.states
-        counts = enumerate(np.bincount(states).tolist())
-        statuses = Counter({State(k).name.lower(): n for k, n in counts if n and k})
-        rest = self._on_host(
-            kept[states == State.UNDECIDED].tolist(), self._raised(threshold, best)
-        )
-        parts = [BatchResult(statuses, best, [], []), *rest]
-        result = self._joined(parts, len(batch) - len(kept), threshold)
+        parts: list[BatchResult] = []
+        rows: list[ResultRow] = []
+        states, is_open, raised = found.verdicts.states, np.ones(len(kept), bool), threshold
+        while len(chosen := self._next_to_measure(found, is_open, rows, raised)):
+            parts += self._measure(found, kept, chosen, raised)
+            rows = [row for part in parts for row in part.best]
+            is_open[chosen], raised = False, self._raised(threshold, rows)
+        counts = enumerate(np.bincount(states[is_open]).tolist())
+        statuses = Counter({State(k).name.lower(): n for k, n in counts if n})
+        parts.append(BatchResult(statuses, [], [], []))
+        result = ranking.joined(parts, len(batch) - len(kept), self._top, threshold)
         self._deltas = self._with(result.best)
         return result
 
@@ -104,22 +112,52 @@ class DirectionRanking(HostRanking):
         deltas = self._with(rows)
         return max(threshold, deltas[-1]) if len(deltas) == self._top else threshold
 
-    def _best(self, found: Batch, walks: Indices, threshold: float) -> list[ResultRow]:
-        """Have the exact pass measure each walk whose bound leaves it a chance of being ranked."""
+    def _next_to_measure(
+        self, found: Batch, is_open: NDArray[np.bool_], rows: list[ResultRow], threshold: float
+    ) -> Indices:
+        """List the open walks that are undecided, and then those with the best chance of a rank."""
         states, bounds, is_tight = found.verdicts
-        is_open = np.ones(len(walks), bool)
-        rows: list[ResultRow] = []
+        best = np.empty(0, np.int64)
         while len(left := np.flatnonzero(is_open & (states == State.OK) & (bounds >= threshold))):
-            # The bar is the threshold that would follow if no limit were rational.
-            count = max(self._top, len(rows))
-            hoped = np.sort(np.concatenate([bounds[left], self._with(rows)]))[::-1][:count]
-            bar = min(hoped[-1], bounds[left].max()) - _TIE
-            chosen = left[bounds[left] >= bar]
-            if not is_tight[chosen].all():
-                lower = max(threshold, _LOWERING * (1 + bar) - 1)
-                found.tighten(left[~is_tight[left] & (bounds[left] >= lower)], lower)
-                continue
-            upper = zip(walks[chosen].tolist(), bounds[chosen].tolist(), strict=True)
-            rows += self._rows_from_host([DeltaBounds(k, -math.inf, x) for k, x in upper])
-            is_open[chosen], threshold = False, self._raised(threshold, rows)
-        return rows
+            # The bar is the threshold that would follow if no more limits were rational. It falls
+            # faster as the rows that are, pile up.
+            n_rational = sum(row["kind"] == "rational" for row in rows)
+            hoped = np.sort(np.concatenate([bounds[left], self._with(rows)]))
+            bar = min(hoped[-(self._top + n_rational) :][0], bounds[left].max()) - _TIE
+            if is_tight[best := left[bounds[left] >= bar]].all():
+                break
+            lower = max(threshold, min(bar, _LOWERING * (1 + bar) - 1))
+            found.tighten(left[~is_tight[left] & (bounds[left] >= lower)], lower)
+            best = best[:0]
+        return np.concatenate([np.flatnonzero(is_open & (states == State.UNDECIDED)), best])
+
+    def _measure(
+        self, found: Batch, walks: Indices, chosen: Indices, threshold: float
+    ) -> list[BatchResult]:
+        """Take the walks at the chosen positions through the exact pass, twins together."""
+        states, bounds, _ = found.verdicts
+        by_twin = defaultdict(list)
+        for k in chosen.tolist():
+            upper = float(bounds[k]) if states[k] == State.OK else None
+            by_twin[int(found.twins[k])].append((int(walks[k]), upper))
+        groups = [group for same in by_twin.values() for group in _cut(same, _MAX_TWINS)]
+        pieces = _cut(groups, 1 + len(groups) // ranking.HOST_PIECES)
+        measure = partial(_measure, str(self._device), self._top, threshold)
+        return self._backend.map_on_host(self._pool, measure, pieces)
+
+
+def _cut(items: list[Item], size: int) -> list[list[Item]]:
+    return [items[k : k + size] for k in range(0, len(items), size)]
+
+
+def _measure(
+    device_name: str, top: int, threshold: float, plan: Plan, host: Device, groups: list[_Twins]
+) -> BatchResult:
+    measured = []
+    for group in groups:
+        own = exact_pass.measure_twins(plan, [index for index, _ in group], host)
+        for walk, (index, upper) in zip(own, group, strict=True):
+            if upper is not None:
+                check_delta(device_name, walk, DeltaBounds(index, -math.inf, upper))
+        measured += own
+    return ranking.ranked(top, threshold, plan, host, measured)

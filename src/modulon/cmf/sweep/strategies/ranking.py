@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from modulon.cmf.sweep import exact_pass, filters
 from modulon.cmf.sweep.inputs.spaces import Indices
-from modulon.cmf.sweep.outputs.limit_columns import LimitColumns
+from modulon.cmf.sweep.outputs.limit_columns import LimitColumns, MeasuredWalk
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.outputs.totals import BatchResult
 from modulon.cmf.sweep.plan import Plan
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, GpuClassifier
 
 # The walks that are left to the host are cut into this many pieces. Each returns only its best.
-_HOST_PIECES = 512
+HOST_PIECES = 512
 # A GPU needs thousands of exact walks to be busy. If the filter keeps under 1% of a batch, and
 # fewer walks than this for each core, the host takes them all.
 _FEW_WALKS_PER_CORE = 64
@@ -38,25 +38,7 @@ class ExactRanking(Strategy):
         return result
 
 
-class HostRanking(Strategy):
-    """A strategy that leaves some of a batch's walks to the exact pass on the host."""
-
-    def _on_host(self, indices: list[int], threshold: float) -> list[BatchResult]:
-        size = 1 + len(indices) // _HOST_PIECES
-        pieces = [indices[k : k + size] for k in range(0, len(indices), size)]
-        rank = partial(_rank_exactly, self._top, threshold)
-        return self._backend.map_on_host(self._pool, rank, pieces)
-
-    def _joined(self, parts: list[BatchResult], n_filtered: int, threshold: float) -> BatchResult:
-        """Join the parts of a batch, and keep only the rows that may be ranked."""
-        result = BatchResult.joined(parts)
-        result.statuses["filtered"] += n_filtered
-        usable = [row for row in result.best if row["delta"] >= threshold]
-        usable.sort(key=lambda row: (-row["delta"], row["index"]))
-        return result._replace(best=_leading_rows(usable, self._top))
-
-
-class BoundedRanking(HostRanking):
+class BoundedRanking(Strategy):
     """Has the device bound every delta, and the host measure the few best walks.
 
     So each row that is reported comes from the host, as does each status that the device cannot
@@ -83,7 +65,7 @@ class BoundedRanking(HostRanking):
         else:
             parts = [on_host(slice(None))]
         whole = [part for some in parts for part in some]
-        return self._joined(whole, len(batch) - len(kept), threshold)
+        return joined(whole, len(batch) - len(kept), self._top, threshold)
 
     def _best(self, found: GpuClassification, walks: Indices, threshold: float) -> list[ResultRow]:
         """Have the host measure each walk whose bounds leave it a chance of being ranked."""
@@ -99,14 +81,35 @@ class BoundedRanking(HostRanking):
                 return rows
             count, n_seen = 2 * count, count
 
+    def _on_host(self, indices: list[int], threshold: float) -> list[BatchResult]:
+        size = 1 + len(indices) // HOST_PIECES
+        pieces = [indices[k : k + size] for k in range(0, len(indices), size)]
+        rank = partial(_rank_exactly, self._top, threshold)
+        return self._backend.map_on_host(self._pool, rank, pieces)
+
+
+def joined(parts: list[BatchResult], n_filtered: int, top: int, threshold: float) -> BatchResult:
+    """Join the parts of a batch, and keep only the rows that may be ranked."""
+    result = BatchResult.joined(parts)
+    result.statuses["filtered"] += n_filtered
+    usable = [row for row in result.best if row["delta"] >= threshold]
+    usable.sort(key=lambda row: (-row["delta"], row["index"]))
+    return result._replace(best=_leading_rows(usable, top))
+
 
 def _rank_exactly(
     top: int, threshold: float, plan: Plan, device: Device, indices: list[int]
 ) -> BatchResult:
-    """Measure these walks, and find the `kind` of only those that may reach the ranking."""
-    measured, host = exact_pass.measure_walks(plan, indices, device), registry.host_for(device)
+    measured = exact_pass.measure_walks(plan, indices, device)
+    return ranked(top, threshold, plan, registry.host_for(device), measured)
+
+
+def ranked(
+    top: int, threshold: float, plan: Plan, host: Device, measured: list[MeasuredWalk]
+) -> BatchResult:
+    """Count these walks, and find the `kind` of only those that may reach the ranking."""
     usable = [x for x in measured if x.row["status"] == "ok" and x.row["delta"] >= threshold]
-    usable.sort(key=lambda x: -x.row["delta"])
+    usable.sort(key=lambda x: (-x.row["delta"], x.row["index"]))
     best = _leading_rows((LimitColumns(plan, x, host).for_the_ranking() for x in usable), top)
     return BatchResult.of([x.row for x in measured], best)
 

@@ -22,7 +22,7 @@ from modulon.cmf.walks.limits.recurrence import Recurrence
 from modulon.cmf.walks.limits.spectrum import Spectrum
 from modulon.cmf.walks.limits.tail_series import TailSeries
 from modulon.cmf.walks.limits.trial_walk import Outcome, Trial
-from modulon.cmf.walks.steps import Fact
+from modulon.cmf.walks.steps import Fact, Step
 from modulon.cmf.walks.values import WORKING_BITS, Difference, Sample, Value
 from modulon.cmf.walks.walk import MAX_DEPTH, MAX_PRODUCT_BITS, Walk
 from modulon.device.base import Device
@@ -183,9 +183,14 @@ class Convergence(ABC):
         return self.walk.step.remembered(name, self._key, make)
 
     def _is_cheap(self, depth: int) -> bool:
-        n_bits = self.walk.step.product_bits(depth)
-        is_near = depth <= _CHEAP_MULTIPLE * self.depth and n_bits <= MAX_PRODUCT_BITS
-        return depth <= MAX_DEPTH and (is_near or n_bits <= _CHEAP_BITS)
+        return is_cheap(self.walk.step, self.depth, depth)
+
+
+def is_cheap(step: Step, measured_depth: int, depth: int) -> bool:
+    """Tell whether a walk that is measured at one depth may be taken to another."""
+    n_bits = step.product_bits(depth)
+    is_near = depth <= _CHEAP_MULTIPLE * measured_depth and n_bits <= MAX_PRODUCT_BITS
+    return depth <= MAX_DEPTH and (is_near or n_bits <= _CHEAP_BITS)
 
 
 class _SecondOrder(Convergence):
