@@ -6,7 +6,7 @@ The first proposal that the walk itself confirms is taken.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple, TypeAlias
 
 from flint import arb, fmpq, fmpz_mat
@@ -19,7 +19,7 @@ from modulon.cmf.fields.reading import Reading
 from modulon.cmf.naming import relations
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import measure, product_tree, products, status
-from modulon.cmf.walks.backends.protocol import Factors, ProductRequest
+from modulon.cmf.walks.backends.protocol import ProductRequest
 from modulon.cmf.walks.limits.convergence import Convergence
 from modulon.cmf.walks.limits.spectrum import Spectrum
 from modulon.cmf.walks.results import WalkError
@@ -69,10 +69,11 @@ class TargetFinder:
             raise InputError("initial values can be found only for a projection onto one column")
         host = registry.host_for(device)
         found: list[Found | WalkError] = []
-        requests = [self._request(line.walk.step) for line in lines]
-        for line, segments in zip(lines, products.factor_lists(requests, device), strict=True):
-            keys = self._keys(segments, self.readings[0].inverse_transpose)
-            found.append(self._found(line, keys, host) or self._miss(line.walk, keys[0], host))
+        for line in lines:
+            # Where rows are carried to a 2 x 2 walk, its own column is never needed.
+            is_inverse = self.readings[0].inverse_transpose
+            keys = cache(partial(self._keys, line.walk.step, is_inverse, device))
+            found.append(self._found(line, keys, host) or self._miss(line.walk, keys()[0], host))
         return found
 
     def keys_of(self, step: Step, inverse_transpose: bool, host: Device) -> _Keys:
@@ -80,14 +81,12 @@ class TargetFinder:
         walk = Walk(step, self.readings[0].rows, self.readings[0].columns)
         if not walk.is_endless or step.product_bits(self.depth) > MAX_PRODUCT_BITS:
             return {}
-        [segments] = products.factor_lists([self._request(step)], host)
-        return self._keys(segments, inverse_transpose)
+        return self._keys(step, inverse_transpose, host)
 
-    def _request(self, step: Step) -> ProductRequest:
-        return ProductRequest(step, [0, (3 * self.depth) // 4, self.depth])
-
-    def _keys(self, segments: list[Factors], inverse_transpose: bool) -> _Keys:
-        """Make the key for each reading of one orientation, from the answer to a `_request`."""
+    def _keys(self, step: Step, inverse_transpose: bool, device: Device) -> _Keys:
+        """Make the key for each reading of one orientation."""
+        request = ProductRequest(step, [0, (3 * self.depth) // 4, self.depth])
+        [segments] = products.factor_lists([request], device)
         early, late = map(product_tree.multiply_primitive, segments)
         keys = {}
         for position, reading in enumerate(self.readings):
@@ -97,19 +96,20 @@ class TargetFinder:
                 keys[position] = column_keys.key_of(before.entries(), after.entries())
         return keys
 
-    def _found(self, line: Line, keys: _Keys, host: Device) -> Found | None:
+    def _found(self, line: Line, keys: Callable[[], _Keys], host: Device) -> Found | None:
         nearer, is_inverse = carrying.nearer_starts(line.start), self.readings[0].inverse_transpose
         orientations = {is_inverse: (line.walk.step, keys)}
         for position, reading in enumerate(self.readings):
             if reading.inverse_transpose not in orientations:
                 plain = self.step_along(line.start, line.trajectory) if is_inverse else None
                 step = plain or line.walk.step.inverse_transpose()
-                orientations[not is_inverse] = step, self.keys_of(step, not is_inverse, host)
+                other_keys = cache(partial(self.keys_of, step, not is_inverse, host))
+                orientations[not is_inverse] = step, other_keys
             step, keys = orientations[reading.inverse_transpose]
-            if not keys:
+            if reading.inverse_transpose != is_inverse and not keys():
                 continue
             refused = set()
-            for rows in self._proposals(line, nearer, position, keys[position], host):
+            for rows in self._proposals(line, nearer, position, keys, host):
                 if rows and rows not in refused:
                     walk = Walk(step, fmpz_mat([*map(list, rows)]), reading.columns, self.target)
                     if is_confirmed(walk, self.depth, self.target, host):
@@ -118,7 +118,12 @@ class TargetFinder:
         return None
 
     def _proposals(
-        self, line: Line, nearer: list[Point], position: int, own: ColumnKey | None, host: Device
+        self,
+        line: Line,
+        nearer: list[Point],
+        position: int,
+        keys: Callable[[], _Keys],
+        host: Device,
     ) -> Iterator[Rows | None]:
         """Give the rows that each origin proposes for one reading.
 
@@ -128,6 +133,7 @@ class TargetFinder:
         is_inverse = self.readings[position].inverse_transpose
         for origin in [line.start, *nearer] if line.walk.step.size > 2 else [*nearer, line.start]:
             if origin is line.start:
+                own = keys()[position]
                 yield own and column_keys.rows_for(self.target, own)
                 continue
             key = _keys_from(self, origin, line.trajectory, is_inverse, host).get(position)

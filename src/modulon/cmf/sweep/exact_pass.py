@@ -13,6 +13,7 @@ from modulon.cmf.walks import matrices, measure
 from modulon.cmf.walks.backends.protocol import WalkJob
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
+from modulon.device import registry
 from modulon.device.base import Device
 
 
@@ -59,7 +60,7 @@ def measure_candidates(
 ) -> list[MeasuredWalk]:
     """Measure candidates, which are keyed by their numbers, and keep their order."""
     if plan.finder:
-        _lead_to(plan.finder, plan.space, candidates, device)
+        _lead_to(plan.finder, plan.space, candidates, registry.host_for(device))
     measured: dict[int, MeasuredWalk] = {}
     for depth, some in _by_depth(plan, candidates).items():
         results = measure.measurements([x.walk for x in some.values()], depth, device)
