@@ -52,7 +52,7 @@ State ending(const Job& job) {
                                              : RATIONAL;
     if (is_second_order && last != RATIONAL) {
         if (job.step.n_terms() > MAX_TERMS) return UNDECIDED;
-        const Recurrence recurrence(job.step, job.column(0), 2 * depth, 0);
+        const auto recurrence = Recurrence::in_floats(job.step, job.column(0), 0, 2 * depth);
         if (!recurrence.moves() || Reading(job).determinant().is_zero()) return UNDECIDED;
     }
     return unless_q_is_zero(job, depth, last);

@@ -98,14 +98,15 @@ Polynomial signed_sum(Polynomial a, Polynomial b, double sign) {
 INLINE Polynomial operator+(Polynomial a, Polynomial b) { return signed_sum(a, b, 1); }
 INLINE Polynomial operator-(Polynomial a, Polynomial b) { return signed_sum(a, b, -1); }
 
-// The polynomial in x whose coefficients in n = scale * x are given, as integers.
-Polynomial polynomial_of(Bytes coefficients, i64 n_terms, double scale) {
+// The polynomial in x whose coefficient k in n = scale * x is the ball `coefficient(k)`.
+template <class Coefficient>
+INLINE Polynomial polynomial_from(i64 n_terms, double scale, Coefficient coefficient) {
     Polynomial result = Polynomial::zero(n_terms, INT32_MIN);
     i64* exponents = allocate<i64>(n_terms);
     double factor = 1;
     for (i64 k = 0, power = 0; k < n_terms; ++k) {
         const ScratchScope scope;
-        const Ball x = ball_of(coefficients[k], 5);
+        const Ball x = coefficient(k);
         int own, carry;
         result.values[k] = frexp(x.leading() * factor, &own);
         exponents[k] = own + power + DIGIT_BITS * (x.top() - 1);
@@ -118,6 +119,10 @@ Polynomial polynomial_of(Bytes coefficients, i64 n_terms, double scale) {
         result.bounds[k] = fabs(result.values[k]);
     }
     return result.normalised();
+}
+
+Polynomial polynomial_of(Bytes coefficients, i64 n_terms, double scale) {
+    return polynomial_from(n_terms, scale, [=](i64 k) { return ball_of(coefficients[k], 5); });
 }
 
 // Whether `largest_size` of roots.py is at most 1.

@@ -101,9 +101,16 @@ class Classification {
     }
 
     Trend second_order_trend(i64 stop) {
-        const Recurrence recurrence(job_.step, job_.column(0), stop_ = stop, 1);
+        const Bytes column = job_.column(0);
+        stop_ = stop;
+        const Trend trend = trend_of(Recurrence::in_floats(job_.step, column, stop, stop));
+        if (trend != UNKNOWN || !Recurrence::exact_width(job_.step, column, stop)) return trend;
+        return trend_of(Recurrence::exactly(job_.step, column, stop, stop));
+    }
+
+    Trend trend_of(const Recurrence& recurrence) {
         if (recurrence.never_moves() || reading_.determinant().is_zero()) return CONSTANT;
-        if (!recurrence.moves()) return is_moving_ = false, UNKNOWN;
+        if (!(is_moving_ = recurrence.moves())) return UNKNOWN;
         if (recurrence.oscillates()) return OSCILLATING;
         if (!recurrence.is_steady()) return UNKNOWN;
         recurrence.far_column(far_, reading_.column);
