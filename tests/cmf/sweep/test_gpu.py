@@ -1,5 +1,6 @@
 """Ranked searches on a GPU, held to the CPU's rows."""
 
+import functools
 import itertools
 import json
 import signal
@@ -424,7 +425,7 @@ def test_auto_takes_a_gpu_only_for_a_field_with_many_endless_walks(monkeypatch, 
 def test_many_small_walks_come_in_full_batches_at_once(monkeypatch):
     monkeypatch.setattr(cores, "threads", lambda: 16)
     card = SimpleNamespace(target=SimpleNamespace(on_cpu=False))
-    sizes = gpu_backend.GpuBackend(card).direction_batch_sizes
+    sizes = functools.partial(gpu_backend.GpuBackend(card).direction_batch_sizes, is_shared=True)
     assert sizes(Plan.of(MILLION)) == (2**18, 2**18)
     assert sizes(Plan.of(LONG))[0] < 2**14
 

@@ -4,6 +4,7 @@ It makes the attempts of `TargetFinder` in cmf/fields/targets.py, in the same or
 the walks that are still left.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -13,9 +14,9 @@ from flint import fmpz_mat
 from numpy.typing import NDArray
 
 from modulon.cmf import field_steps
-from modulon.cmf.classifier.backends.cpu import NO_KEY, UNKNOWN_KEY, column_key
+from modulon.cmf.classifier.backends.cpu import NO_KEY, UNKNOWN_KEY, Kernels, column_key
 from modulon.cmf.classifier.backends.cpu_steps import first_twins
-from modulon.cmf.classifier.batch import Batch
+from modulon.cmf.classifier.batch import Batch, Spectra
 from modulon.cmf.classifier.jobs import Indices, Jobs, State
 from modulon.cmf.field_steps import Steps
 from modulon.cmf.field_steps.batch import NEVER, TABLE
@@ -28,10 +29,12 @@ Proposer: TypeAlias = Callable[[list[ColumnKey]], list[Rows | None]]
 """Gives what `column_keys.rows_for` does for each key."""
 
 
-def find_readings(batch: Batch, endless: Jobs, reading: Reading, propose: Proposer) -> None:
+def find_readings(
+    batch: Batch, endless: Jobs, reading: Reading, propose: Proposer, spectra: Spectra
+) -> None:
     """Classify the walks that are endless in the given reading, each in the one that is found."""
     if len(endless):
-        _Search(batch, endless, reading, propose).run()
+        _Search(batch, endless, reading, propose).run(spectra)
 
 
 class _Lines:
@@ -96,7 +99,7 @@ class _Search:
         self._origins = {(reading.inverse_transpose, -1): _Origin(given, self._positions)}
         self._rows: dict[bytes, Rows | None] = {}
 
-    def run(self) -> None:
+    def run(self, spectra: Spectra) -> None:
         for reading, origin in self._attempts():
             if self._is_left.any():
                 self._try(reading, origin)
@@ -107,6 +110,16 @@ class _Search:
         is_sharp = np.array([column_keys.is_sharp(x, self._rule.size) for x in bits.tolist()], bool)
         states = self._batch.kernels.misses(self._endless[left], is_sharp)
         self._batch.verdicts.states[self._positions[left]] = states
+        if self._rule.size > 2 and len(left := left[states == State.UNDECIDED]):
+            self._find_oscillation(self._endless[left], spectra)
+
+    def _find_oscillation(self, missed: Jobs, spectra: Spectra) -> None:
+        """A walk that oscillates in the reading that was given is not converging."""
+        distinct, twins = np.unique(first_twins(missed), return_inverse=True)
+        jobs = missed[distinct].knowing(spectra(missed.numbers[distinct, 0]))
+        states = Kernels(self._batch.kernels.depth, None).classify(jobs, math.inf).states[twins]
+        oscillating = missed.numbers[states == State.NOT_CONVERGING, 0]
+        self._batch.verdicts.states[oscillating] = State.NOT_CONVERGING
 
     def _attempts(self) -> Iterator[tuple[Reading, int]]:
         """Give each reading with the number of a nearer start, or with -1 for the walk's own."""

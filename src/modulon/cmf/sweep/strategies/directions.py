@@ -50,13 +50,15 @@ def classify(pool: LazyPool[Plan], batch: Batch, walks: Indices) -> None:
     plan, source = pool.context, pool.context.source
     assert isinstance(source, FieldSource)
     endless = field_walks.endless(plan, batch, walks)
+
+    def spectra(positions: Indices) -> list[Eigenvalues]:
+        return pool.map(_eigenvalues, walks[positions].tolist())
+
     if plan.target:
-        targets.find_readings(batch, endless, source.reading, partial(pool.map, _rows_for))
+        targets.find_readings(batch, endless, source.reading, partial(pool.map, _rows_for), spectra)
     else:
         rest = backend_for(batch.device).take_small_walks(plan, batch, endless)
-        batch.classify(
-            rest.numbers[:, 0], rest, lambda some: pool.map(_eigenvalues, walks[some].tolist())
-        )
+        batch.classify(rest.numbers[:, 0], rest, spectra)
 
 
 def _eigenvalues(plan: Plan, index: int) -> Eigenvalues:
