@@ -125,6 +125,7 @@ def test_the_gpu_takes_over_from_the_host(background):
 @pytest.mark.parametrize("keys", [{}, {"filter": True}])
 def test_the_cores_finish_a_search_whose_kernels_never_arrive(held, keys, monkeypatch):
     monkeypatch.setattr(held, "_compile", lambda text: held.release.wait())
+    monkeypatch.setattr("modulon.cmf.sweep.field_walks.LEAST_SMALL_WALKS", 1)
     grid = {"x": range(4), "y": range(3)}
     keys = {"start": {"x": 1, "y": 1}, "trajectory": grid, "depth": 40, "top": 3, **keys}
     expected = [*cmf.search("zeta3", device="cpu", **keys)]

@@ -155,13 +155,11 @@ def test_a_field_is_ranked_from_the_products_of_the_gpu(gpu, multiplied, name):
     assert name == "two columns" or min(multiplied) > 1
 
 
-def test_small_and_long_walks_share_a_batch(gpu, multiplied, monkeypatch):
-    monkeypatch.setattr(gpu_classifier, "_MAX_HOST_BYTES", 20_000)
+def test_small_and_long_walks_share_a_batch(gpu, multiplied):
     keys = {"field": "zeta3", "start": {"each": [-2, 1, 2, 3]}, "top": 2}
     keys["trajectory"] = [(1, 1), (9, 8), (1, 0), (3, 2)]
     assert evaluated(keys, gpu) == exactly(keys)
-    assert multiplied.count(1) > 2
-    assert 2 in multiplied
+    assert {*multiplied} == {1, 2}
 
 
 def test_the_cores_take_small_walks_while_the_gpu_compiles(gpu, monkeypatch):

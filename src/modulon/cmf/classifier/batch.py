@@ -127,7 +127,8 @@ class Batch:
         """Guess the final threshold, rather too low, when this share of the walks is done."""
         if not share or (share == 1 and len(self._best) < self._top):
             return self._threshold
-        best = self._best[-math.ceil(_CAUTION * self._top * share) - _SPARE_RANKS :]
+        spare = _SPARE_RANKS * int(self._n_twins.max(initial=1))
+        best = self._best[-math.ceil(_CAUTION * self._top * share) - spare :]
         return max(self._threshold, _MARGIN * (1 + best[0]) - 1) if len(best) else -math.inf
 
     def _take(

@@ -1,7 +1,5 @@
 """Launches the kernels of `kernels/steps.cpp`, which compare and copy the steps of a batch."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,25 +27,13 @@ def first_twins(jobs: Jobs) -> Indices:
     return twins
 
 
-def copy_steps(
-    jobs: Jobs, order: Sequence[int], n_terms: int, n_words: int, target: NDArray[np.uint32]
-) -> None:
-    """Write the steps to [walk][word] of zeros, which may be a transposed view, for a GPU.
-
-    A step is [row][column][power][word], with its rows and its columns in this `order`.
-    """
-    walk_stride, word_stride = (stride // 4 for stride in target.strides)
-    _launch(
-        "copy_steps",
-        jobs,
-        chosen=np.ascontiguousarray(jobs.numbers[:, 0]),
-        order=np.array(order, np.int64),
-        n_terms=n_terms,
-        n_words=n_words,
-        walk_stride=walk_stride,
-        word_stride=word_stride,
-        target=target if target.flags.c_contiguous else target.T,
-    )
+def padded(jobs: Jobs) -> NDArray[np.uint32]:
+    """Copy the steps to one array [walk][row][column][power][word], for a GPU."""
+    size, chosen = jobs.steps.rule.size, np.ascontiguousarray(jobs.numbers[:, 0])
+    n_terms, n_words = int(jobs.field("N_TERMS").max()), 2 * int(jobs.field("N_LIMBS").max())
+    target = np.zeros((len(jobs), size, size, n_terms, n_words), np.uint32)
+    _launch("copy_steps", jobs, chosen=chosen, n_terms=n_terms, n_words=n_words, target=target)
+    return target
 
 
 def _launch(kernel: str, jobs: Jobs, **arguments: object) -> None:

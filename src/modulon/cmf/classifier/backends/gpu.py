@@ -7,16 +7,17 @@ import numpy as np
 from modulon.cmf.classifier.backends import cpu_steps
 from modulon.cmf.classifier.backends.protocol import Run
 from modulon.cmf.classifier.jobs import Indices, Jobs
-from modulon.device import compiling, memory
+from modulon.device import compiling, cores, memory
 from modulon.device.gpu import Gpu
 from modulon.rns import recurrences
 
 _RUN_BYTES = 96 << 20  # of products
 _MAX_PRODUCT_BITS = 1 << 20
 # A core's time for a product is about size^2 bits^2 times this. It is worth sending only if that
-# is more than reading the GPU's result, and a run only if it repays the GPU's launches.
+# is more than reading the GPU's result, and a batch only if it saves every core the time of the
+# GPU's launches.
 _CORE_SECONDS = 1.5e-14
-_LEAST_WALK_SECONDS, _LEAST_RUN_SECONDS = 40e-6, 0.1
+_LEAST_WALK_SECONDS, _LEAST_RUN_SECONDS = 40e-6, 0.03
 
 
 class GpuBackend:
@@ -29,7 +30,7 @@ class GpuBackend:
         is_sent = bits <= _MAX_PRODUCT_BITS
         if not self._gpu.target.on_cpu:  # there a GPU's kernels never pay, and are run to be tested
             is_sent &= seconds > _LEAST_WALK_SECONDS
-            is_sent &= seconds[is_sent].sum() > _LEAST_RUN_SECONDS
+            is_sent &= seconds[is_sent].sum() > _LEAST_RUN_SECONDS * cores.threads()
         sent = np.flatnonzero(is_sent)
         sent = sent[np.argsort(bits[sent], kind="stable")]
         yield Run(np.flatnonzero(~is_sent))
@@ -48,9 +49,7 @@ class GpuBackend:
 
     def _products(self, jobs: Jobs, places: Indices, depth: int) -> Iterator[Run]:
         gpu, size, count = self._gpu, jobs.steps.rule.size, len(jobs)
-        n_terms, n_words = int(jobs.field("N_TERMS").max()), 2 * int(jobs.field("N_LIMBS").max())
-        steps = np.zeros((count, size, size, n_terms, n_words), np.uint32)
-        cpu_steps.copy_steps(jobs, range(size), n_terms, n_words, steps.reshape(count, -1))
+        steps = cpu_steps.padded(jobs)
         unit = gpu.upload(np.tile(np.eye(size, dtype=np.uint32)[..., None], (count, 1, 1, 1)))
         walks = recurrences.Walks(gpu.upload(steps), gpu.zeros(count, np.uint32), unit, unit)
         for members, products in recurrences.products(walks, depth):

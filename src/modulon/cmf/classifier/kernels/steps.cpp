@@ -43,21 +43,17 @@ void compare_steps(u64 begin, u64 end, const i64* pairs, const i64* table, const
     }
 }
 
-// Copies the chosen steps for a GPU, each as [row][column][power][word] with `word_stride` between
-// its words. The rows and the columns are taken in the given `order`. `target` must be zeros.
+// Copies the chosen steps for a GPU, as [walk][row][column][power][word]. `target` must be zeros.
 void copy_steps(u64 begin, u64 end, const i64* chosen, const i64* table, const u64* words, i32 size,
-                const i64* order, i64 n_terms, i64 n_words, i64 walk_stride, i64 word_stride,
-                u32* target) {
-    for (int entry = 0; entry < size * size; ++entry) {
-        const int source = order[entry / size] * size + order[entry % size];
-        for (u64 k = begin; k < end; ++k) {
-            const Step step = {table + N_FIELDS * chosen[k], words, size};
-            u32* word = target + k * walk_stride + entry * n_terms * n_words * word_stride;
+                i64 n_terms, i64 n_words, u32* target) {
+    for (u64 k = begin; k < end; ++k) {
+        const Step step = {table + N_FIELDS * chosen[k], words, size};
+        for (int entry = 0; entry < size * size; ++entry) {
+            u32* word = target + (k * size * size + entry) * n_terms * n_words;
             for (i64 power = 0; power < step.n_terms(); ++power) {
-                const Bytes coefficient = step.coefficient(source, power);
-                for (i64 i = 0; i < n_words; ++i, word += word_stride) {
-                    *word = static_cast<u32>(coefficient.bits_from(32 * i));
-                }
+                const Bytes coefficient = step.coefficient(entry, power);
+                for (i64 i = 0; i < n_words; ++i)
+                    *word++ = static_cast<u32>(coefficient.bits_from(32 * i));
             }
         }
     }

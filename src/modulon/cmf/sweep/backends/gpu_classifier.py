@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from modulon.bigint import limbs
 from modulon.cmf.classifier.backends.cpu import Kernels
-from modulon.cmf.classifier.backends.cpu_steps import copy_steps
 from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import Jobs, State, Verdicts
 from modulon.cmf.expressions.constants import Limit
@@ -46,7 +45,6 @@ _STATUS = Program("cmf/sweep/kernels/status.cu", _DEFINES | {"GAP_FACTOR": GAP_F
 _BALL, _EXTENDED = 3, 2  # the doubles in the kernels' structs Ball and ExtendedFloat
 _CRITERIA = np.dtype([("limit_radius", "f8", _EXTENDED), ("has_limit", "u8")])
 _MAX_SCRATCH_BYTES = 2 << 30
-_MAX_HOST_BYTES = 256 << 20  # of a field's coefficients, as they are laid out for the GPU
 
 
 @functools.cache
@@ -147,19 +145,19 @@ class GpuClassification:
         groups = [(n_limbs, members) for n_limbs, members in groups if len(members)]
         for n_limbs, _ in groups:
             self._compile_ahead(n_limbs)
+        words = self.gpu.upload(small.steps.words.view(np.uint32))
         for n_limbs, members in groups:
-            self._add_steps(small[members], n_limbs)
+            self._add_steps(small[members], words, n_limbs)
 
-    def _add_steps(self, jobs: Jobs, n_limbs: int) -> None:
+    def _add_steps(self, jobs: Jobs, words: DeviceArray, n_limbs: int) -> None:
         def classify(run: slice) -> None:
             positions = jobs.numbers[run, 0]
-            coefficients = self.gpu.upload(_laid_out(self.plan, jobs[run], n_limbs))
+            coefficients = _unpack(self.gpu, self.plan, jobs[run], words, n_limbs)
             walks = _WalksOnGpu(self, positions, coefficients)
             self.states[positions] = walks.classify(are_endless=True)
 
         own_bytes = 4 * n_limbs * _n_slots(int(jobs.field("N_TERMS").max()))
-        most = max(1, _MAX_HOST_BYTES // own_bytes)
-        for _ in memory.in_runs(self.gpu, len(jobs), 2 * own_bytes + 128, classify, 1 / 8, most):
+        for _ in memory.in_runs(self.gpu, len(jobs), 2 * own_bytes + 128, classify, 1 / 8):
             pass
 
     def _compile_ahead(self, n_limbs: int, *others: Program) -> None:
@@ -234,17 +232,27 @@ def _substitute(gpu: Gpu, group: Group) -> DeviceArray:
     return coefficients
 
 
-def _laid_out(plan: Plan, jobs: Jobs, n_limbs: int) -> NDArray[np.uint32]:
-    """Copy a field's steps to [slot][limb][walk], in a basis in which the last column is read."""
+def _unpack(gpu: Gpu, plan: Plan, jobs: Jobs, words: DeviceArray, n_limbs: int) -> DeviceArray:
+    """Lay out a field's steps as [slot][limb][walk], in a basis whose last column is read."""
     assert isinstance(plan.source, FieldSource)
     reading, terms = plan.source.reading, int(jobs.field("N_TERMS").max())
     order = (0, 1) if reading.column == 1 else (1, 0)
-    slots = np.zeros((_n_slots(terms), n_limbs, len(jobs)), np.uint32)
-    copy_steps(jobs, order, terms, n_limbs, slots[: 4 * terms].reshape(-1, len(jobs)).T)
-    slots[4 * terms, 0] = 1  # the denominator
     constants = [*(row[k] for row in reading.initial_values for k in order), 0, 1]
-    slots[5 * terms :] = on_host(limbs.from_ints(constants, 32 * n_limbs - 1).words)[..., None]
-    return slots
+    shapes = np.stack([jobs.field(name) for name in ("OFFSET", "N_TERMS", "N_LIMBS")], 1)
+    coefficients = gpu.empty((_n_slots(terms), n_limbs, len(jobs)), np.uint32)
+    gpu.launch_each(
+        _bounds_program(n_limbs),
+        "unpack",
+        len(jobs),
+        count=len(jobs),
+        terms=terms,
+        is_swapped=order[0],
+        shapes=gpu.upload(shapes.astype(np.uint64)),
+        words=words,
+        constants=gpu.upload(on_host(limbs.from_ints(constants, 32 * n_limbs - 1).words)),
+        coefficients=coefficients,
+    )
+    return coefficients
 
 
 class _WalksOnGpu:

@@ -91,6 +91,34 @@ void substitute(u32 count, u32 n_variables, u32 terms, u32 n_step_polynomials, u
     }
 }
 
+// Fills the slots of a field's walks from a batch of cmf/field_steps, whose `words` have 64 bits.
+//
+// shapes     [walk][3]  the offset of its step, its number of terms, and its words in a coefficient
+// constants  [6]        the rows and the column
+KERNEL(THREADS, 1)
+void unpack(u32 count, u32 terms, u32 is_swapped, GLOBAL const u64* shapes, GLOBAL const u32* words,
+            GLOBAL const Integer* constants, GLOBAL u32* coefficients) {
+    const u64 walk = global_index();
+    if (walk >= count) return;
+    const Slots target = slots_of(coefficients, walk, count);
+    const u32 own_terms = (u32)shapes[3 * walk + 1], width = 2 * (u32)shapes[3 * walk + 2];
+    words += 2 * shapes[3 * walk];
+    for (u32 slot = 0; slot < 5 * terms; slot++) {
+        const u32 entry = slot / terms, power = slot % terms;
+        Integer x = zero_integer();
+        x.limb[0] = slot == 4 * terms;  // the denominator is 1
+        if (entry < 4 && power < own_terms) {
+            GLOBAL const u32* own =
+                words + ((is_swapped ? 3 - entry : entry) * own_terms + power) * width;
+            UNROLL
+            for (u32 k = 0; k < LIMBS; k++)
+                x.limb[k] = k < width ? own[k] : (i32)own[width - 1] >> 31;
+        }
+        store(target, slot, x);
+    }
+    for (u32 k = 0; k < 6; k++) store(target, 5 * terms + k, constants[k]);
+}
+
 // Copies some slots of the chosen walks, as [walk][slot][limb].
 KERNEL(THREADS, 1)
 void gather(u32 n_chosen, u32 count, u32 first_slot, u32 n_slots, GLOBAL const u32* chosen,
