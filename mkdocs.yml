@@ -111,6 +111,7 @@ nav:
       - developers/aes-kernels.md
       - developers/aes-study.md
       - developers/exact-walks.md
+      - developers/direction-search.md
       - developers/field-steps.md
       - developers/float-pass.md
       - developers/gpu-search.md

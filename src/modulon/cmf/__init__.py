@@ -14,6 +14,7 @@ A walk is a product of step matrices T(0) ... T(N - 1), from which a fraction p/
 #   fields/         conservative matrix fields: `CMF`
 #   tape/           a step recorded as a list of operations, for kernels to run
 #   field_steps/    the steps of many walks through a field, built natively
+#   classifier/     statuses and bounds on delta for many walks of a field, without exact p and q
 #   floats/         walks in floating point, with which a search filters
 #   sweep/          searches: `search`
 #   report/         the HTML report of a search

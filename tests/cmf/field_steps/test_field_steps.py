@@ -10,6 +10,7 @@ from flint import fmpq, fmpq_poly, fmpz_poly
 from hypothesis import given
 from hypothesis import strategies as st
 
+import modulon
 from modulon import cmf
 from modulon.cmf import field_steps
 from modulon.cmf.field_steps import recording, unit_steps
@@ -17,6 +18,7 @@ from modulon.cmf.field_steps.batch import NEVER, TABLE
 from modulon.cmf.fields import trajectory
 from modulon.cmf.fields.field import _catalogue, rule_of
 from modulon.cmf.walks import matrices
+from modulon.cmf.walks.steps import Step
 from modulon.device import headers
 from modulon.errors import InputError
 
@@ -279,3 +281,11 @@ def test_the_shapes_of_a_batch():
     assert field_steps.build(rule, (none, none), none).table.shape == (0, TABLE["N_FIELDS"])
     with pytest.raises(InputError, match="2 coordinates"):
         field_steps.build(rule, (three, three), three)
+
+
+def test_a_step_inside_a_pole_is_held_to_the_symbolic_one(monkeypatch):
+    keys = {"start": (1, 1, 1, 2, 2), "trajectory": (0, 1, 1, 1, 1), "depth": 9}
+    assert next(cmf.search("3F2_z1", **keys))["status"] != "pole"
+    monkeypatch.setattr("modulon.cmf.field_steps.batch.step_along", lambda *_: Step.undefined(2))
+    with pytest.raises(modulon.VerificationError, match="the symbolic step from"):
+        next(cmf.search("3F2_z1", **keys))

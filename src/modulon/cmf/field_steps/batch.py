@@ -13,7 +13,7 @@ from modulon.cmf.field_steps.backends import cpu
 from modulon.cmf.fields.trajectory import Rule, step_along
 from modulon.cmf.walks.steps import Step
 from modulon.device import headers
-from modulon.errors import InputError
+from modulon.errors import InputError, VerificationError
 
 Integers = NDArray[np.int64]
 
@@ -107,10 +107,16 @@ def build(
 
 
 def one_step(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> Step:
-    """Return what `step_along` does, up to signs."""
+    """Return what `step_along` does, up to signs. It is proven, and so is fit for a row."""
     rows = [[int(x.p) for x in start], [int(x.q) for x in start], trajectory]
     try:
         line = np.array(rows, np.int64)
     except OverflowError:
         return step_along(rule, start, trajectory)
-    return build(rule, (line[:1], line[1:2]), line[2:]).step(0)
+    steps = build(rule, (line[:1], line[1:2]), line[2:])
+    step = steps.step(0)
+    is_a_limit = steps.table[0, TABLE["IS_A_LIMIT"]]
+    if is_a_limit and not step.is_like(step_along(rule, start, trajectory)):
+        where = f"from {[*start]} along {[*trajectory]}"
+        raise VerificationError(f"the native and the symbolic step {where} disagree")
+    return step

@@ -1,6 +1,5 @@
 """The exact pass, which gives each walk its row."""
 
-import operator
 from collections import defaultdict
 
 from modulon.cmf.fields import carrying, targets
@@ -9,7 +8,7 @@ from modulon.cmf.sweep.inputs.sources import Candidate
 from modulon.cmf.sweep.inputs.spaces import Space
 from modulon.cmf.sweep.outputs.limit_columns import MeasuredWalk
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.walks import matrices, measure
+from modulon.cmf.walks import measure
 from modulon.cmf.walks.backends.protocol import WalkJob
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
@@ -46,13 +45,8 @@ def measure_twins(plan: Plan, indices: list[int], host: Device) -> list[Measured
 
 
 def _are_same(first: Candidate, second: Candidate) -> bool:
-    walks = first.walk, second.walk
-    if not (isinstance(walks[0], Walk) and isinstance(walks[1], Walk)):
-        return False
-    x, y = walks[0].step, walks[1].step
-    scalars = (x.numerator, y.numerator), (x.denominator, y.denominator)
-    is_same = x.matrix in (y.matrix, matrices.entrywise(operator.neg, y.matrix))
-    return is_same and all(a in (b, -b) for a, b in scalars)
+    x, y = first.walk, second.walk
+    return isinstance(x, Walk) and isinstance(y, Walk) and x.step.is_like(y.step)
 
 
 def measure_candidates(

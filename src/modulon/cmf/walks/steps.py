@@ -94,6 +94,12 @@ class Step:
         """Return a bound on the bits of the whole product to this depth."""
         return depth * self.bound_bits(depth) * self.size**2
 
+    def is_like(self, other: Step) -> bool:
+        """Tell whether the two are equal but for signs, which p/q does not show."""
+        scalars = (self.numerator, other.numerator), (self.denominator, other.denominator)
+        negated = matrices.entrywise(fmpz_poly.__neg__, other.matrix)
+        return self.matrix in (other.matrix, negated) and all(x in (y, -y) for x, y in scalars)
+
     def at(self, n: int) -> fmpz_mat:
         """Evaluate the integer matrix at n."""
         return fmpz_mat([[entry(n) for entry in row] for row in self.matrix])

@@ -142,6 +142,7 @@ NOINLINE void build_one(Workspace& space, const Batch& batch, i64* row, const i6
         return write_undefined(space, batch, row);
     space.require(path.n_layers() <= MAX_LAYERS);
     if (!is_defined(space, field, line, path)) return write_undefined(space, batch, row);
+    row[IS_A_LIMIT] = walls.poles && walls.scalar_order <= 0;
     if (walls.scalar_order > 0) return write_zero(space, batch, row);
 
     Product product(space, field, path.n_layers(), !batch.inverse_transpose && !batch.constant);

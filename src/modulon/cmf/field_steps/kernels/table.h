@@ -21,7 +21,8 @@
 #define N_LINEAR 8
 #define N_OTHERS 9
 #define IS_UNDEFINED 10  // 1 if the step has a pole at every n. Its matrix is then the identity.
-#define N_FIELDS 11
+#define IS_A_LIMIT 11    // 1 if its line lies in a pole, where a residue says that it is defined
+#define N_FIELDS 12
 
 #define NEVER 0x7fffffffffffffff
 
