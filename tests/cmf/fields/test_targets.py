@@ -80,7 +80,7 @@ def test_a_key_is_as_defined_in_fractions(pairs, shift):
         return
     column = [Fraction(x, after[pivot]) for x in after]
     change = max(abs(x - Fraction(y, before[pivot])) for x, y in zip(column, before, strict=True))
-    allowed = [*range(8, 128, 8), *range(128, 192 * len(pairs) + 1, 32)]
+    allowed = range(8, 192 * len(pairs) + 1, 8)
     bits = max((k for k in allowed if 16 * change * 2**k <= 1), default=0)
     assert key == (bits, tuple(math.floor(x * 2**bits + Fraction("0.381966")) for x in column))
 
@@ -95,6 +95,14 @@ def test_an_entry_that_is_exactly_simple_gives_no_false_rows(third, place):
         top, bottom = column_keys.rows_for(Limit.of("pi"), key)
         assert abs(mpmath.fdot(top, numbers) / mpmath.fdot(bottom, numbers) - mpmath.pi) < 1e-100
     assert column_keys.rows_for(Limit.of("E"), key) is None
+
+
+def test_a_key_loses_no_rows_that_the_whole_column_shows():
+    assert cmf.known("pi").initial_values((1, 1), (0, 1), 60, "pi") == [[4, -6], [1, -2]]
+    for top in (None, 1):
+        target = "1000003*log(2)/777 + 5/1313"
+        row = only_row(cmf.pfq(2, 1, -1), (2, 3, 4), (0, 2, 4), 40, target, top=top)
+        assert row["initial_values"] == [[7878054714, -22321160203], [8161608, -24484824]]
 
 
 @pytest.mark.parametrize("inverse_transpose", [False, True])

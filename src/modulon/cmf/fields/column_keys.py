@@ -19,6 +19,8 @@ Rows: TypeAlias = tuple[tuple[int, ...], ...]
 # With fewer bits of the column for each number in the relation, even small rows would be missed.
 _LEAST_BITS_PER_NUMBER = 24
 _ERROR_PER_CHANGE = 16  # the error is taken to be so many times what the last quarter changed
+_BITS_STEP = 8  # bits are rounded down, so that walks which converge about as fast share a key
+_DROPPED_BITS = _BITS_STEP + 4  # the most that this, the pivot and rounding the entries can cost
 # Columns often hold simple numbers, so both thresholds are far from any: 1/phi and 1/phi^2.
 _PIVOT_THOUSANDTHS, _ROUNDING_MILLIONTHS = 618, 381_966
 
@@ -44,14 +46,9 @@ def key_of(before: Sequence[fmpz], after: Sequence[fmpz]) -> ColumnKey | None:
     bits = relations.column_bits(len(after))
     if change:
         bits = min(bits, (abs(early * late) // (_ERROR_PER_CHANGE * change)).bit_length() - 1)
-    bits = rounded_bits(bits)
+    bits = max(0, bits - bits % _BITS_STEP)
     offset, scale = _ROUNDING_MILLIONTHS * late, 10**6 << bits
     return ColumnKey(bits, tuple(int((x * scale + offset) // (10**6 * late)) for x in after))
-
-
-def rounded_bits(bits: int) -> int:
-    """Round down, so that walks which converge at about the same rate share a key."""
-    return max(0, bits - bits % (8 if bits < 128 else 32))
 
 
 def is_sharp(bits: int, size: int) -> bool:
@@ -63,5 +60,5 @@ def is_sharp(bits: int, size: int) -> bool:
 def rows_for(target: Limit, key: ColumnKey) -> Rows | None:
     """Propose rows that lead a column to the target. A key of too few bits costs no LLL."""
     with working_precision(relations.column_bits(len(key.entries))):
-        rows = relations.rows_leading_to(target, key.balls())
+        rows = relations.rows_leading_to(target, key.balls(), _DROPPED_BITS)
     return tuple(map(tuple, rows)) if rows else None

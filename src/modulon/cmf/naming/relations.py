@@ -1,6 +1,6 @@
 """Naming limits by integer relations, offline.
 
-LLL sees only the leading digits of a number. A relation counts only if it then holds, in ball
+LLL sees only the leading digits of a number. A name counts only if it then holds, in ball
 arithmetic, on at least 32 further bits that LLL never saw. Most limits have no name, and a native
 screen proves that in a tenth of LLL's time.
 """
@@ -107,10 +107,14 @@ def mobius(value: arb, constants: Sequence[Limit]) -> str | None:
     return None
 
 
-def rows_leading_to(target: Limit, column: list[arb]) -> list[list[int]] | None:
-    """Find integer rows U for which U[0] column / U[1] column seems to be the target."""
+def rows_leading_to(target: Limit, column: list[arb], more_bits: int) -> list[list[int]] | None:
+    """Find integer rows U for which U[0] column / U[1] column seems to be the target.
+
+    LLL sees as much as if the column had `more_bits` more. Fewer are then left to check the rows,
+    so the caller must confirm them.
+    """
     size, c = len(column), target.ball(column_bits(len(column)))
-    for relation in _relations([*column, *(-c * w for w in column)]):
+    for relation in _relations([*column, *(-c * w for w in column)], more_bits):
         top, bottom = relation[:size], relation[size:]
         if not dot(bottom, column).contains(0):  # else it relates the column's entries alone
             sign = 1 if next(filter(None, bottom)) > 0 else -1
@@ -180,14 +184,14 @@ def _seen_bits(known_bits: int, largest_bits: int, count: int) -> int:
     return min(known_bits - unseen_bits, (_SEEN_BITS_PER_NUMBER + largest_bits) * count)
 
 
-def _relations(numbers: list[arb]) -> Iterator[list[int]]:
+def _relations(numbers: list[arb], more_bits: int = 0) -> Iterator[list[int]]:
     """Give the confirmed integer relations among balls, shortest first."""
     if not all(x.is_finite() for x in numbers):
         return
     radius = max(x.rad() for x in numbers)
     known_bits = -bit_length(radius) if radius > 0 else _WORKING_BITS
     largest_bits = bit_length(max(x.abs_upper() for x in numbers))
-    seen_bits = _seen_bits(known_bits, largest_bits, len(numbers))
+    seen_bits = _seen_bits(known_bits + more_bits, largest_bits, len(numbers))
     if seen_bits < 4 * len(numbers) or largest_bits > 256:
         return
     scale, indices = arb((1, seen_bits)), range(len(numbers))

@@ -18,7 +18,7 @@ INLINE i64 key_digits(int size) { return KEY_BITS_PER_ENTRY * size / DIGIT_BITS 
 
 INLINE i64 rounded_bits(double bits, int size) {
     const i64 whole = static_cast<i64>(max(0.0, min<double>(bits, KEY_BITS_PER_ENTRY * size)));
-    return whole - whole % (whole < 128 ? 8 : 32);
+    return whole - whole % 8;
 }
 
 // Returns the number of bits, and writes the digits.
