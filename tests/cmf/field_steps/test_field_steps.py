@@ -255,6 +255,15 @@ def test_walks_past_the_limits_are_left_to_python():
     assert field_steps.one_step(rule, *huge) == trajectory.step_along(rule, *huge)
 
 
+def test_a_long_unit_step_is_left_to_flint():
+    rule = rule_of({"x": [["x^100 + 1", "1"], ["1", "0"]]})
+    lines = [walk([1], [1]), walk([2**30], [2])]
+    steps = built(rule, lines)
+    assert states(steps) == [TABLE["BUILT"], TABLE["UNFINISHED"]]
+    for k, line in enumerate(lines):
+        check_step(steps.step(k), trajectory.step_along(rule, *line))
+
+
 def test_a_multiple_of_the_prime_is_not_taken_for_a_wall():
     source = headers.read_source("cmf/field_steps/kernels/residues.hpp")
     prime = int(re.search(r"PRIME = (\w+);", source)[1], 0)

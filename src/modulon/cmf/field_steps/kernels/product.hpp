@@ -56,7 +56,7 @@ class Product {
             if (!n_layers_) return;
             values.advance(move), words.advance(move);
             has_met_wall_ |= n_walls;
-            if (matrix.capacity > 1 << 12) space_.require(!abandoned());
+            stop_if_interrupted();
         }
         if (block.n_steps) take_block(block);
         if (!n_layers_) return;
@@ -67,6 +67,10 @@ class Product {
 
   private:
     Exponents cancelled(i64 count) const { return {count, -count * size_}; }
+
+    void stop_if_interrupted() {
+        if (matrix.capacity > 1 << 12) space_.require(!abandoned());
+    }
 
     void drop_layer() {
         matrix.spare.copy(space_, matrix.part(n_entries_, --n_layers_ * n_entries_), matrix.width);
@@ -152,6 +156,7 @@ class Product {
         for (u32 layer = 0, entry = 0; layer < n_layers_; ++layer) {
             for (u32 row = 0; row < size; ++row) {
                 for (u32 column = 0; column < size; ++column, ++entry) {
+                    stop_if_interrupted();
                     u32 length = 0;
                     for (u32 j = 0; j <= layer; ++j) {
                         for (u32 i = 0; i < size; ++i) {

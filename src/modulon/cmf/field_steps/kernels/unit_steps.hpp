@@ -66,6 +66,9 @@ INLINE i64 side_of(u64 axis) { return 37 + (22 + axis) * axis; }
 // Evaluates in integer polynomials.
 class ExactValues {
   public:
+    // The most words of one value. Products here take quadratic time, so FLINT wins on longer ones.
+    static constexpr u64 MAX_WORDS = 512;
+
     ExactValues(Workspace& space, const Field& field, const Line& line)
         : space_(space), field_(field), line_(line), point_(space.take<i64>(field.n_axes)) {
         for (u32 axis = 0; axis < field.n_axes; ++axis) point_[axis] = line.point[axis];
@@ -76,6 +79,7 @@ class ExactValues {
     void evaluate(const UnitStep& step, u64 n_lines, u32 n_layers) {
         u64 bits = step.norm_bits + step.degree * line_.bits;
         if (n_layers > 1) bits += step.degree + (n_layers - 1) * bit_length(side_of(field_.n_axes));
+        space_.require((step.degree + 1) * width_for(bits + 1) <= MAX_WORDS);
         n_slots_ = FIRST_COORDINATE + field_.n_axes + step.n_constants + n_lines;
         slots_.shape(space_, n_layers * n_slots_, max<u32>(step.degree, 1) + 1,
                      width_for(bits + 1));
