@@ -79,6 +79,14 @@ def test_an_unfinished_ranking_goes_on(cli, form):
     assert "column 1 of the product" in reported(cli, name)
 
 
+@pytest.mark.parametrize("version", ['"1"', "1.0"])
+def test_a_report_takes_a_version_that_another_program_has_rewritten(cli, version):
+    path = Path("target-all.jsonl")
+    path.write_text(path.read_text().replace('"version": 1', f'"version": {version}'))
+    assert version in path.read_text()
+    assert "6 walks: 4 not_converging, 2 ok" in reported(cli, path.name)
+
+
 def test_a_torn_header_starts_the_search_again(cli):
     path = Path("target-all.csv")
     path.write_bytes(path.read_bytes().partition(b"\n")[0][:-3])

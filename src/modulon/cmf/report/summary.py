@@ -72,7 +72,7 @@ def read_summary(path: FilePath, top: int) -> Summary:
     for record in read_records(path, layout):
         if is_own_header(record.data):
             name, version = record.data["format"], record.data.get("version")
-            if name != FORMAT or version not in VERSIONS:
+            if name != FORMAT or str(version).removesuffix(".0") not in map(str, VERSIONS):
                 known = " or ".join(map(str, VERSIONS))
                 raise InputError(
                     f"{path} is {name} version {version}, not {FORMAT} version {known}"

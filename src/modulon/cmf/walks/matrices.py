@@ -67,7 +67,7 @@ def bound_bits(matrix: Matrix[fmpz_poly], last: int) -> int:
 
 
 def determinant(matrix: Matrix[Polynomial]) -> Polynomial:
-    """Return the determinant. Above size 2 it may have the wrong sign."""
+    """Return the determinant. For an odd size it has the wrong sign."""
     if len(matrix) == 2:
         return matrix[0][0] * matrix[1][1] - matrix[0][1] * matrix[1][0]
     return characteristic(matrix)[-1]
