@@ -7,6 +7,7 @@ from modulon import cmf
 from modulon.bench import directions, directions_peer
 from modulon.bench.directions import WORKLOADS
 from modulon.bench.measure import Settings, samples_of
+from modulon.bench.memory import python_cost
 from modulon.cmf.sweep.outputs.totals import Totals
 from modulon.cmf.sweep.plan import Plan
 from modulon.device import cores, registry
@@ -44,6 +45,23 @@ def test_a_search_that_loses_a_status_or_a_row_is_not_timed(monkeypatch, part):
     monkeypatch.setattr(Totals, "add", add)
     with pytest.raises(VerificationError, match="not timed"):
         directions.measure(WORKLOADS["2F1 box"], registry.host(), QUICK, peer=False)
+
+
+def test_a_gpu_is_held_to_the_cores_on_the_whole_search(monkeypatch, gpu):
+    def search(keys, top, device, original=directions._search):
+        rows, statuses = original(keys, top, "cpu")
+        is_timed_on_the_gpu = "sample" not in keys and device != "cpu"
+        return rows[is_timed_on_the_gpu:], statuses
+
+    monkeypatch.setattr(directions, "_search", search)
+    monkeypatch.setattr(Settings, "small", lambda *_: False)
+    with pytest.raises(VerificationError, match="not timed"):
+        directions.measure(replace(WORKLOADS["2F1 box"], keys=APERY), registry.get(gpu), QUICK)
+
+
+def test_a_timed_command_waits_for_the_compiler(monkeypatch):
+    monkeypatch.setenv("MODULON_COMPILE", "background")
+    assert python_cost("-c", "import os; print(os.environ['MODULON_COMPILE'])")[0] == "wait"
 
 
 def test_walks_that_end_in_errors_are_not_timed():

@@ -25,6 +25,7 @@ from typing import TYPE_CHECKING
 
 from modulon import cmf
 from modulon.bench.measure import Row, Settings, confirm
+from modulon.bench.memory import WAITING
 from modulon.cmf.sweep.outputs import output
 from modulon.cmf.sweep.outputs.totals import N_SHOWN, BatchResult, Totals
 from modulon.cmf.sweep.plan import Plan
@@ -60,7 +61,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     n_ranks = 2 if is_small else most if device.kind == "cpu" else _RANKS_ON_A_GPU[-1]
     program = sys.executable, "-m", "mpi4py", "-m", __name__, str(device), str(int(is_small))
     command = launcher, "-n", str(n_ranks), *program
-    environment = _OPEN_MPI_SETTINGS | dict(os.environ)
+    environment = _OPEN_MPI_SETTINGS | dict(os.environ) | WAITING
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as ranks:
         yield from (Row(**json.loads(line)) for line in ranks.stdout or () if line.startswith(b"{"))
     if ranks.returncode:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import TypeAlias
 
 from modulon import cmf
 from modulon.bench import directions_peer
@@ -26,6 +27,9 @@ from modulon.device.base import Device
 from modulon.device.gpu import Gpu
 from modulon.io.text import Json
 from modulon.parallel.executor import Executor
+
+_Outcome: TypeAlias = tuple[list[ResultRow], Counter[str]]
+"""The best rows of a search, and how many of its walks have each status."""
 
 _TOP = 100
 _CHECKED_TOP = 10  # so few that the ranking has to leave walks out
@@ -113,16 +117,21 @@ def measure(workload: Workload, device: Device, settings: Settings, *, peer: boo
     exact = list(cmf.search(device="cpu", **sample))
     confirm(all(row["status"] != "error" for row in exact), work)
 
-    def checked_rate(name: str) -> float:
-        with compiling.always_waiting():
-            confirm(_ranks_alike(sample, exact, name), work)
-            return count / _seconds(keys, name)
+    best = sorted((row for row in exact if row["status"] == "ok"), key=rank)[:_CHECKED_TOP]
+    expected = best, Counter(row["status"] for row in exact)
 
-    rate = checked_rate(str(device))
+    def checked_rate(name: str) -> tuple[float, _Outcome]:
+        with compiling.always_waiting():
+            confirm(_search(sample, _CHECKED_TOP, name) == expected, work)
+            seconds, outcome = _timed(keys, name)
+        return count / seconds, outcome
+
+    rate, outcome = checked_rate(str(device))
     peer_name, peer_rate = None, None
     if isinstance(device, Gpu):
         if peer:
-            peer_name, peer_rate = f"{n_threads} cores", checked_rate("cpu")
+            peer_name, (peer_rate, on_the_cores) = f"{n_threads} cores", checked_rate("cpu")
+            confirm(outcome == on_the_cores, work)  # the sample is too small to reach the GPU
         target = workload.old_rate * workload.gpu_gain if workload.gpu_gain else peer_rate
     else:
         if peer:
@@ -132,23 +141,22 @@ def measure(workload: Workload, device: Device, settings: Settings, *, peer: boo
     return Row(work, str(device), rate, "walks/s", peer_name, peer_rate, target=goal)
 
 
-def _ranks_alike(sample: dict[str, Json], exact: list[ResultRow], device: str) -> bool:
-    """Whether a search with `top` gives the statuses and the ranking of these rows."""
-    sweep = Sweep(Plan.of(sample | {"top": _CHECKED_TOP}), Executor(), device)
-    found = list(chain.from_iterable(sweep.batches()))
-    expected = sorted((row for row in exact if row["status"] == "ok"), key=rank)[:_CHECKED_TOP]
-    return found == expected and sweep.totals.statuses == Counter(row["status"] for row in exact)
+def _search(keys: dict[str, Json], top: int, device: str) -> _Outcome:
+    """Do what `cmf.search` does, and keep the counts too."""
+    sweep = Sweep(Plan.of(keys | {"top": top}), Executor(), device)
+    return list(chain.from_iterable(sweep.batches())), sweep.totals.statuses
 
 
-def _seconds(keys: dict[str, Json], device: str) -> Measurement:
+def _timed(keys: dict[str, Json], device: str) -> tuple[Measurement, _Outcome]:
     """Time a long search once. Take the median of three for a short one, after an untimed call.
 
     A GPU always has that call, in which it compiles.
     """
+    outcomes = []
 
     def once() -> float:
         started = time.perf_counter()
-        list(cmf.search(top=_TOP, device=device, **keys))
+        outcomes.append(_search(keys, _TOP, device))
         return time.perf_counter() - started
 
     times = [once()]
@@ -156,7 +164,7 @@ def _seconds(keys: dict[str, Json], device: str) -> Measurement:
         times = [once()]
     if times[0] < 1:
         times += once(), once()
-    return Measurement(statistics.median(times), times)
+    return Measurement(statistics.median(times), times), outcomes[-1]
 
 
 def _peer(

@@ -1,5 +1,6 @@
 """Measures peak memory, of a command on the host and of a call on a GPU."""
 
+import os
 import subprocess
 import sys
 import time
@@ -7,6 +8,9 @@ from collections.abc import Callable
 
 from modulon.device.base import Device
 from modulon.device.cupy_gpu import CupyGpu
+
+WAITING = {"MODULON_COMPILE": "wait"}
+"""A command's environment must have this, or the cores might do the work that is timed on a GPU."""
 
 # A child's peak starts from its parent's size, so a small process stands between us and it.
 _MEASURE = """
@@ -25,8 +29,9 @@ def command_cost(*arguments: object) -> tuple[str, float, int]:
 def python_cost(*arguments: object) -> tuple[str, float, int]:
     """Do as `command_cost` does, with any arguments to Python."""
     command = [sys.executable, "-S", "-c", _MEASURE, *map(str, arguments)]
+    environment = os.environ | WAITING
     start = time.perf_counter()
-    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=environment)
     output, _, peak = done.stdout.rstrip().rpartition("\n")
     return output, time.perf_counter() - start, int(peak) * _RSS_UNIT
 
