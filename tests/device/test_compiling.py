@@ -85,6 +85,18 @@ def test_a_compilers_error_reaches_the_next_try(held):
             launch(held, wrong)
 
 
+def test_a_failure_in_the_background_is_not_held_against_a_later_launch(held, monkeypatch):
+    def failing(text):
+        raise OSError("the disk is full")
+
+    with monkeypatch.context() as patch, without_waiting():
+        patch.setattr(held, "_compile", failing)
+        held.compile_ahead([Program("generated.cuh", generated=SEVEN)])
+        finish()
+    held.release.set()
+    assert launch(held, SEVEN) == 7
+
+
 def test_only_the_thread_that_asks_does_not_wait(background):
     found = []
     other = threading.Thread(target=lambda: found.append(Compilation(threading.get_ident).result()))

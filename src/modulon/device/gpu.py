@@ -427,24 +427,21 @@ class Gpu(Device):  # not an ABC: that would make every isinstance test five tim
         compiled = self._programs.get(program.key)
         if compiled is None:
             compilation = self._compilation(program)
-            try:
-                compiled = self._programs[program.key] = compilation.result()
-            except BaseException as error:
-                if error is compilation.error:  # it may pass, as a lack of memory does
-                    self._compilations.pop(program.key, None)
-                raise
+            # The cause of an earlier failure may have passed, as a lack of memory does.
+            compiled = self._build(program) if compilation.error else compilation.result()
+            self._programs[program.key] = compiled
         return compiled
 
     def _compilation(self, program: Program) -> Compilation[_Compiled]:
-        def build() -> _Compiled:
-            signatures = {
-                name: self._signature(self._kernel_run(program, name), parameters)
-                for name, parameters in program.signatures(self.target).items()
-            }
-            return self._compile(program.source(self.target)), signatures
-
         self._require_driver()
-        return self._compilations.setdefault(program.key, Compilation(build))
+        return self._compilations.setdefault(program.key, Compilation(lambda: self._build(program)))
+
+    def _build(self, program: Program) -> _Compiled:
+        signatures = {
+            name: self._signature(self._kernel_run(program, name), parameters)
+            for name, parameters in program.signatures(self.target).items()
+        }
+        return self._compile(program.source(self.target)), signatures
 
     def _signature(self, kernel: KernelRun, parameters: list[Parameter]) -> _Signature:
         places, n_values = {}, 0
