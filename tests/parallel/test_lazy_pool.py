@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
@@ -81,6 +83,18 @@ def test_a_job_that_fails_leaves_nothing_for_the_next():
     with pytest.raises(InterruptedError):
         processes.map(quotient, [1])
     assert not multiprocessing.active_children()
+
+
+def test_closing_kills_the_workers_of_another_threads_job():
+    has_begun = multiprocessing.get_context("fork").Semaphore(0)
+    processes = LazyPool(lambda _: has_begun.release() or time.sleep(10) or os._exit(0))
+    with ThreadPoolExecutor(1) as thread:
+        job = thread.submit(processes.map, quotient, [1])
+        has_begun.acquire()
+        [worker] = multiprocessing.active_children()
+        processes.close()
+        assert isinstance(job.exception(), InterruptedError)
+    assert worker.exitcode == -signal.SIGKILL
 
 
 def test_nothing_is_forked_where_that_is_forbidden():

@@ -69,9 +69,13 @@ class ProcessPool(Generic[Hint, Value]):
         ready = wait([*self._pipes.values()], timeout)
         return [self._receive(pipe) for pipe in ready if isinstance(pipe, Connection)]
 
-    def close(self) -> None:
-        for process in self._processes:  # all at once, since each takes 10 ms to free its memory
+    def kill(self) -> None:
+        """Kill the workers, and do not wait for them. Any thread may call this."""
+        for process in self._processes:
             process.kill()
+
+    def close(self) -> None:
+        self.kill()  # all at once, since each takes 10 ms to free its memory
         self._cleanup.close()
 
     def _start(self, worker: int) -> None:

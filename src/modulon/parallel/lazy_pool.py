@@ -61,6 +61,7 @@ class LazyPool(Generic[Context]):
                     results += self._in_processes(work, rest, n_processes)
                 except BaseException:
                     self._end_processes()  # or the next job would be given the results of this one
+                    self._check_open()
                     raise
         return results
 
@@ -83,6 +84,7 @@ class LazyPool(Generic[Context]):
                 self._check_open()
             except BaseException:
                 self._end_processes()
+                self._check_open()
                 raise
         return values
 
@@ -92,6 +94,8 @@ class LazyPool(Generic[Context]):
         if self._lock.acquire(blocking=False):
             self._end_processes()
             self._lock.release()
+        elif processes := self._processes:
+            processes.kill()  # the job's thread may be waiting for them, or for a GPU
 
     def _check_open(self) -> None:
         if self._is_closed:
