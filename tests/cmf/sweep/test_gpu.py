@@ -26,6 +26,7 @@ from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, classif
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies import repays_a_gpu
 from modulon.cmf.sweep.strategies.ranking import ExactRanking
+from modulon.cmf.walks.backends import gpu as walks_on_gpu
 from modulon.cmf.walks.backends import packing
 from modulon.cmf.walks.backends.protocol import Evaluation
 from modulon.device import compiling, cores, registry
@@ -378,13 +379,30 @@ def test_a_search_outlasts_a_failed_allocation_at_any_stage(gpu, monkeypatch, ke
         (SEARCHES["a family"][0] | {"top": 3}, "ExactRanking", "BoundedRanking"),
         (NEIGHBOURS | {"top": 3}, "DirectionRanking", "DirectionRanking"),
         (PRODUCTS["a target"] | {"top": 3}, "DirectionRanking", "DirectionRanking"),
-        (NEIGHBOURS | {"top": 3, "depth": 40_000}, "ExactRanking", "ExactRanking"),
+        (NEIGHBOURS | {"top": 3, "depth": 10_000}, "ExactRanking", "ExactRanking"),
     ],
 )
 def test_the_strategy_follows_the_plan_and_the_device(gpu, keys, on_the_cpu, on_a_gpu):
     pool = LazyPool(Plan.of(keys))
     chosen = [strategies.strategy_for(pool, registry.get(name)) for name in ("cpu", gpu)]
     assert [type(strategy).__name__ for strategy in chosen] == [on_the_cpu, on_a_gpu]
+
+
+@pytest.mark.parametrize("keys", [{}, {"target": "zeta(3)"}, {"filter": {"near": "pi"}}], ids=str)
+def test_deep_walks_are_ranked_in_the_searchs_own_pool(monkeypatch, gpu, keys):
+    """Ctrl-C closes that pool, and could not reach one that a batch had made for itself."""
+    keys = keys | NEIGHBOURS | {"sample": 70, "depth": 30, "top": 3}
+    expected = [*cmf.search(**keys)]
+    monkeypatch.setattr(strategies, "_MAX_CLASSIFIED_DEPTH", 0)
+    pools, map_jobs = [], walks_on_gpu.GpuBackend.map_jobs
+
+    def recorded(backend, pool, *others):
+        pools.append(pool)
+        return map_jobs(backend, pool, *others)
+
+    monkeypatch.setattr(walks_on_gpu.GpuBackend, "map_jobs", recorded)
+    assert [*cmf.search(device=gpu, **keys)] == expected
+    assert {type(pool.context) for pool in pools} == {Plan}
 
 
 def test_auto_takes_a_gpu_only_for_a_long_search(monkeypatch):
@@ -412,8 +430,9 @@ LONG = MILLION | {"trajectory": {"each": range(8, 12)}}
         (LONG, True),
         (LONG | {"target": "zeta(3)"}, True),
         (LONG | {"sample": 500}, False),
+        (MILLION | {"depth": 8000}, True),
     ],
-    ids=["small", "few", "shallow", "two columns", "poles", "long", "a target", "few long"],
+    ids=["small", "few", "shallow", "two columns", "poles", "long", "target", "few long", "deep"],
 )
 def test_auto_takes_a_gpu_only_for_a_field_with_many_endless_walks(monkeypatch, keys, repays):
     monkeypatch.setattr(cores, "threads", lambda: 16)
@@ -426,6 +445,24 @@ def test_many_small_walks_come_in_full_batches_at_once(monkeypatch):
     sizes = functools.partial(gpu_backend.GpuBackend(card).direction_batch_sizes, is_shared=True)
     assert sizes(Plan.of(MILLION)) == (2**18, 2**18)
     assert sizes(Plan.of(LONG))[0] < 2**14
+    assert sizes(Plan.of(LONG | {"filter": True})) == (2**18, 2**18)  # for the float pass
+
+
+@pytest.mark.parametrize(
+    ("keys", "sizes"),
+    [
+        ({"trajectory": {"each": [1, 2]}}, range(4096, 2**18 + 1)),
+        ({"trajectory": {"each": [40, 41]}}, range(20, 1000)),
+        ({"trajectory": {"each": [1, 2]}, "projection": [[1, 0], [0, 1]]}, range(20, 2000)),
+    ],
+    ids=["short steps", "long steps", "the exact pass"],
+)
+def test_slow_walks_come_in_small_batches_so_that_progress_is_saved(monkeypatch, gpu, keys, sizes):
+    monkeypatch.setattr(cores, "threads", lambda: 2)
+    keys = keys | {"field": "zeta3", "start": {"each": range(1, 9)}, "depth": 200, "top": 100}
+    for name in ("cpu", gpu):
+        strategy = strategies.strategy_for(LazyPool(Plan.of(keys)), registry.get(name))
+        assert all(size in sizes for size in strategy.batch_sizes)
 
 
 @pytest.mark.parametrize("top", [None, 2])

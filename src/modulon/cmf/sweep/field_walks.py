@@ -1,4 +1,4 @@
-"""Hands a field's walks to `cmf.classifier`, and estimates what a GPU would save on them."""
+"""Hands a field's walks to `cmf.classifier`, and estimates the time that they will take."""
 
 import math
 from typing import NamedTuple
@@ -34,6 +34,7 @@ _SAMPLE_SIZE, _WALKS_PER_SAMPLED = 256, 64
 _BUILD_SECONDS, _STEP_SECONDS, _SQUARED_BIT_SECONDS = 35e-6, 0.25e-6, 5e-14
 _LEAST_PRODUCT_SECONDS = 150e-6  # a GPU saves half of a product that takes longer
 _CORES_PER_GPU, _SENDING_SECONDS = 100, 2e-6  # for a small walk
+_EXACT_WALK_SECONDS = 10e-3  # a guess, for a walk that the classifier leaves to the exact pass
 _LEADING_SHARE = 1 / 4  # a guess at how many endless walks lead to a target, and need a product
 
 
@@ -65,20 +66,24 @@ def are_small(plan: Plan, batch: Batch, jobs: Jobs) -> NDArray[np.bool_]:
 
 
 class Costs(NamedTuple):
-    """The time of one core for the average walk of a search, when it has a GPU beside it."""
+    """The time of one core for the average walk of a search."""
 
+    alone_seconds: float = _BUILD_SECONDS
     left_seconds: float = _BUILD_SECONDS
+    """What is left of that time, when the core has a GPU beside it."""
     saved_seconds: float = 0.0
     has_small_walks: bool = False
     """Whether a batch can have enough of them for the GPU."""
 
 
-def costs(plan: Plan) -> Costs:
+def costs(plan: Plan, most_sampled: int = _SAMPLE_SIZE) -> Costs:
     """Estimate the costs from the steps of a sample, which is the same in every process."""
     source, n_walks = plan.source, plan.space.count
     assert isinstance(source, FieldSource)
-    count = min(_SAMPLE_SIZE, n_walks // _WALKS_PER_SAMPLED)
-    if not count or not reads_one_column(source.reading.columns):  # the exact pass takes those
+    count = min(most_sampled, n_walks // _WALKS_PER_SAMPLED)
+    if not reads_one_column(source.reading.columns):
+        return Costs(_EXACT_WALK_SECONDS, _EXACT_WALK_SECONDS)
+    if not count:
         return Costs()
     batch = Batch(Kernels(plan.depth, None), registry.host(), count, 1, -math.inf)
     with products.kernel_unchanged():
@@ -94,5 +99,5 @@ def costs(plan: Plan) -> Costs:
     taken, halved = seconds[is_small].sum(), weight * squared[is_long & ~is_small].sum() / 2
     on_the_gpu = taken / _CORES_PER_GPU + _SENDING_SECONDS * is_small.sum() / count
     saved = halved + taken - cores.threads() * on_the_gpu
-    left = _BUILD_SECONDS + seconds.sum() - taken - halved
-    return Costs(float(left), float(saved), bool(is_small.any()))
+    alone = _BUILD_SECONDS + seconds.sum()
+    return Costs(float(alone), float(alone - taken - halved), float(saved), bool(is_small.any()))

@@ -16,15 +16,19 @@ Result = TypeVar("Result")
 
 MAX_BATCH = 4096
 """A batch of walks that the host prepares one by one has at most this many."""
+GPU_START_SECONDS = 3
+"""The cost of using a GPU whose runtime is still to be loaded."""
+GPU_STEP_SECONDS = 3e-6
+"""What a GPU saves one core on each step of a walk."""
+MAX_GPU_DEPTH = 10_000
+"""Beyond this depth, a GPU's quadratic kernels lose their lead."""
 
 _WORTH_FORKING_STEPS = 30_000
 _WORTH_FORKING_SECONDS = 0.05  # about the same amount of work
 _LONG_GCD_DEPTH = 30_000  # from here on, one call of FLINT may take a second
 _GPU_BATCH_STEPS = 1 << 21
-_GPU_STEP_SECONDS = 3e-6  # what a GPU saves one core on each step of a walk
 _GPU_WALK_SECONDS = 40e-6  # what each walk costs the one thread that drives it
-_GPU_START_SECONDS, _GPU_CALL_SECONDS = 3, 0.5  # with its runtime still to be loaded, and without
-_MAX_GPU_DEPTH = 10_000  # beyond it, the GPU's quadratic kernels lose their lead
+_GPU_CALL_SECONDS = 0.5  # the cost of using a GPU whose runtime is loaded
 
 
 def map_batches(
@@ -43,9 +47,9 @@ def gpu_batch_size(depth: int) -> int:
 
 def repays_a_gpu(count: int, depth: int) -> bool:
     """Tell whether a GPU would measure so many walks sooner than the cores alone."""
-    saved = count * (depth * _GPU_STEP_SECONDS / cores.threads() - _GPU_WALK_SECONDS)
-    cost = _GPU_CALL_SECONDS if registry.has_found_a_gpu() else _GPU_START_SECONDS
-    return depth <= _MAX_GPU_DEPTH and saved > cost
+    saved = count * (depth * GPU_STEP_SECONDS / cores.threads() - _GPU_WALK_SECONDS)
+    cost = _GPU_CALL_SECONDS if registry.has_found_a_gpu() else GPU_START_SECONDS
+    return depth <= MAX_GPU_DEPTH and saved > cost
 
 
 def map_items(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -1,9 +1,11 @@
 """A search on the host, by the CPU's kernels or the Python reference."""
 
+import math
 from functools import partial
 
 from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import Jobs
+from modulon.cmf.sweep import field_walks
 from modulon.cmf.sweep.backends.protocol import HostWork
 from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.plan import Plan
@@ -19,6 +21,8 @@ _FLOAT_PASS_BYTES = 2 << 20
 _DIRECTIONS_PER_CORE = 2048  # of 2 x 2 walks at depth 200
 _WALKS_PER_RANKED = 50
 _MAX_DIRECTIONS = 1 << 15  # in a batch, whose steps are all held at once
+_LONGEST_BATCH_SECONDS = 5  # progress is shown and saved only between batches
+_N_SAMPLED = 32  # enough to tell long steps from short ones
 
 
 class CpuBackend:
@@ -32,9 +36,10 @@ class CpuBackend:
         return 1, MAX_BATCH
 
     def direction_batch_sizes(self, plan: Plan, is_shared: bool) -> tuple[int, int]:
-        return min(
-            first_direction_batch(plan) if is_shared else 1, _MAX_DIRECTIONS
-        ), _MAX_DIRECTIONS
+        if not is_shared:
+            return 1, _MAX_DIRECTIONS
+        seconds = field_walks.costs(plan, _N_SAMPLED).alone_seconds
+        return shared_batch_sizes(plan, seconds, _MAX_DIRECTIONS)
 
     def take_small_walks(self, plan: Plan, batch: Batch, endless: Jobs) -> Jobs:
         return endless
@@ -59,10 +64,12 @@ def _on_host(work: HostWork[Item, Value], has_kernels: bool, plan: Plan, item: I
     return work(plan, registry.host() if has_kernels else registry.get("python"), item)
 
 
-def first_direction_batch(plan: Plan) -> int:
-    """Count the walks of a field that the cores are sure to classify in a second or so."""
+def shared_batch_sizes(plan: Plan, walk_seconds: float, most: int) -> tuple[int, int]:
+    """Size the first and the largest batch of a field's walks, given a core's time for each."""
     assert isinstance(plan.source, FieldSource)
     work = (plan.depth / 200 * plan.source.field.size / 2) ** 2
     count = cores.threads() * max(1, int(_DIRECTIONS_PER_CORE / max(work, 1)))
     # The exact pass measures the best of the first batch, and that should be a small part of it.
-    return max(count, min(_WALKS_PER_RANKED * (plan.top or 1), 4 * count))
+    count = max(count, min(_WALKS_PER_RANKED * (plan.top or 1), 4 * count))
+    most = min(most, cores.threads() * math.ceil(_LONGEST_BATCH_SECONDS / walk_seconds))
+    return min(count, most), most

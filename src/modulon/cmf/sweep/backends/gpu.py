@@ -6,7 +6,7 @@ from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import Jobs, State
 from modulon.cmf.floats.backends.gpu import compiles
 from modulon.cmf.sweep import field_walks
-from modulon.cmf.sweep.backends.cpu import CpuBackend, first_direction_batch
+from modulon.cmf.sweep.backends.cpu import CpuBackend, shared_batch_sizes
 from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, GpuClassifier, full_batch
 from modulon.cmf.sweep.backends.protocol import HostWork
 from modulon.cmf.sweep.plan import Plan
@@ -35,12 +35,18 @@ class GpuBackend:
         return gpu_batch_size(depth), MAX_BATCH
 
     def direction_batch_sizes(self, plan: Plan, is_shared: bool) -> tuple[int, int]:
-        least = 2 * first_direction_batch(plan)
-        # The GPU takes small walks only in numbers that a batch sized by its time would not reach.
-        if not self._gpu.target.on_cpu and (costs := field_walks.costs(plan)).has_small_walks:
+        # The float pass and small walks take a thread each. A batch that was sized by its time
+        # alone might never have enough of them to fill the GPU.
+        is_card, full = not self._gpu.target.on_cpu, full_batch(plan.depth)
+        if is_card and plan.filter:
+            return full, field_walks.MAX_BATCH
+        costs = field_walks.costs(plan)
+        least, most = shared_batch_sizes(plan, costs.left_seconds, field_walks.MAX_BATCH)
+        least *= 2
+        if is_card and costs.has_small_walks:
             count = int(_FIRST_BATCH_SECONDS * cores.threads() / costs.left_seconds)
-            least = max(least, min(count, full_batch(plan.depth)))
-        return min(least, field_walks.MAX_BATCH), field_walks.MAX_BATCH
+            least = max(least, min(count, full))
+        return min(least, most), most
 
     def take_small_walks(self, plan: Plan, batch: Batch, endless: Jobs) -> Jobs:
         is_small = field_walks.are_small(plan, batch, endless)

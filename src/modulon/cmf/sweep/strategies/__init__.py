@@ -1,7 +1,8 @@
 """The ways to evaluate a batch of walks. One is chosen for each plan and device.
 
 All give the same rows. `EveryRow` serves a search without `top`. With `top`, `DirectionRanking`
-serves a field, and `BoundedRanking` serves fractions on a GPU. `ExactRanking` serves the rest.
+serves a field, and `BoundedRanking` serves fractions on a GPU. `ExactRanking` serves the rest, such
+as a field's deep walks.
 """
 
 from modulon.cmf.sweep import field_walks, filters
@@ -13,13 +14,13 @@ from modulon.cmf.sweep.strategies import directions
 from modulon.cmf.sweep.strategies.base import Strategy
 from modulon.cmf.sweep.strategies.every_row import EveryRow
 from modulon.cmf.sweep.strategies.ranking import BoundedRanking, ExactRanking
+from modulon.cmf.walks.batches import GPU_START_SECONDS, GPU_STEP_SECONDS, MAX_GPU_DEPTH
 from modulon.device import cores, memory
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
 
-_GPU_START_SECONDS = 3
-_EXACT_STEP_SECONDS = 3e-6  # on one core
-_MAX_GPU_DEPTH = 10_000  # beyond it, most walks are too large for the GPU's kernels
+# The classifier's work is quadratic in the depth. At 20,000 it takes 3 to 4 times the exact pass's.
+_MAX_CLASSIFIED_DEPTH = 6000
 
 
 def strategy_for(pool: LazyPool[Plan], device: Device) -> Strategy:
@@ -27,12 +28,16 @@ def strategy_for(pool: LazyPool[Plan], device: Device) -> Strategy:
     plan = pool.context
     if plan.top is None:
         return EveryRow(pool, device)
-    if backend_for(device).has_kernels and directions.serves(plan):
+    if backend_for(device).has_kernels and _suits_the_classifier(plan):
         return directions.DirectionRanking(pool, device)
     is_field = isinstance(plan.source, FieldSource)
     if not is_field and (classifier := backend_for(device).classifier(pool)):
         return BoundedRanking(pool, device, classifier)
     return ExactRanking(pool, device)
+
+
+def _suits_the_classifier(plan: Plan) -> bool:
+    return plan.depth <= _MAX_CLASSIFIED_DEPTH and directions.serves(plan)
 
 
 def evaluate(strategy: Strategy, batch: range, threshold: float) -> BatchResult:
@@ -46,13 +51,14 @@ def repays_a_gpu(plan: Plan) -> bool:
     """Tell whether a GPU would finish sooner than the cores, its start included."""
     if plan.top is None:
         return EveryRow.repays_a_gpu(plan)
-    is_field = isinstance(plan.source, FieldSource)
-    if not (directions.serves(plan) if is_field else plan.depth <= _MAX_GPU_DEPTH):
+    if plan.depth > MAX_GPU_DEPTH:
         return False
     if plan.filter:
         seconds = filters.core_seconds(plan)
-    elif is_field:
+    elif not isinstance(plan.source, FieldSource):
+        seconds = GPU_STEP_SECONDS * plan.depth
+    elif _suits_the_classifier(plan):
         seconds = field_walks.costs(plan).saved_seconds
     else:
-        seconds = _EXACT_STEP_SECONDS * plan.depth
-    return seconds * plan.space.count / cores.threads() > _GPU_START_SECONDS
+        return EveryRow.repays_a_gpu(plan)  # which also takes every walk through the exact pass
+    return seconds * plan.space.count / cores.threads() > GPU_START_SECONDS

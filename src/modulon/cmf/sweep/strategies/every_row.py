@@ -34,7 +34,7 @@ class EveryRow(Strategy):
         if plan.target or plan.filter:
             return False
         share = _LIVE_FIELD_WALKS if isinstance(plan.source, FieldSource) else 1
-        return batches.repays_a_gpu(int(share * min(plan.space.count, 1 << 62)), plan.depth)
+        return batches.repays_a_gpu(int(share * plan.space.count), plan.depth)
 
     def evaluate(self, batch: range, threshold: float) -> BatchResult:
         decisions = filters.decisions(self._pool, batch, self._device).tolist()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,9 @@ from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.outputs.totals import BatchResult
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.sweep.strategies.base import DeltaBounds, Strategy
-from modulon.device import compiling, cores, registry
+from modulon.cmf.walks.backends import backend_for
+from modulon.cmf.walks.backends.protocol import WalkJob
+from modulon.device import compiling, cores
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
 
@@ -32,8 +34,9 @@ class ExactRanking(Strategy):
 
     def evaluate(self, batch: range, threshold: float) -> BatchResult:
         kept = filters.kept(self._pool, batch, self._device).tolist()
-        result = _rank_exactly(self._top, threshold, self._plan, self._device, kept)
-        result.statuses["filtered"] += len(batch) - len(kept)
+        work = partial(_ranking, self._top, threshold)
+        parts = backend_for(self._device).map_jobs(self._pool, work, kept)
+        result = joined(parts, len(batch) - len(kept), self._top, threshold)
         self._recheck(result.best)
         return result
 
@@ -97,11 +100,19 @@ def joined(parts: list[BatchResult], n_filtered: int, top: int, threshold: float
     return result._replace(best=_leading_rows(usable, top))
 
 
+def _ranking(
+    top: int, threshold: float, plan: Plan, host: Device, indices: Sequence[int]
+) -> WalkJob[BatchResult]:
+    """Make a job that does the work of `_rank_exactly`, and leaves the products to any device."""
+    candidates = {index: plan.source.candidate(plan.space[index]) for index in indices}
+    measured = yield from exact_pass.measuring(plan, candidates, host)
+    return [ranked(top, threshold, plan, host, measured)]
+
+
 def _rank_exactly(
-    top: int, threshold: float, plan: Plan, device: Device, indices: list[int]
+    top: int, threshold: float, plan: Plan, host: Device, indices: list[int]
 ) -> BatchResult:
-    measured = exact_pass.measure_walks(plan, indices, device)
-    return ranked(top, threshold, plan, registry.host_for(device), measured)
+    return ranked(top, threshold, plan, host, exact_pass.measure_walks(plan, indices, host))
 
 
 def ranked(

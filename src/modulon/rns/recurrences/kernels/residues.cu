@@ -28,9 +28,9 @@ FN u32 take_quad(u32 value, Quad quad, Modulus modulus) {
 
 // Multiplies each walk's rows by its matrices, in place. A thread takes two rows modulo one prime;
 // an odd last row is computed twice. Neighbours have the same walk, and so read the same words.
-//   matrices  [walk][n_matrices][size][size][entry_quads], last first, in balanced words
-//   (evaluate.cu) rows      [prime][walk][n_rows][size], in [0, p) scratch   4 size words for each
-//   thread
+//   matrices  [walk][n_matrices][size][size][entry_quads], last first, as evaluate.cu makes them
+//   rows      [prime][walk][n_rows][size], in [0, p)
+//   scratch   4 size words for each thread
 // Only the first `n_quads` of an entry may be other than zero.
 KERNEL(THREADS, 1)
 void multiply_rows(GLOBAL const Modulus* RESTRICT moduli, u32 n_primes, u64 n_walks, u32 n_rows,
