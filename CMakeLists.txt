@@ -30,6 +30,7 @@ modulon_unit(cmf_field_steps cmf/field_steps/kernels/build.cpp portable)
 modulon_unit(cmf_floats cmf/floats/kernels/walk.cpp portable avx2 avx512 neon)
 modulon_unit(cmf_classifier_steps cmf/classifier/kernels/steps.cpp portable)
 modulon_unit(cmf_classifier cmf/classifier/kernels/classify.cpp portable avx2 avx512 neon)
+set_property(SOURCE ${package}/cmf/classifier/kernels/classify.cpp PROPERTY COMPILE_OPTIONS -fexceptions)
 
 modulon_write_unit_list()
 find_package(Threads REQUIRED)

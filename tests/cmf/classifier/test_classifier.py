@@ -2,6 +2,7 @@
 
 import functools
 import math
+import signal
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -18,7 +19,7 @@ from modulon.cmf.classifier import batch as batches
 from modulon.cmf.classifier.backends.cpu import NO_KEY, Kernels, column_key
 from modulon.cmf.classifier.backends.cpu_steps import first_twins
 from modulon.cmf.classifier.batch import Batch
-from modulon.cmf.classifier.jobs import Jobs, State
+from modulon.cmf.classifier.jobs import Jobs, State, Verdicts
 from modulon.cmf.fields.column_keys import key_of
 from modulon.cmf.fields.reading import readings_to_try
 from modulon.cmf.sweep import field_walks
@@ -75,7 +76,7 @@ SEARCHES = {
         ZETA_3 | {"start": (1, 1), "limit": "1/zeta(3) - 1", "depth": 1700},
         {"ok"},
     ),
-    "rows that are carried": (ZETA_3 | {"target": "zeta(3)", "depth": 120}, {"ok"}),
+    "rows that are carried": (ZETA_3 | {"target": "zeta(3)", "depth": 200}, {"ok"}),
     "another reading": (SHARD | {"target": "zeta(3)"}, {"ok"}),
     "a missed target": (SHARD | {"target": "pi", "inverse_transpose": True}, {"not_converging"}),
     "a missed target and oscillation": (SHARD | {"target": "pi"}, {"not_converging"}),
@@ -130,13 +131,68 @@ def test_verdicts_are_those_of_the_exact_pass(device_name, name):
     assert check(verdicts(plan_of(keys), device_name), known_rows(name)) == statuses
 
 
+def line(matrix, depth, **keys):
+    return {"field": {"x": matrix}, "start": [[1]], "trajectory": [[1]], "depth": depth, **keys}
+
+
+def coth(square):
+    """The step of a walk that tends to y coth(y), for y^2 = `square`."""
+    return [[0, square], [1, "2*x + 1"]]
+
+
+APERY = {"field": "zeta3", "start": (1, 1), "trajectory": (1, 1), "depth": 100}
+NEAR_MISSES = {
+    "a target": (line(coth(80_000), 300, target="sqrt(2)"), "not_converging"),
+    "infinity": (line(coth(10_000), 60, initial_values=[[0, 1], [1, -99]]), "unsettled"),
+    "a limit": (APERY | {"limit": "1/zeta(3) - 2 + zeta(1060)"}, "not_converging"),
+}
+
+
+@pytest.mark.parametrize("name", NEAR_MISSES)
+def test_a_walk_that_only_comes_very_near_to_a_number_does_not_tend_to_it(name):
+    keys, status = NEAR_MISSES[name]
+    rows = exact_rows(plan := plan_of(keys))
+    assert [row["status"] for row in rows] == [status]
+    check(verdicts(plan), rows)
+    assert not [*cmf.search(top=1, **keys)]
+
+
+@pytest.mark.parametrize(("corner", "status"), [("-x^2", "not_converging"), ("x", "unsettled")])
+def test_a_complex_pair_at_a_small_angle_is_no_double_root(corner, status):
+    large = f"{10**9} * x"
+    plan = plan_of(line([[large, corner, 0], [1, large, 1], [1, 0, 1]], 40, target="pi"))
+    assert check(verdicts(plan), exact_rows(plan)) == {status}
+
+
+def test_a_walk_whose_working_memory_runs_out_is_undecided():
+    matrix = [[f"{(i * j) % 7 + 1}*x + {(i + j * j) % 5 + 1}" for j in range(8)] for i in range(8)]
+    matrix[-1][-1] = "10^300*x + 1"
+    assert verdicts(plan_of(line(matrix, 200))).verdicts.states.tolist() == [State.UNDECIDED]
+
+
+def test_ctrl_c_stops_a_walk_before_its_end(monkeypatch):
+    large = "10^600*x"  # the walk takes most of a second, and then is found to oscillate
+    plan = plan_of(line([[f"{large} + 1", f"-{large} - 2"], [f"{large} + 3", large]], 30_000))
+    found = Batch(Kernels(plan.depth, None), registry.host(), 1, 1, -math.inf)
+    jobs = field_walks.endless(plan, found, np.arange(1))
+    monkeypatch.setattr(Verdicts, "undecided", lambda _: found.verdicts)
+    earlier = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+    with pytest.raises(KeyboardInterrupt):
+        found.kernels.classify(jobs, math.inf)
+    signal.signal(signal.SIGVTALRM, earlier)
+    assert found.verdicts.states.tolist() == [State.UNDECIDED]
+
+
+def test_p_may_be_0_beside_a_q_that_is_longer_than_the_working_memory():
+    plan = plan_of(line([[0, "10^400*x + 1"], ["10^400*x + 3", 0]], 20_000))
+    assert verdicts(plan).verdicts.states.tolist() == [State.SMALL_DENOMINATOR]
+
+
 def test_aperys_walk_has_its_known_delta():
     """The manual gives the same value for `CMF.delta`."""
-    apery = {"field": "zeta3", "start": (1, 1), "trajectory": (1, 1), "depth": 1000}
-    assert (
-        round(verdicts(plan_of(apery | {"limit": "1/zeta(3) - 1"})).verdicts.bounds[0], 6)
-        == 0.085199
-    )
+    plan = plan_of(APERY | {"depth": 1000, "limit": "1/zeta(3) - 1"})
+    assert round(verdicts(plan).verdicts.bounds[0], 6) == 0.085199
 
 
 @pytest.mark.parametrize("threshold", [-0.9, -0.1, 0.25, 5])
@@ -249,5 +305,4 @@ def test_a_bound_that_the_exact_pass_refutes_stops_the_search(monkeypatch):
     ids=["two columns", "long rows", "a short decimal", "a far start", "a long trajectory"],
 )
 def test_what_the_kernels_cannot_take_is_left_to_the_exact_pass(keys):
-    plan = plan_of({"field": "zeta3", "start": (1, 1), "trajectory": (1, 1), "depth": 100} | keys)
-    assert verdicts(plan).verdicts.states.tolist() == [State.UNDECIDED]
+    assert verdicts(plan_of(APERY | keys)).verdicts.states.tolist() == [State.UNDECIDED]

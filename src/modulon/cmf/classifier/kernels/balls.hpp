@@ -153,8 +153,9 @@ Ball operator*(Ball a, Ball b) {
     return carried(count - first, exponent, error, [=](i64 k) { return sums[k]; });
 }
 
-Ball dot(const Ball* a, const Ball* b, int count, int b_stride = 1) {
-    Ball sum;
+template <class T>
+T dot(const T* a, const T* b, int count, int b_stride = 1) {
+    T sum;
     for (int k = 0; k < count; ++k) sum = sum + a[k] * b[k * b_stride];
     return sum;
 }

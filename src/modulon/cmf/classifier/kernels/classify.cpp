@@ -1,8 +1,8 @@
 // Classifies the walks of a batch of steps, without their exact p and q.
 //
 // An item of each kernel is a thread, which has its own part of `memory` and takes walks until
-// `counter` has passed them all. `jobs` gives for each walk the numbers of its step and of its
-// reading, and that of its way or -1.
+// `counter` has passed them all. So of a range of items only the first has work to do. `jobs` gives
+// for each walk the numbers of its step and of its reading, and that of its way or -1.
 #include "cmf/classifier/kernels/column_keys.hpp"
 #include "cmf/classifier/kernels/endings.hpp"
 #include "cmf/classifier/kernels/status.hpp"
@@ -10,7 +10,7 @@
 namespace modulon {
 namespace {
 
-// Calls `work(job, k)` for each walk k, and then `spoil(k)` if the scratch memory ran out.
+// Calls `work(job, k)` for each walk k, and then `spoil(k)` if that was given up.
 template <class Work, class Spoil>
 INLINE void each_job(u64 thread, double* memory, i64* counter, const Settings* settings,
                      const i64* jobs, const i64* table, const u64* words, const u8* readings,
@@ -21,31 +21,33 @@ INLINE void each_job(u64 thread, double* memory, i64* counter, const Settings* s
     own += -(reinterpret_cast<size_t>(own) / 8) % 8;
     for (i64 k; (k = __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)) < settings->count;) {
         if (abandoned()) return;
-        scratch = {own, 0, false};
-        Step step = {table + N_FIELDS * jobs[3 * k], words, size};
-        step.measure(zeros(step.n_terms()));
-        work(Job{*settings, step, integers[4 * size * jobs[3 * k + 1]], {}, {}, {}, nullptr}, k);
-        if (scratch.has_overflowed) spoil(k);
+        scratch = {own, 0};
+        try {
+            Step step = {table + N_FIELDS * jobs[3 * k], words, size};
+            step.measure(zeros(step.n_terms()));
+            const Bytes reading = integers[4 * size * jobs[3 * k + 1]];
+            work(Job{*settings, step, reading, {}, {}, {}, nullptr}, k);
+        } catch (GivenUp) {
+            spoil(k);
+        }
     }
 }
 
 // For an endless walk, `step_bits` gets a bound on its entries up to twice the depth.
-void find_endings(u64 begin, u64 end, double* memory, i64* counter, const Settings* settings,
+void find_endings(u64 thread, u64, double* memory, i64* counter, const Settings* settings,
                   const i64* jobs, const i64* table, const u64* words, const u8* readings,
                   u8* states, i64* step_bits) {
     const auto work = [=](const Job& job, i64 k) {
         states[k] = ending(job);
         if (states[k] == ENDLESS) step_bits[k] = job.step.bound_bits(2 * settings->depth + 1);
     };
-    for (u64 thread = begin; thread < end; ++thread) {
-        each_job(thread, memory, counter, settings, jobs, table, words, readings, work,
-                 [=](i64 k) { states[k] = UNDECIDED; });
-    }
+    each_job(thread, memory, counter, settings, jobs, table, words, readings, work,
+             [=](i64 k) { states[k] = UNDECIDED; });
 }
 
 // `products` has each walk's product to the depth as [walk][row][column]. It and
 // `eigenvalues` may be null.
-void classify(u64 begin, u64 end, double* memory, i64* counter, const Settings* settings,
+void classify(u64 thread, u64, double* memory, i64* counter, const Settings* settings,
               const i64* jobs, const i64* table, const u64* words, const u8* readings,
               const i64* way_table, const u64* way_words, const u8* products, const u8* limit,
               const Eigenvalues* eigenvalues, u8* states, double* bounds, u8* is_tight) {
@@ -60,13 +62,11 @@ void classify(u64 begin, u64 end, double* memory, i64* counter, const Settings* 
         const Verdict verdict = verdict_on(job);
         states[k] = verdict.state, bounds[k] = verdict.bound, is_tight[k] = verdict.is_tight;
     };
-    for (u64 thread = begin; thread < end; ++thread) {
-        each_job(thread, memory, counter, settings, jobs, table, words, readings, work,
-                 [=](i64 k) { states[k] = UNDECIDED; });
-    }
+    each_job(thread, memory, counter, settings, jobs, table, words, readings, work,
+             [=](i64 k) { states[k] = UNDECIDED; });
 }
 
-void find_keys(u64 begin, u64 end, double* memory, i64* counter, const Settings* settings,
+void find_keys(u64 thread, u64, double* memory, i64* counter, const Settings* settings,
                const i64* jobs, const i64* table, const u64* words, const u8* readings,
                i32 n_readings, i32* keys) {
     const i64 length = 1 + settings->size * key_digits(settings->size);
@@ -76,13 +76,11 @@ void find_keys(u64 begin, u64 end, double* memory, i64* counter, const Settings*
     const auto spoil = [=](i64 k) {
         for (int i = 0; i < n_readings; ++i) keys[(k * n_readings + i) * length] = UNKNOWN_KEY;
     };
-    for (u64 thread = begin; thread < end; ++thread) {
-        each_job(thread, memory, counter, settings, jobs, table, words, readings, work, spoil);
-    }
+    each_job(thread, memory, counter, settings, jobs, table, words, readings, work, spoil);
 }
 
 // The status of walks that lead to no target, by the first two rules of `TargetFinder._miss`.
-void judge_misses(u64 begin, u64 end, double* memory, i64* counter, const Settings* settings,
+void judge_misses(u64 thread, u64, double* memory, i64* counter, const Settings* settings,
                   const i64* jobs, const i64* table, const u64* words, const u8* readings,
                   const u8* is_sharp, u8* states) {
     const auto work = [=](const Job& job, i64 k) {
@@ -93,10 +91,8 @@ void judge_misses(u64 begin, u64 end, double* memory, i64* counter, const Settin
             states[k] = UNSETTLED;
         }
     };
-    for (u64 thread = begin; thread < end; ++thread) {
-        each_job(thread, memory, counter, settings, jobs, table, words, readings, work,
-                 [=](i64 k) { states[k] = UNDECIDED; });
-    }
+    each_job(thread, memory, counter, settings, jobs, table, words, readings, work,
+             [=](i64 k) { states[k] = UNDECIDED; });
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ class Euclid {
     // Goes on until the bound is above `enough`, or can grow no more.
     Denominator run(double enough) {
         double best = 0;
-        while (!scratch.has_overflowed) {
+        for (;;) {
             if (!leading_step()) {
                 Ball pair[2];
                 row_.read(pair);
@@ -72,7 +72,7 @@ class Euclid {
         }
         const int large = magnitude(0) < magnitude(1);
         u128 a = magnitude(large), b = magnitude(!large);
-        const int bits = a >> 64 ? 128 - __builtin_clzll(a >> 64) : 64 - __builtin_clzll(a | 1);
+        const int bits = n_bits(a);
         const int shift = max(bits - 63, 0);
         const u128 least = !k && bits < 60 ? 1 : u128{4} << bits / 2;
         if (b < least) return false;

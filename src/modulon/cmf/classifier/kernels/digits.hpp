@@ -24,22 +24,22 @@ constexpr int MAX_PRODUCTS = 510;
 constexpr int PADDING = 4 * LANES;
 constexpr i64 SCRATCH_DOUBLES = 2097152;
 
-// A thread's working memory, which is taken and given back as a stack. If it runs out it starts
-// over, so that all reads and writes stay inside, and the walk's result is thrown away.
+// Thrown to leave a walk undecided, when its memory has run out or the launch was interrupted.
+struct GivenUp {};
+
+// A thread's working memory, which is taken and given back as a stack.
 struct Scratch {
     double* memory;
     i64 used;
-    bool has_overflowed;
 };
 
 thread_local Scratch scratch;
 
-// No caller asks for more than a small part of SCRATCH_DOUBLES at once.
 template <class T = double>
 INLINE T* allocate(i64 count) {
     static_assert(sizeof(T) == 8);
     count = (count + 7) / 8 * 8;
-    if (scratch.used + count > SCRATCH_DOUBLES) scratch.used = 0, scratch.has_overflowed = true;
+    if (scratch.used + count > SCRATCH_DOUBLES) throw GivenUp();
     scratch.used += count;
     return reinterpret_cast<T*>(scratch.memory + scratch.used - count);
 }
@@ -185,6 +185,12 @@ NOINLINE i64 multiply(Numbers target, Numbers row, Numbers matrix, int size, i64
         }
     }
     return 0;
+}
+
+// The bits of the magnitude. It is 1 for 0.
+INLINE int n_bits(i128 x) {
+    const u128 a = x < 0 ? -x : x;
+    return a >> 64 ? 128 - __builtin_clzll(a >> 64) : 64 - __builtin_clzll(a | 1);
 }
 
 // The remainder in [-2^(bits - 1), 2^(bits - 1)).

@@ -84,19 +84,34 @@ class Determinant {
         for (i64 k = 0; k < row.length; ++k) row[0][k] = entries[3][k], row[1][k] = -entries[1][k];
         for (int j = 0; j < 2; ++j) memset(row[j] + row.length, 0, 8 * PADDING);
         i64 place = multiply(product, row, entries, 2, 0);
-        double leading = 0;
-        while (place && fabs(leading) < 0x1p60) leading = leading * BASE + product[0][--place];
-        int power;
-        mantissa_ = frexp(mantissa_ * leading, &power);
-        exponent_ += power + DIGIT_BITS * place, ++count_;
+        i128 leading = 0;
+        while (place && n_bits(leading) <= 64) {
+            leading = leading * (1 << DIGIT_BITS) + static_cast<i64>(product[0][--place]);
+        }
+        mantissa_ = normalised(i128{mantissa_} * normalised(leading));
+        exponent_ += DIGIT_BITS * place, ++count_;
     }
 
-    Ball ball() const { return ball_of(mantissa_, exponent_, exponent_ + log2(count_) - 50); }
+    // Each factor adds a relative error of under 5 / 2^MANTISSA_BITS.
+    Ball ball() const {
+        Ball mantissa = ball_of(mantissa_);
+        mantissa.error = log2(5.0 * count_);
+        return mantissa * ball_of(1.0, exponent_, NOTHING);
+    }
 
   private:
+    static constexpr int MANTISSA_BITS = 59;
+
+    // Gives x that many bits, and moves the difference to the exponent.
+    i64 normalised(i128 x) {
+        const int shift = n_bits(x) - MANTISSA_BITS;
+        exponent_ += shift;
+        return static_cast<i64>(shift > 0 ? x >> shift : x * (i64{1} << -shift));
+    }
+
     const i64 pitch_;
     double* const digits_;
-    double mantissa_ = 1;
+    i64 mantissa_ = 1;
     i64 exponent_ = 0, count_ = 0;
 };
 

@@ -21,7 +21,7 @@ enum State {
 };
 
 // The work grows as the square of the precision. Beyond this, FLINT's product tree is faster.
-constexpr i64 MAX_DIGITS = 12000;
+constexpr i64 MAX_DIGITS = 12000, MAX_BITS = MAX_DIGITS * DIGIT_BITS;
 
 // backends/cpu.py has the same fields.
 struct Settings {
@@ -101,7 +101,7 @@ i64 exact_digits(Step step, i64 depth) {
 
 // The next precision to try, or 0 if the last one was the most.
 INLINE i64 doubled(i64 precision, i64 most) {
-    return precision < most && !abandoned() ? min(2 * precision, most) : 0;
+    return precision < most ? min(2 * precision, most) : 0;
 }
 
 INLINE i64 digits_for(double bits, i64 most) {

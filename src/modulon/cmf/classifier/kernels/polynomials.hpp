@@ -128,9 +128,13 @@ Polynomial polynomial_of(Bytes coefficients, i64 n_terms, double scale) {
 // Whether `largest_size` of roots.py is at most 1.
 bool has_small_roots(Polynomial x) {
     for (int turn = 0; turn < 2; ++turn) {  // Graeffe's step squares the roots
-        Polynomial mirrored = x;
-        mirrored.values = allocate(x.length);
-        for (i64 k = 0; k < x.length; ++k) mirrored.values[k] = k % 2 ? -x.values[k] : x.values[k];
+        // Errors of e in values v move their products by 2 |v| e + e^2, and rounding by under |v|
+        // e.
+        Polynomial mirrored = Polynomial::zero(x.length, x.exponent);
+        for (i64 k = 0; k < x.length; ++k) {
+            mirrored.values[k] = k % 2 ? -x.values[k] : x.values[k];
+            mirrored.bounds[k] = 3 * fabs(x.values[k]) + x.error(k);
+        }
         const Polynomial even = x * mirrored;
         x = Polynomial::zero(x.length, 0);
         for (i64 k = 0; k < x.length; ++k) {

@@ -80,6 +80,7 @@ class Recurrence {
     // Whether the reference's `scale` is at most this much.
     static bool has_small_scale(Step step, Bytes column, i64 scale) {
         const ScratchScope scope;
+        if (scale < 1) return false;
         return in_floats(step, column, 0, scale).has_roots_within(step, scale) ||
                (exact_width(step, column, 0) &&
                 exactly(step, column, 0, scale).has_roots_within(step, scale));
@@ -113,10 +114,15 @@ class Recurrence {
     Recurrence(const RecurrenceTerms<Polynomial>& terms, bool is_turned)
         : terms_(terms), is_turned_(is_turned) {}
 
-    // The determinant may cancel in floats, so the roots of top - bottom are bounded by those of
-    // its factors. A `largest_size` is at most the fourth root of the degree times the largest
-    // root, which by Fujiwara's bound is at most 2^(1/4) times the `largest_size`.
     bool has_roots_within(Step step, double scale) const {
+        return has_small_roots(terms_.top) && has_small_roots(terms_.bottom) &&
+               (has_factors_within(step, scale) || has_small_roots(terms_.top - terms_.bottom));
+    }
+
+    // The terms of top - bottom may cancel in floats, so this bounds its roots by those of its
+    // factors. A `largest_size` is at most the fourth root of the degree times the largest root,
+    // which by Fujiwara's bound is at most 2^(1/4) times the `largest_size`.
+    bool has_factors_within(Step step, double scale) const {
         const double radius = scale / sqrt(sqrt(4.0 * step.n_terms())) - 2;
         if (step.fields[ROOT_BOUND] > radius || radius < 1) return false;
         Polynomial corner = terms_.corner;
@@ -125,8 +131,7 @@ class Recurrence {
             corner.values[k] *= factor, corner.bounds[k] *= factor;
         }
         const bool has_its_degree = corner.normalised().length == terms_.corner.length;
-        return has_its_degree && has_small_roots(corner) && has_small_roots(terms_.top) &&
-               has_small_roots(terms_.bottom);
+        return has_its_degree && has_small_roots(corner);
     }
 
     RecurrenceTerms<Polynomial> terms_;

@@ -2,6 +2,7 @@
 // cmf/walks/limits/spectrum.py. Here they are floats, so each answer keeps a margin.
 #pragma once
 
+#include "cmf/classifier/kernels/characteristic.hpp"
 #include "cmf/classifier/kernels/polynomials.hpp"
 
 namespace modulon {
@@ -20,19 +21,14 @@ struct Complex {
     }
 };
 
-Ball trace_of_product(const Ball* a, const Ball* b, int size) {
-    Ball sum;
-    for (int i = 0; i < size; ++i) sum = sum + dot(a + i * size, b + i, size, size);
-    return sum;
-}
-
 // The eigenvalues at n = 2^44, which stands for infinity, up to a factor.
 class Spectrum {
   public:
-    explicit Spectrum(Step step) : size_(step.size) {
+    explicit Spectrum(Step step) : step_(step), size_(step.size) {
         const ScratchScope scope;
-        Ball terms[MAX_SIZE + 1];
-        characteristic(terms, step);
+        Ball entries[MAX_SIZE * MAX_SIZE], terms[MAX_SIZE + 1];
+        for (int entry = 0; entry < size_ * size_; ++entry) entries[entry] = far_value(step, entry);
+        characteristic<Ball>(terms, entries, size_, ball_of);
         double unit = NOTHING, coefficients[MAX_SIZE + 1], log_factorial = 0, logs[MAX_SIZE + 1];
         for (int k = 1; k <= size_; ++k) {
             logs[k] = terms[k].log_middle() - (log_factorial += log2(k));
@@ -50,14 +46,21 @@ class Spectrum {
         return count < size_ ? 1 - roots_[count].modulus() / roots_[0].modulus() : 1;
     }
 
-    // A root of multiplicity k is found only to about 2^(-44 / k).
+    // A root of multiplicity k is found only to about 2^(-44 / k). So floats cannot tell it from a
+    // complex pair at a small angle, and an exact count must show that close roots are one.
     bool is_no_complex_pair() const {
-        int count = 1;
-        while (count < size_ && gap_after(count) < 0.01) ++count;
-        for (int k = 0; k < count && is_known_; ++k) {
-            if (fabs(roots_[k].imaginary) > 0.001 * roots_[0].modulus()) return false;
+        if (!is_known_) return false;
+        const double close = 0.01 * roots_[0].modulus();
+        int n_apart = 0;
+        bool may_be_a_pair = false;
+        for (int k = 0; k < size_; ++k) {
+            const bool is_large = gap_after(k) < 0.01;
+            if (is_large && fabs(roots_[k].imaginary) > close / 10) return false;
+            bool is_apart = true;
+            for (int i = 0; i < k; ++i) is_apart &= (roots_[i] - roots_[k]).modulus() > close;
+            n_apart += is_apart, may_be_a_pair |= is_large && !is_apart;
         }
-        return is_known_;
+        return !may_be_a_pair || n_distinct_eigenvalues(step_) == n_apart;
     }
 
   private:
@@ -70,28 +73,6 @@ class Spectrum {
             for (i64 i = 0; i < x.length; ++i) sums[2 * k + i] += x.digits[i];
         }
         return carried(count, 0, NOTHING, [=](i64 k) { return sums[k]; });
-    }
-
-    // Term k of the characteristic polynomial, times k!, by Newton's identities.
-    void characteristic(Ball* terms, Step step) const {
-        Ball powers[MAX_SIZE / 2][MAX_SIZE * MAX_SIZE], traces[MAX_SIZE + 1];
-        for (int entry = 0; entry < size_ * size_; ++entry) {
-            const Ball value = powers[0][entry] = far_value(step, entry);
-            if (entry % (size_ + 1) == 0) traces[1] = traces[1] + value;
-        }
-        for (int k = 1; 2 * k < size_; ++k) {
-            for (int entry = 0; entry < size_ * size_; ++entry) {
-                const Ball* row = powers[k - 1] + entry / size_ * size_;
-                powers[k][entry] = dot(row, powers[0] + entry % size_, size_, size_);
-            }
-        }
-        terms[0] = ball_of(i64{1});
-        for (int k = 1; k <= size_; ++k) {
-            if (k > 1) traces[k] = trace_of_product(powers[k / 2 - 1], powers[(k - 1) / 2], size_);
-            for (i64 i = 1, factor = 1; i <= k; factor *= k - i, ++i) {
-                terms[k] = terms[k] - ball_of(factor) * terms[k - i] * traces[i];
-            }
-        }
     }
 
     // By the method of Durand and Kerner. The largest come first.
@@ -118,7 +99,8 @@ class Spectrum {
         return change < 1e-4;
     }
 
-    int size_;
+    const Step step_;
+    const int size_;
     bool is_known_;
     Complex roots_[MAX_SIZE];
 };

@@ -12,14 +12,14 @@
 namespace modulon {
 namespace {
 
-constexpr double LOG_GAP_FACTOR = 6, SLOWEST = 0.68;  // as in the reference
+constexpr double LOG_GAP_FACTOR = 6, SLOWEST = 0.68;  // GAP_FACTOR and SLOWEST of the reference
 constexpr double MAX_ROW_BITS = 14000;                // as in cmf/fields/carrying.py
 constexpr double GAP_BITS = 34;                       // the gap is computed to so many
-constexpr double AGREED_BITS = 28;                    // a limit is confirmed this far below the gap
-constexpr double AMPLE_BITS = 520;                    // and this far below 1
-constexpr double FAST_BITS =
-    24;  // a fast walk has settled this far below its gap by the next sample
-constexpr double WIDE_SPECTRAL_GAP = 0.26;
+// A limit is confirmed this far below the gap, and this far below p/q and 1. That is within the
+// `negligible_error` of cmf/walks/values.py, by which the reference widens its enclosure.
+constexpr double AGREED_BITS = 41.5, AMPLE_BITS = 542;
+constexpr double FAST_BITS = 24;            // a fast walk's next sample is this far below its gap
+constexpr double WIDE_SPECTRAL_GAP = 0.26;  // a quarter, with a margin for floats
 
 struct Verdict {
     State state;
@@ -62,6 +62,7 @@ class Classification {
     }
 
   private:
+    // The first precisions are guesses. One that is too low costs only another attempt.
     Verdict with_enough_digits() {
         const i64 most = exact_digits(job_.step, 2 * depth_);
         const double gap_bits = trend_ == STEADY ? forecast_.settled_bits : 0;
@@ -139,11 +140,15 @@ class Classification {
         if (verdict.state >= ENDLESS) return verdict;
 
         const double bits = verdict.state == OK ? -verdict.bound : 0, wanted = enough(bits);
+        const bool may_be_constant = size_ > 2 || !is_moving_;  // which would come before q = 1
+        const Verdict if_whole = {may_be_constant ? UNDECIDED : SMALL_DENOMINATOR};
+        if (head_.p.is_zero()) return if_whole;
+        // Euclid's algorithm holds every digit between the two.
+        if (fabs(head_.p.most() - head_.q.most()) > MAX_BITS) return {UNDECIDED};
         const Denominator q = Euclid(head_.p, head_.q).run(wanted);
         if (q.least < 0.5) {  // it may be 1
             if (head_.p.error != NOTHING || head_.q.error != NOTHING) return {ENDLESS};
-            const bool may_be_constant = size_ > 2 || !is_moving_;  // which would come first
-            return {q.is_found && !may_be_constant ? SMALL_DENOMINATOR : UNDECIDED};
+            return q.is_found ? if_whole : Verdict{UNDECIDED};
         }
         if (verdict.state != OK) return verdict;
         if (q.least <= wanted && !q.is_found) return {ENDLESS};
@@ -216,14 +221,19 @@ class Classification {
         };
         const Ratio first = value(gap), second = value(far);
         return min(first.least(), second.least()) > needed_bits_ + 2 &&
-               first.is_negative() != second.is_negative() &&
-               Recurrence::has_small_scale(job_.step, job_.column(0), 2 * depth_);
+               first.is_negative() != second.is_negative() && is_past_its_scale();
+    }
+
+    // Whether twice the depth is four times the scale of a 2 x 2 walk, as `is_conclusive` asks.
+    // Before that, a limit may look like a number that is only very near to it.
+    bool is_past_its_scale() const {
+        return Recurrence::has_small_scale(job_.step, job_.column(0), depth_ / 2);
     }
 
     // The bits after the point to which a limit of this size is checked, however large the gap is.
     double ample_bits(double size) const {
-        const double own = max(needed_bits_ - min(size, 0.0), -job_.settings.limit_resolution);
-        return min(max(AMPLE_BITS, own + 16), 1e6);
+        const double relative = max(AMPLE_BITS, needed_bits_ + 16) - min(size, 0.0);
+        return min(max(relative, 16 - job_.settings.limit_resolution), 2.0 * MAX_BITS);
     }
 
     double checked_bits() const { return ample_bits(head_.p.log_middle() - head_.q.log_middle()); }
@@ -243,15 +253,13 @@ class Classification {
             return {NOT_CONVERGING};
         }
         if (miss.most() > -wanted) {
-            if (miss.least() > -wanted - 8) return {UNDECIDED};
+            if (miss.least() > -wanted - 8 || wanted > MAX_BITS) return {UNDECIDED};
             return {limit.error > -wanted - 8 ? NEEDS_DIGITS : ENDLESS, wanted + 64};
         }
         // A trial walk does not bound the scale, on which the reference's confirmation depends.
-        const bool is_conclusive =
-            size_ > 2 ? !job_.eigenvalues
-                      : Recurrence::has_small_scale(job_.step, job_.column(0), 2 * depth_);
+        const bool is_conclusive = size_ > 2 ? !job_.eigenvalues : is_past_its_scale();
         const bool is_narrow =
-            rest < -FAST_BITS && (stop_ == 2 * depth_ || rest + gap_size < -wanted);
+            rest < -FAST_BITS && (stop_ == 2 * depth_ || rest + gap_size < -checked_bits());
         return {is_conclusive && is_narrow ? OK : UNDECIDED, gap_size - LOG_ROUNDING};
     }
 

@@ -42,7 +42,8 @@ struct Matrix {
 
 // Gives the steps at n = first, first + stride, ..., for a stride of 1 or -1. It keeps the
 // differences of every order, so that a step takes only additions. Orders beyond the number of
-// steps would never reach a value.
+// steps would never reach a value. Every long loop takes steps, so it is here that Ctrl-C is
+// heeded.
 class Steps {
   public:
     // Going down, the matrices are transposed: a row that meets them is a column of the product.
@@ -94,6 +95,7 @@ class Steps {
                 split(limbs_ + i * pitch_, carries_, count_);
             }
             n_uncarried_ = 0;
+            if (abandoned()) throw GivenUp();
         }
         return matrix_;
     }
