@@ -22,7 +22,8 @@ Indices: TypeAlias = NDArray[np.int64]
 States: TypeAlias = NDArray[np.uint8]
 
 MAX_SIZE = headers.constants("cmf/classifier/kernels/digits.hpp")["MAX_SIZE"]
-MAX_DEPTH = 1 << 15
+MAX_DEPTH = 5000
+"""The work is quadratic in the depth. At 20,000 it takes 3 to 4 times that of the exact pass."""
 MAX_READING_BITS = 1 << 14
 
 

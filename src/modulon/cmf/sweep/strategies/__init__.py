@@ -19,25 +19,18 @@ from modulon.device import cores, memory
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import LazyPool
 
-# The classifier's work is quadratic in the depth. At 20,000 it takes 3 to 4 times the exact pass's.
-_MAX_CLASSIFIED_DEPTH = 6000
-
 
 def strategy_for(pool: LazyPool[Plan], device: Device) -> Strategy:
     """Choose the strategy for the pool's plan. A GPU's strategy gives the pool the host's work."""
     plan = pool.context
     if plan.top is None:
         return EveryRow(pool, device)
-    if backend_for(device).has_kernels and _suits_the_classifier(plan):
+    if backend_for(device).has_kernels and directions.serves(plan):
         return directions.DirectionRanking(pool, device)
     is_field = isinstance(plan.source, FieldSource)
     if not is_field and (classifier := backend_for(device).classifier(pool)):
         return BoundedRanking(pool, device, classifier)
     return ExactRanking(pool, device)
-
-
-def _suits_the_classifier(plan: Plan) -> bool:
-    return plan.depth <= _MAX_CLASSIFIED_DEPTH and directions.serves(plan)
 
 
 def evaluate(strategy: Strategy, batch: range, threshold: float) -> BatchResult:
@@ -57,7 +50,7 @@ def repays_a_gpu(plan: Plan) -> bool:
         seconds = filters.core_seconds(plan)
     elif not isinstance(plan.source, FieldSource):
         seconds = GPU_STEP_SECONDS * plan.depth
-    elif _suits_the_classifier(plan):
+    elif directions.serves(plan):
         seconds = field_walks.costs(plan).saved_seconds
     else:
         return EveryRow.repays_a_gpu(plan)  # which also takes every walk through the exact pass

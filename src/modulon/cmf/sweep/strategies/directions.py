@@ -31,7 +31,6 @@ _Twins: TypeAlias = list[tuple[int, float | None]]
 """The numbers of some walks, each with the bound on its delta unless it is undecided."""
 
 _MAX_TWINS = 8  # in one piece of the exact pass
-_MAX_SHARED_DEPTH = 5000
 _LOWERING = 0.8  # of 1 + delta, when the threshold was guessed too high
 _TIE = 1e-6  # bounds this close may belong to equal deltas, as those of mirror images do
 
@@ -80,9 +79,8 @@ class DirectionRanking(Strategy):
         plan = self._plan
         self._kernels = Kernels(plan.depth, plan.target or plan.source.limit)
         self._deltas: list[float] = []  # the best that this worker has returned
-        # The kernels use every core. But only processes can share a filter's work in NumPy, and the
-        # deep walks that go to the exact pass, where Ctrl-C could not stop FLINT.
-        self.uses_every_core = plan.filter is None and plan.depth <= _MAX_SHARED_DEPTH
+        # The kernels use every core. But NumPy decides a filter, and only processes can share that.
+        self.uses_every_core = plan.filter is None
         self.batch_sizes = self._backend.direction_batch_sizes(plan, self.uses_every_core)
 
     def evaluate(self, batch: range, threshold: float) -> BatchResult:
