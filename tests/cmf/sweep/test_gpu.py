@@ -393,7 +393,7 @@ def test_deep_walks_are_ranked_in_the_searchs_own_pool(monkeypatch, gpu, keys):
     """Ctrl-C closes that pool, and could not reach one that a batch had made for itself."""
     keys = keys | NEIGHBOURS | {"sample": 70, "depth": 30, "top": 3}
     expected = [*cmf.search(**keys)]
-    monkeypatch.setattr(strategies, "_MAX_CLASSIFIED_DEPTH", 0)
+    monkeypatch.setattr("modulon.cmf.classifier.jobs.MAX_DEPTH", 0)
     pools, map_jobs = [], walks_on_gpu.GpuBackend.map_jobs
 
     def recorded(backend, pool, *others):

@@ -1,6 +1,7 @@
 """Hands a field's walks to `cmf.classifier`, and estimates the time that they will take."""
 
 import math
+import random
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,14 @@ from modulon.cmf.classifier.jobs import Jobs
 from modulon.cmf.fields.field import rule_of
 from modulon.cmf.sweep.inputs import spaces
 from modulon.cmf.sweep.inputs.sources import FieldSource
-from modulon.cmf.sweep.inputs.spaces import Indices, Sample
+from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks import products
 from modulon.cmf.walks.walk import reads_one_column
 from modulon.device import cores, registry
 
 MAX_BATCH = 1 << 18
-"""The most walks in a GPU's batch, whose steps are all held at once."""
+"""The most walks in a batch that has a GPU thread for each. Their steps are all held at once."""
 LEAST_SMALL_WALKS = 1 << 14
 """A GPU gives each small walk one thread, and fewer would leave most of it idle."""
 SPARE_BITS = 3
@@ -87,7 +88,7 @@ def costs(plan: Plan, most_sampled: int = _SAMPLE_SIZE) -> Costs:
         return Costs()
     batch = Batch(Kernels(plan.depth, None), registry.host(), count, 1, -math.inf)
     with products.kernel_unchanged():
-        jobs = endless(plan, batch, Sample(plan.space, count, 0).places(np.arange(count)))
+        jobs = endless(plan, batch, np.array(random.Random(0).sample(range(n_walks), count)))
     bits = plan.depth * batch.step_bits[jobs.numbers[:, 0]].astype(float)
     weight = source.field.size**2 * (_LEADING_SHARE if plan.target else 1) / count
     squared = _SQUARED_BIT_SECONDS * bits**2

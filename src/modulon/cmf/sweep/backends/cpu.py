@@ -20,7 +20,7 @@ from modulon.parallel.workers import Value
 _FLOAT_PASS_BYTES = 2 << 20
 _DIRECTIONS_PER_CORE = 2048  # of 2 x 2 walks at depth 200
 _WALKS_PER_RANKED = 50
-_MAX_DIRECTIONS = 1 << 15  # in a batch, whose steps are all held at once
+MAX_DIRECTIONS = 1 << 15  # in a batch, whose steps are all held at once
 _LONGEST_BATCH_SECONDS = 5  # progress is shown and saved only between batches
 _N_SAMPLED = 32  # enough to tell long steps from short ones
 
@@ -37,9 +37,9 @@ class CpuBackend:
 
     def direction_batch_sizes(self, plan: Plan, is_shared: bool) -> tuple[int, int]:
         if not is_shared:
-            return 1, _MAX_DIRECTIONS
+            return 1, MAX_DIRECTIONS
         seconds = field_walks.costs(plan, _N_SAMPLED).alone_seconds
-        return shared_batch_sizes(plan, seconds, _MAX_DIRECTIONS)
+        return shared_batch_sizes(plan, seconds, MAX_DIRECTIONS)
 
     def take_small_walks(self, plan: Plan, batch: Batch, endless: Jobs) -> Jobs:
         return endless

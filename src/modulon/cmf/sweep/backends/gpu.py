@@ -6,7 +6,7 @@ from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import Jobs, State
 from modulon.cmf.floats.backends.gpu import compiles
 from modulon.cmf.sweep import field_walks
-from modulon.cmf.sweep.backends.cpu import CpuBackend, shared_batch_sizes
+from modulon.cmf.sweep.backends.cpu import MAX_DIRECTIONS, CpuBackend, shared_batch_sizes
 from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, GpuClassifier, full_batch
 from modulon.cmf.sweep.backends.protocol import HostWork
 from modulon.cmf.sweep.plan import Plan
@@ -41,12 +41,13 @@ class GpuBackend:
         if is_card and plan.filter:
             return full, field_walks.MAX_BATCH
         costs = field_walks.costs(plan)
-        least, most = shared_batch_sizes(plan, costs.left_seconds, field_walks.MAX_BATCH)
-        least *= 2
-        if is_card and costs.has_small_walks:
+        has_small_walks = is_card and costs.has_small_walks
+        most = field_walks.MAX_BATCH if has_small_walks else MAX_DIRECTIONS
+        least, most = shared_batch_sizes(plan, costs.left_seconds, most)
+        if has_small_walks:
             count = int(_FIRST_BATCH_SECONDS * cores.threads() / costs.left_seconds)
-            least = max(least, min(count, full))
-        return min(least, most), most
+            least = min(max(least, min(count, full)), most)
+        return least, most
 
     def take_small_walks(self, plan: Plan, batch: Batch, endless: Jobs) -> Jobs:
         is_small = field_walks.are_small(plan, batch, endless)
