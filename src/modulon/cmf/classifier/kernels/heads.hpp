@@ -53,21 +53,25 @@ void walk_to_the_depth(const Job& job, Ball (*rows)[MAX_SIZE], int n_rows, i64 s
     for (int i = 0; i < n_rows; ++i) walked[i].read(rows[i]);
 }
 
-// A slow walk needs far fewer digits of its rows than of p and q, which its column gives.
+// Finds p and q again, with more digits, at half the cost of the rows.
+void refine_fraction(Head& head, const Job& job, const Reading& reading, i64 precision) {
+    Ball column[1][MAX_SIZE];
+    for (int k = 0; k < reading.size; ++k) column[0][k] = reading.column[k];
+    walk_to_the_depth(job, column, 1, -1, precision);
+    head.p = dot(reading.rows[0], column[0], reading.size);
+    head.q = dot(reading.rows[1], column[0], reading.size);
+}
+
+// A slow walk needs far fewer digits of its rows than of p and q.
 Head head_by_rows(const Job& job, const Reading& reading, i64 precision, i64 n_settled) {
     const bool is_slow = precision > 3 * n_settled;
-    Ball rows[2][MAX_SIZE], column[1][MAX_SIZE];
+    Ball rows[2][MAX_SIZE];
     for (int k = 0; k < reading.size; ++k) {
         rows[0][k] = reading.rows[0][k], rows[1][k] = reading.rows[1][k];
-        column[0][k] = reading.column[k];
     }
     walk_to_the_depth(job, rows, 2, 1, is_slow ? n_settled : precision);
     Head head = head_from(reading, rows, n_settled);
-    if (is_slow) {
-        walk_to_the_depth(job, column, 1, -1, precision);
-        head.p = dot(reading.rows[0], column[0], reading.size);
-        head.q = dot(reading.rows[1], column[0], reading.size);
-    }
+    if (is_slow) refine_fraction(head, job, reading, precision);
     return head;
 }
 

@@ -67,24 +67,31 @@ class Classification {
         const i64 most = exact_digits(job_.step, 2 * depth_);
         const double gap_bits = trend_ == STEADY ? forecast_.settled_bits : 0;
         const double likely_q_bits =
-            max(1.5 * gap_bits, 0.15 * depth_ * job_.step.bound_bits(depth_));
+            max(1.5 * gap_bits, 0.05 * size_ * depth_ * job_.step.bound_bits(depth_));
         const double q_bits = min(enough(gap_bits), likely_q_bits);
         const double spare_bits = 400 + (job_.product.length ? 0 : 1.1 * forecast_.lost_bits);
         i64 precision = digits_for(1.02 * max(2 * q_bits, gap_bits) + spare_bits, most);
         i64 n_settled = digits_for(1.05 * gap_bits + 2 * spare_bits + 2 * AMPLE_BITS, most);
         bool by_column = size_ == 2 && gap_bits > 1.1 * ample_bits(0);
+        Verdict course = {ENDLESS};  // as far as it does not depend on the denominator
         for (; precision; precision = doubled(precision, most), n_settled *= 2) {
             if (precision == most) n_settled = most;
             const ScratchScope scope;
-            head_ = job_.product.length ? head_by_product(job_, reading_, precision, n_settled)
-                    : by_column
-                        ? head_by_column(job_, reading_, precision, low_precision(2, 0))
-                        : head_by_rows(job_, reading_, precision, min(precision, n_settled));
-            by_column = false;
+            if (job_.product.length) {
+                head_ = head_by_product(job_, reading_, precision, n_settled);
+            } else if (course.state != ENDLESS) {
+                refine_fraction(head_, job_, reading_, precision);
+            } else if (by_column) {
+                head_ = head_by_column(job_, reading_, precision, low_precision(2, 0));
+                by_column = false;
+            } else {
+                head_ = head_by_rows(job_, reading_, precision, min(precision, n_settled));
+            }
             if (head_.q.is_zero()) return {SMALL_DENOMINATOR};
             if (!head_.q.is_accurate(64)) continue;
             if (trend_ == CONSTANT) return {RATIONAL};
-            const Verdict verdict = attempt();
+            if (course.state == ENDLESS) course = find_course();
+            const Verdict verdict = course.state >= ENDLESS ? course : with_the_denominator(course);
             if (verdict.state != ENDLESS) return verdict;
         }
         return {UNDECIDED};
@@ -134,11 +141,12 @@ class Classification {
         return has_small_scale(job_.step, scale) ? STEADY : UNKNOWN;
     }
 
-    Verdict attempt() const {
-        Verdict verdict = {trend_ == OSCILLATING ? NOT_CONVERGING : UNDECIDED};
-        if (trend_ == STEADY || trend_ == UNSETTLING) verdict = after_the_depth();
-        if (verdict.state >= ENDLESS) return verdict;
+    Verdict find_course() const {
+        if (trend_ == STEADY || trend_ == UNSETTLING) return after_the_depth();
+        return {trend_ == OSCILLATING ? NOT_CONVERGING : UNDECIDED};
+    }
 
+    Verdict with_the_denominator(Verdict verdict) const {
         const double bits = verdict.state == OK ? -verdict.bound : 0, wanted = enough(bits);
         const bool may_be_constant = size_ > 2 || !is_moving_;  // which would come before q = 1
         const Verdict if_whole = {may_be_constant ? UNDECIDED : SMALL_DENOMINATOR};

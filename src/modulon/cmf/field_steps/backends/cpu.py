@@ -8,7 +8,7 @@ from modulon.device import cpu, headers
 
 _TABLE = headers.constants("cmf/field_steps/kernels/table.h")
 _FIRST_WORDS_PER_WALK = 256
-_LEAST_WORDS = 1 << 13
+_LEAST_WORDS = 1 << 15
 _WALKS_PER_GRAIN = 16
 
 
