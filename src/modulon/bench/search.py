@@ -55,7 +55,7 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
 
 
 def _command(what: str, search: str, depth: int, gpu: Gpu, small: bool) -> Row:
-    """The check comes first, so the command finds its kernels in the compiler's cache."""
+    """The command runs twice, since the check's sample is too small to compile all its kernels."""
     search = ("depth = 20\nsample = 200" if small else f"depth = {depth}") + search
     keys = tomllib.loads(search)
     plan = Plan.of(keys)
@@ -69,7 +69,9 @@ def _command(what: str, search: str, depth: int, gpu: Gpu, small: bool) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "search.toml")
         path.write_text(search)
-        printed, seconds, _ = command_cost("search", path, "--top", 100, "--json", "--device", gpu)
+        arguments = "search", path, "--top", 100, "--json", "--device", gpu
+        for _ in range(1 if small else 2):
+            printed, seconds, _ = command_cost(*arguments)
     confirm(json.loads(printed)[0]["delta"] >= best_of_sample["delta"], work)
     peer = f"{cores.threads()} cores, on {sample['sample']:,} of them"
     return Row(work, str(gpu), plan.space.count / seconds, "walks/s", peer, on_the_cores)
