@@ -9,13 +9,14 @@ build_runner() {
     cmake --build "$1" --parallel "$(nproc)" >/dev/null
 }
 
-# A kernel object may export its table and nothing else.
+# A kernel object may export its table and no other code. One that catches an exception also has the
+# address of the C++ runtime's handler, which is the same for every instruction set.
 check_symbols() {
     local objects leaks
     objects=$(find "$1" -name '*.o' -not -path '*/runner.dir/*' -not -path '*/CompilerId*')
     [ -n "$objects" ]
     leaks=$("$2" --demangle --defined-only --extern-only --print-file-name $objects |
-        grep -Ev '/(\w+)\.dir/.* modulon::\1$' || true)
+        grep -Ev '/(\w+)\.dir/.* modulon::\1$| DW\.ref\.__gxx_personality_v0$' || true)
     if [ -n "$leaks" ]; then
         printf 'symbols that the linker could merge across instruction sets:\n%s\n' "$leaks"
         return 1
