@@ -14,8 +14,13 @@ from modulon.device import cpu
 
 class RemoteKernels:
     def __init__(self, command):
+        self._command = shlex.split(command)
+        self._connect()
+
+    def _connect(self):
+        self._owner = os.getpid()
         self._process = subprocess.Popen(
-            shlex.split(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         self._lock = threading.Lock()
         self._isas = self._line()
@@ -52,6 +57,8 @@ class RemoteKernels:
                 words.append(int(np.float64(value).view(np.uint64)))
             else:
                 words.append(0 if value is None else operator.index(value) % 2**64)
+        if os.getpid() != self._owner:  # forks that shared a runner would mix their replies
+            self._connect()
         with self._lock:
             self._process.stdin.write(struct.pack(f"<{len(words)}Q", *words) + memory.tobytes())
             self._process.stdin.flush()
