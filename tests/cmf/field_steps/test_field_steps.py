@@ -14,6 +14,7 @@ import modulon
 from modulon import cmf
 from modulon.cmf import field_steps
 from modulon.cmf.field_steps import recording, unit_steps
+from modulon.cmf.field_steps.backends import cpu
 from modulon.cmf.field_steps.batch import NEVER, TABLE
 from modulon.cmf.fields import trajectory
 from modulon.cmf.fields.field import _catalogue, rule_of
@@ -230,7 +231,7 @@ def test_a_batch_that_outgrows_its_first_words():
     rule = rule_of(cmf.pfq(2, 1, -1))
     lines = [walk([1, 1, 2], [20, 30, 70]), walk([1, 1, 2], [1, 1, 2])]
     steps, expected = built(rule, lines * 40), [trajectory.step_along(rule, *x) for x in lines]
-    assert len(steps.words) > 2**13 + 256 * 80
+    assert len(steps.words) > cpu._LEAST_WORDS + cpu._FIRST_WORDS_PER_WALK * 80
     for k in range(80):
         assert entries_in(steps, k) in up_to_sign([*chain(*expected[k % 2].matrix)])
 
