@@ -19,7 +19,7 @@ A walk is a product of step matrices T(0) ... T(N - 1), from which a fraction p/
 #   sweep/          searches: `search`
 #   report/         the HTML report of a search
 #
-# `walks/`, `field_steps/`, `floats/` and `sweep/` have kernels, and each says where they are.
+# A folder that has kernels says where they are.
 
 from modulon.cmf.fields.field import CMF, known, pfq
 from modulon.cmf.formulas.pcf import PCF, convergents, deltas

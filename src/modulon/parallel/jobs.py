@@ -67,15 +67,13 @@ class _Slot(NamedTuple):
         return (block * self.n_slots + self.number) * _BLOCK_BYTES
 
 
-def run_here(
-    jobs: Sequence[Job[Question, Answer, Value]], serve: Serve[Question, Answer]
-) -> list[Value]:
-    """Return the value of each job, all of which run in this thread."""
-    states = [_advance(job, None) for job in jobs]
-    while asking := [k for k, state in enumerate(states) if not state.is_done]:
-        for k, answer in zip(asking, serve([states[k].content for k in asking]), strict=True):
-            states[k] = _advance(jobs[k], answer)
-    return [state.content for state in states]
+def run_here(job: Job[Question, Answer, Value], answer: Callable[[Question], Answer]) -> Value:
+    """Run a job in this thread, and return its value."""
+    progress = _advance(job, None)
+    while not progress.is_done:
+        progress = _advance(job, answer(progress.content))
+    value: Value = progress.content
+    return value
 
 
 def shared_file() -> IO[bytes]:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from modulon import cmf
 from modulon.cmf.expressions import rational
 from modulon.cmf.expressions.constants import Limit
-from modulon.cmf.field_steps.target_finder import one_matrix
+from modulon.cmf.field_steps import one_matrix
 from modulon.cmf.fields import carrying, column_keys, targets
 from modulon.cmf.fields.field import rule_of, step_of
 from modulon.cmf.fields.reading import Reading, readings_to_try

@@ -1,5 +1,6 @@
 """The walks that a kernel is asked about, and what it may answer."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -25,6 +26,8 @@ MAX_SIZE = headers.constants("cmf/classifier/kernels/digits.hpp")["MAX_SIZE"]
 MAX_DEPTH = 5000
 """The work is quadratic in the depth. At 20,000 it takes 3 to 4 times that of the exact pass."""
 MAX_READING_BITS = 1 << 14
+MAX_PRODUCT_BITS = 1 << 20
+"""The most bits of an entry that a GPU multiplies out. Its work is quadratic in them."""
 
 
 class State(IntEnum):
@@ -44,6 +47,12 @@ class State(IntEnum):
     """The limit was given to too few bits."""
     NEEDS_SPECTRUM = 9
     """It takes a trial walk, for which the step's `Eigenvalues` must be known exactly."""
+
+
+def count_statuses(states: States) -> Counter[str]:
+    """Count the walks that have each status, of those that are decided."""
+    counts = enumerate(np.bincount(states).tolist())
+    return Counter({State(k).name.lower(): n for k, n in counts if n and k != State.UNDECIDED})
 
 
 class Eigenvalues(NamedTuple):

@@ -5,6 +5,6 @@ circuit.py and recording.py write their code, and batch.py runs it and reads the
 kernels/table.h. docs/developers/field-steps.md explains the method.
 """
 
-from modulon.cmf.field_steps.batch import Steps, build, one_step
+from modulon.cmf.field_steps.batch import Steps, build, one_matrix, one_step
 
-__all__ = ["Steps", "build", "one_step"]
+__all__ = ["Steps", "build", "one_matrix", "one_step"]

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from math import inf
 
 import numpy as np
-from flint import fmpq, fmpz_poly
+from flint import fmpq, fmpz_mat, fmpz_poly
 from numpy.typing import NDArray
 
 from modulon.cmf.field_steps import recording
 from modulon.cmf.field_steps.backends import cpu
+from modulon.cmf.fields import carrying
 from modulon.cmf.fields.trajectory import Rule, step_along
 from modulon.cmf.walks.steps import Step
 from modulon.device import headers
@@ -53,13 +54,25 @@ class Steps:
         vars(step).update({name: inf if row[i] == NEVER else row[i] for name, i in _FIRSTS.items()})
         return step
 
-    def _polynomials(self, offset: int, count: int, n_terms: int, n_limbs: int) -> list[fmpz_poly]:
-        words = self.words[offset : offset + count * n_terms * n_limbs]
+    def constant(self, k: int) -> fmpz_mat | None:
+        """Return the constant matrix of walk k, if it is built and has neither pole nor zero."""
+        row, size = self.table[k].tolist(), self.rule.size
+        firsts = row[TABLE["FIRST_POLE"]], row[TABLE["FIRST_ZERO"]]
+        if row[TABLE["STATE"]] != TABLE["BUILT"] or firsts != (NEVER, NEVER):
+            return None
+        entries = self._integers(row[TABLE["OFFSET"]], size * size, row[TABLE["N_LIMBS"]])
+        return fmpz_mat(size, size, entries)
+
+    def _integers(self, offset: int, count: int, n_limbs: int) -> list[int]:
+        words = self.words[offset : offset + count * n_limbs]
         if n_limbs == 1:
-            terms = words.view(np.int64).tolist()
-        else:
-            read, chunks = int.from_bytes, words.view(f"V{8 * n_limbs}").tolist()
-            terms = [read(chunk, "little", signed=True) for chunk in chunks]
+            short: list[int] = words.view(np.int64).tolist()
+            return short
+        read, chunks = int.from_bytes, words.view(f"V{8 * n_limbs}").tolist()
+        return [read(chunk, "little", signed=True) for chunk in chunks]
+
+    def _polynomials(self, offset: int, count: int, n_terms: int, n_limbs: int) -> list[fmpz_poly]:
+        terms = self._integers(offset, count * n_terms, n_limbs)
         return [fmpz_poly(terms[i : i + n_terms]) for i in range(0, len(terms), n_terms)]
 
     def _scalar(self, offset: int, row: list[int]) -> tuple[fmpz_poly, fmpz_poly]:
@@ -108,15 +121,30 @@ def build(
 
 def one_step(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> Step:
     """Return what `step_along` does, up to signs. It is proven, and so is fit for a row."""
-    rows = [[int(x.p) for x in start], [int(x.q) for x in start], trajectory]
-    try:
-        line = np.array(rows, np.int64)
-    except OverflowError:
+    steps = _build_one(rule, start, trajectory, constant=False)
+    if steps is None:
         return step_along(rule, start, trajectory)
-    steps = build(rule, (line[:1], line[1:2]), line[2:])
     step = steps.step(0)
     is_a_limit = steps.table[0, TABLE["IS_A_LIMIT"]]
     if is_a_limit and not step.is_like(step_along(rule, start, trajectory)):
         where = f"from {[*start]} along {[*trajectory]}"
         raise VerificationError(f"the native and the symbolic step {where} disagree")
     return step
+
+
+def one_matrix(rule: Rule, start: carrying.Point, offsets: Sequence[int]) -> fmpz_mat | None:
+    """Return what `carrying.matrix_along` does, up to a factor."""
+    steps = _build_one(rule, start, offsets, constant=True)
+    matrix = steps.constant(0) if steps else None
+    return carrying.matrix_along(rule, start, offsets) if matrix is None else matrix
+
+
+def _build_one(
+    rule: Rule, start: Sequence[fmpq], move: Sequence[int], *, constant: bool
+) -> Steps | None:
+    """Build a batch of one walk, unless its numbers need more than 64 bits."""
+    try:
+        line = np.array([[int(x.p) for x in start], [int(x.q) for x in start], move], np.int64)
+    except OverflowError:
+        return None
+    return build(rule, (line[:1], line[1:2]), line[2:], constant=constant)

@@ -20,7 +20,7 @@ from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import Expression, abbreviated, as_text, quote
 from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.expressions.typeset import latex
-from modulon.cmf.fields import carrying, targets
+from modulon.cmf.fields import targets
 from modulon.cmf.fields.explicit import ExplicitRule, MatrixLike
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
 from modulon.cmf.fields.reading import Reading, ReadingOptions
@@ -340,9 +340,8 @@ class CMF:
         """
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=1)
         check_product(walk.step, depth)
-        makers = partial(step_along, self._rule), partial(carrying.matrix_along, self._rule)
         readings = [Reading.of(self.size, reading)]
-        finder = targets.TargetFinder(Limit.of(target), depth, readings, *makers)
+        finder = targets.TargetFinder(self._rule, Limit.of(target), depth, readings)
         point, direction = line_of(self, start, trajectory)
         line = targets.Line(tuple(point), tuple(direction), walk)
 

@@ -16,6 +16,7 @@ from modulon.cmf.fields import carrying, column_keys
 from modulon.cmf.fields.carrying import Point
 from modulon.cmf.fields.column_keys import ColumnKey, Rows
 from modulon.cmf.fields.reading import Reading
+from modulon.cmf.fields.trajectory import Rule, step_along
 from modulon.cmf.naming import relations
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import measure, product_tree, products, status
@@ -54,24 +55,24 @@ class Found(NamedTuple):
 class TargetFinder:
     """Finds readings that lead to a target. What it finds for a walk depends on no other walk."""
 
+    rule: Rule
     target: Limit
     depth: int
     readings: Sequence[Reading]
     """The readings to try, in order. The first is the one that was given."""
-    step_along: Callable[[Point, Direction], Step]
+    make_step: Callable[[Rule, Point, Direction], Step] = step_along
     """Makes the step T(n) from a start along a trajectory."""
-    matrix_along: Callable[[Point, Direction], fmpz_mat | None]
+    make_matrix: Callable[[Rule, Point, Direction], fmpz_mat | None] = carrying.matrix_along
     """Makes the matrix from a point to the point so far on, up to a factor, if it is defined."""
 
     def find(self, lines: Sequence[Line], device: Device) -> list[Found | WalkError]:
         """Return for each line the reading that leads to the target, or why none is found."""
         if not all(line.walk.reads_one_column for line in lines):
             raise InputError("initial values can be found only for a projection onto one column")
-        host = registry.host_for(device)
+        host, is_inverse = registry.host_for(device), self.readings[0].inverse_transpose
         found: list[Found | WalkError] = []
         for line in lines:
             # Where rows are carried to a 2 x 2 walk, its own column is never needed.
-            is_inverse = self.readings[0].inverse_transpose
             keys = cache(partial(self._keys, line.walk.step, is_inverse, device))
             found.append(self._found(line, keys, host) or self._miss(line.walk, keys()[0], host))
         return found
@@ -101,7 +102,9 @@ class TargetFinder:
         orientations = {is_inverse: (line.walk.step, keys)}
         for position, reading in enumerate(self.readings):
             if reading.inverse_transpose not in orientations:
-                plain = self.step_along(line.start, line.trajectory) if is_inverse else None
+                plain = (
+                    self.make_step(self.rule, line.start, line.trajectory) if is_inverse else None
+                )
                 step = plain or line.walk.step.inverse_transpose()
                 other_keys = cache(partial(self.keys_of, step, not is_inverse, host))
                 orientations[not is_inverse] = step, other_keys
@@ -182,7 +185,7 @@ def is_confirmed(walk: Walk, depth: int, target: Limit, host: Device) -> bool:
 def _keys_from(
     finder: TargetFinder, start: Point, trajectory: Direction, inverse_transpose: bool, host: Device
 ) -> _Keys:
-    step = finder.step_along(start, trajectory)
+    step = finder.make_step(finder.rule, start, trajectory)
     step = step.inverse_transpose() if inverse_transpose else step
     return finder.keys_of(step, inverse_transpose, host)
 
@@ -190,4 +193,4 @@ def _keys_from(
 @lru_cache(maxsize=_CACHE_SIZE)
 def _way(finder: TargetFinder, origin: Point, start: Point) -> fmpz_mat | None:
     offsets = tuple(int((y - x).p) for x, y in zip(origin, start, strict=True))
-    return finder.matrix_along(origin, offsets)
+    return finder.make_matrix(finder.rule, origin, offsets)

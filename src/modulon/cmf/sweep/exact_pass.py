@@ -9,24 +9,25 @@ from modulon.cmf.sweep.inputs.spaces import Space
 from modulon.cmf.sweep.outputs.limit_columns import MeasuredWalk
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks import measure
+from modulon.cmf.walks.backends import backend_for
 from modulon.cmf.walks.backends.protocol import WalkJob
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
-from modulon.device import registry
 from modulon.device.base import Device
+from modulon.parallel import jobs
 
 
-def measure_walks(plan: Plan, indices: list[int], device: Device) -> list[MeasuredWalk]:
+def measure_walks(plan: Plan, indices: list[int], host: Device) -> list[MeasuredWalk]:
     """Measure the walks that have these numbers. The rows have no `kind` or `identified` yet."""
     candidates = {index: plan.source.candidate(plan.space[index]) for index in indices}
-    return measure_candidates(plan, candidates, device)
+    return _measure_here(plan, candidates, host)
 
 
 def measure_twins(plan: Plan, indices: list[int], host: Device) -> list[MeasuredWalk]:
     """Do what `measure_walks` does, for walks of a field that are likely to be one and the same."""
     candidates = {index: plan.source.candidate(plan.space[index]) for index in indices}
     if len(indices) == 1:
-        return measure_candidates(plan, candidates, host)
+        return _measure_here(plan, candidates, host)
     first, start = candidates[indices[0]], plan.space[indices[0]][0]
     # Rows that are carried from a nearer start depend on the trajectory too.
     is_carried = plan.target and carrying.nearer_starts(tuple(start))
@@ -36,7 +37,7 @@ def measure_twins(plan: Plan, indices: list[int], host: Device) -> list[Measured
         if not is_carried and plan.space[index][0] == start and _are_same(candidates[index], first)
     }
     others = {index: x for index, x in candidates.items() if index not in twins}
-    measured = dict(zip(others, measure_candidates(plan, others, host), strict=True))
+    measured = dict(zip(others, _measure_here(plan, others, host), strict=True))
     model = measured[indices[0]]
     for index in twins:
         row = model.row | candidates[index].labels | {"index": index}
@@ -49,21 +50,12 @@ def _are_same(first: Candidate, second: Candidate) -> bool:
     return isinstance(x, Walk) and isinstance(y, Walk) and x.step.is_like(y.step)
 
 
-def measure_candidates(
-    plan: Plan, candidates: dict[int, Candidate], device: Device
-) -> list[MeasuredWalk]:
-    """Measure candidates, which are keyed by their numbers, and keep their order."""
-    if plan.finder:
-        _lead_to(plan.finder, plan.space, candidates, registry.host_for(device))
-    measured: dict[int, MeasuredWalk] = {}
-    for depth, some in _by_depth(plan, candidates).items():
-        results = measure.measurements([x.walk for x in some.values()], depth, device)
-        measured |= _with_rows(plan, some, depth, results)
-    return [measured[index] for index in candidates]
+def _measure_here(plan: Plan, candidates: dict[int, Candidate], host: Device) -> list[MeasuredWalk]:
+    return jobs.run_here(measuring(plan, candidates, host), backend_for(host).evaluate)
 
 
 def measuring(plan: Plan, candidates: dict[int, Candidate], host: Device) -> WalkJob[MeasuredWalk]:
-    """Make a job that does the work of `measure_candidates`. The host looks for any target."""
+    """Make a job that measures candidates, which are keyed by their numbers, in their order."""
     if plan.finder:
         _lead_to(plan.finder, plan.space, candidates, host)
     measured: dict[int, MeasuredWalk] = {}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from modulon.cmf.classifier.backends.cpu import Kernels
 from modulon.cmf.classifier.batch import Batch
-from modulon.cmf.classifier.jobs import Jobs
+from modulon.cmf.classifier.jobs import MAX_PRODUCT_BITS, Jobs
 from modulon.cmf.fields.field import rule_of
 from modulon.cmf.sweep.inputs import spaces
 from modulon.cmf.sweep.inputs.sources import FieldSource
@@ -25,8 +25,6 @@ LEAST_SMALL_WALKS = 1 << 14
 """A GPU gives each small walk one thread, and fewer would leave most of it idle."""
 SPARE_BITS = 3
 """The integers of a GPU's bounds pass must have this many bits more than a step's entries."""
-MAX_PRODUCT_BITS = 1 << 20
-"""The most bits of an entry at the depth. The GPU's work, unlike the host's, is quadratic in it."""
 
 _SMALL_BITS = 8 * 32 - SPARE_BITS
 _SAMPLE_SIZE, _WALKS_PER_SAMPLED = 256, 64

@@ -4,19 +4,16 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from functools import partial
 from pathlib import Path
 from typing import Self, TypeAlias
 
 from modulon.arguments import whole_number
+from modulon.cmf import field_steps
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import as_text
-from modulon.cmf.field_steps.target_finder import native_finder
-from modulon.cmf.fields.carrying import matrix_along
 from modulon.cmf.fields.field import CMF, description, require_values, rule_of
 from modulon.cmf.fields.reading import Reading, ReadingOptions, readings_to_try
 from modulon.cmf.fields.targets import TargetFinder
-from modulon.cmf.fields.trajectory import step_along
 from modulon.cmf.naming import relations
 from modulon.cmf.sweep.disk_list import DiskList
 from modulon.cmf.sweep.filter_rule import Filter
@@ -80,11 +77,10 @@ class Plan:
         """It finds each walk's reading, in a search with a target."""
         if not (self.target and isinstance(self.source, FieldSource)):
             return None
-        rule, reading = rule_of(self.source.field), self.source.reading
-        if self.source.is_native:
-            return native_finder(rule, self.target, self.depth, reading)
-        makers = partial(step_along, rule), partial(matrix_along, rule)
-        return TargetFinder(self.target, self.depth, readings_to_try(reading, rule.size), *makers)
+        rule = rule_of(self.source.field)
+        readings = readings_to_try(self.source.reading, rule.size)
+        makers = (field_steps.one_step, field_steps.one_matrix) if self.source.is_native else ()
+        return TargetFinder(rule, self.target, self.depth, readings, *makers)
 
     @classmethod
     def of(cls, given: Keys, folder: Path = Path()) -> Self:

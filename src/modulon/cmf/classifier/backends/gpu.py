@@ -6,13 +6,12 @@ import numpy as np
 
 from modulon.cmf.classifier.backends import cpu_steps
 from modulon.cmf.classifier.backends.protocol import Run
-from modulon.cmf.classifier.jobs import Indices, Jobs
+from modulon.cmf.classifier.jobs import MAX_PRODUCT_BITS, Indices, Jobs
 from modulon.device import compiling, cores, memory
 from modulon.device.gpu import Gpu
 from modulon.rns import recurrences
 
 _RUN_BYTES = 96 << 20  # of products
-_MAX_PRODUCT_BITS = 1 << 20
 # A core's time for a product is about size^2 bits^2 times this. It is worth sending only if that
 # is more than reading the GPU's result, and a batch only if it saves every core the time of the
 # GPU's launches.
@@ -27,7 +26,7 @@ class GpuBackend:
     def runs(self, jobs: Jobs, step_bits: Indices, depth: int) -> Iterator[Run]:
         size, bits = jobs.steps.rule.size, step_bits * depth
         seconds = _CORE_SECONDS * size**2 * bits.astype(float) ** 2
-        is_sent = bits <= _MAX_PRODUCT_BITS
+        is_sent = bits <= MAX_PRODUCT_BITS
         if not self._gpu.target.on_cpu:  # there a GPU's kernels never pay, and are run to be tested
             is_sent &= seconds > _LEAST_WALK_SECONDS
             is_sent &= seconds[is_sent].sum() > _LEAST_RUN_SECONDS * cores.threads()

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from modulon.bigint import limbs
 from modulon.cmf.classifier.backends.cpu import Kernels
 from modulon.cmf.classifier.batch import Batch
-from modulon.cmf.classifier.jobs import Jobs, State, Verdicts
+from modulon.cmf.classifier.jobs import Jobs, State, Verdicts, count_statuses
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.precision import working_precision
 from modulon.cmf.sweep import field_walks
@@ -170,9 +170,7 @@ class GpuClassification:
         return Verdicts(states, np.where(states == State.OK, bounds, 0), states == State.OK)
 
     def statuses(self) -> Counter[str]:
-        """Count the walks that have each status, of those that are decided."""
-        counts = enumerate(np.bincount(self.states).tolist())
-        return Counter({State(k).name.lower(): n for k, n in counts if n and k != State.UNDECIDED})
+        return count_statuses(self.states)
 
     def undecided(self) -> Indices:
         """List the positions in the batch of the walks that have no status yet."""

@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from modulon.cmf.classifier.jobs import MAX_PRODUCT_BITS
 from modulon.cmf.expressions import rational
 from modulon.cmf.sweep.backends import gpu_steps
 from modulon.cmf.sweep.backends.gpu_steps import ParametricStep
-from modulon.cmf.sweep.field_walks import MAX_PRODUCT_BITS, SPARE_BITS
+from modulon.cmf.sweep.field_walks import SPARE_BITS
 from modulon.cmf.sweep.inputs import spaces
 from modulon.cmf.sweep.inputs.sources import FamilySource
 from modulon.cmf.sweep.inputs.spaces import Indices

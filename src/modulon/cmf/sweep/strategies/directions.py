@@ -1,7 +1,7 @@
 """The strategy of a field's search with `top`, in which `cmf.classifier` decides most walks."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import partial
 from typing import TypeAlias
 
@@ -25,7 +25,7 @@ from modulon.cmf.sweep.strategies import ranking
 from modulon.cmf.sweep.strategies.base import DeltaBounds, Strategy, check_delta
 from modulon.cmf.walks.walk import Walk, reads_one_column
 from modulon.device.base import Device
-from modulon.parallel.lazy_pool import Item, LazyPool
+from modulon.parallel.lazy_pool import LazyPool
 
 _Twins: TypeAlias = list[tuple[int, float | None]]
 """The numbers of some walks, each with the bound on its delta unless it is undecided."""
@@ -96,9 +96,7 @@ class DirectionRanking(Strategy):
             parts += self._measure(found, kept, chosen, raised)
             rows = [row for part in parts for row in part.best]
             is_open[chosen], raised = False, self._raised(threshold, rows)
-        counts = enumerate(np.bincount(states[is_open]).tolist())
-        statuses = Counter({State(k).name.lower(): n for k, n in counts if n})
-        parts.append(BatchResult(statuses, [], [], []))
+        parts.append(BatchResult(jobs.count_statuses(states[is_open]), [], [], []))
         result = ranking.joined(parts, len(batch) - len(kept), self._top, threshold)
         self._deltas = self._with(result.best)
         return result
@@ -140,14 +138,9 @@ class DirectionRanking(Strategy):
         for k in chosen.tolist():
             upper = float(bounds[k]) if states[k] == State.OK else None
             by_twin[int(found.twins[k])].append((int(walks[k]), upper))
-        groups = [group for same in by_twin.values() for group in _cut(same, _MAX_TWINS)]
-        pieces = _cut(groups, 1 + len(groups) // ranking.HOST_PIECES)
+        groups = [group for same in by_twin.values() for group in ranking.cut(same, _MAX_TWINS)]
         measure = partial(_measure, str(self._device), self._top, threshold)
-        return self._backend.map_on_host(self._pool, measure, pieces)
-
-
-def _cut(items: list[Item], size: int) -> list[list[Item]]:
-    return [items[k : k + size] for k in range(0, len(items), size)]
+        return self._backend.map_on_host(self._pool, measure, ranking.host_pieces(groups))
 
 
 def _measure(

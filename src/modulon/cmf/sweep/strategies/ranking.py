@@ -17,13 +17,12 @@ from modulon.cmf.walks.backends import backend_for
 from modulon.cmf.walks.backends.protocol import WalkJob
 from modulon.device import compiling, cores
 from modulon.device.base import Device
-from modulon.parallel.lazy_pool import LazyPool
+from modulon.parallel.lazy_pool import Item, LazyPool
 
 if TYPE_CHECKING:
     from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, GpuClassifier
 
-# The walks that are left to the host are cut into this many pieces. Each returns only its best.
-HOST_PIECES = 512
+_HOST_PIECES = 512
 # A GPU needs thousands of exact walks to be busy. If the filter keeps under 1% of a batch, and
 # fewer walks than this for each core, the host takes them all.
 _FEW_WALKS_PER_CORE = 64
@@ -85,10 +84,17 @@ class BoundedRanking(Strategy):
             count, n_seen = 2 * count, count
 
     def _on_host(self, indices: list[int], threshold: float) -> list[BatchResult]:
-        size = 1 + len(indices) // HOST_PIECES
-        pieces = [indices[k : k + size] for k in range(0, len(indices), size)]
         rank = partial(_rank_exactly, self._top, threshold)
-        return self._backend.map_on_host(self._pool, rank, pieces)
+        return self._backend.map_on_host(self._pool, rank, host_pieces(indices))
+
+
+def cut(items: list[Item], size: int) -> list[list[Item]]:
+    return [items[k : k + size] for k in range(0, len(items), size)]
+
+
+def host_pieces(items: list[Item]) -> list[list[Item]]:
+    """Cut the work that is left to the host into pieces, each of which returns only its best."""
+    return cut(items, 1 + len(items) // _HOST_PIECES)
 
 
 def joined(parts: list[BatchResult], n_filtered: int, top: int, threshold: float) -> BatchResult:

@@ -58,7 +58,7 @@ class GpuBackend:
         return CpuBackend(registry.host()).segments(step)  # one walk cannot fill a GPU
 
     def evaluate(self, requests: Sequence[ValueRequest]) -> Iterator[Evaluation]:
-        return jobs.run_here([_evaluating(requests)], partial(gpu_values.answers, self._gpu))[0]
+        return jobs.run_here(_evaluating(requests), lambda x: gpu_values.answers(self._gpu, [x])[0])
 
     def job_batch_size(self, depth: int) -> int:
         each = min(max(1, _STEPS_PER_PROCESS // max(depth, 1)), _WALKS_PER_PROCESS)
@@ -85,7 +85,7 @@ class GpuBackend:
             return [None] * len(questions)
 
         if is_few or n_processes < 2:
-            found = jobs.run_here([_packing(work, items, pool.context)], serve)
+            found = [jobs.run_here(_packing(work, items, pool.context), lambda x: serve([x])[0])]
         else:
             size = int(np.clip(len(items) // (_CHUNKS_PER_PROCESS * n_processes), *_CHUNK_WALKS))
             chunks = (items[k : k + size] for k in range(0, len(items), size))

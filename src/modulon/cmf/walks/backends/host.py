@@ -55,7 +55,7 @@ class HostBackend(ABC):
         self, pool: LazyPool[Context], work: Work[Context, Item, Result], items: Sequence[Item]
     ) -> list[Result]:
         job = work(pool.context, self._device, items)  # the other cores have batches of their own
-        return jobs.run_here([job], lambda questions: [*map(self.evaluate, questions)])[0]
+        return jobs.run_here(job, self.evaluate)
 
 
 def _sample_depths(request: ValueRequest) -> list[int]:
