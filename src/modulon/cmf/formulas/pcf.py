@@ -9,10 +9,13 @@ from typing import TypeAlias
 
 from flint import fmpq, fmpq_poly, fmpz_mat, fmpz_poly
 
+from modulon.cmf.digits.limit import LimitOf
 from modulon.cmf.expressions import grammar, rational, typeset
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import Expression
 from modulon.cmf.expressions.rational import RationalFunction
+from modulon.cmf.growth.asymptotics import Asymptotics, asymptotics_of
+from modulon.cmf.naming import names
 from modulon.cmf.walks import measure
 from modulon.cmf.walks.results import Convergent, Delta, WalkError, required
 from modulon.cmf.walks.steps import Step
@@ -168,6 +171,84 @@ class PCF:
         """
         return deltas([self], depth, limit, device=device)[0]
 
+    def limit(self, digits: int = 50) -> str:
+        """Compute the limit in decimal, however slowly the fraction converges.
+
+        Parameters
+        ----------
+        digits : int
+            The number of significant digits.
+
+        Returns
+        -------
+        str
+            The digits are cut and not rounded, so each is a digit of the limit. A limit of 0 is
+            ``"0"``.
+
+        Raises
+        ------
+        WalkError
+            If the fraction has no limit, or that many digits are out of reach.
+
+        Examples
+        --------
+        >>> PCF("6", "(2n - 1)^2").limit(digits=30)
+        '6.14159265358979323846264338327'
+        """
+        return LimitOf(walk_of(self)).decimal(digits)
+
+    def identify(self, constants: Sequence[Expression] | None = None) -> str | None:
+        """Find an expression for the limit, with as many digits as that takes.
+
+        Parameters
+        ----------
+        constants : list, optional
+            The constants that the name may use, as for `cmf.identify`.
+
+        Returns
+        -------
+        str or None
+            Text that SymPy reads, or None if no name was found.
+
+        Raises
+        ------
+        WalkError
+            If the fraction has no limit.
+
+        Examples
+        --------
+        >>> PCF("8n", "(2n - 1)^4").identify()
+        '1/Catalan - 1'
+        """
+        chosen = names.chosen_constants(constants)
+        name = names.name_of(LimitOf(walk_of(self)).best_ball, chosen)
+        return name.text if name else None
+
+    def asymptotics(self, depth: int | None = None) -> Asymptotics:
+        """Work out how the fraction converges, and the number that its delta tends to.
+
+        Parameters
+        ----------
+        depth : int, optional
+            How far the growth of q is measured. A greater depth lowers ``delta_error``.
+
+        Returns
+        -------
+        Asymptotics
+
+        Raises
+        ------
+        WalkError
+            If the fraction has no limit, or ends.
+
+        Examples
+        --------
+        >>> growth = PCF("34n^3 + 51n^2 + 27n + 5", "-n^6").asymptotics()
+        >>> growth.convergence, growth.factorial_reduction, round(growth.delta, 2)
+        ('exponential', True, 0.08)
+        """
+        return asymptotics_of(walk_of(self), depth)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PCF) and vars(self) == vars(other)
 
@@ -278,6 +359,14 @@ def prepare(formula: FormulaLike, limit: object = None) -> measure.Prepared:
         return WalkError("error", str(error))
     walk = fraction_walk(pcf._a, pcf._b, pcf._first)
     return replace(walk, limit=known) if known and isinstance(walk, Walk) else walk
+
+
+def walk_of(formula: PCF) -> Walk:
+    """Return the walk of a formula, or raise the `WalkError` of a pole at a(0)."""
+    walk = fraction_walk(formula._a, formula._b, formula._first)
+    if isinstance(walk, WalkError):
+        raise walk
+    return walk
 
 
 def fraction_walk(

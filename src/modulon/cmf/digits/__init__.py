@@ -1,0 +1,1 @@
+"""The limit of a walk to any number of digits, however slowly the walk converges."""

@@ -1,0 +1,1 @@
+"""How a walk behaves in the limit: its convergence, factorial reduction and limiting delta."""

@@ -1,0 +1,1 @@
+"""The hyperplanes of a field, the shards between them, and the field's symmetries."""
