@@ -25,6 +25,7 @@ TOPICS = (
     "cmf",
     "search",
     "directions",
+    "discovery",
     "convergents",
     "float_pass",
     "cluster",

@@ -34,7 +34,18 @@ COMMANDS = (
     "delta",
     "search",
     "report",
+    "limit",
+    "identify",
+    "asymptotics",
+    "equivalent",
+    "catalogue",
+    "pcf",
+    "recurrence",
+    "shards",
+    "directions",
 )
+# A term such as -n^6 is an argument of these, though it begins as an option does.
+_TAKE_TERMS = ("limit", "identify", "asymptotics", "equivalent", "catalogue")
 
 
 def _print_version(wanted: bool) -> None:
@@ -75,7 +86,9 @@ def _application(words: Sequence[str] = COMMANDS) -> typer.Typer:
         command = import_module(f"modulon.cli.{name}").command
         # Left to itself, the list of commands cuts each summary at the end of a line.
         summary = (command.__doc__ or "").partition(".")[0] + "."
-        app.command(name, short_help=summary)(command if name in words else lambda: None)
+        settings = {"ignore_unknown_options": name in _TAKE_TERMS}
+        register = app.command(name, short_help=summary, context_settings=settings)
+        register(command if name in words else lambda: None)
     return app
 
 

@@ -1,0 +1,6 @@
+"""The command ``modulon asymptotics``."""
+
+
+def command() -> None:
+    """Declared."""
+    raise NotImplementedError

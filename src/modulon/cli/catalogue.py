@@ -1,0 +1,6 @@
+"""The command ``modulon catalogue``."""
+
+
+def command() -> None:
+    """Declared."""
+    raise NotImplementedError

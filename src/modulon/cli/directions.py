@@ -1,0 +1,6 @@
+"""The command ``modulon directions``."""
+
+
+def command() -> None:
+    """Declared."""
+    raise NotImplementedError

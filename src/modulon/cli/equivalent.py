@@ -1,0 +1,6 @@
+"""The command ``modulon equivalent``."""
+
+
+def command() -> None:
+    """Declared."""
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+"""The command ``modulon identify``."""
+
+
+def command() -> None:
+    """Declared."""
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+"""The command ``modulon limit``."""
+
+
+def command() -> None:
+    """Declared."""
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+"""The command ``modulon pcf``."""
+
+
+def command() -> None:
+    """Declared."""
+    raise NotImplementedError

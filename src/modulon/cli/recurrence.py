@@ -1,0 +1,6 @@
+"""The command ``modulon recurrence``."""
+
+
+def command() -> None:
+    """Declared."""
+    raise NotImplementedError

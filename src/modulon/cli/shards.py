@@ -1,0 +1,6 @@
+"""The command ``modulon shards``."""
+
+
+def command() -> None:
+    """Declared."""
+    raise NotImplementedError
