@@ -23,6 +23,11 @@ CONSTANTS: dict[str, Callable[[], arb]] = {
     "GoldenRatio": lambda: (1 + arb(5).sqrt()) / 2,
 }
 _OPERATIONS = {"+": add, "-": sub, "*": mul, "/": truediv}
+_METHODS = {"ln": "log", "Ei": "ei"} | {x: f"bessel_{x[-1]}" for x in grammar.BESSEL_FUNCTIONS}
+# FLINT cannot be interrupted, and its time grows with these functions' arguments.
+_MAX_ARGUMENTS = dict.fromkeys(("zeta", "gamma"), MAX_EXPONENT) | dict.fromkeys(
+    ("Ei", "erf", "erfc", *grammar.BESSEL_FUNCTIONS), 1000
+)
 _MAX_GUARD_BITS = 16384
 _LARGEST = arb((1, MAX_NUMBER_BITS))
 
@@ -99,11 +104,13 @@ def _evaluate(node: grammar.Node) -> arb:
                     "GoldenRatio, and functions such as zeta(3), log(2) and sqrt(5))"
                 )
             return CONSTANTS[name]()
-        case grammar.Call(name, argument):
-            value = _evaluate(argument)
-            if name in ("zeta", "gamma") and abs(value) > MAX_EXPONENT:
-                raise InputError(f"the argument of {name} is above the limit of {MAX_EXPONENT}")
-            return _bounded(getattr(value, "log" if name == "ln" else name)())
+        case grammar.Call(name, argument, order):
+            values = [_evaluate(part) for part in (argument, order) if part]
+            if name in _MAX_ARGUMENTS and any(abs(x) > _MAX_ARGUMENTS[name] for x in values):
+                raise InputError(
+                    f"the argument of {name} is above the limit of {_MAX_ARGUMENTS[name]}"
+                )
+            return _bounded(getattr(arb, _METHODS.get(name, name))(*values))
         case grammar.Power(base, exponent):
             power = _evaluate(exponent)
             if abs(power) > MAX_EXPONENT:

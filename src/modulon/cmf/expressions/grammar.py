@@ -4,7 +4,7 @@ sum     = term {("+" | "-") term}
 term    = signed {("*" | "/") signed | power}      a bare power multiplies: 2n, (n+1)(n+2)
 signed  = {"+" | "-"} power
 power   = atom [("**" | "^") signed]
-atom    = number | name | function "(" sum ")" | "(" sum ")"
+atom    = number | name | function "(" [sum ","] sum ")" | "(" sum ")"
 """
 
 from __future__ import annotations
@@ -34,8 +34,10 @@ MAX_NESTING = 100
 MAX_EXPONENT = 10_000
 MAX_NUMBER_BITS = 4_000_000
 
-FUNCTIONS = frozenset(
-    {"sqrt", "exp", "log", "ln", "zeta", "gamma"}
+BESSEL_FUNCTIONS = frozenset({"besselj", "bessely", "besseli", "besselk"})
+"""They take an order and an argument, and every other function takes one argument."""
+FUNCTIONS = BESSEL_FUNCTIONS | (
+    {"sqrt", "exp", "log", "ln", "zeta", "gamma", "Ei", "erf", "erfc"}
     | {"sin", "cos", "tan", "cot", "asin", "acos", "atan"}
     | {"sinh", "cosh", "tanh", "coth", "asinh", "acosh", "atanh"}
 )
@@ -79,6 +81,8 @@ class Name(NamedTuple):
 class Call(NamedTuple):
     function: str
     argument: Node
+    order: Node | None = None
+    """The first of a Bessel function's two arguments."""
 
 
 class Power(NamedTuple):
@@ -124,7 +128,8 @@ def parse(text: str) -> Node:
 def leaves(node: Node) -> Iterator[Number | Name]:
     """Give the numbers and names of a tree, from left to right."""
     match node:
-        case Call(_, argument):
+        case Call(_, argument, order):
+            yield from leaves(order) if order else ()
             yield from leaves(argument)
         case Power(base, exponent):
             yield from leaves(base)
@@ -191,12 +196,14 @@ class _Parser:
         self.nesting = 0
 
     def sum_until(self, closer: str) -> Node:
-        """Read a sum and the token that closes it, which is ")" or the end."""
+        """Read a sum and the token that closes it, which is ")", "," or the end."""
         sign = self.tokens.pop() if self.tokens[-1] in ("+", "-") else "+"
         operands = [(sign, self.term())]
         while self.tokens[-1] in ("+", "-"):
             operands.append((self.tokens.pop(), self.term()))
         if (token := self.tokens.pop()) != closer:
+            if token == ")" and closer == ",":
+                self.fail("a Bessel function takes an order and an argument, as in besselj(0, 2)")
             self.fail(f"unexpected {quote(token)}" if token else "a bracket is not closed")
         return operands[0][1] if len(operands) == 1 and sign == "+" else Chain(tuple(operands))
 
@@ -235,7 +242,8 @@ class _Parser:
             return self.sum_until(")")
         if token in FUNCTIONS and self.tokens[-1] == "(":
             self.tokens.pop()
-            return Call(token, self.sum_until(")"))
+            order = self.sum_until(",") if token in BESSEL_FUNCTIONS else None
+            return Call(token, self.sum_until(")"), order)
         if NAME.match(token):
             return Name(token)
         if token in ("", ".") or token[0] not in "0123456789.":

@@ -1,4 +1,4 @@
-"""Expressions as LaTeX, for notebooks, and as MathML, which browsers draw unaided.
+"""Expressions as LaTeX, as MathML, which browsers draw unaided, and as text that SymPy reads.
 
 Only numbers and names that the grammar accepted reach the output, so it needs no escaping.
 """
@@ -19,6 +19,7 @@ class _Notation(NamedTuple):
     number: str = "{}"
     name: str = "{} "
     subscript: str = "{}_{{{}}}"
+    order: str = "{}_{{{}}}"
     function: str = r"\operatorname{{{}}}"
     root: str = r"\sqrt{{{}}}"
     power: str = "{{{}}}^{{{}}}"
@@ -37,6 +38,7 @@ _MATHML = _Notation(
     number="<mn>{}</mn>",
     name="<mi>{}</mi>",
     subscript="<msub>{}<mn>{}</mn></msub>",
+    order="<msub>{}<mrow>{}</mrow></msub>",
     function='<mo lspace="0.1em" rspace="0">{}</mo>',
     root="<msqrt>{}</msqrt>",
     power="<msup><mrow>{}</mrow><mrow>{}</mrow></msup>",
@@ -48,6 +50,7 @@ _MATHML = _Notation(
     symbols={"pi": "&pi;", "zeta": "&zeta;", "gamma": "&Gamma;", "EulerGamma": "&gamma;"}
     | {"E": "e", "Catalan": "G", "GoldenRatio": "&phi;", "_": "_"},
 )
+_SYMPY_NAMES = {"e": "E", "Pi": "pi", "catalan": "Catalan", "ln": "log"}
 
 
 def latex(text: str) -> str:
@@ -62,6 +65,30 @@ def mathml(text: str) -> str:
     return "<wbr>".join(f'<math displaystyle="true">{term}</math>' for term in terms)
 
 
+def sympy_text(node: Node, *, is_operand: bool = False) -> str:
+    """Write a constant, such as 2π^2 or ln(2), as SymPy reads it. An operand is bracketed."""
+    match node:
+        case Number(text):
+            return (text.lstrip("0") or "0") if node.is_integer else text
+        case Name(name):
+            return _SYMPY_NAMES.get(name, name)
+        case Call(name, argument, order):
+            arguments = ", ".join(sympy_text(part) for part in (order, argument) if part)
+            return f"{_SYMPY_NAMES.get(name, name)}({arguments})"
+        case Power(base, exponent):
+            below = sympy_text(base, is_operand=True)
+            below = f"({below})" if isinstance(base, Power) else below
+            return f"{below}**{sympy_text(exponent, is_operand=True)}"
+        case Chain(operands):
+            text = ""
+            for operator, operand in operands:
+                is_term = node.is_sum and isinstance(operand, Chain) and not operand.is_sum
+                sign = f" {operator} " if node.is_sum else operator
+                text += sign if text else "-" * (operator == "-")
+                text += sympy_text(operand, is_operand=not is_term)
+            return f"({text})" if is_operand else text
+
+
 def _write(node: Node, notation: _Notation) -> str:
     match node:
         case Number(text):
@@ -73,6 +100,10 @@ def _write(node: Node, notation: _Notation) -> str:
             return notation.name.format(notation.symbols.get(name, plain))
         case Call("sqrt", argument):
             return notation.root.format(_write(argument, notation))
+        case Call(name, argument, order) if order:
+            letter = notation.name.format(name[-1].upper())
+            head = notation.order.format(letter, _write(order, notation))
+            return head + notation.brackets.format(_write(argument, notation))
         case Call(name, argument):
             symbol = notation.symbols.get(name)
             head = notation.name.format(symbol) if symbol else notation.function.format(name)

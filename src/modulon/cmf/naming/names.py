@@ -1,26 +1,78 @@
-"""Names a number whose digits can be had on demand."""
+"""Names a number whose digits can be had on demand.
 
-from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+LLL proposes a name from some of the digits. The name is then evaluated, and must agree with many
+more digits than it takes to write it down, most of them computed only after it was proposed.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 from flint import arb
 
 from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.expressions.grammar import Expression
+from modulon.cmf.naming import combinations, constant_lists, relations
+from modulon.cmf.naming.constant_lists import ConstantList
+from modulon.cmf.naming.constant_lists import chosen_constants as chosen_constants
+from modulon.cmf.naming.forms import Name as Name
+from modulon.cmf.naming.relations import Reach
+from modulon.cmf.precision import magnitude_bits, working_precision
+
+_QUICK_BITS, _QUICK_CONFIRMING_BITS = 448, 1024
+_THOROUGH_BITS, _CONFIRMING_BITS = 2048, 4096
+_THOROUGH = Reach(height_bits=400, working_bits=_THOROUGH_BITS)
+_QUICK_COMBINED = Reach(height_bits=18, working_bits=512)
+_MAX_COMPARED_BITS = 1 << 15  # a number may come with more bits than were asked for
+# A name agrees with this many more bits than it takes to write it. A search may try 2^32 numbers.
+_SURPLUS_BITS, _QUICK_SURPLUS_BITS = 32, 64
+_ZERO_BITS = 128  # a ball around 0 shows no digit, and tiny limits are common
+# A float that is padded with zeros is a fraction whose terms are above these.
+_PADDED_NUMERATOR, _PADDED_DENOMINATOR = 10_000, 1000
 
 
-class Name(NamedTuple):
-    """A number as a quotient of two integer combinations of 1 and some constants."""
+def identify(value: Expression, constants: Sequence[Expression] | None = None) -> str | None:
+    """Find an expression for a number, by integer relations and offline.
 
-    text: str
-    kind: Literal["rational", "quadratic"] | None
-    constants: tuple[str, ...]
-    numerator: tuple[int, ...]
-    denominator: tuple[int, ...]
+    It tries a rational number, a quadratic one, (a c + b) / (d c + e) for each constant c, and
+    then a quotient of two integer combinations of all the constants.
+
+    Parameters
+    ----------
+    value : str or number
+        A decimal of 20 digits or more, such as the `value` of a `Delta`, or an expression. A
+        decimal is trusted to one unit in its last place. Several constants need more digits.
+    constants : list, optional
+        Expressions or decimals, in the place of the default list of 21 constants, which has pi,
+        E, log(2), Catalan, zeta(3) and some of their powers and products.
+
+    Returns
+    -------
+    str or None
+        Text that SymPy reads. It is None unless a name agrees with all the digits, of which at
+        least 32 bits were not used to find it.
+
+    Raises
+    ------
+    ValueError
+        If the value or a constant cannot be read.
+
+    Examples
+    --------
+    >>> identify("4.991444235484244812098757672929184406502338386")
+    '6/zeta(3)'
+    >>> identify("1.433127426722311758317183455775", ["besseli(0, 2)", "besseli(1, 2)"])
+    'besseli(0, 2)/besseli(1, 2)'
+    """
+    name = name_of_value(value, constants)
+    return name.text if name else None
 
 
-def chosen_constants(given: object) -> tuple[Limit, ...] | None:
-    """Read the `constants` that a user gave. None stands for the default ones."""
-    raise NotImplementedError
+def name_of_value(value: Expression, constants: Sequence[Expression] | None) -> Name | None:
+    """Do what `identify` does, and keep the integers of the name."""
+    chosen, number = chosen_constants(constants), Limit.of(value)
+    name = name_of(number.ball, chosen)
+    return None if name and number.n_decimal_digits and _restates_a_decimal(name) else name
 
 
 def name_of(
@@ -30,4 +82,63 @@ def name_of(
 
     A quick attempt, as a search makes for each of its walks, asks for fewer digits.
     """
-    raise NotImplementedError
+    listed = constant_lists.prepared(None if constants is None else tuple(constants))
+    enclose = functools.cache(enclose)
+    confirming_bits = _QUICK_CONFIRMING_BITS if is_quick else _CONFIRMING_BITS
+    surplus_bits = _QUICK_SURPLUS_BITS if is_quick else _SURPLUS_BITS
+    attempts = [(_quick_names, _QUICK_BITS), (_thorough_names, _THOROUGH_BITS)]
+    for propose, bits in attempts[: 1 if is_quick else 2]:
+        value = enclose(bits)
+        for name in propose(value, listed) if value.is_finite() else ():
+            agreed_bits = _agreed_bits(name, enclose(confirming_bits))
+            if agreed_bits is None:  # a near miss, which each later lattice would find again
+                break
+            if agreed_bits >= _written_bits(name, listed) + surplus_bits:
+                return name
+    return None
+
+
+def _quick_names(value: arb, listed: ConstantList) -> Iterator[Name]:
+    if name := relations.algebraic(value) or relations.mobius(value, listed.single):
+        yield name
+        return
+    for constants in listed.combined:
+        yield from combinations.names(value, constants, _QUICK_COMBINED)
+
+
+def _thorough_names(value: arb, listed: ConstantList) -> Iterator[Name]:
+    if name := relations.algebraic(value, _THOROUGH):
+        yield name
+        return
+    for constant in listed.single:
+        if name := relations.mobius(value, [constant], _THOROUGH):
+            yield name
+    for constants in listed.related + listed.combined:
+        yield from combinations.names(value, constants, _THOROUGH)
+
+
+def _agreed_bits(name: Name, value: arb) -> int | None:
+    """Count the bits on which a name and a number are seen to agree. It is None if they differ."""
+    bits = max(_QUICK_BITS, min(value.rel_one_accuracy_bits(), _MAX_COMPARED_BITS))
+    with working_precision(bits + 64):
+        difference = (name.ball(bits) - value) / abs(value).max(arb(1))
+    if not (difference.is_finite() and difference.contains(0)):
+        return None
+    return bits if difference.is_zero() else -magnitude_bits(difference)
+
+
+def _written_bits(name: Name, listed: ConstantList) -> float:
+    """Estimate the binary logarithm of the number of names that are as simple as this one."""
+    if not any(name.numerator):
+        return _ZERO_BITS - _SURPLUS_BITS
+    choices = len(name.constants) * math.log2(len(listed.single) + 1)
+    return choices + sum(math.log2(2 * abs(k) + 1) for k in name.numerator + name.denominator)
+
+
+def _restates_a_decimal(name: Name) -> bool:
+    """Say whether a name is only the long decimal, or the float, that was padded with zeros."""
+    if name.kind != "rational":
+        return False
+    [p], [q] = name.numerator, name.denominator
+    is_long = abs(p) > _PADDED_NUMERATOR and q > _PADDED_DENOMINATOR
+    return is_long and pow(10, q.bit_length(), q) == 0

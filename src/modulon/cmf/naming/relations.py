@@ -1,4 +1,4 @@
-"""Naming limits by integer relations, offline.
+"""Integer relations that name a number as rational, quadratic or a Mobius image of one constant.
 
 LLL sees only the leading digits of a number. A name counts only if it then holds, in ball
 arithmetic, on at least 32 further bits that LLL never saw. Most limits have no name, and a native
@@ -6,65 +6,39 @@ screen proves that in a tenth of LLL's time.
 """
 
 import functools
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from flint import arb, fmpq, fmpz, fmpz_mat, fmpz_poly
+from flint import arb, fmpz_poly
 
 from modulon.cmf.expressions.constants import Limit
-from modulon.cmf.expressions.grammar import Chain, Expression
+from modulon.cmf.naming import forms, lattices
 from modulon.cmf.naming.backends import cpu
+from modulon.cmf.naming.forms import Name
+from modulon.cmf.naming.lattices import dot as dot
 from modulon.cmf.precision import bit_length, working_precision
-from modulon.errors import InputTypeError
 
 CONSTANTS = (
     "pi", "E", "zeta(3)", "log(2)", "pi**2", "Catalan", "log(3)", "pi*sqrt(3)", "zeta(5)",
 )  # fmt: skip
+"""What a search names its rows with by default. The fingerprints in stored files depend on it."""
 
 _UNSEEN_BITS = 32
-_SEEN_BITS_PER_NUMBER = 48  # coefficients may have this many bits more than the largest number
+_SEEN_BITS_PER_NUMBER = 48
 _WORKING_BITS = 1024
 _POINT_BITS = 448  # the screen's numbers are products of two, which have this many binary places
 _SCREEN_BITS = 9  # with fewer unseen bits than this for each number, the screen mostly fails
 
 
-def identify(value: Expression, constants: Sequence[Expression] | None = None) -> str | None:
-    """Find an expression for a number, by integer relations and offline.
+class Reach(NamedTuple):
+    """How large a relation LLL looks for."""
 
-    It tries a rational number, a quadratic one, and (a c + b) / (d c + e) for each constant c.
+    height_bits: int = _SEEN_BITS_PER_NUMBER
+    """Coefficients may have this many bits more than the largest number."""
+    working_bits: int = _WORKING_BITS
 
-    Parameters
-    ----------
-    value : str or number
-        A decimal of 20 digits or more, such as the `value` of a `Delta`.
-    constants : list of str, optional
-        The constants c, as expressions. The default is pi, E, zeta(3), log(2), pi**2, Catalan,
-        log(3), pi*sqrt(3) and zeta(5).
 
-    Returns
-    -------
-    str or None
-        Text that SymPy reads. It is None unless a relation holds on at least 32 more bits than
-        were used to find it.
-
-    Raises
-    ------
-    ValueError
-        If the value or a constant cannot be read.
-
-    Examples
-    --------
-    >>> identify("4.991444235484244812098757672929184406502338386")
-    '6/zeta(3)'
-    """
-    chosen = CONSTANTS if constants is None else constants
-    if isinstance(chosen, str) or not isinstance(chosen, Iterable):
-        raise InputTypeError("constants must be a list, such as ['pi', 'zeta(3)']")
-    ball = Limit.of(value).ball(_WORKING_BITS)
-    if found := algebraic(ball):
-        return found[1]
-    return mobius(ball, [Limit.of(constant) for constant in chosen])
+_MODEST = Reach()
 
 
 @functools.lru_cache(maxsize=1)  # a row's kind and its name are looked for in turn
@@ -76,34 +50,30 @@ def ball_of(decimal: str) -> arb:
         return arb(decimal) + arb(0, 1) * arb(10) ** (int(exponent or 0) - n_decimals)
 
 
-def algebraic(value: arb) -> tuple[int, str] | None:
-    """Return the degree and the expression of a number, if it is rational or quadratic."""
-    if (x := _Fixed.of(value)) and _ruled_out(x, [x], is_square=True)[0]:
+def algebraic(value: arb, reach: Reach = _MODEST) -> Name | None:
+    """Name a number, if it is rational or quadratic."""
+    if (x := _Fixed.of(value)) and _ruled_out(x, [x], reach, is_square=True)[0]:
         return None
-    with working_precision(_WORKING_BITS):
-        for relation in _relations([arb(1), value, value * value]):
+    with working_precision(reach.working_bits):
+        for relation in _relations([arb(1), value, value * value], reach):
             for factor, _ in fmpz_poly(relation).factor()[1]:
-                if not factor(value).contains(0):
-                    continue
-                if factor.degree() == 1:
-                    return 1, str(fmpq(-factor[0], factor[1]))
-                return 2, _root(factor, value)
+                if factor(value).contains(0):
+                    return forms.root(factor, value)
     return None
 
 
-def mobius(value: arb, constants: Sequence[Limit]) -> str | None:
-    """Write an irrational number as a Mobius image of the first constant that fits, if any."""
+def mobius(value: arb, constants: Sequence[Limit], reach: Reach = _MODEST) -> Name | None:
+    """Name an irrational number as a Mobius image of the first constant that fits, if any."""
     x, factors = _Fixed.of(value), _fixed_constants(tuple(constants))
     if x and factors:
-        flags = _ruled_out(x, factors)
+        flags = _ruled_out(x, factors, reach)
         constants = [c for c, is_out in zip(constants, flags, strict=True) if not is_out]
-    with working_precision(_WORKING_BITS):
+    with working_precision(reach.working_bits):
         for constant in constants:
-            c = constant.ball(_WORKING_BITS)
-            for a, b, d, e in _relations([c, arb(1), -value * c, -value]):
-                if a * e != b * d:
-                    form = "({})" if isinstance(constant.tree, Chain) else "{}"  # it follows a *
-                    return _quotient(a, b, d, e, form.format(constant.text))
+            c = constant.ball(reach.working_bits)
+            for a, b, d, e in _relations([c, arb(1), -value * c, -value], reach):
+                if a * e != b * d and not (d * c + e).contains(0):
+                    return forms.quotient([constant], [b, a], [e, d])
     return None
 
 
@@ -114,7 +84,7 @@ def rows_leading_to(target: Limit, column: list[arb], more_bits: int) -> list[li
     so the caller must confirm them.
     """
     size, c = len(column), target.ball(column_bits(len(column)))
-    for relation in _relations([*column, *(-c * w for w in column)], more_bits):
+    for relation in _relations([*column, *(-c * w for w in column)], _MODEST, more_bits):
         top, bottom = relation[:size], relation[size:]
         if not dot(bottom, column).contains(0):  # else it relates the column's entries alone
             sign = 1 if next(filter(None, bottom)) > 0 else -1
@@ -159,7 +129,9 @@ def _fixed_constants(constants: tuple[Limit, ...]) -> list[_Fixed]:
     return found if len(found) == len(constants) else []
 
 
-def _ruled_out(x: _Fixed, factors: list[_Fixed], *, is_square: bool = False) -> Sequence[int]:
+def _ruled_out(
+    x: _Fixed, factors: list[_Fixed], reach: Reach, *, is_square: bool = False
+) -> Sequence[int]:
     """Say for each factor c whether `_relations` is proven to find none among 1, x, x c and c.
 
     If c is x itself, there are only the first three.
@@ -170,72 +142,36 @@ def _ruled_out(x: _Fixed, factors: list[_Fixed], *, is_square: bool = False) -> 
     bits = min(x.known_bits - max(sizes), min(knowns) - x.size_bits) - 2
     bits = min(bits, cpu.NUMBER_BITS - largest_bits)
     # `_relations` sees no more than this, since its widest ball is at least as wide as x.
-    seen_bits = _seen_bits(x.known_bits, largest_bits, size)
+    seen_bits = _seen_bits(x.known_bits, largest_bits, size, reach)
     if not 0 < seen_bits < bits - _SCREEN_BITS * size:
         return [False] * len(factors)
     one, value, drop = 1 << bits, x.scaled >> _POINT_BITS - bits, _POINT_BITS - bits
-    lattices = [[one, value, x.scaled * c >> _POINT_BITS + drop, c >> drop][:size] for c in scaled]
-    return cpu.rule_out(lattices, bits, seen_bits)
+    numbers = [[one, value, x.scaled * c >> _POINT_BITS + drop, c >> drop][:size] for c in scaled]
+    return cpu.rule_out(numbers, bits, seen_bits)
 
 
-def _seen_bits(known_bits: int, largest_bits: int, count: int) -> int:
+def _seen_bits(known_bits: int, largest_bits: int, count: int, reach: Reach) -> int:
     """Return how many binary places LLL is shown of `count` numbers."""
     unseen_bits = max(_UNSEEN_BITS, known_bits // 4)
-    return min(known_bits - unseen_bits, (_SEEN_BITS_PER_NUMBER + largest_bits) * count)
+    return min(known_bits - unseen_bits, (reach.height_bits + largest_bits) * count)
 
 
-def _relations(numbers: list[arb], more_bits: int = 0) -> Iterator[list[int]]:
-    """Give the confirmed integer relations among balls, shortest first."""
+def _relations(numbers: list[arb], reach: Reach, more_bits: int = 0) -> list[list[int]]:
+    """Find the confirmed integer relations among a few balls, shortest first."""
     if not all(x.is_finite() for x in numbers):
-        return
-    radius = max(x.rad() for x in numbers)
-    known_bits = -bit_length(radius) if radius > 0 else _WORKING_BITS
+        return []
+    known_bits = lattices.known_bits(numbers, reach.working_bits) + more_bits
     largest_bits = bit_length(max(x.abs_upper() for x in numbers))
-    seen_bits = _seen_bits(known_bits + more_bits, largest_bits, len(numbers))
-    if seen_bits < 4 * len(numbers) or largest_bits > 256:
-        return
-    scale, indices = arb((1, seen_bits)), range(len(numbers))
-    lattice: list[list[int | fmpz]] = [
-        [*(int(i == j) for j in indices), (x.mid() * scale).mid().floor().fmpz()]
-        for i, x in enumerate(numbers)
-    ]
-    for row in fmpz_mat(lattice).lll().tolist():
-        relation = [int(x) for x in row[:-1]]
-        if dot(relation, numbers).contains(0):
-            yield relation
+    seen_bits = _seen_bits(known_bits, largest_bits, len(numbers), reach)
+    if seen_bits < 4 * len(numbers) or largest_bits > reach.working_bits // 4:
+        return []
+    return lattices.relations(numbers, seen_bits)
 
 
-def dot(integers: Sequence[int | fmpz], numbers: Sequence[arb]) -> arb:
-    return sum((k * x for k, x in zip(integers, numbers, strict=True)), arb(0))
+def __getattr__(name: str) -> object:
+    """Give `identify`, which `cmf/__init__.py` has yet to import from `names`."""
+    if name != "identify":
+        raise AttributeError(name)
+    from modulon.cmf.naming.names import identify
 
-
-def _root(polynomial: fmpz_poly, value: arb) -> str:
-    """Write the root of a quadratic that lies at `value`."""
-    c, b, a = polynomial.coeffs()
-    square, radicand = 1, 1
-    for prime, power in (b * b - 4 * a * c).factor_smooth(16):
-        square *= int(prime) ** (power // 2)
-        radicand *= int(prime) ** (power % 2)
-    sign = 1 if 2 * a * value + b > 0 else -1
-    return _quotient(sign * square, -int(b), 0, 2 * int(a), f"sqrt({radicand})")
-
-
-def _quotient(a: int, b: int, d: int, e: int, constant: str) -> str:
-    """Write (a * constant + b) / (d * constant + e) in its simplest form."""
-    common = math.gcd(a, b, d, e) * (1 if (d or e) > 0 else -1)
-    a, b, d, e = (x // common for x in (a, b, d, e))
-    top, bottom = _linear(a, b, constant), _linear(d, e, constant)
-    if bottom == "1":
-        return top
-    top = f"({top})" if a and b else top
-    return f"{top}/({bottom})" if d and (e or d != 1) else f"{top}/{bottom}"
-
-
-def _linear(slope: int, offset: int, constant: str) -> str:
-    if not slope:
-        return str(offset)
-    term = constant if abs(slope) == 1 else f"{abs(slope)}*{constant}"
-    if slope < 0 < offset:
-        return f"{offset} - {term}"
-    term = term if slope > 0 else f"-{term}"
-    return f"{term} {'+' if offset > 0 else '-'} {abs(offset)}" if offset else term
+    return identify

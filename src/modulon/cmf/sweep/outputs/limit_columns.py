@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.naming import relations
+from modulon.cmf.naming.forms import Name
 from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.plan import Plan
@@ -47,8 +48,8 @@ class LimitColumns:
         """Set `kind`, which the ranking needs, and the name of a rational or quadratic limit."""
         row = self._row
         found = _algebraic(row["value"]) if row["value"] else None
-        if found and self._is_the_limit(found[1], is_rational=found[0] == 1):
-            row["kind"], row["identified"] = ("rational", "quadratic")[found[0] - 1], found[1]
+        if found and self._is_the_limit(found.text, is_rational=found.kind == "rational"):
+            row["kind"], row["identified"] = found.kind, found.text
         elif 4 * row["q_bits"] < row["depth"] and row["blind_delta"] is not None:
             row["kind"] = "rational" if self._has_small_denominators() else None
         return row
@@ -63,7 +64,7 @@ class LimitColumns:
         row = self._row
         if row["value"] and not row["kind"]:
             name = _mobius(row["value"], self._plan.constants)
-            row["identified"] = name if name and self._is_the_limit(name) else None
+            row["identified"] = name.text if name and self._is_the_limit(name.text) else None
         return row
 
     @cached_property
@@ -100,10 +101,10 @@ class LimitColumns:
 
 # The walks of one field mostly share a few limits.
 @functools.lru_cache(maxsize=1024)
-def _algebraic(value: str) -> tuple[int, str] | None:
+def _algebraic(value: str) -> Name | None:
     return relations.algebraic(relations.ball_of(value))
 
 
 @functools.lru_cache(maxsize=1024)
-def _mobius(value: str, constants: tuple[Limit, ...]) -> str | None:
+def _mobius(value: str, constants: tuple[Limit, ...]) -> Name | None:
     return relations.mobius(relations.ball_of(value), constants)
