@@ -97,6 +97,11 @@ class Recurrence:
         upper, lower = bottom * self._corners(depth), top * a - bottom * self._crossed(depth)
         return [sign * (x * upper + y * lower) for x, y in self._basis]
 
+    def polynomial_column(self, top: fmpz_poly, bottom: fmpz_poly) -> list[fmpz_poly]:
+        """Return `column` as a function of the depth, up to its sign, for a t rational in n."""
+        upper, lower = bottom * self._corners, top * self._a - bottom * self._crossed
+        return [x * upper + y * lower for x, y in self._basis]
+
     def far_columns(self, depth: int, least_tail: fmpq) -> fmpz_mat:
         """Return columns such that the limit lies between what they and the walk's own read."""
         return fmpz_mat([[x, x] for x in self.column(depth, least_tail.p, least_tail.q)])
