@@ -10,27 +10,37 @@ from functools import cache, partial
 from importlib import resources
 from numbers import Number
 from operator import attrgetter
-from typing import TypeAlias, Unpack
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
-from flint import fmpq
+from flint import fmpq, fmpz_poly
 
 from modulon.arguments import whole_number
+from modulon.cmf.digits.limit import LimitOf
 from modulon.cmf.expressions import grammar, rational
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import Expression, abbreviated, as_text, quote
 from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.expressions.typeset import latex
 from modulon.cmf.fields import targets
+from modulon.cmf.fields.continued_fractions import TrajectoryFormula, trajectory_formula
 from modulon.cmf.fields.explicit import ExplicitRule, MatrixLike
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
 from modulon.cmf.fields.reading import Reading, ReadingOptions
 from modulon.cmf.fields.trajectory import Rule, step_along
+from modulon.cmf.growth.asymptotics import Asymptotics, asymptotics_of
+from modulon.cmf.naming import names
+from modulon.cmf.recurrences import scalar
+from modulon.cmf.recurrences.factored import factored_expression
+from modulon.cmf.shards.shards import Shard, shards_of
 from modulon.cmf.walks import measure, products
 from modulon.cmf.walks.results import Delta, required
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.walk import Walk, check_product, checked_depth
 from modulon.device.base import Device, DeviceName
 from modulon.errors import InputError, InputTypeError
+
+if TYPE_CHECKING:
+    import sympy
 
 Position: TypeAlias = "Mapping[str, Expression] | Sequence[Expression]"
 """A start or a trajectory. The keys of a mapping may be SymPy's symbols too."""
@@ -351,6 +361,195 @@ class CMF:
 
         return measure.alone(rows, depth, device)
 
+    def limit(
+        self,
+        start: Position,
+        trajectory: Position,
+        digits: int = 50,
+        **reading: Unpack[ReadingOptions],
+    ) -> str:
+        """Compute the limit of the walk's value in decimal.
+
+        Parameters
+        ----------
+        digits : int
+            The number of significant digits.
+
+        Returns
+        -------
+        str
+            The digits are cut and not rounded, so each is a digit of the limit. A limit of 0 is
+            ``"0"``.
+
+        Raises
+        ------
+        WalkError
+            If the walk has no limit, or that many digits are out of reach.
+
+        Examples
+        --------
+        >>> known("zeta3").limit((1, 1), (1, 1), digits=20)
+        '-0.16809262741929253131'
+        """
+        return LimitOf(self._walk(start, trajectory, None, reading)).decimal(digits)
+
+    def identify(
+        self,
+        start: Position,
+        trajectory: Position,
+        constants: Sequence[Expression] | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> str | None:
+        """Find an expression for the walk's limit, with as many digits as that takes.
+
+        Parameters
+        ----------
+        constants : list, optional
+            The constants that the name may use, as for `cmf.identify`.
+
+        Returns
+        -------
+        str or None
+            Text that SymPy reads, or None if no name was found.
+
+        Raises
+        ------
+        WalkError
+            If the walk has no limit.
+
+        Examples
+        --------
+        >>> known("zeta3").identify((1, 1), (1, 1), initial_values=[[0, 1], [1, 1]])
+        'zeta(3)'
+        """
+        chosen = names.chosen_constants(constants)
+        name = names.name_of(
+            LimitOf(self._walk(start, trajectory, None, reading)).best_ball, chosen
+        )
+        return name.text if name else None
+
+    def asymptotics(
+        self,
+        start: Position,
+        trajectory: Position,
+        depth: int | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Asymptotics:
+        """Work out how the walk converges, and the number that its delta tends to.
+
+        Parameters
+        ----------
+        depth : int, optional
+            How far the growth of q is measured. A greater depth lowers ``delta_error``.
+
+        Returns
+        -------
+        Asymptotics
+
+        Raises
+        ------
+        WalkError
+            If the walk has no limit, or ends.
+
+        Examples
+        --------
+        >>> growth = known("zeta3").asymptotics((1, 1), (1, 1))
+        >>> growth.convergence, round(growth.rate, 4), round(growth.delta, 2)
+        ('exponential', 7.051, 0.08)
+        """
+        return asymptotics_of(self._walk(start, trajectory, None, reading), depth)
+
+    def pcf(
+        self, start: Position, trajectory: Position, **reading: Unpack[ReadingOptions]
+    ) -> TrajectoryFormula:
+        """Turn a walk through a 2 x 2 field into a deflated continued fraction.
+
+        Unlike the other methods, it does not read the last column by default. Without a `column`
+        or a `projection` it tries both columns, and takes the one whose fraction has the lower
+        degrees, or the last if they tie. The result's ``column`` says which it took.
+
+        Returns
+        -------
+        formula : PCF
+            Its terms are integer polynomials, unless only rational terms can follow the walk from
+            its first step.
+        mobius : list of list of int
+            [[p, q], [r, s]]. If x is the formula's convergent at any depth N, the walk's value at
+            depth N + 1, read from that column, is (p x + q)/(r x + s).
+
+        Raises
+        ------
+        WalkError
+            If the field is not 2 x 2, or the walk meets a pole, freezes, or repeats a value.
+
+        Examples
+        --------
+        >>> found = known("zeta3").pcf((1, 1), (1, 1))
+        >>> formula, mobius = found
+        >>> formula, mobius, found.column
+        (PCF('34*n**3 + 51*n**2 + 27*n + 5', '-n**6'), [[1, -6], [0, 6]], 0)
+        """
+        any_column = reading.get("column") is None and reading.get("projection") is None
+        walk = self._walk(start, trajectory, None, reading)
+        return trajectory_formula(walk, any_column=any_column)
+
+    def recurrence(
+        self, start: Position, trajectory: Position, **reading: Unpack[ReadingOptions]
+    ) -> list[sympy.Expr]:
+        """Find the linear recurrence that a column of the walk's product obeys.
+
+        Returns
+        -------
+        list of SymPy expressions
+            Factored integer polynomials c_j in ``Symbol("n")``, with sum c_j(n) w(n + j) = 0 for
+            every n >= 0. Here w(n) is the last column, or the one that the keywords choose, of the
+            exact product at depth n. The order is the least possible, and at most `size`. The c_j
+            have no common factor, and the last has a positive leading coefficient.
+
+        Raises
+        ------
+        WalkError
+            If the walk meets a pole, the projection has two different columns, or the recurrence
+            would be too large.
+
+        Examples
+        --------
+        >>> known("pi").recurrence((1, 1), (1, 0))
+        [(n + 2)*(2*n + 3), -3*n - 8, 1]
+        """
+        return [*map(factored_expression, recurrence_terms(self, start, trajectory, reading))]
+
+    def shards(self, shift: Position | None = None, symmetric: bool = False) -> list[Shard]:
+        """List the regions into which the field's poles and singular points cut a lattice.
+
+        Parameters
+        ----------
+        shift : mapping or sequence, optional
+            A rational point, written as a start is. The lattice is the points that differ from it
+            by integers. By default it is the origin.
+        symmetric : bool
+            Whether to keep only one of the shards that a symmetry of the field exchanges.
+
+        Returns
+        -------
+        list of Shard
+            Each has a ``start`` inside it, and ``contains(trajectory)`` tells whether a walk in
+            that direction stays inside for ever.
+
+        Raises
+        ------
+        ValueError
+            If a parameter has no value, or the field has too many shards to list.
+
+        Examples
+        --------
+        >>> field = pfq(2, 1, z=-1)
+        >>> len(field.shards()), len(field.shards(symmetric=True))
+        (18, 12)
+        """
+        point = coordinates(self.axes, [0] * len(self.axes) if shift is None else shift, "shift")
+        return shards_of(self._rule, point, symmetric=symmetric)
+
     def _walk(
         self, start: Position, trajectory: Position, limit: object, reading: ReadingOptions
     ) -> Walk:
@@ -446,6 +645,15 @@ def known(name: str, /, **parameters: Expression) -> CMF:
 
 def step_of(field: CMF, start: Position, trajectory: Position) -> Step:
     return step_along(field._rule, *line_of(field, start, trajectory))
+
+
+def recurrence_terms(
+    field: CMF, start: Position, trajectory: Position, options: ReadingOptions
+) -> list[fmpz_poly]:
+    """Return the polynomials of `CMF.recurrence` as FLINT's."""
+    reading, step = Reading.of(field.size, options), step_of(field, start, trajectory)
+    exact = scalar.inverse_transpose(step) if reading.inverse_transpose else step
+    return scalar.recurrence_of(Walk(exact, reading.rows, reading.columns))
 
 
 def line_of(field: CMF, start: Position, trajectory: Position) -> tuple[list[fmpq], list[int]]:

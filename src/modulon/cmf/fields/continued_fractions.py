@@ -1,0 +1,128 @@
+"""The continued fraction of a walk through a 2 x 2 field, as a `PCF`, and the choice of column."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from flint import fmpz_mat
+
+from modulon.cmf.expressions.rational import polynomial_text
+from modulon.cmf.fields.reading import Reading
+from modulon.cmf.formulas.pcf import PCF
+from modulon.cmf.recurrences.fractions import Deflated, fraction_of, primitive
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.limits.roots import shifted
+from modulon.cmf.walks.results import WalkError
+from modulon.cmf.walks.walk import Walk
+
+_LAST_THEN_FIRST = fmpz_mat([[0, 0], [1, 1]]), fmpz_mat([[1, 1], [0, 0]])
+
+
+class _Pair(NamedTuple):
+    formula: PCF
+    mobius: list[list[int]]
+
+
+class TrajectoryFormula(_Pair):
+    """The continued fraction of a trajectory. It unpacks as ``formula, mobius``.
+
+    Attributes
+    ----------
+    formula : PCF
+        The fraction.
+    mobius : list of list of int
+        [[p, q], [r, s]]. If x is the fraction's convergent at depth N, the walk's value at depth
+        N + 1 is (p x + q)/(r x + s).
+    column : int or None
+        The column of the product from which that value is read: 0 or 1. It is None for a
+        projection that is not onto one of them.
+
+    Examples
+    --------
+    >>> from modulon import cmf
+    >>> cmf.known("e").pcf((1, 1), (1, 1))
+    TrajectoryFormula(formula=PCF('4*n + 6', '1'), mobius=[[1, -5], [0, -2]], column=0)
+    """
+
+    column: int | None
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, column={self.column})"
+
+
+def trajectory_formula(walk: Walk, *, any_column: bool) -> TrajectoryFormula:
+    """Return the fraction that is one step behind the walk, or behind its simpler column."""
+    candidates, errors = [], []
+    for columns in _LAST_THEN_FIRST if any_column else [walk.columns]:
+        reading = replace(walk, columns=columns)
+        try:
+            candidates.append((fraction_of(reading), reading))
+        except WalkError as error:
+            errors.append(error)
+    if not candidates:
+        raise errors[0]
+    candidates.sort(key=lambda pair: (pair[0].lag, _degree(pair[0])))
+    for fraction, reading in candidates:
+        if found := _one_step_behind(fraction, reading):
+            result = TrajectoryFormula(found[0], matrices.entrywise(int, found[1].tolist()))
+            result.column = Reading(walk.rows, reading.columns, inverse_transpose=False).column
+            return result
+    raise WalkError(
+        "error",
+        "no continued fraction follows this walk from its start, since p/q repeats a value; "
+        f"one does from start + {candidates[0][0].lag - 1} * trajectory",
+    )
+
+
+def simplest_fraction(walk: Walk) -> Deflated:
+    """Return the fraction of least degree that `mobius` takes to the limit of a second-order walk.
+
+    Its convergents may be those of another column. Where the error falls at least exponentially,
+    every column that moves has one limit. A slower walk keeps its own, since the limits may differ.
+    """
+    candidates = [own := fraction_of(walk)]
+    if not walk.is_fraction and _converges_fast(own):
+        for columns in _LAST_THEN_FIRST:
+            if columns != walk.columns:
+                with suppress(WalkError):
+                    candidates.append(fraction_of(replace(walk, columns=columns)))
+    return min(candidates, key=_degree)
+
+
+def simplest_formula(walk: Walk) -> PCF:
+    """Return `simplest_fraction` as a `PCF`. The walk's limit is a Mobius image of its limit."""
+    return _formula(simplest_fraction(walk))
+
+
+def _formula(fraction: Deflated) -> PCF:
+    return PCF(polynomial_text(fraction.a), polynomial_text(fraction.b))
+
+
+def _degree(fraction: Deflated) -> int:
+    return int(fraction.a.degree() + fraction.b.degree())
+
+
+def _converges_fast(fraction: Deflated) -> bool:
+    a, b = fraction.a, fraction.b
+    if b.degree() != 2 * a.degree():
+        return bool(b.degree() < 2 * a.degree())
+    return bool(a.leading_coefficient() ** 2 + 4 * b.leading_coefficient() > 0)
+
+
+def _one_step_behind(fraction: Deflated, walk: Walk) -> tuple[PCF, fmpz_mat] | None:
+    """Return the fraction with a lag of 1 and its Mobius map, or None if there is no such one.
+
+    A lag of 2 mostly says only that b(1) would be 0. Dividing a by a power of n, and b by that of
+    n (n - 1), removes the root. The terms are then rational, and a(0) may have a pole.
+    """
+    if fraction.lag == 1:
+        return _formula(fraction), fraction.mobius
+    p, q = (walk.rows * walk.step.at(0) * walk.columns).entries()[::3]
+    if fraction.lag > 2 or fraction.mobius[0, 0] * q != fraction.mobius[1, 0] * p:
+        return None
+    power = next(k for k, coefficient in enumerate(fraction.b.coeffs()) if coefficient)
+    a, b = shifted(fraction.a, -1), shifted(fraction.b.right_shift(power), -1)
+    formula = PCF(*(f"({polynomial_text(term)})/n**{power}" for term in (a, b)), first=0)
+    return formula, primitive(fraction.mobius * fmpz_mat([[0, b(1)], [1, 0]]))

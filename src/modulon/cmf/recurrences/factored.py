@@ -1,0 +1,40 @@
+"""Integer polynomials in n, written as products of their irreducible factors."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flint import fmpz, fmpz_poly
+
+from modulon.cmf.expressions.rational import polynomial_text
+
+if TYPE_CHECKING:
+    import sympy
+
+
+def factored_text(polynomial: fmpz_poly) -> str:
+    """Write the product as text that SymPy and the grammar read."""
+    content, factors = _factors(polynomial)
+    if content == 1 and [count for _, count in factors] == [1]:
+        return polynomial_text(polynomial)
+    parts = []
+    for factor, count in factors:
+        base = "n" if factor.is_gen() else f"({polynomial_text(factor)})"
+        parts.append(base if count == 1 else f"{base}**{count}")
+    if parts and abs(content) == 1:
+        return "-" * (content < 0) + "*".join(parts)
+    return "*".join([str(content), *parts])
+
+
+def factored_expression(polynomial: fmpz_poly) -> sympy.Expr:
+    """Make the product in SymPy, in the symbol n with no assumptions."""
+    import sympy
+
+    n, (content, factors) = sympy.Symbol("n"), _factors(polynomial)
+    sums = [sympy.Add(*(int(c) * n**k for k, c in enumerate(x.coeffs()))) for x, _ in factors]
+    return sympy.Mul(int(content), *(x**count for x, (_, count) in zip(sums, factors, strict=True)))
+
+
+def _factors(polynomial: fmpz_poly) -> tuple[fmpz, list[tuple[fmpz_poly, int]]]:
+    content, factors = polynomial.factor()
+    return content, sorted(factors, key=lambda x: (x[0].degree(), x[0].coeffs()[::-1]))
