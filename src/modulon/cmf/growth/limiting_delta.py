@@ -1,0 +1,105 @@
+"""The number that the delta of a fraction tends to, in each class of convergence."""
+
+from typing import NamedTuple
+
+from flint import fmpz_poly
+
+from modulon.cmf.growth.classes import ClassAndRate, discriminant
+from modulon.cmf.growth.denominators import Slope, determinant_slope
+from modulon.cmf.recurrences.fractions import Deflated
+from modulon.cmf.walks import measure
+from modulon.cmf.walks.limits.roots import largest_size, shifted
+from modulon.cmf.walks.results import WalkError
+from modulon.cmf.walks.steps import Step
+from modulon.cmf.walks.walk import MAX_DEPTH, check_product
+
+# Bits in the steps of a default walk. With factorial reduction, so many take a third of a second.
+_DEFAULT_BITS = 3_500_000
+_SHORTER = 4  # a walk is so many times shorter if its q stays large, or only needs a rough slope
+_LONGER = 8  # and at most so many times longer if its roots are late
+_GREATEST_DEFAULT_DEPTH = 100_000
+_LEAST_FIRST_DEPTH = 8
+# The last depth of a fit over its first. Below the least, the scatter understates the error.
+_LEAST_SPAN, _BEST_SPAN = 64, 256
+_ROUNDING = 1e-9  # the error of a fit to depths that have no scatter
+_EXPONENTIAL_SLOPE = 0.1  # a q that grows as slowly as 2^N has a slope of 1.4
+
+
+class Estimate(NamedTuple):
+    delta: float | None
+    error: float | None
+
+
+def limiting_delta(
+    fraction: Deflated, kind: ClassAndRate, reduces: bool | None, depth: int | None
+) -> Estimate:
+    """Estimate the limit of delta.
+
+    There is no estimate if the roots are too late for a default depth, nor if q grows only as a
+    power of N, as that of a telescoping sum does.
+    """
+    if reduces is False or kind.convergence == "root":
+        return Estimate(-1.0, 0.0)  # q outgrows every power of the error
+    slope = _measured_slope(fraction, kind, depth)
+    if slope is None:
+        return Estimate(None, None)
+    if kind.rate == 0:
+        return Estimate(-1.0, 0.0) if slope.value > _EXPONENTIAL_SLOPE else Estimate(None, None)
+    # The error falls as exp(-gain N), or as N!^-gain.
+    gain = kind.rate if reduces else 2 * fraction.a.degree() - fraction.b.degree()
+
+    def delta(value: float) -> float:
+        value = max(value, 0.0)  # the determinant is an integer
+        return (gain - value) / (gain + value)
+
+    found = delta(slope.value)
+    ends = delta(slope.value - slope.error), delta(slope.value + slope.error)
+    return Estimate(found, max(ends[0] - found, found - ends[1], _ROUNDING))
+
+
+def scale(a: fmpz_poly, b: fmpz_poly) -> float:
+    """Return the n from which a fraction follows its leading terms."""
+    polynomials = [a, b, discriminant(a, b)] if b.degree() >= 2 * a.degree() else [a, b]
+    return max(largest_size(polynomial) for polynomial in polynomials if polynomial)
+
+
+def is_affordable(step: Step, depth: int) -> bool:
+    """Tell whether a walk may be taken to a depth that nobody asked for."""
+    return depth <= MAX_DEPTH and depth * step.bound_bits(depth) <= _LONGER * _DEFAULT_BITS
+
+
+def _measured_slope(fraction: Deflated, kind: ClassAndRate, depth: int | None) -> Slope | None:
+    if fraction.b.degree() == 0 and abs(fraction.b[0]) == 1:
+        return Slope(0.0, 0.0)  # so is every determinant
+    centred = _centred(fraction)
+    step = centred.walk().step
+    first = max(_LEAST_FIRST_DEPTH, round(2 * scale(centred.a, centred.b)))
+    needed = _LEAST_SPAN * first
+    if depth is None and not is_affordable(step, needed):
+        return None
+    last = depth or max(needed, _default_depth(step, kind))
+    if last < needed:
+        raise WalkError("unsettled", f"the limit of delta needs depth {needed:,} or more")
+    check_product(step, last)
+    first, factorial = max(first, last // _BEST_SPAN), kind.convergence == "factorial"
+    return measure.alone(
+        lambda host: determinant_slope(step, first, last, host, factorial=factorial), last, None
+    )
+
+
+def _default_depth(step: Step, kind: ClassAndRate) -> int:
+    depth = min(_DEFAULT_BITS // step.bound_bits(_GREATEST_DEFAULT_DEPTH), _GREATEST_DEFAULT_DEPTH)
+    return depth if kind.convergence == "exponential" else depth // _SHORTER
+
+
+def _centred(fraction: Deflated) -> Deflated:
+    """Shift n towards the mean of the roots of b, or else of a, as far as no step gets singular.
+
+    That changes no limit of delta, and makes a walk follow its leading terms from the start.
+    """
+    a, b = fraction.a, fraction.b
+    leading = b if b.degree() else a
+    degree = leading.degree()
+    mean = -leading[degree - 1] // (degree * leading[degree]) if degree else 0
+    shift = int(max([mean, *(root for root, _ in b.roots())]))
+    return fraction._replace(a=shifted(a, shift), b=shifted(b, shift))
