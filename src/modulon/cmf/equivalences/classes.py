@@ -1,13 +1,105 @@
 """Groups formulas into classes of equivalent ones."""
 
+import heapq
 from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import itemgetter
 
+from modulon.cmf.equivalences.index import Index, certificate_of
+from modulon.cmf.equivalences.systems import System
 from modulon.cmf.formulas.pcf import PCF
+
+# If a class's first formula is out of reach, this many of its nearest others are tried.
+_NEAREST = 3
+
+
+@dataclass(eq=False)
+class _Class:
+    members: dict[int, System]
+    """The formulas by their positions, which rise. It is empty once joined to another class."""
+    is_isolated: bool
+    """Whether it was shown to differ from every earlier class, and every later one from it."""
+
+
+class Classes:
+    """Classes that grow by one formula at a time. Only a checked certificate joins two formulas."""
+
+    def __init__(self) -> None:
+        self._index: Index[_Class] = Index()
+        self._classes: list[_Class] = []
+        self._n_classes = self._n_formulas = 0
+
+    def __len__(self) -> int:
+        return self._n_classes
+
+    def add(self, formula: PCF) -> int:
+        """Add a formula, and return the position of the first formula of its class.
+
+        Formulas are numbered from 0 as they are added. One that lies between two classes, which
+        were too far apart to compare, joins them.
+        """
+        system, position = System(formula), self._n_formulas
+        self._n_formulas += 1
+        matches, undecided = self._matches(system)
+        for other in undecided:
+            other.is_isolated = False
+        if not matches:
+            self._classes.append(_Class({position: system}, is_isolated=not undecided))
+            self._index.add(system, self._classes[-1])
+            self._n_classes += 1
+            return position
+        home, *others = sorted(matches, key=lambda match: next(iter(match.members)))
+        for other in others:
+            home.members = dict(sorted((home.members | other.members).items()))
+            other.members = {}
+            self._n_classes -= 1
+        home.members[position] = system
+        return next(iter(home.members))
+
+    def positions(self) -> list[list[int]]:
+        """List the positions of each class's formulas, in the order of the classes' first ones."""
+        return [list(found.members) for found in self._classes if found.members]
+
+    def _matches(self, system: System) -> tuple[list[_Class], list[_Class]]:
+        """Return the classes of which it is a member, and those of which it may be."""
+        matches: list[_Class] = []
+        undecided = []
+        for candidate in self._index.candidates(system):
+            verdict = _is_member(system, candidate) if candidate.members else False
+            if verdict is None:
+                undecided.append(candidate)
+            elif verdict:
+                matches.append(candidate)
+                if candidate.is_isolated:
+                    break
+        return matches, undecided
 
 
 def classes_of(formulas: Iterable[PCF], most: int | None = None) -> list[list[int]]:
     """List the positions of each class's formulas. Classes are in the order of their first ones.
 
     It stops reading at the formula that would begin class number `most` + 1.
+
+    >>> classes_of([PCF("2n + 1", "n^2"), PCF("n", "n"), PCF("2n + 3", "n(n + 2)")])
+    [[0, 2], [1]]
     """
-    raise NotImplementedError
+    classes = Classes()
+    for formula in formulas:
+        classes.add(formula)
+        if most is not None and len(classes) > most:
+            break
+    return classes.positions()[:most]
+
+
+def _is_member(system: System, candidate: _Class) -> bool | None:
+    """Tell whether a system belongs to a class, or return None if that is out of reach."""
+    members = iter(candidate.members.values())
+    certificate, is_complete = certificate_of(system, next(members))
+    if is_complete:
+        return certificate is not None
+    distances = ((system.distance(member), member) for member in members)
+    for _, member in heapq.nsmallest(_NEAREST, distances, key=itemgetter(0)):
+        certificate, is_complete = certificate_of(system, member)
+        if is_complete:
+            return certificate is not None
+    return None

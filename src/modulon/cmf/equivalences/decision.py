@@ -1,0 +1,172 @@
+"""Decides whether two formulas are equivalent."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from flint import fmpz_poly
+
+from modulon.cmf.equivalences.certificates import MAX_DEGREE, Certificate, Equation
+from modulon.cmf.equivalences.curvature import PRIMES
+from modulon.cmf.equivalences.folds import MAX_FOLD, MAX_FOLDED_DEGREE, folds_of
+from modulon.cmf.equivalences.systems import System
+from modulon.cmf.expressions.rational import polynomial_text
+from modulon.cmf.formulas.pcf import PCF, FormulaLike
+
+if TYPE_CHECKING:
+    import sympy
+
+Status = Literal["equivalent", "different", "not_found"]
+
+_KINDS = {
+    "factorial": "a power of n!",
+    "exponential": "C^n, with C no root of unity",
+    "root": "exp(c sqrt n)",
+    "power": "a power of n",
+}
+_UNEQUAL_SCALES = {
+    "factorial": "no folds give the ratios of their solutions the same factorial growth",
+    "exponential": "no folds give them the same rate x1/x2",
+    "root": "no folds give the ratios of their solutions the same growth exp(c sqrt n)",
+    "power": "only one of them has singularities that cannot be removed",
+}
+
+
+class Equivalence:
+    """The answer of `equivalence`. As a truth value it tells whether they are equivalent.
+
+    Attributes
+    ----------
+    status : str
+        ``"equivalent"`` or ``"different"``, both of which are proven, or ``"not_found"``.
+    reason : str
+        What shows the status: the certificate, the invariant that differs, or the limit reached.
+    folds : tuple of int or None
+        The folds (k1, k2) of the two formulas, if they are equivalent.
+    matrix : SymPy matrix or None
+        The matrix U of polynomials in ``Symbol("n")``, if they are equivalent.
+    """
+
+    def __init__(self, status: Status, reason: str, certificate: Certificate | None = None) -> None:
+        self.status, self.reason = status, reason
+        self.folds = certificate.folds if certificate else None
+        self._coefficients = certificate and [
+            [[int(c) for c in entry.coeffs()] for entry in row] for row in certificate.matrix
+        ]
+
+    @property
+    def matrix(self) -> sympy.Matrix | None:
+        if self._coefficients is None:
+            return None
+        import sympy
+
+        n = sympy.Symbol("n")
+        rows = self._coefficients
+        return sympy.Matrix([[sympy.Poly(x[::-1], n).as_expr() for x in row] for row in rows])
+
+    def as_dict(self) -> dict[str, object]:
+        """Return the answer as JSON can hold it. The entries of U are text that SymPy reads."""
+        rows = self._coefficients
+        matrix = rows and [[polynomial_text(fmpz_poly(x)) for x in row] for row in rows]
+        return {"status": self.status, "reason": self.reason, "folds": self.folds, "matrix": matrix}
+
+    def __bool__(self) -> bool:
+        return self.status == "equivalent"
+
+    def __repr__(self) -> str:
+        return f"<Equivalence {self.status}: {self.reason}>"
+
+
+def equivalence(first: FormulaLike, second: FormulaLike) -> Equivalence:
+    """Prove that two continued fractions are the same formula in two forms, or that they are not.
+
+    With M(n) = [[0, b(n)], [1, a(n)]], the fold by k is F(n) = M(kn - k + 1) ... M(kn). Two
+    formulas are equivalent if F1(n) U(n + 1) = c(n) U(n) F2(n) for some folds, an invertible matrix
+    U of polynomials with rational coefficients, and a rational function c.
+
+    Parameters
+    ----------
+    first, second : PCF, pair (a, b), or anything else that `PCF` takes
+        They need not converge, and their limits need no name.
+
+    Returns
+    -------
+    Equivalence
+        Its U was checked exactly, for the formulas as they were given. The status is
+        ``"not_found"`` only if U would need too high a fold or degree.
+
+    Raises
+    ------
+    ValueError
+        If a formula cannot be read.
+
+    Examples
+    --------
+    >>> answer = equivalence(("2", "n^2"), ("1", "n^2 + n"))
+    >>> answer.status, answer.folds
+    ('equivalent', (1, 1))
+    >>> answer.matrix
+    Matrix([
+    [ n, -n**2],
+    [-1, n - 1]])
+    >>> equivalence(("2n + 1", "n^2"), ("3n + 1", "n - 2n^2")).reason
+    'proven: no folds give them the same rate x1/x2'
+    """
+    systems = System(as_formula(first)), System(as_formula(second))
+    kinds = [_KINDS[system.infinity.kind] for system in systems]
+    if kinds[0] != kinds[1]:
+        return _different(f"the ratios of their solutions grow like {kinds[0]} and like {kinds[1]}")
+    folds = folds_of(*systems)
+    if folds.is_complete and not folds.pairs:
+        return _different(_UNEQUAL_SCALES[systems[0].infinity.kind])
+    if systems[0].infinity.exponent_class != systems[1].infinity.exponent_class:
+        return _different("their exponents at infinity do not differ by an integer")
+    answer = None
+    for pair in folds.pairs:
+        answer = _at_folds(*systems, pair)
+        if answer.status == "equivalent":
+            return answer
+    if answer is not None and folds.is_complete:
+        return answer
+    return Equivalence(
+        "not_found",
+        f"they may need a fold above {MAX_FOLD}, or one of degree above {MAX_FOLDED_DEGREE:,}, "
+        "or the roots of b lie too far apart to tell which folds they need",
+    )
+
+
+def as_formula(formula: FormulaLike) -> PCF:
+    return formula if isinstance(formula, PCF) else PCF(formula)
+
+
+def proven(certificate: Certificate) -> Equivalence:
+    degree = max(entry.degree() for row in certificate.matrix for entry in row)
+    reason = f"proven: U has degree {degree} for the folds {certificate.folds}, and was checked"
+    return Equivalence("equivalent", reason, certificate)
+
+
+def _at_folds(first: System, second: System, folds: tuple[int, int]) -> Equivalence:
+    """Compare two systems at given folds. What differs there differs at their divisors too."""
+    left, right = first.singularities, second.singularities
+    if left.is_exact and right.is_exact and left.folded(folds[0]) != right.folded(folds[1]):
+        return _different("their singularities, the roots of b that no U removes, differ")
+    equation = Equation(first, second, folds)
+    if certificate := equation.solve():
+        return proven(certificate)
+    curvatures = first.curvatures(folds[0]), second.curvatures(folds[1])
+    for prime, one, other in zip(PRIMES, *curvatures, strict=True):
+        if one != other:
+            return _different(f"their p-curvatures differ for p = {prime}")
+    if certificate := equation.solve(prove=True):
+        return proven(certificate)
+    if equation.is_complete:
+        return _different(
+            f"their singularities and exponents bound the degree of U by {equation.degree_bound} "
+            f"at the folds {folds}, and no such U exists"
+        )
+    reason = f"no invariant tells them apart, but U may need a degree above {MAX_DEGREE:,}"
+    return Equivalence("not_found", reason)
+
+
+def _different(invariant: str) -> Equivalence:
+    return Equivalence("different", f"proven: {invariant}")

@@ -1,0 +1,77 @@
+"""The matrix M(n) of a formula, with its folds and its invariants."""
+
+from fractions import Fraction
+from functools import reduce
+
+from flint import fmpq, fmpz_poly
+
+from modulon.cmf.equivalences.curvature import PRIMES, Curvature
+from modulon.cmf.equivalences.infinity import at_infinity
+from modulon.cmf.equivalences.orbits import Orbits, Singularities, orbits_of, singularities_of
+from modulon.cmf.formulas.pcf import PCF, fraction_walk
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.matrices import Matrix
+from modulon.cmf.walks.walk import Walk
+from modulon.parallel.cached import cached_property
+
+_PREVIOUS = fmpz_poly([-1, 1])
+
+
+class System:
+    """M(n) = [[0, b(n)], [1, a(n)]], times the scalar that makes it coprime integer polynomials.
+
+    Each invariant is worked out when it is first needed.
+    """
+
+    def __init__(self, formula: PCF) -> None:
+        walk = fraction_walk(formula._a, formula._b, fmpq(0))  # a(0) plays no part
+        assert isinstance(walk, Walk)
+        self.step = [[entry(_PREVIOUS) for entry in row] for row in walk.step.matrix]
+        (_, b), (denominator, a) = self.step
+        self._inflated = a, b * denominator(_PREVIOUS)
+        self.infinity = at_infinity(*self._inflated)
+        self.degree: int = max(a.degree(), b.degree(), denominator.degree())
+        # Solutions grow like this power of n at a step, and it weighs the entries of U.
+        self.growth = abs(max(a.degree(), Fraction(b.degree() + denominator.degree(), 2))
+                          - denominator.degree())  # fmt: skip
+
+    @cached_property
+    def _factors(self) -> list[tuple[fmpz_poly, int]]:
+        return list(matrices.determinant(self.step).factor()[1])
+
+    @cached_property
+    def singularities(self) -> Singularities:
+        return singularities_of(self.step, self.orbits(1))
+
+    @cached_property
+    def _curvatures(self) -> list[Curvature]:
+        return [Curvature(*self._inflated, prime) for prime in PRIMES]
+
+    @property
+    def scale(self) -> Fraction | float:
+        """A number that a fold by k multiplies by k, and that U does not change."""
+        return self.infinity.scale or Fraction(self.singularities.count)
+
+    def folded(self, fold: int) -> Matrix[fmpz_poly]:
+        """Return M(kn - k + 1) ... M(kn) for the fold k."""
+        points = (fmpz_poly([index, fold]) for index in range(1 - fold, 1))
+        steps = ([[entry(point) for entry in row] for row in self.step] for point in points)
+        return reduce(matrices.multiply, steps)
+
+    def orbits(self, fold: int) -> Orbits:
+        """Return the factors of a fold's determinant."""
+        return orbits_of(self._factors, fold)
+
+    def curvatures(self, fold: int) -> tuple[object, ...]:
+        """Return the p-curvature of a fold for each of `PRIMES`."""
+        return tuple(curvature.folded(fold) for curvature in self._curvatures)
+
+    def distance(self, other: "System") -> Fraction:
+        """Estimate how far U must move the roots of b and the exponent, to reach another system."""
+        return sum((abs(x - y) for x, y in zip(self._place, other._place, strict=True)), Fraction())
+
+    @cached_property
+    def _place(self) -> tuple[Fraction, ...]:
+        positions = [0, *(j for powers in self.orbits(1).values() for j in powers)]
+        ends = min(positions[1:] or positions), max(positions[1:] or positions)
+        return *map(Fraction, ends), self.infinity.rational_exponent or Fraction()
