@@ -29,6 +29,7 @@ _RELATED = (
 )
 # A quotient of so many is a lattice of 66 rows, on which FLINT takes seconds without a pause.
 MAX_COMBINED = 32
+_LEAST_COMBINED_DIGITS = 20  # a shorter decimal cannot confirm a name with several constants
 _DEPENDENCE = relations.Reach(height_bits=64, working_bits=2048)
 
 
@@ -62,13 +63,11 @@ def prepared(constants: Constants | None) -> ConstantList:
         )
         return ConstantList(combined + single, (combined,), tuple(related))
     single = tuple(c for c in dict.fromkeys(constants) if not _is_rational(c))
-    # A lattice has the digits of its shortest decimal, so each length of decimal gets its own.
-    lengths = sorted({c.n_decimal_digits or 0 for c in single} - {0}, reverse=True)
-    lists = [
-        _independent([c for c in single if (c.n_decimal_digits or least) >= least][:MAX_COMBINED])
-        for least in ([lengths[0] + 1, *lengths] if lengths else [0])
-    ]
-    return ConstantList(single, tuple(x for x in dict.fromkeys(lists) if len(x) > 1))
+    # A lattice has only the digits of its shortest decimal, so the exact constants get their own.
+    exact = _independent([c for c in single if c.n_decimal_digits is None])
+    decimals = [c for c in single if (c.n_decimal_digits or 0) >= _LEAST_COMBINED_DIGITS]
+    lists = dict.fromkeys([exact, _independent([*exact, *decimals]) if decimals else exact])
+    return ConstantList(single, tuple(x for x in lists if len(x) > 1))
 
 
 def _is_rational(constant: Limit) -> bool:
@@ -78,6 +77,7 @@ def _is_rational(constant: Limit) -> bool:
 
 def _independent(constants: list[Limit]) -> Constants:
     """Leave out each constant that is a combination of 1 and those before it."""
+    constants = constants[:MAX_COMBINED]
     with working_precision(_DEPENDENCE.working_bits):
         basis = [arb(1), *(c.ball(_DEPENDENCE.working_bits) for c in constants)]
         rows = combinations.relations_among(basis, _DEPENDENCE)

@@ -24,6 +24,12 @@ class Name(NamedTuple):
     denominator: tuple[int, ...]
     """The same for the denominator, whose value is positive."""
 
+    @property
+    def fraction(self) -> str:
+        """The text as one fraction: (1 - Catalan)/Catalan where `text` is 1/Catalan - 1."""
+        factors = [_factor(Limit.of(constant)) for constant in self.constants]
+        return _fraction(factors, self.numerator, self.denominator)
+
     def ball(self, bits: int) -> arb:
         """Enclose the number, with about this many bits if its constants have them."""
         height = max(map(abs, self.numerator + self.denominator))

@@ -12,7 +12,7 @@ from flint import arb
 
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import Expression
-from modulon.cmf.naming import combinations, constant_lists, relations
+from modulon.cmf.naming import combinations, constant_lists, products, relations
 from modulon.cmf.naming.constant_lists import ConstantList
 from modulon.cmf.naming.constant_lists import chosen_constants as chosen_constants
 from modulon.cmf.naming.forms import Name as Name
@@ -22,7 +22,6 @@ from modulon.cmf.precision import magnitude_bits, working_precision
 _QUICK_BITS, _QUICK_CONFIRMING_BITS = 448, 1024
 _THOROUGH_BITS, _CONFIRMING_BITS = 2048, 4096
 _THOROUGH = Reach(height_bits=400, working_bits=_THOROUGH_BITS)
-_QUICK_COMBINED = Reach(height_bits=18, working_bits=512)
 _MAX_COMPARED_BITS = 1 << 15  # a number may come with more bits than were asked for
 # A name agrees with this many more bits than it takes to write it. A search may try 2^32 numbers.
 _SURPLUS_BITS, _QUICK_SURPLUS_BITS = 32, 64
@@ -103,7 +102,7 @@ def _quick_names(value: arb, listed: ConstantList) -> Iterator[Name]:
         yield name
         return
     for constants in listed.combined:
-        yield from combinations.names(value, constants, _QUICK_COMBINED)
+        yield from combinations.short_names(value, constants)
 
 
 def _thorough_names(value: arb, listed: ConstantList) -> Iterator[Name]:
@@ -115,6 +114,7 @@ def _thorough_names(value: arb, listed: ConstantList) -> Iterator[Name]:
             yield name
     for constants in listed.related + listed.combined:
         yield from combinations.names(value, constants, _THOROUGH)
+    yield from products.names(value, listed.single)
 
 
 def _agreed_bits(name: Name, value: arb) -> int | None:

@@ -14,6 +14,7 @@ from flint import arb, fmpz_poly
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.naming import forms, lattices
 from modulon.cmf.naming.backends import cpu
+from modulon.cmf.naming.fixed_point import Fixed, Products, fixed_constants
 from modulon.cmf.naming.forms import Name
 from modulon.cmf.naming.lattices import dot as dot
 from modulon.cmf.precision import bit_length, working_precision
@@ -26,7 +27,6 @@ CONSTANTS = (
 _UNSEEN_BITS = 32
 _SEEN_BITS_PER_NUMBER = 48
 _WORKING_BITS = 1024
-_POINT_BITS = 448  # the screen's numbers are products of two, which have this many binary places
 _SCREEN_BITS = 9  # with fewer unseen bits than this for each number, the screen mostly fails
 
 
@@ -52,7 +52,7 @@ def ball_of(decimal: str) -> arb:
 
 def algebraic(value: arb, reach: Reach = _MODEST) -> Name | None:
     """Name a number, if it is rational or quadratic."""
-    if (x := _Fixed.of(value)) and _ruled_out(x, [x], reach, is_square=True)[0]:
+    if (x := Fixed.of(value)) and _ruled_out(x, [x], reach, is_square=True)[0]:
         return None
     with working_precision(reach.working_bits):
         for relation in _relations([arb(1), value, value * value], reach):
@@ -64,16 +64,28 @@ def algebraic(value: arb, reach: Reach = _MODEST) -> Name | None:
 
 def mobius(value: arb, constants: Sequence[Limit], reach: Reach = _MODEST) -> Name | None:
     """Name an irrational number as a Mobius image of the first constant that fits, if any."""
-    x, factors = _Fixed.of(value), _fixed_constants(tuple(constants))
+    x, factors = Fixed.of(value), fixed_constants(tuple(constants))
     if x and factors:
         flags = _ruled_out(x, factors, reach)
         constants = [c for c, is_out in zip(constants, flags, strict=True) if not is_out]
+    for constant in constants:
+        if rows := _mobius_rows(value, constant.ball(reach.working_bits), reach):
+            return forms.quotient([constant], *rows)
+    return None
+
+
+def is_mobius_image(value: arb, other: arb) -> bool:
+    """Say whether `mobius` would name a number with a constant that has this ball."""
+    x, c = Fixed.of(value), Fixed.of(other)
+    is_out = x and c and _ruled_out(x, [c], _MODEST)[0]
+    return not is_out and _mobius_rows(value, other, _MODEST) is not None
+
+
+def _mobius_rows(value: arb, c: arb, reach: Reach) -> tuple[list[int], list[int]] | None:
     with working_precision(reach.working_bits):
-        for constant in constants:
-            c = constant.ball(reach.working_bits)
-            for a, b, d, e in _relations([c, arb(1), -value * c, -value], reach):
-                if a * e != b * d and not (d * c + e).contains(0):
-                    return forms.quotient([constant], [b, a], [e, d])
+        for a, b, d, e in _relations([c, arb(1), -value * c, -value], reach):
+            if a * e != b * d and not (d * c + e).contains(0):
+                return [b, a], [e, d]
     return None
 
 
@@ -97,56 +109,20 @@ def column_bits(size: int) -> int:
     return 4 * size * _SEEN_BITS_PER_NUMBER
 
 
-class _Fixed(NamedTuple):
-    """A ball in fixed point."""
-
-    scaled: int
-    """The floor of its midpoint times 2^_POINT_BITS."""
-    size_bits: int
-    """The ball lies below 2^size_bits in magnitude, and so does 1."""
-    known_bits: int
-    """Its radius is below 2^-known_bits."""
-
-    @staticmethod
-    def of(ball: arb) -> "_Fixed | None":
-        """Convert a ball, unless it is too large or too wide for the screen."""
-        if not ball.is_finite():
-            return None
-        radius, (mantissa, exponent) = ball.rad(), map(int, ball.mid().man_exp())
-        known_bits = -bit_length(radius) if radius else _WORKING_BITS
-        if known_bits < _UNSEEN_BITS or mantissa.bit_length() + exponent > _SEEN_BITS_PER_NUMBER:
-            return None
-        shift = exponent + _POINT_BITS
-        scaled = mantissa << shift if shift > 0 else mantissa >> -shift
-        above = (abs(scaled) >> _POINT_BITS - 16) + 2
-        return _Fixed(scaled, max(1, above.bit_length() - 16), known_bits)
-
-
-@functools.lru_cache(maxsize=16)
-def _fixed_constants(constants: tuple[Limit, ...]) -> list[_Fixed]:
-    """Convert all the constants, or none if one does not suit the screen."""
-    found = [*filter(None, (_Fixed.of(constant.ball(_WORKING_BITS)) for constant in constants))]
-    return found if len(found) == len(constants) else []
-
-
 def _ruled_out(
-    x: _Fixed, factors: list[_Fixed], reach: Reach, *, is_square: bool = False
+    x: Fixed, factors: list[Fixed], reach: Reach, *, is_square: bool = False
 ) -> Sequence[int]:
     """Say for each factor c whether `_relations` is proven to find none among 1, x, x c and c.
 
     If c is x itself, there are only the first three.
     """
-    scaled, sizes, knowns = zip(*factors, strict=True)
-    size, largest_bits = 3 if is_square else 4, x.size_bits + max(sizes)
-    # The radius of x c is then below one unit. Rounding adds less than two more.
-    bits = min(x.known_bits - max(sizes), min(knowns) - x.size_bits) - 2
-    bits = min(bits, cpu.NUMBER_BITS - largest_bits)
+    size = 3 if is_square else 4
+    bits, largest_bits, (one, *plain), (value, *times_x) = Products.of(x, factors, cpu.NUMBER_BITS)
     # `_relations` sees no more than this, since its widest ball is at least as wide as x.
     seen_bits = _seen_bits(x.known_bits, largest_bits, size, reach)
     if not 0 < seen_bits < bits - _SCREEN_BITS * size:
         return [False] * len(factors)
-    one, value, drop = 1 << bits, x.scaled >> _POINT_BITS - bits, _POINT_BITS - bits
-    numbers = [[one, value, x.scaled * c >> _POINT_BITS + drop, c >> drop][:size] for c in scaled]
+    numbers = [[one, value, xc, c][:size] for c, xc in zip(plain, times_x, strict=True)]
     return cpu.rule_out(numbers, bits, seen_bits)
 
 

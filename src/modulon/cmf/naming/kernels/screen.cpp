@@ -13,48 +13,18 @@
 //
 // So once that bound is over 9 * 1.61 M, no row of LLL's is a relation. The reduction is in
 // doubles, with a lattice in each lane. Its rounding can only weaken the bound.
-#include "device/native/simd.hpp"
+#include "cmf/naming/kernels/short_relations.hpp"
+#include "cmf/naming/kernels/wide.hpp"
 
-#define NUMBER_BYTES 64
 // With X_i below 2^NUMBER_BITS and rows below 2^123, r.X fits in NUMBER_BYTES.
 #define NUMBER_BITS 384
 
 namespace modulon {
 namespace {
 
-constexpr int LANES = VECTOR_BYTES / 8, WORDS = NUMBER_BYTES / 8;
 constexpr int STAGE_BITS = 30;  // s grows by this at a time, which leaves a double 23 good bits
 constexpr int MAX_SWEEPS = 100;
 constexpr double MARGIN = 16;  // over 9 * 1.61, with room for the rounding of the lengths
-
-INLINE double power_of_two(i64 exponent) { return bit_cast<double>(u64(exponent + 1023) << 52); }
-
-// An integer in two's complement.
-struct Wide {
-    u64 words[WORDS];
-
-    INLINE void add_multiple(const Wide& other, i64 factor) {
-        i128 carry = 0;
-        UNROLL
-        for (int k = 0; k < WORDS; ++k) {
-            carry += i128(other.words[k]) * factor + words[k];
-            words[k] = u64(carry);
-            carry >>= 64;
-        }
-    }
-
-    // Its relative error is below 2^-50.
-    INLINE double rounded() const {
-        int top = WORDS - 1;
-        while (top > 1 && i64(words[top]) == i64(words[top - 1]) >> 63) --top;
-        return two_words(i128(u128(words[top]) << 64 | words[top - 1])) *
-               power_of_two(64 * (top - 1));
-    }
-
-    static INLINE double two_words(i128 x) {
-        return double(i64(x >> 64) + i64(u64(x) >> 63)) * 0x1p64 + double(i64(x));
-    }
-};
 
 template <int N>
 struct Lattice {
@@ -222,8 +192,16 @@ void rule_out(u64 begin, u64 end, u8* proven, const u8* numbers, u64 size, i64 k
     }
 }
 
+// An item is a lattice of `size` numbers, which is at most MAX_NUMBERS. See short_relations.hpp.
+void rule_out_short(u64 begin, u64 end, u8* proven, const u8* numbers, u64 size, i64 height_bits) {
+    for (u64 item = begin; item < end; ++item) {
+        ShortRelations lattice(numbers + item * size * NUMBER_BYTES, int(size), height_bits);
+        proven[item] = lattice.rule_out();
+    }
+}
+
 }  // namespace
 
-EXPORT_KERNELS(KERNEL(rule_out));
+EXPORT_KERNELS(KERNEL(rule_out), KERNEL(rule_out_short));
 
 }  // namespace modulon

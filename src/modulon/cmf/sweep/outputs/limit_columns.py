@@ -64,7 +64,7 @@ class LimitColumns:
         row = self._row
         if row["value"] and not row["kind"]:
             name = _mobius(row["value"], self._plan.constants)
-            row["identified"] = name.text if name and self._is_the_limit(name.text) else None
+            row["identified"] = name.fraction if name and self._is_the_limit(name.text) else None
         return row
 
     @cached_property
