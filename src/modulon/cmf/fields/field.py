@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
 from importlib import resources
@@ -32,8 +34,9 @@ from modulon.cmf.naming import names
 from modulon.cmf.recurrences import scalar
 from modulon.cmf.recurrences.factored import factored_expression
 from modulon.cmf.shards.shards import Shard, shards_of
+from modulon.cmf.shards.starts import explained
 from modulon.cmf.walks import measure, products
-from modulon.cmf.walks.results import Delta, required
+from modulon.cmf.walks.results import Delta, WalkError, required
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.walk import Walk, check_product, checked_depth
 from modulon.device.base import Device, DeviceName
@@ -84,6 +87,9 @@ class CMF:
     - `projection` is F, of two columns. By default both are the last unit vector.
     - `column` is short for the projection onto that column of P.
     - ``inverse_transpose=True`` reads the inverse transpose of P instead.
+
+    If a walk meets a pole, freezes or has q = 0, and its start lies on one of the hyperplanes that
+    bound the `shards`, the message names them and offers a start that lies on none.
 
     Examples
     --------
@@ -202,13 +208,14 @@ class CMF:
         [Fraction(48, 1), Fraction(125, 1)]
         """
         depth, step = checked_depth(depth, least=0), step_of(self, start, trajectory)
-        check_product(step, depth)
 
         def rows(chosen: Device) -> list[list[Fraction]]:
             product = products.exact_product(step, depth, chosen)
             return [[rational.coprime_fraction(x.p, x.q) for x in row] for row in product.tolist()]
 
-        return measure.alone(rows, depth, device)
+        with self._explaining(start, trajectory):
+            check_product(step, depth)
+            return measure.alone(rows, depth, device)
 
     def convergent(
         self,
@@ -238,7 +245,8 @@ class CMF:
         """
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=0)
         [result] = measure.alone(partial(measure.convergents, [walk], depth), depth, device)
-        return required(result.value, result)
+        with self._explaining(start, trajectory):
+            return required(result.value, result)
 
     def delta(
         self,
@@ -308,7 +316,11 @@ class CMF:
         ('ok', 9378, '-0.168092627')
         """
         walk, depth = self._walk(start, trajectory, limit, reading), checked_depth(depth, least=1)
-        return measure.alone(partial(measure.deltas, [walk], depth), depth, device)[0]
+        [found] = measure.alone(partial(measure.deltas, [walk], depth), depth, device)
+        if found.status == "ok":
+            return found
+        error = self._explained(start, trajectory, WalkError(found.status, found.message))
+        return replace(found, message=error.message)
 
     def initial_values(
         self,
@@ -349,7 +361,8 @@ class CMF:
         [[0, 1], [1, 1]]
         """
         walk, depth = self._walk(start, trajectory, None, reading), checked_depth(depth, least=1)
-        check_product(walk.step, depth)
+        with self._explaining(start, trajectory):
+            check_product(walk.step, depth)
         readings = [Reading.of(self.size, reading)]
         finder = targets.TargetFinder(self._rule, Limit.of(target), depth, readings)
         point, direction = line_of(self, start, trajectory)
@@ -391,7 +404,8 @@ class CMF:
         >>> known("zeta3").limit((1, 1), (1, 1), digits=20)
         '-0.16809262741929253131'
         """
-        return LimitOf(self._walk(start, trajectory, None, reading)).decimal(digits)
+        with self._explaining(start, trajectory):
+            return LimitOf(self._walk(start, trajectory, None, reading)).decimal(digits)
 
     def identify(
         self,
@@ -422,10 +436,12 @@ class CMF:
         >>> known("zeta3").identify((1, 1), (1, 1), initial_values=[[0, 1], [1, 1]])
         'zeta(3)'
         """
-        chosen = names.chosen_constants(constants)
-        name = names.name_of(
-            LimitOf(self._walk(start, trajectory, None, reading)).best_ball, chosen
+        chosen, walk = (
+            names.chosen_constants(constants),
+            self._walk(start, trajectory, None, reading),
         )
+        with self._explaining(start, trajectory):
+            name = names.name_of(LimitOf(walk).best_ball, chosen)
         return name.text if name else None
 
     def asymptotics(
@@ -457,7 +473,8 @@ class CMF:
         >>> growth.convergence, round(growth.rate, 4), round(growth.delta, 2)
         ('exponential', 7.051, 0.08)
         """
-        return asymptotics_of(self._walk(start, trajectory, None, reading), depth)
+        with self._explaining(start, trajectory):
+            return asymptotics_of(self._walk(start, trajectory, None, reading), depth)
 
     def pcf(
         self, start: Position, trajectory: Position, **reading: Unpack[ReadingOptions]
@@ -491,7 +508,8 @@ class CMF:
         """
         any_column = reading.get("column") is None and reading.get("projection") is None
         walk = self._walk(start, trajectory, None, reading)
-        return trajectory_formula(walk, any_column=any_column)
+        with self._explaining(start, trajectory):
+            return trajectory_formula(walk, any_column=any_column)
 
     def recurrence(
         self, start: Position, trajectory: Position, **reading: Unpack[ReadingOptions]
@@ -539,7 +557,7 @@ class CMF:
         Raises
         ------
         ValueError
-            If a parameter has no value, or the field has too many shards to list.
+            If the shift cannot be read, or the field has too many shards to list.
 
         Examples
         --------
@@ -555,6 +573,18 @@ class CMF:
     ) -> Walk:
         known_limit = Limit.optional(limit)
         return Reading.of(self.size, reading).walk(step_of(self, start, trajectory), known_limit)
+
+    def _explained(self, start: Position, trajectory: Position, error: WalkError) -> WalkError:
+        """Add to an error the hyperplanes on which the walk starts, and a start that is on none."""
+        point, direction = line_of(self, start, trajectory)
+        return explained(self._rule, point, error, direction)
+
+    @contextmanager
+    def _explaining(self, start: Position, trajectory: Position) -> Iterator[None]:
+        try:
+            yield
+        except WalkError as error:
+            raise self._explained(start, trajectory, error) from None
 
     def __reduce__(self) -> tuple[object, ...]:
         return from_description, (description(self),)
@@ -653,7 +683,8 @@ def recurrence_terms(
     """Return the polynomials of `CMF.recurrence` as FLINT's."""
     reading, step = Reading.of(field.size, options), step_of(field, start, trajectory)
     exact = scalar.inverse_transpose(step) if reading.inverse_transpose else step
-    return scalar.recurrence_of(Walk(exact, reading.rows, reading.columns))
+    with field._explaining(start, trajectory):
+        return scalar.recurrence_of(Walk(exact, reading.rows, reading.columns))
 
 
 def line_of(field: CMF, start: Position, trajectory: Position) -> tuple[list[fmpq], list[int]]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from flint import fmpz, fmpz_poly
 
+from modulon.cmf.expressions import rational
 from modulon.cmf.expressions.rational import polynomial_text
 
 if TYPE_CHECKING:
@@ -24,6 +25,14 @@ def factored_text(polynomial: fmpz_poly) -> str:
     if parts and abs(content) == 1:
         return "-" * (content < 0) + "*".join(parts)
     return "*".join([str(content), *parts])
+
+
+def factored_term(term: str) -> str:
+    """Write a rational function of n, such as a formula's a or b, with both its parts factored."""
+    top, bottom = map(rational.univariate, rational.function(term, rational.LINE))
+    above = factored_text(top.numer() * bottom.denom())
+    below = factored_text(bottom.numer() * top.denom())
+    return above if below == "1" else f"({above})/({below})"
 
 
 def factored_expression(polynomial: fmpz_poly) -> sympy.Expr:
