@@ -45,6 +45,8 @@ class Equivalence:
         The folds (k1, k2) of the two formulas, if they are equivalent.
     matrix : SymPy matrix or None
         The matrix U of polynomials in ``Symbol("n")``, if they are equivalent.
+    matrix_text : list of lists of str, or None
+        The same as text that SymPy reads, which is made far faster.
     """
 
     def __init__(self, status: Status, reason: str, certificate: Certificate | None = None) -> None:
@@ -64,10 +66,15 @@ class Equivalence:
         rows = self._coefficients
         return sympy.Matrix([[sympy.Poly(x[::-1], n).as_expr() for x in row] for row in rows])
 
+    @property
+    def matrix_text(self) -> list[list[str]] | None:
+        if self._coefficients is None:
+            return None
+        return [[polynomial_text(fmpz_poly(x)) for x in row] for row in self._coefficients]
+
     def as_dict(self) -> dict[str, object]:
-        """Return the answer as JSON can hold it. The entries of U are text that SymPy reads."""
-        rows = self._coefficients
-        matrix = rows and [[polynomial_text(fmpz_poly(x)) for x in row] for row in rows]
+        """Return the answer as JSON can hold it."""
+        matrix = self.matrix_text
         return {"status": self.status, "reason": self.reason, "folds": self.folds, "matrix": matrix}
 
     def __bool__(self) -> bool:

@@ -19,6 +19,7 @@ _HEADINGS = {
     "limit": ("limit", "lim", "l"),
     "depth": ("depth", "delta_depth"),
     "name": ("name", "title", "id", "source"),
+    "source": ("source", "reference"),
 }
 _BLANKS = ("", "-", "?", "none", "null", "nan", "na", "n/a", "#n/a", "unknown")
 
@@ -33,6 +34,7 @@ class Formula(NamedTuple):
     depth: str | None = None
     name: str | None = None
     problem: str = ""
+    source: str | None = None
 
     def own_depth(self) -> int | None:
         if self.depth is None:
@@ -44,9 +46,9 @@ class Formula(NamedTuple):
 
 
 def read_formulas(path: FilePath) -> Iterator[Formula]:
-    """Read a table with columns a, b and perhaps limit, depth and name, or JSON with those keys."""
+    """Read a table with columns a, b and perhaps limit, depth, name and source, or such JSON."""
     layout = Layout("a header with the columns a and b", _is_header, _parse_row)
-    return read_each(path, layout, _formula, lambda line, problem: Formula(line, problem=problem))
+    return read_each(path, layout, formula_of, lambda line, problem: Formula(line, problem=problem))
 
 
 def _is_header(names: list[str]) -> bool:
@@ -58,7 +60,8 @@ def _parse_row(cells: list[str]) -> PCF:
     return PCF(*(_split(cells[0]) if len(cells) == 1 else cells[:2]))
 
 
-def _formula(record: Record) -> Formula:
+def formula_of(record: Record) -> Formula:
+    """Take a row from a mapping of headings to cells, or from a list of a, b and a limit."""
     data = record.data
     if isinstance(data, list) and 1 <= len(data) <= 3:
         data = dict(zip(("ab",) if len(data) == 1 else ("a", "b", "limit"), data, strict=False))
@@ -69,14 +72,15 @@ def _formula(record: Record) -> Formula:
         role: next((named[heading] for heading in headings if heading in named), None)
         for role, headings in _HEADINGS.items()
     }
-    both, name = given.pop("both"), given.pop("name")
+    both, labels = given.pop("both"), (given.pop("name"), given.pop("source"))
+    name, source = (None if label is None else str(label) for label in labels)
     if given["a"] is None and given["b"] is None and both is not None:
         given["a"], given["b"] = _split(both)
     texts = {role: None if x is None else grammar.as_text(x) for role, x in given.items()}
     missing = [term for term in "ab" if texts[term] is None]
     ambiguity = record.ambiguity(texts[role] for role in ("a", "b", "depth"))
     problem = f"the row has no {missing[0]}" if missing else ambiguity
-    return Formula(record.line, **texts, name=None if name is None else str(name), problem=problem)
+    return Formula(record.line, **texts, name=name, problem=problem, source=source)
 
 
 def _is_blank(value: object) -> bool:
