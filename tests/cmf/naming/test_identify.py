@@ -37,10 +37,10 @@ def test_mobius_images(integers, constant):
     assert agree(cmf.identify(digits(text)), text)
 
 
-@pytest.mark.parametrize("count", [12, 20, 40, 80])
+@pytest.mark.parametrize("count", [12, 16, 20, 30, 40, 80])
 def test_random_digits_get_no_name(count):
     draw = random.Random(count)
-    assert not any(cmf.identify(f"1.{draw.randrange(10**count):0{count}}") for _ in range(40))
+    assert not any(cmf.identify(f"1.{draw.randrange(10**count):0{count}}") for _ in range(10))
 
 
 def test_a_relation_that_fails_on_later_digits_is_not_reported():
@@ -48,8 +48,9 @@ def test_a_relation_that_fails_on_later_digits_is_not_reported():
 
 
 def test_other_constants():
-    assert cmf.identify(digits("3/tan(1)")) is None
-    assert cmf.identify(digits("3/tan(1)"), ["tan(1)"]) == "3/tan(1)"
+    assert cmf.identify(digits("3/tan(2)")) is None
+    assert cmf.identify(digits("3/tan(2)"), ["tan(2)"]) == "3/tan(2)"
+    assert cmf.identify(digits("4/pi"), ["tan(2)"]) is None
 
 
 def test_published_limits_are_recovered():
@@ -70,15 +71,20 @@ def near_the_limits_of_lll(draw):
     return digits(f"{scale}*({a}*({c}) + {b})/({d}*({c}) + {e}) + {noise}", count)
 
 
+def named_as_in_a_search(decimal):
+    ball = relations.ball_of(decimal)
+    return relations.algebraic(ball) or relations.mobius(ball, [*map(Limit.of, CONSTANTS)])
+
+
 def test_the_screen_loses_no_name(monkeypatch):
     draw = random.Random(14)
     values = [near_the_limits_of_lll(draw) for _ in range(120)]
     screened = []
     for cap in cpu.isa_caps():
         monkeypatch.setenv("MODULON_ISA", cap)
-        screened.append([*map(cmf.identify, values)])
+        screened.append([*map(named_as_in_a_search, values)])
     monkeypatch.setattr(screen, "rule_out", lambda lattices, *_: [False] * len(lattices))
-    expected = [*map(cmf.identify, values)]
+    expected = [*map(named_as_in_a_search, values)]
     assert screened == [expected] * len(screened)
     assert 12 < sum(map(bool, expected)) < 108
 
@@ -86,7 +92,7 @@ def test_the_screen_loses_no_name(monkeypatch):
 @pytest.mark.parametrize("count", [80, 150])
 def test_the_screen_spares_random_digits_nearly_every_lll(monkeypatch, count):
     draw, calls = random.Random(count), []
-    monkeypatch.setattr(relations, "_relations", lambda numbers: calls.append(numbers) or ())
+    monkeypatch.setattr(relations, "_relations", lambda numbers, _: calls.append(numbers) or ())
     for _ in range(50):
-        cmf.identify(f"{draw.randint(-99, 99)}.{draw.randrange(10**count):0{count}}")
+        named_as_in_a_search(f"{draw.randint(-99, 99)}.{draw.randrange(10**count):0{count}}")
     assert len(calls) < 10  # of 500

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from operator import add, mul, sub, truediv
 
-from flint import arb
+from flint import acb, arb, ctx
 
 from modulon.cmf.expressions import grammar
 from modulon.cmf.expressions.grammar import MAX_EXPONENT, MAX_NUMBER_BITS, as_text, quote
@@ -23,11 +23,12 @@ CONSTANTS: dict[str, Callable[[], arb]] = {
     "GoldenRatio": lambda: (1 + arb(5).sqrt()) / 2,
 }
 _OPERATIONS = {"+": add, "-": sub, "*": mul, "/": truediv}
-_METHODS = {"ln": "log", "Ei": "ei"} | {x: f"bessel_{x[-1]}" for x in grammar.BESSEL_FUNCTIONS}
+_METHODS = {"ln": "log", "Ei": "ei"}
 # FLINT cannot be interrupted, and its time grows with these functions' arguments.
 _MAX_ARGUMENTS = dict.fromkeys(("zeta", "gamma"), MAX_EXPONENT) | dict.fromkeys(
     ("Ei", "erf", "erfc", *grammar.BESSEL_FUNCTIONS), 1000
 )
+_BESSEL_GUARD_BITS = 3072  # the series of K at x = 1000 cancels 2 x / log(2) bits
 _MAX_GUARD_BITS = 16384
 _LARGEST = arb((1, MAX_NUMBER_BITS))
 
@@ -74,8 +75,9 @@ class Limit:
 @functools.lru_cache(maxsize=256)
 def _read(text: str) -> Limit:
     tree = grammar.parse(text)
+    first_guards = [_BESSEL_GUARD_BITS] if "bessel" in text else [0, 1024]
     try:
-        for guard_bits in (0, 1024, _MAX_GUARD_BITS):
+        for guard_bits in (*first_guards, _MAX_GUARD_BITS):
             limit = Limit(text, tree, guard_bits)
             ball = limit.ball(128)
             is_sharp = ball.rel_accuracy_bits() >= 64 or ball.rad() < 2.0**-64
@@ -110,7 +112,9 @@ def _evaluate(node: grammar.Node) -> arb:
                 raise InputError(
                     f"the argument of {name} is above the limit of {_MAX_ARGUMENTS[name]}"
                 )
-            return _bounded(getattr(arb, _METHODS.get(name, name))(*values))
+            if order:
+                return _bounded(_bessel(name, *values))
+            return _bounded(getattr(values[0], _METHODS.get(name, name))())
         case grammar.Power(base, exponent):
             power = _evaluate(exponent)
             if abs(power) > MAX_EXPONENT:
@@ -124,6 +128,14 @@ def _evaluate(node: grammar.Node) -> arb:
                     raise InputError("it divides by zero")
                 total = _OPERATIONS[operator](total, value)
             return _bounded(total)
+
+
+def _bessel(name: str, argument: arb, order: arb) -> arb:
+    # On the real line FLINT may integrate K numerically, for minutes. A disc makes it sum a series.
+    width = arb(0, (1, -2 * ctx.prec)) * argument if name == "besselk" else 0
+    value = getattr(acb(argument, width), f"bessel_{name[-1]}")(acb(order))
+    real: arb = value.real
+    return real if argument > 0 or value.imag.is_zero() else arb("nan")
 
 
 def _bounded(value: arb) -> arb:

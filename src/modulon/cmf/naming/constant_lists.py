@@ -19,7 +19,7 @@ COMBINED = (
     "pi**3", "pi**4", "pi**6", "zeta(7)", "pi*acosh(2)",
     "pi*log(2)", "log(2)**2", "pi**2*log(2)", "log(2)**3",
 )  # fmt: skip
-SINGLE = ("exp(2)", "tan(1)", "2**(1/3)")
+SINGLE = ("exp(2)", "tan(1)", "2**(1/3)", "pi**5")
 # Constants that turn up together. A shorter list needs fewer digits for the same coefficients.
 _RELATED = (
     ("zeta(3)", "pi**2", "zeta(5)", "pi**4", "pi**6", "zeta(7)"),

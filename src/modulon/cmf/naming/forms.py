@@ -22,7 +22,7 @@ class Name(NamedTuple):
     numerator: tuple[int, ...]
     """The coefficient of 1, and then that of each constant."""
     denominator: tuple[int, ...]
-    """The same for the denominator, whose value is positive."""
+    """The same for the denominator."""
 
     @property
     def fraction(self) -> str:
@@ -56,13 +56,22 @@ def quotient(constants: Sequence[Limit], top: Sequence[int], bottom: Sequence[in
     used = [0, *(k for k in range(1, len(top)) if top[k] or bottom[k])]
     constants = [constants[k - 1] for k in used[1:]]
     common = math.gcd(*top, *bottom)
-    bits = 64 + len(used) * max(map(abs, bottom)).bit_length()
-    with working_precision(bits):
-        if dot([bottom[k] for k in used], [arb(1), *(c.ball(bits) for c in constants)]) < 0:
-            common = -common
+    common *= _sign(top, [bottom[k] for k in used], constants)
     top, bottom = (tuple(row[k] // common for k in used) for row in (top, bottom))
-    text = _text([*map(_factor, constants)], top, bottom)
-    return Name(text, None, tuple(typeset.sympy_text(c.tree) for c in constants), top, bottom)
+    texts = tuple(typeset.sympy_text(c.tree) for c in constants)
+    is_the_constant = (top, bottom) == ((0, 1), (1, 0))
+    text = texts[0] if is_the_constant else _text([*map(_factor, constants)], top, bottom)
+    return Name(text, None, texts, top, bottom)
+
+
+def _sign(top: Sequence[int], bottom: Sequence[int], constants: Sequence[Limit]) -> int:
+    """Choose the sign that leaves one part with no minus, or else the denominator positive."""
+    for row in (bottom, top):
+        if min(row) >= 0 or max(row) <= 0:
+            return 1 if max(row) > 0 else -1
+    bits = 64 + len(bottom) * max(map(abs, bottom)).bit_length()
+    with working_precision(bits):
+        return -1 if dot(bottom, [arb(1), *(c.ball(bits) for c in constants)]) < 0 else 1
 
 
 def _square_part(number: fmpz) -> tuple[int, int]:

@@ -7,9 +7,11 @@ more digits than it takes to write it down, most of them computed only after it 
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from flint import arb
 
+from modulon.cmf.digits.limit import LimitOf
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.expressions.grammar import Expression
 from modulon.cmf.naming import combinations, constant_lists, products, relations
@@ -22,7 +24,10 @@ from modulon.cmf.precision import magnitude_bits, working_precision
 _QUICK_BITS, _QUICK_CONFIRMING_BITS = 448, 1024
 _THOROUGH_BITS, _CONFIRMING_BITS = 2048, 4096
 _THOROUGH = Reach(height_bits=400, working_bits=_THOROUGH_BITS)
-_MAX_COMPARED_BITS = 1 << 15  # a number may come with more bits than were asked for
+# A formula with terms of k bits may miss a name by only 2^-k or so, as 1 + 1/(10^2000 + ...) does.
+_BITS_PER_SIZE_BIT = 4
+_MAX_SIZE_BITS = 1 << 16
+_BITS_PER_DEGREE = 4  # a term of a formula is sized at n = 16
 # A name agrees with this many more bits than it takes to write it. A search may try 2^32 numbers.
 _SURPLUS_BITS, _QUICK_SURPLUS_BITS = 32, 64
 _ZERO_BITS = 128  # a ball around 0 shows no digit, and tiny limits are common
@@ -42,7 +47,7 @@ def identify(value: Expression, constants: Sequence[Expression] | None = None) -
         A decimal of 20 digits or more, such as the `value` of a `Delta`, or an expression. A
         decimal is trusted to one unit in its last place. Several constants need more digits.
     constants : list, optional
-        Expressions or decimals, in the place of the default list of 21 constants, which has pi,
+        Expressions or decimals, in the place of the default list of 22 constants, which has pi,
         E, log(2), Catalan, zeta(3) and some of their powers and products.
 
     Returns
@@ -70,26 +75,47 @@ def identify(value: Expression, constants: Sequence[Expression] | None = None) -
 def name_of_value(value: Expression, constants: Sequence[Expression] | None) -> Name | None:
     """Do what `identify` does, and keep the integers of the name."""
     chosen, number = chosen_constants(constants), Limit.of(value)
-    name = name_of(number.ball, chosen)
-    return None if name and number.n_decimal_digits and _restates_a_decimal(name) else name
+    size_bits = max(len(number.text), -magnitude_bits(number.resolution) // 2)
+    name = name_of(number.ball, chosen, size_bits=size_bits)
+    return None if name and number.n_decimal_digits and _is_due_to_rounding(name) else name
+
+
+def name_of_limit(
+    limit: LimitOf, constants: Sequence[Limit] | None, *, is_quick: bool = False
+) -> Name | None:
+    """Name the limit of a walk. The larger its terms, the more digits must confirm the name."""
+    walk = limit.walk
+    entries = chain(*walk.step.matrix)
+    term_bits = max(x.height_bits() + _BITS_PER_DEGREE * x.degree() for x in entries)
+    reading_bits = max(x.bit_length() for x in walk.rows.entries() + walk.columns.entries())
+    size_bits = int(term_bits + reading_bits)
+    if size_bits > _MAX_SIZE_BITS:
+        return None
+    return name_of(limit.best_ball, constants, is_quick=is_quick, size_bits=size_bits)
 
 
 def name_of(
-    enclose: Callable[[int], arb], constants: Sequence[Limit] | None, *, is_quick: bool = False
+    enclose: Callable[[int], arb],
+    constants: Sequence[Limit] | None,
+    *,
+    is_quick: bool = False,
+    size_bits: int = 0,
 ) -> Name | None:
     """Name a number. ``enclose(bits)`` holds it, and is wider than 2^-bits if no more is known.
 
-    A quick attempt, as a search makes for each of its walks, asks for fewer digits.
+    A quick attempt, as a search makes for each of its walks, asks for fewer digits. `size_bits` is
+    the size of what defines the number, which bounds how closely it is likely to miss a name.
     """
     listed = constant_lists.prepared(None if constants is None else tuple(constants))
     enclose = functools.cache(enclose)
     confirming_bits = _QUICK_CONFIRMING_BITS if is_quick else _CONFIRMING_BITS
+    confirming_bits += _BITS_PER_SIZE_BIT * min(size_bits, _MAX_SIZE_BITS)
     surplus_bits = _QUICK_SURPLUS_BITS if is_quick else _SURPLUS_BITS
     attempts = [(_quick_names, _QUICK_BITS), (_thorough_names, _THOROUGH_BITS)]
     for propose, bits in attempts[: 1 if is_quick else 2]:
         value = enclose(bits)
         for name in propose(value, listed) if value.is_finite() else ():
-            agreed_bits = _agreed_bits(name, enclose(confirming_bits))
+            agreed_bits = _agreed_bits(name, enclose(confirming_bits), confirming_bits)
             if agreed_bits is None:  # a near miss, which each later lattice would find again
                 break
             if agreed_bits >= _written_bits(name, listed) + surplus_bits:
@@ -117,9 +143,8 @@ def _thorough_names(value: arb, listed: ConstantList) -> Iterator[Name]:
     yield from products.names(value, listed.single)
 
 
-def _agreed_bits(name: Name, value: arb) -> int | None:
+def _agreed_bits(name: Name, value: arb, bits: int) -> int | None:
     """Count the bits on which a name and a number are seen to agree. It is None if they differ."""
-    bits = max(_QUICK_BITS, min(value.rel_one_accuracy_bits(), _MAX_COMPARED_BITS))
     with working_precision(bits + 64):
         difference = (name.ball(bits) - value) / abs(value).max(arb(1))
     if not (difference.is_finite() and difference.contains(0)):
@@ -135,10 +160,13 @@ def _written_bits(name: Name, listed: ConstantList) -> float:
     return choices + sum(math.log2(2 * abs(k) + 1) for k in name.numerator + name.denominator)
 
 
-def _restates_a_decimal(name: Name) -> bool:
-    """Say whether a name is only the long decimal, or the float, that was padded with zeros."""
+def _is_due_to_rounding(name: Name) -> bool:
+    """Say whether a name is only the long decimal, or the float, that was padded with zeros.
+
+    A tiny decimal such as 1e-300 is within one unit of 0, which is no name for it either.
+    """
     if name.kind != "rational":
         return False
     [p], [q] = name.numerator, name.denominator
     is_long = abs(p) > _PADDED_NUMERATOR and q > _PADDED_DENOMINATOR
-    return is_long and pow(10, q.bit_length(), q) == 0
+    return not p or (is_long and pow(10, q.bit_length(), q) == 0)

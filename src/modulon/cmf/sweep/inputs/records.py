@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
-from modulon.cmf.expressions.grammar import FUNCTIONS, quote
+from modulon.cmf.expressions.grammar import BESSEL_FUNCTIONS, FUNCTIONS, quote
 from modulon.errors import InputError, InputTypeError
 from modulon.io import files, tables, titles, workbooks
 from modulon.io.files import FilePath
@@ -26,6 +26,7 @@ _VALUE = re.compile(r"PCF\s*\(.*\d.*|(?=.*[\dn])[\W\d_n\u00b2\u00b3\u00b9\u2070-
 # A sum, product or power in any one-letter variables. It is data whatever stands beside it.
 _FORMULA = re.compile(r"(?!.*[^\W\d]{2})(?=.*[\w)] *[+*^]+ *[\w(])[-+*/^().,;\w\s]+")
 _CONSTANT = re.compile(rf"(?<![A-Za-z])(pi|\u03c0|{'|'.join(sorted(FUNCTIONS))})(?![A-Za-z])")
+_BESSEL_CALL = re.compile(rf"({'|'.join(sorted(BESSEL_FUNCTIONS))})\s*\(")
 _OWN_HEADER = b'{"format": "modulon-'
 _DECODER = json.JSONDecoder(  # numbers that a float or int(text) would spoil stay text
     parse_float=str,
@@ -219,7 +220,21 @@ def _cells(row: TableRow) -> list[str]:
     ]
     while cells and not cells[-1]:
         cells.pop()
-    return cells
+    return _with_whole_calls(cells) if "bessel" in "".join(cells) else cells
+
+
+def _with_whole_calls(cells: list[str]) -> list[str]:
+    """Join the cells into which a comma has cut a call without quotation marks: besselj(0, 2)."""
+    joined: list[str] = []
+    n_open = 0
+    for cell in cells:
+        if n_open > 0:
+            joined[-1] += f", {cell}"
+        else:
+            joined.append(cell)
+        if n_open > 0 or _BESSEL_CALL.search(cell):
+            n_open = max(0, n_open + cell.count("(") - cell.count(")"))
+    return cells if n_open else joined
 
 
 def _are_json_lines(first: str, second: str) -> bool:
