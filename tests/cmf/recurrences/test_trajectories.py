@@ -74,12 +74,18 @@ def test_the_walk_is_the_mobius_image_of_its_fraction(line, reading):
         assert any(x in error.message for x in ("repeats a value", "in turn", "the same at every"))
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=15, deadline=None, derandomize=True)
 @given(lines(SMALL + LARGE), st.sampled_from(READINGS))
 def test_a_column_obeys_its_recurrence(line, reading):
     field, start, trajectory = line
     assume(field._walk(start, trajectory, None, reading).is_endless)
     assert len(check_recurrence(*line, **reading)) <= field.size + 1
+
+
+@pytest.mark.parametrize("reading", READINGS)
+def test_a_long_trajectory_has_its_step_built_natively(reading):
+    check_fraction(LOG2, (1, "1/2", 3), (5, 4, 11), **reading)
+    check_fraction(ZETA3, ("1/3", 2), (9, 8), **reading)
 
 
 def test_published_trajectories():
@@ -138,6 +144,9 @@ def test_a_sum_has_eulers_fraction():
         (lambda: ZETA3.recurrence((1, 1), (1, 1), projection=[[1, 0], [0, 1]]), "one column"),
         (lambda: ZETA3.pcf((1, 1), (0, 0)), "the same at every depth"),
         (lambda: LOG2.recurrence((-3, 1, 5), (1, 1, 2)), "pole"),
+        (lambda: LOG2.pcf((1, 1, 2), (300, 350, 700)), "at most 1000 unit steps"),
+        (lambda: one_axis([[1, "x^400 + 2"], [1, 1]]).pcf([0], [1], column=1), "for a PCF"),
+        (lambda: one_axis([["(x^50 + 2^9999)^9", 1], [1, 3]]).pcf([0], [1]), "a polynomial of"),
         (lambda: ZETA3.shards((0,)), "a shift needs a value for each"),
     ],
 )

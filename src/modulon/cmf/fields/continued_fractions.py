@@ -16,6 +16,7 @@ from modulon.cmf.walks import matrices
 from modulon.cmf.walks.limits.roots import shifted
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
+from modulon.errors import InputError
 
 _LAST_THEN_FIRST = fmpz_mat([[0, 0], [1, 1]]), fmpz_mat([[1, 1], [0, 0]])
 
@@ -97,7 +98,14 @@ def simplest_formula(walk: Walk) -> PCF:
 
 
 def _formula(fraction: Deflated) -> PCF:
-    return PCF(polynomial_text(fraction.a), polynomial_text(fraction.b))
+    return _checked(polynomial_text(fraction.a), polynomial_text(fraction.b))
+
+
+def _checked(a: str, b: str, first: int | None = None) -> PCF:
+    try:
+        return PCF(a, b, first)
+    except InputError as error:
+        raise WalkError("error", f"the fraction is too large for a PCF: {error}") from None
 
 
 def _degree(fraction: Deflated) -> int:
@@ -124,5 +132,7 @@ def _one_step_behind(fraction: Deflated, walk: Walk) -> tuple[PCF, fmpz_mat] | N
         return None
     power = next(k for k, coefficient in enumerate(fraction.b.coeffs()) if coefficient)
     a, b = shifted(fraction.a, -1), shifted(fraction.b.right_shift(power), -1)
-    formula = PCF(*(f"({polynomial_text(term)})/n**{power}" for term in (a, b)), first=0)
-    return formula, primitive(fraction.mobius * fmpz_mat([[0, b(1)], [1, 0]]))
+    a_text, b_text = (f"({polynomial_text(term)})/n**{power}" for term in (a, b))
+    return _checked(a_text, b_text, first=0), primitive(
+        fraction.mobius * fmpz_mat([[0, b(1)], [1, 0]])
+    )

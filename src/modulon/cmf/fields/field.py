@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, TypeAlias, Unpack
 from flint import fmpq, fmpz_poly
 
 from modulon.arguments import whole_number
+from modulon.cmf import field_steps
 from modulon.cmf.digits.limit import LimitOf
 from modulon.cmf.expressions import grammar, rational
 from modulon.cmf.expressions.constants import Limit
@@ -49,6 +50,8 @@ Position: TypeAlias = "Mapping[str, Expression] | Sequence[Expression]"
 """A start or a trajectory. The keys of a mapping may be SymPy's symbols too."""
 
 MAX_WRITTEN_ORDER = 12  # an entry of a pFq field has some 2^p terms
+# From so many unit steps, the native step repays the millisecond in which its code is recorded.
+_NATIVE_UNIT_STEPS = 16
 
 
 class CMF:
@@ -405,7 +408,7 @@ class CMF:
         '-0.16809262741929253131'
         """
         with self._explaining(start, trajectory):
-            return LimitOf(self._walk(start, trajectory, None, reading)).decimal(digits)
+            return LimitOf(self._host_walk(start, trajectory, reading)).decimal(digits)
 
     def identify(
         self,
@@ -438,7 +441,7 @@ class CMF:
         """
         chosen, walk = (
             names.chosen_constants(constants),
-            self._walk(start, trajectory, None, reading),
+            self._host_walk(start, trajectory, reading),
         )
         with self._explaining(start, trajectory):
             name = names.name_of(LimitOf(walk).best_ball, chosen)
@@ -474,7 +477,7 @@ class CMF:
         ('exponential', 7.051, 0.08)
         """
         with self._explaining(start, trajectory):
-            return asymptotics_of(self._walk(start, trajectory, None, reading), depth)
+            return asymptotics_of(self._host_walk(start, trajectory, reading), depth)
 
     def pcf(
         self, start: Position, trajectory: Position, **reading: Unpack[ReadingOptions]
@@ -497,7 +500,8 @@ class CMF:
         Raises
         ------
         WalkError
-            If the field is not 2 x 2, or the walk meets a pole, freezes, or repeats a value.
+            If the field is not 2 x 2, or the walk meets a pole, freezes, or repeats a value, or
+            the fraction is too large for a `PCF`.
 
         Examples
         --------
@@ -507,7 +511,7 @@ class CMF:
         (PCF('34*n**3 + 51*n**2 + 27*n + 5', '-n**6'), [[1, -6], [0, 6]], 0)
         """
         any_column = reading.get("column") is None and reading.get("projection") is None
-        walk = self._walk(start, trajectory, None, reading)
+        walk = self._host_walk(start, trajectory, reading)
         with self._explaining(start, trajectory):
             return trajectory_formula(walk, any_column=any_column)
 
@@ -573,6 +577,13 @@ class CMF:
     ) -> Walk:
         known_limit = Limit.optional(limit)
         return Reading.of(self.size, reading).walk(step_of(self, start, trajectory), known_limit)
+
+    def _host_walk(self, start: Position, trajectory: Position, reading: ReadingOptions) -> Walk:
+        """Make the walk for a method that takes no device, and needs the step only up to signs."""
+        point, direction = line_of(self, start, trajectory)
+        is_long = sum(map(abs, direction)) >= _NATIVE_UNIT_STEPS
+        make_step = field_steps.one_step if is_long else step_along
+        return Reading.of(self.size, reading).walk(make_step(self._rule, point, direction))
 
     def _explained(self, start: Position, trajectory: Position, error: WalkError) -> WalkError:
         """Add to an error the hyperplanes on which the walk starts, and a start that is on none."""

@@ -24,6 +24,9 @@ from modulon.cmf.walks.walk import Walk, check_product
 from modulon.errors import VerificationError
 
 MAX_LAG = 100_000  # the Mobius map holds the product of so many steps, which takes a second or so
+# Of an entry of a field's step. At this size each of FLINT's gcds, which Ctrl-C cannot stop, takes
+# about a second.
+MAX_ENTRY_BITS = 1 << 22
 
 _ONE = fmpz_poly([1])
 
@@ -101,6 +104,10 @@ def _in_basis(walk: Walk) -> tuple[fmpz_mat, Step]:
         raise WalkError("error", f"a continued fraction needs 2 x 2 matrices, not {size} x {size}")
     if not walk.reads_one_column:
         raise WalkError("error", "a continued fraction needs p and q to be read from one column")
+    n_bits = max(x.length() * x.height_bits() for row in walk.step.matrix for x in row)
+    if n_bits > MAX_ENTRY_BITS and not walk.is_fraction:
+        excess = f"{n_bits:,} bits; the limit for a continued fraction is {MAX_ENTRY_BITS:,}"
+        raise WalkError("error", f"the trajectory's step has a polynomial of {excess}")
     if not walk.is_endless:
         raise walk.end()
     x, y = walk.columns.entries()[::2]
