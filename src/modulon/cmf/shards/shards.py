@@ -108,6 +108,8 @@ def shards_of(rule: Rule, shift: Sequence[fmpq], *, symmetric: bool) -> list[Sha
 
     Those whose starts are nearer to the origin come first.
     """
+    if rule.parameters:
+        raise InputError(f"the parameter {rule.parameters[0]} needs a value: shards depend on it")
     lattice = Lattice.through(rule, shift)
     symmetries = symmetries_of(rule, lattice.shift)
     points, runs, n_shards = [], {}, 0

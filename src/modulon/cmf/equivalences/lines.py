@@ -1,0 +1,142 @@
+"""Groups the walks of one field into classes of equivalent ones, on proof alone.
+
+The field itself proves most of it, at any size of matrix:
+
+- The step along k t is the fold by k of the step along t.
+- A symmetry of the field takes a walk to an equal one.
+- With W(n) the matrix from s + n t to s' + n t, the steps from s and s' obey T W(n+1) = W(n) T'.
+  So W is a certificate, if it is defined and invertible for most n.
+
+The groups that this leaves in a 2 x 2 field are then joined through their continued fractions.
+"""
+
+import math
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TypeAlias
+
+from flint import fmpq, fmpq_mat, fmpq_poly
+
+from modulon.cmf.equivalences.classes import classes_of
+from modulon.cmf.expressions.rational import polynomial_text
+from modulon.cmf.fields.field import CMF, Position, line_of, rule_of
+from modulon.cmf.fields.reading import Reading
+from modulon.cmf.fields.trajectory import MAX_UNIT_STEPS, Rule, product_from, step_along
+from modulon.cmf.formulas.pcf import PCF
+from modulon.cmf.recurrences.fractions import fraction_of
+from modulon.cmf.shards.hyperplanes import crosses_every_factor
+from modulon.cmf.shards.symmetries import Symmetries, symmetries_of
+from modulon.errors import InputError
+
+_Point: TypeAlias = tuple[fmpq, ...]
+_Direction: TypeAlias = tuple[int, ...]
+
+# W(n) is tested at this n. One where it is invertible is a proof; a bad one only loses a join.
+_FAR = (1 << 31) - 1
+_MOST_PATHS = 64  # tried from one start, so that lines which no path joins take linear time
+
+
+def line_classes(
+    field: CMF, lines: Iterable[tuple[Position, Position]], most: int | None = None
+) -> list[list[int]]:
+    """List the positions of each class's walks. Classes are in the order of their first ones.
+
+    `lines` gives the start and the trajectory of walks that each have a delta. The list ends
+    before the walk that would begin class number `most` + 1, and few are read beyond that one.
+    """
+    rule = rule_of(field)
+    groups = _Groups(rule)
+    with_fraction: list[list[int]] = []
+    classes: list[list[int]] = []
+
+    def fractions() -> Iterator[PCF]:
+        for position, line in enumerate(lines):
+            start, trajectory = line_of(field, *line)
+            group = groups.of(start, trajectory)
+            group.append(position)
+            if len(group) > 1:
+                continue
+            if rule.size == 2 and (fraction := _fraction(rule, start, trajectory)):
+                with_fraction.append(group)
+                yield fraction
+            else:
+                classes.append(group)
+                if most is not None and len(classes) > most:
+                    return
+
+    joined = classes_of(fractions(), most)
+    classes += [sorted(k for index in indices for k in with_fraction[index]) for indices in joined]
+    classes += with_fraction[sum(map(len, joined)) :]  # the one at which `classes_of` stopped
+    classes.sort()
+    if most is None or len(classes) <= most:
+        return classes
+    return [[k for k in members if k < classes[most][0]] for members in classes[:most]]
+
+
+class _Groups:
+    """The groups of walks that folds, symmetries and paths between parallel lines join."""
+
+    def __init__(self, rule: Rule) -> None:
+        self._rule = rule
+        self._groups: dict[tuple[_Direction, _Point], list[int]] = {}
+        # For each direction and lattice, the start of each group's first walk.
+        self._firsts: dict[tuple[_Direction, _Point], list[_Point]] = {}
+        self._crosses: dict[_Direction, bool] = {}
+        axes = tuple(range(len(rule.axes)))
+        self._symmetries = Symmetries(tuple((k,) for k in axes), (axes,))
+        with suppress(InputError):
+            self._symmetries = symmetries_of(rule)
+
+    def of(self, given: Sequence[fmpq], trajectory: Sequence[int]) -> list[int]:
+        """Return the list of a walk's group, which is empty if the group is new."""
+        parts = [x - x.floor() for x in given]
+        columns = [*zip(_primitive(trajectory), parts, given, strict=True)]
+        direction, shift, start = zip(*self._symmetries.canonical(columns), strict=True)
+        if (direction, start) not in self._groups:
+            firsts = self._firsts.setdefault((direction, shift), [])
+            first = self._reached(firsts, start, direction)
+            if first is None:
+                firsts.append(first := start)
+            self._groups[direction, start] = self._groups.get((direction, first), [])
+        return self._groups[direction, start]
+
+    def _reached(self, others: list[_Point], start: _Point, direction: _Direction) -> _Point | None:
+        """Return the start of a parallel line to which a path leads from this one."""
+        if not others or self._crosses_every_factor(direction):
+            return next(iter(others), None)
+        tried = others[:_MOST_PATHS]
+        return next((x for x in tried if _has_path(self._rule, start, x, direction)), None)
+
+    def _crosses_every_factor(self, direction: _Direction) -> bool:
+        if direction not in self._crosses:
+            self._crosses[direction] = False
+            with suppress(InputError):  # too large to factor, so each path is tested instead
+                self._crosses[direction] = crosses_every_factor(self._rule, direction)
+        return self._crosses[direction]
+
+
+def _has_path(rule: Rule, start: _Point, other: _Point, direction: _Direction) -> bool:
+    """Tell whether the matrix between two parallel lines is seen to be defined and invertible."""
+    offsets = [int(x.p) for x in map(operator.sub, other, start)]
+    if sum(map(abs, offsets)) > MAX_UNIT_STEPS:
+        return False
+    point = [fmpq_poly([x + _FAR * t]) for x, t in zip(start, direction, strict=True)]
+    path = product_from(rule, point, offsets)
+    return path is not None and fmpq_mat([[x[0] for x in row] for row in path.entries]).det() != 0
+
+
+def _primitive(trajectory: Sequence[int]) -> _Direction:
+    common = math.gcd(*trajectory) or 1
+    return tuple(t // common for t in trajectory)
+
+
+def _fraction(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> PCF | None:
+    """Return a fraction that is equivalent to a walk, from the shortest step that has one."""
+    for direction in dict.fromkeys([_primitive(trajectory), tuple(trajectory)]):
+        step = step_along(rule, start, direction)
+        for column in 0, 1:  # the first mostly has the lower degrees
+            with suppress(InputError):
+                found = fraction_of(Reading.of(2, {"column": column}).walk(step))
+                return PCF(polynomial_text(found.a), polynomial_text(found.b))
+    return None
