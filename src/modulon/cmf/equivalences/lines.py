@@ -12,13 +12,13 @@ The groups that this leaves in a 2 x 2 field are then joined through their conti
 
 import math
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
 from flint import fmpq, fmpq_mat, fmpq_poly
 
-from modulon.cmf.equivalences.classes import classes_of
+from modulon.cmf.equivalences.classes import Classes
 from modulon.cmf.expressions.rational import polynomial_text
 from modulon.cmf.fields.field import CMF, Position, line_of, rule_of
 from modulon.cmf.fields.reading import Reading
@@ -42,36 +42,26 @@ def line_classes(
 ) -> list[list[int]]:
     """List the positions of each class's walks. Classes are in the order of their first ones.
 
-    `lines` gives the start and the trajectory of walks that each have a delta. The list ends
-    before the walk that would begin class number `most` + 1, and few are read beyond that one.
+    `lines` gives the start and the trajectory of walks that each have a delta. It stops reading
+    at the walk that would begin class number `most` + 1.
     """
     rule = rule_of(field)
-    groups = _Groups(rule)
+    groups, fractions = _Groups(rule), Classes()
     with_fraction: list[list[int]] = []
-    classes: list[list[int]] = []
-
-    def fractions() -> Iterator[PCF]:
-        for position, line in enumerate(lines):
-            start, trajectory = line_of(field, *line)
-            group = groups.of(start, trajectory)
-            group.append(position)
-            if len(group) > 1:
-                continue
+    without: list[list[int]] = []
+    for position, line in enumerate(lines):
+        start, trajectory = line_of(field, *line)
+        if not (group := groups.of(start, trajectory)):
             if rule.size == 2 and (fraction := _fraction(rule, start, trajectory)):
                 with_fraction.append(group)
-                yield fraction
+                fractions.add(fraction)
             else:
-                classes.append(group)
-                if most is not None and len(classes) > most:
-                    return
-
-    joined = classes_of(fractions(), most)
-    classes += [sorted(k for index in indices for k in with_fraction[index]) for indices in joined]
-    classes += with_fraction[sum(map(len, joined)) :]  # the one at which `classes_of` stopped
-    classes.sort()
-    if most is None or len(classes) <= most:
-        return classes
-    return [[k for k in members if k < classes[most][0]] for members in classes[:most]]
+                without.append(group)
+        group.append(position)
+        if most is not None and len(fractions) + len(without) > most:
+            break
+    joined = [sorted(k for i in found for k in with_fraction[i]) for found in fractions.positions()]
+    return sorted(joined + without)[:most]
 
 
 class _Groups:
