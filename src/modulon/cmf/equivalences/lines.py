@@ -14,6 +14,8 @@ import math
 import operator
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
 from typing import TypeAlias
 
 from flint import fmpq, fmpq_mat, fmpq_poly
@@ -47,20 +49,20 @@ def line_classes(
     """
     rule = rule_of(field)
     groups, fractions = _Groups(rule), Classes()
-    with_fraction: list[list[int]] = []
+    by_fraction: dict[PCF, list[list[int]]] = {}
     without: list[list[int]] = []
     for position, line in enumerate(lines):
         start, trajectory = line_of(field, *line)
         if not (group := groups.of(start, trajectory)):
-            if rule.size == 2 and (fraction := _fraction(rule, start, trajectory)):
-                with_fraction.append(group)
+            fraction = _fraction(rule, start, trajectory) if rule.size == 2 else None
+            if fraction is not None and fraction not in by_fraction:
                 fractions.add(fraction)
-            else:
-                without.append(group)
+            (without if fraction is None else by_fraction.setdefault(fraction, [])).append(group)
         group.append(position)
         if most is not None and len(fractions) + len(without) > most:
             break
-    joined = [sorted(k for i in found for k in with_fraction[i]) for found in fractions.positions()]
+    walks = [[*chain(*equal)] for equal in by_fraction.values()]
+    joined = [sorted(k for i in found for k in walks[i]) for found in fractions.positions()]
     return sorted(joined + without)[:most]
 
 
@@ -72,7 +74,6 @@ class _Groups:
         self._groups: dict[tuple[_Direction, _Point], list[int]] = {}
         # For each direction and lattice, the start of each group's first walk.
         self._firsts: dict[tuple[_Direction, _Point], list[_Point]] = {}
-        self._crosses: dict[_Direction, bool] = {}
         axes = tuple(range(len(rule.axes)))
         self._symmetries = Symmetries(tuple((k,) for k in axes), (axes,))
         with suppress(InputError):
@@ -93,17 +94,19 @@ class _Groups:
 
     def _reached(self, others: list[_Point], start: _Point, direction: _Direction) -> _Point | None:
         """Return the start of a parallel line to which a path leads from this one."""
-        if not others or self._crosses_every_factor(direction):
+        if not others or _joins_all_parallels(self._rule, direction):
             return next(iter(others), None)
         tried = others[:_MOST_PATHS]
         return next((x for x in tried if _has_path(self._rule, start, x, direction)), None)
 
-    def _crosses_every_factor(self, direction: _Direction) -> bool:
-        if direction not in self._crosses:
-            self._crosses[direction] = False
-            with suppress(InputError):  # too large to factor, so each path is tested instead
-                self._crosses[direction] = crosses_every_factor(self._rule, direction)
-        return self._crosses[direction]
+
+@lru_cache(maxsize=4096)
+def _joins_all_parallels(rule: Rule, direction: _Direction) -> bool:
+    """Tell whether every path between lines of this direction is sure to be invertible."""
+    try:
+        return crosses_every_factor(rule, direction)
+    except InputError:  # too large to factor, so each path is tested instead
+        return False
 
 
 def _has_path(rule: Rule, start: _Point, other: _Point, direction: _Direction) -> bool:
@@ -122,9 +125,17 @@ def _primitive(trajectory: Sequence[int]) -> _Direction:
 
 
 def _fraction(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> PCF | None:
-    """Return a fraction that is equivalent to a walk, from the shortest step that has one."""
-    for direction in dict.fromkeys([_primitive(trajectory), tuple(trajectory)]):
-        step = step_along(rule, start, direction)
+    """Return a fraction that is equivalent to a walk, from the simplest line that has one.
+
+    From one start near the origin, mirror images have equal fractions or a certificate of low
+    degree. For the best 1,000 walks of zeta3 that takes a tenth of the time.
+    """
+    direction = _primitive(trajectory)
+    lines = [(tuple(start), direction), (tuple(start), tuple(trajectory))]
+    if _joins_all_parallels(rule, direction):
+        lines.insert(0, (tuple(x - x.floor() + 1 for x in start), direction))
+    for line in dict.fromkeys(lines):
+        step = step_along(rule, *line)
         for column in 0, 1:  # the first mostly has the lower degrees
             with suppress(InputError):
                 found = fraction_of(Reading.of(2, {"column": column}).walk(step))
