@@ -75,7 +75,7 @@ def test_a_walk_without_a_fraction_stays_with_its_group(monkeypatch):
     def refuse(walk):
         raise cmf.WalkError("error", "no fraction")
 
-    monkeypatch.setattr(module, "fraction_of", refuse)
+    monkeypatch.setattr(module, "simplest_formula", refuse)
     lines = [((1, 1), t) for t in [(1, 2), (2, 1), (2, 4)]]
     assert line_classes(ZETA3, lines) == [[0, 2], [1]]
 

@@ -43,7 +43,9 @@ def test_a_parameter_without_a_value_is_generic():
 
 
 def test_a_singular_matrix_has_only_its_poles():
-    assert texts(cmf.CMF({"x": [["1/x", "1/x"], ["x + 1", "x + 1"]]})) == ["x"]
+    field = cmf.CMF({"x": [["1/x", "1/x"], ["x + 1", "x + 1"]]})
+    assert texts(field) == ["x"]
+    assert not crosses_every_factor(rule_of(field), [1])
 
 
 def test_a_factor_that_is_not_linear_can_hold_a_line():

@@ -54,7 +54,7 @@ def test_no_interior_point_is_nearer(field, start, trajectory):
                 assert not is_inside(hyperplanes, nearer, trajectory)
 
 
-@pytest.mark.parametrize("trajectory", [[0] * 23, [*range(23)][::-1]])
+@pytest.mark.parametrize("trajectory", [[0] * 23, [1, -1, *[0] * 21]])
 def test_a_large_field_is_offered_some_interior_point(trajectory):
     field = cmf.pfq(12, 11, 1)
     sentence = advice(field, [0] * 23, trajectory)

@@ -21,12 +21,11 @@ from typing import TypeAlias
 from flint import fmpq, fmpq_mat, fmpq_poly
 
 from modulon.cmf.equivalences.classes import Classes
-from modulon.cmf.expressions.rational import polynomial_text
+from modulon.cmf.fields.continued_fractions import simplest_formula
 from modulon.cmf.fields.field import CMF, Position, line_of, rule_of
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import MAX_UNIT_STEPS, Rule, product_from, step_along
 from modulon.cmf.formulas.pcf import PCF
-from modulon.cmf.recurrences.fractions import fraction_of
 from modulon.cmf.shards.hyperplanes import crosses_every_factor
 from modulon.cmf.shards.symmetries import Symmetries, symmetries_of
 from modulon.errors import InputError
@@ -135,9 +134,6 @@ def _fraction(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> P
     if _joins_all_parallels(rule, direction):
         lines.insert(0, (tuple(x - x.floor() + 1 for x in start), direction))
     for line in dict.fromkeys(lines):
-        step = step_along(rule, *line)
-        for column in 0, 1:  # the first mostly has the lower degrees
-            with suppress(InputError):
-                found = fraction_of(Reading.of(2, {"column": column}).walk(step))
-                return PCF(polynomial_text(found.a), polynomial_text(found.b))
+        with suppress(InputError):
+            return simplest_formula(Reading.of(2, {}).walk(step_along(rule, *line)))
     return None

@@ -6,22 +6,26 @@ from flint import fmpq_mpoly
 
 from modulon.cmf.expressions import rational
 from modulon.cmf.fields.trajectory import Rule
-from modulon.cmf.walks.matrices import Matrix
+from modulon.cmf.walks.matrices import Matrix, content, divide, transpose
 from modulon.errors import InputError
 
-# FLINT factors a polynomial of this degree and so many terms in about a second.
+# FLINT factors a polynomial of this degree and so many terms in a few seconds.
 MAX_DEGREE = 128
 MAX_TERMS = 20_000
+MAX_BITS = 1 << 23  # in all its coefficients
 MAX_TERM_PRODUCTS = 100_000_000  # for one determinant, which then takes a few seconds
 
 
 def factors_of(rule: Rule) -> tuple[fmpq_mpoly, ...]:
-    """Return the irreducible polynomials on whose zeros a step forward is undefined or singular."""
+    """Return the irreducible polynomials on whose zeros a step forward is undefined or singular.
+
+    They include 0 if a matrix is singular everywhere.
+    """
     factors = _factors(rule)
     if factors is None:
         raise InputError(
             "the field is too large to find its hyperplanes: a denominator or a determinant may "
-            f"have degree {MAX_DEGREE} and {MAX_TERMS:,} terms"
+            f"have degree {MAX_DEGREE}, {MAX_TERMS:,} terms and {MAX_BITS:,} bits"
         )
     return factors
 
@@ -33,16 +37,27 @@ def _factors(rule: Rule) -> tuple[fmpq_mpoly, ...] | None:
     found: dict[str, fmpq_mpoly] = {}
     for axis in range(len(rule.axes)):
         entries, denominator = rule.unit_step(axis, 1, point)
-        determinant = _determinant(entries)
-        if determinant is None:
+        if not _is_small(denominator):
             return None
-        while not (common := determinant.gcd(denominator)).is_constant() and determinant:
-            determinant /= common
-        for polynomial in denominator, determinant:
-            if polynomial.total_degree() > MAX_DEGREE or len(polynomial) > MAX_TERMS:
-                return None
-            found.update((str(factor), factor) for factor, _ in polynomial.factor()[1])
+        # What a column shares with the denominator would only swell the determinant.
+        columns = [divide([x], content([x], denominator))[0] for x in transpose(entries)]
+        if (determinant := _determinant(columns)) is None:
+            return None
+        poles = [factor for factor, _ in denominator.factor()[1]]
+        for factor in poles:
+            while determinant and not determinant % factor:
+                determinant /= factor
+        if not _is_small(determinant):
+            return None
+        zeros = [factor for factor, _ in determinant.factor()[1]] if determinant else [determinant]
+        found.update((str(factor), factor) for factor in poles + zeros)
     return tuple(found.values())
+
+
+def _is_small(polynomial: fmpq_mpoly) -> bool:
+    n_bits = sum(coefficient.height_bits() for coefficient in polynomial.coeffs())
+    is_short = len(polynomial) <= MAX_TERMS and n_bits <= MAX_BITS
+    return is_short and polynomial.total_degree() <= MAX_DEGREE
 
 
 def _determinant(rows: Matrix[fmpq_mpoly]) -> fmpq_mpoly | None:
