@@ -1,6 +1,6 @@
 """Listing the shards of hypergeometric fields, and grouping the walks of a field into classes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 
@@ -14,7 +14,7 @@ _FIELDS = (2, -1, 18, 12, None), (3, 1, 490, 90, None), (4, 1, 16_640, 448, 5.0)
 
 
 def rows(device: Device, settings: Settings) -> Iterator[Row]:
-    def row(work: str, call: partial[object], target: float | None = None) -> Row:
+    def row(work: str, call: Callable[[], object], target: float | None = None) -> Row:
         time = seconds(call, samples=1 if settings.quick else 3)
         return Row(work, str(device), time, "s", target=target)
 

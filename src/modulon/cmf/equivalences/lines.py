@@ -15,7 +15,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, product
 from typing import TypeAlias
 
 from flint import fmpq, fmpq_mat, fmpq_poly
@@ -133,7 +133,7 @@ def _fraction(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> P
     lines = [(tuple(start), direction), (tuple(start), tuple(trajectory))]
     if _joins_all_parallels(rule, direction):
         lines.insert(0, (tuple(x - x.floor() + 1 for x in start), direction))
-    for line in dict.fromkeys(lines):
+    for line, column in product(dict.fromkeys(lines), (1, 0)):
         with suppress(InputError):
-            return simplest_formula(Reading.of(2, {}).walk(step_along(rule, *line)))
+            return simplest_formula(Reading.of(2, {"column": column}).walk(step_along(rule, *line)))
     return None

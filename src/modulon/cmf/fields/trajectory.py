@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from flint import fmpq, fmpq_mpoly, fmpq_poly
@@ -42,8 +42,8 @@ def univariate(matrix: Quotient[fmpq_mpoly]) -> Quotient[fmpq_poly]:
     return Quotient(entries, rational.univariate(matrix.denominator))
 
 
-class Rule(Protocol):
-    """The part of a field that makes its matrices."""
+class Rule(Hashable, Protocol):
+    """The part of a field that makes its matrices. It never changes, so it may key a cache."""
 
     axes: tuple[str, ...]
     parameters: tuple[str, ...]  # those that have no value yet

@@ -53,7 +53,7 @@ def symmetries_of(rule: Rule, labels: Sequence[fmpq] | None = None) -> Symmetrie
     With `labels`, an axis may go only to one with an equal label. A start gives the symmetries
     that fix it, and its fractional parts give those that keep its lattice.
     """
-    given = [0] * len(rule.axes) if labels is None else list(labels)
+    given = [fmpq()] * len(rule.axes) if labels is None else list(labels)
     return _symmetries(rule, tuple(map(given.index, given)))
 
 
