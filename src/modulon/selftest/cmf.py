@@ -2,8 +2,11 @@
 
 from fractions import Fraction
 
+import numpy as np
+
 from modulon import cmf
 from modulon.cmf import reference
+from modulon.cmf.growth import screen
 from modulon.cmf.sweep import filters
 from modulon.cmf.sweep.plan import Plan
 from modulon.device.base import Device
@@ -59,10 +62,18 @@ def _float_pass_at_poles(device: Device) -> None:
     expect("p/q", [f"{value:.12f}" for value in estimates.values[0]], [*exact, "nan"])
 
 
+def _factorial_reduction(device: Device) -> None:
+    """Apery's formula for zeta(2) has it. With another a(0) it has not, and the last diverges."""
+    a = np.array([[3, 11, 11], [4, 11, 11], [1, 0, 1]], np.int64)
+    b = np.array([[0, 0, 0, 0, 1], [0, 0, 0, 0, 1], [0, 0, 0, 0, -1]], np.int64)
+    expect("the screen", screen.may_reduce(a, b, device).tolist(), [True, False, False])
+
+
 CHECKS = {
     "convergents": _convergents,
     "delta": _delta,
     "walk through a field": _field,
     "float pass": _float_pass,
     "float pass at poles": _float_pass_at_poles,
+    "factorial reduction": _factorial_reduction,
 }

@@ -1,10 +1,12 @@
 """The class of convergence, the exact rate and the limiting delta of a walk."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from modulon.cmf.growth import denominators, limiting_delta, reduction
 from modulon.cmf.growth.classes import class_and_rate
 from modulon.cmf.recurrences.fractions import Deflated, fraction_of
+from modulon.cmf.walks import measure
 from modulon.cmf.walks.limits.convergence import Convergence
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk, checked_depth
@@ -78,4 +80,5 @@ def _factorial_power(fraction: Deflated) -> float | None:
     depth = max(_POWER_DEPTH, round(_POWER_SCALES * limiting_delta.scale(fraction.a, fraction.b)))
     if not limiting_delta.is_affordable(walk.step, 4 * depth):
         return None
-    return denominators.factorial_power(walk.step, walk.rows, depth, registry.host())
+    work = partial(denominators.factorial_power, walk.step, walk.rows, depth)
+    return measure.alone(work, 4 * depth, None)

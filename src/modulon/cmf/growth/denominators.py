@@ -23,9 +23,10 @@ from modulon.cmf.walks.steps import Step
 from modulon.device.base import Device
 
 _N_DEPTHS = 128
-# The error of a slope, in units of the scatter about the fit. It was at most 1.4 in 110 fits whose
-# limits are known, or were measured much deeper.
-_ERROR_FACTOR = 3
+# The error of a slope, in units of the scatter about the fit. For the term in N it was at most 2,
+# against limits that are known or were measured much deeper. For that in N log N it was at most 10:
+# a few primes divide P by chance, and each bends the curve smoothly.
+_ERROR_FACTOR, _FACTORIAL_ERROR_FACTOR = 3, 15
 
 
 class Slope(NamedTuple):
@@ -42,7 +43,8 @@ def determinant_slope(step: Step, first: int, last: int, host: Device, *, factor
     weighted, measured = (np.array(terms) / np.sqrt(n)).T, logs / last / np.sqrt(n)
     fitted = np.linalg.lstsq(weighted, measured, rcond=None)[0]
     scatter = np.sqrt(np.mean((measured - weighted @ fitted) ** 2))
-    return Slope(float(fitted[0]), _ERROR_FACTOR * float(scatter))
+    factor = _FACTORIAL_ERROR_FACTOR if factorial else _ERROR_FACTOR
+    return Slope(float(fitted[0]), factor * float(scatter))
 
 
 def factorial_power(step: Step, rows: fmpz_mat, depth: int, host: Device) -> float:

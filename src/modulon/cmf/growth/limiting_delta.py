@@ -15,13 +15,14 @@ from modulon.cmf.walks.walk import MAX_DEPTH, check_product
 
 # Bits in the steps of a default walk. With factorial reduction, so many take a third of a second.
 _DEFAULT_BITS = 3_500_000
-_SHORTER = 4  # a walk is so many times shorter if its q stays large, or only needs a rough slope
-_LONGER = 8  # and at most so many times longer if its roots are late
+# A walk is shorter if its q stays large, and more so if it only shows that q grows exponentially.
+_SHARES = {"exponential": 1, "factorial": 1 / 2, "power": 1 / 8, "alternating": 1 / 8}
+_LONGER = 8  # a walk whose roots are late may have so many times those bits
 _GREATEST_DEFAULT_DEPTH = 100_000
 _LEAST_FIRST_DEPTH = 8
 # The last depth of a fit over its first. Below the least, the scatter understates the error.
 _LEAST_SPAN, _BEST_SPAN = 64, 256
-_ROUNDING = 1e-9  # the error of a fit to depths that have no scatter
+_LEAST_ERROR = 1e-6  # it stands for the terms in 1/N, which a fit leaves out
 _EXPONENTIAL_SLOPE = 0.1  # a q that grows as slowly as 2^N has a slope of 1.4
 
 
@@ -54,7 +55,7 @@ def limiting_delta(
 
     found = delta(slope.value)
     ends = delta(slope.value - slope.error), delta(slope.value + slope.error)
-    return Estimate(found, max(ends[0] - found, found - ends[1], _ROUNDING))
+    return Estimate(found, max(ends[0] - found, found - ends[1], _LEAST_ERROR))
 
 
 def scale(a: fmpz_poly, b: fmpz_poly) -> float:
@@ -89,7 +90,7 @@ def _measured_slope(fraction: Deflated, kind: ClassAndRate, depth: int | None) -
 
 def _default_depth(step: Step, kind: ClassAndRate) -> int:
     depth = min(_DEFAULT_BITS // step.bound_bits(_GREATEST_DEFAULT_DEPTH), _GREATEST_DEFAULT_DEPTH)
-    return depth if kind.convergence == "exponential" else depth // _SHORTER
+    return int(depth * _SHARES[kind.convergence])
 
 
 def _centred(fraction: Deflated) -> Deflated:

@@ -50,6 +50,11 @@ def reduces(a: fmpz_poly, b: fmpz_poly) -> bool | None:
     )
 
 
+def has_paired_factors(b: fmpz_poly) -> bool:
+    """Tell whether b's factors that are not linear come in pairs f(n) f(n + k), as they must."""
+    return not any(powers.total() % 2 for _, powers in _nonlinear_factors(b))
+
+
 def _nonlinear_factors(b: fmpz_poly) -> list[tuple[fmpz_poly, Counter[int]]]:
     """Group the factors of b that are shifts of one f. Give f, and the power of each f(n - k)."""
     groups: dict[tuple[fmpz, ...], Counter[int]] = defaultdict(Counter)

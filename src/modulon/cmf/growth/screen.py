@@ -1,9 +1,11 @@
 """The screen with which a search rules out factorial reduction for many formulas at once."""
 
 import numpy as np
+from flint import fmpz_poly
 
 from modulon.cmf.growth.backends import backend_for
 from modulon.cmf.growth.backends.protocol import Flags, Terms
+from modulon.cmf.growth.reduction import has_paired_factors
 from modulon.device import registry
 from modulon.device.base import DeviceName
 from modulon.errors import InputError, InputTypeError
@@ -22,5 +24,9 @@ def may_reduce(a: Terms, b: Terms, device: DeviceName = None) -> Flags:
         raise InputError(f"a and b need a row for each formula, not shapes {a.shape} and {b.shape}")
     backend, passed = backend_for(registry.get_or_host(device)), np.zeros(len(a), np.bool_)
     if a.size and b.size:
-        backend.screen(np.require(a, requirements="CA"), np.require(b, requirements="CA"), passed)
+        backend.screen(np.require(a, None, ["C", "A"]), np.require(b, None, ["C", "A"]), passed)
+        # In the alternating class the curvature says nothing of the factors of b.
+        distinct, places = np.unique(b[passed], axis=0, return_inverse=True)
+        is_paired = [has_paired_factors(fmpz_poly(terms)) for terms in distinct.tolist()]
+        passed[passed] = np.array(is_paired, np.bool_)[places.ravel()]
     return passed
