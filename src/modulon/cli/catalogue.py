@@ -16,8 +16,8 @@ _WIDEST_TERM = 40
 
 
 def command(
-    a: Annotated[str | None, typer.Argument(metavar="[A", help="The a(n) to look up.")] = None,
-    b: Annotated[str | None, typer.Argument(metavar="B]", help="The b(n) to look up.")] = None,
+    a: Annotated[str | None, typer.Argument(metavar="A", help="The a(n) to look up.")] = None,
+    b: Annotated[str | None, typer.Argument(metavar="B", help="The b(n) to look up.")] = None,
     own: Annotated[
         Path | None,
         typer.Option(

@@ -8,7 +8,8 @@ Everything here is exact, and no limit is ever computed.
 # curvature.py      the p-curvature, which tells apart most formulas that agree in all the above
 # systems.py        a formula's matrix, with its folds and its invariants
 # folds.py          the folds that can relate two formulas
-# certificates.py   the linear system whose solution is U
+# polynomials.py    the polynomial solutions of a recurrence, found modulo primes
+# certificates.py   the recurrence whose solution is U
 # decision.py       `equivalence`
 # index.py          finds the few formulas of a collection to which another may be equivalent
 # classes.py        `classes_of`

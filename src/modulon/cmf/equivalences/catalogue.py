@@ -70,7 +70,7 @@ class Catalogue:
         system = System(formula)
         for index in (self._own_index, _published_index()):
             for entry, listed in index.candidates(system):
-                if certificate := certificate_of(system, listed)[0]:
+                if certificate := certificate_of(system, listed).certificate:
                     return Standing(entry, proven(certificate))
         return Standing()
 

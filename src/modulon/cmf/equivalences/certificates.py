@@ -1,37 +1,34 @@
 """Solves F1(n) U(n + 1) = c(n) U(n) F2(n) for a polynomial matrix U.
 
 The factors of det F1 and det F2 give a multiple of det U, and with it c up to its sign. The
-exponents at infinity then bound the degree D of U. The equation carries the four entries of U at
-one integer to the next, so asking that the differences of order D + 1 vanish is a linear system in
-only four unknowns.
+exponents at infinity then bound the degree of U, and what is left is linear.
 """
 
 import math
-from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from itertools import chain, combinations, pairwise
-from typing import NamedTuple, TypeVar
+from itertools import chain, pairwise
+from typing import NamedTuple
 
-from flint import fmpq, fmpq_mat, fmpz, fmpz_mat, fmpz_poly, nmod_mat
+from flint import fmpq, fmpz, fmpz_mat, fmpz_poly
 
+from modulon.cmf.equivalences import polynomials
 from modulon.cmf.equivalences.infinity import square_root
-from modulon.cmf.equivalences.orbits import factor_at, is_far
+from modulon.cmf.equivalences.orbits import Orbits, factor_at
+from modulon.cmf.equivalences.polynomials import Step
 from modulon.cmf.equivalences.systems import System
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.matrices import Matrix
 
-MAX_DEGREE = 1000
+MAX_DEGREE = 2000
 """The highest degree of U that is tried."""
 
 # The power kind adds 1 to the bound on the degree, and one more allows for rounding.
 _MARGIN = 2
 # A second attempt costs more than this many further steps in the first.
 _FEW_STEPS = 6
-_PRIME = 2**62 - 57
+# The first attempt is at a U that moves no factor across a longer stretch than this.
+_SHORT_REACH = 32
 _NEXT = fmpz_poly([1, 1])
-
-Numbers = TypeVar("Numbers", fmpz_mat, nmod_mat)
-Entry = TypeVar("Entry", fmpz, fmpz_poly)
 
 
 class Certificate(NamedTuple):
@@ -41,103 +38,50 @@ class Certificate(NamedTuple):
     matrix: Matrix[fmpz_poly]
 
 
-class Equation:
-    """The equation for U between two folds, whose exponents at infinity agree."""
+class Outcome(NamedTuple):
+    certificate: Certificate | None
+    is_complete: bool
+    """Whether every U that could exist at these folds was within reach."""
 
-    def __init__(self, first: System, second: System, folds: tuple[int, int]) -> None:
-        self._folds = folds
-        self._left, self._right = first.folded(folds[0]), second.folded(folds[1])
-        self._orbits = first.orbits(folds[0]), second.orbits(folds[1])
-        self._start = 1
-        self._scalar: tuple[fmpz_poly, fmpz_poly] | None = None
-        self._steps: list[tuple[fmpz_mat, fmpz]] = []
-        self.is_complete = True
-        """Whether a failure of `solve`, with `prove` set, shows that there is no U."""
-        sizes = [system.infinity.rational_exponent or Fraction(0) for system in (first, second)]
-        least = self._choose_scalar() + first.growth + second.growth
-        self.likely_degree = int(least + abs(sizes[0] - sizes[1])) // 2 + _MARGIN
-        self.degree_bound = int(least + sum(sizes)) // 2 + _MARGIN
 
-    def solve(self, *, prove: bool = False) -> Certificate | None:
-        """Find U. Unless `prove` is set, a U whose determinant `_PRIME` divides may be missed."""
-        if self._scalar is None:
-            return None
-        degrees = [self.likely_degree, self.degree_bound]
-        if self.degree_bound - self.likely_degree <= _FEW_STEPS:
-            del degrees[0]
-        for degree in degrees:
-            if degree > MAX_DEGREE:
-                self.is_complete = False
+class _Scalar(NamedTuple):
+    """The function c / det F1 up to a constant, and the degree of det U that goes with it."""
+
+    top: fmpz_poly
+    bottom: fmpz_poly
+    degree: int
+
+
+def solve(first: System, second: System, folds: tuple[int, int], *, prove: bool = False) -> Outcome:
+    """Look for U between two folds, whose exponents at infinity agree.
+
+    Unless `prove` is set, a U may be missed if one fixed prime of 62 bits divides its determinant.
+    """
+    orbits = first.orbits(folds[0]), second.orbits(folds[1])
+    left, right = first.folded(folds[0]), second.folded(folds[1])
+    leading = [matrices.determinant(x).leading_coefficient() for x in (left, right)]
+    constant = square_root(fmpq(1, leading[0] * leading[1]))
+    near, far = _scalar(*orbits, _SHORT_REACH), _scalar(*orbits, math.inf)
+    if constant is None or near is None or far is None:  # c would not be rational
+        return Outcome(None, is_complete=True)
+    traces = [(x[0][0] + x[1][1]).leading_coefficient() for x in (left, right)]
+    if traces[0] * traces[1] * leading[0] < 0:  # the sign that matches the traces is likelier
+        constant = -constant
+    start = 1 - min((j for x in orbits for j in x.get((0, 1), ())), default=0)  # past all roots
+    is_complete = True
+    for scalar in [near] if near == far else [near, far]:
+        steps: list[Step] = []
+        for degree in _degrees(first, second, scalar):
+            if not (is_complete := degree <= MAX_DEGREE):
                 break
-            for sign in self._signs():
-                if matrix := self._solve(degree, sign, prove):
-                    return Certificate(self._folds, matrix)
-        return None
-
-    def _choose_scalar(self) -> int:
-        """Set c / det F1, unless no c is rational, and return the degree of det U that it implies.
-
-        Each factor of det F1 or det F2 changes the power of its orbit in det U by at most its own,
-        from one position to the next, and that power is 0 beyond them on both sides.
-        """
-        top, bottom, degree = fmpz_poly([1]), fmpz_poly([1]), 0
-        for orbit in self._orbits[0] | self._orbits[1]:
-            left, right = (orbits.get(orbit, {}) for orbits in self._orbits)
-            total, passed, before = sum(left.values()) + sum(right.values()), 0, 0
-            if total % 2:
-                return 0
-            positions = sorted(left | right)
-            for position, following in pairwise([*positions, positions[-1]]):
-                here = left.get(position, 0) + right.get(position, 0)
-                passed += here
-                power = min(passed, total - passed)
-                if is_far(orbit, following - position):  # only a U that skips them is in reach
-                    power, self.is_complete = power % 2, False
-                degree += power * (following - position) * (len(orbit) - 1)
-                factor, exponent = factor_at(orbit, position), (before - power - here) // 2
-                top, bottom = top * factor ** max(exponent, 0), bottom * factor ** max(-exponent, 0)
-                before = power
-            if orbit == (0, 1):
-                self._start = 1 - positions[0]
-        leading = [matrices.determinant(x).leading_coefficient() for x in (self._left, self._right)]
-        if constant := square_root(1 / fmpq(leading[0] * leading[1])):
-            constant *= fmpq(bottom.leading_coefficient(), top.leading_coefficient())
-            self._scalar = top * constant.p, bottom * constant.q
-        return degree
-
-    def _signs(self) -> tuple[int, int]:
-        """Return the signs of c. The one that matches the traces is most often right."""
-        traces = [(x[0][0] + x[1][1]).leading_coefficient() for x in (self._left, self._right)]
-        product = traces[0] * traces[1] * matrices.determinant(self._left).leading_coefficient()
-        return (1, -1) if product > 0 else (-1, 1)
-
-    def _solve(self, degree: int, sign: int, prove: bool) -> Matrix[fmpz_poly] | None:
-        self._steps += map(self._step, range(len(self._steps), degree + 2))
-        steps = [(matrix, sign * divisor) for matrix, divisor in self._steps[: degree + 2]]
-        residues = [(nmod_mat(matrix, _PRIME), divisor) for matrix, divisor in steps]
-        kernel = _columns(*nmod_mat(8, 4, _differences(residues), _PRIME).nullspace())
-        if not (kernel if prove else _invertible(kernel)):
-            return None
-        kernel = _columns(*fmpz_mat(8, 4, _differences(steps)).nullspace())
-        if not _invertible(kernel):
-            return None
-        basis = [_interpolated(first, steps[:degree], self._start) for first in kernel]
-        matrix = _normalised(_invertible(_by_degree(basis)) or basis[0])
-        if not is_certificate(self._left, self._right, matrix):
-            self.is_complete = False
-            return None
-        return matrix
-
-    def _step(self, index: int) -> tuple[fmpz_mat, fmpz]:
-        """Return the matrix and the divisor that take U's entries from one integer to the next."""
-        assert self._scalar is not None
-        n = fmpz(self._start + index)
-        scalar = fmpq(self._scalar[0](n), self._scalar[1](n))
-        p, q, r, s = (entry(n) * scalar.p for entry in chain(*self._left))
-        w, x, y, z = (entry(n) for entry in chain(*self._right))
-        rows = (s, -q), (-r, p)  # adj(F1) U F2
-        entries = [u * v for row in rows for pair in ((w, y), (x, z)) for u in row for v in pair]
-        return fmpz_mat(4, 4, entries), scalar.q
+            points = range(start + len(steps), start + degree + polynomials.N_WINDOWS)
+            steps += (_step(left, right, scalar, constant, fmpz(n)) for n in points)
+            for signed in (steps, [Step(matrix, -divisor) for matrix, divisor in steps]):
+                if matrix := _invertible_solution(signed, start, prove):
+                    if is_certificate(left, right, matrix):
+                        return Outcome(Certificate(folds, matrix), is_complete=True)
+                    is_complete = False
+    return Outcome(None, is_complete)
 
 
 def is_certificate(left: Matrix[fmpz_poly], right: Matrix[fmpz_poly], u: Matrix[fmpz_poly]) -> bool:
@@ -151,72 +95,65 @@ def is_certificate(left: Matrix[fmpz_poly], right: Matrix[fmpz_poly], u: Matrix[
     return all(x * bottom == y * top for x, y in pairs)
 
 
-def _differences(steps: Sequence[tuple[Numbers, fmpz]]) -> list[fmpz]:
-    """Return the rows that take U at the start to its highest difference there, and at the next."""
-    order = len(steps) - 1
-    product = steps[0][0] ** 0
-    here, following, weight = product, product * 0, fmpz(1)
-    for index, (matrix, divisor) in enumerate(steps):
-        product = matrix * product
-        following = following * divisor + product * weight
-        weight = weight * (index - order) // (index + 1)
-        here = here * divisor + product * weight
-    return [*here.entries(), *following.entries()]
+def _scalar(first: Orbits, second: Orbits, reach: float) -> _Scalar | None:
+    """Choose a multiple of det U, and return the c that goes with it, if that is rational.
+
+    From one position to the next, the power of an orbit in det U changes by at most its powers in
+    det F1 and det F2, and has their parity. Beyond those factors it is 0, on both sides.
+    """
+    top, bottom, degree = fmpz_poly([1]), fmpz_poly([1]), 0
+    for orbit in first | second:
+        left, right = first.get(orbit, {}), second.get(orbit, {})
+        total, passed, before = sum(left.values()) + sum(right.values()), 0, 0
+        if total % 2:
+            return None
+        positions = sorted(left | right)
+        for position, following in pairwise([*positions, positions[-1]]):
+            here = left.get(position, 0) + right.get(position, 0)
+            passed += here
+            power = min(passed, total - passed) if following - position <= reach else passed % 2
+            degree += power * (following - position) * (len(orbit) - 1)
+            if (exponent := (before - power - here) // 2) > 0:
+                top *= factor_at(orbit, position) ** exponent
+            elif exponent:
+                bottom *= factor_at(orbit, position) ** -exponent
+            before = power
+    return _Scalar(top, bottom, degree)
 
 
-def _columns(kernel: Numbers, nullity: int) -> list[list[fmpz]]:
-    columns: list[list[fmpz]] = kernel.transpose().tolist()
-    return columns[:nullity]
+def _degrees(first: System, second: System, scalar: _Scalar) -> list[int]:
+    """Return the likely degree of U, and a bound on it.
+
+    In the bases of the formal solutions U has the exponents (deg det U +- g1 +- g2) / 2, and those
+    bases add half of each system's growth.
+    """
+    sizes = [system.infinity.rational_exponent or Fraction(0) for system in (first, second)]
+    least = scalar.degree + first.growth + second.growth
+    likely, bound = (int(least + x) // 2 + _MARGIN for x in (abs(sizes[0] - sizes[1]), sum(sizes)))
+    return [likely, bound] if bound - likely > _FEW_STEPS or bound > MAX_DEGREE else [bound]
 
 
-def _invertible(basis: list[list[Entry]]) -> list[Entry] | None:
-    """Pick a combination of 2 x 2 matrices, each a list of four, that is invertible if any is."""
-    sums = ([x + y for x, y in zip(*pair, strict=True)] for pair in combinations(basis, 2))
-    return next((u for u in chain(basis, sums) if u[0] * u[3] != u[1] * u[2]), None)
-
-
-def _by_degree(basis: list[list[fmpz_poly]]) -> list[list[fmpz_poly]]:
-    """Return the basis of the same solutions whose degrees are least, the lowest first."""
-    if len(basis) == 1:
-        return basis
-    powers = range(max(entry.degree() for u in basis for entry in u), -1, -1)
-    echelon = fmpz_mat([[entry[k] for k in powers for entry in u] for u in basis]).rref()[0]
-    return [[fmpz_poly(row[k::4][::-1]) for k in range(4)] for row in echelon.tolist()[::-1]]
-
-
-def _normalised(entries: list[fmpz_poly]) -> Matrix[fmpz_poly]:
-    matrix = [entries[:2], entries[2:]]
-    common = matrices.content(matrix, fmpz_poly())
-    is_positive = (entries[0] or entries[1]).leading_coefficient() > 0
-    return matrices.divide(matrix, common if is_positive else -common)
-
-
-def _interpolated(
-    first: list[fmpz], steps: Sequence[tuple[fmpz_mat, fmpz]], start: int
-) -> list[fmpz_poly]:
-    """Return the entries of U, times a number, from their values at `start`."""
-    value = fmpq_mat(4, 1, first) / fmpz_poly(first).content()
-    entries = value.entries()
-    for matrix, divisor in steps:
-        value = matrix * value / divisor
-        entries += value.entries()
-    values = fmpq_mat(len(steps) + 1, 4, entries).numer_denom()[0].tolist()
-    return _lagrange(list(_weighted(values)), start)[0]
-
-
-def _weighted(values: list[list[fmpz]]) -> Iterator[list[fmpz]]:
-    for index, row in enumerate(values):
-        weight = fmpz((-1) ** index * math.comb(len(values) - 1, index))
-        yield [entry * weight for entry in row]
-
-
-def _lagrange(rows: list[list[fmpz]], start: int) -> tuple[list[fmpz_poly], fmpz_poly]:
-    """Add up rows[j] / (n - start - j), and return the numerators and the denominator."""
-    if len(rows) == 1:
-        return [fmpz_poly([entry]) for entry in rows[0]], fmpz_poly([-start, 1])
-    half = len(rows) // 2
-    (low, below), (high, above) = (
-        _lagrange(rows[:half], start),
-        _lagrange(rows[half:], start + half),
+def _step(
+    left: Matrix[fmpz_poly], right: Matrix[fmpz_poly], scalar: _Scalar, constant: fmpq, n: fmpz
+) -> Step:
+    """Write U(n + 1) = (c / det F1) adj(F1) U(n) F2 as a map of the four entries."""
+    top, bottom, _ = scalar
+    factor = constant * fmpq(
+        top(n) * bottom.leading_coefficient(), bottom(n) * top.leading_coefficient()
     )
-    return [x * above + y * below for x, y in zip(low, high, strict=True)], below * above
+    p, q, r, s = (entry(n) * factor.p for entry in chain(*left))
+    w, x, y, z = (entry(n) for entry in chain(*right))
+    rows, columns = ((s, -q), (-r, p)), ((w, y), (x, z))
+    entries = [u * v for row in rows for column in columns for u in row for v in column]
+    return Step(fmpz_mat(4, 4, entries), factor.q)
+
+
+def _invertible_solution(steps: list[Step], start: int, prove: bool) -> Matrix[fmpz_poly] | None:
+    """Return an invertible solution of low degree, with coprime entries."""
+    basis = polynomials.solutions(steps, start, prove=prove)
+    for p, q, r, s in polynomials.combinations_of(basis):
+        if p * s != q * r:
+            common = matrices.content([[p, q], [r, s]], fmpz_poly())
+            is_positive = (p or q).leading_coefficient() > 0
+            return matrices.divide([[p, q], [r, s]], common if is_positive else -common)
+    return None

@@ -6,9 +6,14 @@ from typing import TYPE_CHECKING, Literal
 
 from flint import fmpz_poly
 
-from modulon.cmf.equivalences.certificates import MAX_DEGREE, Certificate, Equation
+from modulon.cmf.equivalences.certificates import MAX_DEGREE, Certificate, solve
 from modulon.cmf.equivalences.curvature import PRIMES
-from modulon.cmf.equivalences.folds import MAX_FOLD, MAX_FOLDED_DEGREE, folds_of
+from modulon.cmf.equivalences.folds import (
+    MAX_FOLD,
+    MAX_FOLDED_DEGREE,
+    folds_of,
+    singularities_agree,
+)
 from modulon.cmf.equivalences.systems import System
 from modulon.cmf.expressions.rational import polynomial_text
 from modulon.cmf.formulas.pcf import PCF, FormulaLike
@@ -128,13 +133,13 @@ def equivalence(first: FormulaLike, second: FormulaLike) -> Equivalence:
         return _different(_UNEQUAL_SCALES[systems[0].infinity.kind])
     if systems[0].infinity.exponent_class != systems[1].infinity.exponent_class:
         return _different("their exponents at infinity do not differ by an integer")
-    answer = None
+    if all(x.singularities.is_exact for x in systems) and not singularities_agree(*systems):
+        return _different("their singularities, the roots of b that no U removes, differ")
     for pair in folds.pairs:
-        answer = _at_folds(*systems, pair)
-        if answer.status == "equivalent":
-            return answer
-    if answer is not None and folds.is_complete:
-        return answer
+        if certificate := solve(*systems, pair).certificate:
+            return proven(certificate)
+    if folds.is_complete:
+        return _refuted(*systems, folds.pairs[-1])
     return Equivalence(
         "not_found",
         f"they may need a fold above {MAX_FOLD}, or one of degree above {MAX_FOLDED_DEGREE:,}, "
@@ -152,24 +157,19 @@ def proven(certificate: Certificate) -> Equivalence:
     return Equivalence("equivalent", reason, certificate)
 
 
-def _at_folds(first: System, second: System, folds: tuple[int, int]) -> Equivalence:
-    """Compare two systems at given folds. What differs there differs at their divisors too."""
-    left, right = first.singularities, second.singularities
-    if left.is_exact and right.is_exact and left.folded(folds[0]) != right.folded(folds[1]):
-        return _different("their singularities, the roots of b that no U removes, differ")
-    equation = Equation(first, second, folds)
-    if certificate := equation.solve():
-        return proven(certificate)
+def _refuted(first: System, second: System, folds: tuple[int, int]) -> Equivalence:
+    """Show that there is no U, at folds that would have one if any had."""
     curvatures = first.curvatures(folds[0]), second.curvatures(folds[1])
     for prime, one, other in zip(PRIMES, *curvatures, strict=True):
         if one != other:
             return _different(f"their p-curvatures differ for p = {prime}")
-    if certificate := equation.solve(prove=True):
+    certificate, is_complete = solve(first, second, folds, prove=True)
+    if certificate:
         return proven(certificate)
-    if equation.is_complete:
+    if is_complete:
         return _different(
-            f"their singularities and exponents bound the degree of U by {equation.degree_bound} "
-            f"at the folds {folds}, and no such U exists"
+            f"their rates and singularities allow only the folds {folds}, their exponents bound "
+            "the degree of U, and the linear system for U has no invertible solution"
         )
     reason = f"no invariant tells them apart, but U may need a degree above {MAX_DEGREE:,}"
     return Equivalence("not_found", reason)

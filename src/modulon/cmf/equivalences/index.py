@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 from fractions import Fraction
 from typing import Generic, TypeVar
 
-from modulon.cmf.equivalences.certificates import Certificate, Equation
-from modulon.cmf.equivalences.folds import folds_of
+from modulon.cmf.equivalences.certificates import Outcome, solve
+from modulon.cmf.equivalences.folds import folds_of, singularities_agree
 from modulon.cmf.equivalences.systems import System
 
 Value = TypeVar("Value")
@@ -45,11 +45,9 @@ class _Group(Generic[Value]):
     def candidates(self, system: System) -> list[Value]:
         sample = self.members[0][0]
         pairs = folds_of(system, sample).pairs
-        if not pairs:
+        if not (pairs and singularities_agree(system, sample)):
             return []
         fold, own_fold = pairs[-1]
-        if system.singularities.folded(fold) != sample.singularities.folded(own_fold):
-            return []
         if len(self.members) < _MANY:
             return [value for _, value in self.members]
         table = self._by_curvature.setdefault(own_fold, {})
@@ -59,15 +57,13 @@ class _Group(Generic[Value]):
         return table.get(system.curvatures(fold), [])
 
 
-def certificate_of(first: System, second: System) -> tuple[Certificate | None, bool]:
-    """Look for U between two candidates, and tell whether the search was complete."""
-    is_complete = True
+def certificate_of(first: System, second: System) -> Outcome:
+    """Look for U between a system and one of its candidates."""
+    outcome = Outcome(None, is_complete=False)
     for pair in folds_of(first, second).pairs:
-        equation = Equation(first, second, pair)
-        if certificate := equation.solve():
-            return certificate, True
-        is_complete = equation.is_complete
-    return None, is_complete
+        if (outcome := solve(first, second, pair)).certificate:
+            break
+    return outcome
 
 
 def _key_of_all_folds(system: System) -> Hashable:

@@ -19,9 +19,9 @@ Orbit: TypeAlias = tuple[int, ...]
 Orbits: TypeAlias = dict[Orbit, dict[int, int]]
 """For each orbit g, the power of each factor g(n + j), by its position j."""
 
-# Finding a gap takes a step for each position between two factors. This many, times the factors'
-# degree, take about 20 ms.
-MAX_SPAN = 500
+# Finding a gap takes a step for each position between two factors. This limits their number, times
+# the factors' degree.
+MAX_SPAN = 2000
 
 
 class Singularities(NamedTuple):
@@ -61,10 +61,6 @@ def factor_at(orbit: Orbit, position: int) -> fmpz_poly:
     return fmpz_poly(list(orbit))(fmpz_poly([position, 1]))
 
 
-def is_far(orbit: Orbit, distance: int) -> bool:
-    return (distance - 2) * (len(orbit) - 1) > MAX_SPAN
-
-
 def singularities_of(step: Matrix[fmpz_poly], orbits: Orbits) -> Singularities:
     """Find the gaps of a step whose entries have no common factor."""
     gaps, is_exact = {}, True
@@ -80,7 +76,7 @@ def _groups(orbit: Orbit, powers: dict[int, int]) -> Iterator[dict[int, int]]:
     positions = sorted(powers)
     group = {positions[0]: powers[positions[0]]}
     for before, position in pairwise(positions):
-        if is_far(orbit, position - before):
+        if (position - before - 2) * (len(orbit) - 1) > MAX_SPAN:
             yield group
             group = {}
         group[position] = powers[position]
