@@ -22,10 +22,15 @@ def command(
         ),
     ] = None,
     top: Annotated[int, typer.Option(metavar="K", min=1, help="The length of the ranking.")] = 100,
+    catalogue: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Formulas to add to the catalogue.")
+    ] = None,
 ) -> None:
-    """Write one HTML page with the ranking, the formulas and plots of a search."""
+    """Write one HTML page with the ranking, the classes and plots of a search."""
+    from modulon.cmf.equivalences.catalogue import Catalogue
     from modulon.cmf.report.page import render
     from modulon.cmf.report.summary import read_summary
+    from modulon.cmf.sweep.inputs.catalogue_files import own_entries
     from modulon.cmf.sweep.outputs.output import refuse_if_a_search
     from modulon.io import files
 
@@ -35,10 +40,10 @@ def command(
             f"{results}: the report leaves out lines that cannot be read: "
             f"{len(lines):,} in all, from line {lines[0]}"
         )
-    page = render(summary, results)
     output = output or (results if str(results) == "-" else results.with_suffix(".html"))
-    refuse_overwriting(output, [results])
+    refuse_overwriting(output, [results, *filter(None, [catalogue])])
     refuse_if_a_search(output)
+    page = render(summary, results, Catalogue(own_entries(catalogue)))
     with files.writing(output) as file:
         file.write(page.encode(errors="xmlcharrefreplace"))
     if str(output) != "-":

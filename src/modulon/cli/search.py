@@ -8,7 +8,6 @@ import typer
 
 from modulon.cli import sweeps
 from modulon.cli.common import JsonOption, VerboseOption
-from modulon.errors import InputError, InputTypeError
 
 
 def command(
@@ -17,6 +16,13 @@ def command(
         int | None, typer.Option(metavar="N", help="Use this depth instead of the file's.")
     ] = None,
     top: sweeps.TopOption = None,
+    select: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEST", help="Keep only the hits: named or factorial_reduction."),
+    ] = None,
+    distinct: Annotated[
+        bool | None, typer.Option(help="Keep one walk of each class of equivalent ones.")
+    ] = None,
     output: sweeps.OutputOption = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Discard the output, and do not resume from it.")
@@ -33,19 +39,17 @@ def command(
 
     def plan() -> Plan:
         keys = read_search(search)
-        keys |= {key: value for key, value in (("depth", depth), ("top", top)) if value is not None}
+        given = {"depth": depth, "top": top, "select": select or None, "distinct": distinct}
+        keys |= {key: value for key, value in given.items() if value is not None}
         sweeps.refuse_overwriting(output, [search, *_named_files(keys, search.parent)])
-        try:
-            return Plan.of(keys, search.parent)
-        except (InputError, InputTypeError) as error:
-            raise InputError(f"{search}: {error}") from None
+        return Plan.of_file(search, keys)
 
     options = sweeps.Options(output, device, as_json, verbose, resumes=True, overwrite=overwrite)
     sweeps.run(plan, options)
 
 
 def _named_files(keys: Mapping[str, object], folder: Path) -> Iterator[Path]:
-    for key in ("field", "formulas", "start", "trajectory", "pairs", "coefficients"):
+    for key in ("field", "formulas", "start", "trajectory", "pairs", "coefficients", "catalogue"):
         value = keys.get(key)
         name = value.get("file") if isinstance(value, dict) else value
         if isinstance(name, str):

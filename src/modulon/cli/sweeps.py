@@ -45,6 +45,7 @@ TopOption = Annotated[
 ]
 
 _TABLE_ROWS = 1000  # a longer listing is printed in parts
+_SHOWN_HITS = 50
 _CELL_WIDTH = 44
 
 
@@ -79,6 +80,8 @@ def run(make_plan: Callable[[], "Plan"], options: Options) -> None:
             deque(sweep.batches(), maxlen=0)
     if executor.is_root:
         _report_errors(sweep)
+        if not sweep.totals.statuses["ok"]:
+            _advise_on_the_start(sweep.plan)
         name_kernel(options.verbose)
         if sweep.totals.statuses["error"] == sweep.plan.space.count:
             raise typer.Exit(1)
@@ -103,7 +106,9 @@ def _run_and_print(sweep: "Sweep", options: Options) -> None:
     if options.as_json:
         print("\n]" if opening == ",\n" else "[]")
     if options.prints_table:
-        _print_rows(waiting if lists_all else sweep.totals.ranking.best(), ranked=not lists_all)
+        # A search that keeps all its hits or classes may have thousands.
+        n_shown = (plan.discovery.top or _SHOWN_HITS) if plan.discovery else None
+        _print_rows(waiting if lists_all else sweep.totals.best()[:n_shown], ranked=not lists_all)
         print(_summary(sweep))
     sys.stdout.flush()
 
@@ -183,17 +188,27 @@ def _cells(row: "ResultRow", rank: int | None) -> dict[str, str]:
         "delta": number(row["delta"], 6),
         "rate": number(row["convergence_rate"], 3),
         "limit": short(row["limit"] or row["identified"]) or decimal,
+        "limiting delta": number(row.get("limiting_delta"), 3),
+        "walks": str(row.get("class_size") or ""),
+        "catalogue": short(row.get("catalogue"), 2 * _CELL_WIDTH),
         "note": "; ".join(filter(None, notes)),
     }
 
 
 def _summary(sweep: "Sweep") -> str:
     count, statuses = sweep.plan.space.count, sweep.totals.statuses
+    wanted = sweep.plan.discovery
     commonest = sorted(statuses, key=lambda status: (-statuses[status], status))
     parts = ", ".join(f"{statuses[status]:,} {status}" for status in commonest)
-    filtered = " (filtered: dropped by the float pass)" if statuses["filtered"] else ""
+    cause = "not selected" if wanted and wanted.selects else "dropped by the float pass"
+    filtered = f" (filtered: {cause})" if statuses["filtered"] else ""
     summary = f"{count:,} walk{'s' * (count != 1)}: {parts}{filtered}"
-    for best in sweep.totals.ranking.best()[:1]:
+    rows = sweep.totals.best()
+    if sweep.plan.is_distinct:
+        summary += f"\n{len(rows):,} class{'es' * (len(rows) != 1)}, with rational limits set aside"
+    if wanted and not wanted.top and len(rows) > _SHOWN_HITS:
+        summary += f"\nthe table has the best {_SHOWN_HITS}; --output writes all {len(rows):,}"
+    for best in rows[:1]:
         if "trajectory" in best:
             steps = best["trajectory"].values()
             direction = ", ".join(str(step // (math.gcd(*steps) or 1)) for step in steps)
@@ -211,3 +226,11 @@ def _report_errors(sweep: "Sweep") -> None:
         complain(place + row["message"])
     if n_more := sweep.totals.statuses["error"] - len(errors):
         complain(f"{n_more:,} {'more ' * bool(errors)}rows have errors")
+
+
+def _advise_on_the_start(plan: "Plan") -> None:
+    """Say why a field's search has found nothing, if its first start lies on a hyperplane."""
+    from modulon.cmf.sweep.inputs.sources import FieldSource
+
+    if isinstance(plan.source, FieldSource) and (advice := plan.source.advice(plan.space[0])):
+        complain(advice)

@@ -85,7 +85,7 @@ def test_no_delta_and_a_torn_line(report, tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ('{"format": "modulon-walks", "version": 3}\n', "version 3"),
+        ('{"format": "modulon-walks", "version": 4}\n', "version 4"),
         ("a,b\n1,1\n", "expected the output of modulon"),
         ("", "holds no rows"),
     ],

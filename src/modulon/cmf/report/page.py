@@ -5,9 +5,11 @@ from html import escape
 from importlib import resources
 from pathlib import Path
 
+from modulon.cmf.equivalences.catalogue import Catalogue
 from modulon.cmf.expressions import rational, typeset
-from modulon.cmf.report import charts, curves
+from modulon.cmf.report import charts, curves, fractions
 from modulon.cmf.report.charts import Series
+from modulon.cmf.report.entries import ClassEntry, entries_of
 from modulon.cmf.report.summary import Summary
 from modulon.cmf.sweep.outputs.rows import ResultRow, reading_text
 from modulon.cmf.walks.matrices import entrywise
@@ -15,7 +17,9 @@ from modulon.cmf.walks.walk import Walk
 from modulon.errors import InputError
 from modulon.io.files import FilePath
 
-_N_SHOWN = 6  # walks that are plotted and written out; the style sheet has a colour for each
+_N_SHOWN = (
+    6  # walks that are plotted and have their step shown; each has a colour in page.css
+)
 _N_TRAJECTORIES = 30
 _CELL_LENGTH, _SECTION_LENGTH = 48, 240  # a longer formula is shown on request
 
@@ -34,27 +38,26 @@ _TEMPLATE = """<!DOCTYPE html>
 </body>
 </html>
 """
-_STEPS = "<p class='aside'>Each step is shown up to a scalar. The walk starts at n = 0.</p>"
-_FRACTION = (
-    '<math display="block"><msub><mi>a</mi><mn>0</mn></msub><mo>+</mo><mfrac>'
-    "<msub><mi>b</mi><mn>1</mn></msub><mrow><msub><mi>a</mi><mn>1</mn></msub><mo>+</mo><mfrac>"
-    "<msub><mi>b</mi><mn>2</mn></msub><mrow><msub><mi>a</mi><mn>2</mn></msub><mo>+</mo>"
-    "<mo>&ctdot;</mo></mrow></mfrac></mrow></mfrac></math>"
+_CLASSES = (
+    "<p class='aside'>The best walk of each class of equivalent walks in the ranking. Walks to a"
+    " rational limit are left out. Each equivalence is proven; names and limiting deltas are"
+    " numerical evidence. A field's walk is shown as the simplest continued fraction that it gives,"
+    " and its step up to a scalar, from n = 0.</p>"
 )
 
 
-def render(summary: Summary, path: FilePath) -> str:
+def render(summary: Summary, path: FilePath, catalogue: Catalogue) -> str:
     """Return the HTML of the report on the result file at `path`."""
     n_more = summary.n_problems - len(summary.problems)
     problems = [*summary.problems, *([f"And {n_more:,} more."] if n_more else [])]
     best = summary.ranking.best()
-    shown = [*zip(best, curves.walks_of(best[:_N_SHOWN], summary.header), strict=False)]
+    entries = entries_of(best, summary.header, catalogue)
     sections = {
         "Ranking": _ranking(best),
         "Delta over the trajectories": _trajectories(summary),
         "Delta and convergence rate": "" if summary.axes else _scatter(best),
-        "Convergence": _convergence(shown),
-        "Formulas": _formulas(shown),
+        "Convergence": _convergence(entries[:_N_SHOWN]),
+        "Classes": _classes(entries),
         "Problems": _items(map(escape, problems)),
     }
     body = [f"<h2>{title}</h2>\n{html}" for title, html in sections.items() if html]
@@ -68,8 +71,13 @@ def render(summary: Summary, path: FilePath) -> str:
 def _introduction(summary: Summary) -> str:
     counts = ", ".join(f"{n:,} {status}" for status, n in summary.statuses.most_common())
     text = f"{summary.statuses.total():,} walks: {counts or 'none has a delta'}."
-    if summary.header.get("top") and isinstance(summary.header.get("count"), int):
-        text = f"The best {summary.statuses.total():,} of {summary.header['count']:,} walks."
+    if isinstance(count := summary.header.get("count"), int):
+        n_rows = summary.statuses.total()
+        if summary.header.get("top"):
+            text = f"The best {n_rows:,} of {count:,} walks."
+        if summary.header.get("version") == 3:
+            is_grouped = any(row["class_size"] for row in summary.ranking.best())
+            text = f"{n_rows:,} {'classes' if is_grouped else 'hits'} from {count:,} walks."
     if summary.statuses["filtered"]:
         text += " Filtered walks were dropped by the float pass and never measured."
     return (
@@ -138,10 +146,10 @@ def _scatter(best: Sequence[ResultRow]) -> str:
     return _figure(chart, "A dot for each formula in the ranking.")
 
 
-def _convergence(shown: Sequence[tuple[ResultRow, Walk | None]]) -> str:
+def _convergence(shown: Sequence[ClassEntry]) -> str:
     plotted = [
         (f"{rank}. {_label(row)}", points)
-        for rank, (row, walk) in enumerate(shown, 1)
+        for rank, (row, walk, *_) in enumerate(shown, 1)
         if walk and (row["depth"] or 0) > 0 and (points := curves.curve(walk, row["depth"]))
     ]
     if not plotted:
@@ -156,24 +164,54 @@ def _convergence(shown: Sequence[tuple[ResultRow, Walk | None]]) -> str:
     return f'<div class="legend">{_items(legend)}</div><div class="pair">{figures}</div>'
 
 
-def _formulas(shown: Sequence[tuple[ResultRow, Walk | None]]) -> str:
+def _classes(entries: Sequence[ClassEntry]) -> str:
     sections = []
-    for rank, (row, walk) in enumerate(shown, 1):
-        lines = {"a(n)": _math(row["a"]), "b(n)": _math(row["b"]), "limit": _limit(row)}
-        lines["value"] = f"<code>{escape(row['value'])}</code>" if row["value"] else ""
-        lines["name"] = escape(row["name"] or "")
-        lines["bits of q"] = _number(row["q_bits"], ",")
-        lines["initial values"] = escape(str(row["initial_values"] or ""))
-        lines["reading"] = reading_text(row)
-        if walk and not walk.is_fraction:
+    for rank, entry in enumerate(entries, 1):
+        row, walk = entry.row, entry.walk
+        lines = _formula_lines(entry) | _class_lines(row)
+        if walk and not walk.is_fraction and rank <= _N_SHOWN:
             lines["step"] = _matrix(walk)
         terms = "".join(f"<dt>{key}</dt><dd>{html}</dd>" for key, html in lines.items() if html)
         title = f"{rank}. {escape(_label(row))}"
         delta = f"&delta; = {_number(row['delta'], '.6f')}"
         sections.append(f"<section><h3>{title} <span>{delta}</span></h3><dl>{terms}</dl></section>")
-    if not sections:
-        return ""
-    return (_FRACTION if shown[0][0]["a"] else _STEPS) + "\n".join(sections)
+    return _CLASSES + "\n".join(sections) if sections else ""
+
+
+def _formula_lines(entry: ClassEntry) -> dict[str, str]:
+    row, _, formula, limit = entry
+    if formula is None:
+        return {"a(n)": _math(row["a"]), "b(n)": _math(row["b"])}
+    try:
+        typeset.latex(limit or "0")
+    except InputError:  # the file was edited
+        limit = None
+    return {
+        "fraction": f'<div class="scroll">{fractions.mathml(formula, limit)}</div>',
+        "a(n)": _math(fractions.factored(formula.a)),
+        "b(n)": _math(fractions.factored(formula.b)),
+        "LaTeX": f'<code class="latex">{escape(fractions.latex(formula, limit))}</code>',
+    }
+
+
+def _class_lines(row: ResultRow) -> dict[str, str]:
+    limiting = _number(row["limiting_delta"], ".4f")
+    if limiting and row["limiting_delta_error"]:
+        limiting += f" &plusmn; {max(row['limiting_delta_error'], 1e-4):.4f}"
+    reduction = {True: ", with factorial reduction", False: ", without factorial reduction"}
+    convergence = (row["convergence"] or "") + reduction.get(row["factorial_reduction"], "")
+    return {
+        "limit": _limit(row),
+        "value": f"<code>{escape(row['value'])}</code>" if row["value"] else "",
+        "name": escape(row["name"] or ""),
+        "limiting delta": limiting,
+        "convergence": escape(convergence),
+        "catalogue": escape(row["catalogue"] or ""),
+        "walks in the class": _number(row["class_size"], ","),
+        "bits of q": _number(row["q_bits"], ","),
+        "initial values": escape(str(row["initial_values"] or "")),
+        "reading": reading_text(row),
+    }
 
 
 def _matrix(walk: Walk) -> str:

@@ -22,7 +22,11 @@ Value = TypeVar("Value")
 
 _MAX_TRAJECTORIES = 4000
 _MAX_PROBLEMS = 20
-_TEXTS = ("name", "a", "b", "limit", "value", "identified", "kind", "message")
+_TEXTS = (
+    "name", "a", "b", "limit", "value", "identified", "kind", "message", "convergence", "catalogue",
+)  # fmt: skip
+_NUMBERS = ("delta", "convergence_rate", "limiting_delta", "limiting_delta_error")
+_INTEGERS = ("depth", "q_bits", "line", "column", "class_size")
 
 
 @dataclass
@@ -73,7 +77,7 @@ def read_summary(path: FilePath, top: int) -> Summary:
         if is_own_header(record.data):
             name, version = record.data["format"], record.data.get("version")
             if name != FORMAT or str(version).removesuffix(".0") not in map(str, VERSIONS):
-                known = " or ".join(map(str, VERSIONS))
+                known = f"{VERSIONS[0]} to {VERSIONS[-1]}"
                 raise InputError(
                     f"{path} is {name} version {version}, not {FORMAT} version {known}"
                 )
@@ -108,13 +112,13 @@ def _row(data: Json, line: int) -> ResultRow:
         return None if data.get(key) in (None, "") else kind(data[key])
 
     row: ResultRow = {key: column(key, str) for key in _TEXTS}
-    row |= {key: column(key, _finite) for key in ("delta", "convergence_rate")}
-    row |= {key: column(key, _integer) for key in ("depth", "q_bits", "line", "column")}
+    row |= {key: column(key, _finite) for key in _NUMBERS}
+    row |= {key: column(key, _integer) for key in _INTEGERS}
     row |= {"index": line, "status": status}
     row["start"] = column("start", lambda given: _position(given, str))
     row["trajectory"] = column("trajectory", lambda given: _position(given, _integer))
     row["initial_values"] = column("initial_values", _matrix)
-    row["inverse_transpose"] = column("inverse_transpose", _truth)
+    row |= {key: column(key, _truth) for key in ("inverse_transpose", "factorial_reduction")}
     if row["status"] == "ok" and row["delta"] is None:
         raise InputError("its status is ok, but it has no delta")
     return row

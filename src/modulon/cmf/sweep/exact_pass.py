@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from modulon.cmf.fields import carrying, targets
 from modulon.cmf.fields.field import whole
-from modulon.cmf.sweep.inputs.sources import Candidate
+from modulon.cmf.shards import starts
+from modulon.cmf.sweep.inputs.sources import Candidate, FieldSource
 from modulon.cmf.sweep.inputs.spaces import Space
 from modulon.cmf.sweep.outputs.limit_columns import MeasuredWalk
 from modulon.cmf.sweep.plan import Plan
@@ -79,6 +80,9 @@ def _with_rows(
     for (index, candidate), (result, enclosure) in zip(candidates.items(), results, strict=True):
         row = blank | candidate.labels | vars(result)
         row.update(index=index, depth=depth, message=result.message or None)
+        if result.status in starts.CAUSED_STATUSES and isinstance(plan.source, FieldSource):
+            advice = plan.source.advice(plan.space[index])
+            row["message"] = f"{result.message}; {advice}" if advice else result.message
         made = candidate.walk if isinstance(candidate.walk, Walk) else None
         if made and made.limit:
             row["limit"] = made.limit.text

@@ -31,6 +31,9 @@ def _parts(plan: Plan) -> Iterator[object]:
     yield rule and (rule.depth, rule.tolerance, rule.near)
     if isinstance(source, FormulaSource):
         yield source.uses_own_limits, source.uses_own_depths
+    if wanted := plan.discovery:
+        yield wanted.needs_reduction, wanted.needs_name, wanted.is_distinct, wanted.top
+        yield wanted.constants, wanted.catalogue._own
     yield from _members(plan.space)
 
 

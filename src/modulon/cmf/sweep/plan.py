@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Self, TypeAlias
@@ -15,6 +15,8 @@ from modulon.cmf.fields.field import CMF, description, require_values, rule_of
 from modulon.cmf.fields.reading import Reading, ReadingOptions, readings_to_try
 from modulon.cmf.fields.targets import TargetFinder
 from modulon.cmf.naming import relations
+from modulon.cmf.sweep import discovery
+from modulon.cmf.sweep.discovery import Discovery
 from modulon.cmf.sweep.disk_list import DiskList
 from modulon.cmf.sweep.filter_rule import Filter
 from modulon.cmf.sweep.inputs.field_files import field_of
@@ -24,9 +26,10 @@ from modulon.cmf.sweep.inputs.positions import Positions, pairs_space, sampled
 from modulon.cmf.sweep.inputs.records import pasted_lines
 from modulon.cmf.sweep.inputs.sources import FamilySource, FieldSource, FormulaSource, Source
 from modulon.cmf.sweep.inputs.spaces import Grid, Space
-from modulon.cmf.sweep.outputs.rows import READING_COLUMNS, RESULT_COLUMNS
-from modulon.cmf.walks.walk import checked_depth
-from modulon.errors import InputError
+from modulon.cmf.sweep.outputs.rows import CLASS_COLUMNS, READING_COLUMNS, RESULT_COLUMNS, ResultRow
+from modulon.cmf.walks.measure import Prepared
+from modulon.cmf.walks.walk import checked_depth, reads_one_column
+from modulon.errors import InputError, InputTypeError
 from modulon.io import files
 from modulon.io.text import Json
 from modulon.parallel.cached import cached_property
@@ -35,7 +38,7 @@ DEFAULT_DEPTH = 1000
 MAX_WALKS = 1 << 62
 
 _READING_KEYS = tuple(ReadingOptions.__annotations__)
-_COMMON_KEYS = ("depth", "top", "limit", "constants", "filter", "sample", "seed")
+_COMMON_KEYS = ("depth", "top", "limit", "constants", "filter", "sample", "seed", *discovery.KEYS)
 _KEYS_BY_KIND = {
     "field": ("parameters", "start", "trajectory", "pairs", "target", *_READING_KEYS),
     "family": ("coefficients",),
@@ -52,17 +55,25 @@ class Plan:
     space: Space
     depth: int
     top: int | None
+    """How many of the best walks are kept. Without it, every walk's row is passed on."""
     filter: Filter | None
     target: Limit | None
     constants: tuple[Limit, ...]
     subject: Mapping[str, object]
     """What is swept, as the header of a result file records it."""
+    discovery: Discovery | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The keys of each row, in their order."""
         reading = READING_COLUMNS if self.target else ()
-        return tuple(dict.fromkeys(["index", *self.source.columns, *RESULT_COLUMNS, *reading]))
+        results = (*RESULT_COLUMNS, *reading, *(CLASS_COLUMNS if self.is_distinct else ()))
+        return tuple(dict.fromkeys(["index", *self.source.columns, *results]))
+
+    @property
+    def is_distinct(self) -> bool:
+        """Whether a row is reported for each class of equivalent walks."""
+        return bool(self.discovery and self.discovery.is_distinct)
 
     @property
     def names_at_once(self) -> bool:
@@ -81,6 +92,13 @@ class Plan:
         readings = readings_to_try(self.source.reading, rule.size)
         makers = (field_steps.one_step, field_steps.one_matrix) if self.source.is_native else ()
         return TargetFinder(rule, self.target, self.depth, readings, *makers)
+
+    def walk_of(self, row: ResultRow) -> Prepared:
+        """Make a row's walk again, with the reading that was found for a target."""
+        source = self.source
+        if row["initial_values"] and isinstance(source, FieldSource):
+            source = replace(source, reading=source.reading.as_in(row))
+        return source.candidate(self.space[row["index"]]).walk
 
     @classmethod
     def of(cls, given: Keys, folder: Path = Path()) -> Self:
@@ -104,7 +122,19 @@ class Plan:
         space = sampled(space, keys)
         if space.count > MAX_WALKS:
             raise InputError("the search has more than 2^62 walks; draw some with the key sample")
-        return cls(source, space, depth, top, rule, target, named, subject)
+        if wanted := Discovery.of(keys, top, folder):
+            top = wanted.n_ranked
+            if wanted.needs_reduction and isinstance(source, FieldSource):
+                _require_fractions(source)
+        return cls(source, space, depth, top, rule, target, named, subject, wanted)
+
+    @classmethod
+    def of_file(cls, path: Path, keys: Keys) -> Self:
+        """Check the keys that were read from a search file. An error names the file."""
+        try:
+            return cls.of(keys, path.parent)
+        except (InputError, InputTypeError) as error:
+            raise InputError(f"{path}: {error}") from None
 
 
 def read_search(path: files.FilePath) -> dict[str, Json]:
@@ -117,6 +147,13 @@ def read_search(path: files.FilePath) -> dict[str, Json]:
         raise InputError(f"{path} is not a TOML file: {error}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply") from None
+
+
+def _require_fractions(source: FieldSource) -> None:
+    if source.field.size != 2 or not reads_one_column(source.reading.columns):
+        raise InputError(
+            "the test for factorial reduction needs a 2 x 2 field, read from one column"
+        )
 
 
 def _kind(keys: Keys) -> str:

@@ -8,20 +8,23 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
-from modulon.cmf.sweep import strategies
+from modulon.cmf.sweep import classes, strategies
 from modulon.cmf.sweep.backends import backend_for
+from modulon.cmf.sweep.discovery import ALL, WIDENING
 from modulon.cmf.sweep.disk_list import DiskList
 from modulon.cmf.sweep.fingerprint import fingerprint
 from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.outputs.limit_columns import LimitColumns, MeasuredWalk
-from modulon.cmf.sweep.outputs.output import Output
+from modulon.cmf.sweep.outputs.output import Output, reported
 from modulon.cmf.sweep.outputs.row_formats import Encoding
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.outputs.totals import BatchResult, Totals
-from modulon.cmf.sweep.plan import Plan
+from modulon.cmf.sweep.plan import Plan, read_search
 from modulon.cmf.walks.batches import forking
+from modulon.cmf.walks.walk import Walk
 from modulon.device import registry
 from modulon.device.base import Device
 from modulon.parallel.executor import Executor
@@ -32,6 +35,9 @@ from modulon.parallel.workers import Worker
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
+
+Completion: TypeAlias = Callable[[Plan, Device, ResultRow], ResultRow]
+"""It fills in some columns of a row, on the host."""
 
 _NO_OUTPUT = Output()
 _SHARED_BATCH_SECONDS = 1.0  # the cores wait for one another at the end of such a batch
@@ -52,22 +58,24 @@ def search(
     ----------
     field : CMF, str, path or dict, optional
         The matrix field: a `CMF`, a known field's name, a JSON file or a table. Leave it out to
-        search a ``family`` or ``formulas``.
+        search a ``family`` or ``formulas``. A name that ends in ``.toml`` is a whole search file.
     device : str or list of str, optional
         Where the walks run. The default is the CPU. Several GPUs are given as a list, or as
         ``"cuda:all"``.
     comm : mpi4py.MPI.Intracomm, optional
         The ranks that share the search. All make the same call, which returns when the search is
-        done. Each then has the ``top`` rows. Without ``top``, rank 0 has every row and the others
-        have none.
+        done. Each then has the ``top`` rows, the hits or the classes. Otherwise rank 0 has every
+        row and the others have none.
     **keys
-        The other keys of a search file, such as ``start``, ``trajectory``, ``depth`` and ``top``.
+        The other keys of a search file, such as ``start``, ``trajectory``, ``depth``, ``top``,
+        ``select`` and ``distinct``. They take the place of a file's own.
 
     Returns
     -------
     iterator of dict
-        A row for each walk, in the order of their numbers. With ``top``, there are only that many
-        rows, best first.
+        A row for each walk, in the order of their numbers. With ``select``, only the hits have
+        one. With ``distinct``, only the best walk of each class has. With that or ``top``, the
+        best rows come first.
 
     Raises
     ------
@@ -83,11 +91,16 @@ def search(
     >>> best["trajectory"], best["identified"]
     ({'x': 1, 'y': 1}, '(1 - zeta(3))/zeta(3)')
     """
-    keys["field"] = field
+
+    def plan() -> Plan:
+        if isinstance(field, str | Path) and Path(field).suffix.lower() == ".toml":
+            return Plan.of_file(Path(field), read_search(field) | keys)
+        return Plan.of(keys | {"field": field})
+
     if comm is None:
-        return chain.from_iterable(Sweep(Plan.of(keys), Executor(), device).batches())
+        return chain.from_iterable(Sweep(plan(), Executor(), device).batches())
     # Ranks must not depend on how far another one reads, so the rows wait on disk.
-    with MpiExecutor(comm) as ranks, closing(Sweep(Plan.of(keys), ranks, device).batches()) as some:
+    with MpiExecutor(comm) as ranks, closing(Sweep(plan(), ranks, device).batches()) as some:
         rows = DiskList(chain.from_iterable(some))
     return map(rows.__getitem__, range(rows.count))
 
@@ -97,6 +110,7 @@ class Sweep:
 
     def __init__(self, plan: Plan, executor: Executor, device: DeviceNames) -> None:
         self.plan, self.totals, self._executor = plan, Totals(plan.top), executor
+        self._device = device
         worth_a_gpu = has_auto(device) and strategies.repays_a_gpu(plan)
         self._devices = executor.devices(device, worth_a_gpu=worth_a_gpu, needs_fp64=True)
         if isinstance(plan.source, FieldSource):
@@ -140,12 +154,14 @@ class Sweep:
                     output.add(result.encoded_rows, totals)
                     advance(len(batch))
                     yield result.rows
-            if plan.top is not None:
+            if plan.top is not None and not plan.discovery:
                 n_unnamed = first if plan.names_at_once else plan.space.count
-                self._name_limits([x for x in totals.ranking.best() if x["index"] < n_unnamed])
+                self._complete([x for x in totals.best() if x["index"] < n_unnamed], _with_name)
+        if executor.broadcast(plan.is_distinct and totals.classes is None):
+            totals.classes = self._classes()
         output.finish(totals)
         if plan.top is not None:
-            yield executor.broadcast(totals.ranking.best())
+            yield executor.broadcast(reported(plan, totals))
 
     def _per_worker(self) -> list[Device]:
         """List each worker's device. All the first workers come first, to spread a short search."""
@@ -153,18 +169,42 @@ class Sweep:
         pairs = [*zip(self._devices, counts, strict=True)]
         return [device for k in range(max(counts)) for device, count in pairs if k < count]
 
-    def _name_limits(self, best: list[ResultRow]) -> None:
-        """Name the limits of the rows that are reported, on every core."""
+    def _classes(self) -> list[ResultRow]:
+        """Group the walks that were kept. If they hold too few classes, search again for more."""
+        plan, totals, executor = self.plan, self.totals, self._executor
+        assert plan.discovery and plan.top
+        field = plan.source.field if isinstance(plan.source, FieldSource) else None
+        rows = classes.first_rows(totals.best(), field, most := plan.discovery.top)
+        has_more = totals.statuses["ok"] > plan.top and totals.best()[-1]["kind"] != "rational"
+        if executor.broadcast(has_more and len(rows) != most):
+            wider = Sweep(replace(plan, top=min(WIDENING * plan.top, ALL)), executor, self._device)
+            return [*chain.from_iterable(wider.batches())]
+        self._complete(rows, _with_class_columns)
+        return rows
+
+    def _complete(self, best: list[ResultRow], complete: Completion) -> None:
+        """Fill in the columns that only the reported rows have, on every core."""
         rows, host = self._executor.broadcast(best), registry.host_for(self._devices[0])
 
         def work(batch: range, _: None) -> list[ResultRow]:
-            return [LimitColumns(self.plan, MeasuredWalk(rows[k]), host).with_name() for k in batch]
+            return [complete(self.plan, host, rows[k]) for k in batch]
 
         worker = Worker(work, host, forking=forking(len(rows), self.plan.depth))
-        with closing(self._executor.map([worker], range(len(rows)))) as named:
-            for batch, finished in named:
+        with closing(self._executor.map([worker], range(len(rows)))) as completed:
+            for batch, finished in completed:
                 for index, row in zip(batch, finished, strict=True):
                     best[index].update(row)
+
+
+def _with_name(plan: Plan, host: Device, row: ResultRow) -> ResultRow:
+    return LimitColumns(plan, MeasuredWalk(row), host).with_name()
+
+
+def _with_class_columns(plan: Plan, host: Device, row: ResultRow) -> ResultRow:
+    walk, wanted = plan.walk_of(row), plan.discovery
+    assert wanted and isinstance(walk, Walk)
+    classes.name_limit(row, walk, wanted.constants, is_thorough=True)
+    return row | classes.class_columns(walk, wanted.catalogue)
 
 
 def _worker(

@@ -12,6 +12,8 @@ from modulon.cmf.fields.field import CMF, line_of, rule_of
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import step_along
 from modulon.cmf.formulas import pcf
+from modulon.cmf.shards import starts
+from modulon.cmf.sweep.inputs.family_terms import FamilyTerms
 from modulon.cmf.sweep.inputs.formula_files import Formula
 from modulon.cmf.sweep.inputs.keys import check_keys
 from modulon.cmf.sweep.inputs.positions import BadRow
@@ -74,6 +76,12 @@ class FieldSource:
         except InputError as error:
             return Candidate(labels, WalkError("error", str(error)))
 
+    def advice(self, member: Member) -> str:
+        """Name the hyperplanes that hold a walk's start, if any, and offer an interior point."""
+        if any(isinstance(part, BadRow) for part in (member, *member)) or not any(member[1]):
+            return ""
+        return starts.advice(rule_of(self.field), member[0])
+
 
 @dataclass(frozen=True)
 class FormulaSource:
@@ -124,6 +132,10 @@ class FamilySource:
     @cached_property
     def tape(self) -> Tape | None:
         return recording.family_tape(*self.terms)
+
+    @cached_property
+    def integer_terms(self) -> FamilyTerms:
+        return FamilyTerms(*self.terms)
 
     def labels(self, member: Member) -> ResultRow:
         return self._labels_and_terms(member)[0]

@@ -1,7 +1,8 @@
 """Writes a sweep's rows. A search's file is its own checkpoint: the walks below some n are done.
 
-With every row wanted, rows are appended in order, and n is their number. Under `top` the file is
-replaced whole by the ranking so far, and its header counts the walks behind it.
+With every row wanted, rows are appended in order, and n is their number. Under `top` or `select`
+the file is replaced whole by the ranking or the hits so far, and its header counts the walks behind
+them. Under `distinct` the classes take their place at the end, and the header counts those too.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -73,9 +75,12 @@ def opened(
 
 
 def _encoding(path: Path, plan: Plan, columns: Sequence[str], search: str | None) -> Encoding:
+    version = 3 if plan.discovery else 2 if {*READING_COLUMNS} <= {*columns} else 1
     if delimiter := {".csv": ",", ".tsv": "\t"}.get(path.suffix.lower()):
-        return Table(columns, search, delimiter)
-    return JsonLines(columns, search, {"count": plan.space.count, "top": plan.top, **plan.subject})
+        return Table(columns, version, search, delimiter)
+    top = plan.discovery.top if plan.discovery else plan.top
+    subject = {"count": plan.space.count, "top": top, **plan.subject}
+    return JsonLines(columns, version, search, subject)
 
 
 def _in_pieces(rows: Iterator[ResultRow]) -> Iterator[list[ResultRow]]:
@@ -91,9 +96,18 @@ def refuse_if_a_search(path: Path) -> None:
                 raise InputError(f"{path} holds the results of a search; name another output")
 
 
-def _ranked(totals: Totals, encoding: Encoding) -> bytes:
-    best = totals.ranking.best()
-    return encoding.header(dict(sorted(totals.statuses.items()))) + encoding.lines(best)
+def reported(plan: Plan, totals: Totals) -> list[ResultRow]:
+    """List the rows that a search has kept: best first, or all its hits in their own order."""
+    if plan.discovery and not (plan.discovery.top or plan.is_distinct):
+        return sorted(totals.best(), key=itemgetter("index"))
+    return totals.best()
+
+
+def _ranked(plan: Plan, totals: Totals, encoding: Encoding) -> bytes:
+    counts = dict(sorted(totals.statuses.items()))
+    if totals.classes is not None:
+        counts["classes"] = len(totals.classes)
+    return encoding.header(counts) + encoding.lines(reported(plan, totals))
 
 
 class _Stream(Output):
@@ -102,7 +116,7 @@ class _Stream(Output):
     encoding: Encoding
 
     def __init__(self, file: BinaryIO, plan: Plan, encoding: Encoding) -> None:
-        self._file, self._top, self.encoding = file, plan.top, encoding
+        self._file, self._plan, self.encoding = file, plan, encoding
         if plan.top is None:
             file.write(encoding.header({}))
 
@@ -111,8 +125,8 @@ class _Stream(Output):
         self._file.flush()
 
     def finish(self, totals: Totals) -> None:
-        if self._top is not None:
-            self._file.write(_ranked(totals, self.encoding))
+        if self._plan.top is not None:
+            self._file.write(_ranked(self._plan, totals, self.encoding))
 
 
 class ResumableFile(Output):
@@ -138,7 +152,8 @@ class ResumableFile(Output):
         header = next(lines, b"")
         columns = [name for name in self.encoding.columns if name not in READING_COLUMNS]
         version_1 = _encoding(self._path, self._plan, columns, self.encoding.search)
-        self._stored = version_1 if version_1.could_begin(header) else self.encoding
+        if version_1.version == 1 and version_1.could_begin(header):
+            self._stored = version_1
         if not self._is_whole(header):
             self._file.cut(0)
             self._file.append(self.encoding.header({}))
@@ -157,13 +172,19 @@ class ResumableFile(Output):
                 )
         else:
             self._restore_ranking(header, [*rows], totals, self._top)
-        self._was_complete = totals.n_done == self._count
+        is_grouped = totals.classes is not None or not self._plan.is_distinct
+        self._was_complete = totals.n_done == self._count and is_grouped
 
     def add(self, encoded_rows: bytes, totals: Totals) -> None:
         if self._top is None:
             self._file.append(encoded_rows)
         # The last save is left to `finish`, so a file that counts every walk is a finished one.
-        if time.monotonic() >= self._next_save and totals.n_done < self._count:
+        # Grouping may take long, so the hits are saved before it, with no count of classes.
+        if totals.n_done == self._count:
+            is_due = self._plan.is_distinct
+        else:
+            is_due = time.monotonic() >= self._next_save
+        if is_due:
             self._save(totals)
 
     def finish(self, totals: Totals) -> None:
@@ -175,7 +196,7 @@ class ResumableFile(Output):
         if self._top is None:
             self._file.sync()
         else:
-            self._file.replace([_ranked(totals, self.encoding)])
+            self._file.replace([_ranked(self._plan, totals, self.encoding)])
         now = time.monotonic()
         self._next_save = now + max(_SAVE_SECONDS, _WORK_PER_SAVE * (now - started))
 
@@ -225,13 +246,17 @@ class ResumableFile(Output):
             counts = Counter(self._stored.read_counts(header))
         except InputError as error:
             raise self._damaged(1, str(error)) from None
+        n_classes = counts.pop("classes", None) if self._plan.is_distinct else None
         n_done, n_ranked = counts.total(), min(top, counts["ok"])
+        if n_classes is not None:
+            n_ranked = n_classes if n_done == self._count else -1
         are_known = counts.keys() <= {*STATUSES} and min(counts.values(), default=0) >= 0
         walks = {row["index"] for row in rows if row["status"] == "ok" and row["index"] < n_done}
         if not (are_known and n_done <= self._count and len(walks) == len(rows) <= n_ranked):
             raise self._damaged(1, "its counts do not fit the rows")
         if len(rows) == n_ranked:
             totals.add(BatchResult(counts, rows, [], []))
+            totals.classes = None if n_classes is None else rows
             self._file.cut(self._n_valid_bytes)
 
     def _damaged(self, line: int, problem: str) -> InputError:

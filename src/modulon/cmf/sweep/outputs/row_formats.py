@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
-from modulon.cmf.sweep.outputs.rows import FORMAT, READING_COLUMNS, ResultRow, position_text
+from modulon.cmf.sweep.outputs.rows import FORMAT, ResultRow, position_text
 from modulon.cmf.walks.results import Status
 from modulon.errors import InputError
 from modulon.io import table_writer
@@ -19,11 +19,12 @@ STATUSES = get_args(Status)
 
 _PLAIN_NUMBER = re.compile(r"-?([0-9]{1,15}|[0-9]+\.[0-9]*(e[-+]?[0-9]+)?)")
 _TYPES: dict[str, type] = {  # the other columns hold text
-    **dict.fromkeys(("index", "depth", "q_bits", "step", "line", "column"), int),
+    **dict.fromkeys(("index", "depth", "q_bits", "step", "line", "column", "class_size"), int),
     **dict.fromkeys(("delta", "blind_delta", "convergence_rate"), float),
+    **dict.fromkeys(("limiting_delta", "limiting_delta_error"), float),
     **dict.fromkeys(("start", "trajectory", "coefficients"), dict),
-    "initial_values": list,
-    "inverse_transpose": bool,
+    **dict.fromkeys(("initial_values", "members"), list),
+    **dict.fromkeys(("inverse_transpose", "factorial_reduction"), bool),
 }
 _STAMP = re.compile(
     rb"format\W+%b\W+version\W+([0-9]{1,9})(?:\W+search\W+(\w+))?" % FORMAT.encode()
@@ -43,10 +44,9 @@ class Encoding(ABC):
     InputError for anything that the writing ones would not write.
     """
 
-    def __init__(self, columns: Sequence[str], search: str | None) -> None:
-        self.columns, self.search = tuple(columns), search
+    def __init__(self, columns: Sequence[str], version: int, search: str | None) -> None:
+        self.columns, self.version, self.search = tuple(columns), version, search
         self._types = [_TYPES.get(column, str) for column in columns]
-        self.version = 2 if {*READING_COLUMNS} <= {*columns} else 1
         self._stamp: ResultRow = {"format": FORMAT, "version": self.version}
         if search:
             self._stamp["search"] = search
@@ -92,9 +92,13 @@ class Encoding(ABC):
 
 class JsonLines(Encoding):
     def __init__(
-        self, columns: Sequence[str], search: str | None, subject: Mapping[str, object]
+        self,
+        columns: Sequence[str],
+        version: int,
+        search: str | None,
+        subject: Mapping[str, object],
     ) -> None:
-        super().__init__(columns, search)
+        super().__init__(columns, version, search)
         self._subject = dict(subject)
 
     def header(self, counts: Mapping[str, int]) -> bytes:
@@ -113,8 +117,10 @@ class JsonLines(Encoding):
 class Table(Encoding):
     """CSV or TSV. An empty last column has the format, version and fingerprint as its heading."""
 
-    def __init__(self, columns: Sequence[str], search: str | None, delimiter: str) -> None:
-        super().__init__(columns, search)
+    def __init__(
+        self, columns: Sequence[str], version: int, search: str | None, delimiter: str
+    ) -> None:
+        super().__init__(columns, version, search)
         self._delimiter = delimiter
         self._last_cell = [None] if search else []
 

@@ -10,14 +10,22 @@ from modulon.io.text import Json
 ResultRow: TypeAlias = dict[str, Json]
 """The result of one walk, as a line of a result file holds it."""
 
-FORMAT, VERSIONS = "modulon-walks", (1, 2)
-"""Version 2 adds the `READING_COLUMNS`. A file whose rows lack them has version 1."""
+FORMAT, VERSIONS = "modulon-walks", (1, 2, 3)
+"""Version 2 adds the `READING_COLUMNS`. In version 3 the rows are a search's hits, or its classes.
+
+A file has the lowest version that serves it.
+"""
 RESULT_COLUMNS = (
     "depth", "status", "delta", "blind_delta", "convergence_rate", "q_bits", "limit", "value",
     "identified", "kind", "initial_values", "step", "line", "message",
 )  # fmt: skip
 READING_COLUMNS = ("column", "inverse_transpose")
 """They end the rows of a search with a target."""
+CLASS_COLUMNS = (
+    "class_size", "members", "convergence", "factorial_reduction", "limiting_delta",
+    "limiting_delta_error", "catalogue",
+)  # fmt: skip
+"""They follow those in a search that reports a row for each class."""
 
 
 def rank(row: ResultRow) -> tuple[bool, float, int]:

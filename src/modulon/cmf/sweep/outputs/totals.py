@@ -49,6 +49,11 @@ class Totals:
         self.statuses: Counter[str] = Counter()
         self.errors: list[ResultRow] = []
         self.ranking = Ranking(top or N_SHOWN)
+        self.classes: list[ResultRow] | None = None
+        """The first row of each class, once a search that asks for them has grouped its walks."""
+
+    def best(self) -> list[ResultRow]:
+        return self.ranking.best() if self.classes is None else self.classes
 
     def add(self, result: BatchResult) -> None:
         self.n_done += result.statuses.total()

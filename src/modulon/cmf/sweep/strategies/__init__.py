@@ -2,7 +2,7 @@
 
 All give the same rows. `EveryRow` serves a search without `top`. With `top`, `DirectionRanking`
 serves a field, and `BoundedRanking` serves fractions on a GPU. `ExactRanking` serves the rest, such
-as a field's deep walks.
+as a field's deep walks. `Selection` takes their place in a search that keeps only its hits.
 """
 
 from modulon.cmf.sweep import field_walks, filters
@@ -10,7 +10,7 @@ from modulon.cmf.sweep.backends import backend_for
 from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.outputs.totals import BatchResult
 from modulon.cmf.sweep.plan import Plan
-from modulon.cmf.sweep.strategies import directions
+from modulon.cmf.sweep.strategies import directions, selection
 from modulon.cmf.sweep.strategies.base import Strategy
 from modulon.cmf.sweep.strategies.every_row import EveryRow
 from modulon.cmf.sweep.strategies.ranking import BoundedRanking, ExactRanking
@@ -23,6 +23,8 @@ from modulon.parallel.lazy_pool import LazyPool
 def strategy_for(pool: LazyPool[Plan], device: Device) -> Strategy:
     """Choose the strategy for the pool's plan. A GPU's strategy gives the pool the host's work."""
     plan = pool.context
+    if selection.serves(plan):
+        return selection.Selection(pool, device)
     if plan.top is None:
         return EveryRow(pool, device)
     if backend_for(device).has_kernels and directions.serves(plan):
@@ -42,6 +44,8 @@ def evaluate(strategy: Strategy, batch: range, threshold: float) -> BatchResult:
 
 def repays_a_gpu(plan: Plan) -> bool:
     """Tell whether a GPU would finish sooner than the cores, its start included."""
+    if selection.serves(plan) and not plan.filter:  # the host's tests take most of the time
+        return False
     if plan.top is None:
         return EveryRow.repays_a_gpu(plan)
     if plan.depth > MAX_GPU_DEPTH:
