@@ -1,0 +1,10 @@
+"""Finds the trajectories through a field that have the best limiting delta: `best_directions`.
+
+spectrum.py and primes.py work out the limiting delta of one walk in milliseconds, and estimates.py
+checks it against a deep walk. ascent.py chooses the trajectories to try from those of regions.py,
+and standings.py ranks them. docs/search/directions.md explains the method.
+"""
+
+from modulon.cmf.directions.best import best_directions
+
+__all__ = ["best_directions"]

@@ -1,0 +1,68 @@
+"""The sizes of a step's eigenvalues as n grows, and the two of them that a walk follows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import combinations
+from typing import NamedTuple
+
+from flint import acb, fmpz_poly
+
+from modulon.cmf.precision import working_precision
+from modulon.cmf.walks import matrices
+from modulon.cmf.walks.steps import Step
+
+_ROOT_BITS = 80
+_PLACES = 10  # eigenvalues of one modulus must get one size, though their balls differ
+
+
+class Size(NamedTuple):
+    """The size of a factor n^order e^rate, which a walk gains at its n-th step."""
+
+    order: Fraction
+    rate: float
+
+    def over(self, other: "Size") -> "Size":
+        return Size(self.order - other.order, self.rate - other.rate)
+
+    def mean_log(self, first: int, last: int) -> float:
+        """Return the mean of its logarithm from one step to another."""
+        mean_log_n = (math.lgamma(last + 1) - math.lgamma(first + 1)) / (last - first)
+        return float(self.order) * mean_log_n + self.rate
+
+
+def eigenvalue_sizes(step: Step) -> list[Size]:
+    """List the sizes over their geometric mean, largest first. The step must have an inverse."""
+    sizes = [*_root_sizes(matrices.characteristic(step.matrix))]
+    orders, rates = zip(*sizes, strict=True)
+    mean = Size(sum(orders, Fraction()) / len(sizes), math.fsum(rates) / len(sizes))
+    relative = (size.over(mean) for size in sizes)
+    return sorted((Size(order, round(rate, _PLACES)) for order, rate in relative), reverse=True)
+
+
+def _root_sizes(terms: Sequence[fmpz_poly]) -> Iterator[Size]:
+    """Follow the Newton polygon of a polynomial, whose terms are given with the leading first."""
+    while len(terms) > 1:
+        rises = [term.degree() - terms[0].degree() for term in terms]
+        order, length = max((Fraction(rises[k], k), k) for k, x in enumerate(terms) if k and x)
+        edge = [terms[k].leading_coefficient() * (rises[k] == order * k) for k in range(length + 1)]
+        with working_precision(_ROOT_BITS):
+            # python-flint 0.9 declares a list of roots, and returns each with its multiplicity.
+            roots: list[tuple[acb, int]] = fmpz_poly(edge[::-1]).complex_roots()  # type: ignore[assignment, unused-ignore]
+            logs = [float(abs(root).log()) for root, count in roots for _ in range(count)]
+        yield from (Size(order, log) for log in logs)
+        terms = terms[length:]
+
+
+def followed(sizes: Sequence[Size], growth: float, decay: float, depth: int) -> tuple[Size, Size]:
+    """Return the eigenvalue of q and the ratio by which the error falls, as best fit a walk.
+
+    From `depth` to twice that, log q rose by `growth` a step, beside the mean of the eigenvalues.
+    From half the depth to `depth`, the logarithm of the error fell by `decay` a step.
+    """
+
+    def misfit(pair: tuple[Size, Size]) -> float:
+        of_q, of_error = pair[0].mean_log(depth, 2 * depth), pair[1].mean_log(depth // 2, depth)
+        return abs(of_q - growth) + abs(of_error - decay)
+
+    return min(((first, first.over(other)) for first, other in combinations(sizes, 2)), key=misfit)
