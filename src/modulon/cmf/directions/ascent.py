@@ -12,12 +12,13 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 from modulon.cmf.directions.estimates import Direction
-from modulon.cmf.directions.regions import Region, reach_of
+from modulon.cmf.directions.regions import Points, Region, reach_of
 from modulon.cmf.directions.standings import Standings
 
-# A box is tried whole if it has at most so many points, and so many of them are regular.
-_MOST_LISTED = 1 << 16
-_MOST_IN_A_GROWING_BOX, _MOST_IN_A_GIVEN_BOX = 1000, 5000
+MOST_TRIED_WHOLE = 10_000
+"""A box of so many points is tried whole, if the user gives it."""
+# The growing box is tried whole while it has at most so many points, and so many regular orbits.
+_MOST_LISTED, _MOST_IN_A_GROWING_BOX = 1 << 16, 500
 # A larger one is sampled at each reach, in case the best lies far from every leader.
 _N_DRAWN, _N_RESTARTS = 256, 16
 _N_LEADERS, _N_LONG_LEADERS = 6, 3
@@ -84,15 +85,14 @@ class _Ascent:
                 break
 
     def finish(self, reach: int) -> None:
-        """Try the rest of a small region, or else the neighbours of every row to be returned."""
+        """Try the rest of a list or of a small box, and the neighbours of each row to be given."""
         standings, region = self._standings, self._standings.region
-        if region.count <= _MOST_LISTED and not standings.workers.is_late:
-            rest = standings.regular(region)
-            if len(rest) <= _MOST_IN_A_GIVEN_BOX:
-                return standings.enter(rest)
+        if standings.workers.is_late:
+            return
+        if isinstance(region, Points) or region.count <= MOST_TRIED_WHOLE:
+            standings.enter(standings.regular(region))
         while not standings.workers.is_late and self._expand(self._leaders(self._top), reach):
             pass
-        return None
 
     def _leaders(self, count: int) -> list[Direction]:
         return [place.estimate.direction for place in self._standings.leaders(count)]

@@ -20,6 +20,7 @@ from modulon.cmf.field_steps.batch import NEVER, TABLE
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import Rule
 from modulon.cmf.naming import names
+from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.walk import MAX_PRODUCT_BITS, Walk
 from modulon.parallel.cached import cached_property
 
@@ -33,15 +34,15 @@ class Effort(NamedTuple):
     n_periods: int
     short_depth: int
     """The exact product goes to twice this depth."""
-    unit_steps: int
-    """The depth of a deep walk, times the largest coordinate of its trajectory."""
+    deep_bits: int
+    """The bits of all the steps of a deep walk. Two million take about a fifth of a second."""
 
 
-EFFORTS = Effort(1, 2, 128, 2000), Effort(3, 3, 256, 20_000), Effort(4, 3, 512, 150_000)
+EFFORTS = Effort(1, 2, 128, 50_000), Effort(3, 3, 256, 300_000), Effort(4, 3, 512, 2_000_000)
 FINAL = len(EFFORTS) - 1
 
 MAX_MODULUS = 60  # each residue needs its own primes
-_MAX_SHORT_DEPTH = 1 << 13
+_MAX_SHORT_DEPTH, _MAX_DEEP_DEPTH = 1 << 13, 50_000
 _DEPTH_PER_ROOT = 16  # this far beyond the determinant's roots, a step follows its leading terms
 _LEAST_ERROR = 1e-7  # of the integral in floats
 _LEAST_RATE = 0.01  # a fit to a walk that converges like a power of the depth stays below this
@@ -111,7 +112,7 @@ class Estimator:
         summed = (found := q and _limiting(decay, q)) and Estimate(*known, *found, short.depths[-1], "primes")
         if summed and effort < FINAL:
             return summed
-        depth = max(2 * short.depths[-1], EFFORTS[effort].unit_steps // max(map(abs, direction)))
+        depth = max(2 * short.depths[-1], _depth_for(walk.step, EFFORTS[effort].deep_bits))
         if walk.step.product_bits(depth) > MAX_PRODUCT_BITS:
             return summed
         deep = Samples.for_a_fit(walk, depth)
@@ -141,6 +142,10 @@ class Estimator:
         small = primes.small_primes(short, denominators)
         rate = eigenvalue.rate + (large.rate + small.rate) / size
         return Growth(0, rate, (large.error + small.error) / size)
+
+
+def _depth_for(step: Step, bits: int) -> int:
+    return min(bits // step.bound_bits(_MAX_DEEP_DEPTH), _MAX_DEEP_DEPTH)
 
 
 def _limiting(decay: Growth, q: Growth) -> _Limiting | None:

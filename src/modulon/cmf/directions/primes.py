@@ -35,7 +35,7 @@ Factor: TypeAlias = tuple[int, int]
 """The factor a n + b as (a, b), with a above 0."""
 
 # By chance, about one value in p of the excess falls short. Longer walks cost more than they save.
-LEAST_PRIME = 200
+LEAST_PRIME = 128
 MAX_PRIME = 1 << 17  # three periods of so many steps take about a second
 # An error of p^k in P multiplies it on the left by a matrix within p^(k - excess) of the identity.
 # That changes no later excess, so errors do not add up and these few digits serve to the end.
