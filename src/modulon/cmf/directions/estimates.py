@@ -38,7 +38,7 @@ class Effort(NamedTuple):
     """The bits of all the steps of a deep walk. Two million take about a fifth of a second."""
 
 
-EFFORTS = Effort(1, 2, 128, 50_000), Effort(3, 3, 256, 300_000), Effort(4, 3, 512, 2_000_000)
+EFFORTS = Effort(1, 2, 128, 50_000), Effort(3, 3, 256, 300_000), Effort(4, 3, 256, 2_000_000)
 FINAL = len(EFFORTS) - 1
 
 MAX_MODULUS = 60  # each residue needs its own primes
@@ -109,7 +109,9 @@ class Estimator:
             return None
         q = fit and self._growth_of_q(short, fit[0], effort)
         known = direction, effort, tuple(short.sizes), limit
-        summed = (found := q and _limiting(decay, q)) and Estimate(*known, *found, short.depths[-1], "primes")
+        summed = (found := q and _limiting(decay, q)) and Estimate(
+            *known, *found, short.depths[-1], "primes"
+        )
         if summed and effort < FINAL:
             return summed
         depth = max(2 * short.depths[-1], _depth_for(walk.step, EFFORTS[effort].deep_bits))
@@ -154,9 +156,9 @@ def _limiting(decay: Growth, q: Growth) -> _Limiting | None:
     if q.order > 0 and not decay.order:
         return _Limiting(-1, _LEAST_ERROR, rate)
     top, bottom = (decay.order, q.order) if decay.order else (decay.rate, q.rate)
-    if q.order < 0 or bottom <= q.error:
+    if q.order < 0 or bottom <= 0:
         return None
-    error = (top + decay.error) / (bottom - q.error) - top / bottom
+    error = (decay.error + q.error * top / bottom) / bottom
     return _Limiting(top / bottom - 1, error + _LEAST_ERROR, rate)
 
 
@@ -166,7 +168,8 @@ def _measured(deep: Samples, decay: Growth | None, q: Growth | None) -> _Limitin
     if decay is None or (not decay.order and decay.rate <= max(decay.error, _LEAST_RATE)):
         return None
     is_factorial = True if decay.order else False if q and not q.order else None
-    return _limiting(decay, deep.growth_of_q(is_factorial=is_factorial))
+    fitted = deep.growth_of_q(is_factorial=is_factorial)
+    return _limiting(decay, fitted) if (fitted.order or fitted.rate) > fitted.error else None
 
 
 class _ShortWalk(Samples):

@@ -57,14 +57,16 @@ class Standings:
     def settle(self, count: int, effort: int) -> list[Place]:
         """Raise the effort of the leaders until so many places have it, and return those.
 
-        A first estimate errs upwards if at all, so one that does not lead can be left alone.
+        A first sum over primes errs upwards if at all, so one that does not lead can be left alone.
+        For the same reason, first estimates are returned at the deadline only if there is no other.
         """
-        while True:
+        while not self.workers.is_late:
             places = self.leaders(count)
             behind = [(x.direction, effort) for x, _ in places if x.effort < effort]
-            if not behind or self.workers.is_late:
+            if not behind:
                 return places
             self._estimate(behind)
+        return self.leaders(count, [x for x in self.estimates.values() if x.effort] or None)
 
     def leaders(self, count: int, among: Iterable[Estimate] | None = None) -> list[Place]:
         """Return the first places, best first."""
