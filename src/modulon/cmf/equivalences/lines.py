@@ -133,7 +133,7 @@ def _fraction(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> P
     lines = [(tuple(start), direction), (tuple(start), tuple(trajectory))]
     if _joins_all_parallels(rule, direction):
         lines.insert(0, (tuple(x - x.floor() + 1 for x in start), direction))
-    for line, column in product(dict.fromkeys(lines), (1, 0)):
+    for line, column in product(dict.fromkeys(lines), (0, 1)):  # the first is mostly simpler
         with suppress(InputError):
             return simplest_formula(Reading.of(2, {"column": column}).walk(step_along(rule, *line)))
     return None
