@@ -1,12 +1,14 @@
 """Writes the first digits of a number, cut and not rounded."""
 
 import math
+from decimal import Context, Decimal
 
-from flint import arb, fmpq, fmpz
+from flint import arb, fmpz
 
 from modulon.cmf.precision import magnitude_bits, working_precision
 
 _MOST_ZEROS = 6  # a number with more zeros after the point is written with an exponent
+_SHOWN_DIGITS = 30
 
 
 def bits_of(digits: int) -> int:
@@ -17,17 +19,18 @@ def digits_of(bits: float) -> int:
     return max(0, math.floor(bits * math.log10(2)))
 
 
-def of_rational(number: fmpq, digits: int) -> str:
-    """Write so many significant digits of a rational number.
+def of_fraction(p: fmpz, q: fmpz, digits: int) -> str:
+    """Write so many significant digits of p/q.
 
-    >>> of_rational(fmpq(-2, 3), 4), of_rational(fmpq(1250), 2), of_rational(fmpq(2), 3)
-    ('-0.6666', '1.2e+3', '2.00')
+    >>> [of_fraction(fmpz(p), fmpz(3), 3) for p in (-2, 6, 3750, 0)]
+    ['-0.666', '2.00', '1.25e+3', '0']
     """
-    if not number:
+    if not p:
         return "0"
-    shift = _shift(number.p.bit_length() - number.q.bit_length(), digits)
-    figures = str((abs(number) * fmpq(10) ** shift).floor())
-    return _written(figures[:digits], len(figures) - shift - 1, is_negative=number < 0)
+    shift = _shift(p.bit_length() - q.bit_length(), digits)
+    ten = fmpz(10)
+    figures = str(abs(p) * ten ** max(shift, 0) // (abs(q) * ten ** max(-shift, 0)))
+    return _written(figures[:digits], len(figures) - shift - 1, is_negative=(p < 0) != (q < 0))
 
 
 def of_ball(ball: arb, digits: int) -> str | None:
@@ -47,8 +50,21 @@ def of_ball(ball: arb, digits: int) -> str | None:
     return _written(low[:digits], len(low) - shift - 1, is_negative=ball < 0)
 
 
+def shortest(ball: arb) -> str:
+    """Write the short decimal that a narrow ball lies around, to 30 digits at most.
+
+    >>> shortest(arb("0.25 +/- 1e-40")), shortest(arb("-2 +/- 1e-40")), shortest(arb("+/- 1e-9"))
+    ('0.25', '-2', '0')
+    """
+    if ball.contains(0):
+        return "0"
+    with working_precision(bits_of(2 * _SHOWN_DIGITS)):
+        rounded = Decimal(ball.mid().str(_SHOWN_DIGITS, radius=False))
+    return f"{rounded.normalize(Context(_SHOWN_DIGITS)):g}"
+
+
 def _shift(magnitude: int, digits: int) -> int:
-    """Return a power of ten that puts enough digits of a number near 2^magnitude before the point."""
+    """Return how far to move the point of a number near 2^magnitude, to pass so many digits."""
     return digits + 2 - math.floor(magnitude * math.log10(2))
 
 

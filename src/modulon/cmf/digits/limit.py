@@ -1,109 +1,134 @@
-"""Encloses the limit of a walk as tightly as is asked."""
+"""Encloses the limit of a walk as tightly as is asked, and writes its digits."""
 
-import math
-
-from flint import arb, fmpq
+from flint import arb
 
 from modulon.arguments import shown, whole_number
 from modulon.cmf.digits import decimals, products
+from modulon.cmf.digits.higher_order import HigherOrder
+from modulon.cmf.digits.method import Method, accuracy
 from modulon.cmf.digits.second_order import SecondOrder
 from modulon.cmf.precision import magnitude_bits, working_precision
-from modulon.cmf.walks import products as exact_products
 from modulon.cmf.walks.limits.recurrence import Recurrence
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.values import Value
 from modulon.cmf.walks.walk import MAX_DEPTH, Walk
-from modulon.device import registry
 
-MAX_DIGITS = 10_000_000
-_EASY_SECONDS, _DOUBT_SECONDS, _MOST_SECONDS = 0.1, 1.0, 60.0
-_SPARE_BITS = 24
+MAX_DIGITS = 1_000_000
+
+# These times are estimates for one core.
+_MOST_SECONDS = 60.0  # for one request
+_DOUBT_SECONDS = 2.0  # for each try at telling the limit from 0 or from a short decimal
+_EASY_SECONDS, _EASY_BITS = 0.1, 420  # for `best_ball`, which may take longer for more bits
+
+_SPARE_BITS = 24  # with these, one ball in millions lies across a change of the last digit
 
 
 class LimitOf:
-    """The limit of one walk. It keeps the best ball that it has found."""
+    """The limit of one walk. It keeps its best ball, so that asking for no more bits is free.
+
+    For a fraction, and for any 2 x 2 walk that reads one column, every ball is proven to hold the
+    limit. For other walks that is numerical evidence. The same calls always give the same balls.
+    """
 
     def __init__(self, walk: Walk) -> None:
         self.walk = walk
-        self._best = arb("nan")
-        self._lost_bits = 0
-        self._rational: fmpq | None = None
-        self._method: SecondOrder | None = None
+        self._method: Method | None = None
 
     def ball(self, bits: int) -> arb:
         """Enclose the limit with a radius below 2^-bits max(1, |limit|), or raise a `WalkError`."""
-        ball = self._refined(bits, _MOST_SECONDS)
-        if _accuracy(ball) < bits:
-            raise WalkError("unsettled", "that many digits are out of reach")
-        return ball
+        return self._required(bits, decimals.digits_of(bits), n_spare=0)
 
     def best_ball(self, bits: int) -> arb:
-        """Do what `ball` does, but return a wider ball if that precision is out of easy reach."""
-        seconds = _EASY_SECONDS * max(1, bits / 420)
-        while not (ball := self._refined(bits, seconds)).is_finite() and bits > 16:
-            bits = bits * 3 // 4
+        """Do what `ball` does, but return a wider ball if that precision is out of easy reach.
+
+        It raises a `WalkError` only if there is no limit, or no finite ball is within easy reach.
+        """
+        seconds = min(_EASY_SECONDS * max(1, bits / _EASY_BITS), _MOST_SECONDS)
+        method, ball = self._chosen(seconds), self._refined(bits, seconds)
+        if accuracy(ball) < bits and (reach := method.reach(seconds)):
+            ball = self._refined(min(bits, reach), seconds)
         if not ball.is_finite():
-            raise WalkError("unsettled", "no digit is within easy reach")
+            raise WalkError("unsettled", f"no digit is within easy reach: {method.obstacle}")
         return ball
 
     def decimal(self, digits: int) -> str:
         """Write this many significant digits, all of them right, or raise a `WalkError`."""
         digits = whole_number(digits, "digits", 1, MAX_DIGITS)
-        bits = decimals.bits_of(digits) + _SPARE_BITS
-        ball = self.ball(bits)
-        while self._rational is None:
+        method, bits = self._chosen(_MOST_SECONDS), decimals.bits_of(digits) + _SPARE_BITS
+        ball = self._required(bits, digits, _SPARE_BITS)
+        while method.exact is None:
             if text := decimals.of_ball(ball, digits):
                 return text
-            self._settle(self._method.exact(is_quick=True))
-            bits *= 2
-            ball = self.ball(bits)
-        return decimals.of_rational(self._rational, digits)
+            n_zeros = 0 if ball.contains(0) else max(0, -magnitude_bits(ball.abs_lower()))
+            if n_zeros and accuracy(ball) < bits + n_zeros:
+                ball = self._required(bits + n_zeros, digits, _SPARE_BITS + n_zeros)
+            else:
+                ball = self._narrower(ball)
+        return decimals.of_fraction(*_finite(method.exact), digits)
 
-    def _settle(self, value: Value | None) -> None:
-        if value is not None:
-            if not value.q:
-                raise WalkError("not_converging", "p/q grows without bound")
-            self._rational = fmpq(value.p, value.q)
+    def _narrower(self, ball: arb) -> arb:
+        """Narrow a ball around 0 or a short decimal, unless that is proven to be the limit."""
+        method, bits = self._chosen(_MOST_SECONDS), int(accuracy(ball))
+        method.seek_exact(is_quick=True)
+        method.seek_exact(is_quick=False)
+        if accuracy(narrower := self._refined(2 * bits, _DOUBT_SECONDS)) >= 2 * bits:
+            return narrower
+        agreement = f"{decimals.shortest(narrower)} to {decimals.digits_of(bits):,} digits"
+        raise WalkError(
+            "unsettled", f"the limit agrees with {agreement}, but may lie on either side"
+        )
+
+    def _required(self, bits: int, digits: int, n_spare: int) -> arb:
+        """Give a ball of this accuracy, or raise. `n_spare` of the bits stand for no digits."""
+        method = self._chosen(_MOST_SECONDS)
+        if accuracy(self._refined(bits, _MOST_SECONDS)) < bits:
+            method.seek_exact(is_quick=False)
+        if accuracy(ball := self._refined(bits, 0)) >= bits:
+            return ball
+        reach = min(decimals.digits_of(method.reach(_MOST_SECONDS) - n_spare), digits - 1)
+        if reach <= 0:
+            raise WalkError("unsettled", f"no digit is within reach: {method.obstacle}")
+        reach -= reach % 10 ** max(0, len(str(reach)) - 2)  # it is good to two figures
+        raise WalkError("unsettled", f"{digits:,} digits are out of reach; {reach:,} can be had")
 
     def _refined(self, bits: int, seconds: float) -> arb:
-        walk = self.walk
-        if self._method is None and self._rational is None:
-            if not walk.is_second_order:
-                raise WalkError("error", "the walk is not of second order")
-            if not walk.is_endless:
-                if (end := walk.end()).status != "rational":
-                    raise end
-                depth = int(walk.freezing_depth)
-                if depth > MAX_DEPTH or products.seconds(walk.step, depth, 10**6) > seconds:
-                    raise WalkError("unsettled", f"the walk ends only at depth {shown(depth)}")
-                product = exact_products.multiplier(walk.step, registry.host())(0, depth)
-                self._settle(Value.of(walk.rows * product * walk.columns))
-            elif (recurrence := Recurrence(walk)).is_constant:
-                self._settle(Value.of(walk.rows * walk.columns))
-            else:
-                self._method = SecondOrder(walk, recurrence)
-        while self._rational is None and _accuracy(self._best) < bits:
-            aim = bits + _SPARE_BITS + self._lost_bits
-            if (cost := self._method.seconds(aim)) > seconds:
-                break
-            ball = self._method.enclosure(aim, seconds)
-            seconds -= cost
-            if _accuracy(ball) > _accuracy(self._best):
-                self._best = ball
-            if not ball.is_finite():
-                self._settle(self._method.exact(is_quick=True))
-            if _accuracy(ball) < bits:
-                self._lost_bits += int(min(bits + _SPARE_BITS - _accuracy(ball), aim))
-        if self._rational is not None:
-            with working_precision(bits + _SPARE_BITS):
-                return arb(self._rational)
-        return self._best
+        method = self._chosen(seconds)
+        method.refine(bits, seconds)
+        if method.exact is None:
+            return method.best
+        with working_precision(bits + _SPARE_BITS):
+            return _finite(method.exact).ball()
+
+    def _chosen(self, seconds: float) -> Method:
+        self._method = self._method or _method_for(self.walk, seconds)
+        return self._method
 
 
-def _accuracy(ball: arb) -> float:
-    """Return the greatest number of bits for which a ball is what `LimitOf.ball` promises."""
-    if not ball.is_finite():
-        return -math.inf
-    if ball.is_exact():
-        return math.inf
-    return max(0, magnitude_bits(ball.abs_lower()) - 1) - magnitude_bits(ball.rad())
+def _method_for(walk: Walk, seconds: float) -> Method:
+    """Choose the method, or raise the `WalkError` of a walk that plainly has no limit."""
+    if not walk.is_endless:
+        if (end := walk.end()).status != "rational":
+            raise end
+        depth = int(walk.freezing_depth)
+        if depth > MAX_DEPTH or products.seconds(walk.step, depth, products.EXACT_BITS) > seconds:
+            raise WalkError("unsettled", f"the walk ends at depth {shown(depth)}, out of reach")
+        return _constant(products.value(walk, depth))
+    if not walk.is_second_order:
+        return HigherOrder(walk)
+    recurrence = Recurrence(walk)
+    if not recurrence.is_constant:
+        return SecondOrder(walk, recurrence)
+    values = (products.value(walk, depth) for depth in range(3))  # p and q may be 0 together
+    return _constant(max(values, key=any))
+
+
+def _constant(value: Value) -> Method:
+    if not value.q:
+        raise WalkError("small_denominator", "q is 0 from some depth on")
+    return Method(value)
+
+
+def _finite(value: Value) -> Value:
+    if not value.q:
+        raise WalkError("not_converging", "p/q grows without bound")
+    return value

@@ -21,6 +21,9 @@ _QUICK_SECONDS = 1e-3  # no series is worth making for a walk that takes less
 _BITS_PER_ORDER = (2, 4, 6, 8, 10, 12, 14, 17)
 _ORDERS_PER_RADIUS = 8  # term k is about k! / pi^k, which is (k / 8)^k
 _BOUND_LOSS_BITS = 32  # the proven bound on a series is about this much above its last term
+# A series multiplies each pair of its terms. Fitted at 480 to 33,000 bits.
+_SECONDS_PER_PAIR, _LONG_BITS = 7e-7, 3000
+_MOST_BITS = 1 << 26
 
 
 class Plan(NamedTuple):
@@ -54,6 +57,14 @@ class Planner:
         counts = {max(LEAST_ORDERS, bits // each) for each in _BITS_PER_ORDER}
         return min(plain, *(self._series_plan(bits, count) for count in counts))
 
+    def reach(self, seconds: float) -> int:
+        """Return the most bits that have a plan of this time, to within a few in a hundred."""
+        bits = 0
+        for k in reversed(range(_MOST_BITS.bit_length())):
+            if bits >> k < 32 and self.plan(bits + (1 << k)).seconds <= seconds:
+                bits += 1 << k
+        return bits
+
     def depth_for(self, bits: int, tail_bits: Callable[[int], float]) -> int | None:
         """Return the depth at which the walk, and what is known of its tail, give so many bits."""
         index, before, had = 0, 0, 0.0
@@ -69,7 +80,7 @@ class Planner:
         if depth is None or depth > MAX_DEPTH:
             return NO_PLAN
         n_terms = n_orders and n_orders * self.equation.spacing
-        series_seconds = n_terms**2 * 6e-7 * (1 + (bits / 3000) ** 1.5)
+        series_seconds = n_terms**2 * _SECONDS_PER_PAIR * (1 + (bits / _LONG_BITS) ** 1.5)
         return Plan(products.seconds(self._step, depth, bits) + series_seconds, depth, n_orders)
 
     def _series_plan(self, bits: int, n_orders: int) -> Plan:
@@ -86,11 +97,13 @@ class Planner:
     def _has_useful_series(self) -> bool:
         """Whether the series gains far more than the walk to the same depth.
 
-        It gains only as much again if the ratio of the two solutions' growth is positive, but for
-        a power of n.
+        It does in the power class, and where the error changes its sign with each step. Elsewhere
+        its smallest term is about as large as the error of the walk itself.
         """
         top, bottom = self._recurrence.top, self._recurrence.bottom
-        return not top or self._recurrence.growth <= -2 or (top - bottom).leading_coefficient() > 0
+        if top * bottom.leading_coefficient() == bottom * top.leading_coefficient():
+            return True  # the tail is constant
+        return bool(self._recurrence.growth <= -2 or (top - bottom).leading_coefficient() > 0)
 
     def _extended(self) -> bool:
         """Add a depth to the table of gains, if there is one within reach."""

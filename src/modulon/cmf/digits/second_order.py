@@ -1,62 +1,107 @@
-"""Proven enclosures of the limit of a 2 x 2 walk that reads one column, such as a fraction."""
+"""Proven enclosures of the limit of a 2 x 2 walk that reads one column, such as a fraction.
+
+The limit is a Mobius image of the tail at any depth. Past the last depth at which the walk may
+turn, the tail lies between `Recurrence.least_tail` and infinity, which is enough for a fast walk.
+For a slow one it lies in the ball of a `Tail`.
+"""
 
 from flint import arb, arb_mat
 
+from modulon.arguments import shown
 from modulon.cmf.digits import products, rational_limits
-from modulon.cmf.digits.plans import Planner
+from modulon.cmf.digits.method import Method, accuracy
+from modulon.cmf.digits.plans import Plan, Planner
 from modulon.cmf.digits.tail import Tail
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks.limits.recurrence import Recurrence
 from modulon.cmf.walks.results import WalkError
-from modulon.cmf.walks.values import Value
 from modulon.cmf.walks.walk import MAX_DEPTH, Walk
 
-_GUARD_BITS = 64  # for the rounding errors of a product
-_QUICK_DEGREE, _LARGEST_DEGREE = 16, 128  # of a rational tail
+_SPARE_BITS = 16  # a plan aims at so many more, since its estimates are rough
+_GUARD_BITS = 64  # for the rounding errors of a series and of a product
+_QUICK_DEGREE, _LARGEST_DEGREE = 16, 128  # of a rational tail; to look takes 1 ms and 50 ms
+_BLIND_SHARE = 8  # this part of the time may go into a walk whose q cannot be told from 0
 
 
-class SecondOrder:
+class SecondOrder(Method):
     """The limit of a walk that never ends or freezes."""
 
     def __init__(self, walk: Walk, recurrence: Recurrence) -> None:
         if recurrence.oscillates:
             raise WalkError("not_converging", "p/q oscillates, and has no limit")
+        super().__init__()
         self._walk, self._recurrence = walk, recurrence
         self._planner = Planner(walk.step, recurrence)
-        self.turning_depth = self._planner.turning_depth
+        self._lost_bits = _SPARE_BITS
+        """How far a ball falls short of its plan, as that of a walk that rests and then turns."""
+        self._degree = 0
+        """The tail is known not to be a rational function of a lower degree."""
+        self._was_walked = False
 
-    def seconds(self, bits: int) -> float:
-        return self._planner.plan(bits).seconds
+    def refine(self, bits: int, seconds: float) -> None:
+        blind_seconds = seconds / _BLIND_SHARE
+        while self.exact is None and accuracy(self.best) < bits:
+            aim = bits + self._lost_bits
+            plan = self._planner.plan(aim)
+            is_blind = self._was_walked and not self.best.is_finite()
+            if plan.seconds > (blind_seconds if is_blind else seconds):
+                self.seek_exact(is_quick=True)
+                return
+            ball, self._was_walked = self._enclosure(plan, aim, seconds), True
+            seconds, blind_seconds = seconds - plan.seconds, blind_seconds - plan.seconds
+            if accuracy(ball) > accuracy(self.best):
+                self.best = ball
+            if not ball.is_finite():
+                self.seek_exact(is_quick=True)
+                self._lost_bits += aim
+            elif accuracy(ball) < bits:
+                self._lost_bits += bits - int(accuracy(ball)) + _SPARE_BITS
 
-    def exact(self, *, is_quick: bool) -> Value | None:
+    def reach(self, seconds: float) -> int:
+        if self._was_walked and not self.best.is_finite():
+            return 0
+        return max(self._planner.reach(seconds) - self._lost_bits, super().reach(seconds))
+
+    def seek_exact(self, *, is_quick: bool) -> None:
         degree = _QUICK_DEGREE if is_quick else _LARGEST_DEGREE
-        return rational_limits.from_rational_tail(self._walk, self._recurrence, degree)
+        if self.exact is None and degree > self._degree:
+            self.exact = rational_limits.from_rational_tail(self._walk, self._recurrence, degree)
+            self._degree = degree
 
-    def enclosure(self, bits: int, seconds: float) -> arb:
-        _, depth, n_orders = self._planner.plan(bits)
-        step, precision = self._walk.step, bits + _GUARD_BITS
-        tail = None
-        if n_orders:
-            series = Tail(self._planner.equation, n_orders, precision)
-            deeper = self._planner.depth_for(bits, series.estimated_bits) or MAX_DEPTH
-            while (tail := series.at(deeper)) is None and deeper < MAX_DEPTH:
-                deeper *= 2
-            if products.seconds(step, deeper, bits) < 2 * seconds:
-                depth = deeper
-            else:
-                tail = series.at(depth)
-        with working_precision(precision + depth.bit_length() ** 2):
-            rows = arb_mat(self._walk.rows) * products.in_balls(step, 0, depth)
+    @property
+    def obstacle(self) -> str:
+        if self._was_walked and not self.best.is_finite():
+            return "the limit may be infinite, or p/q rests far from it for too long"
+        depth = self._planner.turning_depth
+        if not self._was_walked and depth > _SPARE_BITS:
+            return f"p/q may still turn beyond depth {shown(depth // 2)}"
+        return "p/q converges too slowly"
+
+    def _enclosure(self, plan: Plan, bits: int, seconds: float) -> arb:
+        """Carry out a plan. The ball is not finite if q may be 0 in the limit."""
+        depth, tail = self._tail(plan, bits, seconds) if plan.n_orders else (plan.depth, None)
+        # Each level of the product's tree may cancel a power of the depth.
+        with working_precision(bits + _GUARD_BITS + depth.bit_length() ** 2):
+            rows = arb_mat(self._walk.rows) * products.in_balls(self._walk.step, depth)
+
+            def read(top: arb, bottom: arb) -> list[arb]:
+                return (rows * arb_mat(2, 1, self._recurrence.column(depth, top, bottom))).entries()
+
             if tail is not None:
-                p, q = self._read(rows, depth, tail, arb(1))
+                p, q = read(tail, arb(1))
                 return p / q
-            least = self._recurrence.least_tail(depth)
-            if least is None:
-                return arb("nan")
-            p, q = self._read(rows, depth, arb(1), arb(0))
-            far_p, far_q = self._read(rows, depth, arb(least.p), arb(least.q))
-            return (p / q).union(far_p / far_q) if q * far_q > 0 else arb("nan")
+            if least := self._recurrence.least_tail(depth):
+                (p, q), (far_p, far_q) = read(arb(1), arb(0)), read(arb(least.p), arb(least.q))
+                if q * far_q > 0:
+                    return (p / q).union(far_p / far_q)
+        return arb("nan")
 
-    def _read(self, rows: arb_mat, depth: int, top: arb, bottom: arb) -> list[arb]:
-        """Return p and q for a tail of top / bottom."""
-        return (rows * arb_mat(2, 1, self._recurrence.column(depth, top, bottom))).entries()
+    def _tail(self, plan: Plan, bits: int, seconds: float) -> tuple[int, arb | None]:
+        """Make the series, and take it at the depth that its terms ask for, if there is time."""
+        series = Tail(self._planner.equation, plan.n_orders, bits + _GUARD_BITS)
+        depth = self._planner.depth_for(bits, series.estimated_bits) or MAX_DEPTH
+        while depth <= MAX_DEPTH and products.seconds(self._walk.step, depth, bits) < 2 * seconds:
+            if (tail := series.at(depth)) is not None:
+                return depth, tail
+            depth *= 2
+        return plan.depth, series.at(plan.depth)

@@ -36,7 +36,7 @@ class Tail:
     def __init__(self, equation: TailEquation, n_orders: int, bits: int) -> None:
         self._equation, self._bits = equation, bits
         with working_precision(bits):
-            self._terms = equation.terms(n_orders, arb, arb.sqrt)
+            self._terms = equation.terms(equation.leading(arb), n_orders, arb)
         self._power = n_orders + 2 * equation.first // equation.spacing - 1
         with working_precision(_BOUND_BITS):
             self._sizes = [term.abs_upper() for term in self._terms]

@@ -4,21 +4,22 @@ With u = t - 1/2 and s a quarter of the discriminant at n + 1, the tail obeys
 
     u(n) u(n+1) + (u(n) - u(n+1)) / 2 = s(n),
 
-and matching powers gives the terms of u one by one. The series need not converge, so its error is
-estimated from its last terms: it is evidence, where `Recurrence.least_tail` is proof.
+and matching powers gives the terms of u one by one. The series need not converge. `TailSeries`
+estimates its error from its last terms, which is evidence; `digits/tail.py` proves a bound on it.
 """
 
 from collections.abc import Callable
 from operator import mul
 from typing import TypeVar
 
-from flint import arb, fmpq, fmpq_poly, fmpz_poly
+from flint import arb, fmpq, fmpq_poly, fmpz_poly, nmod
 
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks.limits import roots
 from modulon.cmf.walks.limits.recurrence import Recurrence
 
-Term = TypeVar("Term", arb, fmpq)
+Real = TypeVar("Real", arb, fmpq)
+Term = TypeVar("Term", arb, fmpq, nmod)
 
 _N_LAST = 8  # terms that stand for the error; several, since some may be 0
 _MARGIN = 1 << 16  # the error is taken to be this many times their sum
@@ -37,21 +38,22 @@ class TailEquation:
         self.spacing = 1 + self.growth % 2
         self.first = -self.spacing * self.growth // 2
 
-    def terms(
-        self, n_orders: int, number: Callable[[fmpq], Term], sqrt: Callable[[Term], Term]
-    ) -> list[Term]:
-        """Return the terms of so many powers of 1/n, as balls or as rational numbers."""
+    def leading(self, number: Callable[[fmpq], Real]) -> Real:
+        """Return the first term. Among the rational numbers there may be none: a `DomainError`."""
+        place = self.bottom.degree() + self.growth
+        wanted = fmpq(self.top[place] if self.top else 0, self.bottom.leading_coefficient())
+        if self.growth == -2:  # the larger root of u^2 + u/2 = s
+            return number(wanted + fmpq(1, 16)).sqrt() - fmpq(1, 4)
+        return number(wanted).sqrt()
+
+    def terms(self, leading: Term, n_orders: int, number: Callable[[fmpq], Term]) -> list[Term]:
+        """Return the terms of so many powers of 1/n, as numbers of the kind of the first."""
         quotient = _quotient(self.top, self.bottom, self.bottom.degree() + self.growth, n_orders)
         wanted = [number(x) for term in quotient for x in (term, fmpq())[: self.spacing]]
-        if self.growth == -2:  # the larger root of u^2 + u/2 = s
-            return self._solved(sqrt(number(quotient[0] + fmpq(1, 16))) - fmpq(1, 4), wanted)
-        return self._solved(sqrt(wanted[0]), wanted)
-
-    def _solved(self, leading: Term, wanted: list[Term]) -> list[Term]:
         first, spacing, count = self.first, self.spacing, len(wanted)
         terms: list[Term] = []
         later: list[Term] = []  # the terms of u(n+1)
-        increments = [0 * leading] * (count + spacing)  # of u(n+1) - u(n), from the terms so far
+        increments = [number(fmpq())] * (count + spacing)  # of u(n+1) - u(n), from the terms so far
         for k in range(count):
             term = leading
             if k:
@@ -79,7 +81,7 @@ class TailSeries:
         self._radius = max(2.0, roots.size_bound(equation.bottom), top_size)
         self.bits = 256 + 16 * self._n_orders
         with working_precision(self.bits):
-            self._terms = equation.terms(self._n_orders, arb, arb.sqrt)
+            self._terms = equation.terms(equation.leading(arb), self._n_orders, arb)
 
     def at(self, n: int) -> arb | None:
         """Return a ball around t(n); None if n is too small for the series to say anything."""
