@@ -36,7 +36,9 @@ class LimitOf:
 
     def ball(self, bits: int) -> arb:
         """Enclose the limit with a radius below 2^-bits max(1, |limit|), or raise a `WalkError`."""
-        return self._required(bits, decimals.digits_of(bits), n_spare=0)
+        if accuracy(ball := self._utmost(bits)) < bits:
+            raise self._out_of_reach(decimals.digits_of(bits), n_spare=0)
+        return ball
 
     def best_ball(self, bits: int) -> arb:
         """Do what `ball` does, but return a wider ball if that precision is out of easy reach.
@@ -54,16 +56,17 @@ class LimitOf:
     def decimal(self, digits: int) -> str:
         """Write this many significant digits, all of them right, or raise a `WalkError`."""
         digits = whole_number(digits, "digits", 1, MAX_DIGITS)
-        method, bits = self._chosen(_MOST_SECONDS), decimals.bits_of(digits) + _SPARE_BITS
-        ball = self._required(bits, digits, _SPARE_BITS)
+        method, needed = self._chosen(_MOST_SECONDS), decimals.bits_of(digits)
+        n_spare, ball = _SPARE_BITS, self._utmost(needed + _SPARE_BITS)
         while method.exact is None:
             if text := decimals.of_ball(ball, digits):
                 return text
-            n_zeros = 0 if ball.contains(0) else max(0, -magnitude_bits(ball.abs_lower()))
-            if n_zeros and accuracy(ball) < bits + n_zeros:
-                ball = self._required(bits + n_zeros, digits, _SPARE_BITS + n_zeros)
-            else:
-                ball = self._narrower(ball)
+            if accuracy(ball) < needed + n_spare:
+                raise self._out_of_reach(digits, n_spare)
+            if not ball.contains(0):  # the zeros after the point are not significant
+                n_spare = _SPARE_BITS + max(0, -magnitude_bits(ball.abs_lower()))
+            is_short = accuracy(ball) < needed + n_spare
+            ball = self._utmost(needed + n_spare) if is_short else self._narrower(ball)
         return decimals.of_fraction(*_finite(method.exact), digits)
 
     def _narrower(self, ball: arb) -> arb:
@@ -73,23 +76,22 @@ class LimitOf:
         method.seek_exact(is_quick=False)
         if accuracy(narrower := self._refined(2 * bits, _DOUBT_SECONDS)) >= 2 * bits:
             return narrower
-        agreement = f"{decimals.shortest(narrower)} to {decimals.digits_of(bits):,} digits"
-        raise WalkError(
-            "unsettled", f"the limit agrees with {agreement}, but may lie on either side"
-        )
+        near = f"{decimals.shortest(narrower)} to {decimals.digits_of(bits):,} digits"
+        raise WalkError("unsettled", f"the limit agrees with {near}, but may lie on either side")
 
-    def _required(self, bits: int, digits: int, n_spare: int) -> arb:
-        """Give a ball of this accuracy, or raise. `n_spare` of the bits stand for no digits."""
-        method = self._chosen(_MOST_SECONDS)
+    def _utmost(self, bits: int) -> arb:
+        """Give a ball of this accuracy if it can be had at all."""
         if accuracy(self._refined(bits, _MOST_SECONDS)) < bits:
-            method.seek_exact(is_quick=False)
-        if accuracy(ball := self._refined(bits, 0)) >= bits:
-            return ball
+            self._chosen(_MOST_SECONDS).seek_exact(is_quick=False)
+        return self._refined(bits, 0)
+
+    def _out_of_reach(self, digits: int, n_spare: int) -> WalkError:
+        """Make the error for so many digits, which take `n_spare` bits more than their own."""
+        method = self._chosen(_MOST_SECONDS)
         reach = min(decimals.digits_of(method.reach(_MOST_SECONDS) - n_spare), digits - 1)
-        if reach <= 0:
-            raise WalkError("unsettled", f"no digit is within reach: {method.obstacle}")
         reach -= reach % 10 ** max(0, len(str(reach)) - 2)  # it is good to two figures
-        raise WalkError("unsettled", f"{digits:,} digits are out of reach; {reach:,} can be had")
+        remark = f"; {reach:,} can be had" if reach > 0 else f": {method.obstacle}"
+        return WalkError("unsettled", f"{digits:,} digits are out of reach{remark}")
 
     def _refined(self, bits: int, seconds: float) -> arb:
         method = self._chosen(seconds)

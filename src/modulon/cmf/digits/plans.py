@@ -15,6 +15,9 @@ from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.walk import MAX_DEPTH
 from modulon.parallel.cached import cached_property
 
+DEEPEST = 10**9
+"""A product in balls takes little memory, so time ends a walk long before this depth does."""
+
 _FIRST_DEPTH = 4
 _STRIDE = 4  # depths are tried at distances of a quarter of themselves
 _QUICK_SECONDS = 1e-3  # no series is worth making for a walk that takes less
@@ -33,7 +36,7 @@ class Plan(NamedTuple):
     """The powers of 1/n in the series of the tail; 0 for no series."""
 
 
-NO_PLAN = Plan(math.inf, MAX_DEPTH, 0)
+NO_PLAN = Plan(math.inf, DEEPEST, 0)
 
 
 class Planner:
@@ -77,7 +80,7 @@ class Planner:
 
     def _plan(self, bits: int, n_orders: int, tail_bits: Callable[[int], float]) -> Plan:
         depth = self.depth_for(bits, tail_bits)
-        if depth is None or depth > MAX_DEPTH:
+        if depth is None or self.turning_depth > MAX_DEPTH:  # then the search for it gave up
             return NO_PLAN
         n_terms = n_orders and n_orders * self.equation.spacing
         series_seconds = n_terms**2 * _SECONDS_PER_PAIR * (1 + (bits / _LONG_BITS) ** 1.5)
@@ -108,9 +111,9 @@ class Planner:
     def _extended(self) -> bool:
         """Add a depth to the table of gains, if there is one within reach."""
         depth, gain = self._gains[-1]
-        if depth >= MAX_DEPTH:
+        if depth >= DEEPEST:
             return False
-        later = min(depth + max(depth // _STRIDE, _FIRST_DEPTH), MAX_DEPTH)
+        later = min(depth + max(depth // _STRIDE, _FIRST_DEPTH), DEEPEST)
         self._gains.append((later, gain + (later - depth) * self._gain((depth + later) // 2 + 1)))
         return True
 

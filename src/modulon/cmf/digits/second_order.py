@@ -10,16 +10,17 @@ from flint import arb, arb_mat
 from modulon.arguments import shown
 from modulon.cmf.digits import products, rational_limits
 from modulon.cmf.digits.method import Method, accuracy
-from modulon.cmf.digits.plans import Plan, Planner
+from modulon.cmf.digits.plans import DEEPEST, Plan, Planner
 from modulon.cmf.digits.tail import Tail
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks.limits.recurrence import Recurrence
 from modulon.cmf.walks.results import WalkError
-from modulon.cmf.walks.walk import MAX_DEPTH, Walk
+from modulon.cmf.walks.walk import Walk
 
 _SPARE_BITS = 16  # a plan aims at so many more, since its estimates are rough
 _GUARD_BITS = 64  # for the rounding errors of a series and of a product
 _QUICK_DEGREE, _LARGEST_DEGREE = 16, 128  # of a rational tail; to look takes 1 ms and 50 ms
+_LATE_SECONDS = 0.01  # a turning depth that takes longer to reach is worth naming
 _BLIND_SHARE = 8  # this part of the time may go into a walk whose q cannot be told from 0
 
 
@@ -73,7 +74,7 @@ class SecondOrder(Method):
         if self._was_walked and not self.best.is_finite():
             return "the limit may be infinite, or p/q rests far from it for too long"
         depth = self._planner.turning_depth
-        if not self._was_walked and depth > _SPARE_BITS:
+        if products.seconds(self._walk.step, depth, 0) > _LATE_SECONDS:
             return f"p/q may still turn beyond depth {shown(depth // 2)}"
         return "p/q converges too slowly"
 
@@ -82,25 +83,22 @@ class SecondOrder(Method):
         depth, tail = self._tail(plan, bits, seconds) if plan.n_orders else (plan.depth, None)
         # Each level of the product's tree may cancel a power of the depth.
         with working_precision(bits + _GUARD_BITS + depth.bit_length() ** 2):
-            rows = arb_mat(self._walk.rows) * products.in_balls(self._walk.step, depth)
-
-            def read(top: arb, bottom: arb) -> list[arb]:
-                return (rows * arb_mat(2, 1, self._recurrence.column(depth, top, bottom))).entries()
-
-            if tail is not None:
-                p, q = read(tail, arb(1))
-                return p / q
-            if least := self._recurrence.least_tail(depth):
-                (p, q), (far_p, far_q) = read(arb(1), arb(0)), read(arb(least.p), arb(least.q))
-                if q * far_q > 0:
-                    return (p / q).union(far_p / far_q)
-        return arb("nan")
+            if tail is not None:  # the ball itself, put into both p and q, would not shrink
+                ends = [(tail.lower(), arb(1)), (tail.upper(), arb(1))]
+            elif least := self._recurrence.least_tail(depth):
+                ends = [(arb(least.p), arb(least.q)), (arb(1), arb(0))]
+            else:
+                return arb("nan")
+            columns = arb_mat([self._recurrence.column(depth, *end) for end in ends]).transpose()
+            product = products.in_balls(self._walk.step, depth)
+            p, far_p, q, far_q = (arb_mat(self._walk.rows) * product * columns).entries()
+            return (p / q).union(far_p / far_q) if q * far_q > 0 else arb("nan")
 
     def _tail(self, plan: Plan, bits: int, seconds: float) -> tuple[int, arb | None]:
         """Make the series, and take it at the depth that its terms ask for, if there is time."""
         series = Tail(self._planner.equation, plan.n_orders, bits + _GUARD_BITS)
-        depth = self._planner.depth_for(bits, series.estimated_bits) or MAX_DEPTH
-        while depth <= MAX_DEPTH and products.seconds(self._walk.step, depth, bits) < 2 * seconds:
+        depth = self._planner.depth_for(bits, series.estimated_bits) or DEEPEST
+        while depth <= DEEPEST and products.seconds(self._walk.step, depth, bits) < 2 * seconds:
             if (tail := series.at(depth)) is not None:
                 return depth, tail
             depth *= 2
