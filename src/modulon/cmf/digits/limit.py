@@ -88,7 +88,10 @@ class LimitOf:
     def _out_of_reach(self, digits: int, n_spare: int) -> WalkError:
         """Make the error for so many digits, which take `n_spare` bits more than their own."""
         method = self._chosen(_MOST_SECONDS)
-        reach = min(decimals.digits_of(method.reach(_MOST_SECONDS) - n_spare), digits - 1)
+        # A ball that is already there needs fewer bits to spare.
+        in_hand = accuracy(method.best) - max(0, n_spare - _SPARE_BITS / 2)
+        bits = max(method.reach(_MOST_SECONDS) - n_spare, in_hand)
+        reach = min(decimals.digits_of(bits), digits - 1)
         reach -= reach % 10 ** max(0, len(str(reach)) - 2)  # it is good to two figures
         remark = f"; {reach:,} can be had" if reach > 0 else f": {method.obstacle}"
         return WalkError("unsettled", f"{digits:,} digits are out of reach{remark}")
@@ -112,9 +115,10 @@ def _method_for(walk: Walk, seconds: float) -> Method:
         if (end := walk.end()).status != "rational":
             raise end
         depth = int(walk.freezing_depth)
-        if depth > MAX_DEPTH or products.seconds(walk.step, depth, products.EXACT_BITS) > seconds:
+        if depth <= MAX_DEPTH and products.seconds(walk.step, depth, products.EXACT_BITS) < seconds:
+            return _constant(products.value(walk, depth))
+        if Recurrence(walk).oscillates:  # otherwise the bounds on a tail hold up to its end
             raise WalkError("unsettled", f"the walk ends at depth {shown(depth)}, out of reach")
-        return _constant(products.value(walk, depth))
     if not walk.is_second_order:
         return HigherOrder(walk)
     recurrence = Recurrence(walk)

@@ -19,13 +19,13 @@ from modulon.cmf.walks.walk import Walk
 
 _SPARE_BITS = 16  # a plan aims at so many more, since its estimates are rough
 _GUARD_BITS = 64  # for the rounding errors of a series and of a product
-_QUICK_DEGREE, _LARGEST_DEGREE = 16, 128  # of a rational tail; to look takes 1 ms and 50 ms
+_QUICK_DEGREE, _LARGEST_DEGREE = 16, 256  # of a rational tail; to look takes 1 ms and 0.1 s
 _LATE_SECONDS = 0.01  # a turning depth that takes longer to reach is worth naming
-_BLIND_SHARE = 8  # this part of the time may go into a walk whose q cannot be told from 0
+_BLIND_SECONDS = 8.0  # at most this goes into a walk whose q cannot be told from 0
 
 
 class SecondOrder(Method):
-    """The limit of a walk that never ends or freezes."""
+    """The limit of a walk that meets no pole or zero matrix. It may end or freeze."""
 
     def __init__(self, walk: Walk, recurrence: Recurrence) -> None:
         if recurrence.oscillates:
@@ -40,7 +40,7 @@ class SecondOrder(Method):
         self._was_walked = False
 
     def refine(self, bits: int, seconds: float) -> None:
-        blind_seconds = seconds / _BLIND_SHARE
+        blind_seconds = min(seconds, _BLIND_SECONDS)
         while self.exact is None and accuracy(self.best) < bits:
             aim = bits + self._lost_bits
             plan = self._planner.plan(aim)
@@ -65,7 +65,7 @@ class SecondOrder(Method):
 
     def seek_exact(self, *, is_quick: bool) -> None:
         degree = _QUICK_DEGREE if is_quick else _LARGEST_DEGREE
-        if self.exact is None and degree > self._degree:
+        if self.exact is None and degree > self._degree and self._walk.is_endless:
             self.exact = rational_limits.from_rational_tail(self._walk, self._recurrence, degree)
             self._degree = degree
 
