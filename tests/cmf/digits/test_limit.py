@@ -31,7 +31,7 @@ def cut(number, digits):
     context = Context(digits, ROUND_DOWN)
     if isinstance(number, Fraction):
         return context.divide(number.numerator, number.denominator)
-    return context.create_decimal(mpmath.nstr(number, digits + 30))
+    return context.create_decimal(mpmath.nstr(number, 1000))
 
 
 def assert_digits(text, number, digits):
@@ -141,6 +141,7 @@ def test_the_formulas_of_euler2ai():
         (lambda n: n - 85, lambda n: 2 * n - 51, 900),
         (lambda n: 3 * n + 1, lambda n: (2 * n - 1001) * (2 * n - 1), 3000),
         (lambda n: 10**300 * n + 10**299, lambda n: n - 7 * 10**40, 9),  # it ends, out of reach
+        (lambda n: 10**6 * n + 7, lambda n: 2 * n - 10**9 - 1, 50),  # b changes its sign late
     ],
 )
 def test_walks_that_turn_late(a, b, depth):

@@ -1,6 +1,8 @@
 """Encloses the limit of a walk as tightly as is asked, and writes its digits."""
 
-from flint import arb
+from dataclasses import replace
+
+from flint import arb, fmpz_mat
 
 from modulon.arguments import shown, whole_number
 from modulon.cmf.digits import decimals, products
@@ -18,9 +20,11 @@ MAX_DIGITS = 1_000_000
 # These times are estimates for one core.
 _MOST_SECONDS = 60.0  # for one request
 _DOUBT_SECONDS = 2.0  # for each try at telling the limit from 0 or from a short decimal
+_EXACT_SECONDS = 10.0  # for the exact value of a walk that ends, whose gcds Ctrl-C cannot stop
 _EASY_SECONDS, _EASY_BITS = 0.1, 420  # for `best_ball`, which may take longer for more bits
 
 _SPARE_BITS = 24  # with these, one ball in millions lies across a change of the last digit
+_FIRST_COLUMN = fmpz_mat([[1, 1], [0, 0]])
 
 
 class LimitOf:
@@ -105,7 +109,7 @@ class LimitOf:
             return _finite(method.exact).ball()
 
     def _chosen(self, seconds: float) -> Method:
-        self._method = self._method or _method_for(self.walk, seconds)
+        self._method = self._method or _method_for(self.walk, min(seconds, _EXACT_SECONDS))
         return self._method
 
 
@@ -121,6 +125,8 @@ def _method_for(walk: Walk, seconds: float) -> Method:
             raise WalkError("unsettled", f"the walk ends at depth {shown(depth)}, out of reach")
     if not walk.is_second_order:
         return HigherOrder(walk)
+    if walk.is_fraction:  # the same values, one step later, by a recurrence without b's roots
+        walk = replace(walk, columns=_FIRST_COLUMN)
     recurrence = Recurrence(walk)
     if not recurrence.is_constant:
         return SecondOrder(walk, recurrence)

@@ -56,7 +56,7 @@ class Tail:
         equation = self._equation
         with working_precision(_BOUND_BITS):
             *lower, leading = equation.bottom.coeffs()
-            negative = fmpz_poly([min(x, 0) for x in lower] + [leading])
+            negative = fmpz_poly([x if x < 0 else 0 for x in lower] + [leading])
             least_bottom = arb(negative(depth)) / arb(depth) ** len(lower)
             error = self._residue / least_bottom * (arb(self.radius) / depth) ** self._power
             is_deep = depth >= max(_LEAST_POWER, self.radius) and least_bottom > 0
