@@ -21,8 +21,7 @@ from modulon.cmf.naming.forms import Name as Name
 from modulon.cmf.naming.relations import Reach
 from modulon.cmf.precision import magnitude_bits, working_precision
 
-_QUICK_BITS, _QUICK_CONFIRMING_BITS = 448, 1024
-_THOROUGH_BITS, _CONFIRMING_BITS = 2048, 4096
+_QUICK_BITS, _THOROUGH_BITS = 448, 2048
 _THOROUGH = Reach(height_bits=400, working_bits=_THOROUGH_BITS)
 # A formula with terms of k bits may miss a name by only 2^-k or so, as 1 + 1/(10^2000 + ...) does.
 _BITS_PER_SIZE_BIT = 4
@@ -108,12 +107,10 @@ def name_of(
     """
     listed = constant_lists.prepared(None if constants is None else tuple(constants))
     enclose = functools.cache(enclose)
-    confirming_bits = _QUICK_CONFIRMING_BITS if is_quick else _CONFIRMING_BITS
-    confirming_bits += _BITS_PER_SIZE_BIT * min(size_bits, _MAX_SIZE_BITS)
+    more_bits = _BITS_PER_SIZE_BIT * min(size_bits, _MAX_SIZE_BITS)
     surplus_bits = _QUICK_SURPLUS_BITS if is_quick else _SURPLUS_BITS
-    attempts = [(_quick_names, _QUICK_BITS), (_thorough_names, _THOROUGH_BITS)]
-    for propose, bits in attempts[: 1 if is_quick else 2]:
-        value = enclose(bits)
+    for propose, bits, least_bits in _SEARCH_ATTEMPTS if is_quick else _ATTEMPTS:
+        value, confirming_bits = enclose(bits), least_bits + more_bits
         for name in propose(value, listed) if value.is_finite() else ():
             agreed_bits = _agreed_bits(name, enclose(confirming_bits), confirming_bits)
             if agreed_bits is None:  # a near miss, which each later lattice would find again
@@ -141,6 +138,12 @@ def _thorough_names(value: arb, listed: ConstantList) -> Iterator[Name]:
     for constants in listed.related + listed.combined:
         yield from combinations.names(value, constants, _THOROUGH)
     yield from products.names(value, listed.single)
+
+
+# Each proposes names from so many bits, and confirms them on so many. A slow formula takes about
+# 0.7 s for 4,096 bits, which the small coefficients of the first attempt do not call for.
+_ATTEMPTS = (_quick_names, _QUICK_BITS, 2048), (_thorough_names, _THOROUGH_BITS, 4096)
+_SEARCH_ATTEMPTS = ((_quick_names, _QUICK_BITS, 1024),)
 
 
 def _agreed_bits(name: Name, value: arb, bits: int) -> int | None:
