@@ -86,7 +86,10 @@ def _application(words: Sequence[str] = COMMANDS) -> typer.Typer:
         command = import_module(f"modulon.cli.{name}").command
         # Left to itself, the list of commands cuts each summary at the end of a line.
         summary = (command.__doc__ or "").partition(".")[0] + "."
-        settings = {"ignore_unknown_options": name in _TAKE_TERMS}
+        settings: dict[str, object] = {}
+        if name in _TAKE_TERMS:  # nor is the h of -cosh(1) a call for help
+            asks = ["-h", "--help"] if "-h" in words else ["--help"]
+            settings = {"ignore_unknown_options": True, "help_option_names": asks}
         register = app.command(name, short_help=summary, context_settings=settings)
         register(command if name in words else lambda: None)
     return app

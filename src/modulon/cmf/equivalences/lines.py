@@ -22,7 +22,8 @@ from flint import fmpq, fmpq_mat, fmpq_poly
 
 from modulon.cmf.equivalences.classes import Classes
 from modulon.cmf.fields.continued_fractions import simplest_formula
-from modulon.cmf.fields.field import CMF, Position, line_of, rule_of
+from modulon.cmf.fields.field import CMF, line_of, rule_of
+from modulon.cmf.fields.positions import Position
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import MAX_UNIT_STEPS, Rule, product_from, step_along
 from modulon.cmf.formulas.pcf import PCF

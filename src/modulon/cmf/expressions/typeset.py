@@ -65,6 +65,11 @@ def mathml(text: str) -> str:
     return "<wbr>".join(f'<math displaystyle="true">{term}</math>' for term in terms)
 
 
+def mathml_row(text: str) -> str:
+    """Write one element, to stand inside a larger formula."""
+    return f"<mrow>{_write(parse(text), _MATHML)}</mrow>"
+
+
 def sympy_text(node: Node, *, is_operand: bool = False) -> str:
     """Write a constant, such as 2π^2 or ln(2), as SymPy reads it. An operand is bracketed."""
     match node:

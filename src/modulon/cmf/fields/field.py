@@ -10,9 +10,8 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
 from importlib import resources
-from numbers import Number
 from operator import attrgetter
-from typing import TYPE_CHECKING, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from flint import fmpq, fmpz_poly
 
@@ -28,6 +27,7 @@ from modulon.cmf.fields import targets
 from modulon.cmf.fields.continued_fractions import TrajectoryFormula, trajectory_formula
 from modulon.cmf.fields.explicit import ExplicitRule, MatrixLike
 from modulon.cmf.fields.hypergeometric import HypergeometricRule
+from modulon.cmf.fields.positions import Position, axis_index, coordinates, whole
 from modulon.cmf.fields.reading import Reading, ReadingOptions
 from modulon.cmf.fields.trajectory import Rule, step_along
 from modulon.cmf.growth.asymptotics import Asymptotics, asymptotics_of
@@ -45,9 +45,6 @@ from modulon.errors import InputError, InputTypeError
 
 if TYPE_CHECKING:
     import sympy
-
-Position: TypeAlias = "Mapping[str, Expression] | Sequence[Expression]"
-"""A start or a trajectory. The keys of a mapping may be SymPy's symbols too."""
 
 MAX_WRITTEN_ORDER = 12  # an entry of a pFq field has some 2^p terms
 # From so many unit steps, the native step repays the millisecond in which its code is recorded.
@@ -162,7 +159,7 @@ class CMF:
                 "a walk of depth 1 gives its matrix at a point"
             )
         point = rational.ring(self.axes + self.parameters).gens()
-        entries, denominator = self._rule.unit_step(_axis_index(self.axes, axis), 1, point)
+        entries, denominator = self._rule.unit_step(axis_index(self.axes, axis), 1, point)
         return [[str(RationalFunction.reduced(x, denominator)) for x in row] for row in entries]
 
     def subs(self, **parameters: Expression) -> CMF:
@@ -444,7 +441,7 @@ class CMF:
             self._host_walk(start, trajectory, reading),
         )
         with self._explaining(start, trajectory):
-            name = names.name_of(LimitOf(walk).best_ball, chosen)
+            name = names.name_of_limit(LimitOf(walk), chosen)
         return name.text if name else None
 
     def asymptotics(
@@ -723,33 +720,6 @@ def from_description(data: Mapping[str, object]) -> CMF:
     if data.keys() - {"z"} != {"p", "q"}:
         raise InputError(f"a pFq field has the keys p, q and z, not {', '.join(data)}")
     return pfq(p, whole_number(data["q"], "q"), as_text(data.get("z", "z")))
-
-
-def _axis_index(axes: Sequence[str], axis: object) -> int:
-    if isinstance(axis, Number) or str(axis) not in axes:
-        raise InputError(f"unknown axis {abbreviated(axis)}: the field has {', '.join(axes)}")
-    return axes.index(str(axis))
-
-
-def coordinates(axes: Sequence[str], position: Position, name: str) -> list[fmpq]:
-    """Read the number that a mapping or a sequence gives for each axis."""
-    if isinstance(position, Mapping):
-        values = {_axis_index(axes, axis): value for axis, value in position.items()}
-        if missing := [axis for k, axis in enumerate(axes) if k not in values]:
-            raise InputError(f"the {name} has no value for the axis {missing[0]}")
-        position = [values[k] for k in range(len(axes))]
-    if isinstance(position, str) or not hasattr(position, "__len__") or len(position) != len(axes):
-        raise InputError(
-            f"a {name} needs a value for each of {', '.join(axes)}, not {abbreviated(position)}"
-        )
-    return [*map(rational.number, position)]
-
-
-def whole(coordinate: fmpq) -> int:
-    """Check that a coordinate of a trajectory is an integer, and return it."""
-    if coordinate.q != 1:
-        raise InputError(f"a trajectory must be made of integers, and {coordinate} is a fraction")
-    return int(coordinate.p)
 
 
 def _from_rule(rule: Rule) -> CMF:

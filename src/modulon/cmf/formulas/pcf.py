@@ -221,7 +221,7 @@ class PCF:
         '1/Catalan - 1'
         """
         chosen = names.chosen_constants(constants)
-        name = names.name_of(LimitOf(walk_of(self)).best_ball, chosen)
+        name = names.name_of_limit(LimitOf(walk_of(self)), chosen)
         return name.text if name else None
 
     def asymptotics(self, depth: int | None = None) -> Asymptotics:

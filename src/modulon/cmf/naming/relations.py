@@ -142,12 +142,3 @@ def _relations(numbers: list[arb], reach: Reach, more_bits: int = 0) -> list[lis
     if seen_bits < 4 * len(numbers) or largest_bits > reach.working_bits // 4:
         return []
     return lattices.relations(numbers, seen_bits)
-
-
-def __getattr__(name: str) -> object:
-    """Give `identify`, which `cmf/__init__.py` has yet to import from `names`."""
-    if name != "identify":
-        raise AttributeError(name)
-    from modulon.cmf.naming.names import identify
-
-    return identify

@@ -12,7 +12,7 @@ from modulon.cmf.fields.field import CMF, from_description, step_of
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.formulas import pcf
 from modulon.cmf.formulas.pcf import PCF
-from modulon.cmf.naming.names import name_of
+from modulon.cmf.naming.names import name_of_limit
 from modulon.cmf.sweep import classes
 from modulon.cmf.sweep.inputs.keys import Keys
 from modulon.cmf.sweep.outputs.rows import ResultRow
@@ -86,7 +86,7 @@ def _completed(row: ResultRow, walk: Walk, catalogue: Catalogue) -> ClassEntry:
 def _image_of(name: str, formula: PCF) -> str | None:
     """Name a formula's limit with the default constants, or else as an image of a walk's name."""
     with suppress(InputError):
-        enclose = LimitOf(pcf.walk_of(formula)).best_ball
-        found = name_of(enclose, None, is_quick=True) or name_of(enclose, [Limit.of(name)])
+        limit = LimitOf(pcf.walk_of(formula))
+        found = name_of_limit(limit, None, is_quick=True) or name_of_limit(limit, [Limit.of(name)])
         return found.text if found else None
     return None

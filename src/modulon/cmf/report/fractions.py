@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from flint import fmpq_mpoly
 
-from modulon.cmf.expressions import grammar, rational, typeset
+from modulon.cmf.expressions import rational, typeset
 from modulon.cmf.formulas.pcf import PCF
 
 _LONGEST_NUMBER = 16  # if one of the first terms is longer, all are written as a_0, b_1 and so on
@@ -23,11 +23,11 @@ def latex(formula: PCF, limit: str | None) -> str:
 def mathml(formula: PCF, limit: str | None) -> str:
     """Write the limit, if it has a name, and the fraction."""
     signs = ("<mo>+</mo>", "<mo>&minus;</mo>")
-    a0, sign1, b1, a1, sign2, b2, a2 = _first_terms(formula, _mathml_row, signs)
+    a0, sign1, b1, a1, sign2, b2, a2 = _first_terms(formula, typeset.mathml_row, signs)
     tail = f"{a2}<mo>+</mo><mo>&dtdot;</mo>"
     for a, sign, b in ((a1, sign2, b2), (a0, sign1, b1)):
         tail = f'{a}{sign}<mfrac>{b}<mrow displaystyle="true">{tail}</mrow></mfrac>'
-    named = f"{_mathml_row(limit)}<mo>=</mo>" if limit else ""
+    named = f"{typeset.mathml_row(limit)}<mo>=</mo>" if limit else ""
     return f'<math displaystyle="true">{named}{tail}</math>'
 
 
@@ -62,7 +62,3 @@ def _first_terms(
         is_b = name == "b"
         parts += [signs[text[0] == "-"], write(text.removeprefix("-"))] if is_b else [write(text)]
     return parts
-
-
-def _mathml_row(text: str) -> str:
-    return f"<mrow>{typeset._write(grammar.parse(text), typeset._MATHML)}</mrow>"

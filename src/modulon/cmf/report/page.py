@@ -17,9 +17,7 @@ from modulon.cmf.walks.walk import Walk
 from modulon.errors import InputError
 from modulon.io.files import FilePath
 
-_N_SHOWN = (
-    6  # walks that are plotted and have their step shown; each has a colour in page.css
-)
+_N_SHOWN = 6  # walks that are plotted and have their step shown; each has a colour in page.css
 _N_TRAJECTORIES = 30
 _CELL_LENGTH, _SECTION_LENGTH = 48, 240  # a longer formula is shown on request
 

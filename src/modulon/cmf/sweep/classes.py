@@ -13,7 +13,7 @@ from modulon.cmf.fields.field import CMF
 from modulon.cmf.formulas.pcf import PCF
 from modulon.cmf.growth.asymptotics import asymptotics_of
 from modulon.cmf.growth.reduction import has_factorial_reduction
-from modulon.cmf.naming.names import name_of
+from modulon.cmf.naming.names import name_of_limit
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
@@ -47,7 +47,7 @@ def name_limit(
         return
     is_quick = not is_thorough or has_factorial_reduction(walk) is False
     with suppress(WalkError):
-        if name := name_of(LimitOf(walk).best_ball, constants, is_quick=is_quick):
+        if name := name_of_limit(LimitOf(walk), constants, is_quick=is_quick):
             row["kind"], row["identified"] = name.kind, name.text
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from modulon.cmf.fields import carrying, targets
-from modulon.cmf.fields.field import whole
+from modulon.cmf.fields.positions import whole
 from modulon.cmf.shards import starts
 from modulon.cmf.sweep.inputs.sources import Candidate, FieldSource
 from modulon.cmf.sweep.inputs.spaces import Space

@@ -4,6 +4,7 @@ import numpy as np
 
 from modulon.cmf.growth.backends.protocol import SCREEN_TABLE, Flags, Terms
 from modulon.device import arrays, pipeline
+from modulon.device.array_types import DeviceArray
 from modulon.device.gpu import Gpu
 from modulon.device.program import Program, Target
 
@@ -20,21 +21,25 @@ class GpuBackend:
 
     def screen(self, a: Terms, b: Terms, passed: Flags) -> None:
         gpu, flags = self.gpu, passed.view(np.uint8)
-        primes = gpu.upload(SCREEN_TABLE)
         n_rows = max(1, pipeline.CHUNK_BYTES // max(a[0].nbytes, b[0].nbytes))
         for first in range(0, len(flags), n_rows):
             rows = slice(first, first + n_rows)
-            found = gpu.empty(flags[rows].shape, np.uint8)
-            gpu.launch_each(
-                _PROGRAM,
-                "screen",
-                len(found),
-                passed=found,
-                count=len(found),
-                a=gpu.upload(a[rows]),
-                a_width=a.shape[1],
-                b=gpu.upload(b[rows]),
-                b_width=b.shape[1],
-                primes=primes,
-            )
-            arrays.assign(flags[rows], found)
+            arrays.assign(flags[rows], screened(gpu, gpu.upload(a[rows]), gpu.upload(b[rows])))
+
+
+def screened(gpu: Gpu, a: DeviceArray, b: DeviceArray) -> DeviceArray:
+    """Return a byte for each formula whose terms are on the GPU, which is 1 if it passes."""
+    passed = gpu.empty((len(a),), np.uint8)
+    gpu.launch_each(
+        _PROGRAM,
+        "screen",
+        len(passed),
+        passed=passed,
+        count=len(passed),
+        a=a,
+        a_width=a.shape[1],
+        b=b,
+        b_width=b.shape[1],
+        primes=gpu.table("cmf.growth.primes", lambda: SCREEN_TABLE),
+    )
+    return passed

@@ -3,21 +3,28 @@
 import math
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
+
 from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import Jobs
+from modulon.cmf.growth.screen import may_reduce
 from modulon.cmf.sweep import field_walks
-from modulon.cmf.sweep.backends.protocol import HostWork
-from modulon.cmf.sweep.inputs.sources import FieldSource
+from modulon.cmf.sweep.backends.protocol import HostWork, Screen
+from modulon.cmf.sweep.inputs import spaces
+from modulon.cmf.sweep.inputs.sources import FamilySource, FieldSource
+from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape.tape import Tape
 from modulon.cmf.walks import products
 from modulon.cmf.walks.batches import MAX_BATCH
-from modulon.device import cores, registry
+from modulon.device import cores, memory, registry
 from modulon.device.base import Device
 from modulon.parallel.lazy_pool import Item, LazyPool
 from modulon.parallel.workers import Value
 
 _FLOAT_PASS_BYTES = 2 << 20
+_SCREEN_BYTES = 2 << 20  # of terms, which then stay in the processor's caches
 _DIRECTIONS_PER_CORE = 2048  # of 2 x 2 walks at depth 200
 _WALKS_PER_RANKED = 50
 MAX_DIRECTIONS = 1 << 15  # in a batch, whose steps are all held at once
@@ -47,6 +54,9 @@ class CpuBackend:
     def classifier(self, pool: LazyPool[Plan]) -> None:
         return None
 
+    def screen(self, plan: Plan) -> Screen:
+        return partial(screen_from_host, plan, self._device)
+
     def float_pass_device(self, tape: Tape, n_steps: int) -> Device:
         return self._device
 
@@ -62,6 +72,17 @@ class CpuBackend:
 
 def _on_host(work: HostWork[Item, Value], has_kernels: bool, plan: Plan, item: Item) -> Value:
     return work(plan, registry.host() if has_kernels else registry.get("python"), item)
+
+
+def screen_from_host(plan: Plan, device: Device, indices: Indices) -> NDArray[np.bool_]:
+    """Screen members whose terms NumPy makes. One whose terms are too large is flagged."""
+    source, flags = plan.source, np.ones(len(indices), bool)
+    assert isinstance(source, FamilySource)
+    for run in memory.cut(len(indices), 8 * sum(source.integer_terms.widths), _SCREEN_BYTES):
+        points = spaces.coordinates(plan.space, indices[run], len(source.names))
+        a, b, fit = source.integer_terms.of(points)
+        flags[run][fit] = may_reduce(a[fit], b[fit], device)
+    return flags
 
 
 def shared_batch_sizes(plan: Plan, walk_seconds: float, most: int) -> tuple[int, int]:

@@ -1,16 +1,28 @@
 """A search on a GPU, which leaves the work that needs FLINT to a pool of processes."""
 
+from functools import partial
+
 import numpy as np
+from numpy.typing import NDArray
 
 from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import Jobs, State
 from modulon.cmf.floats.backends.gpu import compiles
 from modulon.cmf.sweep import field_walks
-from modulon.cmf.sweep.backends.cpu import MAX_DIRECTIONS, CpuBackend, shared_batch_sizes
+from modulon.cmf.sweep.backends.cpu import (
+    MAX_DIRECTIONS,
+    CpuBackend,
+    screen_from_host,
+    shared_batch_sizes,
+)
 from modulon.cmf.sweep.backends.gpu_classifier import GpuClassification, GpuClassifier, full_batch
-from modulon.cmf.sweep.backends.protocol import HostWork
+from modulon.cmf.sweep.backends.gpu_members import GridScreen
+from modulon.cmf.sweep.backends.protocol import HostWork, Screen
+from modulon.cmf.sweep.inputs.sources import FamilySource
+from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape.tape import Tape
+from modulon.cmf.walks import products
 from modulon.cmf.walks.batches import MAX_BATCH, gpu_batch_size
 from modulon.device import compiling, cores, memory, registry
 from modulon.device.base import Device
@@ -74,6 +86,20 @@ class GpuBackend:
 
     def classifier(self, pool: LazyPool[Plan]) -> GpuClassifier:
         return GpuClassifier(self._gpu, pool)
+
+    def screen(self, plan: Plan) -> Screen:
+        assert isinstance(plan.source, FamilySource)
+        grid = GridScreen.of(self._gpu, plan.source.integer_terms, plan.space)
+        if grid is None:
+            return partial(screen_from_host, plan, self._gpu)
+
+        def screen(indices: Indices) -> NDArray[np.bool_]:
+            flags = grid.may_reduce(indices)
+            with products.kernel_unchanged():  # the host's screen also looks at the factors of b
+                flags[flags] = screen_from_host(plan, registry.host(), indices[flags])
+            return flags
+
+        return screen
 
     def float_pass_device(self, tape: Tape, n_steps: int) -> Device:
         repays = tape.layout.words == 1 or n_steps * tape.n_operations >= _LEAST_TWO_WORD_OPERATIONS

@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from modulon.cmf.classifier.batch import Batch
 from modulon.cmf.classifier.jobs import Jobs
+from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.tape.tape import Tape
 from modulon.device.base import Device
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
 
 HostWork: TypeAlias = Callable[[Plan, Device, Item], Value]
 """A function of the plan, the host's device and one item. It must be fit to be pickled."""
+Screen: TypeAlias = Callable[[Indices], NDArray[np.bool_]]
+"""Given the numbers of a family's members, it flags those that may have factorial reduction."""
 
 
 class Backend(Protocol):
@@ -41,6 +47,9 @@ class Backend(Protocol):
 
     def classifier(self, pool: LazyPool[Plan]) -> "GpuClassifier | None":
         """Make a classifier for the pool's fractions, if the device has kernels for that."""
+
+    def screen(self, plan: Plan) -> Screen:
+        """Make the screen for a plan's family."""
 
     def float_pass_device(self, tape: Tape, n_steps: int) -> Device:
         """Choose where the float pass takes `n_steps` steps in all: here, or on the host."""

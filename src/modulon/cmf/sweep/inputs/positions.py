@@ -13,7 +13,7 @@ from flint import fmpq
 from modulon.arguments import whole_number
 from modulon.cmf.expressions import rational
 from modulon.cmf.expressions.grammar import quote
-from modulon.cmf.fields.field import coordinates, whole
+from modulon.cmf.fields.positions import coordinates, whole
 from modulon.cmf.sweep.disk_list import DiskList
 from modulon.cmf.sweep.inputs.keys import Keys, check_keys
 from modulon.cmf.sweep.inputs.records import Layout, Record, column_name, read_each

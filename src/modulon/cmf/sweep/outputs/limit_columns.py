@@ -6,12 +6,11 @@ LLL proposes a name from the digits of `value`. It is kept only if the walk itse
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.naming import relations
 from modulon.cmf.naming.forms import Name
-from modulon.cmf.sweep.inputs.sources import FieldSource
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.sweep.plan import Plan
 from modulon.cmf.walks import measure
@@ -70,11 +69,8 @@ class LimitColumns:
     @cached_property
     def _convergence(self) -> Convergence | None:
         """It is None only for a row from an earlier release, which allowed such walks."""
-        plan, row = self._plan, self._row
-        source = plan.source
-        if row["initial_values"] and isinstance(source, FieldSource):
-            source = replace(source, reading=source.reading.as_in(row))
-        walk = self._walk or source.candidate(plan.space[row["index"]]).walk
+        row = self._row
+        walk = self._walk or self._plan.walk_of(row)
         if not isinstance(walk, Walk) or not walk.is_endless:
             return None
         known = Convergence.of(walk, row["depth"], self._host)

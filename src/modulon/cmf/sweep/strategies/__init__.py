@@ -44,8 +44,9 @@ def evaluate(strategy: Strategy, batch: range, threshold: float) -> BatchResult:
 
 def repays_a_gpu(plan: Plan) -> bool:
     """Tell whether a GPU would finish sooner than the cores, its start included."""
-    if selection.serves(plan) and not plan.filter:  # the host's tests take most of the time
-        return False
+    if selection.serves(plan) and not plan.filter:  # names are looked for on the host
+        saved = selection.SCREEN_SECONDS * selection.is_screened(plan)
+        return saved * plan.space.count / cores.threads() > GPU_START_SECONDS
     if plan.top is None:
         return EveryRow.repays_a_gpu(plan)
     if plan.depth > MAX_GPU_DEPTH:

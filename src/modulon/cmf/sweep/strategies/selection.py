@@ -2,14 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from modulon.cmf.growth import screen
 from modulon.cmf.growth.reduction import has_factorial_reduction
 from modulon.cmf.sweep import classes, exact_pass, filters
-from modulon.cmf.sweep.inputs import spaces
 from modulon.cmf.sweep.inputs.sources import FamilySource, FormulaSource
-from modulon.cmf.sweep.inputs.spaces import Indices
 from modulon.cmf.sweep.outputs.limit_columns import LimitColumns, MeasuredWalk
 from modulon.cmf.sweep.outputs.rows import Ranking, ResultRow
 from modulon.cmf.sweep.outputs.totals import N_SHOWN, BatchResult
@@ -24,8 +19,11 @@ from modulon.device.base import Device
 from modulon.parallel import jobs
 from modulon.parallel.lazy_pool import LazyPool
 
-_SCREENED_AT_ONCE = 1 << 17  # their coefficients then stay in the processor's caches
-_MOST_SCREENED = 1 << 22  # in a batch
+SCREEN_SECONDS = 1e-6
+"""What a core takes to screen a formula of Apéry's degrees."""
+
+_FIRST_SCREENED = 32  # the first batch is so many times longer if a screen thins it
+_MOST_SCREENED = 1 << 23  # in a batch
 
 
 def serves(plan: Plan) -> bool:
@@ -36,7 +34,10 @@ def serves(plan: Plan) -> bool:
 def is_screened(plan: Plan) -> bool:
     """Tell whether a kernel rules out most of the plan's walks before any is made."""
     needs_reduction = bool(plan.discovery and plan.discovery.needs_reduction)
-    return needs_reduction and isinstance(plan.source, FamilySource)
+    source = plan.source
+    if not (needs_reduction and isinstance(source, FamilySource)):
+        return False
+    return source.integer_terms.has_small_factors
 
 
 class Selection(Strategy):
@@ -45,13 +46,15 @@ class Selection(Strategy):
     def __init__(self, pool: LazyPool[Plan], device: Device) -> None:
         super().__init__(pool, device)
         size = backend_for(device).job_batch_size(self._plan.depth)
-        most = _MOST_SCREENED if is_screened(self._plan) else max(size, self.batch_sizes[1])
-        self.batch_sizes = size, most
+        self.batch_sizes = size, max(size, self.batch_sizes[1])
+        self._screen = self._backend.screen(self._plan) if is_screened(self._plan) else None
+        if self._screen:
+            self.batch_sizes = _FIRST_SCREENED * size, _MOST_SCREENED
 
     def evaluate(self, batch: range, threshold: float) -> BatchResult:
         kept = filters.kept(self._pool, batch, self._device)
-        if is_screened(self._plan):  # too few are left for a GPU
-            pieces = ranking.host_pieces(self._screened(kept).tolist())
+        if self._screen:  # it leaves too few walks for a GPU
+            pieces = ranking.host_pieces(kept[self._screen(kept)].tolist())
             found = self._backend.map_on_host(self._pool, _hits_here, pieces)
             rows = [row for some in found for row in some]
         else:
@@ -62,17 +65,6 @@ class Selection(Strategy):
         result = BatchResult.of(rows, [row for row in rows if row["status"] == "ok"])
         result.statuses["filtered"] += len(batch) - len(rows)
         return result
-
-    def _screened(self, indices: Indices) -> Indices:
-        """Keep the members of a family that may have factorial reduction."""
-        source, is_kept = self._plan.source, np.ones(len(indices), bool)
-        assert isinstance(source, FamilySource)
-        for first in range(0, len(indices), _SCREENED_AT_ONCE):
-            run = slice(first, first + _SCREENED_AT_ONCE)
-            points = spaces.coordinates(self._plan.space, indices[run], len(source.names))
-            a, b, fit = source.integer_terms.of(points)
-            is_kept[run][fit] = screen.may_reduce(a[fit], b[fit], self._device)
-        return indices[is_kept]
 
 
 def _hits_here(plan: Plan, host: Device, indices: list[int]) -> list[ResultRow]:
