@@ -24,8 +24,8 @@ _N_DRAWN, _N_RESTARTS = 256, 16
 _N_LEADERS, _N_LONG_LEADERS = 6, 3
 _REACH_GROWTH = 1.1
 _LEAST_REACH = 16
-# The search ends at this multiple of the reach of the last gain. From Apery's trajectories to
-# Rukhadze's and to Rhin and Viola's, no gain needed more than 1.75 times the reach of the last.
+# The search ends at this multiple of the reach of the last gain. On the way to the published
+# directions for log 2 and zeta(2), no gain past the least reach needed over 1.2 times the last.
 _PATIENCE = 2
 _LEAST_GAIN = 1e-4
 
@@ -65,11 +65,12 @@ class _Ascent:
         if self._room > 0 and box.count <= _MOST_LISTED:
             found = standings.regular(x for x in box if reach_of(x) > shorter)
             self._room -= len(found)
-            if self._room >= 0:
-                return standings.enter(found)
         else:
             found = standings.regular([box.draw(self._generator) for _ in range(_N_DRAWN)])
-        return standings.enter(self._generator.sample(found, min(len(found), _N_RESTARTS)))
+            self._room = 0
+        if self._room <= 0:
+            found = self._generator.sample(found, min(len(found), _N_RESTARTS))
+        standings.enter(found)
 
     def climb(self, shorter: int, reach: int) -> None:
         """Stretch the leaders to the new reaches, and follow the best of all and of the new."""

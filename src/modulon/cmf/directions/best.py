@@ -1,6 +1,7 @@
 """The search for a field's best directions, from its arguments to its rows."""
 
 import math
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import closing
@@ -28,8 +29,9 @@ MAX_TOP = 1000
 MAX_START = 500
 """The largest modulus of a start's coordinates. Walks from farther away settle too late."""
 
-_EXPLORING_SHARE = 0.7  # of a budget; the rest confirms the leaders
-_FINALISTS_PER_ROW = 3  # so many have the middle effort, for each that has the last
+# The shares of a budget at which the leaders begin to be confirmed, and the workers to be ended.
+_EXPLORING_SHARE, _WORKING_SHARE = 0.7, 0.97
+_FITS_PER_ROW = 3  # a first fit may err downwards too, so more than the leaders get a second
 
 
 def best_directions(
@@ -75,7 +77,7 @@ def best_directions(
         - ``start`` and ``trajectory`` are keyed by axis.
         - ``delta`` is the limiting delta, and ``delta_error`` an estimate of its error.
         - ``method`` is ``"primes"`` if delta is a sum over primes, and ``"walk"`` if it is a fit.
-        - ``measured_delta`` is the fit to an exact walk of ``depth`` steps, or None if time ran out.
+        - ``measured_delta`` is the fit to a walk of ``depth`` steps, or None if time ran out.
         - ``rate`` is the limit of -log(error) / depth, or None if that is infinite.
         - ``irrationality_measure`` is the bound 1 + 1/delta, or None unless delta is positive. It
           is a conjecture, since delta is not proven.
@@ -113,8 +115,9 @@ def best_directions(
         standings = Standings(workers, region, symmetries_of(rule, point))
         workers.deadline = began + _EXPLORING_SHARE * budget
         ascent.explore(standings, [*map(float, point)], top)
-        was_cut_short, workers.deadline = workers.is_late, began + budget
-        standings.settle(_FINALISTS_PER_ROW * top, FINAL - 1)
+        was_cut_short, workers.deadline = workers.is_late, began + _WORKING_SHARE * budget
+        has_fits = any(x.method == "walk" for x in standings.estimates.values())
+        standings.settle(_FITS_PER_ROW * top if has_fits else top, FINAL - 1)
         places = standings.settle(top, FINAL)
     if places:
         return [_row(estimator, place) for place in places]
@@ -132,9 +135,9 @@ def _budget(seconds: object) -> float:
         return math.inf
     if isinstance(seconds, bool) or not isinstance(seconds, Real):
         raise InputTypeError(f"seconds must be a number, not {abbreviated(seconds)}")
-    if seconds <= 0 or seconds != seconds:
+    if seconds <= 0 or seconds != seconds:  # NaN
         raise InputError(f"seconds must be above 0, not {abbreviated(seconds)}")
-    return float(min(seconds, math.inf if isinstance(seconds, float) else 1e300))
+    return float(seconds) if seconds < sys.float_info.max else math.inf
 
 
 def _row(estimator: Estimator, place: Place) -> ResultRow:

@@ -5,23 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from flint import fmpq
 
 from modulon.cmf import field_steps
-from modulon.cmf.directions import primes, spectrum
+from modulon.cmf.directions import primes
 from modulon.cmf.directions.lattice import Lattice, lattice_of
 from modulon.cmf.directions.limits import LeadingBits
-from modulon.cmf.directions.samples import Growth, Samples, log_largest
+from modulon.cmf.directions.samples import Growth, Samples
+from modulon.cmf.directions.short_walk import ShortWalk
 from modulon.cmf.directions.spectrum import Size
 from modulon.cmf.field_steps.batch import NEVER, TABLE
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import Rule
 from modulon.cmf.naming import names
 from modulon.cmf.walks.steps import Step
-from modulon.cmf.walks.walk import MAX_PRODUCT_BITS, Walk
+from modulon.cmf.walks.walk import MAX_PRODUCT_BITS
 from modulon.parallel.cached import cached_property
 
 Direction: TypeAlias = tuple[int, ...]
@@ -42,8 +44,7 @@ EFFORTS = Effort(1, 2, 128, 50_000), Effort(3, 3, 256, 300_000), Effort(4, 3, 25
 FINAL = len(EFFORTS) - 1
 
 MAX_MODULUS = 60  # each residue needs its own primes
-_MAX_SHORT_DEPTH, _MAX_DEEP_DEPTH = 1 << 13, 50_000
-_DEPTH_PER_ROOT = 16  # this far beyond the determinant's roots, a step follows its leading terms
+_MAX_DEEP_DEPTH = 50_000
 _LEAST_ERROR = 1e-7  # of the integral in floats
 _LEAST_RATE = 0.01  # a fit to a walk that converges like a power of the depth stays below this
 
@@ -100,34 +101,31 @@ class Estimator:
         walk = self.reading.walk(field_steps.one_step(self.rule, self.start, direction))
         if not walk.is_endless or walk.step.first_singular < math.inf:
             return None
-        short = _ShortWalk(walk, EFFORTS[effort].short_depth)
+        short = ShortWalk(walk, EFFORTS[effort].short_depth)
         if (limit := short.leading_bits()) is None or limit.is_rational():
             return None
-        fit = short.fit()
-        decay = fit and Growth(float(fit[1].order), fit[1].rate, 0)
-        if decay and not any(decay):
-            return None
-        q = fit and self._growth_of_q(short, fit[0], effort)
-        known = direction, effort, tuple(short.sizes), limit
-        summed = (found := q and _limiting(decay, q)) and Estimate(
-            *known, *found, short.depths[-1], "primes"
-        )
-        if summed and effort < FINAL:
-            return summed
+        decay = q = None
+        if fit := short.fit():
+            decay = Growth(float(fit[1].order), fit[1].rate, 0)
+            if not (decay.order or decay.rate):
+                return None
+            q = self._growth_of_q(short, fit[0], effort)
+        summed = _limiting(decay, q) if decay and q else None
+        known = partial(Estimate, direction, effort, tuple(short.sizes), limit)
         depth = max(2 * short.depths[-1], _depth_for(walk.step, EFFORTS[effort].deep_bits))
-        if walk.step.product_bits(depth) > MAX_PRODUCT_BITS:
-            return summed
-        deep = Samples.for_a_fit(walk, depth)
-        if (measured := _measured(deep, decay, q)) is None:
-            return None
-        name = names.name_of(deep.limit, None, is_quick=True) if effort == FINAL else None
-        if name and name.kind == "rational":
-            return None
-        if summed and abs(summed.delta - measured.delta) <= summed.error + 2 * measured.error:
-            return summed._replace(depth=depth, measured_delta=measured.delta, name=name)
-        return Estimate(*known, *measured, depth, "walk", measured.delta, name)
+        if (summed and effort < FINAL) or walk.step.product_bits(depth) > MAX_PRODUCT_BITS:
+            return summed and known(*summed, short.depths[-1], "primes")
 
-    def _growth_of_q(self, short: _ShortWalk, eigenvalue: Size, effort: int) -> Growth | None:
+        deep = Samples.for_a_fit(walk, depth)
+        name = names.name_of(deep.limit, None, is_quick=True) if effort == FINAL else None
+        fitted = _fitted(deep, decay, q)
+        if fitted is None or (name and name.kind == "rational"):
+            return None
+        if summed and abs(summed.delta - fitted.delta) <= summed.error + 2 * fitted.error:
+            return known(*summed, depth, "primes", fitted.delta, name)
+        return known(*fitted, depth, "walk", fitted.delta, name)
+
+    def _growth_of_q(self, short: ShortWalk, eigenvalue: Size, effort: int) -> Growth | None:
         """Use that log q is the sum of its eigenvalue's logarithms and of log |det P| / size."""
         walk, factors, (modulus, denominators) = short.walk, short.factors, self._lattice
         if factors is None or modulus > MAX_MODULUS or not walk.reads_one_column:
@@ -154,7 +152,7 @@ def _limiting(decay: Growth, q: Growth) -> _Limiting | None:
     """Return the limit of -1 - log(error) / log q. It is None if q grows too slowly to have one."""
     rate = math.inf if decay.order else decay.rate
     if q.order > 0 and not decay.order:
-        return _Limiting(-1, _LEAST_ERROR, rate)
+        return _Limiting(-1.0, _LEAST_ERROR, rate)
     top, bottom = (decay.order, q.order) if decay.order else (decay.rate, q.rate)
     if q.order < 0 or bottom <= 0:
         return None
@@ -162,42 +160,11 @@ def _limiting(decay: Growth, q: Growth) -> _Limiting | None:
     return _Limiting(top / bottom - 1, error + _LEAST_ERROR, rate)
 
 
-def _measured(deep: Samples, decay: Growth | None, q: Growth | None) -> _Limiting | None:
-    """Fit a deep walk. What is known of the error is used, but of q only whether it is factorial."""
+def _fitted(deep: Samples, decay: Growth | None, q: Growth | None) -> _Limiting | None:
+    """Fit a deep walk. A known decay is used, but of q only that it is not factorial."""
     decay = decay or deep.decay()
     if decay is None or (not decay.order and decay.rate <= max(decay.error, _LEAST_RATE)):
         return None
     is_factorial = True if decay.order else False if q and not q.order else None
-    fitted = deep.growth_of_q(is_factorial=is_factorial)
-    return _limiting(decay, fitted) if (fitted.order or fitted.rate) > fitted.error else None
-
-
-class _ShortWalk(Samples):
-    """The samples at half a depth, at that depth and at twice it, beside the facts of the step."""
-
-    def __init__(self, walk: Walk, least_depth: int) -> None:
-        self.sizes = spectrum.eigenvalue_sizes(walk.step)
-        factors = [factor for factor, _ in walk.step.determinant.factor()[1]]
-        linear = [(int(x[1]), int(x[0])) for x in factors if x.degree() == 1]
-        self.factors = linear if len(linear) == len(factors) else None
-        """The factors of the determinant, if all are linear."""
-        needed = _DEPTH_PER_ROOT * max((abs(b) // a for a, b in linear), default=0)
-        depth = min(max(least_depth, needed), _MAX_SHORT_DEPTH)
-        super().__init__(walk, [depth // 2, depth, 2 * depth])
-        self._log_errors = self.log_error(0), self.log_error(1)
-
-    def leading_bits(self) -> LeadingBits | None:
-        """Return those of the limit, or None if p/q does not move."""
-        if not all(map(math.isfinite, self._log_errors)):
-            return None
-        return LeadingBits.of(*self.values[-1], -self._log_errors[-1] / math.log(2))
-
-    def fit(self) -> tuple[Size, Size] | None:
-        """Return the sizes by which q grows and the error falls, if the eigenvalues have them."""
-        (half, depth, _), size = self.depths, self.walk.step.size
-        pairs = zip(self.values[1:], self.products[1:], strict=True)
-        before, after = (log_largest(*value) - log_largest(x.det()) / size for value, x in pairs)
-        decay = (self._log_errors[0] - self._log_errors[1]) / (depth - half)
-        of_q, ratio = spectrum.followed(self.sizes, (after - before) / depth, decay, depth)
-        is_close = math.isclose(ratio.mean_log(half, depth), decay, rel_tol=0.15, abs_tol=0.3)
-        return (of_q, ratio) if is_close else None
+    found = deep.growth_of_q(is_factorial=is_factorial)
+    return _limiting(decay, found) if (found.order or found.rate) > found.error else None

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from flint import fmpz, fmpz_mat
 
-MOST_BITS = 400
 _SPARE_BITS = 24  # a relation that leaves so many bits unexplained is chance once in 2^24 times
 _LEAST_BITS_TO_COMPARE = 160
 
@@ -19,7 +18,7 @@ class LeadingBits(NamedTuple):
 
     @staticmethod
     def of(p: fmpz, q: fmpz, known_bits: float) -> "LeadingBits":
-        bits = min(MOST_BITS, max(0, int(known_bits)))
+        bits = max(0, int(known_bits))
         top, bottom = sorted((p, q), key=abs)
         return LeadingBits(int((top << bits) // bottom), bits)
 

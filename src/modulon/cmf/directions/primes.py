@@ -34,7 +34,7 @@ from modulon.device import registry
 Factor: TypeAlias = tuple[int, int]
 """The factor a n + b as (a, b), with a above 0."""
 
-# By chance, about one value in p of the excess falls short. Longer walks cost more than they save.
+# By chance, about one value in p of the excess falls short, so smaller primes mislead too often.
 LEAST_PRIME = 128
 MAX_PRIME = 1 << 17  # three periods of so many steps take about a second
 # An error of p^k in P multiplies it on the left by a matrix within p^(k - excess) of the identity.
@@ -46,7 +46,7 @@ _TAIL_PERIODS = 256  # the integral over later periods has a closed form, to 1e-
 def large_primes(
     walk: Walk, factors: Sequence[Factor], modulus: int, *, n_primes: int, n_periods: int
 ) -> Growth | None:
-    """Integrate the excess, from some primes of each residue. It is None if they would be too large.
+    """Integrate the excess, from some primes of each residue, unless they would be too large.
 
     The excess is taken to repeat from the last of the periods on.
     """
@@ -57,8 +57,12 @@ def large_primes(
         found = [*islice(_suitable_primes(factors, residue, modulus, n_periods), n_primes)]
         if len(found) < n_primes:
             return None
-        places = np.array([*found[0][1]])
-        excesses = [[*_excesses(walk, prime, [*cuts.values()])] for prime, cuts in found]
+        # A factor that telescopes has other places for each prime, though it changes no excess.
+        places = np.array(sorted({n_periods - 1, n_periods}.union(*(cuts for _, cuts in found))))
+        excesses = []
+        for prime, cuts in found:
+            own = np.array([0, *_excesses(walk, prime, [*cuts.values()])])
+            excesses.append(own[np.searchsorted([*cuts], places, side="right")])
         sums.append(_integral(places, np.sort(excesses, axis=0), walk.step.size))
     return Growth(*map(float, np.mean(sums, axis=0)))
 
@@ -76,7 +80,7 @@ def _suitable_primes(
         prime = next(n for n in count(least + (residue - least) % modulus, modulus) if _is_prime(n))
         singular = _singular_steps(factors, prime, n_periods)
         if all(max(left) < min(right) for left, right in pairwise(singular.values())):
-            yield prime, {place: max(steps) + 1 for place, steps in singular.items()}
+            yield prime, {x: max(steps) + 1 for x, steps in singular.items() if x <= n_periods}
             least = prime + 1
         else:
             least = prime * 5 // 4
@@ -127,15 +131,13 @@ def valuation(numbers: Sequence[fmpz], base: fmpz) -> int:
 
 def _integral(places: Floats, excesses: NDArray[np.int64], size: int) -> Growth:
     """Integrate the largest excess over x^2. Each column has the rising values after one place."""
-    period = int(np.abs(places - (places[-1] - 1)).argmin())
+    period = int(np.searchsorted(places, places[-1] - 1))
     later = places[period:, None] + np.arange(_TAIL_PERIODS)
     minus_digamma = (1 / later).sum(axis=1) - np.log(later[:, -1] + 1 / 2)
     weights = -np.concatenate([np.diff(1 / places[: period + 1]), np.diff(minus_digamma)])
     largest = excesses[-1]
-    if len(excesses) > 1:
-        error = (largest - excesses[-2])[:-1] @ weights
-    else:
-        error = size * weights.max()
+    # A value that two primes reach is trusted. A single prime may have fallen short anywhere.
+    error = (largest - excesses[-2])[:-1] @ weights if len(excesses) > 1 else size * weights.max()
     order = largest[-1] - largest[period]
     return Growth(order, largest[:-1] @ weights, 0 if order else error)
 

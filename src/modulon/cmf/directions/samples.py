@@ -19,6 +19,7 @@ Floats: TypeAlias = NDArray[np.float64]
 
 _N_DEPTHS, _SPAN = 32, 64  # a fit has so many depths, and its last is so many times its first
 # Errors in units of a fit's standard error, which would be right if its residuals were independent.
+# Of 160 fits in 21 fields, one missed the sum over primes by 8 of them, and no other by over 4.
 _ERROR_FACTOR = 6
 
 
@@ -78,7 +79,7 @@ class Samples:
 def _growth(
     depths: Sequence[int], logs: Sequence[float], is_factorial: bool | None = None
 ) -> Growth:
-    """Fit logarithms whose noise grows like the square root of the depth, as sums over primes do."""
+    """Fit logarithms whose noise grows like sqrt(N), as that of a sum over primes does."""
     n = np.array(depths, float)
     if is_factorial is not False:
         order, error = _first_term([n * np.log(n), n, np.log(n), n**0], logs, np.sqrt(n))

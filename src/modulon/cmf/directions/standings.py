@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from modulon.cmf.directions import limits
@@ -30,10 +31,10 @@ class Standings:
         self.estimates: dict[Direction, Estimate] = {}
         self._seen: set[Direction] = set()
 
-    def untried(self, directions: Iterable[Direction]) -> dict[Direction, Direction]:
+    def _untried(self, directions: Iterable[Direction]) -> dict[Direction, Direction]:
         """Map each new orbit to one primitive member, the least if the region holds that."""
         orbits: dict[Direction, Direction] = {}
-        for x in directions:
+        for x in takewhile(lambda _: not self.workers.is_late, directions):
             if math.gcd(*x) == 1 and sum(map(abs, x)) <= MAX_UNIT_STEPS and x in self.region:
                 least = self._group.canonical(x)
                 if least not in self._seen and least not in orbits:
@@ -42,7 +43,7 @@ class Standings:
 
     def regular(self, directions: Iterable[Direction]) -> list[Direction]:
         """Return the untried ones that meet no pole and no singular step, shortest first."""
-        orbits = self.untried(directions)
+        orbits = self._untried(directions)
         new = sorted(orbits.values(), key=_length)
         pieces = [new[k : k + _BUILT_AT_ONCE] for k in range(0, len(new), _BUILT_AT_ONCE)]
         kept = [x for _, some in self.workers.map(Estimator.regular, pieces) for x in some]
