@@ -190,7 +190,7 @@ def _cells(row: "ResultRow", rank: int | None) -> dict[str, str]:
         "limit": short(row["limit"] or row["identified"]) or decimal,
         "limiting delta": number(row.get("limiting_delta"), 3),
         "walks": str(row.get("class_size") or ""),
-        "catalogue": short(row.get("catalogue"), 2 * _CELL_WIDTH),
+        "catalogue": short(row.get("catalogue"), _CELL_WIDTH + len("equivalent to ")),
         "note": "; ".join(filter(None, notes)),
     }
 

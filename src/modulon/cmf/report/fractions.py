@@ -17,7 +17,9 @@ def latex(formula: PCF, limit: str | None) -> str:
     fraction = rf"{a0} {sign1} \cfrac{{{b1}}}{{{a1} {sign2} \cfrac{{{b2}}}{{{a2} + \ddots}}}}"
     a, b = (typeset.latex(factored(term)) for term in (formula.a, formula.b))
     named = f"{typeset.latex(limit)} = " if limit else ""
-    return " ".join(rf"{named}{fraction}, \qquad a_n = {a}, \qquad b_n = {b}".split())
+    return " ".join(rf"{named}{fraction}, \qquad a_n = {a}, \qquad b_n = {b}".split()).replace(
+        " }", "}"
+    )
 
 
 def mathml(formula: PCF, limit: str | None) -> str:

@@ -199,7 +199,7 @@ def _class_lines(row: ResultRow) -> dict[str, str]:
     reduction = {True: ", with factorial reduction", False: ", without factorial reduction"}
     convergence = (row["convergence"] or "") + reduction.get(row["factorial_reduction"], "")
     return {
-        "limit": _limit(row),
+        "limit": _limit(row) if row["limit"] or row["identified"] else "no name was found",
         "value": f"<code>{escape(row['value'])}</code>" if row["value"] else "",
         "name": escape(row["name"] or ""),
         "limiting delta": limiting,
