@@ -3,20 +3,21 @@
 import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
-from operator import itemgetter
 
 from modulon.cmf.equivalences.index import Index, certificate_of
 from modulon.cmf.equivalences.systems import System
 from modulon.cmf.formulas.pcf import PCF
 
-# If a class's first formula is out of reach, this many of its nearest others are tried.
+# A formula is compared with a class's nearest member, or this many if that is out of reach.
 _NEAREST = 3
 
 
 @dataclass(eq=False)
 class _Class:
-    members: dict[int, System]
-    """The formulas by their positions, which rise. It is empty once joined to another class."""
+    positions: list[int]
+    """They rise. The list is empty once the class is joined to another."""
+    members: dict[tuple[int, int, int], System]
+    """The first member at each `System.place`."""
     is_isolated: bool
     """Whether it was shown to differ from every earlier class, and every later one from it."""
 
@@ -44,28 +45,31 @@ class Classes:
         for other in undecided:
             other.is_isolated = False
         if not matches:
-            self._classes.append(_Class({position: system}, is_isolated=not undecided))
+            self._classes.append(
+                _Class([position], {system.place: system}, is_isolated=not undecided)
+            )
             self._index.add(system, self._classes[-1])
             self._n_classes += 1
             return position
-        home, *others = sorted(matches, key=lambda match: next(iter(match.members)))
+        home, *others = sorted(matches, key=lambda match: match.positions[0])
         for other in others:
-            home.members = dict(sorted((home.members | other.members).items()))
-            other.members = {}
+            home.positions, other.positions = sorted(home.positions + other.positions), []
+            home.members = other.members | home.members
             self._n_classes -= 1
-        home.members[position] = system
-        return next(iter(home.members))
+        home.positions.append(position)
+        home.members.setdefault(system.place, system)
+        return home.positions[0]
 
     def positions(self) -> list[list[int]]:
         """List the positions of each class's formulas, in the order of the classes' first ones."""
-        return [list(found.members) for found in self._classes if found.members]
+        return [list(found.positions) for found in self._classes if found.positions]
 
     def _matches(self, system: System) -> tuple[list[_Class], list[_Class]]:
         """Return the classes of which it is a member, and those of which it may be."""
         matches: list[_Class] = []
         undecided = []
         for candidate in self._index.candidates(system):
-            verdict = _is_member(system, candidate) if candidate.members else False
+            verdict = _is_member(system, candidate) if candidate.positions else False
             if verdict is None:
                 undecided.append(candidate)
             elif verdict:
@@ -93,13 +97,14 @@ def classes_of(formulas: Iterable[PCF], most: int | None = None) -> list[list[in
 
 def _is_member(system: System, candidate: _Class) -> bool | None:
     """Tell whether a system belongs to a class, or return None if that is out of reach."""
-    members = iter(candidate.members.values())
-    certificate, is_complete = certificate_of(system, next(members))
-    if is_complete:
-        return certificate is not None
-    distances = ((system.distance(member), member) for member in members)
-    for _, member in heapq.nsmallest(_NEAREST, distances, key=itemgetter(0)):
-        certificate, is_complete = certificate_of(system, member)
-        if is_complete:
+    x, y, z = system.place
+
+    def distance(place: tuple[int, int, int]) -> int:
+        return abs(place[0] - x) + abs(place[1] - y) + abs(place[2] - z)
+
+    places = [system.place] if system.place in candidate.members else candidate.members
+    for place in heapq.nsmallest(_NEAREST, places, key=distance):
+        certificate, is_complete = certificate_of(system, candidate.members[place])
+        if certificate or is_complete:
             return certificate is not None
     return None

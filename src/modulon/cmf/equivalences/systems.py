@@ -32,8 +32,8 @@ class System:
         self.infinity = at_infinity(*self._inflated)
         self.degree: int = max(a.degree(), b.degree(), denominator.degree())
         # Solutions grow like this power of n at a step, and it weighs the entries of U.
-        self.growth = abs(max(a.degree(), Fraction(b.degree() + denominator.degree(), 2))
-                          - denominator.degree())  # fmt: skip
+        a_degree, b_degree = (x.degree() - denominator.degree() for x in (a, b))
+        self.growth: Fraction = abs(max(Fraction(a_degree), Fraction(b_degree, 2)))
 
     @cached_property
     def _factors(self) -> list[tuple[fmpz_poly, int]]:
@@ -66,12 +66,8 @@ class System:
         """Return the p-curvature of a fold for each of `PRIMES`."""
         return tuple(curvature.folded(fold) for curvature in self._curvatures)
 
-    def distance(self, other: "System") -> Fraction:
-        """Estimate how far U must move the roots of b and the exponent, to reach another system."""
-        return sum((abs(x - y) for x, y in zip(self._place, other._place, strict=True)), Fraction())
-
     @cached_property
-    def _place(self) -> tuple[Fraction, ...]:
-        positions = [0, *(j for powers in self.orbits(1).values() for j in powers)]
-        ends = min(positions[1:] or positions), max(positions[1:] or positions)
-        return *map(Fraction, ends), self.infinity.rational_exponent or Fraction()
+    def place(self) -> tuple[int, int, int]:
+        """The outermost positions of b's factors, and the exponent. U's degree grows with a move."""
+        positions = [j for powers in self.orbits(1).values() for j in powers] or [0]
+        return min(positions), max(positions), int(self.infinity.rational_exponent or 0)
