@@ -1,6 +1,7 @@
 """The command ``modulon catalogue``."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -60,10 +61,15 @@ def _show(standing: "Standing", as_json: bool) -> None:
         proof = {"entry": entry and entry.as_dict(), "equivalence": answer and answer.as_dict()}
         print(json.dumps({"standing": str(standing), **proof}))
         return
-    print(standing)
+    _print(str(standing))
     if entry and answer:
-        print(f"{entry.formula!r} = {entry.limit}" if entry.limit else repr(entry.formula))
+        _print(f"{entry.formula!r} = {entry.limit}" if entry.limit else repr(entry.formula))
         print_proof(answer)
+
+
+def _print(text: str) -> None:
+    """Print a user's own words, which the terminal's encoding may lack."""
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def _short(term: str) -> str:

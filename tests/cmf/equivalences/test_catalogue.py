@@ -1,9 +1,11 @@
 """The catalogue's entries are right and distinct, and users can add their own."""
 
 import csv
+import io
 import itertools
 import json
 import pickle
+import sys
 
 import pytest
 from equivalence_support import is_proof, transformed
@@ -136,3 +138,11 @@ def test_the_command(cli, own):
     assert (found["entry"]["name"], found["equivalence"]["folds"]) == ("mine", [1, 1])
     assert cli("catalogue", "n")[0] == 2
     assert cli("catalogue", "--catalogue", mine.with_name("absent.csv"))[0] == 1
+
+
+def test_a_name_that_the_terminal_cannot_show(cli, own, monkeypatch):
+    mine = own('[{"a": "5n+2", "b": "n^2", "name": "Zo\\u00eb\\u001b", "source": "notes"}]')
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert cli("catalogue", "5n + 2", "n^2", "--catalogue", mine)[0] == 0
+    terminal.seek(0)
+    assert terminal.readline() == "equivalent to Zo\\xeb (notes)\n"

@@ -247,3 +247,30 @@ def test_the_command(cli):
     status, _, errors = cli("equivalent", "n", "x", "n", "n")
     assert status == 1
     assert "unknown name" in errors
+
+
+def test_a_matrix_that_exchanges_the_solutions_joins_nothing():
+    # Their limits hold pi/sqrt(3) - log(2), pi/sqrt(3) + log(2), and the first again.
+    first, second, third = (PCF(a, "9n^2") for a in (1, 5, 7))
+    for pair in ((first, second), (transformed(first, 2), second)):
+        answer = equivalence(*pair)
+        assert answer.status == "not_found"
+        assert "one limit to the other" in answer.reason
+    assert classes_of([first, second, third]) == [[0, 2], [1]]
+
+
+def test_u_takes_one_limit_to_the_other_where_the_convergence_is_a_power():
+    formulas = [PCF(a, b) for a in range(1, 6) for b in ("n^2", "n(n + 1)", "9n^2", "(3n - 1)^2")]
+    formulas += [PCF(f"2n^2 + 2n + {c}", b) for c in (1, 3, 7) for b in ("-n^4", "-n^2(n^2 - 1/4)")]
+    formulas += [transformed(formula, 2, 1) for formula in formulas[:12]]
+    n_checked = 0
+    for members in classes_of(formulas):
+        for first, second in itertools.pairwise(formulas[k] for k in members):
+            u = check_equivalent(first, second).matrix.subs("n", 1)
+            one, other = (
+                sympy.Float(x.limit(30), 30) - sympy.Rational(x.convergent(0))
+                for x in (first, second)
+            )
+            assert abs(one - (u[0, 0] * other + u[0, 1]) / (u[1, 0] * other + u[1, 1])) < 1e-20
+            n_checked += 1
+    assert n_checked > 20

@@ -9,6 +9,7 @@ Everything here is exact, and no limit is ever computed.
 # systems.py        a formula's matrix, with its folds and its invariants
 # folds.py          the folds that can relate two formulas
 # polynomials.py    the polynomial solutions of a recurrence, found modulo primes
+# minimal.py        the solutions U that take one limit to the other
 # certificates.py   the recurrence whose solution is U
 # decision.py       `equivalence`
 # index.py          finds the few formulas of a collection to which another may be equivalent

@@ -5,13 +5,14 @@ exponents at infinity then bound the degree of U, and what is left is linear.
 """
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 from flint import fmpq, fmpz, fmpz_mat, fmpz_poly
 
-from modulon.cmf.equivalences import polynomials
+from modulon.cmf.equivalences import minimal, polynomials
 from modulon.cmf.equivalences.infinity import square_root
 from modulon.cmf.equivalences.orbits import Orbits, factor_at
 from modulon.cmf.equivalences.polynomials import Step
@@ -42,6 +43,8 @@ class Outcome(NamedTuple):
     certificate: Certificate | None
     is_complete: bool
     """Whether every U that could exist at these folds was within reach."""
+    exchanges: bool = False
+    """Whether a U was found that does not take one limit to the other."""
 
 
 class _Scalar(NamedTuple):
@@ -57,31 +60,51 @@ def solve(first: System, second: System, folds: tuple[int, int], *, prove: bool 
 
     Unless `prove` is set, a U may be missed if one fixed prime of 62 bits divides its determinant.
     """
-    orbits = first.orbits(folds[0]), second.orbits(folds[1])
-    left, right = first.folded(folds[0]), second.folded(folds[1])
+    systems, left, right = (first, second), first.folded(folds[0]), second.folded(folds[1])
+    may_exchange = all(map(minimal.may_be_exchanged, systems))
+    outcome = Outcome(None, is_complete=True)
+    for scalar, basis in _bases(systems, folds, left, right, prove):
+        if basis is None:
+            outcome = outcome._replace(is_complete=False)
+            continue
+        kept = minimal.kept(basis, systems, folds, scalar.degree) if may_exchange else basis
+        if (matrix := _invertible(kept)) and is_certificate(left, right, matrix):
+            return Outcome(Certificate(folds, matrix), is_complete=True)
+        if matrix:
+            outcome = outcome._replace(is_complete=False)
+        elif _invertible(basis):
+            outcome = outcome._replace(exchanges=True)
+    return outcome
+
+
+def _bases(
+    systems: tuple[System, System],
+    folds: tuple[int, int],
+    left: Matrix[fmpz_poly],
+    right: Matrix[fmpz_poly],
+    prove: bool,
+) -> Iterator[tuple[_Scalar, list[list[fmpz_poly]] | None]]:
+    """Yield the solutions for each c and degree, cheapest first, and None for too high a degree."""
+    orbits = systems[0].orbits(folds[0]), systems[1].orbits(folds[1])
     leading = [matrices.determinant(x).leading_coefficient() for x in (left, right)]
     constant = square_root(fmpq(1, leading[0] * leading[1]))
     near, far = _scalar(*orbits, _SHORT_REACH), _scalar(*orbits, math.inf)
     if constant is None or near is None or far is None:  # c would not be rational
-        return Outcome(None, is_complete=True)
+        return
     traces = [(x[0][0] + x[1][1]).leading_coefficient() for x in (left, right)]
     if traces[0] * traces[1] * leading[0] < 0:  # the sign that matches the traces is likelier
         constant = -constant
     start = 1 - min((j for x in orbits for j in x.get((0, 1), ())), default=0)  # past all roots
-    is_complete = True
     for scalar in [near] if near == far else [near, far]:
         steps: list[Step] = []
-        for degree in _degrees(first, second, scalar):
-            if not (is_complete := degree <= MAX_DEGREE):
+        for degree in _degrees(systems, scalar, prove):
+            if degree > MAX_DEGREE:
+                yield scalar, None
                 break
             points = range(start + len(steps), start + degree + polynomials.N_WINDOWS)
             steps += (_step(left, right, scalar, constant, fmpz(n)) for n in points)
             for signed in (steps, [Step(matrix, -divisor) for matrix, divisor in steps]):
-                if matrix := _invertible_solution(signed, start, prove):
-                    if is_certificate(left, right, matrix):
-                        return Outcome(Certificate(folds, matrix), is_complete=True)
-                    is_complete = False
-    return Outcome(None, is_complete)
+                yield scalar, polynomials.solutions(signed, start, prove=prove)
 
 
 def is_certificate(left: Matrix[fmpz_poly], right: Matrix[fmpz_poly], u: Matrix[fmpz_poly]) -> bool:
@@ -121,15 +144,17 @@ def _scalar(first: Orbits, second: Orbits, reach: float) -> _Scalar | None:
     return _Scalar(top, bottom, degree)
 
 
-def _degrees(first: System, second: System, scalar: _Scalar) -> list[int]:
+def _degrees(systems: tuple[System, System], scalar: _Scalar, prove: bool) -> list[int]:
     """Return the likely degree of U, and a bound on it.
 
     In the bases of the formal solutions U has the exponents (deg det U +- g1 +- g2) / 2, and those
     bases add half of each system's growth.
     """
-    sizes = [system.infinity.rational_exponent or Fraction(0) for system in (first, second)]
-    least = scalar.degree + first.growth + second.growth
+    sizes = [system.infinity.rational_exponent or Fraction(0) for system in systems]
+    least = scalar.degree + systems[0].growth + systems[1].growth
     likely, bound = (int(least + x) // 2 + _MARGIN for x in (abs(sizes[0] - sizes[1]), sum(sizes)))
+    if not prove and all(map(minimal.may_be_exchanged, systems)):
+        return [likely]  # a U of higher degree exchanges the solutions
     return [likely, bound] if bound - likely > _FEW_STEPS or bound > MAX_DEGREE else [bound]
 
 
@@ -148,9 +173,8 @@ def _step(
     return Step(fmpz_mat(4, 4, entries), factor.q)
 
 
-def _invertible_solution(steps: list[Step], start: int, prove: bool) -> Matrix[fmpz_poly] | None:
-    """Return an invertible solution of low degree, with coprime entries."""
-    basis = polynomials.solutions(steps, start, prove=prove)
+def _invertible(basis: list[list[fmpz_poly]]) -> Matrix[fmpz_poly] | None:
+    """Return an invertible matrix of a span, with its entries made coprime."""
     for p, q, r, s in polynomials.combinations_of(basis):
         if p * s != q * r:
             common = matrices.content([[p, q], [r, s]], fmpz_poly())

@@ -104,7 +104,7 @@ def _is_member(system: System, candidate: _Class) -> bool | None:
 
     places = [system.place] if system.place in candidate.members else candidate.members
     for place in heapq.nsmallest(_NEAREST, places, key=distance):
-        certificate, is_complete = certificate_of(system, candidate.members[place])
+        certificate, is_complete, _ = certificate_of(system, candidate.members[place])
         if certificate or is_complete:
             return certificate is not None
     return None

@@ -94,7 +94,8 @@ def equivalence(first: FormulaLike, second: FormulaLike) -> Equivalence:
 
     With M(n) = [[0, b(n)], [1, a(n)]], the fold by k is F(n) = M(kn - k + 1) ... M(kn). Two
     formulas are equivalent if F1(n) U(n + 1) = c(n) U(n) F2(n) for some folds, an invertible matrix
-    U of polynomials with rational coefficients, and a rational function c.
+    U of polynomials with rational coefficients, and a rational function c. If both converge, U must
+    also take one limit to the other, as it does of itself unless they converge like a power of n.
 
     Parameters
     ----------
@@ -105,7 +106,7 @@ def equivalence(first: FormulaLike, second: FormulaLike) -> Equivalence:
     -------
     Equivalence
         Its U was checked exactly, for the formulas as they were given. The status is
-        ``"not_found"`` only if U would need too high a fold or degree.
+        ``"not_found"`` if U would need too high a fold or degree, or does not relate the limits.
 
     Raises
     ------
@@ -163,9 +164,15 @@ def _refuted(first: System, second: System, folds: tuple[int, int]) -> Equivalen
     for prime, one, other in zip(PRIMES, *curvatures, strict=True):
         if one != other:
             return _different(f"their p-curvatures differ for p = {prime}")
-    certificate, is_complete = solve(first, second, folds, prove=True)
+    certificate, is_complete, exchanges = solve(first, second, folds, prove=True)
     if certificate:
         return proven(certificate)
+    if exchanges:
+        return Equivalence(
+            "not_found",
+            "a matrix U relates their recurrences, but it changes which solution is the smaller, "
+            "so it does not take one limit to the other",
+        )
     if is_complete:
         return _different(
             f"their rates and singularities allow only the folds {folds}, their exponents bound "

@@ -54,7 +54,7 @@ def singularities_agree(first: System, second: System) -> bool:
     """
     ratio = fold_ratio(first.scale, second.scale)
     left, right = first.singularities, second.singularities
-    if ratio is None or left.count * ratio != right.count:
+    if ratio is None or left.n_points * ratio != right.n_points:
         return False
     if max(ratio.numerator, ratio.denominator) > MAX_FOLD:
         return True

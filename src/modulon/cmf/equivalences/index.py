@@ -69,7 +69,7 @@ def certificate_of(first: System, second: System) -> Outcome:
 def _key_of_all_folds(system: System) -> Hashable:
     """Return invariants that no fold changes: those that it multiplies, over the scale."""
     infinity, scale = system.infinity, system.scale
-    density = Fraction(system.singularities.count) / (scale or 1)
+    density = Fraction(system.singularities.n_points) / (scale or 1)
     rate = infinity.rate / scale if infinity.kind in ("factorial", "exponential") else 0
     if infinity.kind == "factorial":
         rate -= math.log(scale)

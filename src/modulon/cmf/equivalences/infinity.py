@@ -33,11 +33,13 @@ class Infinity(NamedTuple):
     scale: Fraction | float
     """What a fold by k multiplies by k: e, the height of C, or d. It is 0 in the power kind."""
     exponent_squared: fmpq
+    mixes: bool = True
+    """It is false if a is so small that the even and the odd convergents stay apart."""
 
     def folded_leading(self, fold: int) -> fmpq:
         """Return what `leading` becomes under a fold."""
         if self.kind == "factorial":
-            return (self.leading * fold ** int(self.scale)) ** fold
+            return fmpq((self.leading * fold ** int(self.scale)) ** fold)
         return fmpq(fmpz_poly.chebyshev_t(fold)(self.leading))
 
     @property
@@ -66,8 +68,8 @@ def at_infinity(a: fmpz_poly, b: fmpz_poly) -> Infinity:
     """Expand the ratio of the solutions of the fraction with these terms."""
     top = -a * a(_PREVIOUS)
     order = top.degree() - b.degree()
-    if not a or order < -2:  # the even and the odd steps hardly mix
-        return Infinity("power", fmpq(-1), 0, fmpq(b.degree() % 2, 4))
+    if not a or order < -2:
+        return Infinity("power", fmpq(-1), 0, fmpq(b.degree() % 2, 4), mixes=False)
     first = fmpq(top.leading_coefficient(), b.leading_coefficient())
     second = _second_term(top) - _second_term(b)  # J = first n^order (1 + second/n + ...)
     if order > 0:

@@ -32,7 +32,7 @@ class Singularities(NamedTuple):
     """It is false if factors lay too far apart, so that each group's gap was added instead."""
 
     @property
-    def count(self) -> int:
+    def n_points(self) -> int:
         """The number of singular points, each as often as its gap. A fold by k has k times more."""
         return sum((len(orbit) - 1) * gap for orbit, gap in self.gaps.items())
 

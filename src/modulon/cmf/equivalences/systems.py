@@ -50,7 +50,7 @@ class System:
     @property
     def scale(self) -> Fraction | float:
         """A number that a fold by k multiplies by k, and that U does not change."""
-        return self.infinity.scale or Fraction(self.singularities.count)
+        return self.infinity.scale or Fraction(self.singularities.n_points)
 
     def folded(self, fold: int) -> Matrix[fmpz_poly]:
         """Return M(kn - k + 1) ... M(kn) for the fold k."""
@@ -68,6 +68,6 @@ class System:
 
     @cached_property
     def place(self) -> tuple[int, int, int]:
-        """The outermost positions of b's factors, and the exponent. U's degree grows with a move."""
+        """The outermost positions of b's factors, and the exponent, which U must all move."""
         positions = [j for powers in self.orbits(1).values() for j in powers] or [0]
         return min(positions), max(positions), int(self.infinity.rational_exponent or 0)

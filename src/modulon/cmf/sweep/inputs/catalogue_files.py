@@ -109,4 +109,4 @@ def _entry(row: Formula, place: str) -> Entry:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
