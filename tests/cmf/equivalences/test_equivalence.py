@@ -162,7 +162,10 @@ def test_no_wider_search_relates_formulas_that_were_called_different(monkeypatch
     monkeypatch.setattr(certificates, "_MARGIN", 8)
     for pair, status in answers.items():
         systems = [*map(System, pair)]
-        if status == "different" and systems[0].infinity.kind == systems[1].infinity.kind:
+        if (
+            status == "different"
+            and systems[0].infinity.convergence == systems[1].infinity.convergence
+        ):
             for folds in ((1, 2), (2, 1), (4, 4), (6, 6)):
                 assert certificates.solve(*systems, folds).certificate is None
 

@@ -126,12 +126,12 @@ def equivalence(first: FormulaLike, second: FormulaLike) -> Equivalence:
     'proven: no folds give them the same rate x1/x2'
     """
     systems = System(as_formula(first)), System(as_formula(second))
-    kinds = [_KINDS[system.infinity.kind] for system in systems]
+    kinds = [_KINDS[system.infinity.convergence] for system in systems]
     if kinds[0] != kinds[1]:
         return _different(f"the ratios of their solutions grow like {kinds[0]} and like {kinds[1]}")
     folds = folds_of(*systems)
     if folds.is_complete and not folds.pairs:
-        return _different(_UNEQUAL_SCALES[systems[0].infinity.kind])
+        return _different(_UNEQUAL_SCALES[systems[0].infinity.convergence])
     if systems[0].infinity.exponent_class != systems[1].infinity.exponent_class:
         return _different("their exponents at infinity do not differ by an integer")
     if all(x.singularities.is_exact for x in systems) and not singularities_agree(*systems):

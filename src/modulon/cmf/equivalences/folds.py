@@ -23,7 +23,7 @@ class Folds(NamedTuple):
 
 def folds_of(first: System, second: System) -> Folds:
     """Find the least folds with the same growth at infinity, for two systems of one kind."""
-    ratio, kind = fold_ratio(first.scale, second.scale), first.infinity.kind
+    ratio, kind = fold_ratio(first.scale, second.scale), first.infinity.convergence
     is_exact = kind != "power" or (first.singularities.is_exact and second.singularities.is_exact)
     if ratio is None:
         return Folds([], is_exact)

@@ -70,9 +70,9 @@ def _key_of_all_folds(system: System) -> Hashable:
     """Return invariants that no fold changes: those that it multiplies, over the scale."""
     infinity, scale = system.infinity, system.scale
     density = Fraction(system.singularities.n_points) / (scale or 1)
-    rate = infinity.rate / scale if infinity.kind in ("factorial", "exponential") else 0
-    if infinity.kind == "factorial":
+    rate = infinity.rate / scale if infinity.convergence in ("factorial", "exponential") else 0
+    if infinity.convergence == "factorial":
         rate -= math.log(scale)
     if isinstance(density, float):
         density = round(density, _KEY_DIGITS)
-    return infinity.kind, infinity.exponent_class, density, round(rate, _KEY_DIGITS)
+    return infinity.convergence, infinity.exponent_class, density, round(rate, _KEY_DIGITS)

@@ -27,7 +27,7 @@ _HEIGHT_TOLERANCE = 1e-11
 class Infinity(NamedTuple):
     """The expansion of the ratio. Here "power" includes alternating and periodic ratios."""
 
-    kind: Kind
+    convergence: Kind
     leading: fmpq
     """C in the factorial kind, and otherwise (C + 1/C)/2, which is rational."""
     scale: Fraction | float
@@ -38,7 +38,7 @@ class Infinity(NamedTuple):
 
     def folded_leading(self, fold: int) -> fmpq:
         """Return what `leading` becomes under a fold."""
-        if self.kind == "factorial":
+        if self.convergence == "factorial":
             return fmpq((self.leading * fold ** int(self.scale)) ** fold)
         return fmpq(fmpz_poly.chebyshev_t(fold)(self.leading))
 
@@ -59,7 +59,7 @@ class Infinity(NamedTuple):
     @property
     def rate(self) -> float:
         """The logarithm of |C|."""
-        if self.kind == "factorial":
+        if self.convergence == "factorial":
             return math.log(abs(int(self.leading.p))) - math.log(int(self.leading.q))
         return _height(self.leading) - math.log(int((2 * self.leading).q))
 

@@ -21,7 +21,8 @@ from modulon.cmf.walks.matrices import Matrix
 def may_be_exchanged(system: System) -> bool:
     """Tell whether a fraction converges like a rational power of n."""
     infinity = system.infinity
-    return infinity.kind == "power" and infinity.mixes and bool(infinity.rational_exponent)
+    is_power = infinity.convergence == "power" and infinity.mixes
+    return is_power and bool(infinity.rational_exponent)
 
 
 def kept(
