@@ -77,8 +77,16 @@ nav:
       - encrypt/security.md
   - Search:
       - search/tutorial.md
+      - search/discovery.md
       - search/formulas.md
+      - search/digits.md
+      - search/names.md
+      - search/asymptotics.md
+      - search/equivalence.md
       - search/fields.md
+      - search/recurrences.md
+      - search/shards.md
+      - search/directions.md
       - search/searches.md
       - search/filters.md
       - search/gpu.md
@@ -114,5 +122,6 @@ nav:
       - developers/direction-search.md
       - developers/field-steps.md
       - developers/float-pass.md
+      - developers/factorial-reduction.md
       - developers/gpu-search.md
       - developers/profiles.md

@@ -10,6 +10,7 @@ import csv
 import operator
 import re
 import sys
+from pathlib import Path
 
 import mpmath
 
@@ -101,7 +102,7 @@ def limit(a, b, digits):
 def main(path, digits=1000):
     digits = int(digits)
     mpmath.mp.dps = 2 * digits + GUARD_DIGITS
-    with open(path, newline="") as file:
+    with Path(path).open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["catalogue"] == "not in the catalogue"]
     n_wrong = 0
     for row in rows:

@@ -27,6 +27,7 @@ A walk is a product of step matrices T(0) ... T(N - 1), from which a fraction p/
 #
 # A folder that has kernels says where they are.
 
+from modulon.cmf.directions.best import best_directions
 from modulon.cmf.equivalences.catalogue import Standing
 from modulon.cmf.equivalences.decision import Equivalence, equivalence
 from modulon.cmf.fields.continued_fractions import TrajectoryFormula
@@ -50,6 +51,7 @@ __all__ = [
     "Standing",
     "TrajectoryFormula",
     "WalkError",
+    "best_directions",
     "convergents",
     "deltas",
     "equivalence",

@@ -55,15 +55,15 @@ class Catalogue:
     """The published formulas, after a user's own."""
 
     def __init__(self, own: Iterable[Entry] = ()) -> None:
-        self._own = tuple(own)
-        self._own_index = _indexed(self._own)
+        self.own = tuple(own)
+        self._own_index = _indexed(self.own)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Catalogue, (self._own,)
+        return Catalogue, (self.own,)
 
     @property
     def entries(self) -> tuple[Entry, ...]:
-        return self._own + _published()
+        return self.own + _published()
 
     def look_up(self, formula: PCF) -> Standing:
         """Find an entry that is proven equivalent to a formula."""

@@ -71,7 +71,7 @@ def _completed(row: ResultRow, walk: Walk, catalogue: Catalogue) -> ClassEntry:
     if not row["catalogue"]:
         classes.name_limit(row, walk, None, is_thorough=False)
         row |= classes.class_columns(walk, catalogue)
-    elif catalogue._own and row["catalogue"] == NOT_LISTED:
+    elif catalogue.own and row["catalogue"] == NOT_LISTED:
         row["catalogue"] = classes.class_columns(walk, catalogue).get("catalogue")
     name = row["identified"] or row["limit"]
     if walk.is_fraction:

@@ -33,7 +33,7 @@ def _parts(plan: Plan) -> Iterator[object]:
         yield source.uses_own_limits, source.uses_own_depths
     if wanted := plan.discovery:
         yield wanted.needs_reduction, wanted.needs_name, wanted.is_distinct, wanted.top
-        yield wanted.constants, wanted.catalogue._own
+        yield wanted.constants, wanted.catalogue.own
     yield from _members(plan.space)
 
 

@@ -46,9 +46,9 @@ class LimitColumns:
     def with_kind(self) -> ResultRow:
         """Set `kind`, which the ranking needs, and the name of a rational or quadratic limit."""
         row = self._row
-        found = _algebraic(row["value"]) if row["value"] else None
-        if found and self._is_the_limit(found.text, is_rational=found.kind == "rational"):
-            row["kind"], row["identified"] = found.kind, found.text
+        name = _algebraic(row["value"]) if row["value"] else None
+        if name and self._is_the_limit(name.text, is_rational=name.kind == "rational"):
+            row["kind"], row["identified"] = name.kind, name.text
         elif 4 * row["q_bits"] < row["depth"] and row["blind_delta"] is not None:
             row["kind"] = "rational" if self._has_small_denominators() else None
         return row
