@@ -24,8 +24,8 @@ _N_DRAWN, _N_RESTARTS = 256, 16
 _N_LEADERS, _N_LONG_LEADERS = 6, 3
 _REACH_GROWTH = 1.1
 _LEAST_REACH = 16
-# The search ends at this multiple of the reach of the last gain. On the way to the published
-# directions for log 2 and zeta(2), no gain past the least reach needed over 1.2 times the last.
+# The search ends at this multiple of the reach of the last gain. For zeta(2), the last gain comes
+# at 25 after one at 15.
 _PATIENCE = 2
 _LEAST_GAIN = 1e-4
 
