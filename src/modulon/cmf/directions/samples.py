@@ -19,7 +19,7 @@ Floats: TypeAlias = NDArray[np.float64]
 
 _N_DEPTHS, _SPAN = 32, 64  # a fit has so many depths, and its last is so many times its first
 # Errors in units of a fit's standard error, which would be right if its residuals were independent.
-# Of 160 fits in 21 fields, one missed the sum over primes by 8 of them, and no other by over 4.
+# Of 168 fits in many fields, one missed the sum over primes by 8 of them, and no other by over 4.
 _ERROR_FACTOR = 6
 
 
