@@ -16,7 +16,8 @@ from modulon.cmf.directions.regions import region_of
 from modulon.cmf.directions.standings import Place, Standings
 from modulon.cmf.directions.workers import Workers
 from modulon.cmf.expressions.grammar import Expression, abbreviated
-from modulon.cmf.fields.field import CMF, Position, coordinates, require_values, rule_of
+from modulon.cmf.fields.field import CMF, require_values, rule_of
+from modulon.cmf.fields.positions import Position, coordinates
 from modulon.cmf.fields.reading import Reading, ReadingOptions
 from modulon.cmf.shards.starts import advice
 from modulon.cmf.shards.symmetries import symmetries_of
