@@ -14,11 +14,11 @@ A walk is a product of step matrices T(0) ... T(N - 1), from which a fraction p/
 #   digits/         a limit to any number of digits
 #   naming/         the integer relations that name a limit
 #   formulas/       polynomial continued fractions: `PCF`
-#   fields/         conservative matrix fields: `CMF`, whose methods also call shards/
+#   fields/         conservative matrix fields: `CMF`, whose methods also call the next two
 #   shards/         the hyperplanes, shards and symmetries of a field
+#   field_steps/    the steps of many walks through a field, built natively
 #   equivalences/   certificates of equivalence, classes, and the catalogue
 #   tape/           a step recorded as a list of operations, for kernels to run
-#   field_steps/    the steps of many walks through a field, built natively
 #   classifier/     statuses and bounds on delta for many walks of a field, without exact p and q
 #   floats/         walks in floating point, with which a search filters
 #   sweep/          searches: `search`

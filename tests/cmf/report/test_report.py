@@ -96,3 +96,37 @@ def test_other_files_are_refused(cli, tmp_path, content, cause):
     assert status == 1
     assert cause in err
     assert not (tmp_path / "out.html").exists()
+
+
+FAMILY = """
+family = { a = "u*(6n + 3) + v", b = "-u^2*n^2" }
+coefficients = { u = [1, 2], v = [0, 1] }
+depth = 100
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--distinct"]])
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
+def test_each_class_has_one_entry(cli, report, tmp_path, name, flags):
+    (tmp_path / "s.toml").write_text(FAMILY)
+    cli("search", tmp_path / "s.toml", "-o", tmp_path / name, *flags)
+    page = report(tmp_path / name)
+    assert page.tags.count("section") == page.text.count(r"\qquad a_n") == 3
+    assert (page.text.count("equivalent to"), page.text.count("not in the catalogue")) == (1, 2)
+    assert r"\left(2\right)} = 3 - \cfrac{1}{9 - \cfrac{4}{15 + \ddots}}" in page.text
+    assert "limiting delta0.27" in page.text
+    assert "walks in the class2" in page.text
+
+    (tmp_path / "mine.csv").write_text("a,b,name\n6n + 4,-n^2,<mine>\n")
+    cli("report", tmp_path / name, "--catalogue", tmp_path / "mine.csv")
+    assert "equivalent to <mine>" in Page(tmp_path / "out.html").text
+
+
+def test_a_walk_of_a_field_is_shown_as_its_fraction(cli, report, tmp_path):
+    search = 'field = "zeta3"\nstart = [1, 1]\ntrajectory = [[1, 1], [1, 1], [0, 0]]\ndepth = 50'
+    (tmp_path / "s.toml").write_text(search)
+    cli("search", tmp_path / "s.toml", "-o", tmp_path / "out.jsonl")
+    page = report(tmp_path / "out.jsonl")
+    assert page.tags.count("section") == 1
+    assert r"\frac{6}{\zeta \left(3\right)} = 5 - \cfrac{1}{117 - \cfrac{64}{535" in page.text
+    assert "equivalent to Ap" in page.text

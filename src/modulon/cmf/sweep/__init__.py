@@ -2,7 +2,8 @@
 
 plan.py checks a search's keys, with inputs/. run.py shares its batches among devices, and outputs/
 writes the rows. A strategy (strategies/) takes each batch through the filter (filters.py) and the
-exact pass (exact_pass.py).
+exact pass (exact_pass.py). discovery.py has the keys that keep only hits, and classes.py groups
+those. For `select`, kernels/members.cu makes a family's terms on a GPU.
 
 cmf/classifier gives a field's walks their statuses, and field_walks.py hands them to it.
 

@@ -174,7 +174,8 @@ class Sweep:
         plan, totals, executor = self.plan, self.totals, self._executor
         assert plan.discovery and plan.top
         field = plan.source.field if isinstance(plan.source, FieldSource) else None
-        rows = classes.first_rows(totals.best(), field, most := plan.discovery.top)
+        most = plan.discovery.top  # hits are all grouped, so that the classes are whole
+        rows = classes.first_rows(totals.best(), field, None if plan.top == ALL else most)[:most]
         has_more = totals.statuses["ok"] > plan.top and totals.best()[-1]["kind"] != "rational"
         if executor.broadcast(has_more and len(rows) != most):
             wider = Sweep(replace(plan, top=min(WIDENING * plan.top, ALL)), executor, self._device)
