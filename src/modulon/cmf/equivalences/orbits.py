@@ -22,6 +22,9 @@ Orbits: TypeAlias = dict[Orbit, dict[int, int]]
 # Finding a gap takes a step for each position between two factors. This limits their number, times
 # the factors' degree.
 MAX_SPAN = 2000
+# So many steps are multiplied as they are. A remainder modulo a large factor that is not monic has
+# far longer coefficients than such a product.
+_FEW_STEPS = 4
 
 
 class Singularities(NamedTuple):
@@ -88,11 +91,15 @@ def _gap(step: Matrix[fmpz_poly], orbit: Orbit, powers: dict[int, int]) -> int:
     if len(powers) == 1:
         return total
     # The product's common factor is at most the square root of its determinant, g^total.
-    factor, most = fmpq_poly(list(orbit)), total // 2
-    modulus = factor**most
+    modulus = fmpq_poly(list(orbit)) ** (total // 2)
+    is_long = max(powers) - min(powers) >= _FEW_STEPS
+
+    def reduced(matrix: Matrix[fmpq_poly]) -> Matrix[fmpq_poly]:
+        return matrices.entrywise(lambda x: x % modulus, matrix) if is_long else matrix
+
     product = matrices.identity(2, fmpq_poly([1]))
     for position in range(max(powers), min(powers) - 1, -1):
         shift = fmpz_poly([-position, 1])
-        shifted = [[fmpq_poly(entry(shift)) % modulus for entry in row] for row in step]
-        product = [[x % modulus for x in row] for row in matrices.multiply(product, shifted)]
-    return total - 2 * (int(matrices.content(product, modulus).degree()) // factor.degree())
+        shifted = [[fmpq_poly(entry(shift)) for entry in row] for row in step]
+        product = reduced(matrices.multiply(product, reduced(shifted)))
+    return total - 2 * (int(matrices.content(product, modulus).degree()) // (len(orbit) - 1))
