@@ -71,6 +71,13 @@ def test_the_classes_are_those_of_the_walks_own_fractions(field, starts, side):
     assert line_classes(field, lines) == expected
 
 
+def test_slow_parallel_walks_with_unrelated_limits_stay_apart():
+    # The limits hold zeta(3, 1/3) from the first three starts, and zeta(3, 2/3) from the others.
+    lines = [((1, y), (1, 0)) for y in ("4/3", "7/3", "10/3", "1/3", "-5/3")]
+    lines += [((1, "4/3"), (35, 0)), ((1, "-5/3"), (2, 0))]
+    assert line_classes(ZETA3, lines) == [[0, 1, 2, 5], [3, 4, 6]]
+
+
 def test_a_walk_without_a_fraction_stays_with_its_group(monkeypatch):
     def refuse(walk):
         raise cmf.WalkError("error", "no fraction")

@@ -8,6 +8,8 @@ The field itself proves most of it, at any size of matrix:
   So W is a certificate, if it is defined and invertible for most n.
 
 The groups that this leaves in a 2 x 2 field are then joined through their continued fractions.
+Where those converge like a power of n, W may exchange the two solutions, so that parallel walks
+have unrelated limits. Each such walk is therefore placed by its own fraction.
 """
 
 import math
@@ -15,12 +17,13 @@ import operator
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, product
+from itertools import product
 from typing import TypeAlias
 
 from flint import fmpq, fmpq_mat, fmpq_poly
 
 from modulon.cmf.equivalences.classes import Classes
+from modulon.cmf.equivalences.systems import System
 from modulon.cmf.fields.continued_fractions import simplest_formula
 from modulon.cmf.fields.field import CMF, line_of, rule_of
 from modulon.cmf.fields.positions import Position
@@ -33,64 +36,90 @@ from modulon.errors import InputError
 
 _Point: TypeAlias = tuple[fmpq, ...]
 _Direction: TypeAlias = tuple[int, ...]
+_Line: TypeAlias = tuple[_Point, _Direction]
 
 # W(n) is tested at this n. One where it is invertible is a proof; a bad one only loses a join.
 _FAR = (1 << 31) - 1
 _MOST_PATHS = 64  # tried from one start, so that lines which no path joins take linear time
+# The period of a slow walk divides this, so longer strides give the limits of shorter ones.
+_COMMON_PERIOD = 12
+_EITHER_COLUMN = [Reading.of(2, {"column": k}) for k in (0, 1)]  # the first is mostly simpler
 
 
 def line_classes(
-    field: CMF, lines: Iterable[tuple[Position, Position]], most: int | None = None
+    field: CMF,
+    lines: Iterable[tuple[Position, Position]],
+    most: int | None = None,
+    reading: Reading | None = None,
 ) -> list[list[int]]:
     """List the positions of each class's walks. Classes are in the order of their first ones.
 
     `lines` gives the start and the trajectory of walks that each have a delta. It stops reading
-    at the walk that would begin class number `most` + 1.
+    at the walk that would begin class number `most` + 1. The `reading`, by default the last column,
+    matters only to slow walks of a 2 x 2 field.
     """
     rule = rule_of(field)
-    groups, fractions = _Groups(rule), Classes()
-    by_fraction: dict[PCF, list[list[int]]] = {}
-    without: list[list[int]] = []
+    groups, fractions = _Groups(rule, reading or Reading.of(rule.size, {})), Classes()
+    by_fraction: dict[PCF, list[int]] = {}
+    without: dict[_Line, list[int]] = {}
     for position, line in enumerate(lines):
-        start, trajectory = line_of(field, *line)
-        if not (group := groups.of(start, trajectory)):
-            fraction = _fraction(rule, start, trajectory) if rule.size == 2 else None
-            if fraction is not None and fraction not in by_fraction:
-                fractions.add(fraction)
-            (without if fraction is None else by_fraction.setdefault(fraction, [])).append(group)
-        group.append(position)
+        group = groups.of(*line_of(field, *line))
+        if isinstance(group, PCF):
+            if group not in by_fraction:
+                fractions.add(group)
+            by_fraction.setdefault(group, []).append(position)
+        else:
+            without.setdefault(group, []).append(position)
         if most is not None and len(fractions) + len(without) > most:
             break
-    walks = [[*chain(*equal)] for equal in by_fraction.values()]
+    walks = [*by_fraction.values()]
     joined = [sorted(k for i in found for k in walks[i]) for found in fractions.positions()]
-    return sorted(joined + without)[:most]
+    return sorted([*joined, *without.values()])[:most]
 
 
 class _Groups:
     """The groups of walks that folds, symmetries and paths between parallel lines join."""
 
-    def __init__(self, rule: Rule) -> None:
-        self._rule = rule
-        self._groups: dict[tuple[_Direction, _Point], list[int]] = {}
-        # For each direction and lattice, the start of each group's first walk.
-        self._firsts: dict[tuple[_Direction, _Point], list[_Point]] = {}
+    def __init__(self, rule: Rule, reading: Reading) -> None:
+        self._rule, self._reading = rule, reading
+        self._first_of: dict[_Line, _Line] = {}
+        # For each lattice and direction, the start of each group's first walk.
+        self._firsts: dict[_Line, list[_Point]] = {}
+        # For each group's first line, its fraction, and whether that converges like a power of n.
+        self._fractions: dict[_Line, tuple[PCF | None, bool]] = {}
         axes = tuple(range(len(rule.axes)))
         self._symmetries = Symmetries(tuple((k,) for k in axes), (axes,))
         with suppress(InputError):
             self._symmetries = symmetries_of(rule)
 
-    def of(self, given: Sequence[fmpq], trajectory: Sequence[int]) -> list[int]:
-        """Return the list of a walk's group, which is empty if the group is new."""
+    def of(self, start: Sequence[fmpq], trajectory: Sequence[int]) -> PCF | _Line:
+        """Return a fraction that is equivalent to a walk, or else the first line of its group."""
+        line = tuple(start), tuple(trajectory)
+        first = self._first_line(*line)
+        if self._rule.size != 2:
+            return first
+        if first not in self._fractions:
+            fraction = _fraction(self._rule, _equivalent_lines(self._rule, *line), _EITHER_COLUMN)
+            is_slow = fraction is not None and System(fraction).infinity.convergence == "power"
+            self._fractions[first] = fraction, is_slow
+        fraction, is_slow = self._fractions[first]
+        if not is_slow:
+            return fraction or first
+        stride = math.gcd(_COMMON_PERIOD, *trajectory)
+        shorter = line[0], tuple(stride * t for t in _primitive(trajectory))
+        return _fraction(self._rule, [shorter, line], [self._reading]) or line
+
+    def _first_line(self, given: _Point, trajectory: _Direction) -> _Line:
         parts = [x - x.floor() for x in given]
         columns = [*zip(_primitive(trajectory), parts, given, strict=True)]
         direction, shift, start = zip(*self._symmetries.canonical(columns), strict=True)
-        if (direction, start) not in self._groups:
-            firsts = self._firsts.setdefault((direction, shift), [])
+        if (start, direction) not in self._first_of:
+            firsts = self._firsts.setdefault((shift, direction), [])
             first = self._reached(firsts, start, direction)
             if first is None:
                 firsts.append(first := start)
-            self._groups[direction, start] = self._groups.get((direction, first), [])
-        return self._groups[direction, start]
+            self._first_of[start, direction] = first, direction
+        return self._first_of[start, direction]
 
     def _reached(self, others: list[_Point], start: _Point, direction: _Direction) -> _Point | None:
         """Return the start of a parallel line to which a path leads from this one."""
@@ -124,17 +153,22 @@ def _primitive(trajectory: Sequence[int]) -> _Direction:
     return tuple(t // common for t in trajectory)
 
 
-def _fraction(rule: Rule, start: Sequence[fmpq], trajectory: Sequence[int]) -> PCF | None:
-    """Return a fraction that is equivalent to a walk, from the simplest line that has one.
+def _equivalent_lines(rule: Rule, start: _Point, trajectory: _Direction) -> list[_Line]:
+    """List lines whose steps are equivalent to a walk's, the simplest first.
 
     From one start near the origin, mirror images have equal fractions or a certificate of low
     degree. For the best 1,000 walks of zeta3 that takes a tenth of the time.
     """
     direction = _primitive(trajectory)
-    lines = [(tuple(start), direction), (tuple(start), tuple(trajectory))]
+    lines = [(start, direction), (start, trajectory)]
     if _joins_all_parallels(rule, direction):
         lines.insert(0, (tuple(x - x.floor() + 1 for x in start), direction))
-    for line, column in product(dict.fromkeys(lines), (0, 1)):  # the first is mostly simpler
+    return lines
+
+
+def _fraction(rule: Rule, lines: list[_Line], readings: Sequence[Reading]) -> PCF | None:
+    """Return the fraction of the first line and reading that have one."""
+    for line, reading in product(dict.fromkeys(lines), readings):
         with suppress(InputError):
-            return simplest_formula(Reading.of(2, {"column": column}).walk(step_along(rule, *line)))
+            return simplest_formula(reading.walk(step_along(rule, *line)))
     return None
