@@ -29,7 +29,7 @@ def command(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the catalogue of published formulas, or look one up in it.
+    """List the catalogue of known formulas, or look one up in it.
 
     A formula that is not in the catalogue may well be known. The list cuts long terms short, and
     --json gives them whole.
@@ -56,7 +56,7 @@ def _list(entries: "tuple[Entry, ...]", as_json: bool) -> None:
 
 
 def _show(standing: "Standing", as_json: bool) -> None:
-    entry, answer = standing
+    entry, answer = standing.entry, standing.equivalence
     if as_json:
         proof = {"entry": entry and entry.as_dict(), "equivalence": answer and answer.as_dict()}
         print(json.dumps({"standing": str(standing), **proof}))

@@ -77,6 +77,20 @@ def test_a_standing_holds_the_entry_and_the_proof():
     assert not look_up(UNLISTED)
 
 
+def test_only_the_tail_of_a_fraction_that_ends_is_equivalent_to_an_entry():
+    ends = PCF("2n - 5", "(n - 3)^2")
+    assert (
+        str(look_up(ends)) == "only its tail is equivalent to Gauss's fraction for pi (classical)"
+    )
+    assert look_up(("2n + 1", "n^2"), [ends]).is_tail_only
+    assert not look_up(("2n + 1", "n^2")).is_tail_only
+
+
+def test_names_and_sources_fit_a_table():
+    assert max(len(entry.name) for entry in ENTRIES) <= 44
+    assert max(len(entry.source) for entry in ENTRIES) <= 30
+
+
 def test_own_formulas_come_first_and_survive_pickling():
     mine = Entry("mine", PCF("2n + 3", "n(n + 2)"), None, "notes")
     catalogue = pickle.loads(pickle.dumps(Catalogue([mine])))

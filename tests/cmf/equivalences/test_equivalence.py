@@ -182,6 +182,13 @@ def test_a_matrix_that_is_singular_modulo_the_first_prime():
     check_equivalent(formula, inflated(formula, (polynomials._PRIME - 30) * N**0))
 
 
+@pytest.mark.parametrize("shift", [1, 2, 3, 4, 9])
+def test_a_factor_that_a_gauge_adds_is_no_singularity(shift):
+    factor = 3 * N * N + 1
+    formula = transformed(APERY, gauge=((1, 0), (0, factor * factor(N + shift))))
+    assert System(formula).singularities == System(APERY).singularities
+
+
 def test_only_the_distance_between_two_formulas_counts():
     check_equivalent(transformed(APERY, 1, 10**9), transformed(APERY, 2, 10**9 + 3))
     check_equivalent(("10^9", "n^2"), ("10^9 + 2", "n^2"))
@@ -257,9 +264,31 @@ def test_a_matrix_that_exchanges_the_solutions_joins_nothing():
     first, second, third = (PCF(a, "9n^2") for a in (1, 5, 7))
     for pair in ((first, second), (transformed(first, 2), second)):
         answer = equivalence(*pair)
-        assert answer.status == "not_found"
-        assert "one limit to the other" in answer.reason
+        assert answer.status == "different"
+        assert "only by matrices U that exchange the two solutions" in answer.reason
     assert classes_of([first, second, third]) == [[0, 2], [1]]
+
+
+def test_a_difference_needs_no_search_among_the_matrices_that_exchange_the_solutions():
+    # These would have a degree near 10^9.
+    answer = equivalence(("6 * 10^9 + 1", "9n^2"), ("6 * 10^9 + 5", "9n^2"))
+    assert answer.status == "different"
+    assert answer.reason.endswith("that takes one limit to the other")
+
+
+@pytest.mark.parametrize(
+    ("formula", "note"),
+    [
+        (transformed(GAUSS, shift=-4), "n = 4"),
+        (inflated(GAUSS, N - 5), "n = 6"),
+        (inflated(GAUSS, N**0, N - 5), "n = 6"),
+    ],
+)
+def test_the_reason_says_where_a_formula_ends_or_has_a_pole(formula, note):
+    reason = check_equivalent(formula, GAUSS).reason
+    assert f"first formula ends or has a pole, so U relates only its tail beyond {note}," in reason
+    assert "second formula ends" in check_equivalent(GAUSS, formula).reason
+    assert "ends" not in check_equivalent(GAUSS, inflated(GAUSS, 2 * N - 5)).reason
 
 
 def test_u_takes_one_limit_to_the_other_where_the_convergence_is_a_power():

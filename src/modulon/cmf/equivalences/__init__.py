@@ -1,4 +1,4 @@
-"""Equivalence of formulas, the classes that it makes, and the catalogue of published ones.
+"""Equivalence of formulas, the classes that it makes, and the catalogue of known ones.
 
 Everything here is exact, and no limit is ever computed.
 """
@@ -14,4 +14,5 @@ Everything here is exact, and no limit is ever computed.
 # decision.py       `equivalence`
 # index.py          finds the few formulas of a collection to which another may be equivalent
 # classes.py        `classes_of`
+# lines.py          `line_classes`, the classes of a field's walks
 # catalogue.py      `Catalogue`, whose entries are in catalogue.toml

@@ -1,4 +1,4 @@
-"""The catalogue of published formulas, to which users can add their own."""
+"""The catalogue of known formulas, to which users can add their own."""
 
 import functools
 import tomllib
@@ -37,10 +37,13 @@ class Standing(NamedTuple):
         The entry to which the formula is equivalent: its `name`, `formula`, `limit` and `source`.
     equivalence : Equivalence or None
         The proof, in which the formula is the first and the entry is the second.
+    is_tail_only : bool
+        Whether one of the two ends or has a pole, so that their values need not be related.
     """
 
     entry: Entry | None = None
     equivalence: Equivalence | None = None
+    is_tail_only: bool = False
 
     def __bool__(self) -> bool:
         return self.entry is not None
@@ -48,11 +51,12 @@ class Standing(NamedTuple):
     def __str__(self) -> str:
         if self.entry is None:
             return NOT_LISTED
-        return f"equivalent to {self.entry.name} ({self.entry.source})"
+        relation = "only its tail is equivalent" if self.is_tail_only else "equivalent"
+        return f"{relation} to {self.entry.name} ({self.entry.source})"
 
 
 class Catalogue:
-    """The published formulas, after a user's own."""
+    """The formulas that ship with modulon, after a user's own."""
 
     def __init__(self, own: Iterable[Entry] = ()) -> None:
         self.own = tuple(own)
@@ -63,32 +67,33 @@ class Catalogue:
 
     @property
     def entries(self) -> tuple[Entry, ...]:
-        return self.own + _published()
+        return self.own + _built_in()
 
     def look_up(self, formula: PCF) -> Standing:
         """Find an entry that is proven equivalent to a formula."""
         system = System(formula)
-        for index in (self._own_index, _published_index()):
+        for index in (self._own_index, _built_in_index()):
             for entry, listed in index.candidates(system):
                 if certificate := certificate_of(system, listed).certificate:
-                    return Standing(entry, proven(certificate))
+                    is_tail_only = bool(system.last_singular_step or listed.last_singular_step)
+                    return Standing(entry, proven(certificate, system, listed), is_tail_only)
         return Standing()
 
     def standing(self, formula: PCF) -> str:
-        """Return "equivalent to" an entry's name and source, or `NOT_LISTED`."""
+        """Return what `look_up` finds, in words."""
         return str(self.look_up(formula))
 
 
 @functools.cache
-def _published() -> tuple[Entry, ...]:
+def _built_in() -> tuple[Entry, ...]:
     text = resources.files(__package__).joinpath("catalogue.toml").read_text("utf-8")
     rows = tomllib.loads(text)["formula"]
     return tuple(Entry(row["name"], PCF(row), row["limit"], row["source"]) for row in rows)
 
 
 @functools.cache
-def _published_index() -> Index[tuple[Entry, System]]:
-    return _indexed(_published())
+def _built_in_index() -> Index[tuple[Entry, System]]:
+    return _indexed(_built_in())
 
 
 def _indexed(entries: Iterable[Entry]) -> Index[tuple[Entry, System]]:

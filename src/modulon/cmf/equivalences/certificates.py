@@ -14,7 +14,7 @@ from flint import fmpq, fmpz, fmpz_mat, fmpz_poly
 
 from modulon.cmf.equivalences import minimal, polynomials
 from modulon.cmf.equivalences.infinity import square_root
-from modulon.cmf.equivalences.orbits import Orbits, factor_at
+from modulon.cmf.equivalences.orbits import INTEGERS, Orbits, factor_at
 from modulon.cmf.equivalences.polynomials import Step
 from modulon.cmf.equivalences.systems import System
 from modulon.cmf.walks import matrices
@@ -29,6 +29,8 @@ _MARGIN = 2
 _FEW_STEPS = 6
 # The first attempt is at a U that moves no factor across a longer stretch than this.
 _SHORT_REACH = 32
+# A U that exchanges the solutions only explains a difference, so it is sought up to this degree.
+_WORTH_NAMING = 200
 _NEXT = fmpz_poly([1, 1])
 
 
@@ -42,7 +44,7 @@ class Certificate(NamedTuple):
 class Outcome(NamedTuple):
     certificate: Certificate | None
     is_complete: bool
-    """Whether every U that could exist at these folds was within reach."""
+    """Whether every certificate that could exist at these folds was within reach."""
     exchanges: bool = False
     """Whether a U was found that does not take one limit to the other."""
 
@@ -94,7 +96,7 @@ def _bases(
     traces = [(x[0][0] + x[1][1]).leading_coefficient() for x in (left, right)]
     if traces[0] * traces[1] * leading[0] < 0:  # the sign that matches the traces is likelier
         constant = -constant
-    start = 1 - min((j for x in orbits for j in x.get((0, 1), ())), default=0)  # past all roots
+    start = 1 - min((j for x in orbits for j in x.get(INTEGERS, ())), default=0)  # past all roots
     for scalar in [near] if near == far else [near, far]:
         steps: list[Step] = []
         for degree in _degrees(systems, scalar, prove):
@@ -153,7 +155,7 @@ def _degrees(systems: tuple[System, System], scalar: _Scalar, prove: bool) -> li
     sizes = [system.infinity.rational_exponent or Fraction(0) for system in systems]
     least = scalar.degree + systems[0].growth + systems[1].growth
     likely, bound = (int(least + x) // 2 + _MARGIN for x in (abs(sizes[0] - sizes[1]), sum(sizes)))
-    if not prove and all(map(minimal.may_be_exchanged, systems)):
+    if all(map(minimal.may_be_exchanged, systems)) and not (prove and bound <= _WORTH_NAMING):
         return [likely]  # a U of higher degree exchanges the solutions
     return [likely, bound] if bound - likely > _FEW_STEPS or bound > MAX_DEGREE else [bound]
 

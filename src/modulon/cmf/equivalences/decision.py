@@ -14,6 +14,7 @@ from modulon.cmf.equivalences.folds import (
     folds_of,
     singularities_agree,
 )
+from modulon.cmf.equivalences.minimal import may_be_exchanged
 from modulon.cmf.equivalences.systems import System
 from modulon.cmf.expressions.rational import polynomial_text
 from modulon.cmf.formulas.pcf import PCF, FormulaLike
@@ -96,6 +97,7 @@ def equivalence(first: FormulaLike, second: FormulaLike) -> Equivalence:
     formulas are equivalent if F1(n) U(n + 1) = c(n) U(n) F2(n) for some folds, an invertible matrix
     U of polynomials with rational coefficients, and a rational function c. If both converge, U must
     also take one limit to the other, as it does of itself unless they converge like a power of n.
+    Of a fraction that ends, U relates only the tail beyond that end, and the reason says so.
 
     Parameters
     ----------
@@ -106,7 +108,7 @@ def equivalence(first: FormulaLike, second: FormulaLike) -> Equivalence:
     -------
     Equivalence
         Its U was checked exactly, for the formulas as they were given. The status is
-        ``"not_found"`` if U would need too high a fold or degree, or does not relate the limits.
+        ``"not_found"`` if U would need too high a fold or degree.
 
     Raises
     ------
@@ -138,7 +140,7 @@ def equivalence(first: FormulaLike, second: FormulaLike) -> Equivalence:
         return _different("their singularities, the roots of b that no U removes, differ")
     for pair in folds.pairs:
         if certificate := solve(*systems, pair).certificate:
-            return proven(certificate)
+            return proven(certificate, *systems)
     if folds.is_complete:
         return _refuted(*systems, folds.pairs[-1])
     return Equivalence(
@@ -152,9 +154,15 @@ def as_formula(formula: FormulaLike) -> PCF:
     return formula if isinstance(formula, PCF) else PCF(formula)
 
 
-def proven(certificate: Certificate) -> Equivalence:
+def proven(certificate: Certificate, first: System, second: System) -> Equivalence:
     degree = max(entry.degree() for row in certificate.matrix for entry in row)
     reason = f"proven: U has degree {degree} for the folds {certificate.folds}, and was checked"
+    for which, system in (("first", first), ("second", second)):
+        if system.last_singular_step:
+            reason += (
+                f"; the {which} formula ends or has a pole, so U relates only its tail beyond "
+                f"n = {system.last_singular_step}, and not its value"
+            )
     return Equivalence("equivalent", reason, certificate)
 
 
@@ -166,20 +174,21 @@ def _refuted(first: System, second: System, folds: tuple[int, int]) -> Equivalen
             return _different(f"their p-curvatures differ for p = {prime}")
     certificate, is_complete, exchanges = solve(first, second, folds, prove=True)
     if certificate:
-        return proven(certificate)
+        return proven(certificate, first, second)
+    if not is_complete:
+        reason = f"no invariant tells them apart, but U may need a degree above {MAX_DEGREE:,}"
+        return Equivalence("not_found", reason)
     if exchanges:
-        return Equivalence(
-            "not_found",
-            "a matrix U relates their recurrences, but it changes which solution is the smaller, "
-            "so it does not take one limit to the other",
-        )
-    if is_complete:
         return _different(
-            f"their rates and singularities allow only the folds {folds}, their exponents bound "
-            "the degree of U, and the linear system for U has no invertible solution"
+            "their recurrences are related, but only by matrices U that exchange the two "
+            "solutions, so no U of any folds takes one limit to the other"
         )
-    reason = f"no invariant tells them apart, but U may need a degree above {MAX_DEGREE:,}"
-    return Equivalence("not_found", reason)
+    may_exchange = may_be_exchanged(first) and may_be_exchanged(second)
+    return _different(
+        f"their rates and singularities allow only the folds {folds}, their exponents bound "
+        "the degree of U, and the linear system for U has no invertible solution"
+        + (" that takes one limit to the other" if may_exchange else "")
+    )
 
 
 def _different(invariant: str) -> Equivalence:

@@ -18,6 +18,8 @@ Orbit: TypeAlias = tuple[int, ...]
 """The coefficients of the shift g of an irreducible factor whose roots have a mean in (-1, 0]."""
 Orbits: TypeAlias = dict[Orbit, dict[int, int]]
 """For each orbit g, the power of each factor g(n + j), by its position j."""
+INTEGERS: Orbit = (0, 1)
+"""The orbit of the factors n + j, whose roots are the integers."""
 
 # Finding a gap takes a step for each position between two factors. This limits their number, times
 # the factors' degree.

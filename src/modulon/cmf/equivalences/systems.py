@@ -7,7 +7,13 @@ from flint import fmpq, fmpz_poly
 
 from modulon.cmf.equivalences.curvature import PRIMES, Curvature
 from modulon.cmf.equivalences.infinity import at_infinity
-from modulon.cmf.equivalences.orbits import Orbits, Singularities, orbits_of, singularities_of
+from modulon.cmf.equivalences.orbits import (
+    INTEGERS,
+    Orbits,
+    Singularities,
+    orbits_of,
+    singularities_of,
+)
 from modulon.cmf.formulas.pcf import PCF, fraction_walk
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.matrices import Matrix
@@ -38,6 +44,11 @@ class System:
     @cached_property
     def _factors(self) -> list[tuple[fmpz_poly, int]]:
         return list(matrices.determinant(self.step).factor()[1])
+
+    @cached_property
+    def last_singular_step(self) -> int:
+        """The last n from 1 on at which b is 0 or a term has a pole, or 0 if there is none."""
+        return max(0, -min(self.orbits(1).get(INTEGERS, [0])))
 
     @cached_property
     def singularities(self) -> Singularities:

@@ -21,13 +21,13 @@ _OWN_LIST = "your list"
 
 
 def look_up(formula: FormulaLike, catalogue: CatalogueLike = None) -> Standing:
-    """Tell whether a continued fraction is equivalent to a published one, or to one of your own.
+    """Tell whether a continued fraction is equivalent to a known one, or to one of your own.
 
     Parameters
     ----------
     formula : PCF, pair (a, b), or anything else that `PCF` takes
     catalogue : path or list, optional
-        Your own formulas, which are tried before the published ones. A file has the columns a and
+        Your own formulas, which are tried before modulon's. A file has the columns a and
         b, and perhaps name, limit and source. A list holds formulas, or mappings with those keys.
 
     Returns
@@ -35,6 +35,7 @@ def look_up(formula: FormulaLike, catalogue: CatalogueLike = None) -> Standing:
     Standing
         It prints as "equivalent to" an entry, with its source, or as "not in the catalogue", which
         does not mean that the formula is new. It holds the `entry` and the `equivalence`.
+        A fraction that ends gets "only its tail is equivalent to" an entry.
 
     Raises
     ------
