@@ -10,6 +10,7 @@ from modulon.cmf import PCF
 from modulon.cmf.equivalences import certificates, index
 from modulon.cmf.equivalences.classes import Classes, classes_of
 from modulon.cmf.equivalences.decision import equivalence
+from modulon.cmf.equivalences.systems import System
 
 GAUSS, EULER = PCF("2n + 1", "n^2"), PCF("n", "n")
 
@@ -50,6 +51,11 @@ def test_formulas_with_one_rate_and_one_b_are_not_compared_in_pairs(monkeypatch)
     assert [members for members in classes if members[1:]] == [[10 * k, 100 + k] for k in range(10)]
     assert len(classes) == 100
     assert len(calls) < 30
+
+
+def test_formulas_with_their_own_rates_are_not_factored(monkeypatch):
+    monkeypatch.delattr(System, "_factors")
+    assert len(classes_of(PCF(f"{u}n + 1", "3n^2") for u in range(4, 9))) == 5
 
 
 def test_it_stops_reading_at_one_class_too_many():

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from modulon.cmf.equivalences.index import Index, certificate_of
 from modulon.cmf.equivalences.systems import System
 from modulon.cmf.formulas.pcf import PCF
+from modulon.parallel.cached import cached_property
 
 # A formula is compared with a class's nearest member, or this many if that is out of reach.
 _NEAREST = 3
@@ -16,10 +17,14 @@ _NEAREST = 3
 class _Class:
     positions: list[int]
     """They rise. The list is empty once the class is joined to another."""
-    members: dict[tuple[int, int, int], System]
-    """The first member at each `System.place`."""
+    first: System
     is_isolated: bool
     """Whether it was shown to differ from every earlier class, and every later one from it."""
+
+    @cached_property
+    def members(self) -> dict[tuple[int, int, int], System]:
+        """A member at each `System.place`."""
+        return {self.first.place: self.first}
 
 
 class Classes:
@@ -45,16 +50,14 @@ class Classes:
         for other in undecided:
             other.is_isolated = False
         if not matches:
-            self._classes.append(
-                _Class([position], {system.place: system}, is_isolated=not undecided)
-            )
+            self._classes.append(_Class([position], system, is_isolated=not undecided))
             self._index.add(system, self._classes[-1])
             self._n_classes += 1
             return position
         home, *others = sorted(matches, key=lambda match: match.positions[0])
         for other in others:
             home.positions, other.positions = sorted(home.positions + other.positions), []
-            home.members = other.members | home.members
+            home.members.update(other.members)
             self._n_classes -= 1
         home.positions.append(position)
         home.members.setdefault(system.place, system)

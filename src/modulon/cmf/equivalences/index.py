@@ -18,19 +18,29 @@ _MANY = 3
 
 
 class Index(Generic[Value]):
-    """Systems with a value for each, sorted by their invariants."""
+    """Systems with a value for each, sorted by their invariants.
+
+    Singularities need the factors of b, which are slow to find at a high degree. So a system is
+    sorted by them only when another with its growth at infinity is looked up.
+    """
 
     def __init__(self) -> None:
+        self._unsorted: dict[Hashable, list[tuple[System, Value]]] = {}
         self._groups: dict[Hashable, dict[Hashable, _Group[Value]]] = {}
 
     def add(self, system: System, value: Value) -> None:
-        groups = self._groups.setdefault(_key_of_all_folds(system), {})
-        growth = system.scale, system.infinity.leading, system.singularities.folded(1)
-        groups.setdefault(growth, _Group()).members.append((system, value))
+        self._unsorted.setdefault(_key_at_infinity(system), []).append((system, value))
 
     def candidates(self, system: System) -> Iterator[Value]:
         """Yield the value of every system that the invariants do not tell from this one."""
-        for group in self._groups.get(_key_of_all_folds(system), {}).values():
+        if (key := _key_at_infinity(system)) not in self._unsorted:
+            return
+        for member, value in self._unsorted[key]:
+            groups = self._groups.setdefault((key, _density(member)), {})
+            growth = member.scale, member.infinity.leading, member.singularities.folded(1)
+            groups.setdefault(growth, _Group()).members.append((member, value))
+        self._unsorted[key] = []
+        for group in self._groups.get((key, _density(system)), {}).values():
             yield from group.candidates(system)
 
 
@@ -66,13 +76,16 @@ def certificate_of(first: System, second: System) -> Outcome:
     return outcome
 
 
-def _key_of_all_folds(system: System) -> Hashable:
-    """Return invariants that no fold changes: those that it multiplies, over the scale."""
-    infinity, scale = system.infinity, system.scale
-    density = Fraction(system.singularities.n_points) / (scale or 1)
+def _key_at_infinity(system: System) -> Hashable:
+    """Return the invariants at infinity in a form that no fold changes."""
+    infinity, scale = system.infinity, system.infinity.scale
     rate = infinity.rate / scale if infinity.convergence in ("factorial", "exponential") else 0
     if infinity.convergence == "factorial":
         rate -= math.log(scale)
-    if isinstance(density, float):
-        density = round(density, _KEY_DIGITS)
-    return infinity.convergence, infinity.exponent_class, density, round(rate, _KEY_DIGITS)
+    return infinity.convergence, infinity.exponent_class, round(rate, _KEY_DIGITS)
+
+
+def _density(system: System) -> Fraction | float:
+    """Return the number of singular points over the scale, which no fold changes."""
+    density = Fraction(system.singularities.n_points) / (system.scale or 1)
+    return round(density, _KEY_DIGITS) if isinstance(density, float) else density
