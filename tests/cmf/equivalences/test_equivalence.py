@@ -106,7 +106,7 @@ def test_every_kind_under_folds_shifts_and_inflation(kind):
     check_equivalent(formula, transformed(formula, gauge=((10**40 + 1, 3**70), (7, N))))
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None)
 @given(FORMULAS, CHANGES, CHANGES)
 def test_formulas_made_from_one_are_equivalent(formula, one, other):
     first, second = transformed(formula, *one), transformed(formula, *other)

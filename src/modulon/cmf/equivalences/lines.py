@@ -9,7 +9,7 @@ The field itself proves most of it, at any size of matrix:
 
 The groups that this leaves in a 2 x 2 field are then joined through their continued fractions.
 Where those converge like a power of n, W may exchange the two solutions, so that parallel walks
-have unrelated limits. Each such walk is therefore placed by its own fraction.
+have unrelated limits. Each such walk is therefore placed by the fraction of its own last column.
 """
 
 import math
@@ -43,23 +43,18 @@ _FAR = (1 << 31) - 1
 _MOST_PATHS = 64  # tried from one start, so that lines which no path joins take linear time
 # The period of a slow walk divides this, so longer strides give the limits of shorter ones.
 _COMMON_PERIOD = 12
-_EITHER_COLUMN = [Reading.of(2, {"column": k}) for k in (0, 1)]  # the first is mostly simpler
 
 
 def line_classes(
-    field: CMF,
-    lines: Iterable[tuple[Position, Position]],
-    most: int | None = None,
-    reading: Reading | None = None,
+    field: CMF, lines: Iterable[tuple[Position, Position]], most: int | None = None
 ) -> list[list[int]]:
     """List the positions of each class's walks. Classes are in the order of their first ones.
 
     `lines` gives the start and the trajectory of walks that each have a delta. It stops reading
-    at the walk that would begin class number `most` + 1. The `reading`, by default the last column,
-    matters only to slow walks of a 2 x 2 field.
+    at the walk that would begin class number `most` + 1.
     """
     rule = rule_of(field)
-    groups, fractions = _Groups(rule, reading or Reading.of(rule.size, {})), Classes()
+    groups, fractions = _Groups(rule), Classes()
     by_fraction: dict[PCF, list[int]] = {}
     without: dict[_Line, list[int]] = {}
     for position, line in enumerate(lines):
@@ -80,8 +75,8 @@ def line_classes(
 class _Groups:
     """The groups of walks that folds, symmetries and paths between parallel lines join."""
 
-    def __init__(self, rule: Rule, reading: Reading) -> None:
-        self._rule, self._reading = rule, reading
+    def __init__(self, rule: Rule) -> None:
+        self._rule = rule
         self._first_of: dict[_Line, _Line] = {}
         # For each lattice and direction, the start of each group's first walk.
         self._firsts: dict[_Line, list[_Point]] = {}
@@ -99,7 +94,8 @@ class _Groups:
         if self._rule.size != 2:
             return first
         if first not in self._fractions:
-            fraction = _fraction(self._rule, _equivalent_lines(self._rule, *line), _EITHER_COLUMN)
+            # The first column's fraction is mostly the simpler one.
+            fraction = _fraction(self._rule, _equivalent_lines(self._rule, *line), columns=(0, 1))
             is_slow = fraction is not None and System(fraction).infinity.convergence == "power"
             self._fractions[first] = fraction, is_slow
         fraction, is_slow = self._fractions[first]
@@ -107,7 +103,7 @@ class _Groups:
             return fraction or first
         stride = math.gcd(_COMMON_PERIOD, *trajectory)
         shorter = line[0], tuple(stride * t for t in _primitive(trajectory))
-        return _fraction(self._rule, [shorter, line], [self._reading]) or line
+        return _fraction(self._rule, [shorter, line], columns=(1, 0)) or line
 
     def _first_line(self, given: _Point, trajectory: _Direction) -> _Line:
         parts = [x - x.floor() for x in given]
@@ -166,9 +162,9 @@ def _equivalent_lines(rule: Rule, start: _Point, trajectory: _Direction) -> list
     return lines
 
 
-def _fraction(rule: Rule, lines: list[_Line], readings: Sequence[Reading]) -> PCF | None:
-    """Return the fraction of the first line and reading that have one."""
-    for line, reading in product(dict.fromkeys(lines), readings):
+def _fraction(rule: Rule, lines: list[_Line], columns: Sequence[int]) -> PCF | None:
+    """Return the fraction of the first line and column that have one."""
+    for line, column in product(dict.fromkeys(lines), columns):
         with suppress(InputError):
-            return simplest_formula(reading.walk(step_along(rule, *line)))
+            return simplest_formula(Reading.of(2, {"column": column}).walk(step_along(rule, *line)))
     return None
