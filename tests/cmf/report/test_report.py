@@ -4,6 +4,12 @@ from html.parser import HTMLParser
 import pytest
 from support import ROOT
 
+from modulon import cmf
+from modulon.cmf.equivalences.catalogue import Catalogue
+from modulon.cmf.report.entries import entries_of
+from modulon.cmf.report.equations import Equation
+from modulon.cmf.report.summary import read_summary
+
 
 class Page(HTMLParser):
     def __init__(self, path):
@@ -130,3 +136,50 @@ def test_a_walk_of_a_field_is_shown_as_its_fraction(cli, report, tmp_path):
     assert page.tags.count("section") == 1
     assert r"\frac{6}{\zeta \left(3\right)} = 5 - \cfrac{1}{117 - \cfrac{64}{535" in page.text
     assert "equivalent to Ap" in page.text
+
+
+def test_a_multiple_is_shown_as_the_fraction_of_its_direction(cli, report, tmp_path):
+    (tmp_path / "s.toml").write_text('field = "zeta3"\npairs = [[[1, 1], [9, 9]]]\ndepth = 20')
+    cli("search", tmp_path / "s.toml", "-o", tmp_path / "out.jsonl")
+    assert r"\frac{6}{\zeta \left(3\right)} = 5 - " in report(tmp_path / "out.jsonl").text
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"field": "zeta3", "start": [3, 1], "trajectory": [2, 0]},
+        {"field": "e", "start": [2, 1], "trajectory": [2, 2], "inverse_transpose": True},
+        {"field": "3F2_z1", "start": [2, 2, 2, 4, 4], "trajectory": [1, 1, 1, 2, 2], "column": 0},
+        {"field": "pi", "start": [1, 2], "trajectory": [1, 1], "target": "pi"},
+    ],
+)
+def test_the_equation_of_a_walk_is_true(cli, tmp_path, keys):
+    lines = (f"{key} = {json.dumps(value)}\n" for key, value in (keys | {"depth": 100}).items())
+    (tmp_path / "s.toml").write_text("".join(lines))
+    cli("search", tmp_path / "s.toml", "-o", tmp_path / "out.jsonl")
+    summary = read_summary(tmp_path / "out.jsonl", 1)
+    [entry] = entries_of(summary.ranking.best(), summary.header, Catalogue())
+    assert entry.formula.measure(200, limit=entry.formula_limit).convergence_rate > 0
+
+
+def test_terms_are_factored_with_their_sign_in_front():
+    latex = Equation(cmf.PCF("-2n - 2", "n^2/2"), None).latex()
+    assert latex.endswith(r"a_n = - 2\left(n + 1\right), \qquad b_n = \frac{1}{2}{n}^{2}")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"limit": "2.885390", "identified": None, "catalogue": "not in the catalogue"},
+        {"a": "1/(n - 1)"},
+        {"b": "n - 5"},
+        {"a": "0"},
+        {"identified": "2/log(", "catalogue": "not in the catalogue"},
+    ],
+)
+def test_a_row_without_an_exact_limit_states_no_equation(report, tmp_path, edit):
+    row = {"status": "ok", "delta": 0.3, "a": "6n + 3", "b": "-n^2", "identified": "2/log(2)"}
+    (tmp_path / "out.jsonl").write_text(json.dumps(row | edit))
+    page = report(tmp_path / "out.jsonl")
+    assert page.tags.count("section") == 1
+    assert " = " not in page.text.partition("LaTeX")[2].partition(r"\qquad")[0]

@@ -192,11 +192,27 @@ def test_a_field_has_one_row_for_each_direction(monkeypatch):
     assert indices(search(**FIELD, distinct=True, top=3)) == indices(every[:3])
 
 
+def test_a_limit_that_is_seen_late_to_be_rational_has_no_class(tmp_path):
+    keys = {"formulas": "f.csv", "depth": 100}
+    (tmp_path / "f.csv").write_text("a,b\n4n + 3,-(2n + 2)(2n - 1)\n2,(2n - 1)^2\n")
+    ranked = search(**keys, top=2)
+    assert [(row["index"], row["kind"]) for row in ranked] == [(0, None), (1, None)]
+    assert formula(ranked[0]).identify() == "2"
+    assert indices(search(**keys, distinct=True, top=1)) == [1]
+
+
+def test_a_long_multiple_of_a_direction_is_found_in_the_catalogue():
+    [row] = search("zeta3", start=[1, 1], trajectory=[30, 30], depth=10, distinct=True)
+    assert row["catalogue"].startswith("equivalent to Apery")
+    assert abs(row["limiting_delta"] - 0.08053) < row["limiting_delta_error"] < 0.01
+
+
 def test_the_catalogue_takes_a_users_formulas(tmp_path):
     keys = {"family": {"a": "5n + c", "b": "n^2"}, "coefficients": {"c": 2}, "distinct": True}
     assert search(**keys)[0]["catalogue"] == "not in the catalogue"
     (tmp_path / "mine.csv").write_text("a,b,name,source\n5n + 7,(n + 1)^2,mine,my notes\n")
     assert search(**keys, catalogue="mine.csv")[0]["catalogue"] == "equivalent to mine (my notes)"
+    assert "catalogue" not in search(**keys | {"distinct": False}, catalogue="mine.csv")[0]
 
 
 def test_a_search_file_runs_from_python(tmp_path):
@@ -236,6 +252,8 @@ def test_a_start_on_a_hyperplane_is_explained(cli, tmp_path):
     (tmp_path / "h.toml").write_text(keys)
     assert "hyperplane" in search("h.toml")[0]["message"]
     assert "hyperplane" in cli("search", "h.toml", "--top", 1)[2]
+    scan = search("h.toml", start=[[1, 1, 1, 2, 2 + k] for k in range(101)], depth=2)
+    assert "q is 0" in scan[0]["message"] and "hyperplane" not in scan[0]["message"]
 
 
 @pytest.mark.parametrize("name", ["o.jsonl", "o.csv"])

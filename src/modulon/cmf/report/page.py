@@ -7,9 +7,10 @@ from pathlib import Path
 
 from modulon.cmf.equivalences.catalogue import Catalogue
 from modulon.cmf.expressions import rational, typeset
-from modulon.cmf.report import charts, curves, fractions
+from modulon.cmf.report import charts, curves
 from modulon.cmf.report.charts import Series
 from modulon.cmf.report.entries import ClassEntry, entries_of
+from modulon.cmf.report.equations import Equation
 from modulon.cmf.report.summary import Summary
 from modulon.cmf.sweep.outputs.rows import ResultRow, reading_text
 from modulon.cmf.walks.matrices import entrywise
@@ -39,8 +40,8 @@ _TEMPLATE = """<!DOCTYPE html>
 _CLASSES = (
     "<p class='aside'>The best walk of each class of equivalent walks in the ranking. Walks to a"
     " rational limit are left out. Each equivalence is proven; names and limiting deltas are"
-    " numerical evidence. A field's walk is shown as the simplest continued fraction that it gives,"
-    " and its step up to a scalar, from n = 0.</p>"
+    " numerical evidence. A field's walk is shown as the simplest continued fraction that its"
+    " direction gives, and its step up to a scalar, from n = 0.</p>"
 )
 
 
@@ -180,15 +181,12 @@ def _formula_lines(entry: ClassEntry) -> dict[str, str]:
     row, _, formula, limit = entry
     if formula is None:
         return {"a(n)": _math(row["a"]), "b(n)": _math(row["b"])}
-    try:
-        typeset.latex(limit or "0")
-    except InputError:  # the file was edited
-        limit = None
+    equation = Equation(formula, limit)
     return {
-        "fraction": f'<div class="scroll">{fractions.mathml(formula, limit)}</div>',
-        "a(n)": _math(fractions.factored(formula.a)),
-        "b(n)": _math(fractions.factored(formula.b)),
-        "LaTeX": f'<code class="latex">{escape(fractions.latex(formula, limit))}</code>',
+        "fraction": equation.mathml(),
+        "a(n)": _math(equation.a),
+        "b(n)": _math(equation.b),
+        "LaTeX": f'<code class="latex">{escape(equation.latex())}</code>',
     }
 
 

@@ -1,5 +1,6 @@
 """Groups ranked rows into classes of equivalent walks, and fills in the columns of a class."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,23 +9,22 @@ from modulon.cmf.equivalences.catalogue import Catalogue
 from modulon.cmf.equivalences.classes import classes_of
 from modulon.cmf.equivalences.lines import line_classes
 from modulon.cmf.expressions.constants import Limit
-from modulon.cmf.fields.continued_fractions import simplest_formula
-from modulon.cmf.fields.field import CMF
+from modulon.cmf.fields.continued_fractions import simplest_formula, simplest_fraction
+from modulon.cmf.fields.field import CMF, step_of
+from modulon.cmf.fields.reading import Reading
 from modulon.cmf.formulas.pcf import PCF
 from modulon.cmf.growth.asymptotics import asymptotics_of
+from modulon.cmf.growth.classes import class_and_rate
 from modulon.cmf.growth.reduction import has_factorial_reduction
 from modulon.cmf.naming.names import name_of_limit
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
+from modulon.errors import InputError
 
 
 def first_rows(rows: Sequence[ResultRow], field: CMF | None, most: int | None) -> list[ResultRow]:
-    """Return the first row of each class, with its members. Without a field, the rows are formulas.
-
-    A walk to a rational limit is in no class: it approximates nothing.
-    """
-    rows = [row for row in rows if row["kind"] != "rational"]
+    """Return the first row of each class, with its members. Without a field, rows are formulas."""
     if field:
         classes = line_classes(field, ((row["start"], row["trajectory"]) for row in rows), most)
     else:
@@ -49,6 +49,25 @@ def name_limit(
     with suppress(WalkError):
         if name := name_of_limit(LimitOf(walk), constants, is_quick=is_quick):
             row["kind"], row["identified"] = name.kind, name.text
+
+
+def unfolded(row: ResultRow, field: CMF, reading: Reading) -> Walk | None:
+    """Return the walk along t for a row along k t, if it has a fraction that converges.
+
+    The row's walk is its fold by k. So the two have one limit and one class, and the shorter step
+    has the simpler fraction, which a catalogue's is within reach of.
+    """
+    fold = math.gcd(*row["trajectory"].values())
+    if fold < 2:
+        return None
+    direction = {axis: step // fold for axis, step in row["trajectory"].items()}
+    with suppress(InputError):
+        walk = reading.as_in(row).walk(step_of(field, row["start"], direction))
+        if walk.is_endless:
+            fraction = simplest_fraction(walk)
+            class_and_rate(fraction.a, fraction.b)  # it raises if the fraction oscillates
+            return walk
+    return None
 
 
 def class_columns(walk: Walk, catalogue: Catalogue) -> ResultRow:

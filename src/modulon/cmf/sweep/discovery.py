@@ -43,13 +43,14 @@ class Discovery:
         if not isinstance(is_distinct, bool):
             raise InputError(f"distinct must be true or false, not {abbreviated(is_distinct)}")
         own = keys.get("catalogue")
-        if own is not None and not is_distinct:
+        if own is not None and "distinct" not in keys:  # a file's distinct may be switched off
             raise InputError("the key catalogue goes with distinct")
         if not (tests or is_distinct):
             return None
         needs_reduction, needs_name = (test in tests for test in _TESTS)
         constants = chosen_constants(keys.get("constants"))
-        catalogue = Catalogue(own_entries(folder / own if isinstance(own, str | Path) else own))
+        own = folder / own if isinstance(own, str | Path) else own
+        catalogue = Catalogue(own_entries(own) if is_distinct else ())
         return cls(needs_reduction, needs_name, is_distinct, top, constants, catalogue)
 
     @property

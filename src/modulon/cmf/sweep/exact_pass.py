@@ -76,12 +76,15 @@ def _by_depth(plan: Plan, candidates: dict[int, Candidate]) -> dict[int, dict[in
 def _with_rows(
     plan: Plan, candidates: dict[int, Candidate], depth: int, results: list[measure.Measurement]
 ) -> dict[int, MeasuredWalk]:
-    measured, blank = {}, dict.fromkeys(plan.columns)
+    measured, blank, source = {}, dict.fromkeys(plan.columns), plan.source
+    # Only a search that writes every row shows the message of a walk that failed.
+    is_shown = plan.top is None
+    advised = source if is_shown and isinstance(source, FieldSource) and source.advises else None
     for (index, candidate), (result, enclosure) in zip(candidates.items(), results, strict=True):
         row = blank | candidate.labels | vars(result)
         row.update(index=index, depth=depth, message=result.message or None)
-        if result.status in starts.CAUSED_STATUSES and isinstance(plan.source, FieldSource):
-            advice = plan.source.advice(plan.space[index])
+        if advised and result.status in starts.CAUSED_STATUSES:
+            advice = advised.advice(plan.space[index])
             row["message"] = f"{result.message}; {advice}" if advice else result.message
         made = candidate.walk if isinstance(candidate.walk, Walk) else None
         if made and made.limit:

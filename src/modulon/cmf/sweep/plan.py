@@ -37,6 +37,8 @@ from modulon.parallel.cached import cached_property
 DEFAULT_DEPTH = 1000
 MAX_WALKS = 1 << 62
 
+# Advice on a start takes up to 30 ms, as long as a walk of 6F5. A scan of starts has no use for it.
+_MOST_ADVISED_STARTS = 100
 _READING_KEYS = tuple(ReadingOptions.__annotations__)
 _COMMON_KEYS = ("depth", "top", "limit", "constants", "filter", "sample", "seed", *discovery.KEYS)
 _KEYS_BY_KIND = {
@@ -187,12 +189,14 @@ def _field(keys: Keys, limit: Limit | None, folder: Path) -> _Parts:
         space = pairs_space(keys["pairs"], starts, trajectories)
         if not space.count:
             raise InputError("pairs is empty")
+        n_starts = space.count
     elif given == ["start", "trajectory"]:
-        space = Grid([starts.space(keys["start"]), trajectories.space(keys["trajectory"])])
+        factors = [starts.space(keys["start"]), trajectories.space(keys["trajectory"])]
+        space, n_starts = Grid(factors), factors[0].count
     else:
         raise InputError("a search of a field needs both start and trajectory, or else pairs")
     subject = {"name": name, "field": description(field), "reading": reading.describe()}
-    return FieldSource(field, reading, limit), space, subject
+    return FieldSource(field, reading, limit, n_starts <= _MOST_ADVISED_STARTS), space, subject
 
 
 def _family(keys: Keys, limit: Limit | None, folder: Path) -> _Parts:

@@ -68,7 +68,8 @@ def search(
         row and the others have none.
     **keys
         The other keys of a search file, such as ``start``, ``trajectory``, ``depth``, ``top``,
-        ``select`` and ``distinct``. They take the place of a file's own.
+        ``select`` and ``distinct``. They take the place of a file's own, so a file that one names
+        is looked for beside the search file.
 
     Returns
     -------
@@ -171,17 +172,25 @@ class Sweep:
 
     def _classes(self) -> list[ResultRow]:
         """Group the walks that were kept. If they hold too few classes, search again for more."""
-        plan, totals, executor = self.plan, self.totals, self._executor
+        plan, executor = self.plan, self._executor
         assert plan.discovery and plan.top
         field = plan.source.field if isinstance(plan.source, FieldSource) else None
-        most = plan.discovery.top  # hits are all grouped, so that the classes are whole
-        rows = classes.first_rows(totals.best(), field, None if plan.top == ALL else most)[:most]
-        has_more = totals.statuses["ok"] > plan.top and totals.best()[-1]["kind"] != "rational"
-        if executor.broadcast(has_more and len(rows) != most):
-            wider = Sweep(replace(plan, top=min(WIDENING * plan.top, ALL)), executor, self._device)
-            return [*chain.from_iterable(wider.batches())]
-        self._complete(rows, _with_class_columns)
-        return rows
+        most = plan.discovery.top
+        walks = [row for row in self.totals.best() if row["kind"] != "rational"]
+        has_more = len(walks) == plan.top < self.totals.statuses["ok"]
+        while True:
+            # If every hit was kept, all are grouped, so that the classes are whole.
+            rows = classes.first_rows(walks, field, None if plan.top == ALL else most)[:most]
+            if executor.broadcast(has_more and len(rows) != most):
+                wider = replace(plan, top=min(WIDENING * plan.top, ALL))
+                return [*chain.from_iterable(Sweep(wider, executor, self._device).batches())]
+            self._complete([row for row in rows if not row["catalogue"]], _with_class_columns)
+            # A slow walk's limit may prove rational only now. Another class then takes its place.
+            rational = {k for row in rows if row["kind"] == "rational" for k in row["members"]}
+            if not executor.broadcast(bool(rational)):
+                return rows
+            completed = {row["index"]: row for row in rows}
+            walks = [completed.get(x["index"], x) for x in walks if x["index"] not in rational]
 
     def _complete(self, best: list[ResultRow], complete: Completion) -> None:
         """Fill in the columns that only the reported rows have, on every core."""
@@ -202,8 +211,10 @@ def _with_name(plan: Plan, host: Device, row: ResultRow) -> ResultRow:
 
 
 def _with_class_columns(plan: Plan, host: Device, row: ResultRow) -> ResultRow:
-    walk, wanted = plan.walk_of(row), plan.discovery
+    walk, source, wanted = plan.walk_of(row), plan.source, plan.discovery
     assert wanted and isinstance(walk, Walk)
+    if isinstance(source, FieldSource):
+        walk = classes.unfolded(row, source.field, source.reading) or walk
     classes.name_limit(row, walk, wanted.constants, is_thorough=True)
     return row | classes.class_columns(walk, wanted.catalogue)
 

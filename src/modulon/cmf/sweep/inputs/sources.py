@@ -47,6 +47,8 @@ class FieldSource:
     field: CMF
     reading: Reading
     limit: Limit | None
+    advises: bool = False
+    """Whether the row of a walk that fails has the `advice` on its start."""
     is_native: bool = True
     """Whether the compiled extension builds the steps, and not the Python reference."""
     columns = ("start", "trajectory")
