@@ -7,7 +7,9 @@
 // sub-lattice reduction). s rises in stages, and there is no relation once no vector is left.
 //
 // The rows r and their r.X are exact. LLL runs in doubles, and its rounding can only delay the
-// answer, because the distances that count are worked out afresh from the reduced rows.
+// answer, because the distances that count are worked out afresh, with a bound on their error.
+// Rounding differs with the width of a vector, and so may whether a lattice is ruled out. No name
+// does: the caller searches a lattice that is not ruled out, and keeps only relations up to H.
 #pragma once
 
 #include "cmf/naming/kernels/wide.hpp"
@@ -27,7 +29,8 @@ class ShortRelations {
     // A row is reduced by its neighbour alone until its mu is longer than this.
     static constexpr double LARGE_MU = 200;
     static constexpr int MAX_STEPS = 100'000;
-    static constexpr double MARGIN = 1.05;  // over 1.01, with room for the rounding of a distance
+    static constexpr double MARGIN = 1.05;  // over 1.01 / 0.98; see `has_accurate_distances`
+    static constexpr double MAX_CANCELLATION = 0x1p27;
 
     // Vectors cover whole arrays, whose unused entries are 0.
     struct alignas(VECTOR_BYTES) Row {
@@ -146,18 +149,35 @@ class ShortRelations {
             }
         }
         for (int k = 1; k < rank; ++k) size_reduce(k);
-        return total(seen) < 0x1p102;
+        return total(seen) < 0x1p100;
+    }
+
+    // Modified Gram-Schmidt is exact for rows that are each out by 2^-36 of their length at most
+    // (Bjorck and Paige). Vector j is a combination of the rows, so that moves it by 2^-36 of the
+    // summed lengths of the terms, which is to be below 2^-9 of its own length. With up to 72 rows,
+    // a lattice vector whose last row is j is then at least 0.98 times as long as vector j.
+    bool has_accurate_distances(double scale) const {
+        double lengths[MAX_NUMBERS];
+        for (int j = 0; j < rank; ++j) {
+            const double* const row = rows[j]->integers;
+            const double last = residuals[j] * scale;
+            lengths[j] = __builtin_sqrt(inner(row, row, size) + last * last);
+            alignas(VECTOR_BYTES) double combination[MAX_NUMBERS] = {};
+            combination[j] = 1;
+            double terms = 0;
+            for (int i = j; i >= 0; --i) {
+                terms += __builtin_fabs(combination[i]) * lengths[i];
+                subtract(combination, combination[i], rows[i]->mu, i);
+            }
+            if (!(terms < MAX_CANCELLATION * __builtin_sqrt(squares[j]))) return false;
+        }
+        return true;
     }
 
     void drop_long_rows(double scale) {
         if (squares[rank - 1] <= longest_square) return;
         orthogonalize(scale);
-        // A distance is accurate if no row is far longer than its Gram-Schmidt vector.
-        for (int j = 0; j < rank; ++j) {
-            const double last = residuals[j] * scale;
-            const double square = inner(rows[j]->integers, rows[j]->integers, size) + last * last;
-            if (!(square < 0x1p30 * squares[j])) return;
-        }
+        if (!has_accurate_distances(scale)) return;
         while (rank && squares[rank - 1] > longest_square) --rank;
     }
 
