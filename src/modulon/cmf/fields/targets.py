@@ -17,7 +17,7 @@ from modulon.cmf.fields.carrying import Point
 from modulon.cmf.fields.column_keys import ColumnKey, Rows
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import Rule, step_along
-from modulon.cmf.naming import relations
+from modulon.cmf.naming import lattices, relations
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import measure, product_tree, products, status
 from modulon.cmf.walks.backends.protocol import ProductRequest
@@ -159,7 +159,7 @@ class TargetFinder:
         best = convergence.refined()
         with working_precision(relations.column_bits(size)):
             column = key.balls() if key else [arb.nan()] * size
-            p, q = (relations.dot(row, column) for row in walk.rows.tolist())
+            p, q = (lattices.dot(row, column) for row in walk.rows.tolist())
             agrees = best is not None and best.ball.overlaps(p / q)
         if not (agrees or convergence.outcome == "grows"):
             return WalkError("unsettled", f"{missed}: {status.unsettled(convergence)}")

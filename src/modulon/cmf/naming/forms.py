@@ -8,6 +8,7 @@ from flint import arb, fmpz, fmpz_poly
 
 from modulon.cmf.expressions import grammar, typeset
 from modulon.cmf.expressions.constants import Limit
+from modulon.cmf.naming import monomials
 from modulon.cmf.naming.lattices import dot
 from modulon.cmf.precision import working_precision
 
@@ -53,15 +54,29 @@ def root(polynomial: fmpz_poly, value: arb) -> Name:
 
 def quotient(constants: Sequence[Limit], top: Sequence[int], bottom: Sequence[int]) -> Name:
     """Name a quotient in lowest terms. Each list of coefficients begins with that of 1."""
-    used = [0, *(k for k in range(1, len(top)) if top[k] or bottom[k])]
-    constants = [constants[k - 1] for k in used[1:]]
-    common = math.gcd(*top, *bottom)
-    common *= _sign(top, [bottom[k] for k in used], constants)
-    top, bottom = (tuple(row[k] // common for k in used) for row in (top, bottom))
+    constants, top, bottom = _used_terms([monomials.ONE, *constants], top, bottom)
+    common = math.gcd(*top, *bottom) * _sign(top, bottom, constants)
+    top, bottom = (tuple(k // common for k in row) for row in (top, bottom))
     texts = tuple(typeset.sympy_text(c.tree) for c in constants)
     is_the_constant = (top, bottom) == ((0, 1), (1, 0))
     text = texts[0] if is_the_constant else _text([*map(_factor, constants)], top, bottom)
     return Name(text, None, texts, top, bottom)
+
+
+def _used_terms(
+    basis: Sequence[Limit], top: Sequence[int], bottom: Sequence[int]
+) -> tuple[list[Limit], list[int], list[int]]:
+    """Leave out the constants that do not occur, and cancel the factors that all terms share."""
+    used = [k for k in range(len(basis)) if top[k] or bottom[k]]
+    constants, above, below = [], [0], [0]
+    for k, constant in zip(used, monomials.cancelled([basis[k] for k in used]), strict=True):
+        if constant == monomials.ONE:
+            above[0], below[0] = above[0] + top[k], below[0] + bottom[k]
+        else:
+            constants.append(constant)
+            above.append(top[k])
+            below.append(bottom[k])
+    return constants, above, below
 
 
 def _sign(top: Sequence[int], bottom: Sequence[int], constants: Sequence[Limit]) -> int:

@@ -10,9 +10,8 @@ from fractions import Fraction
 
 from flint import arb
 
-from modulon.cmf.expressions import typeset
 from modulon.cmf.expressions.constants import Limit
-from modulon.cmf.naming import lattices, relations
+from modulon.cmf.naming import lattices, monomials, relations
 from modulon.cmf.naming.forms import Name
 from modulon.cmf.precision import working_precision
 
@@ -36,10 +35,10 @@ def names(value: arb, constants: Sequence[Limit]) -> Iterator[Name]:
             product = math.prod(
                 (own[k] for own, k in zip(powers, twice, strict=True)), start=arb(1)
             )
-        if relations.is_mobius_image(value, product) and (
-            name := relations.mobius(value, [_product(constants, twice)])
-        ):
-            yield name
+        if relations.is_mobius_image(value, product):
+            both = (monomials.product(constants, [Fraction(k, d) for k in twice]) for d in (2, -2))
+            found = filter(None, (relations.mobius(value, [constant]) for constant in both))
+            yield from sorted(found, key=lambda name: len(name.text))
 
 
 def _twice_exponents(count: int) -> list[tuple[int, ...]]:
@@ -47,14 +46,3 @@ def _twice_exponents(count: int) -> list[tuple[int, ...]]:
     every = itertools.product(_TWICE_EXPONENTS, repeat=count)
     halved = (twice for twice in every if next(filter(None, twice), 0) > 0)
     return sorted(halved, key=lambda twice: sum(map(_TWICE_EXPONENTS.index, map(abs, twice))))
-
-
-def _product(constants: Sequence[Limit], twice: Sequence[int]) -> Limit:
-    factors = sorted(zip(constants, twice, strict=True), key=lambda factor: factor[1] < 0)
-    text = "".join(f"{'*' if k > 0 else '/'}{_power(c, abs(k))}" for c, k in factors if k)
-    return Limit.of(text[1:])
-
-
-def _power(constant: Limit, twice: int) -> str:
-    base = f"({typeset.sympy_text(constant.tree)})"  # a name is written without needless brackets
-    return {1: f"sqrt{base}", 2: base}.get(twice, f"{base}**({Fraction(twice, 2)})")

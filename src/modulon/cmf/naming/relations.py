@@ -16,7 +16,6 @@ from modulon.cmf.naming import forms, lattices
 from modulon.cmf.naming.backends import cpu
 from modulon.cmf.naming.fixed_point import Fixed, Products, fixed_constants
 from modulon.cmf.naming.forms import Name
-from modulon.cmf.naming.lattices import dot as dot
 from modulon.cmf.precision import bit_length, working_precision
 
 CONSTANTS = (
@@ -98,7 +97,9 @@ def rows_leading_to(target: Limit, column: list[arb], more_bits: int) -> list[li
     size, c = len(column), target.ball(column_bits(len(column)))
     for relation in _relations([*column, *(-c * w for w in column)], _MODEST, more_bits):
         top, bottom = relation[:size], relation[size:]
-        if not dot(bottom, column).contains(0):  # else it relates the column's entries alone
+        if not lattices.dot(bottom, column).contains(
+            0
+        ):  # else it relates the column's entries alone
             sign = 1 if next(filter(None, bottom)) > 0 else -1
             return [[sign * x for x in top], [sign * x for x in bottom]]
     return None
