@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from modulon.cli.common import JsonOption
+from modulon.cli.limit import FirstOption
 
 
 def command(
@@ -24,6 +25,7 @@ def command(
             help="A constant to name it with, in the place of the default ones. Repeat for more.",
         ),
     ] = None,
+    first: FirstOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Name the limit of a continued fraction, or a decimal, in terms of constants.
@@ -37,8 +39,8 @@ def command(
 
     if b is not None:
         chosen = names.chosen_constants(constants or None)
-        name = names.name_of_limit(LimitOf(walk_of(PCF(a, b))), chosen)
-    elif "n" in grammar.names(a):
+        name = names.name_of_limit(LimitOf(walk_of(PCF(a, b, first))), chosen)
+    elif first is not None or "n" in grammar.names(a):
         raise typer.BadParameter("a formula needs both A and B")
     else:
         name = names.name_of_value(a, constants or None)

@@ -8,6 +8,10 @@ import typer
 from modulon.cli.common import JsonOption
 from modulon.cli.subjects import TermA, TermB
 
+FirstOption = Annotated[
+    str | None, typer.Option(metavar="NUMBER", help="What stands in the place of a(0).")
+]
+
 
 def command(
     a: TermA,
@@ -15,9 +19,7 @@ def command(
     digits: Annotated[
         int, typer.Option(metavar="N", help="The number of significant digits.")
     ] = 50,
-    first: Annotated[
-        str | None, typer.Option(metavar="NUMBER", help="What stands in the place of a(0).")
-    ] = None,
+    first: FirstOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print the limit of a continued fraction, with every digit proven."""

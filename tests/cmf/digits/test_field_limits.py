@@ -82,14 +82,33 @@ def test_a_larger_walk_goes_as_deep_as_it_must():
         ("2n + 1", "n^2", 10**6, r"out of reach; [\d,]+ can be had"),
         ("n - 10^6", "1", 5, "out of reach"),
         ("-3n - 1", "-2n^2 - n", 5, "grows without bound"),
-        ("n - 1", "n", 5, "agrees with 0 to"),
+        ("2n + 1", "10^12", 5, "out of reach"),  # 10^6 coth(10^6)
     ],
 )
-def test_refusals_of_a_larger_walk(a, b, digits, words, monkeypatch):
-    monkeypatch.setattr("modulon.cmf.digits.limit._DOUBT_SECONDS", 0.02)
+def test_refusals_of_a_larger_walk(a, b, digits, words):
     with pytest.raises(cmf.WalkError) as caught:
         hidden_limit(a, b, "1/7", digits)
     assert re.search(words, caught.value.message)
+
+
+def test_a_larger_walk_that_only_seems_fast_is_refused_at_once():
+    with pytest.raises(cmf.WalkError, match="out of reach"):
+        cmf.pfq(4, 3, 1).limit(("1/2", 2, 2, 3, 4, 4, 5), (0, 0, 2, 0, 2, 4, 4), 40)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "text"),
+    [("n - 1", "n", "0"), ("3", "-2", "2.0000"), ("2n + 1", "-1/10^900", "0.99999")],
+)
+def test_a_larger_walk_at_or_near_a_short_decimal(a, b, text, monkeypatch):
+    monkeypatch.setattr("modulon.cmf.digits.limit._DOUBT_SECONDS", 0.02)
+    assert hidden_limit(a, b, "1/7", 5) == text
+
+
+def test_a_frozen_walk_whose_p_and_q_are_0_for_a_step():
+    field, start, trajectory = cmf.pfq(1, 1, 1), (1, "9/2"), (-1, 3)
+    assert field.convergent(start, trajectory, 50) == 2.5
+    assert field.limit(start, trajectory, 3) == "2.50"
 
 
 @pytest.mark.parametrize(

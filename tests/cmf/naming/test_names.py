@@ -48,6 +48,7 @@ def of_formula(a, b, first=None, **options):
         *("-pi**2/6", "(9 - 8*zeta(3))/(8*zeta(3) - 8)", "1/(pi*sqrt(3))", "2*pi*sqrt(3)/9"),
         *("1/tan(1)", "pi**5", "6/(8*Catalan - pi*acosh(2))", "(6*zeta(3) + pi**2)/6"),
         *("9/(3*log(2) + pi*sqrt(3)) + 2", "log(2)/pi", "(pi + E)/(E - pi)"),
+        *("81*sqrt(3)/(4*pi**3)", "(pi + sqrt(3))/pi**2", "(sqrt(3) + log(2))/acosh(2)"),
     ],
 )
 def test_a_name_is_written_as_a_person_would(text):
@@ -57,6 +58,7 @@ def test_a_name_is_written_as_a_person_would(text):
 def test_a_name_keeps_its_integers():
     assert quick("1/Catalan - 1") == ("1/Catalan - 1", None, ("Catalan",), (1, -1), (0, 1))
     assert quick("1/Catalan - 1").fraction == "(1 - Catalan)/Catalan"
+    assert quick("(1 + sqrt(3))/pi**2")[2:] == (("sqrt(3)", "pi**2"), (1, 1, 0), (0, 0, 1))
     assert quick("-3/4")[1:] == ("rational", (), (-3,), (4,))
     assert quick("sqrt(8)/3")[1:] == ("quadratic", ("sqrt(2)",), (0, 2), (3, 0))
 
@@ -97,6 +99,8 @@ def test_digits_rise_for_large_coefficients():
     assert name.constants == ("Catalan",)
     assert cmf.PCF(*formula).measure(400, limit=name.text).status == "ok"
     assert of_formula(*formula, is_quick=True) is None
+    huge = "3n^2 + 323n + 161", "-2n^3(n + 160)"  # its coefficients have over 130 digits
+    assert cmf.PCF(*huge).measure(1000, limit=of_formula(*huge).text).status == "ok"
     large = f"{7**40}/({3**50}*zeta(3) - {5**30}*zeta(5) + pi**4 + 1)"
     assert agree(cmf.identify(large), large)
 
@@ -119,6 +123,14 @@ def test_digits_rise_for_large_coefficients():
 def test_a_users_constants(limit, constants):
     name = cmf.identify(limit, constants)
     assert abs(sympy.N(name, 60) - sympy.N(limit, 60)) < 1e-50
+
+
+@pytest.mark.parametrize(
+    ("name", "constants"),
+    [("pi**(5/2) + 1", ["pi", "pi^2"]), ("sqrt(pi)/E + 2", ["E", "pi"]), ("3/E", ["Pi*e", "π"])],
+)
+def test_a_users_constant_is_written_once_in_a_product(name, constants):
+    assert cmf.identify(name, constants) == name
 
 
 def test_a_decimal_constant_is_trusted_to_its_digits():
@@ -176,10 +188,28 @@ def test_short_fractions_are_named_from_their_zeros():
         ("10^2000*n + 1", "1"),
         ("2n + 1", "n^2", "1 + 1/10^2000"),
         ("n - 300", "1"),
+        ("2n + 1", "10^6"),  # 1000 coth(1000)
+        ("2n + 1", "2*10^6"),
+        ("2n + 1", "10^12"),
+        ("n + 3001", "-3000n"),  # 3000/(1 - exp(-3000))
+        ("(n + 1)^10 + 300^10", "-300^10 n^10"),
+        ("4n + 2", "5000^2 - n^2"),  # it ends, at 5000 (3^5000 + 1)/(3^5000 - 1)
     ],
 )
 def test_a_formula_that_nearly_has_a_name_gets_none(formula, is_quick):
     assert of_formula(*formula, is_quick=is_quick) is None
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "name"),
+    [
+        ("2n + 301", "1 - n(n + 300)", "sqrt(22501) + 150"),
+        ("2n + 10^6 + 3", "-(n + 10^6)(n + 2)", "1000000"),
+        ("(2n + 1)(n + 10^6)", "n^2(n + 10^6)(n + 10^6 - 1)", "4000000/pi"),
+    ],
+)
+def test_a_large_scale_does_not_hide_a_true_name(a, b, name):
+    assert cmf.PCF(a, b).identify() == name
 
 
 @pytest.mark.parametrize("named", ["0", "1/3", "sqrt(2)", "4/pi", "pi + E", "E/(pi + 1)"])
@@ -210,6 +240,7 @@ def test_wide_balls_get_no_name_in_a_search():
 def test_the_command(cli):
     assert cli("identify", "8n", "(2n - 1)^4") == (0, "1/Catalan - 1\n", "")
     assert cli("identify", "34n^3 + 51n^2 + 27n + 5", "-n^6")[1] == "6/zeta(3)\n"
+    assert cli("identify", "2", "(2n - 1)^2", "--first", "1")[1] == "4/pi\n"
     assert cli("identify", "-" + ZETA_3)[1] == "-zeta(3)\n"
     assert cli("identify", ZETA_3, "--constant", "pi")[:2] == (0, "no name was found\n")
     constants = "--constant", "besseli(0, 2)", "--constant", "besseli(1, 2)"

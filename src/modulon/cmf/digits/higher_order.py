@@ -5,14 +5,18 @@ p/q is steady. One is used only if it holds the whole of another, from at least 
 """
 
 import math
+from decimal import Decimal
+from functools import partial
 
-from flint import arb
+from flint import arb, fmpz
 
 from modulon.cmf.digits import products
 from modulon.cmf.digits.method import Method, accuracy
+from modulon.cmf.walks.limits import digits
 from modulon.cmf.walks.limits.convergence import Convergence
 from modulon.cmf.walks.limits.enclosures import Enclosure
 from modulon.cmf.walks.results import WalkError
+from modulon.cmf.walks.values import Value
 from modulon.cmf.walks.walk import MAX_DEPTH, Walk
 from modulon.device import registry
 
@@ -51,6 +55,14 @@ class HigherOrder(Method):
             depth = depth * 7 // 8
         return max(int(self._bits_per_step() * depth / _OVERSHOOT), super().reach(seconds))
 
+    def settle_on(self, decimal: str) -> None:
+        if self._convergence.tends_to(partial(digits.exactly, decimal), is_rational=True):
+            self.exact = Value(*map(fmpz, Decimal(decimal).as_integer_ratio()))
+
+    @property
+    def scale(self) -> float:
+        return self._convergence.scale
+
     def _advance(self, bits: int) -> None:
         """Take enclosures until one of this accuracy is confirmed, or they are no longer cheap."""
 
@@ -72,7 +84,7 @@ class HigherOrder(Method):
     def _bits_per_step(self) -> float:
         """Return what the last enclosures gained with each step; 0 if the walk is not fast."""
         last = sorted({x.depth: accuracy(x.ball) for x in self._found}.items())[-3:]
-        if len(last) < 3:
+        if len(last) < 3 or self._convergence.power:
             return 0.0
         (_, first), (before, second), (depth, third) = last
         is_fast = third - second > _FAST * (second - first)

@@ -57,6 +57,21 @@ class LimitOf:
             raise WalkError("unsettled", f"no digit is within easy reach: {method.obstacle}")
         return ball
 
+    def exact(self) -> Value | None:
+        """Return the limit if it is quickly proven to be rational."""
+        method = self._chosen(_EASY_SECONDS)
+        method.seek_exact(is_quick=True)
+        return method.exact
+
+    @property
+    def scale(self) -> float:
+        """The depth from which the walk's step follows its leading terms."""
+        return self._chosen(_EASY_SECONDS).scale
+
+    def is_easy(self, bits: int) -> bool:
+        """Whether this precision takes about a tenth of a second at most."""
+        return self._chosen(_EASY_SECONDS).reach(_EASY_SECONDS) >= bits
+
     def decimal(self, digits: int) -> str:
         """Write this many significant digits, all of them right, or raise a `WalkError`."""
         digits = whole_number(digits, "digits", 1, MAX_DIGITS)
@@ -74,13 +89,16 @@ class LimitOf:
         return decimals.of_fraction(*_finite(method.exact), digits)
 
     def _narrower(self, ball: arb) -> arb:
-        """Narrow a ball around 0 or a short decimal, unless that is proven to be the limit."""
+        """Narrow a ball around 0 or a short decimal, unless that is shown to be the limit."""
         method, bits = self._chosen(_MOST_SECONDS), int(accuracy(ball))
         method.seek_exact(is_quick=True)
         method.seek_exact(is_quick=False)
         if accuracy(narrower := self._refined(2 * bits, _DOUBT_SECONDS)) >= 2 * bits:
             return narrower
-        near = f"{decimals.shortest(narrower)} to {decimals.digits_of(bits):,} digits"
+        method.settle_on(decimal := decimals.shortest(narrower))
+        if method.exact is not None:
+            return narrower
+        near = f"{decimal} to {decimals.digits_of(bits):,} digits"
         raise WalkError("unsettled", f"the limit agrees with {near}, but may lie on either side")
 
     def _utmost(self, bits: int) -> arb:
@@ -130,8 +148,7 @@ def _method_for(walk: Walk, seconds: float) -> Method:
     recurrence = Recurrence(walk)
     if not recurrence.is_constant:
         return SecondOrder(walk, recurrence)
-    values = (products.value(walk, depth) for depth in range(3))  # p and q may be 0 together
-    return _constant(max(values, key=any))
+    return _constant(products.value(walk, 0))
 
 
 def _constant(value: Value) -> Method:

@@ -30,6 +30,14 @@ class Method:
     def seek_exact(self, *, is_quick: bool) -> None:
         """Set `exact` if it can be proven."""
 
+    def settle_on(self, decimal: str) -> None:
+        """Set `exact` to a decimal that `best` lies around, if evidence is all that there is."""
+
+    @property
+    def scale(self) -> float:
+        """The depth from which the step follows its leading terms."""
+        return 0.0
+
     @property
     def obstacle(self) -> str:
         """Why no digit is within reach, if none is."""

@@ -37,9 +37,18 @@ def in_balls(step: Step, depth: int) -> arb_mat:
 
 
 def value(walk: Walk, depth: int) -> Value:
-    """Return p and q at a depth, exactly but for a common factor."""
-    product = products.multiplier(walk.step, registry.host())(0, depth)
-    return Value.of(walk.rows * product * walk.columns)
+    """Return p and q, but for a common factor, of a walk that has stopped moving at this depth.
+
+    The factor may be 0 for some steps, though not for longer than the step's entries have roots.
+    """
+    step = walk.step
+    rows = walk.rows * products.multiplier(step, registry.host())(0, depth)
+    degree = max(entry.degree() for row in step.matrix for entry in row)
+    for n in range(depth, depth + step.size * (degree + 1)):
+        if any(Value.of(rows * walk.columns)):
+            break
+        rows = rows * step.at(n)
+    return Value.of(rows * walk.columns)
 
 
 def seconds(step: Step, depth: int, bits: int) -> float:

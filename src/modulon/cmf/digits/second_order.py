@@ -13,6 +13,7 @@ from modulon.cmf.digits.method import Method, accuracy
 from modulon.cmf.digits.plans import DEEPEST, Plan, Planner
 from modulon.cmf.digits.tail import Tail
 from modulon.cmf.precision import working_precision
+from modulon.cmf.walks.limits import roots
 from modulon.cmf.walks.limits.recurrence import Recurrence
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
@@ -68,6 +69,12 @@ class SecondOrder(Method):
         if self.exact is None and degree > self._degree and self._walk.is_endless:
             self.exact = rational_limits.from_rational_tail(self._walk, self._recurrence, degree)
             self._degree = degree
+
+    @property
+    def scale(self) -> float:
+        top, bottom = self._recurrence.top, self._recurrence.bottom
+        common = top.gcd(bottom)  # inflating a fraction does not change its limit
+        return max(roots.largest_size(x / common) for x in (top, bottom, top - bottom))
 
     @property
     def obstacle(self) -> str:

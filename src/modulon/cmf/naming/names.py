@@ -1,7 +1,7 @@
 """Names a number whose digits can be had on demand.
 
 LLL proposes a name from some of the digits. The name is then evaluated, and must agree with many
-more digits than it takes to write it down, most of them computed only after it was proposed.
+more digits than it takes to write it down, among them many that LLL never saw.
 """
 
 import functools
@@ -20,13 +20,18 @@ from modulon.cmf.naming.constant_lists import chosen_constants as chosen_constan
 from modulon.cmf.naming.forms import Name as Name
 from modulon.cmf.naming.relations import Reach
 from modulon.cmf.precision import magnitude_bits, working_precision
+from modulon.cmf.walks.results import WalkError
 
-_QUICK_BITS, _THOROUGH_BITS = 448, 2048
-_THOROUGH = Reach(height_bits=400, working_bits=_THOROUGH_BITS)
+_QUICK_BITS = 448
+_THOROUGH = Reach(height_bits=400, working_bits=2048)
+_LARGE = Reach(height_bits=1600, working_bits=8192)
+_CONFIRMING_BITS, _QUICK_CONFIRMING_BITS = 2048, 1024  # or twice the bits of the name, if more
 # A formula with terms of k bits may miss a name by only 2^-k or so, as 1 + 1/(10^2000 + ...) does.
 _BITS_PER_SIZE_BIT = 4
 _MAX_SIZE_BITS = 1 << 16
 _BITS_PER_DEGREE = 4  # a term of a formula is sized at n = 16
+# A walk of scale x and degree d may miss a name by exp(-d x) or so, as PCF(2n + 1, x^2) misses x.
+_BITS_PER_SCALE, _MAX_SCALE_BITS = 3, 1 << 20
 # A name agrees with this many more bits than it takes to write it. A search may try 2^32 numbers.
 _SURPLUS_BITS, _QUICK_SURPLUS_BITS = 32, 64
 _ZERO_BITS = 128  # a ball around 0 shows no digit, and tiny limits are common
@@ -90,7 +95,10 @@ def name_of_limit(
     size_bits = int(term_bits + reading_bits)
     if size_bits > _MAX_SIZE_BITS:
         return None
-    return name_of(limit.best_ball, constants, is_quick=is_quick, size_bits=size_bits)
+    name = name_of(
+        limit.best_ball, constants, is_quick=is_quick, size_bits=size_bits, is_easy=limit.is_easy
+    )
+    return name if name and _holds_at_scale(name, limit) else None
 
 
 def name_of(
@@ -99,23 +107,30 @@ def name_of(
     *,
     is_quick: bool = False,
     size_bits: int = 0,
+    is_easy: Callable[[int], bool] = lambda _: True,
 ) -> Name | None:
     """Name a number. ``enclose(bits)`` holds it, and is wider than 2^-bits if no more is known.
 
     A quick attempt, as a search makes for each of its walks, asks for fewer digits. `size_bits` is
     the size of what defines the number, which bounds how closely it is likely to miss a name.
+    Very large coefficients are tried last, if `is_easy` says that their bits cost little.
     """
     listed = constant_lists.prepared(None if constants is None else tuple(constants))
     enclose = functools.cache(enclose)
     more_bits = _BITS_PER_SIZE_BIT * min(size_bits, _MAX_SIZE_BITS)
     surplus_bits = _QUICK_SURPLUS_BITS if is_quick else _SURPLUS_BITS
-    for propose, bits, least_bits in _SEARCH_ATTEMPTS if is_quick else _ATTEMPTS:
-        value, confirming_bits = enclose(bits), least_bits + more_bits
+    least_bits = _QUICK_CONFIRMING_BITS if is_quick else _CONFIRMING_BITS
+    for propose, bits in _ATTEMPTS[:1] if is_quick else _ATTEMPTS:
+        if bits == _LARGE.working_bits and not is_easy(bits):
+            break
+        value = enclose(bits)
         for name in propose(value, listed) if value.is_finite() else ():
+            written_bits = _written_bits(name, listed)
+            confirming_bits = max(least_bits, bits, 2 * int(written_bits)) + more_bits
             agreed_bits = _agreed_bits(name, enclose(confirming_bits), confirming_bits)
             if agreed_bits is None:  # a near miss, which each later lattice would find again
                 break
-            if agreed_bits >= _written_bits(name, listed) + surplus_bits:
+            if agreed_bits >= written_bits + surplus_bits:
                 return name
     return None
 
@@ -129,21 +144,40 @@ def _quick_names(value: arb, listed: ConstantList) -> Iterator[Name]:
 
 
 def _thorough_names(value: arb, listed: ConstantList) -> Iterator[Name]:
-    if name := relations.algebraic(value, _THOROUGH):
-        yield name
-        return
-    for constant in listed.single:
-        if name := relations.mobius(value, [constant], _THOROUGH):
-            yield name
+    yield from _single_names(value, listed, _THOROUGH)
     for constants in listed.related + listed.combined:
         yield from combinations.names(value, constants, _THOROUGH)
     yield from products.names(value, listed.single)
 
 
-# Each proposes names from so many bits, and confirms them on so many. A slow formula takes about
-# 0.7 s for 4,096 bits, which the small coefficients of the first attempt do not call for.
-_ATTEMPTS = (_quick_names, _QUICK_BITS, 2048), (_thorough_names, _THOROUGH_BITS, 4096)
-_SEARCH_ATTEMPTS = ((_quick_names, _QUICK_BITS, 1024),)
+def _single_names(value: arb, listed: ConstantList, reach: Reach = _LARGE) -> Iterator[Name]:
+    """Give the names that have one constant at most."""
+    if name := relations.algebraic(value, reach):
+        yield name
+    for constant in listed.single:
+        if name := relations.mobius(value, [constant], reach):
+            yield name
+
+
+# Each proposes names from so many bits.
+_ATTEMPTS = (
+    (_quick_names, _QUICK_BITS),
+    (_thorough_names, _THOROUGH.working_bits),
+    (_single_names, _LARGE.working_bits),
+)
+
+
+def _holds_at_scale(name: Name, limit: LimitOf) -> bool:
+    """Whether a name holds on as many bits as it takes to tell 1000 coth(1000) from 1000."""
+    if exact := limit.exact():
+        is_equal = exact.p * name.denominator[0] == exact.q * name.numerator[0]
+        return bool(is_equal and not name.constants)
+    degree = max(x.degree() for x in chain(*limit.walk.step.matrix))
+    bits = math.ceil(_BITS_PER_SCALE * (degree + 2) * limit.scale)
+    try:
+        return bits <= _MAX_SCALE_BITS and _agreed_bits(name, limit.ball(bits), bits) is not None
+    except WalkError:  # so many are out of reach
+        return False
 
 
 def _agreed_bits(name: Name, value: arb, bits: int) -> int | None:

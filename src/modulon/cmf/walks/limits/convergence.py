@@ -34,7 +34,7 @@ GAP_FACTOR = 64
 _CHEAP_BITS = 1 << 24  # a product of this size takes a fraction of a second
 _CHEAP_MULTIPLE = 8  # a walk may be taken to this many times the depth that was asked for
 _SPARE_BITS = 64
-_SCALES = 4  # a limit is told from a simple number only at a depth of so many times `_scale`
+_SCALES = 4  # a limit is told from a simple number only at a depth of so many times `scale`
 _AMPLE = 500  # a number is compared with the limit to at least so many bits or steps
 _SERIES_DEPTH = 256  # from this depth on, a `TailSeries` is tried
 _SLOW_BITS = 64  # a walk that gains fewer when its depth is doubled is slow
@@ -100,7 +100,7 @@ class Convergence(ABC):
 
     @property
     @abstractmethod
-    def _scale(self) -> float:
+    def scale(self) -> float:
         """The n from which the step follows its leading terms, or more if no enclosure can tell."""
 
     @abstractmethod
@@ -151,7 +151,7 @@ class Convergence(ABC):
         """
         size = arb(1) if found.ball.contains(0) else abs(found.ball.mid()).min(1)
         is_sharp = found.ball.rad() < size * arb((1, -self._needed_bits - more_bits))
-        return bool(is_sharp and found.depth >= _SCALES * self._scale)
+        return bool(is_sharp and found.depth >= _SCALES * self.scale)
 
     def value(self) -> str | None:
         """Return the digits of the limit that are certain."""
@@ -174,9 +174,17 @@ class Convergence(ABC):
         return int(matrices.bound_bits(walk.step.matrix, 0) + reading + _SPARE_BITS)
 
     @property
-    def _rational_bits(self) -> int:
-        """How much sharper a ball must be to show that the limit is a rational number."""
+    def power(self) -> float:
+        """It is k if a trial walk saw the differences of p/q shrink only as n^-k, and else 0."""
         return 0
+
+    @property
+    def _rational_bits(self) -> int:
+        """How much sharper a ball must be to show that the limit is a rational number.
+
+        An error of n^-k may stop shrinking at about h^-k, for coefficients as large as h.
+        """
+        return int(self.power * (self._needed_bits - _SPARE_BITS))
 
     def _shared(self, name: str, make: Callable[[], Fact]) -> Fact:
         """Compute something once for all that examine this walk at this depth."""
@@ -236,7 +244,7 @@ class _SecondOrder(Convergence):
         return "grows" if self._grows else "unknown"
 
     @property
-    def _scale(self) -> float:
+    def scale(self) -> float:
         least = max(1, self.depth // _SCALES)  # no enclosure is shallower than the walk
         return self._shared("scale", partial(self._recurrence.scale, least))
 
@@ -307,13 +315,12 @@ class _HigherOrder(Convergence):
         return self._trial.outcome
 
     @cached_property
-    def _scale(self) -> float:
+    def scale(self) -> float:
         return self._spectrum.scale(of_all=self._trial.is_subdominant) / self._spectral_gap
 
     @property
-    def _rational_bits(self) -> int:
-        """An error of n^-k may stop shrinking at about h^-k, for coefficients as large as h."""
-        return int(self._trial.power * (self._needed_bits - _SPARE_BITS))
+    def power(self) -> float:
+        return self._trial.power
 
     @cached_property
     def _spectrum(self) -> Spectrum:
