@@ -31,11 +31,8 @@ def command(
 
     line = subjects.point(start), subjects.point(trajectory)
     found = subjects.field(field, parameters).pcf(*line, column=column)
-    a, b, first = (
-        factored_term(found.formula.a),
-        factored_term(found.formula.b),
-        found.formula.first,
-    )
+    formula = found.formula
+    a, b, first = factored_term(formula.a), factored_term(formula.b), formula.first
     # Python refuses to print an integer of 4,300 digits, and FLINT does not.
     mobius = str([[*map(fmpz, row)] for row in found.mobius])
     if as_json:

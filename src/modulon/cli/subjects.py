@@ -39,9 +39,10 @@ def field(name: str, parameters: Sequence[str] | None) -> "CMF":
 
     values = {}
     for setting in parameters or ():
-        parameter, equals, values[parameter.strip()] = setting.partition("=")
+        parameter, equals, value = setting.partition("=")
         if not equals:
             raise InputError(f"--set takes a name and a value, as in z=-1, not {quote(setting)}")
+        values[parameter.strip()] = value
     return CMF(field_of(name, Path())[0], values)
 
 

@@ -140,7 +140,7 @@ def _substituted(polynomial: fmpq_mpoly, values: Mapping[str, fmpq]) -> fmpq_mpo
 
 def _expanded(text: str) -> fmpq_mpoly | None:
     """Read a polynomial in n as programs print it, twenty times faster than the grammar does."""
-    if len(text) > 10_000:
+    if len(text) > grammar.MAX_LENGTH:
         return None
     coefficients: dict[tuple[int], fmpz] = {}
     for term in text.replace(" - ", " + -").split(" + "):

@@ -11,14 +11,21 @@ from flint import fmpz_mat
 from modulon.cmf.expressions.rational import polynomial_text
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.formulas.pcf import PCF
-from modulon.cmf.recurrences.fractions import Deflated, fraction_of, primitive
+from modulon.cmf.growth.classes import class_and_rate
+from modulon.cmf.recurrences.fractions import (
+    FIRST_COLUMN,
+    LAST_COLUMN,
+    Deflated,
+    fraction_of,
+    primitive,
+)
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.limits.roots import shifted
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
 from modulon.errors import InputError
 
-_LAST_THEN_FIRST = fmpz_mat([[0, 0], [1, 1]]), fmpz_mat([[1, 1], [0, 0]])
+_LAST_THEN_FIRST = LAST_COLUMN, FIRST_COLUMN
 
 
 class _Pair(NamedTuple):
@@ -113,10 +120,10 @@ def _degree(fraction: Deflated) -> int:
 
 
 def _converges_fast(fraction: Deflated) -> bool:
-    a, b = fraction.a, fraction.b
-    if b.degree() != 2 * a.degree():
-        return bool(b.degree() < 2 * a.degree())
-    return bool(a.leading_coefficient() ** 2 + 4 * b.leading_coefficient() > 0)
+    try:
+        return class_and_rate(fraction.a, fraction.b).rate > 0
+    except WalkError:  # it oscillates
+        return False
 
 
 def _one_step_behind(fraction: Deflated, walk: Walk) -> tuple[PCF, fmpz_mat] | None:
@@ -133,6 +140,5 @@ def _one_step_behind(fraction: Deflated, walk: Walk) -> tuple[PCF, fmpz_mat] | N
     power = next(k for k, coefficient in enumerate(fraction.b.coeffs()) if coefficient)
     a, b = shifted(fraction.a, -1), shifted(fraction.b.right_shift(power), -1)
     a_text, b_text = (f"({polynomial_text(term)})/n**{power}" for term in (a, b))
-    return _checked(a_text, b_text, first=0), primitive(
-        fraction.mobius * fmpz_mat([[0, b(1)], [1, 0]])
-    )
+    mobius = primitive(fraction.mobius * fmpz_mat([[0, b(1)], [1, 0]]))
+    return _checked(a_text, b_text, first=0), mobius

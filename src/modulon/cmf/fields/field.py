@@ -47,7 +47,8 @@ if TYPE_CHECKING:
     import sympy
 
 MAX_WRITTEN_ORDER = 12  # an entry of a pFq field has some 2^p terms
-# From so many unit steps, the native step repays the millisecond in which its code is recorded.
+# From so many unit steps, the native step of a pFq field repays the millisecond in which its code is
+# recorded. For other fields it saves a few milliseconds at best, and is far slower if it is long.
 _NATIVE_UNIT_STEPS = 16
 
 
@@ -436,10 +437,8 @@ class CMF:
         >>> known("zeta3").identify((1, 1), (1, 1), initial_values=[[0, 1], [1, 1]])
         'zeta(3)'
         """
-        chosen, walk = (
-            names.chosen_constants(constants),
-            self._host_walk(start, trajectory, reading),
-        )
+        chosen = names.chosen_constants(constants)
+        walk = self._host_walk(start, trajectory, reading)
         with self._explaining(start, trajectory):
             name = names.name_of_limit(LimitOf(walk), chosen)
         return name.text if name else None
@@ -579,7 +578,8 @@ class CMF:
         """Make the walk for a method that takes no device, and needs the step only up to signs."""
         point, direction = line_of(self, start, trajectory)
         is_long = sum(map(abs, direction)) >= _NATIVE_UNIT_STEPS
-        make_step = field_steps.one_step if is_long else step_along
+        is_native = is_long and isinstance(self._rule, HypergeometricRule)
+        make_step = field_steps.one_step if is_native else step_along
         return Reading.of(self.size, reading).walk(make_step(self._rule, point, direction))
 
     def _explained(self, start: Position, trajectory: Position, error: WalkError) -> WalkError:

@@ -16,6 +16,7 @@ from modulon.errors import InputError
 
 MAX_UNIT_STEPS = 1000
 
+_LONGEST_RUN = 32  # so many unit steps, which are sparse, are best multiplied one at a time
 _PLANE = rational.ring(["n", "e"])
 
 Polynomial = TypeVar("Polynomial", fmpq_poly, fmpq_mpoly)
@@ -82,13 +83,22 @@ def _product(
     rule: Rule, start: Sequence[Polynomial], trajectory: Sequence[int], order: range
 ) -> Quotient[Polynomial] | None:
     one = start[0] ** 0
-    product = Quotient(matrices.identity(rule.size, one), one)
+    units = [Quotient(matrices.identity(rule.size, one), one)]
     for unit in _unit_steps(rule, start, trajectory, order):
         if not unit.denominator:
             return None
-        entries = matrices.multiply(product.entries, unit.entries)
-        product = Quotient(entries, product.denominator * unit.denominator).reduced()
-    return product
+        units.append(unit)
+    return _multiplied(units)
+
+
+def _multiplied(factors: list[Quotient[Polynomial]]) -> Quotient[Polynomial]:
+    """Multiply by a balanced tree, so that few gcds are taken of the largest polynomials."""
+    if len(factors) == 1:
+        return factors[0]
+    split = len(factors) // 2 if len(factors) > _LONGEST_RUN else -1
+    left, right = _multiplied(factors[:split]), _multiplied(factors[split:])
+    entries = matrices.multiply(left.entries, right.entries)
+    return Quotient(entries, left.denominator * right.denominator).reduced()
 
 
 def _unit_steps(

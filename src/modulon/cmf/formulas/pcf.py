@@ -7,7 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import TypeAlias
 
-from flint import fmpq, fmpq_poly, fmpz_mat, fmpz_poly
+from flint import fmpq, fmpq_poly, fmpz_mat
 
 from modulon.cmf.digits.limit import LimitOf
 from modulon.cmf.expressions import grammar, rational, typeset
@@ -16,6 +16,7 @@ from modulon.cmf.expressions.grammar import Expression
 from modulon.cmf.expressions.rational import RationalFunction
 from modulon.cmf.growth.asymptotics import Asymptotics, asymptotics_of
 from modulon.cmf.naming import names
+from modulon.cmf.recurrences.fractions import LAST_COLUMN, polynomial_walk
 from modulon.cmf.walks import measure
 from modulon.cmf.walks.results import Convergent, Delta, WalkError, required
 from modulon.cmf.walks.steps import Step
@@ -27,8 +28,6 @@ FormulaLike: TypeAlias = "PCF | Sequence[Expression] | Mapping[str, object]"
 """A `PCF` of ours or of ramanujantools, a pair (a, b), or a mapping with the keys a and b."""
 
 _NEXT = fmpq_poly([1, 1])
-_ZERO, _ONE = fmpz_poly(), fmpz_poly([1])
-_LAST_COLUMN = fmpz_mat([[0, 0], [1, 1]])
 
 
 class PCF:
@@ -376,9 +375,7 @@ def fraction_walk(
     if first is None and a.denominator.is_one() and b.denominator.is_one():
         a_term, b_term = rational.univariate(a.numerator), rational.univariate(b.numerator)
         if a_term.denom() == b_term.denom() == 1:  # the usual case, in which nothing cancels
-            matrix = [[_ZERO, b_term(_NEXT).numer()], [_ONE, a_term(_NEXT).numer()]]
-            rows = fmpz_mat(2, 2, [1, a_term[0].p, 0, 1])
-            return Walk(Step(matrix, _ONE, _ONE), rows, _LAST_COLUMN, is_fraction=True)
+            return polynomial_walk(a_term.numer(), b_term.numer())
     a_top, a_bottom, b_top, b_bottom = map(rational.univariate, (*a, *b))
     if first is None and not a_bottom[0]:
         return pole(0)
@@ -386,7 +383,7 @@ def fraction_walk(
     entries = [[fmpq_poly(), b_top * a_bottom], [common, a_top * b_bottom]]
     step = Step.of([[entry(_NEXT) for entry in row] for row in entries], common(_NEXT))
     rows = fmpz_mat([[first.q, first.p], [0, first.q]])
-    return Walk(step, rows, _LAST_COLUMN, is_fraction=True)
+    return Walk(step, rows, LAST_COLUMN, is_fraction=True)
 
 
 def _at_zero(a: RationalFunction) -> fmpq | None:

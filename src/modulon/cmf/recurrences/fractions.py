@@ -28,7 +28,10 @@ MAX_LAG = 100_000  # the Mobius map holds the product of so many steps, which ta
 # about a second.
 MAX_ENTRY_BITS = 1 << 22
 
-_ONE = fmpz_poly([1])
+FIRST_COLUMN, LAST_COLUMN = fmpz_mat([[1, 1], [0, 0]]), fmpz_mat([[0, 0], [1, 1]])
+"""The `Walk.columns` that read both p and q from one column."""
+
+_ZERO, _ONE, _NEXT = fmpz_poly(), fmpz_poly([1]), fmpz_poly([1, 1])
 
 
 class Deflated(NamedTuple):
@@ -45,9 +48,14 @@ class Deflated(NamedTuple):
 
     def walk(self) -> Walk:
         """Return the walk of the fraction itself, without the Mobius map."""
-        matrix = [[fmpz_poly(), shifted(self.b, 1)], [_ONE, shifted(self.a, 1)]]
-        rows, columns = fmpz_mat(2, 2, [1, self.a[0], 0, 1]), fmpz_mat(2, 2, [0, 0, 1, 1])
-        return Walk(Step(matrix, _ONE, _ONE), rows, columns, is_fraction=True)
+        return polynomial_walk(self.a, self.b)
+
+
+def polynomial_walk(a: fmpz_poly, b: fmpz_poly) -> Walk:
+    """Return the walk of a fraction whose terms are integer polynomials."""
+    matrix = [[_ZERO, b(_NEXT)], [_ONE, a(_NEXT)]]
+    rows = fmpz_mat(2, 2, [1, a[0], 0, 1])
+    return Walk(Step(matrix, _ONE, _ONE), rows, LAST_COLUMN, is_fraction=True)
 
 
 def fraction_of(walk: Walk) -> Deflated:
