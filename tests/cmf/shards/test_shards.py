@@ -12,6 +12,7 @@ from support import shared_data
 from modulon import cmf
 from modulon.cmf.expressions.rational import number
 from modulon.cmf.fields.field import rule_of
+from modulon.cmf.shards import integer_points
 from modulon.cmf.shards.hyperplanes import hyperplanes_of
 
 LOG2 = cmf.pfq(2, 1, -1)
@@ -99,6 +100,13 @@ def test_orbits_against_permuting_every_shard(forms, is_kept):
     orbits = [*map(orbit, field.shards(symmetric=True))]
     assert len(orbits) == len(set(orbits))
     assert set(orbits) == {*map(orbit, field.shards())}
+
+
+def test_lines_with_large_coefficients_take_little_work(monkeypatch):
+    monkeypatch.setattr(integer_points, "MAX_INEQUALITIES", 20_000)
+    lines = "(912371x - 438203y + 77041)(350377x + 801761y - 650011)(-714443x + 99991y)"
+    field = of_potential("xy", lines)
+    assert listed(field, (0, 0)) == scanned(field, 16)
 
 
 def test_a_shard_of_one_far_point():

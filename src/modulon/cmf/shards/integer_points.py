@@ -6,7 +6,9 @@ for integers. It needs no bounds, so an unbounded polyhedron is no special case.
 
 import math
 import operator
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import TypeAlias
 
 from modulon.errors import InputError
@@ -45,15 +47,29 @@ class Solver:
             if point is not None and _lift(point, lower, upper, axis):
                 return point
 
-        # Any other solution is close to one of the bounds, on whichever side is to be tried.
-        bounds, opposite = sorted([lower, upper], key=lambda side: _total(side, axis))
-        largest = max(abs(normal[axis]) for normal, _ in opposite)
-        for normal, constant in bounds:
-            a = abs(normal[axis])
-            for slack in range((largest * a - largest - a) // largest + 1):
-                if (point := self._point_on(normal, constant - slack, system)) is not None:
-                    return point
+        # Any other solution is close to one of the bounds, on one of as many planes as their
+        # coefficients are large. A small shadow has fewer points than that, so the two take turns.
+        shadow = self._points([*others, *_shadow(lower, upper, axis, is_dark=False)], axis)
+        for normal, constant in _planes_near_bounds(lower, upper, axis):
+            if (point := self._point_on(normal, constant, system)) is not None:
+                return point
+            if (point := next(shadow, None)) is None or _lift(point, lower, upper, axis):
+                return point
         return None
+
+    def _points(self, system: list[Inequality], unused: int) -> Iterator[list[int]]:
+        """Give every solution of a system once, with 0 on an axis that does not occur in it."""
+        axes, pieces = range(self._n_variables), deque([system])
+        while pieces:
+            if (piece := self._tightened(pieces.popleft())) is None:
+                continue
+            if (point := self.point(piece)) is None:
+                continue
+            for axis, sign in product({*axes} - {unused}, (1, -1)):
+                normal = tuple(sign * (k == axis) for k in axes)
+                pieces.append([*piece, (normal, -sign * point[axis] - 1)])
+                piece.append((tuple(-a for a in normal), sign * point[axis]))
+            yield point
 
     def _point_on(
         self, normal: tuple[int, ...], constant: int, system: list[Inequality]
@@ -114,6 +130,18 @@ def _shadow(
             a, b = low[axis], -high[axis]
             normal = tuple([b * x + a * y for x, y in zip(low, high, strict=True)])
             yield normal, b * low_constant + a * high_constant - is_dark * (a - 1) * (b - 1)
+
+
+def _planes_near_bounds(
+    lower: list[Inequality], upper: list[Inequality], axis: int
+) -> Iterator[Inequality]:
+    """Give the planes that hold every solution outside the dark shadow, on the side with fewer."""
+    bounds, opposite = sorted([lower, upper], key=lambda side: _total(side, axis))
+    largest = max(abs(normal[axis]) for normal, _ in opposite)
+    for normal, constant in bounds:
+        a = abs(normal[axis])
+        for slack in range((largest * a - largest - a) // largest + 1):
+            yield normal, constant - slack
 
 
 def _lift(point: list[int], lower: list[Inequality], upper: list[Inequality], axis: int) -> bool:
