@@ -98,6 +98,14 @@ def test_the_error_covers_the_limit_at_every_depth(m, depth):
 
 
 @pytest.mark.parametrize(
+    ("a", "b", "depth"), [("n + 5", "n", 640), ("(n + 1)(n + 6) + 1", "-n (n + 5)", 768)]
+)
+def test_the_error_covers_the_limit_where_nothing_scatters(a, b, depth):
+    growth = cmf.PCF(a, b).asymptotics(depth)
+    assert abs(growth.delta) < growth.delta_error < 0.01
+
+
+@pytest.mark.parametrize(
     ("a", "b"),
     [
         ("6(n + 700) + 3", "-(n + 700)^2"),

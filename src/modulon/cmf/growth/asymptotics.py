@@ -39,7 +39,7 @@ class Asymptotics:
         How far `delta` may be from the true limit. It is an estimate and no proven bound.
     factorial_power : float or None
         The power of N! that is left in the reduced q, measured between depths 250 and 1,000, or
-        later if the roots are large. It is None if they are out of reach.
+        later if the roots are large. It is None if the terms or their roots are too large for that.
 
     Examples
     --------

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 from flint import fmpz, fmpz_mat
+from numpy.typing import NDArray
 
 from modulon.cmf.walks import products
 from modulon.cmf.walks.steps import Step
@@ -27,6 +28,9 @@ _N_DEPTHS = 128
 # against limits that are known or were measured much deeper. For that in N log N it was at most 10:
 # a few primes divide P by chance, and each bends the curve smoothly.
 _ERROR_FACTOR, _FACTORIAL_ERROR_FACTOR = 3, 15
+# Where few primes cancel, the error is rather that of the terms in 1/N, which the fit leaves out.
+# It is taken as so many times the change that the first of them makes.
+_BIAS_FACTOR = 2
 
 
 class Slope(NamedTuple):
@@ -40,11 +44,17 @@ def determinant_slope(step: Step, first: int, last: int, host: Device, *, factor
     logs = np.fromiter(_log_determinants(step, depths.tolist(), host), float)
     n = depths / last
     terms = [n * np.log(n)] * factorial + [n, np.log(n), np.ones_like(n)]
-    weighted, measured = (np.array(terms) / np.sqrt(n)).T, logs / last / np.sqrt(n)
-    fitted = np.linalg.lstsq(weighted, measured, rcond=None)[0]
-    scatter = np.sqrt(np.mean((measured - weighted @ fitted) ** 2))
+
+    def fit(basis: list[NDArray[np.float64]]) -> tuple[float, float]:
+        """Return the first term's coefficient, and the scatter about the fit."""
+        weighted, measured = (np.array(basis) / np.sqrt(n)).T, logs / last / np.sqrt(n)
+        fitted = np.linalg.lstsq(weighted, measured, rcond=None)[0]
+        return float(fitted[0]), math.sqrt(np.mean((measured - weighted @ fitted) ** 2))
+
+    slope, scatter = fit(terms)
+    bias = abs(fit([*terms, 1 / n])[0] - slope)
     factor = _FACTORIAL_ERROR_FACTOR if factorial else _ERROR_FACTOR
-    return Slope(float(fitted[0]), factor * float(scatter))
+    return Slope(slope, max(factor * scatter, _BIAS_FACTOR * bias))
 
 
 def factorial_power(step: Step, rows: fmpz_mat, depth: int, host: Device) -> float:

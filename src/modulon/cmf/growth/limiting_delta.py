@@ -22,7 +22,7 @@ _GREATEST_DEFAULT_DEPTH = 100_000
 _LEAST_FIRST_DEPTH = 8
 # The last depth of a fit over its first. Below the least, the scatter understates the error.
 _LEAST_SPAN, _BEST_SPAN = 64, 256
-_LEAST_ERROR = 1e-6  # it stands for the terms in 1/N, which a fit leaves out
+_LEAST_ERROR = 1e-6  # no fit is trusted further, however smooth its points are
 _EXPONENTIAL_SLOPE = 0.1  # a q that grows as slowly as 2^N has a slope of 1.4
 
 
@@ -64,9 +64,9 @@ def scale(a: fmpz_poly, b: fmpz_poly) -> float:
     return max(largest_size(polynomial) for polynomial in polynomials if polynomial)
 
 
-def is_affordable(step: Step, depth: int) -> bool:
-    """Tell whether a walk may be taken to a depth that nobody asked for."""
-    return depth <= MAX_DEPTH and depth * step.bound_bits(depth) <= _LONGER * _DEFAULT_BITS
+def is_affordable(step: Step, depth: int, times: int = 1) -> bool:
+    """Tell whether a walk to a depth costs at most so many times what a default walk does."""
+    return depth <= MAX_DEPTH and depth * step.bound_bits(depth) <= times * _DEFAULT_BITS
 
 
 def _measured_slope(fraction: Deflated, kind: ClassAndRate, depth: int | None) -> Slope | None:
@@ -76,7 +76,7 @@ def _measured_slope(fraction: Deflated, kind: ClassAndRate, depth: int | None) -
     step = centred.walk().step
     first = max(_LEAST_FIRST_DEPTH, round(2 * scale(centred.a, centred.b)))
     needed = _LEAST_SPAN * first
-    if depth is None and not is_affordable(step, needed):
+    if depth is None and not is_affordable(step, needed, _LONGER):
         return None
     last = depth or max(needed, _default_depth(step, kind))
     if last < needed:
