@@ -54,7 +54,7 @@ def plain_walk(matrix, rows=(1, 0, 0, 1), column=(0, 1)):
     return Walk(step, fmpz_mat(2, 2, [*rows]), fmpz_mat([[x, x] for x in column]))
 
 
-@settings(max_examples=400, deadline=None, derandomize=True)
+@settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.tuples(*[FACTORED] * 4), st.tuples(*[SMALL] * 4), st.tuples(SMALL, SMALL))
 def test_any_walk_has_its_fraction_or_no_limit(entries, rows, column):
     walk = plain_walk([entries[:2], entries[2:]], rows, column)

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from support import optional_module, shared_data
 
 from modulon import cmf
+from modulon.cmf.expressions import grammar
 from modulon.cmf.fields.continued_fractions import simplest_formula, simplest_fraction
 from modulon.cmf.formulas.pcf import walk_of
-from modulon.cmf.recurrences import scalar
+from modulon.cmf.recurrences import factored, scalar
 
 n = sympy.Symbol("n")
 ZETA3, LOG2 = cmf.known("zeta3"), cmf.pfq(2, 1, -1)
@@ -85,7 +86,27 @@ def test_a_column_obeys_its_recurrence(line, reading):
 @pytest.mark.parametrize("reading", READINGS)
 def test_a_long_trajectory_has_its_step_built_natively(reading):
     check_fraction(LOG2, (1, "1/2", 3), (5, 4, 11), **reading)
-    check_fraction(ZETA3, ("1/3", 2), (9, 8), **reading)
+
+
+def test_a_long_step_is_the_product_of_its_parts():
+    whole, first, second = (
+        sympy.Matrix(ZETA3.walk(start, trajectory, 1))
+        for start, trajectory in [((1, 2), (19, 16)), ((1, 2), (9, 9)), ((10, 11), (10, 7))]
+    )
+    assert whole == first * second
+
+
+def test_a_long_fraction_is_not_read_by_the_grammar(monkeypatch):
+    formula = check_fraction(ZETA3, (1, 1), (9, 8)).formula
+    assert len(formula.b) > 20_000 and formula == cmf.PCF(formula.a, f"({formula.b})")
+    monkeypatch.delattr(grammar, "parse")
+    assert cmf.PCF(formula.a, formula.b) == formula
+
+
+def test_a_large_polynomial_is_not_factored(monkeypatch):
+    monkeypatch.setattr(factored, "MAX_FACTORED_BITS", 8)
+    assert cmf.known("pi").recurrence((1, 1), (1, 0)) == [2 * n**2 + 7 * n + 6, -3 * n - 8, 1]
+    assert factored.factored_term("-2n^2 - 6n") == "-2*n**2 - 6*n"
 
 
 def test_published_trajectories():

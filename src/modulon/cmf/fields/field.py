@@ -47,8 +47,8 @@ if TYPE_CHECKING:
     import sympy
 
 MAX_WRITTEN_ORDER = 12  # an entry of a pFq field has some 2^p terms
-# From so many unit steps, the native step of a pFq field repays the millisecond in which its code is
-# recorded. For other fields it saves a few milliseconds at best, and is far slower if it is long.
+# From so many unit steps, the native step of a pFq field repays the millisecond in which its code
+# is recorded. For other fields it saves a few milliseconds at best, and a long one is far slower.
 _NATIVE_UNIT_STEPS = 16
 
 
@@ -522,7 +522,8 @@ class CMF:
             Factored integer polynomials c_j in ``Symbol("n")``, with sum c_j(n) w(n + j) = 0 for
             every n >= 0. Here w(n) is the last column, or the one that the keywords choose, of the
             exact product at depth n. The order is the least possible, and at most `size`. The c_j
-            have no common factor, and the last has a positive leading coefficient.
+            have no common factor, and the last has a positive leading coefficient. One of over
+            two million bits is not factored.
 
         Raises
         ------

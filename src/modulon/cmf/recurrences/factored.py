@@ -12,6 +12,10 @@ from modulon.cmf.expressions.rational import polynomial_text
 if TYPE_CHECKING:
     import sympy
 
+# A larger polynomial stays multiplied out. FLINT factors one of this size in about a second, and
+# Ctrl-C cannot stop it.
+MAX_FACTORED_BITS = 1 << 21
+
 
 def factored_text(polynomial: fmpz_poly) -> str:
     """Write the product as text that SymPy and the grammar read."""
@@ -45,5 +49,7 @@ def factored_expression(polynomial: fmpz_poly) -> sympy.Expr:
 
 
 def _factors(polynomial: fmpz_poly) -> tuple[fmpz, list[tuple[fmpz_poly, int]]]:
+    if polynomial.length() * polynomial.height_bits() > MAX_FACTORED_BITS:
+        return fmpz(1), [(polynomial, 1)]
     content, factors = polynomial.factor()
     return content, sorted(factors, key=lambda x: (x[0].degree(), x[0].coeffs()[::-1]))
