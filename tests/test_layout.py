@@ -94,7 +94,9 @@ def questions_about_the_device(tree):
             yield "PYTHON"
         elif isinstance(node, ast.Attribute):
             text = ast.unparse(node)
-            if node.attr in DEVICE_MEMBERS or re.search(r"(?<!dtype)(?<!gate)(?<!name)\.kind$", text):
+            if node.attr in DEVICE_MEMBERS or re.search(
+                r"(?<!dtype)(?<!gate)(?<!name)\.kind$", text
+            ):
                 yield text
         elif isinstance(node, ast.Compare | ast.MatchValue) or is_call_of(node, "startswith"):
             constants = {x.value for x in ast.walk(node) if isinstance(x, ast.Constant)}

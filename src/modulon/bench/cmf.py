@@ -77,10 +77,16 @@ def _compare(work: str, ours: Deltas, peer: Callable[[], Deltas], goal: int | No
     return Row(work, "cpu", ms, "ms", PEER, peer_ms, target=peer_ms / goal if goal else None)
 
 
-def _formulas(settings: Settings) -> Row:
-    """The target is for euler2ai's 149 formulas for pi, which MODULON_PI_FORMULAS must name."""
+def pi_formulas(settings: Settings) -> list[tuple[str, str]]:
+    """Read euler2ai's 149 formulas for pi, if MODULON_PI_FORMULAS names a table of them."""
     table = None if settings.quick else os.environ.get("MODULON_PI_FORMULAS")
-    formulas = [(x.a, x.b) for x in islice(read_formulas(table), 149)] if table else _CLASSICAL
+    return [(str(x.a), str(x.b)) for x in islice(read_formulas(table), 149)] if table else []
+
+
+def _formulas(settings: Settings) -> Row:
+    """The target is for euler2ai's formulas."""
+    table = pi_formulas(settings)
+    formulas = table or _CLASSICAL
     depth = 200 if settings.quick else 2000
 
     def peer() -> Deltas:

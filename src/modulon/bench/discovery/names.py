@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from flint import arb
 
+from modulon.bench.cmf import pi_formulas
 from modulon.bench.measure import Row, Settings, confirm, seconds
 from modulon.cmf.formulas.pcf import PCF
 from modulon.cmf.naming import names
@@ -23,9 +24,10 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
 
 
 def _formulas_for_pi(settings: Settings) -> Row:
-    """Take three families in turn. One, Brouncker's, converges only like a power of the depth."""
+    """Without euler2ai's table, take three families in turn. One converges like a power of n."""
     count = 3 if settings.quick else _N_PI_FORMULAS
-    terms = [
+    table = pi_formulas(settings)
+    own = [
         pair
         for k in range(count)
         for pair in (
@@ -36,11 +38,11 @@ def _formulas_for_pi(settings: Settings) -> Row:
     ][:count]
 
     def work() -> None:
-        found = [PCF(pair).identify() for pair in terms]
+        found = [PCF(pair).identify() for pair in table or own]
         confirm(all(name and "pi" in name for name in found), "naming formulas for pi")
 
     return Row(
-        f"naming {count} formulas for pi, one core",
+        f"naming {count} formulas for pi{', from euler2ai' * bool(table)}, one core",
         "cpu",
         seconds(work, samples=1),
         "s",
