@@ -44,6 +44,7 @@ def test_a_sweep_of_a_field(cli, report, tmp_path, name, n_curves):
     page = report(tmp_path / name)
     assert (page.tags.count("rect"), page.tags.count("polyline")) == (16, n_curves)
     assert "48 walks: 45 ok, 3 rational" in page.text
+    assert ("are not grouped" in page.text) == (not n_curves)
     assert out.split()[-1] in page.text  # the best delta
     assert "mfrac" in page.tags
     assert "\N{GREEK SMALL LETTER ZETA}" in page.text

@@ -43,6 +43,7 @@ _CLASSES = (
     " numerical evidence. A field's walk is shown as the simplest continued fraction that its"
     " direction gives, and its step up to a scalar, from n = 0.</p>"
 )
+_UNGROUPED = "<p class='aside'>Rows that cannot be walked again are not grouped.</p>"
 
 
 def render(summary: Summary, path: FilePath, catalogue: Catalogue) -> str:
@@ -174,7 +175,8 @@ def _classes(entries: Sequence[ClassEntry]) -> str:
         title = f"{rank}. {escape(_label(row))}"
         delta = f"&delta; = {_number(row['delta'], '.6f')}"
         sections.append(f"<section><h3>{title} <span>{delta}</span></h3><dl>{terms}</dl></section>")
-    return _CLASSES + "\n".join(sections) if sections else ""
+    note = "" if all(entry.row["class_size"] for entry in entries) else _UNGROUPED
+    return _CLASSES + note + "\n".join(sections) if sections else ""
 
 
 def _formula_lines(entry: ClassEntry) -> dict[str, str]:
