@@ -61,22 +61,31 @@ def power_of_the_factorial(row):
     return (h[1] - h[0]) / 2
 
 
-def test_factorial_reduction_selects_the_formulas_whose_q_grows_exponentially(device):
+@pytest.fixture(scope="module")
+def reducing():
     every = [row for row in search(**ZETA3) if row["status"] == "ok"]
+    return indices(row for row in every if power_of_the_factorial(row) < 0.4)
+
+
+@pytest.fixture(scope="module")
+def linear_names():
+    every = [row for row in search(**LINEAR) if row["status"] == "ok"]
+    return [(row["index"], formula(row).identify(["E", "E^2"])) for row in every]
+
+
+def test_factorial_reduction_selects_the_formulas_whose_q_grows_exponentially(device, reducing):
     hits = search(**ZETA3, select="factorial_reduction", device=device)
-    assert indices(hits) == indices(row for row in every if power_of_the_factorial(row) < 0.4)
+    assert indices(hits) == reducing
     names = {tuple(map(int, row["coefficients"].values())): row["identified"] for row in hits}
     assert names[1, 0, 1] == "1/zeta(3)"
     assert names[2, 3, 2] == "2/(7*zeta(3) - 8)"
     assert (2, 15, 2) in names and (2, 13, 2) not in names
 
 
-def test_named_selects_what_identify_names(device):
-    every = [row for row in search(**LINEAR) if row["status"] == "ok"]
+def test_named_selects_what_identify_names(device, linear_names):
     hits = search(**LINEAR, select="named", constants=["E", "E^2"], device=device)
-    names = [(row["index"], formula(row).identify(["E", "E^2"])) for row in every]
-    assert [(row["index"], row["identified"]) for row in hits] == [x for x in names if x[1]]
-    assert 5 < len(hits) < len(every)
+    assert [(row["index"], row["identified"]) for row in hits] == [x for x in linear_names if x[1]]
+    assert 5 < len(hits) < len(linear_names)
 
 
 def test_named_finds_slow_formulas_and_several_constants():

@@ -22,14 +22,15 @@ def rows(device: Device, settings: Settings) -> Iterator[Row]:
     small = settings.small(device)
     if isinstance(device, Gpu):
         row = _reduction(device, 1 if small else 16, small)
-        peer = f"{cores.threads()} cores", _reduction(None, 1 if small else 2, small).value
-        yield replace(row, peer=peer[0], peer_value=peer[1], target=None if small else _GPU_RATE)
+        on_cores = _reduction(None, 1 if small else 2, small).value
+        row = replace(row, peer=f"{cores.threads()} cores", peer_value=on_cores)
+        yield replace(row, target=None if small else _GPU_RATE)
         return
     target = None if small else 50 * _PEER_RATE
     with cores.limits(threads=1):
         for row in (_symmetric(small), _reduction(None, 1, small)):
-            peer = {"peer": "the Ramanujan Machine", "peer_value": _PEER_RATE, "quoted": True}
-            yield replace(row, work=f"{row.work}, one core", target=target, **peer)
+            raced = replace(row, peer="the Ramanujan Machine", peer_value=_PEER_RATE, quoted=True)
+            yield replace(raced, work=f"{row.work}, one core", target=target)
     yield _named(small)
 
 

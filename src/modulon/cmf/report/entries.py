@@ -20,6 +20,7 @@ from modulon.cmf.sweep import classes
 from modulon.cmf.sweep.inputs.keys import Keys
 from modulon.cmf.sweep.outputs.rows import ResultRow
 from modulon.cmf.walks.batches import map_items
+from modulon.cmf.walks.measure import Prepared
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
 from modulon.errors import InputError, InputTypeError
@@ -78,7 +79,7 @@ def _field_of(header: Keys) -> _Field | None:
 
 def _walk_of(row: ResultRow, searched: _Field | None) -> Walk | None:
     """Make a row's walk again. An edited row may have none, or one that has no limit."""
-    walk = None
+    walk: Prepared | None = None
     with suppress(InputError, InputTypeError):
         if searched and row["start"] and row["trajectory"]:
             step = step_of(searched.field, row["start"], row["trajectory"])
