@@ -27,6 +27,14 @@ def command(
         float | None,
         typer.Option(metavar="S", help="The most time to take. [default: until no gain]"),
     ] = None,
+    distinct: Annotated[
+        bool | None,
+        typer.Option(
+            "--distinct/--no-distinct",
+            help="Give mirror images one row. [default: unless --box or --trajectories is given]",
+            show_default=False,
+        ),
+    ] = None,
     inverse_transpose: Annotated[
         bool, typer.Option("--inverse-transpose", help="Read the product's inverse transpose.")
     ] = False,
@@ -44,6 +52,7 @@ def command(
         top,
         trajectory=trajectories if box is None else _box(box, chosen.axes),
         seconds=seconds,
+        distinct=distinct,
         inverse_transpose=inverse_transpose,
     )
     if as_json:

@@ -22,7 +22,7 @@ RUKHADZE = 0.3458532
 @pytest.fixture(autouse=True)
 def _short_deep_walks(monkeypatch):
     *first, last = estimates.EFFORTS
-    monkeypatch.setattr(estimates, "EFFORTS", (*first, last._replace(deep_bits=200_000)))
+    monkeypatch.setattr(estimates, "EFFORTS", (*first, last._replace(deep_bits=120_000)))
 
 
 def directions(rows):
@@ -48,27 +48,41 @@ def test_outside_vectors(number):
     sides = [range(first, last + 1) for first, last in case["box"]]
     field = cmf.known(case["field"]) if case["field"] == "zeta3" else cmf.pfq(**case["field"])
     box = dict(zip(field.axes, sides, strict=True))
-    rows = best_directions(case["field"], case["start"], 3, trajectory=box)
-    deltas = {
-        tuple(trajectory.values()): row["delta"]
-        for row in rows
-        for trajectory in (row["trajectory"], *row["images"])
-    }
+    rows = best_directions(case["field"], case["start"], 4, trajectory=box)
+    deltas = dict(zip(directions(rows), (row["delta"] for row in rows), strict=True))
     assert rows[0]["delta"] == pytest.approx(case["best"][0]["delta"], abs=0.001)
     for best in case["best"]:
         assert deltas[tuple(best["trajectory"])] == pytest.approx(best["delta"], abs=0.001)
 
 
-def test_a_list_gives_one_row_for_each_primitive_direction_and_its_images():
+def test_a_list_gives_a_row_to_each_primitive_direction_unless_rows_are_distinct():
     listed = [(7, 6, 14), (7, 8, 14), (8, 7, 14), (2, 2, 4), (0, 0, 0), (3, 1, 1), (1, 1, 3)]
     rows = best_directions({"p": 2, "q": 1}, (1, 1, 2), trajectory=listed, parameters={"z": -1})
-    assert directions(rows) == [(7, 6, 14), (1, 1, 3)]  # (6, 7, 14) is not in the list
-    assert rows[0]["images"] == [{"x0": 7, "x1": 8, "y0": 14}]
+    assert directions(rows) == [(7, 6, 14), (7, 8, 14), (1, 1, 3)]  # (6, 7, 14) is not in the list
+    assert not any(row["images"] for row in rows)
+    [row] = best_directions(LOG2, (1, 1, 2), 1, trajectory=listed, distinct=True)
+    assert (directions([row]), row["images"]) == ([(7, 6, 14)], [{"x0": 7, "x1": 8, "y0": 14}])
+
+
+@pytest.mark.parametrize(("distinct", "n_rows"), [(None, 1), (False, 2)])
+def test_a_free_search_has_distinct_rows_by_default(monkeypatch, distinct, n_rows):
+    monkeypatch.setattr(ascent, "explore", lambda found, *_: found.enter([(1, 2), (2, 1)]))
+    assert len(best_directions("zeta3", (1, 1), distinct=distinct)) == n_rows
+
+
+def test_an_empty_result_counts_the_reasons():
+    with pytest.raises(cmf.WalkError) as caught:
+        best_directions("zeta3", (1, 1), trajectory=[(1, 0), (-1, 0), (-1, 1), (2, 2)])
+    assert str(caught.value).endswith(
+        "left out: 2 for a pole or a step with no inverse, such as (-1, 0); "
+        "1 for converging slower than exponentially or not at all, namely (1, 0)"
+    )
 
 
 def test_equal_eigenvalues_alone_make_no_images():
-    rows = best_directions(LOG2, ("1/2", 1, "3/2"), trajectory=[(3, 4, 6), (4, 3, 6)])
-    assert directions(rows) == [(3, 4, 6), (4, 3, 6)]
+    listed = [(3, 4, 6), (4, 3, 6)]
+    rows = best_directions(LOG2, ("1/2", 1, "3/2"), trajectory=listed, distinct=True)
+    assert directions(rows) == listed
     assert rows[0]["rate"] == pytest.approx(rows[1]["rate"])
     assert rows[0]["irrationality_measure"] is None
 
@@ -150,8 +164,11 @@ def test_workers_are_killed_at_the_deadline_and_forked_again():
         ({"field": "2F1"}, ValueError, "z needs a value"),
         ({"trajectory": [(1, "1/2", 2)]}, ValueError, "made of integers"),
         ({"trajectory": {"each": range(999), "sample": 2**21}}, ValueError, "at most 1,048,576"),
-        ({"trajectory": [(2, 2, 4)]}, cmf.WalkError, "no primitive trajectory"),
-        ({"trajectory": {"each": [10**6]}}, cmf.WalkError, "no primitive trajectory"),
+        ({"trajectory": [(2, 2, 4)]}, cmf.WalkError, "no trajectory that was given is primitive"),
+        ({"trajectory": [(1, 1, 10**6)]}, cmf.WalkError, "at most 1,000 unit steps"),
+        ({"trajectory": {"each": [0, 6]}}, cmf.WalkError, "a list gives single values"),
+        ({"trajectory": [[0, 6]] * 3}, ValueError, "each of x0, x1, y0.*and a box is"),
+        ({"distinct": "no"}, TypeError, "distinct must be true or false"),
         ({"depth": 100}, TypeError, "unexpected argument 'depth'"),
     ],
 )
@@ -168,6 +185,8 @@ def test_the_command(cli, tmp_path):
     status, out, _ = cli(*log2, "--trajectories", listed, "--seconds", 600)
     assert status == 0
     assert out.index("(6, 7, 14)") < out.index("3.8914") < out.index("(1, 1, 2)")
+    status, out, _ = cli("directions", "zeta3", "--start", "1,1", "--box", "1:2", "--distinct")
+    assert (status, "(1, 2)" in out, "(2, 1)" in out) == (0, True, False)
     status, _, err = cli(*log2, "--box", "0:1,0:1")
     assert (status, "one for each of x0, x1, y0" in err) == (1, True)
     assert cli(*log2, "--box", "0:1", "--trajectories", listed)[0] == 2

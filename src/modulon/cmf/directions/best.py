@@ -11,14 +11,15 @@ from typing import Unpack
 
 from modulon.arguments import whole_number
 from modulon.cmf.directions import ascent
-from modulon.cmf.directions.estimates import FINAL, Estimator
-from modulon.cmf.directions.regions import region_of
+from modulon.cmf.directions.estimates import FINAL, Direction, Estimator, Flaw
+from modulon.cmf.directions.regions import BOX_HINT, region_of
 from modulon.cmf.directions.standings import Place, Standings
 from modulon.cmf.directions.workers import Workers
 from modulon.cmf.expressions.grammar import Expression, abbreviated
 from modulon.cmf.fields.field import CMF, require_values, rule_of
 from modulon.cmf.fields.positions import Position, coordinates
 from modulon.cmf.fields.reading import Reading, ReadingOptions
+from modulon.cmf.fields.trajectory import MAX_UNIT_STEPS
 from modulon.cmf.shards.starts import advice
 from modulon.cmf.shards.symmetries import symmetries_of
 from modulon.cmf.sweep.inputs.field_files import field_of
@@ -42,6 +43,7 @@ def best_directions(
     *,
     trajectory: object = None,
     seconds: float | None = None,
+    distinct: bool | None = None,
     parameters: Mapping[str, Expression] | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> list[ResultRow]:
@@ -64,6 +66,9 @@ def best_directions(
     seconds : float, optional
         The most time to take. The rows may then differ from run to run, and from a short budget
         they may come unconfirmed, with a larger ``delta_error``.
+    distinct : bool, optional
+        Whether trajectories that are images of each other share a row. By default they do unless
+        `trajectory` is given.
     parameters : mapping, optional
         Values for the field's parameters.
     **reading
@@ -74,6 +79,7 @@ def best_directions(
     list of dict
         The rows, best first. Each is a primitive trajectory whose steps all have inverses, and
         whose walk converges at least exponentially, to a limit that is not seen to be rational.
+        Of those that a symmetry of the field and the start permutes, only one is tried.
 
         - ``start`` and ``trajectory`` are keyed by axis.
         - ``delta`` is the limiting delta, and ``delta_error`` an estimate of its error.
@@ -84,13 +90,13 @@ def best_directions(
           is a conjecture, since delta is not proven.
         - ``identified`` and ``kind`` are the limit's name and kind, as in a search.
         - ``images`` lists the other trajectories found that have the same delta, the same
-          eigenvalues and a Mobius image of the limit. They have no rows of their own.
+          eigenvalues and a Mobius image of the limit. It is empty unless rows are `distinct`.
 
     Raises
     ------
     WalkError
-        If no trajectory has such a walk, or none is found in time. For a start on a hyperplane,
-        the message names that and offers the nearest interior point.
+        If no trajectory has such a walk, or none is found in time. The message counts the reasons.
+        For a start on a hyperplane, it names that and offers the nearest interior point.
     ValueError, TypeError
         If an argument is not allowed.
 
@@ -101,6 +107,9 @@ def best_directions(
     ({'x': 1, 'y': 1}, 0.080529, 13.4178)
     """
     began, budget, top = time.monotonic(), _budget(seconds), whole_number(top, "top", 1, MAX_TOP)
+    if not isinstance(distinct, bool | None):
+        raise InputTypeError(f"distinct must be true or false, not {abbreviated(distinct)}")
+    distinct = trajectory is None if distinct is None else distinct
     chosen = CMF(field_of(field, Path())[0], parameters)
     require_values(chosen)
     rule, point = rule_of(chosen), coordinates(chosen.axes, start, "start")
@@ -118,17 +127,30 @@ def best_directions(
         ascent.explore(standings, [*map(float, point)], top)
         was_cut_short, workers.deadline = workers.is_late, began + _WORKING_SHARE * budget
         has_fits = any(x.method == "walk" for x in standings.estimates.values())
-        standings.settle(_FITS_PER_ROW * top if has_fits else top, FINAL - 1)
-        places = standings.settle(top, FINAL)
+        standings.settle(_FITS_PER_ROW * top if has_fits else top, FINAL - 1, distinct=distinct)
+        places = standings.settle(top, FINAL, distinct=distinct)
     if places:
         return [_row(estimator, place) for place in places]
     if was_cut_short:
         raise WalkError("unsettled", f"no direction was found in {budget:g} seconds")
-    problem = (
-        "no primitive trajectory that was tried has a walk that goes on for ever and converges "
-        "exponentially to an irrational limit"
-    )
-    raise WalkError("not_converging", "; ".join(filter(None, [problem, advice(rule, point)])))
+    raise _nothing_found(standings.left_out, estimator)
+
+
+def _nothing_found(left_out: Mapping[Flaw, list[Direction]], estimator: Estimator) -> WalkError:
+    if not left_out:
+        return WalkError(
+            "not_converging",
+            f"no trajectory that was given is primitive and has at most {MAX_UNIT_STEPS:,} unit "
+            f"steps; {BOX_HINT}",
+        )
+    counts = [
+        f"{len(found):,} for {flaw.value}, {'such as' if found[1:] else 'namely'} {found[0]}"
+        for flaw, found in left_out.items()
+    ]
+    # Another start from the same lattice has the same eigenvalues, so it converges no faster.
+    hint = "" if left_out.keys() == {Flaw.SLOW} else advice(estimator.rule, estimator.start)
+    reasons = "; ".join(filter(None, [*counts, hint]))
+    return WalkError("not_converging", f"each trajectory that was tried is left out: {reasons}")
 
 
 def _budget(seconds: object) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -12,8 +13,9 @@ import numpy as np
 from flint import fmpq
 
 from modulon.cmf import field_steps
+from modulon.cmf.digits.limit import LimitOf
 from modulon.cmf.directions import primes
-from modulon.cmf.directions.lattice import Lattice, lattice_of
+from modulon.cmf.directions.arithmetic import Arithmetic, arithmetic_of
 from modulon.cmf.directions.limits import LeadingBits
 from modulon.cmf.directions.samples import Growth, Samples
 from modulon.cmf.directions.short_walk import ShortWalk
@@ -22,8 +24,8 @@ from modulon.cmf.field_steps.batch import NEVER, TABLE
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import Rule
 from modulon.cmf.naming import names
-from modulon.cmf.walks.steps import Step
-from modulon.cmf.walks.walk import MAX_PRODUCT_BITS
+from modulon.cmf.walks.results import WalkError
+from modulon.cmf.walks.walk import Walk
 from modulon.parallel.cached import cached_property
 
 Direction: TypeAlias = tuple[int, ...]
@@ -40,10 +42,11 @@ class Effort(NamedTuple):
     """The bits of all the steps of a deep walk. Two million take about a fifth of a second."""
 
 
-EFFORTS = Effort(1, 2, 128, 50_000), Effort(3, 3, 256, 300_000), Effort(4, 3, 256, 2_000_000)
+EFFORTS = Effort(1, 1, 128, 50_000), Effort(3, 2, 256, 300_000), Effort(4, 2, 256, 2_000_000)
 FINAL = len(EFFORTS) - 1
 
 MAX_MODULUS = 60  # each residue needs its own primes
+_MORE_PERIODS = 4  # above size 2, the error includes a share for the periods that were not walked
 _MAX_DEEP_DEPTH = 50_000
 _LEAST_ERROR = 1e-7  # of the integral in floats
 _LEAST_RATE = 0.01  # a fit to a walk that converges like a power of the depth stays below this
@@ -66,6 +69,14 @@ class Estimate(NamedTuple):
     name: names.Name | None = None
 
 
+class Flaw(Enum):
+    """Why a walk has no estimate."""
+
+    SINGULAR = "a pole or a step with no inverse"
+    RATIONAL = "a rational or infinite limit"
+    SLOW = "converging slower than exponentially or not at all"
+
+
 class _Limiting(NamedTuple):
     delta: float
     error: float
@@ -81,8 +92,8 @@ class Estimator:
     reading: Reading
 
     @cached_property
-    def _lattice(self) -> Lattice:
-        return lattice_of(self.rule, self.start)
+    def _arithmetic(self) -> Arithmetic:
+        return arithmetic_of(self.rule, self.start)
 
     def regular(self, directions: Sequence[Direction]) -> list[Direction]:
         """Drop, natively and at once, the walks that meet a pole or a step with no inverse."""
@@ -96,56 +107,68 @@ class Estimator:
         is_kept = (firsts == NEVER).all(axis=1) | (table[:, TABLE["STATE"]] != TABLE["BUILT"])
         return [x for x, keep in zip(directions, is_kept, strict=True) if keep]
 
-    def estimate(self, direction: Direction, effort: int) -> Estimate | None:
-        """Return None for a walk that ends, has a rational limit, or converges slowly or never."""
+    def estimate(self, direction: Direction, effort: int) -> Estimate | Flaw:
+        """Sum over primes if that is possible, and fit a deep walk if not or at the last effort."""
         walk = self.reading.walk(field_steps.one_step(self.rule, self.start, direction))
         if not walk.is_endless or walk.step.first_singular < math.inf:
-            return None
+            return Flaw.SINGULAR
         short = ShortWalk(walk, EFFORTS[effort].short_depth)
-        if (limit := short.leading_bits()) is None or limit.is_rational():
-            return None
-        decay = q = None
-        if fit := short.fit():
-            decay = Growth(float(fit[1].order), fit[1].rate, 0)
-            if not (decay.order or decay.rate):
-                return None
-            q = self._growth_of_q(short, fit[0], effort)
+        if (limit := short.irrational_limit()) is None:
+            return Flaw.RATIONAL
+        eigenvalue, decay = short.fit() or (None, None)
+        if decay and not (decay.order or decay.rate):
+            return Flaw.SLOW
+        deep = _deep_walk(short, effort) if effort == FINAL else None
+        q = eigenvalue and self._growth_of_q(short, deep or short, eigenvalue, effort)
         summed = _limiting(decay, q) if decay and q else None
         known = partial(Estimate, direction, effort, tuple(short.sizes), limit)
-        depth = max(2 * short.depths[-1], _depth_for(walk.step, EFFORTS[effort].deep_bits))
-        if (summed and effort < FINAL) or walk.step.product_bits(depth) > MAX_PRODUCT_BITS:
-            return summed and known(*summed, short.depths[-1], "primes")
+        if summed and not deep:
+            return known(*summed, short.depths[-1], "primes")
 
-        deep = Samples.for_a_fit(walk, depth)
-        name = names.name_of(deep.limit, None, is_quick=True) if effort == FINAL else None
-        fitted = _fitted(deep, decay, q)
-        if fitted is None or (name and name.kind == "rational"):
-            return None
+        deep = deep or _deep_walk(short, effort)
+        name = _name(walk) if effort == FINAL else None
+        if name and name.kind == "rational":
+            return Flaw.RATIONAL
+        if (fitted := _fitted(deep, decay, q)) is None:
+            # The first walks may be too short to show the rate beside a large power of the depth.
+            return Flaw.SLOW if effort else self.estimate(direction, 1)
         if summed and abs(summed.delta - fitted.delta) <= summed.error + 2 * fitted.error:
-            return known(*summed, depth, "primes", fitted.delta, name)
-        return known(*fitted, depth, "walk", fitted.delta, name)
+            return known(*summed, deep.depths[-1], "primes", fitted.delta, name)
+        return known(*fitted, deep.depths[-1], "walk", fitted.delta, name)
 
-    def _growth_of_q(self, short: ShortWalk, eigenvalue: Size, effort: int) -> Growth | None:
+    def _growth_of_q(
+        self, short: ShortWalk, deepest: Samples, eigenvalue: Growth, effort: int
+    ) -> Growth | None:
         """Use that log q is the sum of its eigenvalue's logarithms and of log |det P| / size."""
-        walk, factors, (modulus, denominators) = short.walk, short.factors, self._lattice
+        walk, factors, (modulus, denominators) = short.walk, short.factors, self._arithmetic
         if factors is None or modulus > MAX_MODULUS or not walk.reads_one_column:
             return None
         n_primes, n_periods, *_ = EFFORTS[effort]
+        if effort == FINAL and walk.step.size > 2:
+            n_periods *= _MORE_PERIODS
         large = primes.large_primes(walk, factors, modulus, n_primes=n_primes, n_periods=n_periods)
         if large is None:
             return None
         if large.order and n_primes == 1:  # one prime may have fallen short by chance
-            return self._growth_of_q(short, eigenvalue, effort + 1)
+            return self._growth_of_q(short, deepest, eigenvalue, effort + 1)
         size = walk.step.size
         if abs(order := eigenvalue.order + large.order / size) > _LEAST_ERROR:
             return Growth(order, math.inf, 0)
-        small = primes.small_primes(short, denominators)
+        small = primes.small_primes(deepest, denominators)
         rate = eigenvalue.rate + (large.rate + small.rate) / size
-        return Growth(0, rate, (large.error + small.error) / size)
+        return Growth(0, rate, eigenvalue.error + (large.error + small.error) / size)
 
 
-def _depth_for(step: Step, bits: int) -> int:
-    return min(bits // step.bound_bits(_MAX_DEEP_DEPTH), _MAX_DEEP_DEPTH)
+def _deep_walk(short: ShortWalk, effort: int) -> Samples:
+    depth = EFFORTS[effort].deep_bits // short.walk.step.bound_bits(_MAX_DEEP_DEPTH)
+    return Samples.for_a_fit(short.walk, max(2 * short.depths[-1], min(depth, _MAX_DEEP_DEPTH)))
+
+
+def _name(walk: Walk) -> names.Name | None:
+    try:
+        return names.name_of_limit(LimitOf(walk), None, is_quick=True)
+    except WalkError:  # no digit of the limit is within easy reach
+        return None
 
 
 def _limiting(decay: Growth, q: Growth) -> _Limiting | None:
@@ -162,9 +185,10 @@ def _limiting(decay: Growth, q: Growth) -> _Limiting | None:
 
 def _fitted(deep: Samples, decay: Growth | None, q: Growth | None) -> _Limiting | None:
     """Fit a deep walk. A known decay is used, but of q only that it is not factorial."""
-    decay = decay or deep.decay()
-    if decay is None or (not decay.order and decay.rate <= max(decay.error, _LEAST_RATE)):
-        return None
+    if decay is None:
+        decay = deep.decay()
+        if decay is None or (not decay.order and decay.rate <= max(decay.error, _LEAST_RATE)):
+            return None
     is_factorial = True if decay.order else False if q and not q.order else None
     found = deep.growth_of_q(is_factorial=is_factorial)
     return _limiting(decay, found) if (found.order or found.rate) > found.error else None

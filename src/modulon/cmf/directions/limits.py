@@ -4,14 +4,17 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from flint import fmpz, fmpz_mat
+from flint import arb, fmpz
 
-_SPARE_BITS = 24  # a relation that leaves so many bits unexplained is chance once in 2^24 times
+from modulon.cmf.naming.relations import is_mobius_image
+
+_SPARE_BITS = 24  # a fraction is proposed if it leaves so many bits unexplained
+_SLACK = 4  # in units of the last bit
 _LEAST_BITS_TO_COMPARE = 160
 
 
 class LeadingBits(NamedTuple):
-    """A limit or its reciprocal, whichever is at most 1, is within about 1 of scaled / 2^bits."""
+    """A limit or its reciprocal, whichever is at most 1, is about scaled / 2^bits."""
 
     scaled: int
     bits: int
@@ -22,23 +25,22 @@ class LeadingBits(NamedTuple):
         top, bottom = sorted((p, q), key=abs)
         return LeadingBits(int((top << bits) // bottom), bits)
 
-    def is_rational(self) -> bool:
-        """Tell whether they show a fraction. A walk that grows without bound tends to 1/0."""
+    def fraction(self) -> Fraction | None:
+        """Propose a fraction that has these bits. A walk that grows without bound gives 0."""
         if self.bits < 2 * _SPARE_BITS:
-            return False
+            return None
         value = Fraction(self.scaled, 1 << self.bits)
         nearest = value.limit_denominator(1 << (self.bits - _SPARE_BITS) // 2)
-        return abs(value - nearest) * (1 << self.bits) < 4
+        return nearest if abs(value - nearest) * (1 << self.bits) < _SLACK else None
+
+    def ball(self) -> arb:
+        return arb((self.scaled, -self.bits), (_SLACK, -self.bits))
 
 
 @lru_cache(maxsize=1 << 14)
 def are_related(first: LeadingBits, second: LeadingBits) -> bool:
     """Tell whether one limit is a Mobius image of the other. Too few bits cannot deny it."""
-    bits = min(first.bits, second.bits)
-    if bits < _LEAST_BITS_TO_COMPARE:
+    if min(first.bits, second.bits) < _LEAST_BITS_TO_COMPARE:
         return True
-    x, y = (limit.scaled >> limit.bits - bits for limit in (first, second))
-    numbers = 1 << bits, x, y, x * y >> bits
-    lattice = [[*(int(i == j) for j in range(4)), number] for i, number in enumerate(numbers)]
-    shortest = fmpz_mat(lattice).lll().tolist()[0]
-    return bool(4 * max(entry.bit_length() for entry in shortest) < bits - _SPARE_BITS)
+    x, y = first.ball(), second.ball()
+    return x.overlaps(y) or is_mobius_image(x, y)

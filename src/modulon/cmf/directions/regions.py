@@ -16,6 +16,7 @@ from modulon.errors import InputError
 MAX_REACH = 100
 """Without a region from the user, no coordinate goes beyond this."""
 MAX_POINTS = 1 << 20
+BOX_HINT = 'a list gives single values or points, and a box is {"each": {"from": 0, "to": 6}}'
 
 
 def reach_of(direction: Sequence[int]) -> int:
@@ -87,7 +88,12 @@ def region_of(given: object, axes: tuple[str, ...]) -> Region:
     """Read trajectories in any form that a search takes. Those too long to walk are left out."""
     if given is None:
         return Box([range(-MAX_REACH, MAX_REACH + 1)] * len(axes))
-    space = Positions("trajectory", axes, Path()).space(given)
+    try:
+        space = Positions("trajectory", axes, Path()).space(given)
+    except InputError as error:
+        if isinstance(given, list | tuple) and len(given) == len(axes):  # a range for each axis?
+            raise InputError(f"{error}; {BOX_HINT}") from None
+        raise
     if isinstance(space, Grid):
         return Box([*map(_short_values, space.spaces)])
     if space.count > MAX_POINTS:

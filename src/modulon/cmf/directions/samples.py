@@ -7,10 +7,9 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from flint import arb, fmpz, fmpz_mat
+from flint import fmpz, fmpz_mat
 from numpy.typing import NDArray
 
-from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import matrices, products
 from modulon.cmf.walks.walk import Walk
 from modulon.device import registry
@@ -36,6 +35,7 @@ class Samples:
     """The products of a walk to rising depths, each without its common factor."""
 
     def __init__(self, walk: Walk, depths: Sequence[int]) -> None:
+        walk.check(depths[-1])
         self.walk, self.depths = walk, depths
         multiply = products.multiplier(walk.step, registry.host())
         product = fmpz_mat(matrices.identity(walk.step.size, 1))
@@ -46,7 +46,8 @@ class Samples:
         read = (walk.rows * product * walk.columns for product in self.products)
         self.values = [(matrix[0, 0], matrix[1, 1]) for matrix in read]
         """p and q, not in lowest terms."""
-        self._halfway = sum(2 * depth <= depths[-1] for depth in depths) - 1
+        self.halfway = sum(2 * depth <= depths[-1] for depth in depths) - 1
+        """The index of the last depth that is at most half of the greatest."""
 
     @staticmethod
     def for_a_fit(walk: Walk, depth: int) -> "Samples":
@@ -54,13 +55,12 @@ class Samples:
         return Samples(walk, np.unique(depths).tolist())
 
     def log_error(self, index: int) -> float:
-        """Measure the angle from one value to the last, so q may be 0. It is not finite if 0."""
-        (x, y), (p, q) = self.values[index], self.values[-1]
-        return log_largest(x * q - y * p) - log_largest(x, y) - log_largest(p, q)
+        """Return the logarithm of the distance from one value to the last."""
+        return log_distance(self.values[index], self.values[-1])
 
     def decay(self) -> Growth | None:
         """Fit minus the logarithm of the error, unless p/q repeats."""
-        count = self._halfway + 1
+        count = self.halfway + 1
         logs = [-self.log_error(index) for index in range(count)]
         return _growth(self.depths[:count], logs) if all(map(math.isfinite, logs)) else None
 
@@ -68,12 +68,6 @@ class Samples:
         """Fit the logarithm of q in lowest terms. By default the fit tells if it is factorial."""
         logs = [log_largest(p, q) - log_largest(p.gcd(q)) for p, q in self.values]
         return _growth(self.depths, logs, is_factorial)
-
-    def limit(self, bits: int) -> arb:
-        """Enclose the limit, if the last value is nearer to it than to that at half the depth."""
-        with working_precision(bits):
-            before, last = (arb(p) / q for p, q in (self.values[self._halfway], self.values[-1]))
-            return last + arb(0, 1) * abs(last - before)
 
 
 def _growth(
@@ -99,6 +93,12 @@ def _first_term(terms: list[Floats], logs: Sequence[float], noise: Floats) -> tu
 
 def _primitive(matrix: fmpz_mat) -> fmpz_mat:
     return matrix / reduce(fmpz.gcd, matrix.entries())
+
+
+def log_distance(first: tuple[fmpz, fmpz], second: tuple[fmpz, fmpz]) -> float:
+    """Measure the angle between two pairs (p, q), so q may be 0. It is not finite if that is 0."""
+    (x, y), (p, q) = first, second
+    return log_largest(x * q - y * p) - log_largest(x, y) - log_largest(p, q)
 
 
 def log_largest(*numbers: fmpz) -> float:

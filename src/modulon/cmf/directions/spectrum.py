@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from flint import acb, fmpz_poly
 
+from modulon.cmf.directions.samples import Growth
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.steps import Step
 
 _ROOT_BITS = 80
 _PLACES = 10  # eigenvalues of one modulus must get one size, though their balls differ
+# A power of the depth in the error moves a measured rate by up to this share, or this gap.
+_SHARE, _GAP = 0.15, 0.3
 
 
 class Size(NamedTuple):
@@ -54,8 +57,10 @@ def _root_sizes(terms: Sequence[fmpz_poly]) -> Iterator[Size]:
         terms = terms[length:]
 
 
-def followed(sizes: Sequence[Size], growth: float, decay: float, depth: int) -> tuple[Size, Size]:
-    """Return the eigenvalue of q and the ratio by which the error falls, as best fit a walk.
+def followed(
+    sizes: Sequence[Size], growth: float, decay: float, depth: int
+) -> tuple[Growth, Growth] | None:
+    """Return the eigenvalue of q and the ratio by which the error falls, if two fit a walk.
 
     From `depth` to twice that, log q rose by `growth` a step, beside the mean of the eigenvalues.
     From half the depth to `depth`, the logarithm of the error fell by `decay` a step.
@@ -65,4 +70,20 @@ def followed(sizes: Sequence[Size], growth: float, decay: float, depth: int) -> 
         of_q, of_error = pair[0].mean_log(depth, 2 * depth), pair[1].mean_log(depth // 2, depth)
         return abs(of_q - growth) + abs(of_error - decay)
 
-    return min(((first, first.over(other)) for first, other in combinations(sizes, 2)), key=misfit)
+    pairs = [(first, first.over(other)) for first, other in combinations(sizes, 2)]
+    nearest = min(pairs, key=misfit)
+    expected = nearest[1].mean_log(depth // 2, depth)
+    if not math.isclose(expected, decay, rel_tol=_SHARE, abs_tol=_GAP):
+        return None
+    # A short walk cannot tell close eigenvalues apart. All but special walks follow the larger in
+    # the end, so that is taken, and its distance from the one that fits best is the error.
+    largest = next(pair for pair in pairs if all(map(_are_close, pair, nearest)))
+    of_q, ratio = (
+        Growth(float(x.order), x.rate, 0 if x.order else abs(x.rate - y.rate))
+        for x, y in zip(largest, nearest, strict=True)
+    )
+    return of_q, ratio
+
+
+def _are_close(first: Size, second: Size) -> bool:
+    return first.order == second.order and abs(first.rate - second.rate) < _GAP
