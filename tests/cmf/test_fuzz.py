@@ -10,6 +10,7 @@ from itertools import islice
 import pytest
 
 from modulon import cmf
+from modulon.cmf.equivalences.catalogue import Catalogue
 from modulon.cmf.report.page import render
 from modulon.cmf.report.summary import read_summary
 from modulon.cmf.sweep.plan import read_search
@@ -32,7 +33,7 @@ def searching(path):
 
 
 def report(path):
-    return [render(read_summary(path, 5), path)]
+    return [render(read_summary(path, 5), path, Catalogue())]
 
 
 SAMPLES = {

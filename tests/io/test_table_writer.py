@@ -60,7 +60,7 @@ def test_results_of_rns(tmp_path, name, first, second):
 @example("x,=1+1", "\t")
 @example("x;'=1+1", ",")
 def test_results_of_a_search_are_safe_and_read_back(name, delimiter):
-    table = Table(["index", "status", "delta", "name", "initial_values"], "abc", delimiter)
+    table = Table(["index", "status", "delta", "name", "initial_values"], 1, "abc", delimiter)
     row = dict(zip(table.columns, [0, "ok", -1.5, name, [[1, -1], [-1, 0]]], strict=True))
     line = table.lines([row])
     assert formulas_in(line.decode()) == [] and b"[[1, -1], [-1, 0]]" in line

@@ -166,7 +166,7 @@ def test_other_files_are_refused_and_left_untouched(cli, tmp_path, name):
     for content, cause in [
         (other, "a different search"),
         (b"my notes", "not the output of a search"),
-        (whole.replace(b'"version": 1', b'"version": 3').replace(b"n=1", b"n=3"), "version 3"),
+        (whole.replace(b'"version": 1', b'"version": 4').replace(b"n=1", b"n=4"), "version 4"),
         (b"\xef\xbb\xbf" + whole, "changed by another program"),
         (b"".join([header, *rows[::-1]]), "line 2: walk 8 does not belong"),
         (whole + other, "line 11"),

@@ -264,4 +264,4 @@ def test_a_killed_worker_is_an_error_and_not_a_hang(monkeypatch):
 
 def test_a_search_file_given_as_a_field_gets_directions():
     with pytest.raises(ValueError, match="run a search file with modulon search"):
-        cmf.search("zeta3.toml")
+        cmf.search({"file": "zeta3.toml"})

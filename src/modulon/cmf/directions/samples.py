@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -11,6 +10,7 @@ from flint import fmpz, fmpz_mat
 from numpy.typing import NDArray
 
 from modulon.cmf.walks import matrices, products
+from modulon.cmf.walks.product_tree import primitive
 from modulon.cmf.walks.walk import Walk
 from modulon.device import registry
 
@@ -41,7 +41,7 @@ class Samples:
         product = fmpz_mat(matrices.identity(walk.step.size, 1))
         self.products: list[fmpz_mat] = []
         for first, last in pairwise([0, *depths]):
-            product = _primitive(product * multiply(first, last))
+            product = primitive(product * multiply(first, last))
             self.products.append(product)
         read = (walk.rows * product * walk.columns for product in self.products)
         self.values = [(matrix[0, 0], matrix[1, 1]) for matrix in read]
@@ -89,10 +89,6 @@ def _first_term(terms: list[Floats], logs: Sequence[float], noise: Floats) -> tu
     fitted = solver @ measured
     scatter = np.sqrt(np.mean((measured - weighted @ fitted) ** 2))
     return float(fitted[0]), float(_ERROR_FACTOR * scatter * np.linalg.norm(solver[0]))
-
-
-def _primitive(matrix: fmpz_mat) -> fmpz_mat:
-    return matrix / reduce(fmpz.gcd, matrix.entries())
 
 
 def log_distance(first: tuple[fmpz, fmpz], second: tuple[fmpz, fmpz]) -> float:

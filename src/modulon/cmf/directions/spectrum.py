@@ -6,11 +6,12 @@ from fractions import Fraction
 from itertools import combinations
 from typing import NamedTuple
 
-from flint import acb, fmpz_poly
+from flint import fmpz_poly
 
 from modulon.cmf.directions.samples import Growth
 from modulon.cmf.precision import working_precision
 from modulon.cmf.walks import matrices
+from modulon.cmf.walks.limits.spectrum import complex_roots, leading_polynomial
 from modulon.cmf.walks.steps import Step
 
 _ROOT_BITS = 80
@@ -46,15 +47,11 @@ def eigenvalue_sizes(step: Step) -> list[Size]:
 def _root_sizes(terms: Sequence[fmpz_poly]) -> Iterator[Size]:
     """Follow the Newton polygon of a polynomial, whose terms are given with the leading first."""
     while len(terms) > 1:
-        rises = [term.degree() - terms[0].degree() for term in terms]
-        order, length = max((Fraction(rises[k], k), k) for k, x in enumerate(terms) if k and x)
-        edge = [terms[k].leading_coefficient() * (rises[k] == order * k) for k in range(length + 1)]
+        order, polynomial = leading_polynomial(terms)
         with working_precision(_ROOT_BITS):
-            # python-flint 0.9 declares a list of roots, and returns each with its multiplicity.
-            roots: list[tuple[acb, int]] = fmpz_poly(edge[::-1]).complex_roots()  # type: ignore[assignment, unused-ignore]
-            logs = [float(abs(root).log()) for root, count in roots for _ in range(count)]
+            logs = [float(abs(root).log()) for root in complex_roots(polynomial) if root != 0]
         yield from (Size(order, log) for log in logs)
-        terms = terms[length:]
+        terms = terms[len(logs) :]
 
 
 def followed(

@@ -20,6 +20,7 @@ from flint import fmpz, fmpz_mat
 from numpy.typing import NDArray
 
 from modulon.cmf.walks import products
+from modulon.cmf.walks.product_tree import primitive
 from modulon.cmf.walks.steps import Step
 from modulon.device.base import Device
 
@@ -76,8 +77,7 @@ def _log_determinants(step: Step, depths: list[int], host: Device) -> Iterator[f
     multiply = products.multiplier(step, host)
     product, total = fmpz_mat(2, 2, [1, 0, 0, 1]), 0.0
     for start, stop in pairwise([0, *depths]):
-        segment = multiply(start, stop)
-        segment = segment / reduce(fmpz.gcd, segment.entries())
+        segment = primitive(multiply(start, stop))
         determinant, product = abs(segment.det()), product * segment
         # The common factor divides that determinant, which is far shorter than the entries.
         content = reduce(fmpz.gcd, product.entries(), determinant)

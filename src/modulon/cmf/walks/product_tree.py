@@ -25,7 +25,7 @@ def multiply_primitive(factors: Sequence[fmpz_mat]) -> fmpz_mat:
     """
     while len(factors) > 20:
         factors = _pair_up(factors)
-    return multiply([_primitive(factor) for factor in factors])
+    return multiply([primitive(x) if _is_long(x) else x for x in factors])
 
 
 def _pair_up(factors: Sequence[Factor]) -> list[Factor]:
@@ -33,8 +33,10 @@ def _pair_up(factors: Sequence[Factor]) -> list[Factor]:
     return [*products, factors[-1]] if len(factors) % 2 else products
 
 
-def _primitive(matrix: fmpz_mat) -> fmpz_mat:
-    entries = matrix.entries()
-    if entries[-1].bit_length() < 2000:  # below this the gcd costs more than it saves
-        return matrix
-    return matrix / reduce(fmpz.gcd, entries, fmpz(0))
+def _is_long(matrix: fmpz_mat) -> bool:
+    return matrix.entries()[-1].bit_length() >= 2000  # below this a gcd costs more than it saves
+
+
+def primitive(matrix: fmpz_mat) -> fmpz_mat:
+    """Divide a matrix that is not 0 by the common factor of its entries."""
+    return matrix / reduce(fmpz.gcd, matrix.entries(), fmpz(0))

@@ -71,7 +71,7 @@ struct Residues {
     }
 };
 
-// Counts the distinct roots of the reference's `_leading_polynomial`. Modulo the prime, two are
+// Counts the distinct roots of the reference's `leading_polynomial`. Modulo the prime, two are
 // taken for one about once in 2^31 times.
 int n_distinct_eigenvalues(Step step) {
     const ScratchScope scope;

@@ -1,5 +1,6 @@
 """What the eigenvalues of a step say about a walk that has no three-term recurrence."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
 
@@ -23,7 +24,7 @@ class Spectrum:
     def __init__(self, step: Step) -> None:
         self._terms = terms = matrices.characteristic(step.matrix)
         self._leading_invariants = [terms[-1], _of_the_squares(terms, 1)]
-        dominant, gaps = _dominant_and_gaps(_leading_polynomial(terms))
+        dominant, gaps = _dominant_and_gaps(leading_polynomial(terms)[1])
         self.gap = gaps[0] if gaps else 1.0
         """The share of the dominant modulus by which the next eigenvalue falls short of it."""
         self.n_dominant = len(dominant)
@@ -34,7 +35,7 @@ class Spectrum:
         """The `gap` between the two closest eigenvalues of different moduli."""
         terms, gaps = self._terms, []
         while any(terms[1:]):
-            polynomial = _leading_polynomial(terms)
+            _, polynomial = leading_polynomial(terms)
             gaps += _dominant_and_gaps(polynomial)[1]
             terms = terms[polynomial.degree() - next(k for k, x in enumerate(polynomial) if x) :]
         return min(gaps, default=1.0)
@@ -71,24 +72,30 @@ def _of_the_squares(terms: list[fmpz_poly], k: int) -> fmpz_poly:
     return terms[k] * terms[k] + 2 * sum((-1) ** j * terms[k - j] * terms[k + j] for j in reach)
 
 
-def _leading_polynomial(terms: list[fmpz_poly]) -> fmpz_poly:
-    """Return the polynomial whose roots are the limits of the eigenvalues over n^s.
+def leading_polynomial(terms: Sequence[fmpz_poly]) -> tuple[Fraction, fmpz_poly]:
+    """Return s, and the polynomial whose roots are the limits of the eigenvalues over n^s.
 
     s is the least power that bounds them. From a later vertex of the Newton polygon on, the terms
     give the eigenvalues of a lower order.
     """
     rises = [term.degree() - terms[0].degree() for term in terms]
-    slope = max((Fraction(rises[k], k) for k, term in enumerate(terms) if k and term), default=0)
+    slopes = (Fraction(rises[k], k) for k, term in enumerate(terms) if k and term)
+    slope = max(slopes, default=Fraction(0))
     leading = [x.leading_coefficient() * (rises[k] == slope * k) for k, x in enumerate(terms)]
-    return fmpz_poly(leading[::-1])
+    return slope, fmpz_poly(leading[::-1])
+
+
+def complex_roots(polynomial: fmpz_poly) -> list[acb]:
+    """List each root as often as it occurs."""
+    # python-flint 0.9 declares a list of roots, and returns each with its multiplicity.
+    counted: list[tuple[acb, int]] = polynomial.complex_roots()  # type: ignore[assignment, unused-ignore]
+    return [root for root, count in counted for _ in range(count)]
 
 
 def _dominant_and_gaps(polynomial: fmpz_poly) -> tuple[list[acb], list[float]]:
     """Return the roots of the largest modulus, and the relative gap below each modulus."""
     with working_precision(64 + 2 * polynomial.height_bits()):
-        # python-flint 0.9 declares a list of roots, and returns each with its multiplicity.
-        counted: list[tuple[acb, int]] = polynomial.complex_roots()  # type: ignore[assignment, unused-ignore]
-        found = [root for root, count in counted for _ in range(count)]
+        found = complex_roots(polynomial)
         sizes = sorted(map(abs, found), key=arb.mid, reverse=True)
         dominant = [root for root in found if abs(root).overlaps(sizes[0])]
         gaps = [float(1 - y / x) for x, y in pairwise(sizes) if not x.overlaps(y)]
