@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from fractions import Fraction
 from itertools import combinations
 
@@ -300,3 +301,12 @@ def test_ranks_find_the_same_classes():
     status, out, _ = finished(*mpiexec(2), *MODULON, "search", "s.toml", *flags, "--json")
     assert status == 0
     assert json.loads(out) == search("s.toml", distinct=True, select=flags[2::2])
+
+
+def test_the_check_with_mpmath_notices_a_wrong_name(tmp_path):
+    formula = "4*n**2 + 3*n + 4,'-4*n**4 + 2*n**3"
+    names = "8/(12 - pi**2)", "8/(12 - pi**2) + 1/10**25"
+    lines = "".join(f"{formula},{name},not in the catalogue\n" for name in names)
+    (tmp_path / "t.csv").write_text(f"a,b,identified,catalogue\n{lines}")
+    status, out, _ = finished(sys.executable, ROOT / "examples/check_with_mpmath.py", "t.csv", 30)
+    assert (status, [line.split()[0] for line in out.splitlines()]) == (1, ["agrees", "DIFFERS"])
