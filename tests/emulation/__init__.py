@@ -6,6 +6,7 @@ import shlex
 import struct
 import subprocess
 import threading
+from pathlib import Path
 
 import numpy as np
 
@@ -15,12 +16,13 @@ from modulon.device import cpu
 class RemoteKernels:
     def __init__(self, command):
         self._command = shlex.split(command)
+        self._folder = Path.cwd()  # a test may leave it before a fork connects again
         self._connect()
 
     def _connect(self):
         self._owner = os.getpid()
         self._process = subprocess.Popen(
-            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=self._folder
         )
         self._lock = threading.Lock()
         self._isas = self._line()
