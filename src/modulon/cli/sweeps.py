@@ -1,7 +1,6 @@
 """What ``modulon delta`` and ``modulon search`` share: running a sweep and printing it."""
 
 import json
-import math
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -196,6 +195,8 @@ def _cells(row: "ResultRow", rank: int | None) -> dict[str, str]:
 
 
 def _summary(sweep: "Sweep") -> str:
+    from modulon.cmf.fields.positions import direction_of
+
     count, statuses = sweep.plan.space.count, sweep.totals.statuses
     wanted = sweep.plan.discovery
     commonest = sorted(statuses, key=lambda status: (-statuses[status], status))
@@ -210,8 +211,7 @@ def _summary(sweep: "Sweep") -> str:
         summary += f"\nthe table has the best {_SHOWN_HITS}; --output writes all {len(rows):,}"
     for best in rows[:1]:
         if "trajectory" in best:
-            steps = best["trajectory"].values()
-            direction = ", ".join(str(step // (math.gcd(*steps) or 1)) for step in steps)
+            direction = ", ".join(map(str, direction_of(best["trajectory"].values())))
             summary += f"\nbest direction: ({direction}), with delta {best['delta']:.6f}"
     return summary
 

@@ -14,6 +14,7 @@ from itertools import combinations, product
 from modulon.cmf.directions.estimates import Direction
 from modulon.cmf.directions.regions import Points, Region, reach_of
 from modulon.cmf.directions.standings import Standings
+from modulon.cmf.fields.positions import direction_of
 
 MOST_TRIED_WHOLE = 10_000
 """A box of so many points is tried whole, if the user gives it."""
@@ -107,7 +108,7 @@ class _Ascent:
 
     def _try(self, directions: Sequence[Direction]) -> None:
         """Try the primitive trajectory in each direction."""
-        primitive = (tuple(x // math.gcd(*y) for x in y) for y in directions if any(y))
+        primitive = map(direction_of, filter(any, directions))
         self._standings.enter(self._standings.regular(primitive))
 
 

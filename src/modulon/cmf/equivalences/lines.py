@@ -26,7 +26,7 @@ from modulon.cmf.equivalences.classes import Classes
 from modulon.cmf.equivalences.systems import System
 from modulon.cmf.fields.continued_fractions import simplest_formula
 from modulon.cmf.fields.field import CMF, line_of, rule_of
-from modulon.cmf.fields.positions import Position
+from modulon.cmf.fields.positions import Position, direction_of
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.fields.trajectory import MAX_UNIT_STEPS, Rule, product_from, step_along
 from modulon.cmf.formulas.pcf import PCF
@@ -102,12 +102,12 @@ class _Groups:
         if not is_slow:
             return fraction or first
         stride = math.gcd(_COMMON_PERIOD, *trajectory)
-        shorter = line[0], tuple(stride * t for t in _primitive(trajectory))
+        shorter = line[0], tuple(stride * t for t in direction_of(trajectory))
         return _fraction(self._rule, [shorter, line], columns=(1, 0)) or line
 
     def _first_line(self, given: _Point, trajectory: _Direction) -> _Line:
         parts = [x - x.floor() for x in given]
-        columns = [*zip(_primitive(trajectory), parts, given, strict=True)]
+        columns = [*zip(direction_of(trajectory), parts, given, strict=True)]
         direction, shift, start = zip(*self._symmetries.canonical(columns), strict=True)
         if (start, direction) not in self._first_of:
             firsts = self._firsts.setdefault((shift, direction), [])
@@ -144,18 +144,13 @@ def _has_path(rule: Rule, start: _Point, other: _Point, direction: _Direction) -
     return path is not None and fmpq_mat([[x[0] for x in row] for row in path.entries]).det() != 0
 
 
-def _primitive(trajectory: Sequence[int]) -> _Direction:
-    common = math.gcd(*trajectory) or 1
-    return tuple(t // common for t in trajectory)
-
-
 def _equivalent_lines(rule: Rule, start: _Point, trajectory: _Direction) -> list[_Line]:
     """List lines whose steps are equivalent to a walk's, the simplest first.
 
     From one start near the origin, mirror images have equal fractions or a certificate of low
     degree. For the best 1,000 walks of zeta3 that takes a tenth of the time.
     """
-    direction = _primitive(trajectory)
+    direction = direction_of(trajectory)
     lines = [(start, direction), (start, trajectory)]
     if _joins_all_parallels(rule, direction):
         lines.insert(0, (tuple(x - x.floor() + 1 for x in start), direction))

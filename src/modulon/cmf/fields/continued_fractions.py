@@ -17,7 +17,7 @@ from modulon.cmf.recurrences.fractions import (
     LAST_COLUMN,
     Deflated,
     fraction_of,
-    primitive,
+    normalised,
 )
 from modulon.cmf.walks import matrices
 from modulon.cmf.walks.limits.roots import shifted
@@ -140,5 +140,5 @@ def _one_step_behind(fraction: Deflated, walk: Walk) -> tuple[PCF, fmpz_mat] | N
     power = next(k for k, coefficient in enumerate(fraction.b.coeffs()) if coefficient)
     a, b = shifted(fraction.a, -1), shifted(fraction.b.right_shift(power), -1)
     a_text, b_text = (f"({polynomial_text(term)})/n**{power}" for term in (a, b))
-    mobius = primitive(fraction.mobius * fmpz_mat([[0, b(1)], [1, 0]]))
+    mobius = normalised(fraction.mobius * fmpz_mat([[0, b(1)], [1, 0]]))
     return _checked(a_text, b_text, first=0), mobius

@@ -1,6 +1,7 @@
 """Reads a start or a trajectory, given as a mapping from the axes or a sequence in their order."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Number
 from typing import TypeAlias
 
@@ -39,3 +40,9 @@ def whole(coordinate: fmpq) -> int:
     if coordinate.q != 1:
         raise InputError(f"a trajectory must be made of integers, and {coordinate} is a fraction")
     return int(coordinate.p)
+
+
+def direction_of(trajectory: Collection[int]) -> tuple[int, ...]:
+    """Divide a trajectory by the common factor of its coordinates. The zero one stays as it is."""
+    common = math.gcd(*trajectory) or 1
+    return tuple(step // common for step in trajectory)

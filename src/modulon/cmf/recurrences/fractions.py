@@ -8,16 +8,15 @@ Scaled so that each w(n+1) gains a factor B(n-1) on w(n), these are the numerato
 of the fraction with that a, and b(n) = -det T(n-1) B(n) B(n-2), but for their first two values.
 """
 
-from functools import reduce
 from math import inf
 from typing import NamedTuple
 
-from flint import fmpz, fmpz_mat, fmpz_poly
+from flint import fmpz_mat, fmpz_poly
 
 from modulon.arguments import shown
 from modulon.cmf.recurrences.deflation import deflate
 from modulon.cmf.walks.limits.roots import shifted
-from modulon.cmf.walks.product_tree import multiply_primitive
+from modulon.cmf.walks.product_tree import multiply_primitive, primitive
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.steps import Step, first_root
 from modulon.cmf.walks.walk import Walk, check_product
@@ -83,7 +82,7 @@ def fraction_of(walk: Walk) -> Deflated:
     later = product * step.at(lag)
     ours = [product[0, 1] * bottom, later[0, 1] * top, product[1, 1] * bottom, later[1, 1] * top]
     first_two = fmpz_mat(2, 2, [a[0], a[0] * a(1) + b(1), 1, a(1)])
-    mobius = primitive(fmpz_mat(2, 2, ours) * adjugate(first_two))
+    mobius = normalised(fmpz_mat(2, 2, ours) * adjugate(first_two))
 
     p, q = (mobius * first_two * fmpz_mat(2, 1, [b(2), a(2)])).entries()
     last = later * step.at(lag + 1)
@@ -92,11 +91,9 @@ def fraction_of(walk: Walk) -> Deflated:
     return Deflated(a, b, mobius, lag)
 
 
-def primitive(mobius: fmpz_mat) -> fmpz_mat:
+def normalised(mobius: fmpz_mat) -> fmpz_mat:
     """Return the same map in coprime integers, of which the first that is not 0 is positive."""
-    entries = mobius.entries()
-    content = reduce(fmpz.gcd, entries)
-    return mobius / (content if next(filter(None, entries)) > 0 else -content)
+    return primitive(mobius if next(filter(None, mobius.entries())) > 0 else -mobius)
 
 
 def adjugate(mobius: fmpz_mat) -> fmpz_mat:

@@ -1,6 +1,5 @@
 """Groups ranked rows into classes of equivalent walks, and fills in the columns of a class."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -11,6 +10,7 @@ from modulon.cmf.equivalences.lines import line_classes
 from modulon.cmf.expressions.constants import Limit
 from modulon.cmf.fields.continued_fractions import simplest_formula, simplest_fraction
 from modulon.cmf.fields.field import CMF, step_of
+from modulon.cmf.fields.positions import direction_of
 from modulon.cmf.fields.reading import Reading
 from modulon.cmf.formulas.pcf import PCF
 from modulon.cmf.growth.asymptotics import asymptotics_of
@@ -57,12 +57,12 @@ def unfolded(row: ResultRow, field: CMF, reading: Reading) -> Walk | None:
     The row's walk is its fold by k. So the two have one limit and one class, and the shorter step
     has the simpler fraction, which a catalogue's is within reach of.
     """
-    fold = math.gcd(*row["trajectory"].values())
-    if fold < 2:
+    direction = direction_of(steps := tuple(row["trajectory"].values()))
+    if direction == steps:
         return None
-    direction = {axis: step // fold for axis, step in row["trajectory"].items()}
+    by_axis = dict(zip(row["trajectory"], direction, strict=True))
     with suppress(InputError):
-        walk = reading.as_in(row).walk(step_of(field, row["start"], direction))
+        walk = reading.as_in(row).walk(step_of(field, row["start"], by_axis))
         if walk.is_endless:
             fraction = simplest_fraction(walk)
             class_and_rate(fraction.a, fraction.b)  # it raises if the fraction oscillates
