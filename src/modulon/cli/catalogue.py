@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from modulon.cli.common import JsonOption, print_table
+from modulon.cli.common import JsonOption, print_table, shortened
 from modulon.cli.equivalent import print_proof
 
 if TYPE_CHECKING:
@@ -73,4 +73,4 @@ def _print(text: str) -> None:
 
 
 def _short(term: str) -> str:
-    return term if len(term) <= _WIDEST_TERM else f"{term[: _WIDEST_TERM - 3]}..."
+    return shortened(term, _WIDEST_TERM)

@@ -67,6 +67,11 @@ def name_kernel(verbose: bool) -> None:
         print(f"kernel: {last_kernel() or 'none was needed'}", file=sys.stderr)
 
 
+def shortened(text: str, width: int) -> str:
+    """Cut a table's cell to a width, and mark the cut."""
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
 def print_table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
 ) -> None:

@@ -35,9 +35,7 @@ def command(
             show_default=False,
         ),
     ] = None,
-    inverse_transpose: Annotated[
-        bool, typer.Option("--inverse-transpose", help="Read the product's inverse transpose.")
-    ] = False,
+    inverse_transpose: subjects.InverseTransposeOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Find the trajectories from a start that have the best limiting delta."""

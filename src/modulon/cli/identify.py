@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from modulon.cli.common import JsonOption
-from modulon.cli.limit import FirstOption
+from modulon.cli.subjects import FirstOption
 
 
 def command(

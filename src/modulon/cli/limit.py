@@ -6,11 +6,7 @@ from typing import Annotated
 import typer
 
 from modulon.cli.common import JsonOption
-from modulon.cli.subjects import TermA, TermB
-
-FirstOption = Annotated[
-    str | None, typer.Option(metavar="NUMBER", help="What stands in the place of a(0).")
-]
+from modulon.cli.subjects import FirstOption, TermA, TermB
 
 
 def command(

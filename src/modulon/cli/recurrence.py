@@ -18,9 +18,7 @@ def command(
         int | None,
         typer.Option(metavar="INDEX", help="The column, counted from 0. By default, the last."),
     ] = None,
-    inverse_transpose: Annotated[
-        bool, typer.Option("--inverse-transpose", help="Read the product's inverse transpose.")
-    ] = False,
+    inverse_transpose: subjects.InverseTransposeOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Find the linear recurrence of a trajectory.

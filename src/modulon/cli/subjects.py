@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 
 TermA = Annotated[str, typer.Argument(metavar="A", help="The partial denominator a(n).")]
 TermB = Annotated[str, typer.Argument(metavar="B", help="The partial numerator b(n).")]
+FirstOption = Annotated[
+    str | None, typer.Option(metavar="NUMBER", help="What stands in the place of a(0).")
+]
 FieldArgument = Annotated[
     str,
     typer.Argument(
@@ -28,6 +31,9 @@ StartOption = Annotated[
 ]
 TrajectoryOption = Annotated[
     str, typer.Option(metavar="POINT", help="The trajectory, in the order of the axes: 1,1,2.")
+]
+InverseTransposeOption = Annotated[
+    bool, typer.Option("--inverse-transpose", help="Read the product's inverse transpose.")
 ]
 
 

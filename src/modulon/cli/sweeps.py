@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from modulon.cli import ranks
-from modulon.cli.common import complain, name_kernel, output_path, print_table, progress
+from modulon.cli.common import complain, name_kernel, output_path, print_table, progress, shortened
 from modulon.errors import InputError
 from modulon.io import files
 
@@ -161,7 +161,7 @@ def _cells(row: "ResultRow", rank: int | None) -> dict[str, str]:
     from modulon.cmf.sweep.outputs.rows import reading_text
 
     def short(text: str | None, width: int = _CELL_WIDTH) -> str:
-        return f"{text[: width - 3]}..." if text and len(text) > width else text or ""
+        return shortened(text or "", width)
 
     def position(values: dict[str, object] | None) -> str:
         return f"({', '.join(map(str, values.values()))})" if values else ""

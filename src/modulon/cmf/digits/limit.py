@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from flint import arb, fmpz_mat
+from flint import arb
 
 from modulon.arguments import shown, whole_number
 from modulon.cmf.digits import decimals, products
@@ -10,6 +10,7 @@ from modulon.cmf.digits.higher_order import HigherOrder
 from modulon.cmf.digits.method import Method, accuracy
 from modulon.cmf.digits.second_order import SecondOrder
 from modulon.cmf.precision import magnitude_bits, working_precision
+from modulon.cmf.recurrences.fractions import FIRST_COLUMN
 from modulon.cmf.walks.limits.recurrence import Recurrence
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.values import Value
@@ -24,7 +25,6 @@ _EXACT_SECONDS = 10.0  # for the exact value of a walk that ends, whose gcds Ctr
 _EASY_SECONDS, _EASY_BITS = 0.1, 420  # for `best_ball`, which may take longer for more bits
 
 _SPARE_BITS = 24  # with these, one ball in millions lies across a change of the last digit
-_FIRST_COLUMN = fmpz_mat([[1, 1], [0, 0]])
 
 
 class LimitOf:
@@ -144,7 +144,7 @@ def _method_for(walk: Walk, seconds: float) -> Method:
     if not walk.is_second_order:
         return HigherOrder(walk)
     if walk.is_fraction:  # the same values, one step later, by a recurrence without b's roots
-        walk = replace(walk, columns=_FIRST_COLUMN)
+        walk = replace(walk, columns=FIRST_COLUMN)
     recurrence = Recurrence(walk)
     if not recurrence.is_constant:
         return SecondOrder(walk, recurrence)

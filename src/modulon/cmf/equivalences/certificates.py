@@ -18,6 +18,7 @@ from modulon.cmf.equivalences.orbits import INTEGERS, Orbits, factor_at
 from modulon.cmf.equivalences.polynomials import Step
 from modulon.cmf.equivalences.systems import System
 from modulon.cmf.walks import matrices
+from modulon.cmf.walks.limits.roots import shifted
 from modulon.cmf.walks.matrices import Matrix
 
 MAX_DEGREE = 2000
@@ -31,7 +32,6 @@ _FEW_STEPS = 6
 _SHORT_REACH = 32
 # A U that exchanges the solutions only explains a difference, so it is sought up to this degree.
 _WORTH_NAMING = 200
-_NEXT = fmpz_poly([1, 1])
 
 
 class Certificate(NamedTuple):
@@ -113,7 +113,7 @@ def is_certificate(left: Matrix[fmpz_poly], right: Matrix[fmpz_poly], u: Matrix[
     """Tell whether det U is not 0, and left(n) U(n + 1) is a scalar times U(n) right(n)."""
     if not matrices.determinant(u):
         return False
-    following = [[entry(_NEXT) for entry in row] for row in u]
+    following = [[shifted(entry, 1) for entry in row] for row in u]
     products = matrices.multiply(left, following), matrices.multiply(u, right)
     pairs = list(zip(chain(*products[0]), chain(*products[1]), strict=True))
     top, bottom = next(pair for pair in pairs if pair[1])

@@ -17,7 +17,7 @@ from modulon.cmf.equivalences.folds import (
 from modulon.cmf.equivalences.minimal import may_be_exchanged
 from modulon.cmf.equivalences.systems import System
 from modulon.cmf.expressions.rational import polynomial_text
-from modulon.cmf.formulas.pcf import PCF, FormulaLike
+from modulon.cmf.formulas.pcf import FormulaLike, as_formula
 
 if TYPE_CHECKING:
     import sympy
@@ -148,10 +148,6 @@ def equivalence(first: FormulaLike, second: FormulaLike) -> Equivalence:
         f"they may need a fold above {MAX_FOLD}, or one of degree above {MAX_FOLDED_DEGREE:,}, "
         "or the roots of b lie too far apart to tell which folds they need",
     )
-
-
-def as_formula(formula: FormulaLike) -> PCF:
-    return formula if isinstance(formula, PCF) else PCF(formula)
 
 
 def proven(certificate: Certificate, first: System, second: System) -> Equivalence:

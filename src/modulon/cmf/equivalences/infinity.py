@@ -14,9 +14,10 @@ from typing import Literal, NamedTuple
 
 from flint import fmpq, fmpz_poly
 
+from modulon.cmf.walks.limits.roots import shifted
+
 Kind = Literal["factorial", "exponential", "root", "power"]
 
-_PREVIOUS = fmpz_poly([-1, 1])
 _GUARD_BITS = 64
 # No x but a root of unity has a height below log 2, which bounds the folds that can match two.
 _LEAST_HEIGHT = 0.69
@@ -66,7 +67,7 @@ class Infinity(NamedTuple):
 
 def at_infinity(a: fmpz_poly, b: fmpz_poly) -> Infinity:
     """Expand the ratio of the solutions of the fraction with these terms."""
-    top = -a * a(_PREVIOUS)
+    top = -a * shifted(a, -1)
     order = top.degree() - b.degree()
     if not a or order < -2:
         return Infinity("power", fmpq(-1), 0, fmpq(b.degree() % 2, 4), mixes=False)

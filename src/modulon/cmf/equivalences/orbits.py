@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from flint import fmpq_poly, fmpz_poly
 
 from modulon.cmf.walks import matrices
+from modulon.cmf.walks.limits.roots import mean_root, shifted
 from modulon.cmf.walks.matrices import Matrix
 
 Orbit: TypeAlias = tuple[int, ...]
@@ -52,18 +53,17 @@ def orbits_of(factors: Iterable[tuple[fmpz_poly, int]], fold: int) -> Orbits:
     """Sort the factors of a fold's determinant, given the irreducible ones of a single step's."""
     orbits: Orbits = {}
     for factor, power in factors:
-        degree = factor.degree()
         for back in range(fold):
             moved = factor(fmpz_poly([-back, fold]))
-            position = int(moved[degree - 1] // (degree * moved[degree]))
-            base = moved(fmpz_poly([-position, 1])) / moved.content()
+            position = -int(mean_root(moved).ceil())
+            base = shifted(moved, -position) / moved.content()
             powers = orbits.setdefault(tuple(map(int, base.coeffs())), {})
             powers[position] = powers.get(position, 0) + power
     return orbits
 
 
 def factor_at(orbit: Orbit, position: int) -> fmpz_poly:
-    return fmpz_poly(list(orbit))(fmpz_poly([position, 1]))
+    return shifted(fmpz_poly(list(orbit)), position)
 
 
 def singularities_of(step: Matrix[fmpz_poly], orbits: Orbits) -> Singularities:
@@ -101,7 +101,6 @@ def _gap(step: Matrix[fmpz_poly], orbit: Orbit, powers: dict[int, int]) -> int:
 
     product = matrices.identity(2, fmpq_poly([1]))
     for position in range(max(powers), min(powers) - 1, -1):
-        shift = fmpz_poly([-position, 1])
-        shifted = [[fmpq_poly(entry(shift)) for entry in row] for row in step]
-        product = reduced(matrices.multiply(product, reduced(shifted)))
+        moved = [[fmpq_poly(shifted(entry, -position)) for entry in row] for row in step]
+        product = reduced(matrices.multiply(product, reduced(moved)))
     return total - 2 * (int(matrices.content(product, modulus).degree()) // (len(orbit) - 1))

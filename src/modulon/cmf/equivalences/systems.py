@@ -16,11 +16,10 @@ from modulon.cmf.equivalences.orbits import (
 )
 from modulon.cmf.formulas.pcf import PCF, fraction_walk
 from modulon.cmf.walks import matrices
+from modulon.cmf.walks.limits.roots import shifted
 from modulon.cmf.walks.matrices import Matrix
 from modulon.cmf.walks.walk import Walk
 from modulon.parallel.cached import cached_property
-
-_PREVIOUS = fmpz_poly([-1, 1])
 
 
 class System:
@@ -32,9 +31,9 @@ class System:
     def __init__(self, formula: PCF) -> None:
         walk = fraction_walk(formula._a, formula._b, fmpq(0))  # a(0) plays no part
         assert isinstance(walk, Walk)
-        self.step = [[entry(_PREVIOUS) for entry in row] for row in walk.step.matrix]
+        self.step = [[shifted(entry, -1) for entry in row] for row in walk.step.matrix]
         (_, b), (denominator, a) = self.step
-        self._inflated = a, b * denominator(_PREVIOUS)
+        self._inflated = a, b * shifted(denominator, -1)
         self.infinity = at_infinity(*self._inflated)
         self.degree: int = max(a.degree(), b.degree(), denominator.degree())
         # Solutions grow like this power of n at a step, and it weighs the entries of U.

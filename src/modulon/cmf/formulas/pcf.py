@@ -349,10 +349,14 @@ def deltas(
     )
 
 
+def as_formula(formula: FormulaLike) -> PCF:
+    return formula if isinstance(formula, PCF) else PCF(formula)
+
+
 def prepare(formula: FormulaLike, limit: object = None) -> measure.Prepared:
     """Return the walk of a formula, or the reason that it has none."""
     try:
-        pcf = formula if isinstance(formula, PCF) else PCF(formula)
+        pcf = as_formula(formula)
         known = Limit.optional(limit)
     except (InputError, InputTypeError) as error:
         return WalkError("error", str(error))

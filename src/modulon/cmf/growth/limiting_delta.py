@@ -8,7 +8,7 @@ from modulon.cmf.growth.classes import ClassAndRate, discriminant
 from modulon.cmf.growth.denominators import Slope, determinant_slope
 from modulon.cmf.recurrences.fractions import Deflated
 from modulon.cmf.walks import measure
-from modulon.cmf.walks.limits.roots import largest_size, shifted
+from modulon.cmf.walks.limits.roots import largest_size, mean_root, shifted
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.steps import Step
 from modulon.cmf.walks.walk import MAX_DEPTH, check_product
@@ -99,8 +99,6 @@ def _centred(fraction: Deflated) -> Deflated:
     That changes no limit of delta, and makes a walk follow its leading terms from the start.
     """
     a, b = fraction.a, fraction.b
-    leading = b if b.degree() else a
-    degree = leading.degree()
-    mean = -leading[degree - 1] // (degree * leading[degree]) if degree else 0
+    mean = mean_root(b if b.degree() else a).floor()
     shift = int(max([mean, *(root for root, _ in b.roots())]))
     return fraction._replace(a=shifted(a, shift), b=shifted(b, shift))

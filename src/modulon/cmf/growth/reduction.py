@@ -15,7 +15,7 @@ from modulon.cmf.growth import reference
 from modulon.cmf.growth.backends import cpu
 from modulon.cmf.growth.classes import class_and_rate
 from modulon.cmf.recurrences.fractions import fraction_of
-from modulon.cmf.walks.limits.roots import shifted
+from modulon.cmf.walks.limits.roots import mean_root, shifted
 from modulon.cmf.walks.results import WalkError
 from modulon.cmf.walks.walk import Walk
 
@@ -59,8 +59,8 @@ def _nonlinear_factors(b: fmpz_poly) -> list[tuple[fmpz_poly, Counter[int]]]:
     """Group the factors of b that are shifts of one f. Give f, and the power of each f(n - k)."""
     groups: dict[tuple[fmpz, ...], Counter[int]] = defaultdict(Counter)
     for factor, power in b.factor()[1]:
-        if (degree := factor.degree()) > 1:
-            shift = -int(factor[degree - 1] // (degree * factor[degree]))
+        if factor.degree() > 1:
+            shift = int(mean_root(factor).ceil())
             groups[tuple(shifted(factor, shift).coeffs())][shift] = power
     return [(fmpz_poly(list(terms)), powers) for terms, powers in groups.items()]
 

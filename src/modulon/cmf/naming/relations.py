@@ -97,9 +97,8 @@ def rows_leading_to(target: Limit, column: list[arb], more_bits: int) -> list[li
     size, c = len(column), target.ball(column_bits(len(column)))
     for relation in _relations([*column, *(-c * w for w in column)], _MODEST, more_bits):
         top, bottom = relation[:size], relation[size:]
-        if not lattices.dot(bottom, column).contains(
-            0
-        ):  # else it relates the column's entries alone
+        # A denominator of 0 would only relate the column's entries.
+        if not lattices.dot(bottom, column).contains(0):
             sign = 1 if next(filter(None, bottom)) > 0 else -1
             return [[sign * x for x in top], [sign * x for x in bottom]]
     return None

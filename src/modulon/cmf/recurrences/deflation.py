@@ -1,8 +1,8 @@
 """Dividing a(n) by f(n) and b(n) by f(n) f(n - 1), which only scales a fraction's convergents."""
 
-from flint import fmpq, fmpz, fmpz_poly
+from flint import fmpz, fmpz_poly
 
-from modulon.cmf.walks.limits.roots import shifted
+from modulon.cmf.walks.limits.roots import mean_root, shifted
 
 _FACTORED_BITS = 64  # FLINT factors any such number in about a millisecond
 _TRIAL_PRIMES = 3512  # those below 2^15, which FLINT keeps in a table
@@ -39,12 +39,7 @@ def _candidates(a: fmpz_poly, b: fmpz_poly) -> list[tuple[fmpz_poly, int]]:
         common = shifted(shifted(common, -1).gcd(b), 1)
     if common.degree() < 1:
         return []
-    return sorted(common.factor()[1], key=lambda pair: -_mean_root(pair[0]))
-
-
-def _mean_root(polynomial: fmpz_poly) -> fmpq:
-    degree = polynomial.degree()
-    return fmpq(-polynomial[degree - 1], degree * polynomial[degree])
+    return sorted(common.factor()[1], key=lambda pair: -mean_root(pair[0]))
 
 
 def _common_root(a: fmpz, b: fmpz) -> fmpz:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from modulon.cmf.growth.backends.protocol import SCREEN_TABLE, Flags, Terms
-from modulon.device import arrays, pipeline
+from modulon.device import arrays, memory, pipeline
 from modulon.device.array_types import DeviceArray
 from modulon.device.gpu import Gpu
 from modulon.device.program import Program, Target
@@ -21,9 +21,7 @@ class GpuBackend:
 
     def screen(self, a: Terms, b: Terms, passed: Flags) -> None:
         gpu, flags = self.gpu, passed.view(np.uint8)
-        n_rows = max(1, pipeline.CHUNK_BYTES // max(a[0].nbytes, b[0].nbytes))
-        for first in range(0, len(flags), n_rows):
-            rows = slice(first, first + n_rows)
+        for rows in memory.cut(len(flags), max(a[0].nbytes, b[0].nbytes), pipeline.CHUNK_BYTES):
             arrays.assign(flags[rows], screened(gpu, gpu.upload(a[rows]), gpu.upload(b[rows])))
 
 

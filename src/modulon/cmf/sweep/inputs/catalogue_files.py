@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from modulon.cmf.equivalences.catalogue import Catalogue, Entry, Standing
-from modulon.cmf.equivalences.decision import as_formula
 from modulon.cmf.expressions.constants import Limit
-from modulon.cmf.formulas.pcf import PCF, FormulaLike
+from modulon.cmf.formulas.pcf import PCF, FormulaLike, as_formula
 from modulon.cmf.sweep.inputs.formula_files import Formula, formula_of, read_formulas
 from modulon.cmf.sweep.inputs.records import Record
 from modulon.errors import InputError, InputTypeError

@@ -2,13 +2,19 @@
 
 import math
 
-from flint import fmpz, fmpz_poly
+from flint import fmpq, fmpz, fmpz_poly
 
 _LARGEST_LOG = 1000  # of a size, so that it stays a float
 
 
 def shifted(polynomial: fmpz_poly, offset: int) -> fmpz_poly:
     return polynomial(fmpz_poly([offset, 1]))
+
+
+def mean_root(polynomial: fmpz_poly) -> fmpq:
+    """Return the mean of the roots, or 0 for a constant."""
+    degree = polynomial.degree()
+    return fmpq(-polynomial[degree - 1], degree * polynomial[degree]) if degree else fmpq()
 
 
 def stays_positive(polynomial: fmpz_poly, start: int) -> bool:
